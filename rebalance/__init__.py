@@ -1,0 +1,1 @@
+"""A Kubernetes descheduler that proves each eviction helps."""

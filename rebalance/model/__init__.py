@@ -1,0 +1,1 @@
+"""Nodes, pods, quantities, selectors and blockers: frozen, with no I/O."""
