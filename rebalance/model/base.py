@@ -1,0 +1,23 @@
+"""What every model type is made of. Times are epoch seconds throughout."""
+
+from typing import TypeAlias
+
+import msgspec
+from frozendict import frozendict
+
+Labels: TypeAlias = frozendict[str, str]
+Resources: TypeAlias = frozendict[str, int]
+"""Amounts by resource name: millicores for cpu, whole units (bytes, devices) for the rest."""
+
+NO_LABELS: Labels = frozendict()
+NO_RESOURCES: Resources = frozendict()
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+
+class Frozen(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
+    """An immutable value, so that it can be shared between pods and used as a cache key."""

@@ -1,0 +1,145 @@
+"""Pods. What identical pods have in common is one shared PodSpec."""
+
+from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
+from rebalance.model.nodes import Toleration
+from rebalance.model.selectors import NodeTerm, Selector
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class HostPort(Frozen, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"  # noqa: S104  (Kubernetes' default, not a socket of ours)
+
+
+class Container(Frozen, frozen=True):
+    """As written: in a template, a limit has not yet been copied to a missing request."""
+
+    name: str
+    image: str = ""
+    requests: Resources = NO_RESOURCES
+    limits: Resources = NO_RESOURCES
+    host_ports: tuple[HostPort, ...] = ()  # with hostNetwork, every container port
+    sidecar: bool = False  # an init container with restartPolicy Always
+
+
+class PodTerm(Frozen, frozen=True):
+    """One pod affinity or anti-affinity term."""
+
+    topology_key: str
+    selector: Selector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    match_label_keys: tuple[str, ...] = ()  # merged into the selector when a pod is created
+    mismatch_label_keys: tuple[str, ...] = ()
+    weight: int = 0  # 0 for a required term
+
+
+class PreferredNodeTerm(Frozen, frozen=True):
+    weight: int
+    term: NodeTerm
+
+
+class SpreadConstraint(Frozen, frozen=True):
+    topology_key: str
+    max_skew: int = 1
+    hard: bool = True  # whenUnsatisfiable: DoNotSchedule
+    selector: Selector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class InlineDisk(Frozen, frozen=True):
+    """A GCE, EBS, iSCSI or RBD disk named in the pod itself."""
+
+    kind: str
+    identity: str
+    read_only: bool = False
+
+
+class PodSpec(Frozen, frozen=True):
+    """What placement depends on, apart from the node's name."""
+
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    pod_requests: Resources = NO_RESOURCES  # spec.resources
+    pod_limits: Resources = NO_RESOURCES
+    overhead: Resources = NO_RESOURCES
+    node_selector: Labels = NO_LABELS
+    required_nodes: tuple[NodeTerm, ...] | None = None  # any one term; () matches no node
+    preferred_nodes: tuple[PreferredNodeTerm, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()  # required and preferred, told apart by weight
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    claims: tuple[str, ...] = ()  # PersistentVolumeClaims, by name
+    ephemeral_volumes: tuple[str, ...] = ()  # volume names; each has the claim <pod>-<volume>
+    local_volumes: tuple[str, ...] = ()  # names of emptyDir and hostPath volumes
+    inline_disks: tuple[InlineDisk, ...] = ()
+    image_volumes: tuple[str, ...] = ()
+    device_claims: tuple[str, ...] = ()  # DRA
+    scheduling_gates: tuple[str, ...] = ()
+    scheduling_group: str = ""
+    scheduler_name: str = DEFAULT_SCHEDULER
+    priority: int = 0
+    priority_class: str = ""
+    may_preempt: bool = True
+    runtime_class: str = ""
+    has_deadline: bool = False  # activeDeadlineSeconds, which quota scopes call Terminating
+    grace_seconds: int = 30
+
+
+class Template(Frozen, frozen=True):
+    spec: PodSpec
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS
+    node: str = ""  # a nodeName here bypasses the scheduler
+
+
+class Owner(Frozen, frozen=True):
+    """The controller that an object names; the object itself may be missing from the snapshot."""
+
+    kind: str
+    name: str
+    uid: str = ""
+    group: str = ""  # API group, such as apps
+
+
+class Pod(Frozen, frozen=True):
+    namespace: str
+    name: str
+    spec: PodSpec
+    uid: str = ""
+    node: str = ""  # empty while it waits
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS  # only those that some rule reads
+    owner: Owner | None = None
+    phase: str = "Running"
+    ready: bool = True
+    terminating: bool = False
+    nominated_node: str = ""
+    resized: tuple[Container, ...] = ()  # containers whose requests count differently after a resize
+    created: float = 0
+    started: float | None = None
+    scheduled_at: float | None = None
+    ready_at: float | None = None
+    restarts: int = 0
+    init_restarts: int = 0
+    states: tuple[str, ...] = ()  # the pod's reason and its containers' waiting or ending reasons
+    exit_codes: tuple[int, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it still needs a node."""
+        return not (self.node or self.finished or self.terminating)

@@ -1,0 +1,69 @@
+"""A pod's effective requests, as the scheduler adds them up."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from frozendict import frozendict
+
+from rebalance.model.base import CPU, MEMORY, Resources
+from rebalance.model.pods import Container, Pod, PodSpec
+
+# What NodeResourcesFit's score assumes for a container that asks for nothing.
+_SCORING_DEFAULTS = {CPU: 100, MEMORY: 200 * 1024**2}
+_CACHED_SPECS = 1 << 16
+
+
+def requests(pod: Pod) -> Resources:
+    """What the pod holds on its node, or needs there. Amounts of zero are left out."""
+    return _effective(pod.spec, pod.resized, scoring=False)
+
+
+def scoring_requests(pod: Pod) -> Resources:
+    """As `requests`, with the defaults that scoring gives to a missing cpu or memory request."""
+    return _effective(pod.spec, pod.resized, scoring=True)
+
+
+def aggregate(spec: PodSpec, amounts: Callable[[Container], Mapping[str, int]]) -> dict[str, int]:
+    """The larger of the steady state and the peak while init containers run."""
+    sidecars: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in spec.init_containers:
+        if container.sidecar:
+            sidecars.update(amounts(container))
+        else:
+            during = sidecars.copy()
+            during.update(amounts(container))
+            peak |= during
+    for container in spec.containers:
+        sidecars.update(amounts(container))
+    return {name: max(sidecars[name], peak[name]) for name in sorted({*sidecars, *peak})}
+
+
+def quality_of_service(spec: PodSpec) -> str:
+    holders = [(each.requests, each.limits) for each in spec.containers + spec.init_containers]
+    if spec.pod_requests or spec.pod_limits:
+        holders = [(spec.pod_requests, spec.pod_limits)]
+    pairs = [
+        (asked.get(name, 0), limits.get(name, 0))
+        for asked, limits in holders
+        for name in (CPU, MEMORY)
+    ]
+    if not any(asked or limit for asked, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(0 < limit == asked for asked, limit in pairs) else "Burstable"
+
+
+@lru_cache(_CACHED_SPECS)
+def _effective(spec: PodSpec, resized: tuple[Container, ...], *, scoring: bool) -> Resources:
+    now = {container.name: container.requests for container in resized}
+    defaults = _SCORING_DEFAULTS if scoring else {}
+    total = aggregate(spec, lambda each: {**defaults, **now.get(each.name, each.requests)})
+    total |= {
+        name: amount
+        for name, amount in spec.pod_requests.items()
+        if name in (CPU, MEMORY) or name.startswith("hugepages-")
+    }
+    for name, amount in spec.overhead.items():
+        total[name] = total.get(name, 0) + amount
+    return frozendict({name: amount for name, amount in total.items() if amount})

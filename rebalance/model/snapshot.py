@@ -1,0 +1,75 @@
+"""A cluster's placement at one moment: the only thing that planning knows about the cluster."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
+from rebalance.model.base import Frozen, Resources
+from rebalance.model.nodes import Node
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.selectors import Selector
+from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
+from rebalance.model.workloads import Pdb, Workload
+
+_MOST_OWNERS = 8  # ends the climb if owner references form a loop
+
+
+class Origin(Frozen, frozen=True):
+    """Which cluster a snapshot shows. A kubectl dump may tell none of it."""
+
+    cluster_id: str = ""  # the UID of the kube-system namespace
+    context: str = ""
+    server: str = ""
+    version: str = ""  # such as v1.34.3; for a dump, the newest kubelet's
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Mappings of namespaced kinds are keyed by namespace, or by namespace/name."""
+
+    taken_at: float = 0
+    origin: Origin = field(default_factory=Origin)
+    nodes: tuple[Node, ...] = ()  # sorted by name
+    pods: tuple[Pod, ...] = ()  # sorted by namespace and name
+    namespaces: Mapping[str, Namespace] = field(default_factory=dict)
+    workloads: Mapping[tuple[str, str, str], Workload] = field(default_factory=dict)
+    """By kind, namespace and name."""
+    pdbs: Mapping[str, tuple[Pdb, ...]] = field(default_factory=dict)
+    services: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
+    quotas: Mapping[str, tuple[Quota, ...]] = field(default_factory=dict)
+    limits: Mapping[str, tuple[Limit, ...]] = field(default_factory=dict)
+    claims: Mapping[str, Claim] = field(default_factory=dict)
+    volumes: Mapping[str, Volume] = field(default_factory=dict)
+    storage_classes: Mapping[str, StorageClass] = field(default_factory=dict)
+    attachments: tuple[Attachment, ...] = ()
+    priority_classes: Mapping[str, PriorityClass] = field(default_factory=dict)
+    runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
+    node_usage: Mapping[str, Resources] = field(default_factory=dict)  # measured, when asked for
+    pod_usage: Mapping[str, Resources] = field(default_factory=dict)
+    missing_kinds: tuple[str, ...] = ()  # kinds that a dump may have left out
+    partial: str = ""  # why the pods or nodes seem incomplete, so that nothing is proven
+    assumptions: tuple[str, ...] = ()  # sentences for the report
+
+    def workload(self, namespace: str, owner: Owner | None) -> Workload | None:
+        """The controller that `owner` names, if it is here and is not a namesake."""
+        if owner is None:
+            return None
+        found = self.workloads.get((owner.kind, namespace, owner.name))
+        if found is None or (found.uid and owner.uid and found.uid != owner.uid):
+            return None
+        return found
+
+    def top_owner(self, pod: Pod) -> Owner | None:
+        """The highest controller known above a pod: its Deployment rather than its ReplicaSet."""
+        owner = pod.owner
+        for _ in range(_MOST_OWNERS):
+            workload = self.workload(pod.namespace, owner)
+            if workload is None or workload.owner is None:
+                break
+            owner = workload.owner
+        return owner
+
+    def workload_key(self, pod: Pod) -> str:
+        """What people call the pod's workload: namespace/name, the pod's own if it has no owner."""
+        owner = self.top_owner(pod)
+        return f"{pod.namespace}/{owner.name}" if owner else pod.key

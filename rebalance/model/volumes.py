@@ -1,0 +1,39 @@
+"""Storage, as far as it ties a pod to nodes."""
+
+from rebalance.model.base import NO_LABELS, Frozen, Labels
+from rebalance.model.selectors import NodeTerm
+
+
+class Claim(Frozen, frozen=True):
+    namespace: str
+    name: str
+    volume: str = ""
+    bound: bool = False  # it names a volume and binding has completed
+    access_modes: tuple[str, ...] = ()
+    storage_class: str = ""
+    selected_node: str = ""
+    lost: bool = False
+    terminating: bool = False
+
+
+class Volume(Frozen, frozen=True):
+    name: str
+    labels: Labels = NO_LABELS
+    required_nodes: tuple[NodeTerm, ...] | None = None
+    driver: str = ""  # CSI
+    handle: str = ""
+
+
+class StorageClass(Frozen, frozen=True):
+    name: str
+    provisioner: str = ""
+    waits_for_consumer: bool = False
+    allowed_topologies: tuple[NodeTerm, ...] = ()
+
+
+class Attachment(Frozen, frozen=True):
+    """A VolumeAttachment."""
+
+    node: str
+    volume: str
+    driver: str

@@ -1,0 +1,75 @@
+"""The controllers that make pods, and the PDBs that guard them."""
+
+from rebalance.model.base import NO_LABELS, Frozen, Labels
+from rebalance.model.pods import Owner, Template
+from rebalance.model.selectors import Selector
+
+
+class FailureRule(Frozen, frozen=True):
+    """One rule of a Job's podFailurePolicy."""
+
+    action: str
+    on_disruption: bool = False  # it matches the DisruptionTarget condition
+    exit_operator: str = ""  # In or NotIn; empty for a rule on conditions
+    exit_codes: tuple[int, ...] = ()
+
+
+class JobTerms(Frozen, frozen=True):
+    backoff_limit: int = 6
+    backoff_limit_per_index: int | None = None
+    failed: int = 0
+    succeeded: int = 0
+    completions: int | None = None
+    suspended: bool = False
+    replaces_while_terminating: bool = True  # podReplacementPolicy: TerminatingOrFailed
+    failure_rules: tuple[FailureRule, ...] = ()
+
+
+class StatefulTerms(Frozen, frozen=True):
+    current_revision: str = ""
+    update_revision: str = ""
+    on_delete: bool = False
+    partition: int = 0
+    first_ordinal: int = 0
+    ordered: bool = True  # podManagementPolicy: OrderedReady
+
+
+class Workload(Frozen, frozen=True):
+    """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str = ""
+    owner: Owner | None = None
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS
+    replicas: int = 1  # a Job's parallelism
+    selector: Selector | None = None
+    template: Template | None = None
+    terminating: bool = False
+    paused: bool = False
+    unobserved: bool = False  # its controller reports an older generation
+    created: float = 0
+    failure: str = ""  # the message of a ReplicaFailure condition
+    job: JobTerms | None = None
+    stateful: StatefulTerms | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Pdb(Frozen, frozen=True):
+    namespace: str
+    name: str
+    selector: Selector | None = None
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    unobserved: bool = False
+    always_allow_unhealthy: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"

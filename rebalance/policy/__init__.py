@@ -1,0 +1,1 @@
+"""The policy: its schema, and reading, validating and writing it."""
