@@ -1,0 +1,134 @@
+"""Which pods a selector matches, and which selectors match a pod, without trying them all."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from rebalance.model.base import Frozen
+from rebalance.model.pods import Pod
+from rebalance.model.selectors import Requirement, Selector
+from rebalance.scheduler.arrays import Tally
+
+_Item = TypeVar("_Item")
+_Pods = dict[str, Pod]
+_CLUSTER = ""  # the scope of a query that spans namespaces
+
+
+class Query(Frozen, frozen=True):
+    """The pods that match a selector in some namespaces; None stands for every namespace."""
+
+    namespaces: frozenset[str] | None
+    selector: Selector
+
+    def matches(self, pod: Pod) -> bool:
+        inside = self.namespaces is None or pod.namespace in self.namespaces
+        return inside and self.selector.matches(pod.labels)
+
+    @property
+    def scope(self) -> str:
+        return min(self.namespaces) if self.namespaces and len(self.namespaces) == 1 else _CLUSTER
+
+    @property
+    def anchors(self) -> list[Requirement]:
+        """The requirements that name a label's values, and so can be looked up."""
+        return [each for each in self.selector.requirements if each.operator == "In"]
+
+
+class QueryIndex(Generic[_Item]):
+    """Items filed under queries, to be found again by a pod that the query matches."""
+
+    def __init__(self) -> None:
+        self._anchored: dict[tuple[str, str, str], list[tuple[Query, _Item]]] = {}
+        self._loose: dict[str, list[tuple[Query, _Item]]] = {}
+
+    def add(self, query: Query, item: _Item) -> None:
+        scope = query.scope
+        choices = [[(scope, each.key, value) for value in {*each.values}] for each in query.anchors]
+        if not choices:
+            self._loose.setdefault(scope, []).append((query, item))
+            return
+        # The emptiest shelf, so that a label common to all workloads does not gather them all.
+        for shelf in min(choices, key=lambda s: sum(len(self._anchored.get(k, ())) for k in s)):
+            self._anchored.setdefault(shelf, []).append((query, item))
+
+    def matching(self, pod: Pod) -> Iterator[_Item]:
+        for scope in {pod.namespace: None, _CLUSTER: None}:
+            shelves = [self._anchored.get((scope, *label), ()) for label in pod.labels.items()]
+            for shelf in (*shelves, self._loose.get(scope, ())):
+                yield from (item for query, item in shelf if query.matches(pod))
+
+
+class Members:
+    """The bound pods that one query matches."""
+
+    __slots__ = ("pods", "present", "staying")
+
+    def __init__(self, size: int) -> None:
+        self.pods: _Pods = {}
+        self.present = Tally(size)
+        self.staying = Tally(size)  # without the terminating pods
+
+    def change(self, key: str, pod: Pod, position: int | None, sign: int) -> None:
+        _file(self.pods, key, pod, sign)
+        if position is not None:
+            self.present.add(position, sign)
+            if not pod.terminating:
+                self.staying.add(position, sign)
+
+
+class Membership:
+    """Answers each query once, from a label index, and then keeps the answer up to date."""
+
+    def __init__(self, pods: Iterable[tuple[str, Pod]], positions: Mapping[str, int]) -> None:
+        self._positions = positions
+        self._scopes: defaultdict[str, _Pods] = defaultdict(dict)
+        for key, pod in pods:
+            if pod.node:
+                self._scopes[pod.namespace][key] = self._scopes[_CLUSTER][key] = pod
+        self._labels: defaultdict[str, dict[str, defaultdict[str, _Pods]]] = defaultdict(dict)
+        self._answers: dict[Query, Members] = {}
+        self._queries: QueryIndex[Members] = QueryIndex()
+
+    def members(self, query: Query) -> Members:
+        members = self._answers.get(query)
+        if members is None:
+            members = self._answers[query] = Members(len(self._positions))
+            self._queries.add(query, members)
+            for pods in self._candidates(query):
+                for key, pod in pods.items():
+                    if query.matches(pod):
+                        members.change(key, pod, self._positions.get(pod.node), 1)
+        return members
+
+    def change(self, key: str, pod: Pod, sign: int) -> None:
+        if not pod.node:
+            return
+        for scope in (pod.namespace, _CLUSTER):
+            _file(self._scopes[scope], key, pod, sign)
+            for label, by_value in self._labels[scope].items():
+                if label in pod.labels:
+                    _file(by_value[pod.labels[label]], key, pod, sign)
+        for members in self._queries.matching(pod):
+            members.change(key, pod, self._positions.get(pod.node), sign)
+
+    def _candidates(self, query: Query) -> Collection[_Pods]:
+        choices = [[self._scopes[query.scope]]]
+        for anchor in query.anchors:
+            by_value = self._by_value(query.scope, anchor.key)
+            choices.append([by_value.get(value, {}) for value in dict.fromkeys(anchor.values)])
+        return min(choices, key=lambda groups: sum(map(len, groups)))
+
+    def _by_value(self, scope: str, label: str) -> Mapping[str, _Pods]:
+        if label not in self._labels[scope]:
+            by_value = self._labels[scope][label] = defaultdict(dict)
+            for key, pod in self._scopes[scope].items():
+                if label in pod.labels:
+                    by_value[pod.labels[label]][key] = pod
+        return self._labels[scope][label]
+
+
+def _file(pods: _Pods, key: str, pod: Pod, sign: int) -> None:
+    if sign > 0:
+        pods[key] = pod
+    else:
+        del pods[key]

@@ -1,0 +1,198 @@
+"""Where every pod is in a simulation: a snapshot's pods, with changes that can be undone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from rebalance.model.base import PODS
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.requests import requests
+from rebalance.model.selectors import Selector
+from rebalance.model.snapshot import Snapshot
+from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, sealed
+from rebalance.scheduler.domains import Domains
+from rebalance.scheduler.membership import Members, Membership, Query
+from rebalance.scheduler.usage import LARGEST_AMOUNT, Usage
+
+_Index = TypeVar("_Index")
+Watcher = Callable[[Pod, int, int], None]
+"""Is told a pod, its node's position, and 1 if it came or -1 if it went."""
+
+
+class Placement:
+    """Holds every pod that is not finished. Indexes are built when first needed.
+
+    The collections returned are live views: copy one before changing the placement in a loop.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.nodes = snapshot.nodes
+        self.index = {node.name: position for position, node in enumerate(self.nodes)}
+        self.version = 0
+        self._pods = {pod.key: pod for pod in snapshot.pods if not pod.finished}
+        self._on: list[dict[str, Pod]] = [{} for _ in self.nodes]
+        self._waiting: dict[str, Pod] = {}
+        for key, pod in self._pods.items():
+            if (position := self.index.get(pod.node)) is not None:
+                self._on[position][key] = pod
+            elif pod.waiting:
+                self._waiting[key] = pod
+        self._undo: list[tuple[str, Pod | None]] = []
+        self._watchers: list[Watcher] = []
+        self._owned: defaultdict[tuple[str, str, str], dict[str, Pod]] | None = None
+        self._membership: Membership | None = None
+        self._allocatable: dict[str, Counts] = {}
+        self._domains: dict[str, Domains] = {}
+        self._shared: dict[Callable[[Placement], Any], Any] = {}
+        self.nodes_matching = lru_cache(CACHED_ARRAYS)(self._nodes_matching)
+
+    # Pods.
+
+    def pod(self, key: str) -> Pod | None:
+        return self._pods.get(key)
+
+    def pods(self) -> Iterable[Pod]:
+        return self._pods.values()
+
+    def pods_on(self, position: int) -> Collection[Pod]:
+        return self._on[position].values()
+
+    def waiting(self) -> Collection[Pod]:
+        return self._waiting.values()
+
+    def owned_by(self, namespace: str, owner: Owner) -> Collection[Pod]:
+        """The pods of this controller, without those of an earlier one of the same name."""
+        if self._owned is None:
+            self._owned = defaultdict(dict)
+            for key, pod in self._pods.items():
+                if pod.owner:
+                    self._owned[pod.namespace, pod.owner.kind, pod.owner.name][key] = pod
+        pods = self._owned.get((namespace, owner.kind, owner.name), {}).values()
+        return [p for p in pods if not owner.uid or (p.owner and p.owner.uid in ("", owner.uid))]
+
+    def members(self, namespace: str, selector: Selector) -> Collection[Pod]:
+        """The bound pods that match, terminating ones included."""
+        return self.matching(Query(frozenset([namespace]), selector)).pods.values()
+
+    def matching(self, query: Query) -> Members:
+        """As `members`, for any namespaces, and with the pods counted by node."""
+        if self._membership is None:
+            self._membership = Membership(self._pods.items(), self.index)
+        return self._membership.members(query)
+
+    # Changes.
+
+    def add(self, pod: Pod) -> None:
+        """Takes the place of any pod with the same key."""
+        if not pod.finished:
+            self._undo.append((pod.key, self._put(pod.key, pod)))
+
+    def remove(self, pod: Pod) -> None:
+        if not pod.finished:
+            self._undo.append((pod.key, self._put(pod.key, None)))
+
+    def replace(self, old: Pod, new: Pod) -> None:
+        self.remove(old)
+        self.add(new)
+
+    def checkpoint(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            self._put(*self._undo.pop())
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undoes every change made inside."""
+        mark = self.checkpoint()
+        try:
+            yield
+        finally:
+            self.rollback(mark)
+
+    def _put(self, key: str, pod: Pod | None) -> Pod | None:
+        self.version += 1
+        previous = self._pods.pop(key, None)
+        if previous is not None:
+            self._reindex(key, previous, -1)
+        if pod is not None:
+            self._pods[key] = pod
+            self._reindex(key, pod, 1)
+        return previous
+
+    def _reindex(self, key: str, pod: Pod, sign: int) -> None:
+        shelves = [self._waiting] if pod.waiting else []
+        if (position := self.index.get(pod.node)) is not None:
+            shelves.append(self._on[position])
+            for watcher in self._watchers:
+                watcher(pod, position, sign)
+        if pod.owner and self._owned is not None:
+            shelves.append(self._owned[pod.namespace, pod.owner.kind, pod.owner.name])
+        for shelf in shelves:
+            if sign > 0:
+                shelf[key] = pod
+            else:
+                del shelf[key]
+        if self._membership is not None:
+            self._membership.change(key, pod, sign)
+
+    # Indexes that others keep.
+
+    def shared(self, build: Callable[["Placement"], _Index]) -> _Index:
+        """The one `build(self)` of this placement, made on first use."""
+        if build not in self._shared:
+            self._shared[build] = build(self)
+        return cast(_Index, self._shared[build])
+
+    def watch(self, watcher: Watcher) -> None:
+        """From now on, tells the watcher of each pod that comes to a node or leaves one."""
+        self._watchers.append(watcher)
+
+    # Room.
+
+    @cached_property
+    def _usage(self) -> Usage:
+        usage = Usage([pods.values() for pods in self._on], requests)
+        self.watch(usage.change)
+        return usage
+
+    def allocatable(self, resource: str) -> Counts:
+        if resource not in self._allocatable:
+            amounts = [min(n.allocatable.get(resource, 0), LARGEST_AMOUNT) for n in self.nodes]
+            self._allocatable[resource] = np.array(amounts, np.int64)
+        return self._allocatable[resource]
+
+    def free(self, resource: str) -> Counts:
+        """Negative where a node is overcommitted. Later changes do not alter the array."""
+        used = self._usage.pods if resource == PODS else self._usage.sums[resource]
+        return self.allocatable(resource) - used
+
+    def slots(self, requests: Mapping[str, int]) -> Counts:
+        """How many more pods of these requests fit on each node, by room alone."""
+        slots = self.free(PODS)
+        for resource, amount in requests.items():
+            if amount > 0:
+                np.minimum(slots, self.free(resource) // min(amount, LARGEST_AMOUNT + 1), out=slots)
+        return np.maximum(slots, 0)
+
+    # Nodes.
+
+    def domains(self, topology_key: str) -> Domains:
+        if topology_key not in self._domains:
+            self._domains[topology_key] = Domains([n.labels.get(topology_key) for n in self.nodes])
+        return self._domains[topology_key]
+
+    def everywhere(self) -> Mask:
+        return np.ones(len(self.nodes), np.bool_)
+
+    def _nodes_matching(self, selector: Selector) -> Mask:
+        mask = self.everywhere()
+        for requirement in selector.requirements:
+            mask &= self.domains(requirement.key).accepted(requirement)
+        return sealed(mask)

@@ -1,0 +1,36 @@
+"""What the pods on each node add up to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from rebalance.model.base import Resources
+from rebalance.model.pods import Pod
+from rebalance.scheduler.arrays import Counts
+
+# More than any node has, and small enough that a hundred times a node's sum fits in 64 bits.
+LARGEST_AMOUNT = 2**53
+
+
+class Usage:
+    """By resource, the sum over each node's pods of what `amounts` gives."""
+
+    def __init__(
+        self, pods_by_node: Sequence[Collection[Pod]], amounts: Callable[[Pod], Resources]
+    ) -> None:
+        self._amounts = amounts
+        size = len(pods_by_node)
+        self.sums: defaultdict[str, Counts] = defaultdict(lambda: np.zeros(size, np.int64))
+        self.pods: Counts = np.array([len(pods) for pods in pods_by_node], np.int64)
+        shapes: dict[Resources, int] = {}
+        rows = [shapes.setdefault(amounts(p), len(shapes)) for pods in pods_by_node for p in pods]
+        shape_of, node_of = np.array(rows, np.intp), np.repeat(np.arange(size), self.pods)
+        for resource in {resource for shape in shapes for resource in shape}:
+            column = np.array([min(shape.get(resource, 0), LARGEST_AMOUNT) for shape in shapes])
+            np.add.at(self.sums[resource], node_of, column[shape_of])
+
+    def change(self, pod: Pod, position: int, sign: int) -> None:
+        self.pods[position] += sign
+        for resource, amount in self._amounts(pod).items():
+            self.sums[resource][position] += sign * min(amount, LARGEST_AMOUNT)
