@@ -1,0 +1,1 @@
+"""What there is to improve, a file a goal."""

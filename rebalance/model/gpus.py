@@ -1,0 +1,32 @@
+"""Which resources are GPUs, and which model a node's are."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from rebalance.model.nodes import Node
+
+_KNOWN_GPUS = re.compile(
+    r"nvidia\.com/(gpu|mig-.+?)(\.shared)?"
+    r"|amd\.com/(gpu|[sdtqc]px_nps\d)"
+    r"|gpu\.intel\.com/(i915|xe)"
+    r"|habana\.ai/gaudi"
+)
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "gpu.intel.com/product",
+    "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator",
+)
+
+
+def is_gpu(resource: str, also: Collection[str] = ()) -> bool:
+    return resource in also or _KNOWN_GPUS.fullmatch(resource) is not None
+
+
+def gpu_model(node: Node, labels_first: Sequence[str] = ()) -> str:
+    """Empty if no label tells."""
+    for key in (*labels_first, *_MODEL_LABELS):
+        if key in node.labels:
+            return node.labels[key]
+    return ""

@@ -1,0 +1,1 @@
+"""Plans, diffs and results, and the checker that every plan must pass."""

@@ -1,0 +1,100 @@
+"""A plan: which pods to evict, in what order, where each replacement lands, and why."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from rebalance.model.blockers import Blocker
+from rebalance.policy.schema import Policy
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """Part of a published JSON document: fields may be added, never renamed or removed."""
+
+
+class Move(Record, frozen=True, kw_only=True):
+    """One victim, with its source, its target and its proof."""
+
+    pod: str  # namespace/name
+    source: str
+    target: str  # the likeliest landing; empty for a finished pod, which nothing replaces
+    goal: str = ""
+    fix: int = 0  # the number of its fix
+    uid: str = ""
+    landing_set: tuple[str, ...] = ()  # holds the target
+    fences: tuple[str, ...] = ()  # nodes fenced while the replacement is scheduled
+    sampled: bool = False  # the scheduler scores only some nodes, so the landing set is wider
+    workload: str = ""  # namespace/name
+    requests: dict[str, int] = {}  # millicores for cpu, whole units for the rest
+    ready_replicas: int = 0
+    replicas: int = 0
+    pdb: str = ""  # namespace/name
+    disruptions_allowed: int | None = None
+    cluster_queue: str = ""
+    source_model: str = ""  # of the GPUs that the victim uses
+    other_models: tuple[str, ...] = ()  # GPU models that the replacement may get instead
+
+
+class Fix(Record, frozen=True, kw_only=True):
+    """Moves that are worth something only together."""
+
+    number: int = 0  # from 1
+    goal: str
+    subject: str
+    summary: str = ""  # such as "clear node-7 to start training/train-1"
+    gain: int = 0
+    clears: tuple[str, ...] = ()  # nodes whose room the fix needs
+    serves: tuple[str, ...] = ()  # waiting pods that it starts, namespace/name
+    serves_queues: tuple[str, ...] = ()  # their ClusterQueues
+    rivals: tuple[str, ...] = ()  # waiting pods that could take the room instead
+
+
+class Step(NamedTuple):
+    """A fix with its moves, in order."""
+
+    fix: Fix
+    moves: tuple[Move, ...]
+
+
+class Measure(Record, frozen=True, kw_only=True):
+    label: str  # such as "Waiting pods"
+    before: int
+    after: int
+    higher_is_better: bool = False
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """What the plan does for one goal, and how far that is from the best possible."""
+
+    goal: str
+    measures: tuple[Measure, ...] = ()
+    evictions: int = 0
+    gain: int = 0
+    bound: int = 0  # on the gain, within the budgets
+    gap: int = 0
+    optimal: bool = True
+    limit: str = ""  # such as "20 more evictions could start up to 5 more waiting pods"
+
+
+class Plan(Record, frozen=True, kw_only=True):
+    api_version: Literal["rebalance/v1"] = "rebalance/v1"
+    kind: Literal["Plan"] = "Plan"
+    hash: str = ""  # of all the other fields
+    cluster_id: str = ""
+    context: str = ""
+    server: str = ""
+    snapshot_time: str = ""  # RFC 3339
+    expires: str = ""
+    only: str = ""  # the one waiting pod or workload that it serves, if it was made with --for
+    outcomes: tuple[Outcome, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    moves: tuple[Move, ...] = ()
+    blockers: tuple[Blocker, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    timed_out: bool = False
+    policy: Policy = msgspec.field(default_factory=Policy)  # as it was in effect, flags included
+
+    def steps(self) -> Iterator[Step]:
+        for fix in self.fixes:
+            yield Step(fix, tuple(move for move in self.moves if move.fix == fix.number))

@@ -1,0 +1,1 @@
+"""The search for a plan. It only proposes: the checker decides."""
