@@ -211,7 +211,7 @@ class Cluster:
         return pods
 
     def controller(self, kind, name, replicas, namespace="shop", cpu=1, memory=1, gpu=0, **spec):
-        """A workload without pods. Live, its controller makes them and the scheduler places them."""
+        """A workload without pods. Live, its controller makes them for the scheduler to place."""
         spec = {"containers": [container("main", cpu, memory, gpu)], **spec}
         if kind == "Job":
             spec.setdefault("restartPolicy", "Never")

@@ -1,0 +1,44 @@
+# Every target makes the virtual environment first, if it is missing or out of date.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# ARGS goes to the program that a target runs: make test ARGS='-k eviction'
+ARGS ?=
+# The kubeconfig of an empty cluster, where the control plane has no build (docs/testing.md).
+THROWAWAY_KUBECONFIG ?=
+
+.PHONY: demo test lint conformance soak bench
+
+demo: $(INSTALLED)
+	@$(BIN)/rebalance plan --snapshot snapshots/demo.json $(ARGS)
+
+test: $(INSTALLED)-test
+	$(BIN)/python -m pytest $(if $(THROWAWAY_KUBECONFIG),--throwaway-kubeconfig='$(THROWAWAY_KUBECONFIG)') $(ARGS)
+
+lint: $(INSTALLED)-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: $(INSTALLED)-test
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+soak: $(INSTALLED)-test
+	$(BIN)/python -m tests.soak $(ARGS)
+
+bench: $(INSTALLED)-test
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(INSTALLED)-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@ $(INSTALLED)

@@ -1,0 +1,86 @@
+"""The tests' own client, with every right. It shares no code with the client under test."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import urllib3
+
+MERGE_PATCH = "application/merge-patch+json"
+
+
+class ApiError(Exception):
+    def __init__(self, status, text):
+        super().__init__(f"{status}: {text}")
+        self.status = status
+
+
+UNREACHABLE = (urllib3.exceptions.HTTPError, OSError)
+
+
+def collection(obj):
+    """The path to which an object is posted."""
+    version, namespace = obj["apiVersion"], obj["metadata"].get("namespace")
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    kind = obj["kind"].lower()
+    if kind.endswith(("s", "y")):
+        return f"{root}{scope}/{kind[:-1]}{'ses' if kind[-1] == 's' else 'ies'}"
+    return f"{root}{scope}/{kind}s"
+
+
+def path_of(obj):
+    return f"{collection(obj)}/{obj['metadata']['name']}"
+
+
+def concurrently(action, items):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(action, items))
+
+
+class Admin:
+    def __init__(self, server, ca_file, token=None, cert_file=None, key_file=None):
+        self.server, self.ca_file = server, str(ca_file)
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._pool = urllib3.PoolManager(
+            maxsize=16, ca_certs=self.ca_file, cert_file=cert_file, key_file=key_file, timeout=60
+        )
+
+    def _send(self, method, path, body=None, **options):
+        kind = MERGE_PATCH if method == "PATCH" else "application/json"
+        response = self._pool.request(
+            method,
+            self.server + path,
+            body=None if body is None else json.dumps(body),
+            headers=self._headers | {"Content-Type": kind},
+            retries=False,
+            **options,
+        )
+        if response.status >= 400:
+            raise ApiError(response.status, response.data.decode()[:800])
+        return response
+
+    def call(self, method, path, body=None):
+        """One request. A PATCH is a JSON merge patch."""
+        return self._send(method, path, body).json()
+
+    def call_if_present(self, method, path, body=None):
+        """Like `call`, but None if the object is gone or is no longer the one meant."""
+        try:
+            return self.call(method, path, body)
+        except ApiError as error:
+            if error.status in (404, 409):
+                return None
+            raise
+
+    def is_ready(self):
+        return self._send("GET", "/readyz").data == b"ok"
+
+    def items(self, path):
+        """The objects of a collection, each with its kind."""
+        listing = self.call("GET", path)
+        kind = {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List")}
+        return [kind | item for item in listing["items"]]
+
+    def watch(self, path, version, seconds):
+        query = f"watch=1&resourceVersion={version}&timeoutSeconds={seconds}"
+        return map(json.loads, self._send("GET", f"{path}?{query}", preload_content=False))

@@ -1,0 +1,87 @@
+"""Runs the installed `rebalance` command as a user would, with no way to find another cluster."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+SECONDS = 300  # only ends a test that hangs
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    def json(self):
+        return json.loads(self.stdout)
+
+    def expect(self, status):
+        """Check the exit status, and show all output if it is another."""
+        assert self.status == status, f"exit status {self.status}\n{self.stdout}\n{self.stderr}"
+        assert "Traceback (most recent call last)" not in self.stderr, self.stderr
+        return self
+
+
+class Running:
+    """A command in the background. Its output goes to files, so that it never blocks."""
+
+    def __init__(self, command, folder, env, stdin):
+        self._output = Path(tempfile.mkdtemp(prefix="output-", dir=env["HOME"]))
+        (self._output / "in").write_text(stdin)
+        with (
+            (self._output / "in").open() as given,
+            (self._output / "out").open("w") as out,
+            (self._output / "err").open("w") as err,
+        ):
+            self.process = subprocess.Popen(
+                command, cwd=folder, env=env, stdin=given, stdout=out, stderr=err
+            )
+
+    @property
+    def stderr(self):
+        """What it has logged so far."""
+        return (self._output / "err").read_text()
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def wait(self, seconds=SECONDS):
+        status = self.process.wait(seconds)
+        return Outcome(status, (self._output / "out").read_text(), self.stderr)
+
+
+class Tool:
+    """`tool("plan", "-o", "json")` runs in `folder`. `kubeconfig` becomes its KUBECONFIG."""
+
+    def __init__(self, folder, kubeconfig=None, executable=None):
+        self.folder = folder
+        self._executable = executable or Path(sys.executable).with_name("rebalance")
+        self._started = []
+        home = tempfile.mkdtemp(prefix="home-", dir=folder.parent)
+        self.env = {"HOME": home, "PATH": os.defpath, "LANG": "C.UTF-8", "COLUMNS": "120"}
+        if kubeconfig:
+            self.env["KUBECONFIG"] = str(kubeconfig)
+
+    def __call__(self, *arguments, env=None, stdin=""):
+        return self.start(*arguments, env=env, stdin=stdin).wait()
+
+    def start(self, *arguments, env=None, stdin=""):
+        command = [self._executable, *map(str, arguments)]
+        self._started.append(Running(command, self.folder, self.env | (env or {}), stdin))
+        return self._started[-1]
+
+    def policy(self, **keys):
+        """Write a policy file with these top-level keys, and return its path."""
+        path = self.folder / "policy.json"
+        path.write_text(json.dumps({"apiVersion": "rebalance/v1", "kind": "Policy", **keys}))
+        return path
+
+    def stop(self):
+        for running in self._started:
+            running.process.kill()
+            running.process.wait()
