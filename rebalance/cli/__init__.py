@@ -1,0 +1,1 @@
+"""The commands: parse, call, print. Heavy modules are imported inside the functions."""

@@ -1,0 +1,98 @@
+"""Logs and progress, always on stderr."""
+
+import json
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TextIO
+
+from rebalance.report.text import printable, timestamp
+
+log = logging.getLogger("rebalance")
+
+_LONG_WORK_SECONDS = 2
+
+
+class _Handler(logging.Handler):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self.as_json = as_json
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = _json_line(record) if self.as_json else _text_line(record)
+        # A closed stderr must not end a run that holds fences.
+        with suppress(OSError):
+            # Looked up each time, as the spinner swaps sys.stderr to keep below the logs.
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
+
+
+def _json_line(record: logging.LogRecord) -> str:
+    line = {
+        "time": timestamp(record.created),
+        "level": record.levelname.lower(),
+        "message": record.getMessage(),
+    }
+    return json.dumps(line | getattr(record, "fields", {}) | line, default=str)
+
+
+def _text_line(record: logging.LogRecord) -> str:
+    level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+    # Further lines are indented, so that text from the cluster cannot pass for a log line.
+    return level + "\n  ".join(map(printable, record.getMessage().split("\n")))
+
+
+def configure_logging(level: int = logging.INFO, *, as_json: bool = False) -> None:
+    log.handlers = [_Handler(as_json)]
+    log.setLevel(level)
+    log.propagate = False
+    # Libraries log what we report ourselves, such as each retry.
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+@contextmanager
+def progress(work: str) -> Iterator[None]:
+    """A spinner on a terminal. Elsewhere, one log line if the work turns out to be long."""
+    started = time.monotonic()
+    as_json = any(isinstance(each, _Handler) and each.as_json for each in log.handlers)
+    spins = is_terminal(sys.stderr) and not as_json and log.isEnabledFor(logging.INFO)
+    with _spinner(work) if spins else _line_if_long(work):
+        yield
+    seconds = round(time.monotonic() - started, 2)
+    log.debug("%s took %s s", work, seconds, extra={"fields": {"work": work, "seconds": seconds}})
+
+
+def _spinner(work: str) -> AbstractContextManager[object]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    spinner = Progress(
+        SpinnerColumn("line"),
+        TextColumn("{task.description}", markup=False),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    )
+    spinner.add_task(printable(work), total=None)
+    return spinner
+
+
+@contextmanager
+def _line_if_long(work: str) -> Iterator[None]:
+    timer = threading.Timer(_LONG_WORK_SECONDS, log.info, ("%s ...", work))
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

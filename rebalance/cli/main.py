@@ -1,0 +1,59 @@
+"""The entry point. It loads only the command that is asked for, and maps errors to exit statuses."""
+
+import logging
+from importlib import import_module
+from typing import Any, cast
+
+import click
+
+from rebalance.cli.exits import Exit
+from rebalance.cli.logs import configure_logging
+from rebalance.cli.options import examples
+from rebalance.model.errors import InputError, RebalanceError
+
+log = logging.getLogger(__name__)
+
+# Each is module:attribute under rebalance.cli, in the order that --help lists them.
+COMMANDS = {
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, attribute = COMMANDS[cmd_name].split(":")
+        return cast(click.Command, getattr(import_module(f"rebalance.cli.{module}"), attribute))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        configure_logging()
+        try:
+            return super().invoke(ctx)
+        except RebalanceError as error:
+            log.error("%s", error)
+            ctx.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED)
+        except (KeyboardInterrupt, click.Abort):
+            log.error("interrupted")
+            ctx.exit(Exit.INTERRUPTED)
+
+
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples(
+        "rebalance status                  # what is skewed, stranded or waiting",
+        "rebalance plan --out plan.json    # a dry run",
+        "rebalance apply plan.json         # carry it out",
+    )
+    + "\n\nExit status: 0 done, 1 failed, 2 bad usage or input, 3 halted for safety,"
+    " 4 apply skipped stale fixes.",
+)
+@click.version_option(package_name="kube-rebalance", message="rebalance %(version)s")
+def main() -> None:
+    """A Kubernetes descheduler that proves each eviction helps.
+
+    Flags follow the command. Data goes to stdout, logs and progress to stderr.
+    """

@@ -1,0 +1,213 @@
+"""The flags that commands share. Each decorator hands its command one argument."""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rebalance.cli.logs import configure_logging
+from rebalance.model.errors import InputError
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+FORMATS = ("table", "json", "yaml", "markdown", "html", "csv")
+FILE = click.Path(dir_okay=False, path_type=Path)
+SNAPSHOT_PATH = click.Path(allow_dash=True, readable=False)  # the reader names what is wrong
+_COUNT = click.IntRange(min=0)
+
+
+class _Duration(click.ParamType[float]):
+    """Seconds, given bare or as Go writes them."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from rebalance.policy.durations import parse_duration
+
+        try:
+            seconds = float(value)
+        except ValueError:
+            try:
+                seconds = parse_duration(value)
+            except (ValueError, InputError):
+                self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
+        if not 0 < seconds < math.inf:
+            self.fail(f"{value!r} is not a duration above zero", param, ctx)
+        return seconds
+
+
+DURATION = _Duration()
+
+
+@dataclass(frozen=True)
+class ClusterFlags:
+    kubeconfig: Path | None = None
+    context: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a command that only reads gets its snapshot."""
+
+    cluster: ClusterFlags = ClusterFlags()
+    snapshots: tuple[str, ...] = ()
+    redact: bool = False
+
+
+@dataclass(frozen=True)
+class PolicyFlags:
+    policy: Path | None = None
+    namespaces: tuple[str, ...] = ()
+    selector: str | None = None
+    max_evictions: int | None = None
+    max_per_node: int | None = None
+    max_per_namespace: int | None = None
+    ready_timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Planning:
+    only: str
+    time_limit: float
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str = "table"
+    everything: bool = False
+    metrics_file: Path | None = None
+    pushgateway: str | None = None
+
+
+def examples(*lines: str) -> str:
+    """An epilog for --help, which click will not wrap."""
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def _gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
+    """Declares the options, and passes their values as one `bundle` called `name`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**values: Any) -> Any:
+            keys = [field.name for field in dataclasses.fields(bundle) if field.name in values]
+            given = {key: values.pop(key) for key in keys}
+            return command(**values, **{name: bundle(**given)})
+
+        return functools.reduce(lambda inner, option: option(inner), reversed(options), gather)
+
+    return decorate
+
+
+cluster_options = _gathered(
+    "cluster",
+    ClusterFlags,
+    click.option("--kubeconfig", type=FILE, help="Use this kubeconfig alone."),
+    click.option("--context", metavar="NAME", help="Use this context of the kubeconfig."),
+)
+
+redact_option = click.option(
+    "--redact", is_flag=True, help="Replace names and label values, for a bug report."
+)
+
+source_options = _gathered(
+    "source",
+    Source,
+    click.option(
+        "--snapshot",
+        "snapshots",
+        type=SNAPSHOT_PATH,
+        multiple=True,
+        help="Read this snapshot, kubectl dump or folder, not a cluster; - is stdin. Repeatable.",
+    ),
+    cluster_options,
+    redact_option,
+)
+
+_policy_file = click.option(
+    "--policy", type=FILE, help="A Policy, or the upstream descheduler's DeschedulerPolicy."
+)
+
+policy_file_option = _gathered("policy_flags", PolicyFlags, _policy_file)
+
+policy_options = _gathered(
+    "policy_flags",
+    PolicyFlags,
+    _policy_file,
+    click.option(
+        "-n",
+        "--namespace",
+        "namespaces",
+        metavar="NAME",
+        multiple=True,
+        help="Evict only in this namespace. Repeatable. Every pod is still counted.",
+    ),
+    click.option("-l", "--selector", metavar="LABELS", help="Evict only pods with these labels."),
+    click.option("--max-evictions", type=_COUNT, metavar="N", help="The budget in all."),
+    click.option("--max-per-node", type=_COUNT, metavar="N", help="The budget of a node."),
+    click.option("--max-per-namespace", type=_COUNT, metavar="N", help="That of a namespace."),
+    click.option(
+        "--ready-timeout", type=DURATION, help="Halt if a replacement is not Ready by then."
+    ),
+)
+
+planning_options = _gathered(
+    "planning",
+    Planning,
+    click.option(
+        "--for",
+        "only",
+        default="",
+        metavar="NS/NAME",
+        help="Serve only this waiting pod or workload.",
+    ),
+    click.option(
+        "--time-limit",
+        type=DURATION,
+        default="60s",
+        show_default=True,
+        help="Stop searching then, and take the best checked plan.",
+    ),
+)
+
+_metrics_options = (
+    click.option("--metrics-file", type=FILE, help="Write Prometheus metrics to this file."),
+    click.option("--pushgateway", metavar="URL", help="Push the metrics to this Pushgateway."),
+)
+
+output_options = _gathered(
+    "output",
+    Output,
+    click.option(
+        "-o",
+        "--output",
+        "format",
+        type=click.Choice(FORMATS),
+        default="table",
+        help="The report's format.",
+    ),
+    click.option("--all", "everything", is_flag=True, help="Do not shorten a long report."),
+    *_metrics_options,
+)
+
+
+def log_options(command: Command) -> Command:
+    @click.option(
+        "--log-format", type=click.Choice(["text", "json"]), default="text", help="For stderr."
+    )
+    @click.option("-v", "--verbose", is_flag=True, help="Log more, with the time of each phase.")
+    @click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors.")
+    @functools.wraps(command)
+    def configure(log_format: str, verbose: bool, quiet: bool, **values: Any) -> Any:
+        level = logging.DEBUG if verbose else logging.WARNING if quiet else logging.INFO
+        configure_logging(level, as_json=log_format == "json")
+        return command(**values)
+
+    return configure
