@@ -20,6 +20,7 @@ class Code(StrEnum):
     BUDGET_TOTAL = "budget_total", "raise --max-evictions, or run again"
     BUDGET_NODE = "budget_node", "raise --max-per-node"
     BUDGET_NAMESPACE = "budget_namespace", "raise --max-per-namespace, or run again"
+    BUDGET_CLUSTER_QUEUE = "budget_cluster_queue", "raise budgets.perClusterQueue, or run again"
     TIME_LIMIT = "time_limit", "raise --time-limit"
     TOO_COSTLY = "too_costly", "raise maxEvictionsPerSlot in the policy"
 
@@ -37,6 +38,26 @@ class Code(StrEnum):
     # Waiting pods that no eviction would start.
     SHORT_OF_CAPACITY = "short_of_capacity", "add nodes, or lower the pod's requests"
     HELD_BY_CONSTRAINT = "held_by_constraint", "see `rebalance explain` for the pod"
+    GATED = "gated", "wait for the controller that owns the gate to remove it"
+    PREEMPTING = "preempting", "wait for the preempted pods to go"
+    GANG_INCOMPLETE = "gang_incomplete", "find out why its other pods are not created"
+    NOT_CREATED = "not_created", "look at the events of its controller"
+
+    # Jobs that Kueue holds back.
+    KUEUE_QUEUE = "kueue_queue", "wait for its turn, or look at its queue's status"
+    KUEUE_QUOTA = "kueue_quota", "wait for running jobs to end, or raise the nominalQuota"
+    KUEUE_BORROWING_LIMIT = "kueue_borrowing_limit", "raise the borrowingLimit or the nominalQuota"
+    KUEUE_CHECK = "kueue_check", "look at the controller of that admission check"
+    KUEUE_INACTIVE = "kueue_inactive", "set spec.active to true on its Workload"
+    KUEUE_NEVER_FITS = "kueue_never_fits", "ask for less in each pod, or add a flavor that fits it"
+
+    # Pods that a gang or Kueue binds.
+    GANG_MEMBER = "gang_member", "wait for the gang to finish, or restart it as a whole"
+    MULTI_POD_WORKLOAD = "multi_pod_workload", "wait for the job to finish, or requeue all of it"
+    TOPOLOGY_PINNED = "topology_pinned", "requeue the whole job, so that Kueue places it again"
+    WOULD_REQUEUE = "would_requeue", "restart it yourself when its queue has quota to spare"
+    LEAVES_FLAVOR = "leaves_flavor", "requeue the job, so that it gets the flavor's present labels"
+    KUEUE_UNKNOWN = "kueue_unknown", "take a snapshot that includes Kueue's objects"
 
     # Protections, and replacements that cannot be predicted.
 

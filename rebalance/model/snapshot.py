@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
 from rebalance.model.base import Frozen, Resources
+from rebalance.model.gangs import Gangs, PodGroup
+from rebalance.model.kueue import Kueue, KueueWorkload
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
@@ -44,6 +47,8 @@ class Snapshot:
     attachments: tuple[Attachment, ...] = ()
     priority_classes: Mapping[str, PriorityClass] = field(default_factory=dict)
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
+    kueue: Kueue = field(default_factory=Kueue)
+    pod_groups: tuple[PodGroup, ...] = ()
     node_usage: Mapping[str, Resources] = field(default_factory=dict)  # measured, when asked for
     pod_usage: Mapping[str, Resources] = field(default_factory=dict)
     missing_kinds: tuple[str, ...] = ()  # kinds that a dump may have left out
@@ -73,3 +78,10 @@ class Snapshot:
         """What people call the pod's workload: namespace/name, the pod's own if it has no owner."""
         owner = self.top_owner(pod)
         return f"{pod.namespace}/{owner.name}" if owner else pod.key
+
+    def kueue_workload(self, pod: Pod) -> KueueWorkload | None:
+        return self.kueue.workload_of(pod, self.top_owner(pod)) if self.kueue.workloads else None
+
+    @cached_property
+    def gangs(self) -> Gangs:
+        return Gangs(self.pods, self.pod_groups)

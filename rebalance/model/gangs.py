@@ -1,0 +1,112 @@
+"""Gangs: pods that are of use only together, recognised by the markers of whatever runs them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from rebalance.model import kueue
+from rebalance.model.base import Frozen
+from rebalance.model.pods import Pod
+
+# The systems that have a PodGroup object.
+KUBERNETES, COSCHEDULING, VOLCANO, KAI = "Kubernetes", "coscheduling", "Volcano", "KAI"
+
+
+class _Marker(NamedTuple):
+    """Each key is looked for among a pod's labels, then among its annotations."""
+
+    system: str
+    name: str
+    size: str = ""
+    index: str = ""  # tells apart the groups that share a name
+
+
+_OLD_COSCHEDULING = "pod-group.scheduling.sigs.k8s.io"
+_KOORDINATOR = "gang.scheduling.koordinator.sh"
+_LWS = "leaderworkerset.sigs.k8s.io"
+_MARKERS = (
+    _Marker(COSCHEDULING, "scheduling.x-k8s.io/pod-group"),
+    _Marker(COSCHEDULING, _OLD_COSCHEDULING),
+    _Marker(COSCHEDULING, f"{_OLD_COSCHEDULING}/name", f"{_OLD_COSCHEDULING}/min-available"),
+    _Marker("Koordinator", f"{_KOORDINATOR}/name", f"{_KOORDINATOR}/min-available"),
+    _Marker(VOLCANO, "scheduling.k8s.io/group-name"),
+    _Marker(VOLCANO, "scheduling.volcano.sh/group-name"),
+    _Marker(KAI, "pod-group-name"),
+    _Marker("Kueue", kueue.POD_GROUP_NAME, kueue.POD_GROUP_SIZE),
+    _Marker("LeaderWorkerSet", f"{_LWS}/name", f"{_LWS}/size", f"{_LWS}/group-index"),
+    _Marker("JobSet", "jobset.sigs.k8s.io/jobset-name"),
+    _Marker("Kubeflow", "training.kubeflow.org/job-name"),
+    _Marker("Ray", "ray.io/cluster"),
+)
+_LWS_GROUP_KEY = f"{_LWS}/group-key"
+_LINKED_GANGS = f"{_KOORDINATOR}/groups"  # gangs that Koordinator starts only together
+_NAME_KEYS = frozenset(marker.name for marker in _MARKERS)
+
+NAME_KEYS = _NAME_KEYS | {_LINKED_GANGS, _LWS_GROUP_KEY}
+"""Labels and annotations whose value names a gang."""
+COUNT_KEYS = frozenset(key for marker in _MARKERS for key in (marker.size, marker.index) if key)
+"""Labels and annotations whose value is a number."""
+
+
+class PodGroup(Frozen, frozen=True):
+    system: str
+    namespace: str
+    name: str
+    min_members: int = 1
+
+
+class Gang(Frozen, frozen=True):
+    system: str
+    namespace: str
+    name: str
+    needs: int  # the members that must run together
+    present: int  # those that exist and have not failed
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+_Identity = tuple[str, str, str]  # system, namespace, name
+
+
+class Gangs:
+    """The gangs among some pods. Members are counted when the first marked pod is asked about."""
+
+    def __init__(self, pods: Iterable[Pod], groups: Iterable[PodGroup]) -> None:
+        self._pods = pods
+        self._minimums = {(g.system, g.namespace, g.name): g.min_members for g in groups}
+
+    def of(self, pod: Pod) -> Gang | None:
+        """A group of one is no gang. One that declares no size needs all the members it has."""
+        for identity, declared in _memberships(pod):
+            present = self._present[identity]
+            needs = declared or self._minimums.get(identity) or present
+            if needs > 1 or _value(pod, _LINKED_GANGS):
+                return Gang(*identity, needs, present)
+        return None
+
+    @cached_property
+    def _present(self) -> Counter[_Identity]:
+        members = (pod for pod in self._pods if pod.phase != "Failed")
+        return Counter(each for pod in members for each in dict(_memberships(pod)))
+
+
+def _memberships(pod: Pod) -> Iterator[tuple[_Identity, int]]:
+    """Each group that the pod names, with the size that it declares for it, or 0."""
+    if pod.spec.scheduling_group:
+        yield (KUBERNETES, pod.namespace, pod.spec.scheduling_group), 0
+    if _NAME_KEYS.isdisjoint(pod.labels) and _NAME_KEYS.isdisjoint(pod.annotations):
+        return
+    for marker in _MARKERS:
+        if name := _value(pod, marker.name):
+            if marker.index and (index := _value(pod, marker.index) or _value(pod, _LWS_GROUP_KEY)):
+                name = f"{name}-{index}"
+            size = _value(pod, marker.size)
+            declared = int(size) if size.isdecimal() and len(size) < 10 else 0
+            yield (marker.system, pod.namespace, name), declared
+
+
+def _value(pod: Pod, key: str) -> str:
+    return pod.labels.get(key) or pod.annotations.get(key, "")

@@ -1,0 +1,204 @@
+"""Kueue's objects, as far as they decide whether and where a job's pods will run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
+from rebalance.model.nodes import Taint, Toleration
+from rebalance.model.pods import Owner, Pod, Template
+
+GROUP = "kueue.x-k8s.io"
+OUR_CONTROLLER = "rebalance/fit"
+MULTIKUEUE_CONTROLLER = f"{GROUP}/multikueue"
+
+# Labels, annotations and scheduling gates of pods.
+QUEUE_NAME = f"{GROUP}/queue-name"
+CLUSTER_QUEUE_NAME = f"{GROUP}/cluster-queue-name"
+WORKLOAD_NAME = f"{GROUP}/workload"
+POD_SET_NAME = f"{GROUP}/podset"
+MANAGED = f"{GROUP}/managed"
+POD_GROUP_NAME = f"{GROUP}/pod-group-name"
+POD_GROUP_SIZE = f"{GROUP}/pod-group-total-count"
+TOPOLOGY_REQUESTS = tuple(
+    f"{GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained")
+)
+GATES = frozenset(f"{GROUP}/{name}" for name in ("admission", "topology", "elastic-job"))
+
+# The states of an admission check.
+PENDING, READY, RETRY, REJECTED = "Pending", "Ready", "Retry", "Rejected"
+
+
+class TopologyDomain(Frozen, frozen=True):
+    """Where topology-aware scheduling sends some of a pod set's pods."""
+
+    node_labels: Labels
+    count: int
+
+
+class PodSet(Frozen, frozen=True):
+    name: str
+    template: Template  # with what admission checks add, but not what the flavors add
+    count: int = 1  # the pods still to run: as admitted once quota is reserved, else as asked
+    min_count: int | None = None  # set if it may be admitted in part
+    flavors: tuple[str, ...] = ()  # assigned with the quota
+    domains: tuple[TopologyDomain, ...] = ()
+
+
+class CheckState(Frozen, frozen=True):
+    name: str
+    state: str = PENDING
+    message: str = ""
+    since: float = 0
+    retries: int = 0
+
+
+class KueueWorkload(Frozen, frozen=True):
+    """Kueue's Workload: one job's claim on quota."""
+
+    namespace: str
+    name: str
+    uid: str = ""
+    owners: tuple[Owner, ...] = ()  # a job, or each pod of a pod group
+    local_queue: str = ""
+    priority: int = 0
+    created: float = 0
+    pod_sets: tuple[PodSet, ...] = ()
+    active: bool = True
+    cluster_queue: str = ""  # set while it holds quota
+    reserved_at: float | None = None
+    admitted_at: float | None = None
+    pods_ready: bool = False
+    evicted: bool = False
+    finished: bool = False  # or being deleted
+    checks: tuple[CheckState, ...] = ()
+    requeue_at: float | None = None
+    check_evictions: int = 0  # how often an admission check has sent it back to its queue
+    quota_message: str = ""  # Kueue's words for why it has no quota
+    eviction_message: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def job(self) -> Owner | None:
+        """None for a pod group, which has only its Workload's name."""
+        if len(self.owners) == 1 and (self.owners[0].kind != "Pod" or self.size == 1):
+            return self.owners[0]
+        return None
+
+    @property
+    def subject(self) -> str:
+        """What people call it: its job's namespace/name."""
+        return f"{self.namespace}/{self.job.name}" if self.job else self.key
+
+    @property
+    def size(self) -> int:
+        return sum(pod_set.count for pod_set in self.pod_sets)
+
+    @property
+    def holds_quota(self) -> bool:
+        """False also while Kueue is about to take the quota back."""
+        leaving = self.finished or self.evicted or not self.active
+        return self.reserved_at is not None and not leaving
+
+    @property
+    def admitted(self) -> bool:
+        return self.holds_quota and self.admitted_at is not None
+
+
+class FlavorQuota(Frozen, frozen=True):
+    """A ClusterQueue's quota in one flavor."""
+
+    flavor: str
+    nominal: Resources = NO_RESOURCES
+    borrowing_limit: Resources = NO_RESOURCES  # a resource left out may borrow without limit
+    reserved: Resources = NO_RESOURCES
+
+
+class ClusterQueue(Frozen, frozen=True):
+    name: str
+    cohort: str = ""
+    resource_groups: tuple[tuple[FlavorQuota, ...], ...] = ()  # a pod set gets one flavor of each
+    strict_order: bool = False
+    inactive: str = ""  # why it admits nothing
+
+
+class LocalQueue(Frozen, frozen=True):
+    namespace: str
+    name: str
+    cluster_queue: str = ""
+    stopped: bool = False
+
+
+class Flavor(Frozen, frozen=True):
+    name: str
+    node_labels: Labels = NO_LABELS
+    node_taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class AdmissionCheck(Frozen, frozen=True):
+    name: str
+    controller: str = ""
+    active: bool = False
+
+
+@dataclass(frozen=True)
+class Kueue:
+    """Empty where Kueue is not installed. Namespaced kinds are keyed by namespace/name."""
+
+    workloads: Mapping[str, KueueWorkload] = field(default_factory=dict)
+    cluster_queues: Mapping[str, ClusterQueue] = field(default_factory=dict)
+    local_queues: Mapping[str, LocalQueue] = field(default_factory=dict)
+    flavors: Mapping[str, Flavor] = field(default_factory=dict)
+    checks: Mapping[str, AdmissionCheck] = field(default_factory=dict)
+
+    def cluster_queue_of(self, pod: Pod) -> str:
+        """The ClusterQueue whose quota the pod uses; empty if there is none."""
+        workload = self.workload_of(pod)
+        return (workload and workload.cluster_queue) or pod.labels.get(CLUSTER_QUEUE_NAME, "")
+
+    def workload_of(self, pod: Pod, top_owner: Owner | None = None) -> KueueWorkload | None:
+        """Only pods that do not name their Workload need `top_owner`, such as their JobSet."""
+        if not self.workloads:
+            return None
+        for name in (
+            pod.annotations.get(WORKLOAD_NAME),
+            pod.labels.get(POD_GROUP_NAME) or pod.annotations.get(POD_GROUP_NAME),
+        ):
+            named = self.workloads.get(f"{pod.namespace}/{name}") if name else None
+            if named and not named.finished:
+                return named
+        for owner in (Owner("Pod", pod.name, pod.uid), pod.owner, top_owner):
+            if owner and (owned := self.workload_owned_by(pod.namespace, owner)):
+                return owned
+        return None
+
+    def workload_owned_by(self, namespace: str, owner: Owner) -> KueueWorkload | None:
+        """The unfinished Workload of this job or pod, and not of an earlier namesake."""
+        for uid, workload in self._by_owner.get((namespace, owner.kind, owner.name), ()):
+            if not uid or not owner.uid or uid == owner.uid:
+                return workload
+        return None
+
+    def controller_of(self, check: CheckState) -> str:
+        known = self.checks.get(check.name)
+        return known.controller if known else ""
+
+    def our_checks(self, workload: KueueWorkload) -> list[CheckState]:
+        return [check for check in workload.checks if self.controller_of(check) == OUR_CONTROLLER]
+
+    def runs_elsewhere(self, workload: KueueWorkload) -> bool:
+        """Whether MultiKueue sends its pods to another cluster."""
+        return any(self.controller_of(check) == MULTIKUEUE_CONTROLLER for check in workload.checks)
+
+    @cached_property
+    def _by_owner(self) -> dict[tuple[str, str, str], list[tuple[str, KueueWorkload]]]:
+        index: dict[tuple[str, str, str], list[tuple[str, KueueWorkload]]] = {}
+        for workload in self.workloads.values():
+            for owner in () if workload.finished else workload.owners:
+                key = (workload.namespace, owner.kind, owner.name)
+                index.setdefault(key, []).append((owner.uid, workload))
+        return index
