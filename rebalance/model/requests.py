@@ -16,12 +16,24 @@ _CACHED_SPECS = 1 << 16
 
 def requests(pod: Pod) -> Resources:
     """What the pod holds on its node, or needs there. Amounts of zero are left out."""
-    return _effective(pod.spec, pod.resized, scoring=False)
+    return _effective(pod.spec, pod.resized, ())
 
 
 def scoring_requests(pod: Pod) -> Resources:
     """As `requests`, with the defaults that scoring gives to a missing cpu or memory request."""
-    return _effective(pod.spec, pod.resized, scoring=True)
+    return _effective(pod.spec, pod.resized, (CPU, MEMORY))
+
+
+def resident_scoring_requests(pod: Pod) -> Resources:
+    """As `scoring_requests`, for a pod on the node that is being scored.
+
+    With pod-level requests, it gets a default only for a resource that nothing in it requests.
+    """
+    spec = pod.spec
+    if not spec.pod_requests:
+        return _effective(spec, pod.resized, (CPU, MEMORY))
+    named = {*aggregate(spec, lambda each: each.requests), *spec.pod_requests, *spec.overhead}
+    return _effective(spec, pod.resized, tuple(n for n in _SCORING_DEFAULTS if n not in named))
 
 
 def aggregate(spec: PodSpec, amounts: Callable[[Container], Mapping[str, int]]) -> dict[str, int]:
@@ -55,9 +67,11 @@ def quality_of_service(spec: PodSpec) -> str:
 
 
 @lru_cache(_CACHED_SPECS)
-def _effective(spec: PodSpec, resized: tuple[Container, ...], *, scoring: bool) -> Resources:
+def _effective(
+    spec: PodSpec, resized: tuple[Container, ...], defaulted: tuple[str, ...]
+) -> Resources:
     now = {container.name: container.requests for container in resized}
-    defaults = _SCORING_DEFAULTS if scoring else {}
+    defaults = {name: _SCORING_DEFAULTS[name] for name in defaulted}
     total = aggregate(spec, lambda each: {**defaults, **now.get(each.name, each.requests)})
     total |= {
         name: amount

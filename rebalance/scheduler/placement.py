@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from rebalance.model.base import PODS
+from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
@@ -42,6 +42,7 @@ class Placement:
                 self._on[position][key] = pod
             elif pod.waiting:
                 self._waiting[key] = pod
+        self._nominated = {key: pod for key, pod in self._waiting.items() if pod.nominated_node}
         self._undo: list[tuple[str, Pod | None]] = []
         self._watchers: list[Watcher] = []
         self._owned: defaultdict[tuple[str, str, str], dict[str, Pod]] | None = None
@@ -64,6 +65,10 @@ class Placement:
 
     def waiting(self) -> Collection[Pod]:
         return self._waiting.values()
+
+    def nominated(self) -> Collection[Pod]:
+        """The waiting pods for which the scheduler is holding room on a node."""
+        return self._nominated.values()
 
     def owned_by(self, namespace: str, owner: Owner) -> Collection[Pod]:
         """The pods of this controller, without those of an earlier one of the same name."""
@@ -128,6 +133,8 @@ class Placement:
 
     def _reindex(self, key: str, pod: Pod, sign: int) -> None:
         shelves = [self._waiting] if pod.waiting else []
+        if pod.waiting and pod.nominated_node:
+            shelves.append(self._nominated)
         if (position := self.index.get(pod.node)) is not None:
             shelves.append(self._on[position])
             for watcher in self._watchers:
@@ -151,16 +158,23 @@ class Placement:
         return cast(_Index, self._shared[build])
 
     def watch(self, watcher: Watcher) -> None:
-        """From now on, tells the watcher of each pod that comes to a node or leaves one."""
+        """Tells the watcher of every pod on a node now, and of each that later comes or goes."""
+        for position, pods in enumerate(self._on):
+            for pod in pods.values():
+                watcher(pod, position, 1)
         self._watchers.append(watcher)
 
     # Room.
 
+    def usage(self, amounts: Callable[[Pod], Resources]) -> Usage:
+        """A new sum over each node's pods, which is then kept up to date."""
+        usage = Usage([pods.values() for pods in self._on], amounts)
+        self._watchers.append(usage.change)
+        return usage
+
     @cached_property
     def _usage(self) -> Usage:
-        usage = Usage([pods.values() for pods in self._on], requests)
-        self.watch(usage.change)
-        return usage
+        return self.usage(requests)
 
     def allocatable(self, resource: str) -> Counts:
         if resource not in self._allocatable:

@@ -1,0 +1,221 @@
+"""Runs a profile's plugins for a pod: where it fits, why not, and where it could land."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.model.blockers import Blocker
+from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec
+from rebalance.policy.scheduling import SchedulerConfig
+from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, Positions
+from rebalance.scheduler.attempt import Attempt, Objections, parse_version
+from rebalance.scheduler.claims import claim_names
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.plugins import (
+    balanced_allocation,
+    image_locality,
+    inter_pod_affinity,
+    node_affinity,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    node_volume_limits,
+    pod_topology_spread,
+    taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
+)
+from rebalance.scheduler.profiles import profiles_of
+from rebalance.scheduler.ranking import Ranking
+from rebalance.scheduler.scores import Score
+from rebalance.scheduler.unmodelled import unmodelled
+from rebalance.scheduler.windows import Windows, list_zones, window_size
+
+_Filter = Callable[[Attempt], Objections]
+
+# The scheduler's PreFilter step, which speaks before any filter does.
+_EARLY: dict[str, _Filter] = {
+    "VolumeBinding": volume_binding.early_objections,
+    "NodeAffinity": node_affinity.early_objections,
+}
+# No eviction changes what these say. They may read only the fields that `open_to` keeps.
+_STATIC: dict[str, _Filter] = {
+    "NodeUnschedulable": node_unschedulable.objections,
+    "TaintToleration": taint_toleration.objections,
+    "NodeAffinity": node_affinity.objections,
+    "VolumeBinding": volume_binding.objections,
+    "VolumeZone": volume_zone.objections,
+}
+_DYNAMIC: dict[str, _Filter] = {
+    "NodePorts": node_ports.objections,
+    "NodeResourcesFit": node_resources_fit.objections,
+    "VolumeRestrictions": volume_restrictions.objections,
+    "NodeVolumeLimits": node_volume_limits.objections,
+    "PodTopologySpread": pod_topology_spread.objections,
+    "InterPodAffinity": inter_pod_affinity.objections,
+}
+_FILTERS = _STATIC | _DYNAMIC
+_GIVE_EVERY_REASON = ("NodeResourcesFit", "VolumeBinding")
+_SCORES: dict[str, Callable[[Attempt, Positions], Score]] = {
+    "TaintToleration": taint_toleration.score,
+    "NodeAffinity": node_affinity.score,
+    "PodTopologySpread": pod_topology_spread.score,
+    "InterPodAffinity": inter_pod_affinity.score,
+    "NodeResourcesFit": node_resources_fit.score,
+    "NodeResourcesBalancedAllocation": balanced_allocation.score,
+    "ImageLocality": image_locality.score,
+}
+_FENCING_ROUNDS = 3
+
+
+class Rejection(NamedTuple):
+    plugin: str
+    reason: str  # in the scheduler's own words
+    nodes: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Landing:
+    feasible: Mask
+    scores: Counts  # totals when every feasible node is scored; 0 on the others
+    nodes: Mask  # the landing set: every node that the scheduler could pick
+    sampled: bool  # the scheduler scores only a window of the feasible nodes
+
+
+class Scheduler:
+    """Predicts for unbound pods, as the API server would store them.
+
+    For a pod that `unmodelled` objects to, the other answers are estimates and prove nothing.
+    """
+
+    def __init__(self, placement: Placement, config: SchedulerConfig) -> None:
+        self.placement = placement
+        self._profiles = profiles_of(config)
+        self._version = parse_version(placement.snapshot.origin.version)
+        self._open_to = lru_cache(CACHED_ARRAYS)(self._passing_static)
+
+    def unmodelled(self, pod: Pod) -> Blocker | None:
+        profile = self._profiles.get(pod.spec.scheduler_name)
+        return unmodelled(self.placement.snapshot, profile, pod)
+
+    def open_to(self, pod: Pod) -> Mask:
+        """The nodes that pass the filters which no eviction changes."""
+        spec, claims = pod.spec, claim_names(self.placement.snapshot, pod)
+        essentials = PodSpec(
+            node_selector=spec.node_selector,
+            required_nodes=spec.required_nodes,
+            tolerations=spec.tolerations,
+            claims=claims,
+            scheduler_name=spec.scheduler_name,
+        )
+        return self._open_to(pod.namespace if claims else "", essentials).copy()
+
+    def feasible(self, pod: Pod, ignoring: Collection[str] = ()) -> Mask:
+        """The nodes that pass every filter but the plugins named."""
+        return self._feasible(self._attempt(pod), ignoring)
+
+    def filters(self, pod: Pod) -> dict[str, Mask]:
+        """By plugin, the nodes that pass that filter alone."""
+        attempt = self._attempt(pod)
+        names = (name for name in attempt.profile.filters if name in _FILTERS)
+        return {name: self._passing(attempt, [name]) for name in names}
+
+    def funnel(self, pod: Pod) -> Sequence[Rejection]:
+        """Each rejected node under the first plugin that it fails, which may give several reasons."""
+        rejected: dict[tuple[str, str], Mask] = {}
+        left = self.placement.everywhere()
+        attempt = self._attempt(pod)
+        for plugin, objections in _objections(attempt, _FILTERS):
+            reached = left.copy()
+            for reason, nodes in objections:
+                failing = nodes & (reached if plugin in _GIVE_EVERY_REASON else left)
+                rejected[plugin, reason] = failing | rejected.get((plugin, reason), False)
+                left &= ~nodes
+        return [Rejection(*cause, nodes) for cause, nodes in rejected.items() if nodes.any()]
+
+    def landing(self, pod: Pod, fenced: Mask) -> Landing:
+        """Where the pod could go if exactly the nodes `fenced` carry our fence."""
+        attempt = self._attempt(pod, fenced)
+        feasible = self._feasible(attempt)
+        found = np.flatnonzero(feasible)
+        scores, nodes = np.zeros(len(feasible), np.int64), np.zeros_like(feasible)
+        if not len(found):
+            return Landing(feasible, scores, nodes, sampled=False)
+        ranking, windows = _rank(attempt, found), self._windows(attempt, found)
+        scores[found] = ranking.totals
+        promised = self.placement.index.get(pod.nominated_node)
+        if promised is not None and feasible[promised]:  # taken without any scoring
+            nodes[promised] = True
+            return Landing(feasible, scores, nodes, sampled=False)
+        nodes[found] = ranking.unbeaten(windows)
+        return Landing(feasible, scores, nodes, sampled=windows is not None)
+
+    def rivals(self, pod: Pod, fenced: Mask, unwanted: Mask) -> Mask:
+        """The unwanted nodes to fence so that none is in the landing set. Verify with `landing`.
+
+        Where fences cannot help, the nodes that remain a risk are among them, fenced or not.
+        """
+        rivals = np.zeros_like(unwanted)
+        landing = self.landing(pod, fenced)
+        if not (landing.nodes & unwanted).any():
+            return rivals
+        attempt, found = self._attempt(pod), np.flatnonzero(landing.feasible)
+        windows = self._windows(attempt, found)
+        # Fences rescale the score of every soft taint, so new ones can bring up further rivals.
+        for _ in range(_FENCING_ROUNDS):
+            attempt.fenced = fenced | rivals
+            risks = _rank(attempt, found).unbeaten(windows, ~unwanted[found]) & unwanted[found]
+            rivals[found[risks]] = True
+            if not (rivals & ~attempt.fenced).any():
+                break
+        return rivals | landing.nodes & unwanted
+
+    def _attempt(self, pod: Pod, fenced: Mask | None = None) -> Attempt:
+        nominees: dict[int, list[Pod]] = {}
+        for other in self.placement.nominated():
+            position = self.placement.index.get(other.nominated_node)
+            outranked = other.spec.priority < pod.spec.priority
+            if position is not None and not outranked and other.key != pod.key:
+                nominees.setdefault(position, []).append(other)
+        profile = self._profiles.get(pod.spec.scheduler_name) or self._profiles[DEFAULT_SCHEDULER]
+        return Attempt(self.placement, profile, self._version, pod, nominees, fenced)
+
+    def _feasible(self, attempt: Attempt, ignoring: Collection[str] = ()) -> Mask:
+        if any(name in _STATIC for name in ignoring):
+            return self._passing(attempt, _FILTERS.keys() - ignoring)
+        return self.open_to(attempt.pod) & self._passing(attempt, _DYNAMIC.keys() - ignoring)
+
+    def _passing_static(self, namespace: str, essentials: PodSpec) -> Mask:
+        return self._passing(self._attempt(Pod(namespace, "", essentials)), _STATIC)
+
+    def _passing(self, attempt: Attempt, plugins: Collection[str]) -> Mask:
+        rejected = np.zeros(len(self.placement.nodes), np.bool_)
+        for _, objections in _objections(attempt, plugins):
+            for _, nodes in objections:
+                rejected |= nodes
+        return ~rejected
+
+    def _windows(self, attempt: Attempt, found: Positions) -> Windows | None:
+        zones, listed = self.placement.shared(list_zones), len(self.placement.nodes)
+        if (named := node_affinity.named_nodes(attempt)) is not None:
+            zones, listed = np.zeros_like(zones), int(named.sum())  # a list in no order at all
+        size = window_size(listed, attempt.profile.percentage)
+        if len(found) <= size:
+            return None
+        return Windows(zones, found, size, attempt.profile.parallelism)
+
+
+def _objections(attempt: Attempt, plugins: Collection[str]) -> Iterator[tuple[str, Objections]]:
+    """Those of the named plugins that the profile runs, in the scheduler's order."""
+    running = [name for name in attempt.profile.filters if name in plugins]
+    yield from ((name, early(attempt)) for name, early in _EARLY.items() if name in running)
+    yield from ((name, _FILTERS[name](attempt)) for name in running)
+
+
+def _rank(attempt: Attempt, found: Positions) -> Ranking:
+    weights = attempt.profile.weights.items()
+    return Ranking(len(found), [(w, _SCORES[name](attempt, found)) for name, w in weights])

@@ -1,0 +1,43 @@
+"""ImageLocality: prefers nodes that already have a pod's images, if many nodes do."""
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+
+from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Positions
+from rebalance.scheduler.attempt import Attempt
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.scores import MAX_SCORE, Score
+
+_LEAST_BYTES = 23 * 1024**2
+_MOST_BYTES_EACH = 1000 * 1024**2
+
+
+class _Images:
+    def __init__(self, placement: Placement) -> None:
+        self._nodes = placement.nodes
+        self.holders: defaultdict[str, list[int]] = defaultdict(list)
+        for position, node in enumerate(self._nodes):
+            for name in node.images:
+                self.holders[name].append(position)
+        self.points = lru_cache(CACHED_ARRAYS)(self._points)
+
+    def _points(self, present: tuple[str, ...], images: int) -> Counts:
+        total = np.zeros(len(self._nodes), np.int64)
+        for name in present:
+            holders = self.holders[name]
+            size = self._nodes[holders[0]].images[name]
+            total[holders] += int(size * (len(holders) / len(self._nodes)))
+        most = _MOST_BYTES_EACH * images
+        return MAX_SCORE * (total.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+
+
+def score(attempt: Attempt, found: Positions) -> Score:
+    spec, images = attempt.pod.spec, attempt.placement.shared(_Images)
+    names = [each.image for each in spec.init_containers + spec.containers]
+    if attempt.version >= (1, 36):
+        names += spec.image_volumes
+    tagged = (name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names)
+    present = tuple(name for name in tagged if name in images.holders)
+    return images.points(present, len(names))[found] if present else None

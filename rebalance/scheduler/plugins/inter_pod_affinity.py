@@ -1,0 +1,108 @@
+"""InterPodAffinity: a pod's terms about other pods, and theirs about it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rebalance.model.pods import PodTerm
+from rebalance.model.selectors import Selector
+from rebalance.scheduler.arrays import Counts, Mask, Positions, Tally
+from rebalance.scheduler.attempt import Attempt, Objections
+from rebalance.scheduler.membership import Query
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.pod_terms import ResidentTerms, term_matches, term_query
+from rebalance.scheduler.scores import Score, ShareOfRange
+
+_Pull = tuple[str, int, Tally]  # a topology key, a weight, and the pods that each add it
+
+
+def _own_query(attempt: Attempt, term: PodTerm) -> Query | None:
+    query = term_query(attempt.placement, attempt.pod.namespace, term)
+    # From 1.34 the incoming pod's namespace selector is also tried on an empty set of labels.
+    selector = term.namespace_selector
+    if query and attempt.version >= (1, 34) and selector and selector.matches({}):
+        return Query(None, query.selector)
+    return query
+
+
+def _by_domain(placement: Placement, pulls: Iterable[_Pull]) -> Counts:
+    """For each node, the weight of all the pods that share a domain with it."""
+    size = len(placement.nodes)
+    by_key: defaultdict[str, Counts] = defaultdict(lambda: np.zeros(size, np.int64))
+    for key, weight, pods in pulls:
+        by_key[key] += weight * pods.counts()
+    totals = (placement.domains(key).totals(weights) for key, weights in by_key.items())
+    return sum(totals, np.zeros(size, np.int64))
+
+
+def objections(attempt: Attempt) -> Objections:
+    spec = attempt.pod.spec
+    if sought := [term for term in spec.affinity if not term.weight]:
+        yield "node(s) didn't match pod affinity rules", ~_with_company(attempt, sought)
+    if shunned := [term for term in spec.anti_affinity if not term.weight]:
+        yield "node(s) didn't match pod anti-affinity rules", _shunned_by_pod(attempt, shunned)
+    yield "node(s) didn't satisfy existing pods anti-affinity rules", _closed_by_others(attempt)
+
+
+def _with_company(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
+    """Only a pod that matches all the terms at once is company."""
+    placement = attempt.placement
+    queries = [query for term in terms if (query := _own_query(attempt, term))]
+    if len(queries) < len(terms):
+        return ~placement.everywhere()
+    scopes = [query.namespaces for query in queries if query.namespaces is not None]
+    selector = Selector().narrowed(*(r for query in queries for r in query.selector.requirements))
+    joint = Query(frozenset.intersection(*scopes) if scopes else None, selector)
+    counts = placement.matching(joint).present.counts()
+    domains = [placement.domains(term.topology_key) for term in terms]
+    near = [each.totals(counts) > 0 for each in domains]
+    is_first = not np.any(near) and joint.matches(attempt.pod)
+    allowed: Mask = np.logical_and.reduce([each.labelled for each in domains] if is_first else near)
+    return allowed
+
+
+def _shunned_by_pod(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
+    placement = attempt.placement
+    shunned = ~placement.everywhere()
+    for term in terms:
+        if query := _own_query(attempt, term):
+            domains = placement.domains(term.topology_key)
+            shunned |= domains.totals(placement.matching(query).present.counts()) > 0
+            for position, pods in attempt.nominees.items():
+                shunned[position] |= domains.labelled[position] and any(map(query.matches, pods))
+    return shunned
+
+
+def _closed_by_others(attempt: Attempt) -> Mask:
+    placement = attempt.placement
+    held = placement.shared(ResidentTerms).matching(attempt.pod)
+    pulls = [(t.topology_key, 1, t.holders) for t in held if t.repels and not t.weight]
+    closed = _by_domain(placement, pulls) > 0
+    for position, pods in attempt.nominees.items():
+        closed[position] |= any(
+            term.topology_key in placement.nodes[position].labels
+            and term_matches(placement, pod, term, attempt.pod)
+            for pod in pods
+            for term in pod.spec.anti_affinity
+            if not term.weight
+        )
+    return closed
+
+
+def score(attempt: Attempt, found: Positions) -> Score:
+    placement, spec, args = attempt.placement, attempt.pod.spec, attempt.profile.pod_affinity
+    own = [(term, term.weight) for term in spec.affinity if term.weight]
+    own += [(term, -term.weight) for term in spec.anti_affinity if term.weight]
+    if args.ignore_preferred_terms_of_existing_pods and not own:
+        return None
+    pulls = [
+        (term.topology_key, weight, placement.matching(query).present)
+        for term, weight in own
+        if (query := _own_query(attempt, term))
+    ]
+    for held in placement.shared(ResidentTerms).matching(attempt.pod):
+        weight = -held.weight if held.repels else held.weight or args.hard_pod_affinity_weight
+        if weight:
+            pulls.append((held.topology_key, weight, held.holders))
+    return ShareOfRange(_by_domain(placement, pulls)[found]) if pulls else None

@@ -1,0 +1,51 @@
+"""NodePorts: two pods on one node cannot hold the same host port."""
+
+from collections import defaultdict
+from functools import cache
+
+from rebalance.model.pods import HostPort, Pod, PodSpec
+from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.attempt import Attempt, Objections, parse_version
+from rebalance.scheduler.placement import Placement
+
+_ANY_ADDRESS = HostPort(0).address
+
+
+def _clash(one: HostPort, other: HostPort) -> bool:
+    addresses = {one.address, other.address}
+    same_port = (one.port, one.protocol) == (other.port, other.protocol)
+    return same_port and (len(addresses) == 1 or _ANY_ADDRESS in addresses)
+
+
+def _ports(spec: PodSpec, *, of_sidecars: bool) -> list[HostPort]:
+    sidecars = [each for each in spec.init_containers if each.sidecar and of_sidecars]
+    return [port for each in (*sidecars, *spec.containers) for port in each.host_ports]
+
+
+class _HeldPorts:
+    def __init__(self, placement: Placement) -> None:
+        self._size = len(placement.nodes)
+        self.by_number: defaultdict[int, dict[HostPort, Tally]] = defaultdict(dict)
+        version = parse_version(placement.snapshot.origin.version)
+        # Only late patches of 1.33 count sidecars. Counting them for all of it errs to safety.
+        self.ports = cache(lambda spec: _ports(spec, of_sidecars=version >= (1, 33)))
+        placement.watch(self._change)
+
+    def _change(self, pod: Pod, position: int, sign: int) -> None:
+        for port in self.ports(pod.spec):
+            self.by_number[port.port].setdefault(port, Tally(self._size)).add(position, sign)
+
+
+def objections(attempt: Attempt) -> Objections:
+    spec = attempt.pod.spec
+    if not any(each.host_ports for each in spec.containers + spec.init_containers):
+        return
+    held = attempt.placement.shared(_HeldPorts)
+    taken = ~attempt.placement.everywhere()
+    for wanted in held.ports(spec):
+        for port, holders in held.by_number[wanted.port].items():
+            if _clash(wanted, port):
+                taken |= holders.counts() > 0
+        for position, pods in attempt.nominees.items():
+            taken[position] |= any(_clash(wanted, p) for pod in pods for p in held.ports(pod.spec))
+    yield "node(s) didn't have free ports for the requested pod ports", taken

@@ -1,0 +1,85 @@
+"""NodeResourcesFit: a pod needs room, and a strategy says whether it prefers more or less."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from rebalance.model.base import CPU, MEMORY, PODS
+from rebalance.model.requests import requests, resident_scoring_requests, scoring_requests
+from rebalance.policy.scheduling import FitArgs, Ratio, ResourceWeight, ScoringStrategy
+from rebalance.scheduler.arrays import Counts, Positions
+from rebalance.scheduler.attempt import Attempt, Objections
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.scores import MAX_SCORE, Score
+from rebalance.scheduler.usage import LARGEST_AMOUNT, Usage
+
+_ALWAYS_SCORED = (CPU, MEMORY, "ephemeral-storage")
+_DEFAULT_RESOURCES = (ResourceWeight(name=CPU), ResourceWeight(name=MEMORY))
+
+
+def objections(attempt: Attempt) -> Objections:
+    for resource, amount in {PODS: 1, **requests(attempt.pod)}.items():
+        if _is_ignored(resource, attempt.profile.fit):
+            continue
+        free = attempt.placement.free(resource)
+        for position, pods in attempt.nominees.items():
+            promised = sum(requests(pod).get(resource, resource == PODS) for pod in pods)
+            free[position] -= min(promised, LARGEST_AMOUNT)
+        yield "Too many pods" if resource == PODS else f"Insufficient {resource}", free < amount
+
+
+def _is_ignored(resource: str, args: FitArgs) -> bool:
+    group, slash, _ = resource.partition("/")
+    extended = bool(slash) and not group.endswith("kubernetes.io")
+    return extended and (
+        resource in args.ignored_resources or group in args.ignored_resource_groups
+    )
+
+
+def scored_resources(attempt: Attempt, listed: Sequence[ResourceWeight]) -> list[ResourceWeight]:
+    """A GPU, or any other optional resource, is scored only for a pod that asks for it."""
+    asked = requests(attempt.pod)
+    return [r for r in listed or _DEFAULT_RESOURCES if r.name in _ALWAYS_SCORED or r.name in asked]
+
+
+def score(attempt: Attempt, found: Positions) -> Score:
+    placement, strategy = attempt.placement, attempt.profile.fit.scoring_strategy
+    usage, asked = placement.shared(_scoring_usage), scoring_requests(attempt.pod)
+    by_ratio = strategy.type == "RequestedToCapacityRatio"
+    total, weights = np.zeros((2, len(found)), np.int64)
+    for resource in scored_resources(attempt, strategy.resources):
+        capacity = placement.allocatable(resource.name)[found]
+        used = usage.sums[resource.name][found] + min(asked.get(resource.name, 0), LARGEST_AMOUNT)
+        points = _points(strategy, np.minimum(used, capacity), capacity)
+        weight = (resource.weight or 1) * ((capacity > 0) & (points > 0 if by_ratio else True))
+        total += points * weight
+        weights += weight
+    weights = np.maximum(weights, 1)
+    return (2 * total + weights) // (2 * weights) if by_ratio else total // weights
+
+
+def _scoring_usage(placement: Placement) -> Usage:
+    return placement.usage(resident_scoring_requests)
+
+
+def _points(strategy: ScoringStrategy, used: Counts, capacity: Counts) -> Counts:
+    counted = capacity - used if strategy.type == "LeastAllocated" else used
+    share = counted * MAX_SCORE // np.maximum(capacity, 1)
+    if strategy.type == "RequestedToCapacityRatio" and strategy.requested_to_capacity_ratio:
+        return _curve(strategy.requested_to_capacity_ratio)[share]
+    return share
+
+
+@lru_cache
+def _curve(ratio: Ratio) -> Counts:
+    """The score at each whole percentage of use."""
+    curve = np.full(MAX_SCORE + 1, 10 * ratio.shape[0].score)
+    for left, right in zip(ratio.shape, ratio.shape[1:], strict=False):
+        width = right.utilization - left.utilization
+        rise = 10 * (right.score - left.score) * np.arange(width + 1)
+        curve[left.utilization :] = 10 * right.score
+        # Go's division truncates toward zero, which matters on a falling slope.
+        steps = np.sign(rise) * (abs(rise) // width)
+        curve[left.utilization : right.utilization + 1] = 10 * left.score + steps
+    return curve

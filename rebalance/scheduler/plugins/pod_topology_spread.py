@@ -1,0 +1,154 @@
+"""PodTopologySpread: hard constraints close crowded domains, and soft ones cost points there."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.model.base import HOSTNAME
+from rebalance.model.pods import Pod, SpreadConstraint
+from rebalance.scheduler import spread_rules
+from rebalance.scheduler.arrays import Counts, Mask, Positions
+from rebalance.scheduler.attempt import Attempt, Objections
+from rebalance.scheduler.domains import Domains
+from rebalance.scheduler.membership import Query
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.scores import MAX_SCORE, Relative, Score, least_share
+from rebalance.scheduler.windows import Windows
+
+_REASON = "node(s) didn't match pod topology spread constraints"
+
+
+def _constraints(attempt: Attempt, *, hard: bool) -> list[SpreadConstraint]:
+    pod, defaults = attempt.pod, attempt.profile.default_spread
+    if pod.spec.spread:
+        return [each for each in pod.spec.spread if each.hard == hard]
+    defaults = spread_rules.SYSTEM_DEFAULTS if defaults is None else defaults
+    chosen = [each for each in defaults if each.hard == hard]
+    return spread_rules.with_default_selector(attempt.placement, pod, chosen)
+
+
+def _counted(attempt: Attempt, constraint: SpreadConstraint) -> Counts:
+    """The matching pods on each node, without those that are terminating."""
+    selector = spread_rules.effective_selector(attempt.pod, constraint)
+    if selector is None:
+        return np.zeros(len(attempt.placement.nodes), np.int64)
+    query = Query(frozenset([attempt.pod.namespace]), selector)
+    return attempt.placement.matching(query).staying.counts()
+
+
+def objections(attempt: Attempt) -> Objections:
+    constraints = _constraints(attempt, hard=True)
+    placement = attempt.placement
+    labelled = spread_rules.nodes_with(placement, tuple(c.topology_key for c in constraints))
+    for constraint in constraints:
+        domains = placement.domains(constraint.topology_key)
+        eligible = labelled & spread_rules.included_nodes(placement, attempt.pod, constraint)
+        yield f"{_REASON} (missing required label)", ~domains.labelled
+        yield _REASON, _skew(attempt, constraint, domains, eligible) > constraint.max_skew
+
+
+def _skew(
+    attempt: Attempt, constraint: SpreadConstraint, domains: Domains, eligible: Mask
+) -> Counts:
+    """For each node, how far its domain would be above the emptiest with the pod there."""
+    selector = spread_rules.effective_selector(attempt.pod, constraint) or constraint.selector
+
+    def matches(pod: Pod) -> bool:
+        return pod.namespace == attempt.pod.namespace and bool(
+            selector and selector.matches(pod.labels)
+        )
+
+    counts = domains.totals(_counted(attempt, constraint) * eligible)
+    enough = domains.distinct(eligible) >= max(constraint.min_domains, 1)
+    skew = counts - counts[eligible].min() if enough else counts.copy()
+    for position, pods in attempt.nominees.items():
+        if eligible[position] and (promised := sum(map(matches, pods))):
+            count = counts[position] + promised
+            elsewhere = counts[eligible & (domains.ids != domains.ids[position])]
+            skew[position] = count - elsewhere.min(initial=count) if enough else count
+    return skew + matches(attempt.pod)
+
+
+class _Crowding(NamedTuple):
+    """One soft constraint, with an entry for each feasible node."""
+
+    counts: Counts
+    slack: Counts  # maxSkew - 1, or 0 on a node without the key
+    domain_of: Counts  # -1 on a node that is not scored
+    domains: int
+
+
+class _DomainsOrBlank:
+    """Under the system's default constraints, the nodes without a key form a domain."""
+
+    def __init__(self, placement: Placement) -> None:
+        self.of = cache(lambda key: Domains([n.labels.get(key, "") for n in placement.nodes]))
+
+
+def score(attempt: Attempt, found: Positions) -> Score:
+    constraints = _constraints(attempt, hard=False)
+    if not constraints:
+        return None
+    placement, pod = attempt.placement, attempt.pod
+    strict = bool(pod.spec.spread) or attempt.profile.default_spread is not None
+    keys = tuple(each.topology_key for each in constraints if strict)
+    labelled = spread_rules.nodes_with(placement, keys)
+    scored = labelled[found]
+    crowding = []
+    for constraint in constraints:
+        key, counts = constraint.topology_key, _counted(attempt, constraint)
+        if key == HOSTNAME:
+            domain_of = np.where(scored, np.arange(len(found)), -1)
+        else:
+            domains = placement.shared(_DomainsOrBlank).of(key)
+            eligible = labelled & spread_rules.included_nodes(placement, pod, constraint)
+            counts = domains.totals(counts * eligible)
+            domain_of = np.where(scored, domains.ids[found], -1)
+        keyed = placement.domains(key).labelled[found] & scored
+        slack = (constraint.max_skew - 1) * keyed
+        distinct = int(np.count_nonzero(np.bincount(domain_of + 1)[1:]))
+        crowding.append(_Crowding(counts[found] * keyed, slack, domain_of, distinct))
+    return _SpreadScore(crowding, scored) if scored.any() else None
+
+
+class _SpreadScore(Relative):
+    """A pod weighs more where the window holds more domains, so even the raw score varies."""
+
+    def __init__(self, crowding: Sequence[_Crowding], scored: Mask) -> None:
+        self._crowding, self._scored = crowding, scored
+        self._slack: Counts = np.sum([each.slack for each in crowding], axis=0)
+        raw = self._raw([each.domains for each in crowding])
+        most, least = int(raw.max()), int(raw[scored].min())
+        self.points = scored * (MAX_SCORE * (most + least - raw) // most if most else MAX_SCORE)
+        self.traits = [scored.astype(np.int64), self._slack, *(each.counts for each in crowding)]
+
+    def _raw(self, domains: Sequence[int]) -> Counts:
+        raw = np.zeros(len(self._scored))
+        for each, size in zip(self._crowding, domains, strict=True):
+            raw += each.counts * _pod_weight(size) + each.slack
+        return (raw + 0.5).astype(np.int64)
+
+    def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
+        most = [min(each.domains, windows.size) for each in self._crowding]
+        fewest = [windows.fewest_domains(each.domain_of) for each in self._crowding]
+        low = self._raw(fewest)
+        high = low if fewest == most else self._raw(most)
+        # Two bounds on the raw gap: from each node's own range, and from their difference.
+        unrounded = (self._slack[behind] - self._slack[ahead]).astype(np.float64)
+        for each, few, many in zip(self._crowding, fewest, most, strict=True):
+            more = each.counts[behind] - each.counts[ahead]
+            unrounded += more * np.where(more > 0, _pod_weight(few), _pod_weight(many))
+        gap = np.maximum(low[behind] - high[ahead], np.floor(unrounded).astype(np.int64))
+        narrowest = np.maximum(np.maximum(low[ahead], low[behind]), windows.surely_reached(low))
+        lead = least_share(gap, narrowest, int(high.max()))
+        # A node without one of the keys scores 0.
+        alone = MAX_SCORE + least_share(low[self._scored].min() - high[ahead], high[ahead], 1)
+        lead = np.where(self._scored[behind], lead, alone)
+        return np.where(self._scored[ahead], lead, -MAX_SCORE * self._scored[behind])
+
+
+def _pod_weight(domains: int) -> float:
+    return math.log(domains + 2)

@@ -1,0 +1,62 @@
+"""VolumeRestrictions: disks that two pods on a node cannot share, and ReadWriteOncePod claims."""
+
+from collections import Counter, defaultdict
+
+from rebalance.model.pods import InlineDisk, Pod
+from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.attempt import Attempt, Objections
+from rebalance.scheduler.claims import claims_of
+from rebalance.scheduler.placement import Placement
+
+_NEVER_SHARED = "awsElasticBlockStore"
+
+
+class _Users:
+    def __init__(self, placement: Placement) -> None:
+        self.of_claims: Counter[tuple[str, str]] = Counter()
+        self.of_disks: defaultdict[InlineDisk, Tally] = defaultdict(
+            lambda: Tally(len(placement.nodes))
+        )
+        placement.watch(self._change)
+
+    def _change(self, pod: Pod, position: int, sign: int) -> None:
+        for claim in pod.spec.claims:
+            self.of_claims[pod.namespace, claim] += sign
+        for disk in pod.spec.inline_disks:
+            self.of_disks[disk].add(position, sign)
+
+
+def objections(attempt: Attempt) -> Objections:
+    yield from _disks_in_use(attempt)
+    yield from _claims_in_use(attempt)
+
+
+def _disks_in_use(attempt: Attempt) -> Objections:
+    for disk in attempt.pod.spec.inline_disks:
+        clashing = {InlineDisk(disk.kind, disk.identity, read_only=False)}
+        if not disk.read_only or disk.kind == _NEVER_SHARED:
+            clashing.add(InlineDisk(disk.kind, disk.identity, read_only=True))
+        for other in clashing:
+            taken = attempt.placement.shared(_Users).of_disks[other].counts() > 0
+            for position, pods in attempt.nominees.items():
+                taken[position] |= any(other in pod.spec.inline_disks for pod in pods)
+            yield "node(s) had no available disk", taken
+
+
+def _claims_in_use(attempt: Attempt) -> Objections:
+    placement = attempt.placement
+    reason = "PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+    reason = f"node(s) unavailable due to {reason}"
+    if attempt.version < (1, 34):
+        reason = "node has pod using PersistentVolumeClaim with the same name and "
+        reason += "ReadWriteOncePod access mode"
+    for claim in claims_of(placement.snapshot, attempt.pod):
+        if "ReadWriteOncePod" in claim.access_modes:
+            in_use = placement.shared(_Users).of_claims[claim.namespace, claim.name] > 0
+            taken = placement.everywhere() & in_use
+            for position, pods in attempt.nominees.items():
+                taken[position] |= any(
+                    pod.namespace == claim.namespace and claim.name in pod.spec.claims
+                    for pod in pods
+                )
+            yield reason, taken

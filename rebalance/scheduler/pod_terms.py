@@ -1,0 +1,84 @@
+"""Which pods an affinity or anti-affinity term matches, and which terms match a pod."""
+
+from functools import cache
+from typing import NamedTuple
+
+from rebalance.model.pods import Pod, PodSpec, PodTerm
+from rebalance.model.selectors import Selector
+from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.membership import Query, QueryIndex
+from rebalance.scheduler.placement import Placement
+
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+def term_matches(placement: Placement, holder: Pod, term: PodTerm, other: Pod) -> bool:
+    """Whether a term of `holder` selects `other`, wherever the two are."""
+    query = term_query(placement, holder.namespace, term)
+    return query is not None and query.matches(other)
+
+
+def term_query(placement: Placement, namespace: str, term: PodTerm) -> Query | None:
+    """The pods that a term of a pod in `namespace` selects; None if it can select none."""
+    if term.selector is None:
+        return None
+    if term.namespace_selector is None:
+        return Query(frozenset(term.namespaces or [namespace]), term.selector)
+    if not term.namespace_selector.requirements:
+        return Query(None, term.selector)
+    selected = placement.shared(_Namespaces).matching(term.namespace_selector)
+    return Query(selected.union(term.namespaces) if term.namespaces else selected, term.selector)
+
+
+class _Namespaces:
+    def __init__(self, placement: Placement) -> None:
+        known = placement.snapshot.namespaces
+        self._labels = {
+            name: {_NAME_LABEL: name, **(known[name].labels if name in known else {})}
+            for name in {*known, *(pod.namespace for pod in placement.snapshot.pods)}
+        }
+        self.matching = cache(self._matching)
+
+    def _matching(self, selector: Selector) -> frozenset[str]:
+        return frozenset(name for name, labels in self._labels.items() if selector.matches(labels))
+
+
+class HeldTerm(NamedTuple):
+    """One term, and how many pods on each node hold it."""
+
+    topology_key: str
+    repels: bool
+    weight: int  # 0 for a required term
+    holders: Tally
+
+
+class ResidentTerms:
+    """The terms of the pods that are on nodes. Use `placement.shared(ResidentTerms)`."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self._index: QueryIndex[HeldTerm] = QueryIndex()
+        self._tallies: dict[tuple[Query, str, bool, int], Tally] = {}
+        self._tallies_of = cache(self._file_terms)
+        placement.watch(self._change)
+
+    def matching(self, pod: Pod) -> list[HeldTerm]:
+        return [held for held in self._index.matching(pod) if held.holders.total]
+
+    def _change(self, pod: Pod, position: int, sign: int) -> None:
+        if pod.spec.affinity or pod.spec.anti_affinity:
+            for tally in self._tallies_of(pod.namespace, pod.spec):
+                tally.add(position, sign)
+
+    def _file_terms(self, namespace: str, spec: PodSpec) -> list[Tally]:
+        tallies = []
+        for repels, terms in ((False, spec.affinity), (True, spec.anti_affinity)):
+            for term in terms:
+                if (query := term_query(self._placement, namespace, term)) is None:
+                    continue
+                key = (query, term.topology_key, repels, term.weight)
+                if key not in self._tallies:
+                    tally = self._tallies[key] = Tally(len(self._placement.nodes))
+                    self._index.add(query, HeldTerm(term.topology_key, repels, term.weight, tally))
+                tallies.append(self._tallies[key])
+        return tallies
