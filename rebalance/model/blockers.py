@@ -32,6 +32,8 @@ class Code(StrEnum):
     WOULD_PREEMPT = "would_preempt", "let the scheduler preempt, or set preemptionPolicy: Never"
     TOO_MANY_OUTCOMES = "too_many_outcomes", "allow more fences, or free more room"
     MODEL_CHANGE = "model_change", "set gpus.allowModelChange to true"
+    JUST_PLACED = "just_placed", "run again once it has started"
+    INVALID_PLAN = "invalid_plan", "make a new plan"
     STALE = "stale", "make a new plan"
     PARTIAL_SNAPSHOT = "partial_snapshot", "take a full snapshot with `rebalance snapshot`"
 

@@ -1,0 +1,65 @@
+"""The three kinds of thing that a goal can ask of the solver."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rebalance.model.base import Resources
+from rebalance.model.pods import Pod
+from rebalance.model.selectors import Selector
+from rebalance.scheduler.arrays import Counts, Mask
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Finding:
+    subject: str  # namespace/name of a pod or workload, or a node's name
+    problem: str  # completes "<subject> ...", such as "has 3 pods out of place"
+    remedy: str  # a fix's summary; {source}, {target} and {clears} are filled in
+    tier: int = 0  # a goal's findings are solved a tier at a time, the lowest first
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """Room for `count` pods, each on one of `nodes`."""
+
+    requests: Resources
+    nodes: Mask
+    count: int = 1
+    alone: bool = False  # no two of them on one node
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Room(Finding):
+    """Make room for all of `needs`. Without `pods` it is a slot, wanted any number of times."""
+
+    needs: tuple[Need, ...]
+    pods: tuple[Pod, ...] = ()  # the waiting pods that the room is for
+    queue: str = ""  # their ClusterQueue
+    names: frozenset[str] = frozenset()  # what --for may call it
+    overdue: bool = False  # the first such that can be served goes before the rest of its tier
+    keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay
+    most_victims: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Skew(Finding):
+    """Even out the pods that match `selector` over the domains."""
+
+    namespace: str
+    selector: Selector
+    topology_key: str
+    pods: tuple[Pod, ...]  # all that are counted
+    domain_of: Counts  # for each node; -1 where pods are not counted
+    counts: Mapping[int, int]  # pods by domain, without the empty domains
+    domains: int  # how many there are, empty ones included
+    max_skew: int
+    capped: bool  # there are too few domains, so each may hold `max_skew` pods and no more
+    excess: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Drain(Finding):
+    """Move pods off where they are, to wherever the goal's costs say is better."""
+
+    relief: Mapping[Pod, int]  # the most that moving each pod takes off `excess`
+    excess: int = 1
+    empties: str = ""  # if a node is named, all the pods must go and none may arrive there

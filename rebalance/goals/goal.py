@@ -1,0 +1,87 @@
+"""What a goal must provide. The solver, the checker and the reports need nothing else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from rebalance.goals.findings import Finding
+from rebalance.model.blockers import Blocker
+from rebalance.model.pods import Pod
+from rebalance.policy.schema import Policy
+from rebalance.policy.values import Section
+from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.framework import Scheduler
+
+Costs: TypeAlias = Mapping[Hashable, Counts]
+"""How each part of a measure changes, for each node; a lower measure is better.
+
+A part is whatever the goal counts apart, such as one spread rule. One left out does not change.
+An array of one element stands for every node.
+"""
+
+
+class GoalSettings(Section, frozen=True):
+    """What every goal takes, besides its own keys."""
+
+    select: dict[str, Any] = {}  # narrows the policy's `select`
+    protect: dict[str, Any] = {}  # overrides the policy's `protect`, key by key
+
+
+_Settings = TypeVar("_Settings", bound=GoalSettings)
+
+
+class Goal(ABC, Generic[_Settings]):
+    """Answers for the placement as it is at each call, so it may cache only what cannot change."""
+
+    name: ClassVar[str]  # its key in the policy
+    rank: ClassVar[int]  # a fix may worsen only the goals with a larger number
+    settings_type: ClassVar[type[GoalSettings]] = GoalSettings
+    gains: ClassVar[str]  # completes "More evictions could ...", with {} for the amount
+    higher_is_better: ClassVar[bool] = False  # of its figures
+    may_return: ClassVar[bool] = False  # the replacement may land on the source
+    takes_sick: ClassVar[bool] = False  # its victims may be unready
+    needs_finished_pods: ClassVar[bool] = False
+
+    def __init__(self, scheduler: Scheduler, policy: Policy, settings: _Settings) -> None:
+        self.scheduler = scheduler
+        self.placement = scheduler.placement
+        self.policy = policy
+        self.settings = settings
+
+    @abstractmethod
+    def figures(self) -> dict[str, int]:
+        """The measure, by the label that reports give it."""
+
+    @abstractmethod
+    def findings(self) -> Iterable[Finding]:
+        """What could be better, the most pressing first."""
+
+    @abstractmethod
+    def arrival_cost(self, pod: Pod) -> Costs:
+        """What putting this pod, which is on no node now, on each node would do to the measure."""
+
+    def departure_cost(self, pod: Pod) -> Costs:
+        """What taking this pod off its node would do to the measure."""
+        source = self.placement.index[pod.node]
+        with self.placement.trial():
+            self.placement.remove(pod)
+            costs = self.arrival_cost(pod)
+        return {part: -at_node(cost, source) for part, cost in costs.items()}
+
+    def order(self, costs: Costs) -> list[Counts]:
+        """A change as numbers to compare with zero in turn: the first that is not zero decides."""
+        return [total(costs.values())]
+
+    def blockers(self) -> Iterable[Blocker]:
+        """What is wrong and is no finding, because no eviction could mend it."""
+        return ()
+
+
+def at_node(cost: Counts, position: int) -> Counts:
+    return cost if len(cost) == 1 else cost[position : position + 1]
+
+
+def total(costs: Iterable[Counts]) -> Counts:
+    return sum(costs, np.zeros(1, np.int64))

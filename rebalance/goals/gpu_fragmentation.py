@@ -1,0 +1,129 @@
+"""The `gpuFragmentation` goal: more slots for multi-GPU pods, before any of them waits."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from frozendict import frozendict
+from msgspec import Meta
+
+from rebalance.goals.findings import Need, Room
+from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.model.base import CPU, PODS, Resources
+from rebalance.model.gpus import is_gpu
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.model.selectors import Selector
+from rebalance.policy.values import Quantity, Section
+from rebalance.scheduler.arrays import Counts
+
+
+class ShapeSettings(Section, frozen=True):
+    requests: Annotated[dict[str, Quantity], Meta(min_length=1)]
+    node_selector: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if min(self.requests.values(), default=0) <= 0:
+            raise ValueError("each request of a shape must be above 0")
+
+
+class GpuFragmentationSettings(GoalSettings, frozen=True):
+    shapes: tuple[ShapeSettings, ...] = ()  # none: the multi-GPU shapes in the cluster
+    max_evictions_per_slot: Annotated[int, Meta(ge=1)] | None = None  # none: the shape's GPUs
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    label: str  # such as "8 nvidia.com/gpu"
+    resource: str
+    gpus: int
+    need: Need
+
+
+class GpuFragmentation(Goal[GpuFragmentationSettings]):
+    name = "gpuFragmentation"
+    rank = 60
+    settings_type = GpuFragmentationSettings
+    gains = "free {} more slots"
+    higher_is_better = True
+
+    def figures(self) -> dict[str, int]:
+        return {f"Slots of {shape.label}": int(self.slots(shape).sum()) for shape in self.shapes}
+
+    def findings(self) -> Iterator[Room]:
+        for tier, shape in enumerate(self.shapes):
+            free = int(np.maximum(self.placement.free(shape.resource), 0)[shape.need.nodes].sum())
+            slots = int(self.slots(shape).sum())
+            larger = [each for each in self.shapes[:tier] if each.resource == shape.resource]
+            if free // shape.gpus > slots:
+                yield Room(
+                    subject=shape.label,
+                    problem=f"has {slots} slots, with {free} GPUs free",
+                    remedy=f"make room on {{clears}} for {shape.label}",
+                    tier=tier,
+                    needs=(shape.need,),
+                    keeps=(*(each.need for each in larger), shape.need),
+                    most_victims=self.settings.max_evictions_per_slot or shape.gpus,
+                )
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        taken = {**requests(pod), PODS: 1}
+        return {shape: self.slots(shape) - self._slots_after(shape, taken) for shape in self.shapes}
+
+    def order(self, costs: Costs) -> list[Counts]:
+        nothing = np.zeros(1, np.int64)
+        return [costs.get(shape, nothing) for shape in self.shapes] or [nothing]
+
+    def slots(self, shape: Shape) -> Counts:
+        return self._slots_after(shape, {})
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """Largest first."""
+        given = [(_amounts(each), each.node_selector) for each in self.settings.shapes]
+        shapes: dict[str, Shape] = {}
+        for amounts, selector in given or [(amounts, {}) for amounts in self._seen_shapes()]:
+            resource = max(amounts, key=lambda name: (self._is_gpu(name), "/" in name))
+            label = f"{amounts[resource]} {resource}"
+            label += f" on {Selector.of(selector)}" if selector else ""
+            label += f" (shape {len(shapes) + 1})" if label in shapes else ""
+            usable = [node.ready and not node.unschedulable for node in self.placement.nodes]
+            nodes = self.placement.nodes_matching(Selector.of(selector)) & np.array(usable, bool)
+            shapes[label] = Shape(label, resource, amounts[resource], Need(amounts, nodes))
+        return sorted(shapes.values(), key=lambda shape: -shape.gpus)
+
+    def _seen_shapes(self) -> list[Resources]:
+        """For each count of each GPU resource, the commonest requests that go with it."""
+        pods = self.placement.snapshot.pods
+        examples = {id(pod.spec): pod for pod in pods}
+        seen: Counter[Resources] = Counter()
+        for spec, count in Counter(id(pod.spec) for pod in pods if not pod.finished).items():
+            seen[requests(examples[spec])] += count
+        shapes: dict[tuple[str, int], Resources] = {}
+        for amounts in sorted(seen, key=lambda amounts: (-seen[amounts], sorted(amounts.items()))):
+            for name, amount in amounts.items():
+                if amount > 1 and self._is_gpu(name):
+                    shapes.setdefault((name, amount), amounts)
+        return list(dict.fromkeys(shapes[key] for key in sorted(shapes)))
+
+    def _slots_after(self, shape: Shape, taken: dict[str, int]) -> Counts:
+        fitting = [
+            (self.placement.free(name) - taken.get(name, 0)) // amount
+            for name, amount in {**shape.need.requests, PODS: 1}.items()
+        ]
+        return np.where(shape.need.nodes, np.maximum(np.minimum.reduce(fitting), 0), 0)
+
+    def _is_gpu(self, resource: str) -> bool:
+        return is_gpu(resource, self.policy.gpus.resources)
+
+
+def _amounts(shape: ShapeSettings) -> Resources:
+    return frozendict(
+        {
+            name: int(millis) if name == CPU else -(-millis // 1000)
+            for name, millis in shape.requests.items()
+        }
+    )

@@ -1,0 +1,108 @@
+"""The `pending` goal: start the waiting pods that lack only room."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from rebalance.goals.demand import Demand, find_demand
+from rebalance.goals.findings import Need, Room
+from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.verdicts import verdict
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.quantities import format_resources
+from rebalance.model.requests import requests
+from rebalance.policy.values import Duration
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.starting import Likeness, likeness, one_per_node, start_all
+
+
+class PendingSettings(GoalSettings, frozen=True):
+    # The oldest job that has waited this long is served first, whatever else that costs its tier.
+    overdue_after: Duration = Duration(3600)
+
+
+class Pending(Goal[PendingSettings]):
+    name = "pending"
+    rank = 10
+    settings_type = PendingSettings
+    gains = "start {} more waiting pods"
+
+    def figures(self) -> dict[str, int]:
+        return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
+
+    def findings(self) -> Iterator[Room]:
+        now = self.placement.snapshot.taken_at
+        for demand, pods, needs in self._unmet():
+            if all(need.nodes.any() for need in needs):
+                each = " each" if len(pods) > 1 else ""
+                yield Room(
+                    subject=demand.subject,
+                    problem=f"needs {format_resources(needs[0].requests)}{each}",
+                    remedy=f"make room on {{clears}} to start {demand.subject}",
+                    tier=-demand.priority,
+                    needs=needs,
+                    pods=pods,
+                    queue=demand.queue,
+                    names=demand.names,
+                    overdue=now - demand.since >= self.settings.overdue_after,
+                )
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        return {"waiting": np.array([-1], np.int64)} if pod.key in self.wanted else {}
+
+    def departure_cost(self, pod: Pod) -> Costs:  # noqa: ARG002  (a victim is never waiting)
+        return {}
+
+    def blockers(self) -> Iterator[Blocker]:
+        yield from self._demand[1]
+        reasons = {}
+        for demand, pods, needs in self._unmet():
+            if not all(need.nodes.any() for need in needs):
+                held = next(pod for pod in pods if not self._nodes_but_for_room(pod).any())
+                if likeness(held) not in reasons:
+                    reasons[likeness(held)] = verdict(self.scheduler, held)
+                why = reasons[likeness(held)]
+                yield blocker(Code.HELD_BY_CONSTRAINT, demand.subject, why.message, why.remedy)
+
+    @cached_property
+    def wanted(self) -> dict[str, Pod]:
+        """Every pod that waited when the snapshot was taken, or that a queue is about to make."""
+        return {pod.key: pod for demand in self.demands for pod in demand.pods}
+
+    @property
+    def demands(self) -> list[Demand]:
+        return self._demand[0]
+
+    @cached_property
+    def _demand(self) -> tuple[list[Demand], list[Blocker]]:
+        demands, held = find_demand(self.scheduler)
+        return sorted(demands, key=lambda d: (-d.priority, d.since, d.subject)), held
+
+    def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
+        masks: dict[Likeness, Mask] = {}
+        for demand in self.demands:
+            pods = tuple(pod for pod in demand.pods if self._waits(pod, demand))
+            if not pods or (not demand.exists and self._fit_now(pods)):
+                continue
+            examples = {likeness(pod): pod for pod in pods}
+            for kind in examples.keys() - masks.keys():
+                masks[kind] = self._nodes_but_for_room(examples[kind])
+            needs = tuple(
+                Need(requests(examples[kind]), masks[kind], count, one_per_node(examples[kind]))
+                for kind, count in Counter(map(likeness, pods)).items()
+            )
+            yield demand, pods, needs
+
+    def _waits(self, pod: Pod, demand: Demand) -> bool:
+        now = self.placement.pod(pod.key)
+        return now.waiting if now else not demand.exists
+
+    def _fit_now(self, pods: tuple[Pod, ...]) -> bool:
+        with self.placement.trial():
+            return start_all(self.scheduler, pods)
+
+    def _nodes_but_for_room(self, pod: Pod) -> Mask:
+        return self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))

@@ -1,0 +1,173 @@
+"""The `spread` goal: fewer pods out of place under the topology spread constraints they declare."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
+
+import numpy as np
+
+from rebalance.goals import skew
+from rebalance.goals.findings import Skew
+from rebalance.goals.goal import Costs, Goal, GoalSettings, total
+from rebalance.model.base import Labels
+from rebalance.model.pods import Pod, SpreadConstraint
+from rebalance.model.selectors import Selector
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
+
+
+class SpreadSettings(GoalSettings, frozen=True):
+    # The kinds to mend. Whatever is named here, no fix may worsen a constraint of either kind.
+    constraints: tuple[Literal["DoNotSchedule", "ScheduleAnyway"], ...] = (
+        "DoNotSchedule",
+        "ScheduleAnyway",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """The domains of one topology key among the nodes that a constraint counts."""
+
+    domain_of: Counts
+    domains: int
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """One constraint, however many pods declare it."""
+
+    namespace: str
+    selector: Selector
+    topology_key: str
+    max_skew: int
+    hard: bool
+    capped: bool
+    layout: _Layout
+
+
+class Spread(Goal[SpreadSettings]):
+    name = "spread"
+    rank = 20
+    settings_type = SpreadSettings
+    gains = "put {} more pods in place"
+
+    def __init__(self, scheduler: Scheduler, policy: Policy, settings: SpreadSettings) -> None:
+        super().__init__(scheduler, policy, settings)
+        self._layouts: dict[tuple[str, bytes], _Layout] = {}
+        self._rules_counting = lru_cache(None)(self._find_rules_counting)
+
+    def figures(self) -> dict[str, int]:
+        return {"Spread excess": sum(found.excess for found in self.findings())}
+
+    def findings(self) -> Iterator[Skew]:
+        for rules in self._rules.values():
+            for rule, subject in rules.items():
+                kind = "DoNotSchedule" if rule.hard else "ScheduleAnyway"
+                if kind in self.settings.constraints and (found := self._skew(rule, subject)):
+                    yield found
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        costs: dict[Hashable, Counts] = {}
+        for rule in self._rules_counting(pod.namespace, pod.labels):
+            counts = self._count(rule)[1]
+            before = skew.histogram(counts.values(), rule.layout.domains)
+            by_count = {
+                count: _excess(rule, skew.with_one_more(before, count)) - _excess(rule, before)
+                for count, _ in before
+            }
+            by_domain = np.full(len(self.placement.nodes) + 1, by_count.get(0, 0), np.int64)
+            by_domain[list(counts)] = [by_count[count] for count in counts.values()]
+            # A pod on a node that is not counted is only hidden, so that is never the better place.
+            by_domain[-1] = max(by_count.values(), default=0)
+            costs[rule] = by_domain[rule.layout.domain_of]
+        return costs
+
+    def departure_cost(self, pod: Pod) -> Costs:
+        costs: dict[Hashable, Counts] = {}
+        for rule in self._rules_counting(pod.namespace, pod.labels):
+            counts = self._count(rule)[1]
+            before = _excess(rule, skew.histogram(counts.values(), rule.layout.domains))
+            if (domain := int(rule.layout.domain_of[self.placement.index[pod.node]])) >= 0:
+                counts[domain] -= not pod.terminating
+            after = _excess(rule, skew.histogram(counts.values(), rule.layout.domains))
+            costs[rule] = np.array([after - before], np.int64)
+        return costs
+
+    def order(self, costs: Costs) -> list[Counts]:
+        """One rule is never traded for another."""
+        worsened = total(np.maximum(cost, 0) for cost in costs.values())
+        return [worsened, total(costs.values())]
+
+    @cached_property
+    def _rules(self) -> dict[str, dict[_Rule, str]]:
+        """By namespace, each with the first workload that declares it."""
+        rules: defaultdict[str, dict[_Rule, str]] = defaultdict(dict)
+        snapshot = self.placement.snapshot
+        declaring = {
+            (pod.namespace, id(pod.spec), id(pod.labels)): pod
+            for pod in reversed(snapshot.pods)
+            if pod.spec.spread and not (pod.terminating or pod.finished)
+        }
+        for pod in sorted(declaring.values(), key=lambda pod: (pod.namespace, pod.name)):
+            for constraint in pod.spec.spread:
+                if rule := self._rule(pod, constraint):
+                    rules[pod.namespace].setdefault(rule, snapshot.workload_key(pod))
+        return dict(rules)
+
+    def _rule(self, pod: Pod, constraint: SpreadConstraint) -> _Rule | None:
+        selector = effective_selector(pod, constraint)
+        if selector is None:
+            return None
+        key, eligible = constraint.topology_key, eligible_nodes(self.placement, pod, constraint)
+        layout = self._layouts.get((key, eligible.tobytes()))
+        if layout is None:
+            domain_of = np.where(eligible, self.placement.domains(key).ids, -1).astype(np.int64)
+            layout = _Layout(domain_of, len(np.unique(domain_of[domain_of >= 0])))
+            self._layouts[key, eligible.tobytes()] = layout
+        capped = layout.domains < constraint.min_domains
+        return _Rule(
+            pod.namespace, selector, key, constraint.max_skew, constraint.hard, capped, layout
+        )
+
+    def _find_rules_counting(self, namespace: str, labels: Labels) -> list[_Rule]:
+        return [rule for rule in self._rules.get(namespace, ()) if rule.selector.matches(labels)]
+
+    def _count(self, rule: _Rule) -> tuple[list[Pod], Counter[int]]:
+        index = self.placement.index
+        members = self.placement.members(rule.namespace, rule.selector)
+        pods = [pod for pod in members if not pod.terminating]
+        domains = rule.layout.domain_of[[index[pod.node] for pod in pods]].tolist()
+        counts = Counter(domains)
+        if counts.pop(-1, 0):
+            pods = [pod for pod, domain in zip(pods, domains, strict=True) if domain >= 0]
+        return pods, counts
+
+    def _skew(self, rule: _Rule, subject: str) -> Skew | None:
+        pods, counts = self._count(rule)
+        excess = _excess(rule, skew.histogram(counts.values(), rule.layout.domains))
+        if not excess:
+            return None
+        over = rule.topology_key.rpartition("/")[2]
+        return Skew(
+            subject=subject,
+            problem=f"has {excess} of {len(pods)} pods out of place by {over}",
+            remedy=f"spread {subject} by {over}",
+            namespace=rule.namespace,
+            selector=rule.selector,
+            topology_key=rule.topology_key,
+            pods=tuple(sorted(pods, key=lambda pod: pod.name)),
+            domain_of=rule.layout.domain_of,
+            counts=counts,
+            domains=rule.layout.domains,
+            max_skew=rule.max_skew,
+            capped=rule.capped,
+            excess=excess,
+        )
+
+
+def _excess(rule: _Rule, counts: skew.Histogram) -> int:
+    return skew.excess(counts, rule.max_skew, capped=rule.capped)

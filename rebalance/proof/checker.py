@@ -1,0 +1,139 @@
+"""Decides whether a plan's proofs hold. It searches for nothing, and trusts nothing in the plan."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.proof.gaps import Gaps
+from rebalance.proof.landing import CALM, Wave
+from rebalance.proof.plan import Move, Plan, Step
+from rebalance.proof.scales import Scales, combined
+from rebalance.proof.simulation import NO_COOLDOWNS, Simulation
+from rebalance.proof.walk import Failure, Walk
+from rebalance.protection.budgets import Ledger
+from rebalance.scheduler.starting import PREDICTED_UID, start_on
+
+
+def check_plan(
+    snapshot: Snapshot, plan: Plan, cooling: Mapping[str, float] = NO_COOLDOWNS
+) -> list[Blocker]:
+    """One blocker for each fix that fails; later fixes are judged as if it were skipped."""
+    simulation = Simulation(snapshot, plan.policy, only=plan.only, cooling=cooling)
+    return check_steps(simulation, plan, Ledger(plan.policy.budgets))
+
+
+def check_steps(simulation: Simulation, plan: Plan, ledger: Ledger) -> list[Blocker]:
+    """As `check_plan`, and leaves the simulation as the fixes that hold would leave it."""
+    steps = list(plan.steps())
+    in_order = tuple(move for step in steps for move in step.moves) == plan.moves
+    if not in_order or len({move.pod for move in plan.moves}) < len(plan.moves):
+        return [blocker(Code.INVALID_PLAN, "plan", "each pod must be in one fix, in their order")]
+    if plan.moves and simulation.snapshot.partial:
+        return [blocker(Code.PARTIAL_SNAPSHOT, "plan", simulation.snapshot.partial)]
+    failures = []
+    for step in steps:
+        verdict = refusal(simulation, step, ledger) or prove(simulation, step)
+        if isinstance(verdict, int) and verdict != step.fix.gain:
+            message = f"it gains {verdict}, and the plan says {step.fix.gain}"
+            verdict = blocker(Code.NOT_BETTER, step.fix.subject, message)
+        if isinstance(verdict, int):
+            spend(simulation, ledger, step)
+            carry_out(simulation, step)
+        else:
+            found = verdict.blocker if isinstance(verdict, Failure) else verdict
+            message = f"fix {step.fix.number}: {found.message}"
+            failures.append(replace(found, message=message, goal=step.fix.goal))
+    return failures
+
+
+def refusal(simulation: Simulation, step: Step, ledger: Ledger) -> Blocker | None:
+    """Why the fix is not allowed: a victim has changed or is protected, or a budget is short."""
+    goal = simulation.goal(step.fix.goal)
+    if goal is None or not step.moves or any(move.goal != goal.name for move in step.moves):
+        message = "a fix needs moves, all for one of the policy's goals"
+        return blocker(Code.INVALID_PLAN, step.fix.subject, message)
+    victims = victims_of(simulation, step)
+    if isinstance(victims, Blocker):
+        return victims
+    for victim in victims:
+        if refused := simulation.refusal(victim, goal):
+            return refused
+    most_fences = simulation.policy.guards.max_fences * (simulation.policy.steering == "fence")
+    if any(len(move.fences) > most_fences for move in step.moves):
+        return blocker(Code.INVALID_PLAN, step.fix.subject, "the policy does not allow its fences")
+    charges = [account for victim in victims for account in simulation.charges(ledger, victim)]
+    return ledger.refusal(step.fix.subject, charges)
+
+
+def victims_of(simulation: Simulation, step: Step) -> list[Pod] | Blocker:
+    victims = []
+    for move in step.moves:
+        pod = simulation.pod(move.pod)
+        if pod is None or pod.terminating:
+            return blocker(Code.STALE, move.pod, "the pod is gone")
+        if pod.uid != move.uid or pod.node != move.source:
+            return blocker(Code.STALE, move.pod, f"it is no longer the pod on {move.source}")
+        victims.append(pod)
+    return victims
+
+
+def prove(simulation: Simulation, step: Step, wave: Wave = CALM) -> int | Failure:
+    """The fix's gain, if it is feasible, attracted and better however its moves land."""
+    goal, victims = simulation.goal(step.fix.goal), victims_of(simulation, step)
+    if isinstance(victims, Blocker):
+        return Failure(victims)
+    if goal is None or (step.fix.serves and goal is not simulation.pending):
+        return Failure(blocker(Code.INVALID_PLAN, step.fix.subject, "it names the wrong goal"))
+    scales = Scales(simulation, goal)
+    if all(victim.finished for victim in victims):
+        gain = int(scales.gain(combined(*map(scales.departure, victims)))[0])
+        message = f"it would not improve {goal.name}"
+        return gain if gain > 0 else Failure(blocker(Code.NOT_BETTER, step.fix.subject, message))
+    nodes = simulation.placement.index
+    for move, victim in zip(step.moves, victims, strict=True):
+        if victim.finished or move.target not in nodes or move.source not in nodes:
+            return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
+    walk = Walk(simulation, scales, step, victims, wave)
+    return walk.failure() or walk.gain
+
+
+def spend(simulation: Simulation, ledger: Ledger, step: Step) -> None:
+    """Before the fix is carried out. Charges come from the pods, not from what the plan says."""
+    for move in step.moves:
+        if victim := simulation.pod(move.pod):
+            ledger.spend(simulation.charges(ledger, victim))
+
+
+def spend_made(ledger: Ledger, moves: Iterable[Move]) -> None:
+    """For moves that a run has made, whose victims are gone."""
+    for move in moves:
+        ledger.spend(ledger.accounts(move.pod.partition("/")[0], move.source, move.cluster_queue))
+
+
+def carry_out(simulation: Simulation, step: Step) -> None:
+    """Changes the simulation as a proven fix would, with each replacement on its target."""
+    placement, gaps = simulation.placement, Gaps(simulation, step.fix)
+    for index, move in enumerate(step.moves):
+        victim = simulation.pod(move.pod)
+        if victim is None or victim.uid == PREDICTED_UID:
+            continue
+        if victim.finished:
+            simulation.forget_finished(victim)
+            continue
+        replacement = simulation.replacement(victim).pod
+        placement.remove(victim)
+        start_on(placement, replacement, placement.index[move.target])
+        last = all(later.source != move.source for later in step.moves[index + 1 :])
+        gaps.fill(placement.index[move.source], last=last)
+    gaps.start_the_rest()
+
+
+def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
+    """The cluster as a plan made from this snapshot expects to leave it."""
+    simulation = Simulation(snapshot, plan.policy, only=plan.only)
+    for step in plan.steps():
+        carry_out(simulation, step)
+    return simulation.as_snapshot()

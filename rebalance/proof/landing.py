@@ -1,0 +1,100 @@
+"""Where one victim's replacement can land, over every order that events could take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.goals.goal import Goal
+from rebalance.model.blockers import Code
+from rebalance.model.gpus import is_gpu
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.proof.simulation import Simulation
+from rebalance.scheduler.arrays import Counts, Mask
+
+
+@dataclass(frozen=True)
+class Wave:
+    """What a run has in flight when a fix is proven again."""
+
+    leaving: tuple[str, ...] = ()  # earlier victims, which may go at any moment
+    keep_clear: frozenset[str] = frozenset()  # cleared for pods that are not bound yet
+    begun: bool = False  # some moves of this fix have been made
+
+
+CALM = Wave()
+
+
+class Prediction(NamedTuple):
+    nodes: Mask  # the landing set
+    feasible: Mask  # whichever way the race goes
+    scores: Counts
+    sampled: bool
+
+
+class Ban(NamedTuple):
+    nodes: Mask
+    code: Code
+    reason: str  # completes "the replacement could land on <node>, ..."
+
+
+def races(simulation: Simulation, victim: Pod, wave: Wave) -> Iterator[None]:
+    """Puts the placement in each state that the scheduler could see, and then restores it.
+
+    Pods that are leaving can only go, so the state with all of them and the one with none are
+    the extremes.
+    """
+    placement = simulation.placement
+    leaving = [pod for key in wave.leaving if (pod := placement.pod(key)) and pod.terminating]
+    with placement.trial():
+        if simulation.replacement(victim).overlaps:
+            leaving.append(replace(victim, terminating=True))
+            placement.add(leaving[-1])
+        else:
+            placement.remove(victim)
+        if leaving:
+            yield
+        for pod in leaving:
+            placement.remove(pod)
+        yield
+
+
+def depart(simulation: Simulation, victim: Pod, wave: Wave) -> None:
+    """Leaves the placement in the last state of `races`."""
+    placement = simulation.placement
+    placement.remove(victim)
+    for key in wave.leaving:
+        if (pod := placement.pod(key)) and pod.terminating:
+            placement.remove(pod)
+
+
+def predict_landing(simulation: Simulation, victim: Pod, fenced: Mask, wave: Wave) -> Prediction:
+    pod = simulation.replacement(victim).pod
+    each = [simulation.scheduler.landing(pod, fenced) for _ in races(simulation, victim, wave)]
+    return Prediction(
+        nodes=np.logical_or.reduce([landing.nodes for landing in each]),
+        feasible=np.logical_and.reduce([landing.feasible for landing in each]),
+        scores=each[0].scores,
+        sampled=any(landing.sampled for landing in each),
+    )
+
+
+def bans(simulation: Simulation, goal: Goal[Any], victim: Pod, wave: Wave) -> Iterator[Ban]:
+    """The nodes that the replacement must not land on, whatever that would do for the goal."""
+    if not goal.may_return:
+        yield Ban(simulation.mask([victim.node]), Code.NOT_ATTRACTED, "where it is now")
+    yield Ban(simulation.closed_nodes, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
+    if wave.keep_clear:
+        yield Ban(simulation.mask(wave.keep_clear), Code.NOT_ATTRACTED, "which was just cleared")
+    if not simulation.policy.gpus.allow_model_change and (model := model_of(simulation, victim)):
+        yield Ban(simulation.gpu_models != model, Code.MODEL_CHANGE, f"which has no {model}")
+
+
+def model_of(simulation: Simulation, pod: Pod) -> str:
+    """The model of the GPUs that a bound pod uses; empty if it uses none or no label tells."""
+    if not any(is_gpu(resource, simulation.policy.gpus.resources) for resource in requests(pod)):
+        return ""
+    return str(simulation.gpu_models[simulation.placement.index[pod.node]])

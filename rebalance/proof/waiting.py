@@ -1,0 +1,74 @@
+"""The pods that wait for a node, indexed so that one can ask who would take a gap."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rebalance.model.base import PODS
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.starting import Likeness, likeness, start
+
+
+class WaitingPods:
+    """Entries are never removed: the placement says who still waits, so trials need no undo."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._placement = scheduler.placement
+        self._positions: dict[Likeness, int] = {}
+        self._alike: list[dict[str, Pod]] = []
+        self._asked: dict[str, Counts] | None = None
+        for pod in sorted(self._placement.waiting(), key=_queue_order):
+            self.note(pod)
+
+    def note(self, pod: Pod) -> None:
+        if pod.waiting and not pod.spec.scheduling_gates:
+            if likeness(pod) not in self._positions:
+                self._positions[likeness(pod)] = len(self._alike)
+                self._alike.append({})
+                self._asked = None
+            self._alike[self._positions[likeness(pod)]][pod.key] = pod
+
+    def start_those_that_fit(self) -> None:
+        """The scheduler is about to, so their room is not ours to promise."""
+        for alike in self._alike:
+            for pod in self._still_waiting(alike):
+                unpredictable = pod.nominated_node or self._scheduler.unmodelled(pod)
+                if unpredictable or not start(self._scheduler, pod):
+                    break
+
+    def fitting(self, position: int) -> list[list[Pod]]:
+        """Those that could be put on this node now, alike ones together, in the queue's order."""
+        has_room = np.full(len(self._alike), self._placement.free(PODS)[position] > 0)
+        for resource, amounts in self._amounts().items():
+            has_room &= amounts <= max(0, int(self._placement.free(resource)[position]))
+        groups = [list(self._still_waiting(self._alike[i])) for i in np.flatnonzero(has_room)]
+        fitting = [pods for pods in groups if pods and self._may_go(pods[0], position)]
+        return sorted(fitting, key=lambda pods: _queue_order(pods[0]))
+
+    def _may_go(self, pod: Pod, position: int) -> bool:
+        if not self._scheduler.open_to(pod)[position]:
+            return False
+        # Of a pod that we cannot model, assume that room is all it needs.
+        return bool(self._scheduler.unmodelled(pod) or self._scheduler.feasible(pod)[position])
+
+    def _still_waiting(self, alike: dict[str, Pod]) -> Iterator[Pod]:
+        for key in alike:
+            if (pod := self._placement.pod(key)) and pod.waiting:
+                yield pod
+
+    def _amounts(self) -> dict[str, Counts]:
+        if self._asked is None:
+            asked = [requests(next(iter(alike.values()))) for alike in self._alike]
+            self._asked = {
+                name: np.array([min(each.get(name, 0), 2**62) for each in asked], np.int64)
+                for name in {name for each in asked for name in each}
+            }
+        return self._asked
+
+
+def _queue_order(pod: Pod) -> tuple[int, float, str]:
+    return -pod.spec.priority, pod.created, pod.key

@@ -1,0 +1,143 @@
+"""Proves one fix feasible, attracted and better, by following it through every outcome."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.proof.gaps import Gaps
+from rebalance.proof.landing import Prediction, Wave, bans, depart, predict_landing
+from rebalance.proof.outcomes import Outcomes
+from rebalance.proof.plan import Step
+from rebalance.proof.scales import Effect, Scales, combined, on_node
+from rebalance.proof.simulation import Simulation
+from rebalance.scheduler.starting import start_on
+
+_MOST_STATES = 600  # a fix with more is left unproven, so that one fix cannot take all the time
+
+
+class Stray(NamedTuple):
+    """Nodes of one move's landing set that lead to a failure."""
+
+    move: int
+    nodes: list[int]
+
+
+class Failure(NamedTuple):
+    blocker: Blocker
+    stray: Stray | None = None  # none if even the planned targets fail
+
+
+class _Path(NamedTuple):
+    effect: Effect
+    landed: tuple[tuple[Hashable, int], ...] = ()
+    started: int = 0
+    stray: Stray | None = None  # where it first left the planned targets
+
+
+class Walk:
+    def __init__(
+        self, simulation: Simulation, scales: Scales, step: Step, victims: Sequence[Pod], wave: Wave
+    ) -> None:
+        self._simulation = simulation
+        self._placement = simulation.placement
+        self._scales = scales
+        self._fix, self._moves = step
+        self._victims = victims
+        self._wave = wave
+        self._replacements = [simulation.replacement(victim).pod for victim in victims]
+        self._gaps = Gaps(simulation, step.fix)
+        self._outcomes = Outcomes(simulation, scales, step, self._replacements)
+        self._needed = min(1, len(step.fix.serves)) if wave.begun else len(step.fix.serves)
+        self._seen: set[Hashable] = set()
+        self.gain = 0  # on the planned targets
+
+    def failure(self) -> Failure | None:
+        if self._gaps.served_are_gone:
+            return self._fail(_Path({}), Code.STALE, "a pod that it would start no longer waits")
+        with self._placement.trial():
+            return self._move(0, _Path({}))
+
+    def _move(self, index: int, path: _Path) -> Failure | None:
+        if index == len(self._moves):
+            return self._end(path)
+        if self._needed and path.started >= len(self._fix.serves):
+            return self._fail(path, Code.NOT_BETTER, "its last evictions would start nothing more")
+        state = (frozenset(Counter(path.landed).items()), _frozen(path.effect))
+        if state in self._seen:
+            return None
+        self._seen.add(state)
+        if len(self._seen) > _MOST_STATES:
+            return self._fail(path, Code.TOO_MANY_OUTCOMES, "its moves can land in too many ways")
+
+        move, victim = self._moves[index], self._victims[index]
+        fenced = self._simulation.mask(move.fences)
+        landing = predict_landing(self._simulation, victim, fenced, self._wave)
+        if failure := self._bad_landing(index, landing, path):
+            return failure
+        departure = self._scales.departure(victim)
+        depart(self._simulation, victim, self._wave)
+        arrival = self._scales.arrival(self._replacements[index])
+        target = self._placement.index[move.target]
+        groups = self._outcomes.of(index, landing.nodes, arrival)
+        for nodes in sorted(groups, key=lambda nodes: target not in nodes):
+            node = target if target in nodes else nodes[0]
+            effect = combined(path.effect, departure, on_node(arrival, node))
+            stray = path.stray or (None if node == target else Stray(index, nodes))
+            with self._placement.trial():
+                if failure := self._land(index, node, path._replace(effect=effect, stray=stray)):
+                    return failure
+        return None
+
+    def _bad_landing(self, index: int, landing: Prediction, path: _Path) -> Failure | None:
+        move = self._moves[index]
+        if not landing.feasible.any():
+            return self._fail(path, Code.NO_SPOT, f"no node has room for {move.pod}'s replacement")
+        for ban in bans(self._simulation, self._scales.goal, self._victims[index], self._wave):
+            if nodes := np.flatnonzero(landing.nodes & ban.nodes).tolist():
+                name = self._placement.nodes[nodes[0]].name
+                message = f"{move.pod}'s replacement could land on {name}, {ban.reason}"
+                return Failure(blocker(ban.code, self._fix.subject, message), Stray(index, nodes))
+        stated = self._simulation.mask(move.landing_set)
+        as_stated = move.target in move.landing_set and np.array_equal(stated, landing.nodes)
+        if not path.stray and not as_stated:
+            message = f"{move.pod}'s replacement would not land where the plan says"
+            return self._fail(path, Code.NOT_ATTRACTED, message)
+        return None
+
+    def _land(self, index: int, node: int, path: _Path) -> Failure | None:
+        start_on(self._placement, self._replacements[index], node)
+        source = self._moves[index].source
+        last = all(later.source != source for later in self._moves[index + 1 :])
+        taken = self._gaps.fill(self._placement.index[source], last=last)
+        if taken.failure:
+            return Failure(taken.failure, path.stray)
+        landed = (*path.landed, (self._outcomes.trace(index), node))
+        return self._move(
+            index + 1, path._replace(landed=landed, started=path.started + taken.started)
+        )
+
+    def _end(self, path: _Path) -> Failure | None:
+        if harmed := self._scales.harmed(path.effect):
+            return self._fail(path, Code.NOT_BETTER, f"it could worsen {' and '.join(harmed)}")
+        if self._fix.serves:
+            gain = path.started + self._gaps.start_the_rest()
+            if gain < self._needed:
+                return self._fail(path, Code.NOT_BETTER, "the waiting pods might still not fit")
+        else:
+            gain = int(self._scales.gain(path.effect)[0])
+            if gain <= 0:
+                return self._fail(path, Code.NOT_BETTER, f"it might not improve {self._fix.goal}")
+        if not path.stray:
+            self.gain = gain
+        return None
+
+    def _fail(self, path: _Path, code: Code, message: str) -> Failure:
+        return Failure(blocker(code, self._fix.subject, message), path.stray)
+
+
+def _frozen(effect: Effect) -> Hashable:
+    return frozenset((key, int(cost[0])) for key, cost in effect.items() if cost[0])

@@ -1,0 +1,57 @@
+"""The budgets of one run, and what has been spent of them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.policy.schema import Budgets
+
+
+class Account(NamedTuple):
+    """One budget: the total, or that of one node, namespace or ClusterQueue."""
+
+    code: Code
+    name: str = ""
+
+    def __str__(self) -> str:
+        kind = self.code.value.removeprefix("budget_").replace("cluster_queue", "ClusterQueue")
+        return f"the budget of {kind} {self.name}" if self.name else "the total budget"
+
+
+TOTAL = Account(Code.BUDGET_TOTAL)
+
+
+class Ledger:
+    def __init__(self, budgets: Budgets) -> None:
+        self._limits = {
+            Code.BUDGET_TOTAL: budgets.total,
+            Code.BUDGET_NODE: budgets.per_node,
+            Code.BUDGET_NAMESPACE: budgets.per_namespace,
+        }
+        if budgets.per_cluster_queue is not None:
+            self._limits[Code.BUDGET_CLUSTER_QUEUE] = budgets.per_cluster_queue
+        self._spent: Counter[Account] = Counter()
+
+    def accounts(self, namespace: str, node: str, cluster_queue: str = "") -> tuple[Account, ...]:
+        """Those that one eviction is charged to."""
+        named = (
+            Account(Code.BUDGET_NODE, node),
+            Account(Code.BUDGET_NAMESPACE, namespace),
+            Account(Code.BUDGET_CLUSTER_QUEUE, cluster_queue),
+        )
+        return (TOTAL, *(each for each in named if each.name and each.code in self._limits))
+
+    def left(self, account: Account = TOTAL) -> int:
+        return max(0, self._limits[account.code] - self._spent[account])
+
+    def spend(self, charges: Iterable[Account]) -> None:
+        self._spent.update(charges)
+
+    def refusal(self, subject: str, charges: Iterable[Account]) -> Blocker | None:
+        for account, needed in Counter(charges).items():
+            if needed > (left := self.left(account)):
+                evictions = "1 eviction" if needed == 1 else f"{needed} evictions"
+                message = f"it takes {evictions}, and {account} has {left} left"
+                return blocker(account.code, subject, message)
+        return None

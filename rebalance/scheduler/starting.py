@@ -1,0 +1,69 @@
+"""Starting waiting pods in a simulation, as the scheduler would once they fit."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.model.base import HOSTNAME, Labels
+from rebalance.model.pods import Pod, PodSpec
+from rebalance.model.requests import requests
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+
+PREDICTED_UID = "predicted"
+"""Marks a pod that only the simulation has put on its node, so that it is never a victim."""
+
+Likeness: TypeAlias = tuple[str, Labels, PodSpec]
+
+
+def likeness(pod: Pod) -> Likeness:
+    """Equal for pods that the scheduler cannot tell apart."""
+    return pod.namespace, pod.labels, pod.spec
+
+
+def one_per_node(pod: Pod) -> bool:
+    """Whether the pod keeps its own like off its node."""
+    return any(container.host_ports for container in pod.spec.containers) or any(
+        not term.weight
+        and term.topology_key == HOSTNAME
+        and term.selector is not None
+        and term.selector.matches(pod.labels)
+        for term in pod.spec.anti_affinity
+    )
+
+
+def start_on(placement: Placement, pod: Pod, position: int) -> None:
+    now = placement.snapshot.taken_at
+    node = placement.nodes[position].name
+    placement.add(
+        replace(
+            pod,
+            node=node,
+            uid=PREDICTED_UID,
+            phase="Running",
+            ready=True,
+            nominated_node="",
+            started=now,
+        )
+    )
+
+
+def start(scheduler: Scheduler, pod: Pod) -> bool:
+    """Puts the pod on a node that the scheduler could give it, if there is one."""
+    placement = scheduler.placement
+    if not placement.slots(requests(pod)).any():
+        return False
+    landing = scheduler.landing(pod, np.zeros(len(placement.nodes), np.bool_))
+    if not landing.nodes.any():
+        return False
+    start_on(placement, pod, int(np.argmax(np.where(landing.nodes, landing.scores, -1))))
+    return True
+
+
+def start_all(scheduler: Scheduler, pods: Iterable[Pod]) -> bool:
+    """Starts the pods, the hardest to place first, and stops at one that does not fit."""
+    placement = scheduler.placement
+    ordered = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
+    return all(start(scheduler, pod) for pod in ordered)
