@@ -69,6 +69,31 @@ class Code(StrEnum):
     VOLUME_UNPREDICTABLE = "volume_unpredictable", "give the pod only claims that are bound"
 
     # Protections, and replacements that cannot be predicted.
+    NO_CONTROLLER = "no_controller", "run the pod under a controller, or move it by hand"
+    UNKNOWN_OWNER = "unknown_owner", "add the kind to `owners`, if it recreates its pods"
+    NOT_RECREATED = "not_recreated", "wait until its controller has settled"
+    NODE_BOUND = "node_bound", "none: such a pod belongs to its node"
+    TERMINATING = "terminating", "wait until it is gone"
+    TWO_PDBS = "two_pdbs", "change the selectors so that one PDB covers the pod"
+    JOB_WOULD_FAIL = "job_would_fail", "give the Job a podFailurePolicy that ignores disruptions"
+    NOT_SELECTED = "not_selected", "widen `select` in the policy, or -n and -l"
+    COOLING = "cooling_down", "wait, or lower guards.cooldown"
+    PDB_EXHAUSTED = "pdb_exhausted", "wait for the pods to be Ready, or loosen the PDB"
+    SYSTEM_CRITICAL = "system_critical", "set protect.systemCritical to false"
+    KUBE_SYSTEM = "kube_system", "set protect.kubeSystem to false"
+    LOCAL_STORAGE = "local_storage", "set protect.localStorage to false"
+    HAS_CLAIM = "persistent_volume_claim", "set protect.persistentVolumeClaims to false"
+    JOB_POD = "job_pod", "set protect.jobs to false"
+    DEGRADED = "degraded", "wait for the pods to be Ready, or set protect.degraded to false"
+    ROLLING_OUT = "rolling_out", "wait for the rollout, or set protect.rollouts to false"
+    WOULD_UPGRADE = "would_upgrade", "finish the update, or set protect.upgrades to false"
+    OPTED_OUT = "opted_out", "remove the marker, or set protect.optOuts to false"
+    NO_PDB = "no_pdb", "give the workload a PDB, or set protect.withoutPdb to false"
+    TEMPLATE_PINNED = "template_pinned", "replace nodeName in the template with a nodeSelector"
+    TEMPLATE_UNKNOWN = "template_unknown", "finish the update"
+    TEMPLATE_GATED = "template_gated", "remove schedulingGates from the template"
+    NOT_ADMITTED = "not_admitted", "change the pod's template, or the rule that refuses it"
+    QUOTA_EXCEEDED = "quota_exceeded", "raise the ResourceQuota"
 
 
 class Blocker(Frozen, frozen=True):

@@ -105,6 +105,7 @@ class Policy(Section, frozen=True):
     budgets: Budgets = Budgets()
     protect: Protect = Protect()
     select: Select = Select()
+    also_select: tuple[Select, ...] = ()  # each must hold too; -n and -l add one
     steering: Literal["fence", "none"] = "fence"
     scheduler: SchedulerConfig = SchedulerConfig()
     owners: tuple[str, ...] = ()  # other kinds that recreate their pods, as Kind or Kind.group

@@ -1,0 +1,58 @@
+"""How much an eviction disturbs, to choose among victims that gain the same."""
+
+import math
+from bisect import bisect_right
+from contextlib import suppress
+
+from rebalance.model.pods import Pod
+from rebalance.model.requests import quality_of_service
+from rebalance.protection.health import replica_count
+from rebalance.scheduler.placement import Placement
+
+_COST_KEYS = (
+    "karpenter.sh/disruption-cost",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "scheduling.koordinator.sh/eviction-cost",
+)
+_CLASSES = ("BestEffort", "Burstable", "Guaranteed")
+
+
+class _Scales:
+    """The priorities and costs that occur, each in order. Ranks keep apart values that are close."""
+
+    def __init__(self, placement: Placement) -> None:
+        pods = placement.snapshot.pods
+        self.priorities = sorted({pod.spec.priority for pod in pods})
+        self.costs = sorted({0} | {_deletion_cost(pod) for pod in pods if pod.annotations})
+
+
+def disruption(placement: Placement, pod: Pod) -> float:
+    """In [0, 1): by priority, then quality of service, then deletion cost, then being alone."""
+    scales = placement.shared(_Scales)
+    digits = (
+        _place(scales.priorities, pod.spec.priority),
+        (_CLASSES.index(quality_of_service(pod.spec)), len(_CLASSES)),
+        _place(scales.costs, _deletion_cost(pod)),
+        (int(is_only_replica(placement, pod)), 2),
+    )
+    number = 0
+    for digit, base in digits:
+        number = number * base + digit
+    return number / math.prod(base for _, base in digits)
+
+
+def is_only_replica(placement: Placement, pod: Pod) -> bool:
+    return not pod.finished and replica_count(placement, pod) <= 1
+
+
+def _place(scale: list[int], value: int) -> tuple[int, int]:
+    """A value that the snapshot lacks counts as the next lower one."""
+    return max(bisect_right(scale, value) - 1, 0), max(len(scale), 1)
+
+
+def _deletion_cost(pod: Pod) -> int:
+    for key in _COST_KEYS:
+        if key in pod.annotations:
+            with suppress(ValueError):
+                return int(pod.annotations[key])
+    return 0

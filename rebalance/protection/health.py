@@ -1,0 +1,96 @@
+"""Whether a workload is whole and at rest, judged from its pods rather than from its status."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.workloads import Workload
+from rebalance.scheduler.controllers import REVISION, controller_of, next_revision
+from rebalance.scheduler.placement import Placement
+
+
+class Census(NamedTuple):
+    """The pods of one controller."""
+
+    wanted: int
+    active: int  # not terminating
+    bound: int
+    ready: int
+
+
+class Health:
+    """One for a placement: get it with `placement.shared(Health)`."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self._version = -1
+        self._counted: dict[tuple[str, Owner | None], Census] = {}
+        self._generations: defaultdict[tuple[str, Owner], list[Workload]] = defaultdict(list)
+        for workload in placement.snapshot.workloads.values():
+            if workload.kind == "ReplicaSet" and workload.owner:
+                self._generations[workload.namespace, workload.owner].append(workload)
+
+    def census(self, pod: Pod) -> Census:
+        if pod.owner is None:
+            return Census(1, 1, int(bool(pod.node)), int(pod.ready))
+        if self._version != self._placement.version:
+            self._version, self._counted = self._placement.version, {}
+        key = pod.namespace, pod.owner
+        if key not in self._counted:
+            owned = self._placement.owned_by(pod.namespace, pod.owner)
+            active = [each for each in owned if not each.terminating]
+            workload = controller_of(self._placement.snapshot, pod)
+            self._counted[key] = Census(
+                _wanted(workload) if workload else len(active),
+                len(active),
+                sum(bool(each.node) for each in active),
+                sum(each.ready for each in active),
+            )
+        return self._counted[key]
+
+    def degradation(self, pod: Pod, *, sick: bool) -> str:
+        """What is wrong with the pod's workload; empty if nothing is."""
+        census = self.census(pod)
+        whole = census.ready >= census.wanted
+        if sick and not pod.ready:
+            # It serves nobody, so it may go if a fresh pod can be expected to do better.
+            whole = census.bound >= census.wanted and (census.ready > 0 or census.wanted == 1)
+        if not whole:
+            return f"{census.ready} of its workload's {census.wanted} pods are Ready"
+        workload = controller_of(self._placement.snapshot, pod)
+        if workload and workload.failure:
+            return f"its controller cannot create pods: {workload.failure}"
+        return ""
+
+    def rollout(self, pod: Pod) -> str:
+        """What its workload is in the middle of; empty if it is at rest."""
+        snapshot = self._placement.snapshot
+        workload = controller_of(snapshot, pod)
+        if workload is None or pod.owner is None:
+            return ""
+        above = snapshot.workload(pod.namespace, workload.owner)
+        for each in (workload, above):
+            if each and each.unobserved:
+                return f"{each.kind} {each.name} has a change that its controller has not seen"
+        if workload.owner:
+            generations = self._generations.get((pod.namespace, workload.owner), ())
+            if sum(each.replicas > 0 for each in generations) > 1:
+                return f"{workload.owner.kind} {workload.owner.name} is rolling out"
+        terms = workload.stateful
+        if terms and not terms.on_delete and terms.current_revision != terms.update_revision:
+            for each in self._placement.owned_by(pod.namespace, pod.owner):
+                due = next_revision(workload, each)
+                if due == terms.update_revision and each.labels.get(REVISION, due) != due:
+                    return f"StatefulSet {workload.name} is rolling out"
+        return ""
+
+
+def replica_count(placement: Placement, pod: Pod) -> int:
+    """How many pods the pod's controller has, terminating ones aside."""
+    return placement.shared(Health).census(pod).active
+
+
+def _wanted(workload: Workload) -> int:
+    if workload.job and workload.job.completions is not None:
+        return min(workload.replicas, workload.job.completions - workload.job.succeeded)
+    return workload.replicas

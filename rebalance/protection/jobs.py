@@ -1,0 +1,47 @@
+"""Whether an eviction would fail a Job, which counts it as one of its pod's failures."""
+
+from rebalance.model.pods import Pod
+from rebalance.model.workloads import JobTerms
+from rebalance.scheduler.controllers import controller_of, is_built_in
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.replacement import PREDICTED_SUFFIX
+
+_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+_EXIT_CODES = (137, 143)  # of a container that SIGKILL or SIGTERM ended
+
+
+def is_job_pod(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind == "Job" and is_built_in(pod.owner)
+
+
+def job_failure(placement: Placement, pod: Pod) -> str:
+    """Why evicting the pod could fail its Job; empty if it could not."""
+    if pod.owner is None or not is_job_pod(pod):
+        return ""
+    workload = controller_of(placement.snapshot, pod)
+    if workload is None or workload.job is None:
+        return "its Job is not in the snapshot, and may have no retries left"
+    job = workload.job
+    actions = {_action(job, code) for code in _EXIT_CODES}
+    if actions & {"FailJob", "FailIndex"}:
+        return "a rule of its Job's podFailurePolicy takes an eviction as fatal"
+    if actions == {"Ignore"}:
+        return ""
+    if job.backoff_limit_per_index is not None:
+        earlier = pod.annotations.get(_INDEX_FAILURES, "0")
+        if not earlier.isdecimal() or int(earlier) >= job.backoff_limit_per_index:
+            return f"its index has no retries left of {job.backoff_limit_per_index}"
+    # The Job's status does not show the evictions that are simulated or still under way.
+    owned = placement.owned_by(pod.namespace, pod.owner)
+    unseen = sum(each.terminating + each.name.count(PREDICTED_SUFFIX) for each in owned)
+    if job.failed + unseen >= job.backoff_limit:
+        return f"one more failure would exceed its Job's backoffLimit of {job.backoff_limit}"
+    return ""
+
+
+def _action(job: JobTerms, exit_code: int) -> str:
+    for rule in job.failure_rules:
+        listed = exit_code in rule.exit_codes
+        if rule.on_disruption or (rule.exit_operator and listed == (rule.exit_operator == "In")):
+            return rule.action
+    return "Count"

@@ -1,0 +1,42 @@
+"""Which PDBs cover a pod, and what the eviction API would answer for it."""
+
+from rebalance.model.base import Labels
+from rebalance.model.pods import Pod
+from rebalance.model.workloads import Pdb
+from rebalance.scheduler.membership import Query, QueryIndex
+from rebalance.scheduler.placement import Placement
+
+
+class PdbIndex:
+    """One for a placement: get it with `placement.shared(PdbIndex)`."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._index: QueryIndex[Pdb] = QueryIndex()
+        self._found: dict[tuple[str, Labels], list[Pdb]] = {}
+        for namespace, pdbs in placement.snapshot.pdbs.items():
+            for pdb in pdbs:
+                if pdb.selector is not None:
+                    self._index.add(Query(frozenset([namespace]), pdb.selector), pdb)
+
+    def covering(self, pod: Pod) -> list[Pdb]:
+        key = pod.namespace, pod.labels
+        if key not in self._found:
+            self._found[key] = sorted(self._index.matching(pod), key=lambda pdb: pdb.name)
+        return self._found[key]
+
+
+def denial(pdb: Pdb, pod: Pod) -> str:
+    """Why the PDB would make the API refuse to evict the pod now; empty if it would not."""
+    if pod.phase == "Pending" or pod.finished:
+        return ""
+    healthy = pdb.current_healthy >= pdb.desired_healthy > 0
+    if not pod.ready and (pdb.always_allow_unhealthy or healthy):
+        return ""
+    if pdb.unobserved:
+        return f"PDB {pdb.name} has a change that its controller has not seen"
+    if pdb.disruptions_allowed <= 0:
+        return (
+            f"PDB {pdb.name} allows no disruption: "
+            f"it needs {pdb.desired_healthy} healthy pods and has {pdb.current_healthy}"
+        )
+    return ""

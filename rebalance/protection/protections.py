@@ -1,0 +1,164 @@
+"""Whether a pod may be a victim, and if not, the one reason most worth telling."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+from frozendict import frozendict
+
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.durations import format_duration
+from rebalance.model.pods import Pod
+from rebalance.model.workloads import Pdb
+from rebalance.policy.schema import Policy, Select
+from rebalance.protection import markers
+from rebalance.protection.groups import group_refusal
+from rebalance.protection.health import Health
+from rebalance.protection.jobs import is_job_pod, job_failure
+from rebalance.protection.pdbs import PdbIndex, denial
+from rebalance.protection.selection import Selection
+from rebalance.scheduler.arrays import Mask, sealed
+from rebalance.scheduler.controllers import (
+    belongs_to_node,
+    controller_of,
+    never_recreated,
+    would_upgrade,
+)
+from rebalance.scheduler.placement import Placement
+
+_CRITICAL_PRIORITY = 2_000_000_000
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+
+_Reasons = Iterator[tuple[Code, str]]
+"""Each protection with what it has against the pod, which is empty if it has nothing."""
+
+
+class Protections:
+    """Answers for the placement as it is at each call.
+
+    `cooling` gives, by workload key, the end of its cooldown after a missed landing.
+    """
+
+    def __init__(
+        self, placement: Placement, policy: Policy, cooling: Mapping[str, float] = frozendict()
+    ) -> None:
+        self._placement = placement
+        self._snapshot = placement.snapshot
+        self._policy = policy
+        self._cooling = cooling
+        self._health = placement.shared(Health)
+        self._pdbs = placement.shared(PdbIndex)
+        selects = (policy.select, *policy.also_select)
+        self._selections = [Selection(placement, each) for each in selects if each != Select()]
+        self._surroundings: dict[tuple[str, str], str] = {}
+
+    def refusal(self, pod: Pod, *, sick: bool = False) -> Blocker | None:
+        """With `sick`, the pod's own unreadiness is not held against its workload."""
+        if pod.terminating:
+            return blocker(Code.TERMINATING, pod.key, "it is already terminating")
+        if not belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
+            return refused
+        if (belongs_to_node(pod) or not pod.finished) and (
+            refused := never_recreated(self._snapshot, self._policy.owners, pod)
+        ):
+            return refused
+        for code, why in self._reasons(pod, sick):
+            if why:
+                return blocker(code, pod.key, why)
+        return None
+
+    def pdb(self, pod: Pod) -> Pdb | None:
+        return next(iter(self._pdbs.covering(pod)), None)
+
+    def closed_nodes(self) -> Mask:
+        """The nodes to which no replacement may be sent."""
+        return self._closed
+
+    @cached_property
+    def _closed(self) -> Mask:
+        closed = [not node.ready or markers.is_leaving(node) for node in self._placement.nodes]
+        return sealed(np.array(closed, np.bool_))
+
+    def _reasons(self, pod: Pod, sick: bool) -> _Reasons:
+        """What lasts comes before what passes, so that nobody waits in vain."""
+        if not pod.finished:
+            yield from self._never(pod)
+        for selection in self._selections:
+            yield Code.NOT_SELECTED, selection.excludes(pod)
+        if not markers.opts_in(pod):
+            yield from self._by_standing(pod)
+            yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod, sick)
+        if not pod.finished:
+            yield from self._for_now(pod)
+
+    def _never(self, pod: Pod) -> _Reasons:
+        if len(pdbs := self._pdbs.covering(pod)) > 1:
+            names = " and ".join(pdb.name for pdb in pdbs)
+            yield Code.TWO_PDBS, f"PDBs {names} cover it, and the API evicts no such pod"
+        yield Code.JOB_WOULD_FAIL, job_failure(self._placement, pod)
+        census = self._health.census(pod)
+        if census.active > census.wanted:
+            surplus = f"has {census.active} pods and wants {census.wanted}"
+            yield Code.NOT_RECREATED, f"its controller {surplus}, so it would make no other"
+
+    def _by_standing(self, pod: Pod) -> _Reasons:
+        protect, spec = self._policy.protect, pod.spec
+        if protect.opt_outs:
+            yield Code.OPTED_OUT, self._opt_out(pod)
+        critical = spec.priority >= _CRITICAL_PRIORITY or spec.priority_class in _CRITICAL_CLASSES
+        if protect.system_critical and critical:
+            yield Code.SYSTEM_CRITICAL, "it has a system-critical priority"
+        if protect.kube_system and pod.namespace == "kube-system":
+            yield Code.KUBE_SYSTEM, "it runs in kube-system"
+
+    def _by_accounting(self, pod: Pod) -> _Reasons:
+        if self._policy.protect.jobs and is_job_pod(pod) and self._health.census(pod).active:
+            yield Code.JOB_POD, "its Job still runs, and may not have counted this pod yet"
+
+    def _by_loss(self, pod: Pod, sick: bool) -> _Reasons:
+        protect = self._policy.protect
+        if protect.local_storage and (volumes := markers.precious_volumes(pod)):
+            yield Code.LOCAL_STORAGE, f"it would lose what is in its volume {volumes[0]}"
+        if protect.persistent_volume_claims and pod.spec.claims:
+            yield Code.HAS_CLAIM, f"it uses the PersistentVolumeClaim {pod.spec.claims[0]}"
+        if protect.jobs and is_job_pod(pod):
+            yield Code.JOB_POD, "it is a Job's pod, and would lose its progress"
+        if protect.without_pdb and not self._pdbs.covering(pod):
+            yield Code.NO_PDB, "no PDB covers it"
+        if protect.rollouts:
+            yield Code.ROLLING_OUT, self._health.rollout(pod)
+        workload = controller_of(self._snapshot, pod)
+        if protect.upgrades and workload and would_upgrade(workload, pod):
+            changed = f"the template of {workload.kind} {workload.name} has changed"
+            yield Code.WOULD_UPGRADE, f"{changed}, so an eviction would update it"
+        if protect.degraded:
+            yield Code.DEGRADED, self._health.degradation(pod, sick=sick)
+
+    def _for_now(self, pod: Pod) -> _Reasons:
+        if self._cooling:
+            left = self._cooling.get(self._snapshot.workload_key(pod), 0) - self._snapshot.taken_at
+            if left > 0:
+                rest = format_duration(-(-left // 60) * 60)
+                yield Code.COOLING, f"its workload rests for {rest} more after a missed landing"
+        if pdb := self.pdb(pod):
+            yield Code.PDB_EXHAUSTED, denial(pdb, pod)
+
+    def _opt_out(self, pod: Pod) -> str:
+        marker = markers.opt_out(pod.labels, pod.annotations)
+        if marker := marker or markers.timed_opt_out(pod, self._snapshot.taken_at):
+            return f"it opts out with {marker}"
+        for kind, name in (("namespace", pod.namespace), ("node", pod.node)):
+            if (kind, name) not in self._surroundings:
+                self._surroundings[kind, name] = self._marker_of(kind, name)
+            if marker := self._surroundings[kind, name]:
+                return f"its {kind} {name} opts out with {marker}"
+        return ""
+
+    def _marker_of(self, kind: str, name: str) -> str:
+        if kind == "namespace":
+            namespace = self._snapshot.namespaces.get(name)
+            return markers.opt_out(namespace.labels, namespace.annotations) if namespace else ""
+        if (position := self._placement.index.get(name)) is None:
+            return ""
+        node = self._placement.nodes[position]
+        return markers.opt_out(node.labels, node.annotations)
