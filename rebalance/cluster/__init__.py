@@ -1,0 +1,1 @@
+"""Everything that talks to a cluster. `connection.connect` is the way in."""

@@ -1,0 +1,60 @@
+"""Asking the server what we may do, before doing any of it."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from rebalance.cluster.api import Api
+
+
+@dataclass(frozen=True)
+class Permission:
+    verb: str
+    resource: str  # such as pods/eviction
+    group: str = ""
+    namespace: str = ""  # empty: in every namespace
+    name: str = ""
+
+    def __str__(self) -> str:
+        resource = f"{self.resource}.{self.group}" if self.group else self.resource
+        place = f"in {self.namespace}" if self.namespace else ""
+        return " ".join(filter(None, (self.verb, resource, self.name, place)))
+
+
+def to_evict(namespace: str = "") -> list[Permission]:
+    return [
+        Permission("get", "pods", namespace=namespace),
+        Permission("create", "pods/eviction", namespace=namespace),
+    ]
+
+
+def to_fence() -> list[Permission]:
+    return [Permission(verb, "nodes") for verb in ("get", "patch")]
+
+
+def to_guard(namespace: str, name: str) -> list[Permission]:
+    """For the Lease and the records."""
+    return [
+        Permission(verb, resource, group, namespace, name)
+        for resource, group in (("leases", "coordination.k8s.io"), ("configmaps", ""))
+        for verb in ("get", "create", "patch")
+    ]
+
+
+def missing(api: Api, permissions: Iterable[Permission]) -> list[Permission]:
+    wanted = list(permissions)
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda permission: _is_allowed(api, permission), wanted))
+    return [permission for permission, allowed in zip(wanted, answers, strict=True) if not allowed]
+
+
+def _is_allowed(api: Api, permission: Permission) -> bool:
+    resource, _, subresource = permission.resource.partition("/")
+    attributes = vars(permission) | {"resource": resource, "subresource": subresource}
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectAccessReview",
+        "spec": {"resourceAttributes": attributes},
+    }
+    reply = api.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+    return bool(reply.json()["status"]["allowed"])

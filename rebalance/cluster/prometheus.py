@@ -1,0 +1,100 @@
+"""Instant queries to Prometheus. No data is never mistaken for a value of zero."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+import urllib3
+
+from rebalance.cluster.api import NETWORK_ERRORS, network_cause
+from rebalance.policy.schema import Prometheus
+
+
+class Result(StrEnum):
+    VALUES = "values"
+    EMPTY = "empty"
+    NAN = "nan"  # at least one sample is not a number, as after 0 / 0
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Sample:
+    labels: dict[str, str]
+    value: float
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: Result
+    samples: tuple[Sample, ...] = ()
+    message: str = ""  # for every result but VALUES
+
+
+class _Series(msgspec.Struct):
+    metric: dict[str, str]
+    value: tuple[float, str]
+
+
+class _Data(msgspec.Struct, rename="camel"):
+    result_type: str
+    result: msgspec.Raw
+
+
+class _Body(msgspec.Struct):
+    data: _Data | None = None
+    error: str = ""
+
+
+def query(server: Prometheus, expression: str, timeout: float = 10) -> Answer:
+    """Never raises: whatever goes wrong is an answer of ERROR."""
+    try:
+        response = _ask(server, expression, timeout)
+    except NETWORK_ERRORS as error:
+        file = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        return _error(server, f"cannot be asked: {file}{network_cause(error)}")
+    try:
+        body = msgspec.json.decode(response.data, type=_Body)
+        if response.status != 200 or body.data is None:
+            return _error(server, f"answered {response.status}: {body.error}")
+        if body.data.result_type not in ("vector", "scalar"):
+            return _error(server, f"gave a {body.data.result_type}, not an instant vector")
+        samples = _samples(body.data)
+    except (msgspec.DecodeError, ValueError):
+        return _error(server, f"answered {response.status}, and not with a query's result")
+    if not samples:
+        return Answer(Result.EMPTY, message="the query matched no series")
+    if any(math.isnan(sample.value) for sample in samples):
+        return Answer(Result.NAN, samples, "the query gave NaN")
+    return Answer(Result.VALUES, samples)
+
+
+def _ask(server: Prometheus, expression: str, timeout: float) -> urllib3.BaseHTTPResponse:
+    headers = {}
+    if server.token_file:
+        token = Path(server.token_file).read_text(encoding="latin-1")
+        headers["Authorization"] = f"Bearer {''.join(token.split())}"
+    elif login := urllib3.util.parse_url(server.url).auth:
+        headers = urllib3.make_headers(basic_auth=login)
+    with urllib3.PoolManager(ca_certs=server.ca_file or None) as pool:
+        return pool.request(
+            "GET",
+            f"{server.url.rstrip('/')}/api/v1/query",
+            fields={"query": expression, "timeout": f"{timeout:g}"},
+            headers=headers,
+            timeout=timeout,
+            retries=urllib3.Retry(connect=1, read=0, other=0, redirect=False, backoff_jitter=0.2),
+        )
+
+
+def _samples(data: _Data) -> tuple[Sample, ...]:
+    if data.result_type == "scalar":
+        return (Sample({}, float(msgspec.json.decode(data.result, type=tuple[float, str])[1])),)
+    series = msgspec.json.decode(data.result, type=list[_Series])
+    return tuple(Sample(one.metric, float(one.value[1])) for one in series)
+
+
+def _error(server: Prometheus, cause: str) -> Answer:
+    address = server.url.rpartition("@")[2]  # without a password
+    return Answer(Result.ERROR, message=f"Prometheus at {address} {cause}")
