@@ -64,7 +64,6 @@ class Code(StrEnum):
     # Pods whose placement the scheduler's model cannot predict.
     UNKNOWN_SCHEDULER = "unknown_scheduler", "describe it under scheduler.profiles in the policy"
     UNMODELLED_PLUGIN = "unmodelled_plugin", "use a profile with only the built-in plugins"
-    SCHEDULING_GATED = "scheduling_gated", "wait for the gate's controller to lift it"
     DEVICE_CLAIM = "device_claim", "move the pod by hand: DRA allocation is not modelled"
     VOLUME_UNPREDICTABLE = "volume_unpredictable", "give the pod only claims that are bound"
 

@@ -43,6 +43,6 @@ class Tally:
 
 
 def sealed(mask: Mask) -> Mask:
-    """Makes a cached mask read-only, so that a caller's `&=` fails instead of spoiling the cache."""
+    """Makes a cached mask read-only, so that a caller's `&=` fails and does not spoil it."""
     mask.flags.writeable = False
     return mask

@@ -125,7 +125,7 @@ class Scheduler:
         return {name: self._passing(attempt, [name]) for name in names}
 
     def funnel(self, pod: Pod) -> Sequence[Rejection]:
-        """Each rejected node under the first plugin that it fails, which may give several reasons."""
+        """Each rejected node under the first plugin that it fails, with that plugin's reasons."""
         rejected: dict[tuple[str, str], Mask] = {}
         left = self.placement.everywhere()
         attempt = self._attempt(pod)

@@ -32,7 +32,7 @@ class Ranking:
         """
         if windows is None:
             totals = self.totals if judges is None else self.totals[judges]
-            return self.totals >= totals.max(initial=_BEATEN_BY_NONE)
+            return self.totals >= int(totals.max(initial=_BEATEN_BY_NONE))
         varying = [(w, each) for w, each in self._relative if any(map(_varies, each.traits))]
         traits = [trait for _, each in varying for trait in each.traits]
         examples, kind_of = _kinds(traits, len(self._fixed))

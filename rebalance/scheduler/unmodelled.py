@@ -41,7 +41,7 @@ def _of_scheduler(profile: Profile | None, pod: Pod) -> _Causes:
 def _of_spec(snapshot: Snapshot, pod: Pod) -> _Causes:
     spec = pod.spec
     if spec.scheduling_gates:
-        yield Code.SCHEDULING_GATED, f"it is held by the gate {', '.join(spec.scheduling_gates)}"
+        yield Code.GATED, f"it is held by the gate {', '.join(spec.scheduling_gates)}"
     if spec.device_claims:
         yield Code.DEVICE_CLAIM, f"it claims devices through DRA: {', '.join(spec.device_claims)}"
     if spec.scheduling_group:

@@ -7,7 +7,7 @@ workers race, so the sample, or window, is not one stretch of that list but up t
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Windows:
         zones = []
         for zone in map(int, np.flatnonzero(self._feasible)):
             spared = range(self._feasible[zone] + 1)
-            too_few = bisect_left(spared, self.size, key=lambda n: self._most_found(zone, n))  # noqa: B023
+            too_few = bisect_left(spared, self.size, key=partial(self._most_found, zone))
             if too_few:
                 zones.append((np.flatnonzero(self._zone_of == zone), too_few - 1))
         return zones

@@ -30,7 +30,8 @@ class _Images:
             size = self._nodes[holders[0]].images[name]
             total[holders] += int(size * (len(holders) / len(self._nodes)))
         most = _MOST_BYTES_EACH * images
-        return MAX_SCORE * (total.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+        total = total.clip(_LEAST_BYTES, most)
+        return MAX_SCORE * (total - _LEAST_BYTES) // (most - _LEAST_BYTES)
 
 
 def score(attempt: Attempt, found: Positions) -> Score:
