@@ -50,6 +50,7 @@ class Code(StrEnum):
     KUEUE_QUOTA = "kueue_quota", "wait for running jobs to end, or raise the nominalQuota"
     KUEUE_BORROWING_LIMIT = "kueue_borrowing_limit", "raise the borrowingLimit or the nominalQuota"
     KUEUE_CHECK = "kueue_check", "look at the controller of that admission check"
+    KUEUE_REJECTED = "kueue_rejected", "mend the cause, then set spec.active on its Workload"
     KUEUE_INACTIVE = "kueue_inactive", "set spec.active to true on its Workload"
     KUEUE_NEVER_FITS = "kueue_never_fits", "ask for less in each pod, or add a flavor that fits it"
 

@@ -75,6 +75,7 @@ class KueueWorkload(Frozen, frozen=True):
     requeue_at: float | None = None
     check_evictions: int = 0  # how often an admission check has sent it back to its queue
     quota_message: str = ""  # Kueue's words for why it has no quota
+    eviction_reason: str = ""
     eviction_message: str = ""
 
     @property
@@ -182,6 +183,12 @@ class Kueue:
             if not uid or not owner.uid or uid == owner.uid:
                 return workload
         return None
+
+    def queue_of(self, workload: KueueWorkload) -> ClusterQueue | None:
+        """The ClusterQueue in which it has quota, or waits for some."""
+        local = self.local_queues.get(f"{workload.namespace}/{workload.local_queue}")
+        name = workload.cluster_queue or (local.cluster_queue if local else "")
+        return self.cluster_queues.get(name)
 
     def controller_of(self, check: CheckState) -> str:
         known = self.checks.get(check.name)
