@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rebalance.model.pods import Pod
+from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector

@@ -158,8 +158,8 @@ def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:
             n for n in nodes if n.allocatable.get(name, 0) < amount <= n.capacity.get(name, 0)
         ]:
             message = (
-                f"{name} is in the capacity of {some_names([node.name for node in sick])} but is not "
-                f"allocatable ({sick[0].allocatable.get(name, 0)} of {sick[0].capacity[name]})"
+                f"{name} is in the capacity of {some_names([node.name for node in sick])} "
+                f"but is not allocatable ({sick[0].allocatable.get(name, 0)} of {sick[0].capacity[name]})"
             )
             remedy = "look for unhealthy devices, or a stopped device plugin, on those nodes"
             return Verdict(Kind.GPU_NOT_ALLOCATABLE.value, message, remedy)

@@ -95,7 +95,7 @@ def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None
 
 
 def waiting_verdicts(scheduler: Scheduler) -> list[Stalled]:
-    """Everything that has not started, with the pods of one workload and verdict counted together."""
+    """Everything that has not started, with one row for each workload and verdict."""
     counts: Counter[tuple[str, Verdict]] = Counter()
     for subject, pods, found in _stalled(scheduler):
         counts[subject, found] += pods
