@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import Section
-from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 
 Costs: TypeAlias = Mapping[Hashable, Counts]
@@ -22,11 +22,22 @@ An array of one element stands for every node.
 """
 
 
+class Needs(NamedTuple):
+    """What a live snapshot must include, besides what it always does."""
+
+    finished_pods: bool = False
+    usage: Literal["", "metrics", "prometheus"] = ""
+    query: str = ""  # for Prometheus
+
+
 class GoalSettings(Section, frozen=True):
     """What every goal takes, besides its own keys."""
 
     select: dict[str, Any] = {}  # narrows the policy's `select`
     protect: dict[str, Any] = {}  # overrides the policy's `protect`, key by key
+
+    def needs(self) -> Needs:
+        return Needs()
 
 
 _Settings = TypeVar("_Settings", bound=GoalSettings)
@@ -73,6 +84,13 @@ class Goal(ABC, Generic[_Settings]):
     def order(self, costs: Costs) -> list[Counts]:
         """A change as numbers to compare with zero in turn: the first that is not zero decides."""
         return [total(costs.values())]
+
+    def shunned(self, victim: Pod) -> Iterable[tuple[Mask, str]]:
+        """Nodes on which this goal's own moves must not land, whatever the costs say.
+
+        Each reason completes "the replacement could land on <node>, ...".
+        """
+        return ()
 
     def blockers(self) -> Iterable[Blocker]:
         """What is wrong and is no finding, because no eviction could mend it."""

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from rebalance import goals
-from rebalance.goals.goal import Goal, GoalSettings
+from rebalance.goals.goal import Goal, GoalSettings, Needs
 from rebalance.model.errors import InputError
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy, Protect, Select
@@ -50,6 +50,12 @@ def goal_policies(policy: Policy, name: str) -> list[Policy]:
     if not own.select:
         return [policy]
     return [policy, replace(policy, select=decode_section(own.select, Select, f"{place}.select"))]
+
+
+def needs(policy: Policy) -> Needs:
+    each = [settings_of(policy, name).needs() for name in policy.goals]
+    measured = next((one for one in each if one.usage), Needs())
+    return measured._replace(finished_pods=any(one.finished_pods for one in each))
 
 
 def check_goals(policy: Policy) -> None:

@@ -108,6 +108,13 @@ class Owner(Frozen, frozen=True):
     group: str = ""  # API group, such as apps
 
 
+class Condition(Frozen, frozen=True):
+    type: str
+    status: str
+    reason: str = ""
+    since: float = 0
+
+
 class Pod(Frozen, frozen=True):
     namespace: str
     name: str
@@ -130,6 +137,9 @@ class Pod(Frozen, frozen=True):
     init_restarts: int = 0
     states: tuple[str, ...] = ()  # the pod's reason and its containers' waiting or ending reasons
     exit_codes: tuple[int, ...] = ()
+    init_states: tuple[str, ...] = ()  # as the two above, for its init containers
+    init_exit_codes: tuple[int, ...] = ()
+    conditions: tuple[Condition, ...] = ()  # only those that are not True, or that give a reason
 
     @property
     def key(self) -> str:

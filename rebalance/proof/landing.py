@@ -87,6 +87,8 @@ def bans(simulation: Simulation, goal: Goal[Any], victim: Pod, wave: Wave) -> It
     if not goal.may_return:
         yield Ban(simulation.mask([victim.node]), Code.NOT_ATTRACTED, "where it is now")
     yield Ban(simulation.closed_nodes, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
+    for nodes, reason in goal.shunned(victim):
+        yield Ban(nodes, Code.NOT_BETTER, reason)
     if wave.keep_clear:
         yield Ban(simulation.mask(wave.keep_clear), Code.NOT_ATTRACTED, "which was just cleared")
     if not simulation.policy.gpus.allow_model_change and (model := model_of(simulation, victim)):

@@ -18,7 +18,7 @@ _CLASSES = ("BestEffort", "Burstable", "Guaranteed")
 
 
 class _Scales:
-    """The priorities and costs that occur, each in order. Ranks keep apart values that are close."""
+    """The priorities and costs that occur, in order. Ranks keep close values apart."""
 
     def __init__(self, placement: Placement) -> None:
         pods = placement.snapshot.pods
