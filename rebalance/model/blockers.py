@@ -95,6 +95,31 @@ class Code(StrEnum):
     NOT_ADMITTED = "not_admitted", "change the pod's template, or the rule that refuses it"
     QUOTA_EXCEEDED = "quota_exceeded", "raise the ResourceQuota"
 
+    # Fixes that a run skips or drops.
+    BUDGET_DAY = "budget_day", "wait, or raise budgets.perDay"
+    OUTSIDE_WINDOW = "outside_window", "run inside one of guards.windows"
+    OUT_OF_TIME = "out_of_time", "start earlier, or allow more time"
+    EVICTION_REFUSED = "eviction_refused", "remove the cause that the server names, and run again"
+    MISSED_LANDING = "missed_landing", "compare the policy's `scheduler` with the cluster's"
+    NOT_STARTED = "not_started", "see `rebalance explain` and the pod's events"
+
+    # Why a run halts.
+    LEASE_HELD = "lease_held", "wait for the other run, or end it with `rebalance stop`"
+    LEASE_LOST = "lease_lost", "find out who took the Lease, and run again"
+    STOPPED = "stopped", "allow runs again with `rebalance resume`"
+    INTERRUPTED = "interrupted", "watch the pods in flight, and run again"
+    EARLIER_HALT = "earlier_halt", "remove its cause, then run `rebalance resume`"
+    NOT_REPLACED = "not_replaced", "look at the events of its controller"
+    STAYS_PENDING = "stays_pending", "look at the pod's events"
+    NOT_READY = "not_ready", "look at the pod's logs, or raise --ready-timeout"
+    VICTIM_STUCK = "victim_stuck", "look at the pod's finalizers and at its node"
+    NEWLY_PENDING = "newly_pending", "look at the pod's events"
+    NODES_UNREADY = "nodes_unready", "look at the node"
+    OVER_BUDGET = "over_budget", "wait for the service to recover"
+    HEALTH_UNKNOWN = "health_unknown", "mend the query or the connection; see `rebalance doctor`"
+    TOO_MANY_MISSES = "too_many_misses", "compare the policy's `scheduler` with the cluster's"
+    FAILED = "failed", "see `rebalance doctor`"
+
 
 class Blocker(Frozen, frozen=True):
     code: str
