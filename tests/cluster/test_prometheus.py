@@ -1,0 +1,50 @@
+import math
+import socket
+
+import pytest
+
+from rebalance.cluster.prometheus import Result, Sample, query
+from rebalance.policy.schema import Prometheus
+from tests.harness.prometheus import prometheus_server
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with prometheus_server(tmp_path_factory.mktemp("prometheus")) as url:
+        yield Prometheus(url=url)
+
+
+def test_vectors_and_scalars_give_their_values(server):
+    labelled = query(server, 'label_replace(vector(0.25), "node", "n-0", "", "")')
+    assert (labelled.result, labelled.samples) == (Result.VALUES, (Sample({"node": "n-0"}, 0.25),))
+    assert query(server, "1 / 0").samples == (Sample({}, math.inf),)
+
+
+@pytest.mark.parametrize(
+    ("expression", "result", "words"),
+    [
+        ("no_such_metric", Result.EMPTY, "no series"),
+        ("vector(0) / 0", Result.NAN, "NaN"),
+        ("rate(", Result.ERROR, "answered 400: .*parse error"),
+        ("vector(1)[1m:]", Result.ERROR, "gave a matrix"),
+    ],
+)
+def test_no_data_is_never_a_value(server, expression, result, words):
+    answer = query(server, expression)
+    assert answer.result is result
+    assert all(part in answer.message for part in words.split(".*"))
+
+
+def test_a_wrong_path_or_token_file_is_an_error(server, tmp_path):
+    assert "answered 404" in query(Prometheus(url=f"{server.url}/graph/x"), "1").message
+    missing = Prometheus(url=server.url, token_file=str(tmp_path / "token"))
+    assert "token: No such file" in query(missing, "1").message
+
+
+def test_a_silent_server_times_out_and_its_password_is_not_shown():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://ann:s3cret@127.0.0.1:{silent.getsockname()[1]}"
+        answer = query(Prometheus(url=url), "1", timeout=0.2)
+    assert answer.result is Result.ERROR
+    assert "did not answer in time" in answer.message
+    assert "s3cret" not in answer.message
