@@ -8,7 +8,7 @@ ARGS ?=
 # The kubeconfig of an empty cluster, where the control plane has no build (docs/testing.md).
 THROWAWAY_KUBECONFIG ?=
 
-.PHONY: demo test lint conformance soak bench
+.PHONY: demo test lint conformance soak bench manifest
 
 demo: $(INSTALLED)
 	@$(BIN)/rebalance plan --snapshot snapshots/demo.json $(ARGS)
@@ -30,6 +30,9 @@ soak: $(INSTALLED)-test
 
 bench: $(INSTALLED)-test
 	$(BIN)/python -m benchmarks $(ARGS)
+
+manifest: $(INSTALLED)-test
+	$(BIN)/python -m tests.deploy.chart
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

@@ -1,0 +1,17 @@
+# constraints.txt pins every Python package. To pin the base as well, pass BASE with a digest.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt ./
+COPY rebalance rebalance
+RUN python -m venv /opt/rebalance
+RUN /opt/rebalance/bin/pip install --only-binary :all: --constraint constraints.txt .
+
+FROM ${BASE}
+COPY --from=build /opt/rebalance /opt/rebalance
+# OpenBLAS would start a thread for each of the node's cores, whatever the pod's share.
+ENV PATH=/opt/rebalance/bin:$PATH HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
+USER 65532:65532
+ENTRYPOINT ["rebalance"]
+CMD ["--help"]

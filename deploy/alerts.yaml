@@ -1,0 +1,55 @@
+# Prometheus rules for the metrics in docs/metrics.md. Each metric is a gauge of the last run.
+groups:
+  - name: rebalance
+    rules:
+      - alert: RebalanceHalted
+        expr: rebalance_halted == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: A run halted for safety ({{ $labels.code }}).
+          description: >-
+            A replacement may be down. Read the run's report, mend the cause, then run
+            `rebalance resume`.
+      - alert: RebalanceFencesLeft
+        expr: rebalance_unlifted_fences > 0 or rebalance_expired_fences > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A run left {{ $value }} fences behind.
+          description: >-
+            A run was killed or lost the API server. A fence only makes the scheduler avoid a
+            node; `rebalance release` lifts them all.
+      - alert: RebalanceMissedLandings
+        expr: rebalance_missed_landings > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} replacements landed where the proof said they could not."
+          description: >-
+            Those evictions were wasted. Compare the policy's `scheduler` key with the
+            configuration of the cluster's scheduler.
+      - alert: RebalanceEvictionsRefused
+        expr: rebalance_evictions{result!="evicted"} > 0
+        for: 3h
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server keeps refusing evictions ({{ $labels.result }}).
+          description: The run's report names the pods.
+      # Set the limit to a few times the CronJob's interval, and above any gap between windows.
+      - alert: RebalanceNotSucceeding
+        expr: time() - rebalance_last_success_timestamp_seconds{command=~"run|"} > 6 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: No run has succeeded for {{ $value | humanizeDuration }}.
+          description: Runs fail, halt, are held by `rebalance stop`, or do not start.
+      - alert: RebalanceNeverSucceeded
+        expr: absent(rebalance_last_success_timestamp_seconds{command=~"run|"})
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus knows of no successful run.
+          description: No run has succeeded yet, or the metrics do not arrive.

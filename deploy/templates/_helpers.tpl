@@ -1,0 +1,113 @@
+{{- define "rebalance.labels" -}}
+labels:
+  app.kubernetes.io/name: rebalance
+  app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "rebalance.policy" -}}
+apiVersion: rebalance/v1
+kind: Policy
+{{ omit .Values.policy "apiVersion" "kind" | toYaml }}
+{{- end }}
+
+{{- define "rebalance.fences" -}}
+{{ if and .Values.rbac.fence (ne (.Values.policy.steering | default "fence") "none") }}true{{ end }}
+{{- end }}
+
+{{/* The names of the ServiceAccounts, separated by spaces. */}}
+{{- define "rebalance.accounts" -}}
+{{ .Release.Name }}{{ if .Values.admit.enabled }} {{ .Release.Name }}-admit{{ end }}
+{{- end }}
+
+{{/* Takes root, role and roleKind; and optionally namespace, and accounts if not all. */}}
+{{- define "rebalance.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if .namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ .root.Release.Name }}-{{ .role }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  {{- include "rebalance.labels" .root | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .roleKind | default "ClusterRole" }}
+  name: {{ .root.Release.Name }}-{{ .role }}
+subjects:
+  {{- range .accounts | default (include "rebalance.accounts" .root) | splitList " " }}
+  - kind: ServiceAccount
+    name: {{ . }}
+    namespace: {{ $.root.Values.namespace }}
+  {{- end }}
+{{- end }}
+
+{{/* A pod template. Takes root, component, account, restartPolicy and args. */}}
+{{- define "rebalance.pod" -}}
+{{- $values := .root.Values -}}
+metadata:
+  {{- include "rebalance.labels" .root | nindent 2 }}
+    app.kubernetes.io/component: {{ .component }}
+  annotations:
+    rebalance/evict: "false"
+    {{- if eq .restartPolicy "Always" }}
+    checksum/policy: {{ include "rebalance.policy" .root | sha256sum }}
+    {{- end }}
+spec:
+  serviceAccountName: {{ .account }}
+  restartPolicy: {{ .restartPolicy }}
+  terminationGracePeriodSeconds: 60 # to lift the fences and report
+  enableServiceLinks: false
+  {{- with $values.priorityClassName }}
+  priorityClassName: {{ . }}
+  {{- end }}
+  {{- with $values.nodeSelector }}
+  nodeSelector: {{ toJson . }}
+  {{- end }}
+  {{- with $values.tolerations }}
+  tolerations: {{ toJson . }}
+  {{- end }}
+  {{- with $values.image.pullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ . }}
+    {{- end }}
+  {{- end }}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  containers:
+    - name: rebalance
+      {{- with $values.image }}
+      image: {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.root.Chart.AppVersion }}{{ end }}
+      {{- end }}
+      args:
+        {{- toYaml .args | nindent 8 }}
+      resources:
+        {{- toYaml $values.resources | nindent 8 }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop: [ALL]
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - {name: policy, mountPath: /etc/rebalance, readOnly: true}
+        - {name: tmp, mountPath: /tmp}
+        {{- range $values.extraVolumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
+  volumes:
+    - name: policy
+      configMap:
+        name: {{ .root.Release.Name }}-policy
+    - name: tmp
+      emptyDir:
+        sizeLimit: 256Mi
+    {{- range $values.extraVolumes }}
+    - {{ toJson . }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,44 @@
+# No image is published. Build and push one (docs/deploy.md), and name it here.
+image:
+  repository: registry.example.com/rebalance
+  tag: "" # empty: the chart's appVersion
+  digest: "" # wins over the tag
+  pullSecrets: []
+
+namespace: rebalance
+createNamespace: true # with the restricted Pod Security level enforced
+
+# false: each run only reports its plan. true: it evicts, and an eviction cannot be undone.
+execute: false
+extraArgs: []
+
+schedule: "17 * * * *"
+timeZone: Etc/UTC
+suspend: false
+# Kubernetes ends the Job after this. Keep it above policy.guards.deadline plus the ready time-out.
+activeDeadlineSeconds: 1800
+
+# The body of the policy file.
+policy:
+  budgets: {total: 20, perNode: 8, perNamespace: 10}
+  guards: {namespace: kube-system, name: rebalance, deadline: 20m}
+
+rbac:
+  evict: true # false, with fence: false, leaves only the right to read
+  evictNamespaces: [] # empty: every namespace
+  fence: true # not granted under policy.steering: none either
+
+resources:
+  requests: {cpu: 500m, memory: 384Mi}
+  limits: {memory: 1536Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# For the files that policy.prometheus names, or a folder to keep runs in.
+extraVolumes: []
+extraVolumeMounts: []
+
+# A Deployment of `rebalance admit --watch --execute`, for Kueue. It evicts even if execute is false.
+admit:
+  enabled: false
+  extraArgs: []

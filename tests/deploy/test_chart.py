@@ -1,0 +1,52 @@
+"""What the chart renders, with real helm."""
+
+import tomllib
+
+import pytest
+import yaml
+
+from tests.deploy import chart
+
+
+def rendered(*settings):
+    objects = filter(None, yaml.safe_load_all(chart.render(*settings)))
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects}
+
+
+def test_cronjob_yaml_is_the_charts_default_rendering():
+    assert chart.MANIFEST.read_text() == chart.default_manifest(), "run `make manifest`"
+
+
+def test_the_chart_passes_helms_lint_and_has_the_packages_version():
+    done = chart.run("helm", "lint", "--strict", chart.CHART, "--set=admit.enabled=true")
+    assert done.returncode == 0, done.stdout
+    version = tomllib.loads((chart.ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((chart.CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_runs_never_overlap_are_never_retried_and_end():
+    spec = rendered()["CronJob", "rebalance"]["spec"]
+    job = spec["jobTemplate"]["spec"]
+    assert (spec["concurrencyPolicy"], job["backoffLimit"]) == ("Forbid", 0)
+    assert job["activeDeadlineSeconds"] == 1800
+
+
+def test_without_evicting_and_steering_only_the_read_role_is_left():
+    objects = rendered("rbac.evict=false", "policy.steering=none")
+    roles = {name: obj for (kind, name), obj in objects.items() if kind.endswith("Role")}
+    assert list(roles) == ["rebalance-read"]
+    verbs = {verb for rule in roles["rebalance-read"]["rules"] for verb in rule["verbs"]}
+    assert verbs == {"get", "list", "watch"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (["exectue=true"], "exectue"),
+        (["execute=no"], "boolean"),  # any such text would count as true
+        (["execute=true", "rbac.evict=false"], "needs rbac.evict"),
+    ],
+)
+def test_wrong_values_are_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        chart.render(*settings)

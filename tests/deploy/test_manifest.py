@@ -1,0 +1,141 @@
+"""The manifest on a real control plane, used with its own ServiceAccount's token."""
+
+import pytest
+
+from rebalance.cluster import access
+from rebalance.cluster.connection import connect
+from rebalance.cluster.replies import Refused
+from tests.deploy import chart
+from tests.harness.objects import ZONE, Cluster, on_nodes, spread, taint
+from tests.harness.waiting import wait_until
+
+CRONJOB = "/apis/batch/v1/namespaces/rebalance/cronjobs/rebalance"
+NODE = "/api/v1/nodes/a-0"
+POD = "/api/v1/namespaces/shop/pods/web-0"
+THEIRS = taint("theirs", "PreferNoSchedule")
+
+
+@pytest.fixture
+def skewed(live):
+    """Both pods of web are in the zone that they prefer, so one leaves only under a fence."""
+    cluster = Cluster()
+    crowded = cluster.node("a-0", "a", taints=[THEIRS])
+    cluster.node("b-0", "b", taints=[THEIRS])
+    rules = {"topologySpreadConstraints": [spread("web", hard=False)]}
+    cluster.app("web", [crowded] * 2, affinity=on_nodes(ZONE, "a", weight=100), **rules)
+    live.load(cluster)
+
+
+def apply(live, manifest):
+    """Returns the kubeconfig of the CronJob's account, once the admission policy is in force."""
+    done = chart.run("kubectl", "apply", "-f", manifest, kubeconfig=live.direct_kubeconfig)
+    assert done.returncode == 0, done.stderr
+    assert "PodSecurity" not in done.stderr
+    kubeconfig = live.kubeconfig_with({"token": live.token_of("rebalance", "rebalance")})
+    api, patch = connect(kubeconfig), {"metadata": {"labels": {"probe": ""}}}
+
+    def is_confined():
+        reply = api.request("PATCH", NODE, patch, query={"dryRun": "All"}, allow=(403,))
+        return "ValidatingAdmissionPolicy" in reply.message
+
+    wait_until(is_confined)
+    live.proxy.reset()
+    return kubeconfig
+
+
+def apply_with(live, folder, *settings):
+    (folder / "manifest.yaml").write_text(chart.render(*settings))
+    return apply(live, folder / "manifest.yaml")
+
+
+def run_the_cronjob(live, tool, kubeconfig):
+    """Its exact arguments, with its ConfigMap as files under a stand-in for the mount point."""
+    pod = live.call("GET", CRONJOB)["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    mount = next(m["mountPath"] for m in container["volumeMounts"] if m["name"] == "policy")
+    name = next(v["configMap"]["name"] for v in pod["volumes"] if v["name"] == "policy")
+    files = live.call("GET", f"/api/v1/namespaces/rebalance/configmaps/{name}")["data"]
+    for file, text in files.items():
+        (tool.folder / file).write_text(text)
+    arguments = [argument.replace(mount, str(tool.folder)) for argument in container["args"]]
+    return tool(*arguments, env={"KUBECONFIG": str(kubeconfig)})
+
+
+def denials(live):
+    return [
+        (request.verb, request.path) for request in live.proxy.requests if request.status == 403
+    ]
+
+
+@pytest.mark.usefixtures("skewed")
+def test_as_shipped_it_is_a_dry_run(live, tool):
+    outcome = run_the_cronjob(live, tool, apply(live, chart.MANIFEST)).expect(0)
+    assert "b-0" in outcome.stdout
+    assert live.proxy.writes() == denials(live) == []
+
+
+@pytest.mark.usefixtures("skewed")
+def test_with_execute_its_rights_are_enough_to_mend_the_skew(live, tool, tmp_path):
+    run_the_cronjob(live, tool, apply_with(live, tmp_path, "execute=true")).expect(0)
+    assert live.nodes_of("web") == ["a-0", "b-0"]
+    written = {request.resource for request in live.proxy.writes()}
+    assert written >= {"leases", "nodes", "pods/eviction", "events"}
+    assert denials(live) == []
+    assert live.taints() == {"a-0": [THEIRS], "b-0": [THEIRS]}
+
+
+@pytest.mark.usefixtures("skewed")
+def test_its_account_can_do_nothing_else(live):
+    api, before = connect(apply(live, chart.MANIFEST)), live.node("a-0")
+
+    def taints(*given):
+        return "PATCH", NODE, {"spec": {"taints": list(given)}}
+
+    system = "/api/v1/namespaces/kube-system"
+    attempts = [
+        ("cannot delete", "DELETE", POD, None),
+        ("cannot patch", "PATCH", POD, {"metadata": {"labels": {"app": "x"}}}),
+        ("cannot list", "GET", "/api/v1/secrets", None),
+        ("cannot create", "POST", f"{system}/configmaps", {"metadata": {"name": "other"}}),
+        ("cannot patch", "PATCH", f"{NODE}/status", {"status": {"phase": "Terminated"}}),
+        ("nothing on a node but", "PATCH", NODE, {"metadata": {"labels": {"pool": "x"}}}),
+        ("nothing on a node but", "PATCH", NODE, {"metadata": {"annotations": {"a": "b"}}}),
+        ("nothing on a node but", "PATCH", NODE, {"spec": {"unschedulable": True}}),
+        ("no taint but", *taints(THEIRS, taint("drain", "NoExecute"))),
+        ("no taint but", *taints()),
+        ("effect PreferNoSchedule", *taints(THEIRS, taint("rebalance/fence", "NoExecute"))),
+    ]
+    for cause, *request in attempts:
+        with pytest.raises(Refused, match=cause) as raised:
+            api.request(*request)
+        assert raised.value.status == 403
+    assert live.node("a-0") == before
+    live.call("PATCH", NODE, {"spec": {"unschedulable": True}})  # others are not confined
+
+
+def test_helm_installs_pods_that_the_restricted_level_admits_with_narrowed_rights(live):
+    def helm(*arguments):
+        done = chart.run("helm", *arguments, kubeconfig=live.direct_kubeconfig)
+        assert done.returncode == 0, done.stderr
+
+    shop = Cluster()
+    shop.namespace("shop")
+    live.load(shop)
+    settings = "namespace=by-helm,admit.enabled=true,rbac.evictNamespaces={shop}"
+    helm("install", "rebalance", chart.CHART, "--set", settings)
+    try:
+        (pod,) = wait_until(live.pods)
+        assert pod["spec"]["containers"][0]["args"][:3] == ["admit", "--watch", "--execute"]
+        (cronjob,) = live.items("/apis/batch/v1/cronjobs")
+        template = cronjob["spec"]["jobTemplate"]["spec"]["template"]
+        template["metadata"]["name"] = "a-run"
+        live.call("POST", "/api/v1/namespaces/by-helm/pods?dryRun=All", template)
+
+        admit = access.Permission("update", "workloads/status", "kueue.x-k8s.io")
+        elsewhere = access.Permission("create", "pods/eviction", namespace="bank")
+        asked = [*access.to_evict("shop"), elsewhere, admit]
+        for account, lacking in {"rebalance": [admit], "rebalance-admit": []}.items():
+            api = connect(live.kubeconfig_with({"token": live.token_of("by-helm", account)}))
+            assert access.missing(api, asked) == [elsewhere, *lacking]
+    finally:
+        helm("uninstall", "rebalance")
