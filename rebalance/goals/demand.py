@@ -51,7 +51,8 @@ class Waiter:
 
 def find_demand(scheduler: Scheduler) -> tuple[list[Demand], list[Blocker]]:
     """It does not judge room. Pods of one workload that one cause holds share a blocker."""
-    demands, blockers = [], {}
+    demands: list[Demand] = []
+    blockers: dict[Blocker, None] = {}
     for waiter in find_waiters(scheduler):
         if waiter.held:
             blockers[waiter.held] = None

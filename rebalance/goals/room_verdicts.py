@@ -157,10 +157,9 @@ def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:
         if sick := [
             n for n in nodes if n.allocatable.get(name, 0) < amount <= n.capacity.get(name, 0)
         ]:
-            message = (
-                f"{name} is in the capacity of {some_names([node.name for node in sick])} "
-                f"but is not allocatable ({sick[0].allocatable.get(name, 0)} of {sick[0].capacity[name]})"
-            )
+            where, first = some_names([node.name for node in sick]), sick[0]
+            offered = f"{first.allocatable.get(name, 0)} of {first.capacity[name]}"
+            message = f"{name} is in the capacity of {where} but is not allocatable ({offered})"
             remedy = "look for unhealthy devices, or a stopped device plugin, on those nodes"
             return Verdict(Kind.GPU_NOT_ALLOCATABLE.value, message, remedy)
         if silent := [node.name for node in nodes if _hides_gpus(node)]:

@@ -19,7 +19,7 @@ class _Marker(NamedTuple):
     system: str
     name: str
     size: str = ""
-    index: str = ""  # tells apart the groups that share a name
+    ordinal: str = ""  # tells apart the groups that share a name
 
 
 _OLD_COSCHEDULING = "pod-group.scheduling.sigs.k8s.io"
@@ -45,7 +45,7 @@ _NAME_KEYS = frozenset(marker.name for marker in _MARKERS)
 
 NAME_KEYS = _NAME_KEYS | {_LINKED_GANGS, _LWS_GROUP_KEY}
 """Labels and annotations whose value names a gang."""
-COUNT_KEYS = frozenset(key for marker in _MARKERS for key in (marker.size, marker.index) if key)
+COUNT_KEYS = frozenset(key for marker in _MARKERS for key in (marker.size, marker.ordinal) if key)
 """Labels and annotations whose value is a number."""
 
 
@@ -53,7 +53,7 @@ class PodGroup(Frozen, frozen=True):
     system: str
     namespace: str
     name: str
-    min_members: int = 1
+    min_members: int = 0  # 0 if it does not say
 
 
 class Gang(Frozen, frozen=True):
@@ -101,7 +101,9 @@ def _memberships(pod: Pod) -> Iterator[tuple[_Identity, int]]:
         return
     for marker in _MARKERS:
         if name := _value(pod, marker.name):
-            if marker.index and (index := _value(pod, marker.index) or _value(pod, _LWS_GROUP_KEY)):
+            if marker.ordinal and (
+                index := _value(pod, marker.ordinal) or _value(pod, _LWS_GROUP_KEY)
+            ):
                 name = f"{name}-{index}"
             size = _value(pod, marker.size)
             declared = int(size) if size.isdecimal() and len(size) < 10 else 0

@@ -1,0 +1,167 @@
+"""Kueue's queues, flavors and admission checks, and other schedulers' PodGroups."""
+
+from collections.abc import Iterable
+
+from msgspec import field
+
+from rebalance.model.gangs import PodGroup
+from rebalance.model.kueue import (
+    AdmissionCheck,
+    ClusterQueue,
+    Flavor,
+    FlavorQuota,
+    Kueue,
+    KueueWorkload,
+    LocalQueue,
+)
+from rebalance.model.nodes import Taint
+from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire
+from rebalance.snapshot.wire.kueue_workloads import Condition
+from rebalance.snapshot.wire.nodes import WireTaint
+from rebalance.snapshot.wire.selectors import WireToleration, tolerations
+
+_RUNNING = ("", "None")  # values of stopPolicy
+
+
+class ResourceAmounts(Wire):
+    name: str
+    nominal_quota: str | int = 0
+    borrowing_limit: str | int | None = None
+    total: str | int = 0  # in a status
+
+
+class FlavorAmounts(Wire):
+    name: str
+    resources: tuple[ResourceAmounts, ...] = ()
+
+
+class ResourceGroup(Wire):
+    flavors: tuple[FlavorAmounts, ...] = ()
+
+
+class QueueSpec(Wire):
+    cluster_queue: str = ""  # of a LocalQueue
+    cohort: str = ""  # v1beta1
+    cohort_name: str = ""  # v1beta2
+    resource_groups: tuple[ResourceGroup, ...] = ()
+    queueing_strategy: str = ""
+    stop_policy: str = ""
+
+
+class QueueStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+    flavors_reservation: tuple[FlavorAmounts, ...] = ()
+
+
+class WireQueue(Object):
+    spec: QueueSpec = field(default_factory=QueueSpec)
+    status: QueueStatus = field(default_factory=QueueStatus)
+
+
+class FlavorSpec(Wire):
+    node_labels: dict[str, str] = {}
+    node_taints: tuple[WireTaint, ...] = ()
+    tolerations: tuple[WireToleration, ...] = ()
+
+
+class WireFlavor(Object):
+    spec: FlavorSpec = field(default_factory=FlavorSpec)
+
+
+class CheckSpec(Wire):
+    controller_name: str = ""
+
+
+class CheckStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+
+
+class WireCheck(Object):
+    spec: CheckSpec = field(default_factory=CheckSpec)
+    status: CheckStatus = field(default_factory=CheckStatus)
+
+
+class GangPolicy(Wire):
+    min_count: Int32 = 0
+
+
+class SchedulingPolicy(Wire):
+    gang: GangPolicy | None = None
+
+
+class GroupSpec(Wire):
+    min_member: Int32 = 0
+    scheduling_policy: SchedulingPolicy | None = None  # Kubernetes' own PodGroup
+    disruption_mode: str = ""
+
+
+class WirePodGroup(Object):
+    spec: GroupSpec = field(default_factory=GroupSpec)
+
+
+def cluster_queue(wire: WireQueue, shared: Shared) -> ClusterQueue:
+    spec = wire.spec
+    reserved = {each.name: each.resources for each in wire.status.flavors_reservation}
+
+    def quota(flavor: FlavorAmounts) -> FlavorQuota:
+        limits = {r.name: r.borrowing_limit for r in flavor.resources}
+        return FlavorQuota(
+            flavor.name,
+            shared.resources({r.name: r.nominal_quota for r in flavor.resources}),
+            shared.resources({name: most for name, most in limits.items() if most is not None}),
+            shared.resources({r.name: r.total for r in reserved.get(flavor.name, ())}),
+        )
+
+    inactive = "" if spec.stop_policy in _RUNNING else "it is stopped"
+    for condition in wire.status.conditions:
+        if (condition.type, condition.status) == ("Active", "False"):
+            inactive = condition.message or condition.reason or "it is not active"
+    return ClusterQueue(
+        name=wire.metadata.name,
+        cohort=spec.cohort_name or spec.cohort,
+        resource_groups=tuple(tuple(map(quota, each.flavors)) for each in spec.resource_groups),
+        strict_order=spec.queueing_strategy == "StrictFIFO",
+        inactive=inactive,
+    )
+
+
+def local_queue(wire: WireQueue, _: Shared) -> LocalQueue:
+    metadata, stopped = wire.metadata, wire.spec.stop_policy not in _RUNNING
+    return LocalQueue(metadata.namespace, metadata.name, wire.spec.cluster_queue, stopped)
+
+
+def flavor(wire: WireFlavor, shared: Shared) -> Flavor:
+    return Flavor(
+        name=wire.metadata.name,
+        node_labels=shared.labels(wire.spec.node_labels),
+        node_taints=tuple(
+            Taint(each.key, each.effect, each.value) for each in wire.spec.node_taints
+        ),
+        tolerations=tolerations(wire.spec.tolerations),
+    )
+
+
+def admission_check(wire: WireCheck, _: Shared) -> AdmissionCheck:
+    active = any((each.type, each.status) == ("Active", "True") for each in wire.status.conditions)
+    return AdmissionCheck(wire.metadata.name, wire.spec.controller_name, active)
+
+
+def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
+    """A minimum of 0 says that the group has to be counted."""
+    spec, minimum = wire.spec, wire.spec.min_member
+    if policy := spec.scheduling_policy:
+        minimum = policy.gang.min_count if policy.gang else 1
+    if spec.disruption_mode == "PodGroup" and minimum == 1:
+        minimum = 0
+    return PodGroup(system, wire.metadata.namespace, wire.metadata.name, max(minimum, 0))
+
+
+def gather(objects: Iterable[object]) -> Kueue:
+    every = list(objects)
+    return Kueue(
+        workloads={each.key: each for each in every if isinstance(each, KueueWorkload)},
+        cluster_queues={each.name: each for each in every if isinstance(each, ClusterQueue)},
+        local_queues={f"{q.namespace}/{q.name}": q for q in every if isinstance(q, LocalQueue)},
+        flavors={each.name: each for each in every if isinstance(each, Flavor)},
+        checks={each.name: each for each in every if isinstance(each, AdmissionCheck)},
+    )

@@ -1,0 +1,239 @@
+"""Kueue's Workloads. One set of types reads both v1beta1 and v1beta2."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from rebalance.model.kueue import PENDING, CheckState, KueueWorkload, PodSet, TopologyDomain
+from rebalance.model.pods import Owner, Template
+from rebalance.snapshot.annotations import only_read
+from rebalance.snapshot.wire.base import Int32, Object, Shared, Time, Wire, api_group, seconds
+from rebalance.snapshot.wire.selectors import WireToleration, tolerations
+from rebalance.snapshot.wire.specs import WireTemplate, template
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+_MOST_DOMAINS = 100_000  # in one slice, as Kueue's own schema has it for the listed ones
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Time = None
+
+
+class WirePodSet(Wire):
+    name: str = "main"
+    count: Count = 1
+    min_count: Count | None = None
+    template: WireTemplate = field(default_factory=WireTemplate)
+
+
+class WorkloadSpec(Wire):
+    queue_name: str = ""
+    priority: Int32 = 0
+    active: bool = True
+    pod_sets: tuple[WirePodSet, ...] = ()
+
+
+class Domain(Wire):
+    values: tuple[str, ...] = ()
+    count: Count = 0
+
+
+class Roots(Wire):
+    prefix: str = ""
+    suffix: str = ""
+    roots: tuple[str, ...] = ()
+
+
+class LevelValues(Wire):
+    universal: str | None = None
+    individual: Roots | None = None
+
+
+class PodCounts(Wire):
+    universal: Count | None = None
+    individual: tuple[Count, ...] = ()
+
+
+class Slice(Wire):
+    domain_count: Annotated[int, Meta(ge=0, le=_MOST_DOMAINS)] = 0
+    values_per_level: tuple[LevelValues, ...] = ()
+    pod_counts: PodCounts = field(default_factory=PodCounts)
+
+
+class Topology(Wire):
+    levels: tuple[str, ...] = ()
+    domains: tuple[Domain, ...] = ()  # v1beta1
+    slices: tuple[Slice, ...] = ()  # v1beta2
+
+
+class Assignment(Wire):
+    name: str = "main"
+    count: Count | None = None
+    flavors: dict[str, str] = {}
+    topology_assignment: Topology | None = None
+
+
+class Admission(Wire):
+    cluster_queue: str = ""
+    pod_set_assignments: tuple[Assignment, ...] = ()
+
+
+class PodSetUpdate(Wire):
+    name: str = "main"
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[WireToleration, ...] = ()
+
+
+class WireCheckState(Wire):
+    name: str
+    state: str = PENDING
+    message: str = ""
+    last_transition_time: Time = None
+    retry_count: Count = 0
+    pod_set_updates: tuple[PodSetUpdate, ...] = ()
+
+
+class Reclaimable(Wire):
+    name: str = "main"
+    count: Count = 0
+
+
+class Requeue(Wire):
+    requeue_at: Time = None
+
+
+class Evictions(Wire):
+    reason: str = ""
+    count: Count = 0
+
+
+class Stats(Wire):
+    evictions: tuple[Evictions, ...] = ()
+
+
+class WorkloadStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+    admission: Admission | None = None
+    admission_checks: tuple[WireCheckState, ...] = ()
+    reclaimable_pods: tuple[Reclaimable, ...] = ()
+    requeue_state: Requeue = field(default_factory=Requeue)
+    scheduling_stats: Stats = field(default_factory=Stats)
+
+
+class WireWorkload(Object):
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)
+
+
+def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
+    metadata, status = wire.metadata, wire.status
+    holding = {each.type: each for each in status.conditions if each.status == "True"}
+    since = {name: seconds(each.last_transition_time) for name, each in holding.items()}
+    admission = status.admission if "QuotaReserved" in holding else None
+    unreserved = (c for c in status.conditions if c.type == "QuotaReserved" and not admission)
+    eviction = holding.get("Evicted", Condition())
+    requeue_at = status.requeue_state.requeue_at
+    return KueueWorkload(
+        namespace=metadata.namespace,
+        name=metadata.name,
+        uid=metadata.uid,
+        owners=tuple(
+            Owner(each.kind, each.name, each.uid, api_group(each.api_version))
+            for each in metadata.owner_references
+        ),
+        local_queue=wire.spec.queue_name,
+        priority=wire.spec.priority,
+        created=seconds(metadata.creation_timestamp),
+        pod_sets=tuple(_pod_set(each, status, admission, shared) for each in wire.spec.pod_sets),
+        active=wire.spec.active,
+        cluster_queue=admission.cluster_queue if admission else "",
+        reserved_at=since["QuotaReserved"] if admission else None,
+        admitted_at=since.get("Admitted"),
+        pods_ready="PodsReady" in holding,
+        evicted="Evicted" in holding,
+        finished="Finished" in holding or metadata.deletion_timestamp is not None,
+        checks=tuple(
+            CheckState(c.name, c.state, c.message, seconds(c.last_transition_time), c.retry_count)
+            for c in status.admission_checks
+        ),
+        requeue_at=seconds(requeue_at) if requeue_at else None,
+        check_evictions=sum(
+            each.count
+            for each in status.scheduling_stats.evictions
+            if each.reason == "AdmissionCheck"
+        ),
+        quota_message=next(unreserved, Condition()).message,
+        eviction_reason=eviction.reason,
+        eviction_message=eviction.message,
+    )
+
+
+def _pod_set(
+    wire: WirePodSet, status: WorkloadStatus, admission: Admission | None, shared: Shared
+) -> PodSet:
+    assignments = admission.pod_set_assignments if admission else ()
+    assigned = next((each for each in assignments if each.name == wire.name), Assignment())
+    done = sum(each.count for each in status.reclaimable_pods if each.name == wire.name)
+    count = max(0, wire.count - done)
+    made = template(wire.template, shared)
+    for check in status.admission_checks:
+        for update in check.pod_set_updates:
+            update.annotations = only_read(update.annotations)
+            if update.name == wire.name:
+                made = _updated(made, update, shared)
+    topology = assigned.topology_assignment or Topology()
+    if topology.slices:  # saved in the plain form, whose values can be redacted like any label's
+        topology.domains, topology.slices = tuple(_unpacked(topology.slices)), ()
+    return PodSet(
+        name=wire.name,
+        template=made,
+        count=count if assigned.count is None else min(count, assigned.count),
+        min_count=None if admission else wire.min_count,
+        flavors=tuple(sorted(set(assigned.flavors.values()))),
+        domains=tuple(
+            TopologyDomain(
+                shared.labels(dict(zip(topology.levels, d.values, strict=False))), d.count
+            )
+            for d in topology.domains
+        ),
+    )
+
+
+def _updated(made: Template, update: PodSetUpdate, shared: Shared) -> Template:
+    spec = replace(
+        made.spec,
+        node_selector=shared.labels({**made.spec.node_selector, **update.node_selector}),
+        tolerations=made.spec.tolerations + tolerations(update.tolerations),
+    )
+    labels, annotations = (
+        {**made.labels, **update.labels},
+        {**made.annotations, **update.annotations},
+    )
+    return Template(spec, shared.labels(labels), shared.labels(annotations), made.node)
+
+
+def _unpacked(slices: Sequence[Slice]) -> Iterator[Domain]:
+    for each in slices:
+        counts = each.pod_counts
+        try:
+            for index in range(each.domain_count):
+                values = tuple(_value(level, index) for level in each.values_per_level)
+                count = counts.individual[index] if counts.universal is None else counts.universal
+                yield Domain(values, count)
+        except IndexError:
+            raise ValueError("a topologyAssignment lists fewer domains than it counts") from None
+
+
+def _value(level: LevelValues, index: int) -> str:
+    if level.individual is None:
+        return level.universal or ""
+    return level.individual.prefix + level.individual.roots[index] + level.individual.suffix
