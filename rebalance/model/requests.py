@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from frozendict import frozendict
+from msgspec.structs import replace
 
-from rebalance.model.base import CPU, MEMORY, Resources
+from rebalance.model.base import CPU, MEMORY, NO_RESOURCES, Resources
 from rebalance.model.pods import Container, Pod, PodSpec
 
 # What NodeResourcesFit's score assumes for a container that asks for nothing.
@@ -20,12 +21,16 @@ def requests(pod: Pod) -> Resources:
 
 
 def scoring_requests(pod: Pod) -> Resources:
-    """As `requests`, with the defaults that scoring gives to a missing cpu or memory request."""
-    return _effective(pod.spec, pod.resized, (CPU, MEMORY))
+    """What NodeResourcesFit's score takes the incoming pod to ask for.
+
+    A missing cpu or memory request gets a default, and pod-level requests are overlooked.
+    """
+    spec = replace(pod.spec, pod_requests=NO_RESOURCES) if pod.spec.pod_requests else pod.spec
+    return _effective(spec, (), (CPU, MEMORY))
 
 
 def resident_scoring_requests(pod: Pod) -> Resources:
-    """As `scoring_requests`, for a pod on the node that is being scored.
+    """As `requests`, with the defaults that scoring gives to a pod already on the node.
 
     With pod-level requests, it gets a default only for a resource that nothing in it requests.
     """
@@ -34,6 +39,28 @@ def resident_scoring_requests(pod: Pod) -> Resources:
         return _effective(spec, pod.resized, (CPU, MEMORY))
     named = {*aggregate(spec, lambda each: each.requests), *spec.pod_requests, *spec.overhead}
     return _effective(spec, pod.resized, tuple(n for n in _SCORING_DEFAULTS if n not in named))
+
+
+def early_resident_scoring_requests(pod: Pod) -> Resources:
+    """As `resident_scoring_requests` up to 1.31, which did not add sidecars to the containers."""
+    return _early_scoring(pod.spec) if pod.spec.init_containers else resident_scoring_requests(pod)
+
+
+@lru_cache(_CACHED_SPECS)
+def _early_scoring(spec: PodSpec) -> Resources:
+    steady = aggregate(
+        replace(spec, init_containers=()), lambda c: {**_SCORING_DEFAULTS, **c.requests}
+    )
+    stages, sidecars = [steady], Counter[str]()
+    for container in spec.init_containers:
+        during = sidecars if container.sidecar else sidecars.copy()
+        during.update(container.requests)
+        stages.append({**_SCORING_DEFAULTS, **during})
+    peaks = {
+        name: max(stage.get(name, 0) for stage in stages) + spec.overhead.get(name, 0)
+        for name in _SCORING_DEFAULTS
+    }
+    return frozendict({**_effective(spec, (), ()), **peaks})
 
 
 def aggregate(spec: PodSpec, amounts: Callable[[Container], Mapping[str, int]]) -> dict[str, int]:

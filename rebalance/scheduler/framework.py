@@ -11,7 +11,7 @@ from rebalance.model.blockers import Blocker
 from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, Positions
-from rebalance.scheduler.attempt import Attempt, Objections, parse_version
+from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.claims import claim_names
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins import (
@@ -95,7 +95,6 @@ class Scheduler:
     def __init__(self, placement: Placement, config: SchedulerConfig) -> None:
         self.placement = placement
         self._profiles = profiles_of(config)
-        self._version = parse_version(placement.snapshot.origin.version)
         self._open_to = lru_cache(CACHED_ARRAYS)(self._passing_static)
 
     def unmodelled(self, pod: Pod) -> Blocker | None:
@@ -182,7 +181,7 @@ class Scheduler:
             if position is not None and not outranked and other.key != pod.key:
                 nominees.setdefault(position, []).append(other)
         profile = self._profiles.get(pod.spec.scheduler_name) or self._profiles[DEFAULT_SCHEDULER]
-        return Attempt(self.placement, profile, self._version, pod, nominees, fenced)
+        return Attempt(self.placement, profile, pod, nominees, fenced)
 
     def _feasible(self, attempt: Attempt, ignoring: Collection[str] = ()) -> Mask:
         if any(name in _STATIC for name in ignoring):

@@ -17,6 +17,7 @@ from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, sealed
 from rebalance.scheduler.domains import Domains
 from rebalance.scheduler.membership import Members, Membership, Query
 from rebalance.scheduler.usage import LARGEST_AMOUNT, Usage
+from rebalance.scheduler.versions import parse_version
 
 _Index = TypeVar("_Index")
 Watcher = Callable[[Pod, int, int], None]
@@ -33,7 +34,8 @@ class Placement:
         self.snapshot = snapshot
         self.nodes = snapshot.nodes
         self.index = {node.name: position for position, node in enumerate(self.nodes)}
-        self.version = 0
+        self.kubernetes = parse_version(snapshot.origin.version)
+        self.version = 0  # rises with every change, a rollback included
         self._pods = {pod.key: pod for pod in snapshot.pods if not pod.finished}
         self._on: list[dict[str, Pod]] = [{} for _ in self.nodes]
         self._waiting: dict[str, Pod] = {}

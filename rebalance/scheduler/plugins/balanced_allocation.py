@@ -12,15 +12,15 @@ from rebalance.scheduler.usage import LARGEST_AMOUNT
 
 def score(attempt: Attempt, found: Positions) -> Score:
     placement, asked = attempt.placement, requests(attempt.pod)
-    names = [each.name for each in scored_resources(attempt, attempt.profile.balance.resources)]
-    if attempt.version >= (1, 33) and not any(name in asked for name in names):
+    names = [each.name for each in scored_resources(asked, attempt.profile.balance.resources)]
+    if attempt.placement.kubernetes >= (1, 33) and not any(name in asked for name in names):
         return None
     capacity, before, after = np.zeros((3, len(names), len(found)), np.int64)
     for row, name in enumerate(names):
         capacity[row] = placement.allocatable(name)[found]
         before[row] = capacity[row] - placement.free(name)[found]
         after[row] = before[row] + min(asked.get(name, 0), LARGEST_AMOUNT)
-    if attempt.version < (1, 36):
+    if attempt.placement.kubernetes < (1, 36):
         return _balance(after, capacity)
     half = MAX_SCORE // 2
     return half + (half + _balance(after, capacity) - _balance(before, capacity)) // 2

@@ -37,7 +37,7 @@ class _Images:
 def score(attempt: Attempt, found: Positions) -> Score:
     spec, images = attempt.pod.spec, attempt.placement.shared(_Images)
     names = [each.image for each in spec.init_containers + spec.containers]
-    if attempt.version >= (1, 36):
+    if attempt.placement.kubernetes >= (1, 36):
         names += spec.image_volumes
     tagged = (name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names)
     present = tuple(name for name in tagged if name in images.holders)

@@ -21,7 +21,7 @@ def _own_query(attempt: Attempt, term: PodTerm) -> Query | None:
     query = term_query(attempt.placement, attempt.pod.namespace, term)
     # From 1.34 the incoming pod's namespace selector is also tried on an empty set of labels.
     selector = term.namespace_selector
-    if query and attempt.version >= (1, 34) and selector and selector.matches({}):
+    if query and attempt.placement.kubernetes >= (1, 34) and selector and selector.matches({}):
         return Query(None, query.selector)
     return query
 
@@ -79,6 +79,9 @@ def _closed_by_others(attempt: Attempt) -> Mask:
     held = placement.shared(ResidentTerms).matching(attempt.pod)
     pulls = [(t.topology_key, 1, t.holders) for t in held if t.repels and not t.weight]
     closed = _by_domain(placement, pulls) > 0
+    spec = attempt.pod.spec
+    if all(term.weight for term in spec.affinity + spec.anti_affinity) and not closed.any():
+        return closed  # the scheduler skips the plugin here, and so overlooks nominated pods
     for position, pods in attempt.nominees.items():
         closed[position] |= any(
             term.topology_key in placement.nodes[position].labels

@@ -5,7 +5,7 @@ from functools import cache
 
 from rebalance.model.pods import HostPort, Pod, PodSpec
 from rebalance.scheduler.arrays import Tally
-from rebalance.scheduler.attempt import Attempt, Objections, parse_version
+from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.placement import Placement
 
 _ANY_ADDRESS = HostPort(0).address
@@ -26,9 +26,8 @@ class _HeldPorts:
     def __init__(self, placement: Placement) -> None:
         self._size = len(placement.nodes)
         self.by_number: defaultdict[int, dict[HostPort, Tally]] = defaultdict(dict)
-        version = parse_version(placement.snapshot.origin.version)
         # Only late patches of 1.33 count sidecars. Counting them for all of it errs to safety.
-        self.ports = cache(lambda spec: _ports(spec, of_sidecars=version >= (1, 33)))
+        self.ports = cache(lambda spec: _ports(spec, of_sidecars=placement.kubernetes >= (1, 33)))
         placement.watch(self._change)
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:

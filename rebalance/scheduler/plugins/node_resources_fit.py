@@ -5,8 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from rebalance.model.base import CPU, MEMORY, PODS
-from rebalance.model.requests import requests, resident_scoring_requests, scoring_requests
+from rebalance.model.base import CPU, MEMORY, PODS, Resources
+from rebalance.model.requests import (
+    early_resident_scoring_requests,
+    requests,
+    resident_scoring_requests,
+    scoring_requests,
+)
 from rebalance.policy.scheduling import FitArgs, Ratio, ResourceWeight, ScoringStrategy
 from rebalance.scheduler.arrays import Counts, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
@@ -37,9 +42,8 @@ def _is_ignored(resource: str, args: FitArgs) -> bool:
     )
 
 
-def scored_resources(attempt: Attempt, listed: Sequence[ResourceWeight]) -> list[ResourceWeight]:
+def scored_resources(asked: Resources, listed: Sequence[ResourceWeight]) -> list[ResourceWeight]:
     """A GPU, or any other optional resource, is scored only for a pod that asks for it."""
-    asked = requests(attempt.pod)
     return [r for r in listed or _DEFAULT_RESOURCES if r.name in _ALWAYS_SCORED or r.name in asked]
 
 
@@ -48,7 +52,7 @@ def score(attempt: Attempt, found: Positions) -> Score:
     usage, asked = placement.shared(_scoring_usage), scoring_requests(attempt.pod)
     by_ratio = strategy.type == "RequestedToCapacityRatio"
     total, weights = np.zeros((2, len(found)), np.int64)
-    for resource in scored_resources(attempt, strategy.resources):
+    for resource in scored_resources(asked, strategy.resources):
         capacity = placement.allocatable(resource.name)[found]
         used = usage.sums[resource.name][found] + min(asked.get(resource.name, 0), LARGEST_AMOUNT)
         points = _points(strategy, np.minimum(used, capacity), capacity)
@@ -60,7 +64,8 @@ def score(attempt: Attempt, found: Positions) -> Score:
 
 
 def _scoring_usage(placement: Placement) -> Usage:
-    return placement.usage(resident_scoring_requests)
+    early = placement.kubernetes < (1, 32)
+    return placement.usage(early_resident_scoring_requests if early else resident_scoring_requests)
 
 
 def _points(strategy: ScoringStrategy, used: Counts, capacity: Counts) -> Counts:

@@ -8,7 +8,7 @@ import numpy as np
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.arrays import Counts
-from rebalance.scheduler.attempt import Attempt, Objections, parse_version
+from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.claims import claims_of
 from rebalance.scheduler.placement import Placement
 
@@ -32,7 +32,7 @@ class _Attached:
         self.users: defaultdict[_Disk, Counter[int]] = defaultdict(Counter)
         self.left_over: set[tuple[_Disk, int]] = set()  # attached whether or not a pod uses it
         self.room = cache(self._limits)
-        if parse_version(snapshot.origin.version) >= (1, 32):
+        if placement.kubernetes >= (1, 32):
             for each in snapshot.attachments:
                 volume, position = snapshot.volumes.get(each.volume), placement.index.get(each.node)
                 if volume and volume.driver and position is not None:

@@ -11,7 +11,7 @@ _FENCE = Taint(FENCE_KEY, PREFER_NO_SCHEDULE, "its expiry")  # a value that no t
 
 def objections(attempt: Attempt) -> Objections:
     rules, tolerations = attempt.placement.shared(NodeRules), attempt.pod.spec.tolerations
-    if attempt.version >= (1, 34, 2):
+    if attempt.placement.kubernetes >= (1, 34, 2):
         yield "node(s) had untolerated taint(s)", ~rules.tolerable(tolerations)
         return
     for taint, nodes in rules.barriers(tolerations).items():

@@ -42,7 +42,7 @@ def early_objections(attempt: Attempt) -> Objections:
 def objections(attempt: Attempt) -> Objections:
     snapshot, rules = attempt.placement.snapshot, attempt.placement.shared(NodeRules)
     reason = "node(s) didn't match PersistentVolume's node affinity"
-    if attempt.version < (1, 33):
+    if attempt.placement.kubernetes < (1, 33):
         reason = "node(s) had volume node affinity conflict"
     for volume in volumes_of(snapshot, attempt.pod):
         if volume.required_nodes is not None:

@@ -47,16 +47,14 @@ def _claims_in_use(attempt: Attempt) -> Objections:
     placement = attempt.placement
     reason = "PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
     reason = f"node(s) unavailable due to {reason}"
-    if attempt.version < (1, 34):
+    if attempt.placement.kubernetes < (1, 34):
         reason = "node has pod using PersistentVolumeClaim with the same name and "
         reason += "ReadWriteOncePod access mode"
     for claim in claims_of(placement.snapshot, attempt.pod):
         if "ReadWriteOncePod" in claim.access_modes:
             in_use = placement.shared(_Users).of_claims[claim.namespace, claim.name] > 0
             taken = placement.everywhere() & in_use
-            for position, pods in attempt.nominees.items():
-                taken[position] |= any(
-                    pod.namespace == claim.namespace and claim.name in pod.spec.claims
-                    for pod in pods
-                )
+            # Without inline disks the scheduler skips the plugin, and overlooks nominated pods.
+            for position, pods in attempt.nominees.items() if attempt.pod.spec.inline_disks else ():
+                taken[position] |= any(claim.name in pod.spec.claims for pod in pods)
             yield reason, taken

@@ -1,0 +1,88 @@
+"""Replays a recording through our model, and lists where the two disagree."""
+
+import dataclasses
+from collections import Counter
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.model.snapshot import Origin
+from rebalance.policy.scheduling import SchedulerConfig
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.snapshot.reading import from_objects
+
+
+def replay(recording):
+    """Yields each probe's first answer, with a scheduler in the state of that moment and the pod."""
+    snapshot = from_objects(recording.objects)
+    placement = Placement(dataclasses.replace(snapshot, origin=Origin(version=recording.version)))
+    scheduler = Scheduler(placement, msgspec.convert(recording.config, SchedulerConfig))
+    unasked = set(recording.probes)
+    for answer in recording.answers:
+        pod = placement.pod(answer.pod)
+        if answer.pod in unasked:
+            unasked.remove(answer.pod)
+            last, node = recording.promised
+            yield answer, scheduler, replace(pod, nominated_node=node) if pod.key == last else pod
+        if answer.picked:
+            placement.replace(pod, replace(pod, node=answer.picked))
+    assert not unasked
+
+
+def compare(recording):
+    """Returns counts of what was compared, and a sentence for each pod with a disagreement."""
+    counts, disagreements = Counter(), []
+    for answer, scheduler, pod in replay(recording):
+        nodes = scheduler.placement.nodes
+        fenced = np.array([node.fence_expires is not None for node in nodes])
+        landing = scheduler.landing(pod, fenced)
+        kind = "refused" if answer.refusal else "sampled" if landing.sampled else "placed"
+        counts.update({"pods": 1, kind: 1})
+        if kind == "placed":
+            counts["scores"] += len(answer.scores)
+        elif kind == "sampled":
+            counts["sampled feasible"] += int(landing.feasible.sum())
+            counts["sampled landing"] += int(landing.nodes.sum())
+        if answer.refusal:
+            fault = _compare_refusal(answer, scheduler, pod, landing)
+        else:
+            fault = _compare_pick(answer, scheduler, pod, landing)
+        if fault:
+            disagreements.append(f"{pod.key} ({pod.spec.scheduler_name}): {fault}")
+    return counts, disagreements
+
+
+def _names(scheduler, mask):
+    return {scheduler.placement.nodes[position].name for position in np.flatnonzero(mask)}
+
+
+def _compare_refusal(answer, scheduler, pod, landing):
+    if landing.feasible.any():
+        return f"we find {sorted(_names(scheduler, landing.feasible))}; it says {answer.refusal}"
+    funnel = scheduler.funnel(pod)
+    counted = ", ".join(sorted(f"{nodes.sum()} {reason}" for _, reason, nodes in funnel))
+    wordings = [counted, funnel[0].reason] if len(funnel) == 1 else [counted]
+    heading = f"0/{len(landing.feasible)} nodes are available"
+    if answer.refusal not in [f"{heading}: {wording}." for wording in wordings]:
+        return f"we say {counted}; it says {answer.refusal}"
+    return ""
+
+
+def _compare_pick(answer, scheduler, pod, landing):
+    feasible, ours = _names(scheduler, landing.feasible), _names(scheduler, landing.nodes)
+    found = set(answer.scores) or {answer.picked}
+    best = {node for node in found if answer.scores.get(node) == answer.scores.get(answer.picked)}
+    if blocker := scheduler.unmodelled(pod):
+        return f"it was placed, and we say {blocker.message}"
+    if landing.sampled:
+        if not found < feasible:
+            return f"its window is not a part of our feasible nodes: {sorted(found - feasible)}"
+        return "" if best <= ours else f"our landing set lacks {sorted(best - ours)}"
+    if found != feasible and found != {pod.nominated_node}:
+        return f"only we find {sorted(feasible - found)}; only it finds {sorted(found - feasible)}"
+    for node, score in answer.scores.items():
+        if (total := landing.scores[scheduler.placement.index[node]]) != score:
+            return f"we score {node} {total}; it scores {score}: {answer.by_plugin[node]}"
+    return "" if ours == best else f"our landing set is {sorted(ours)}; its best are {sorted(best)}"
