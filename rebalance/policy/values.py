@@ -1,5 +1,9 @@
 """Values that people type in a policy as text and the code uses as numbers."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 import msgspec
 
 
@@ -15,3 +19,10 @@ class Duration(float):
 
 class Quantity(int):
     """Thousandths of a unit, written as Kubernetes writes them: 500m, 64, 256Gi."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """Stands in `Annotated`: a function that raises ValueError for a value that is not allowed."""
+
+    run: Callable[[Any], object]

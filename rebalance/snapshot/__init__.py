@@ -1,0 +1,1 @@
+"""The snapshot: decoding Kubernetes objects, and reading, saving and redacting them."""

@@ -1,0 +1,50 @@
+"""The annotations that some rule reads. All others are dropped, since they may hold secrets."""
+
+from functools import lru_cache
+
+from rebalance.model.gangs import COUNT_KEYS, NAME_KEYS
+
+_KEYS = frozenset(
+    {
+        "batch.kubernetes.io/job-completion-index",
+        "batch.kubernetes.io/job-index-failure-count",
+        "controller.kubernetes.io/pod-deletion-cost",
+        "deployment.kubernetes.io/revision",
+        "gpu-fraction",
+        "gpu-memory",
+        "kubernetes.io/config.mirror",
+        "kubernetes.io/config.source",
+        "kubernetes.io/limit-ranger",
+        "leaderworkerset.sigs.k8s.io/size",
+        "pod-group-name",
+        "pv.kubernetes.io/bind-completed",
+        "runai-gpu-group",
+        "scheduler.alpha.kubernetes.io/node-selector",
+        "scheduling.k8s.io/group-name",
+        "scheduling.koordinator.sh/eviction-cost",
+        "scheduling.koordinator.sh/soft-eviction",
+        "scheduling.volcano.sh/group-name",
+        "volume.beta.kubernetes.io/storage-class",
+        "volume.kubernetes.io/selected-node",
+    }
+)
+_PREFIXES = (
+    "cluster-autoscaler.kubernetes.io/",
+    "descheduler.alpha.kubernetes.io/",
+    "gang.scheduling.koordinator.sh/",
+    "kai.scheduler/",
+    "karpenter.sh/",
+    "kueue.x-k8s.io/",
+    "quota.scheduling.koordinator.sh/",
+    "rebalance/",
+    "volcano.sh/",
+)
+
+
+@lru_cache(4096)
+def is_read(key: str) -> bool:
+    return key in _KEYS | NAME_KEYS | COUNT_KEYS or key.startswith(_PREFIXES)
+
+
+def only_read(annotations: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in annotations.items() if is_read(key)}

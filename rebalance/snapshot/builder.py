@@ -1,0 +1,168 @@
+"""Turns the API server's JSON, listed or watched, into Snapshots."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rebalance.model.errors import InputError
+from rebalance.model.snapshot import Origin, Snapshot
+from rebalance.snapshot.annotations import only_read
+from rebalance.snapshot.kind import Kind
+from rebalance.snapshot.kinds import ALL_KINDS
+from rebalance.snapshot.wire.base import Object, Shared
+
+Key = tuple[str, str]  # namespace and name
+
+
+class ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class Change(NamedTuple):
+    """Model objects, None where there is none. They are equal if nothing that we read changed."""
+
+    old: Any
+    new: Any
+
+
+class _Page(msgspec.Struct):
+    metadata: ListMeta = msgspec.field(default_factory=ListMeta)
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class SnapshotBuilder:
+    """Not thread-safe. With `keep` it also holds the trimmed objects, to save or redact them."""
+
+    def __init__(self, *, keep: bool = False) -> None:
+        self.shared = Shared()
+        self._objects: dict[Kind, dict[Key, Any]] = {}
+        self._trimmed: dict[Kind, dict[Key, bytes]] | None = {} if keep else None
+        self._fields: dict[str, Any] = {}  # of the last Snapshot, while they still hold
+
+    @property
+    def listed(self) -> tuple[Kind, ...]:
+        """The kinds that were given, even if as an empty list."""
+        return tuple(kind for kind in ALL_KINDS if kind in self._objects)
+
+    def mark_listed(self, kind: Kind) -> None:
+        self._objects.setdefault(kind, {})
+        if self._trimmed is not None:
+            self._trimmed.setdefault(kind, {})
+
+    def add_page(self, kind: Kind, raw: bytes) -> ListMeta:
+        """Takes one response to a list request."""
+        page: _Page = _decode(raw, _Page, f"the list of {kind.resource}")
+        self.mark_listed(kind)
+        for item in page.items or ():
+            self.add(kind, item)
+        return page.metadata
+
+    def replace(self, kind: Kind, pages: Iterable[bytes]) -> list[Change]:
+        """Takes a whole new listing of a kind, and returns what differs from before."""
+        before = self._objects.pop(kind, {})
+        if self._trimmed is not None:
+            self._trimmed.pop(kind, None)
+        self._fields.pop(kind.into, None)
+        self.mark_listed(kind)
+        for page in pages:
+            self.add_page(kind, page)
+        after = self._objects[kind]
+        changes = (Change(before.get(key), after.get(key)) for key in sorted({*before, *after}))
+        return [change for change in changes if change.old != change.new]
+
+    def apply_event(self, kind: Kind, line: bytes) -> Change:
+        """Takes one line of a watch. A BOOKMARK or an ERROR changes nothing."""
+        event = _decode(line, _Event, f"a watch event for {kind.resource}")
+        if event.type not in ("ADDED", "MODIFIED", "DELETED"):
+            return Change(None, None)
+        key, wire, new = self._convert(kind, event.object)
+        old = self._objects.get(kind, {}).get(key)
+        if event.type == "DELETED":
+            new = None
+        if old != new:
+            self._store(kind, key, wire, new)
+        return Change(old, new)
+
+    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> None:
+        """Takes one object as JSON. It replaces any earlier one of its name."""
+        self._store(kind, *self._convert(kind, raw))
+
+    def build(self, origin: Origin, taken_at: float) -> Snapshot:
+        """Gathers again only the fields whose kinds changed since the last call."""
+        for kind in self.listed:
+            if kind.into not in self._fields:
+                sharing = [each for each in self.listed if each.into == kind.into]
+                objects = chain.from_iterable(_in_order(self._objects[each]) for each in sharing)
+                self._fields[kind.into] = kind.gather(objects)
+        if not origin.cluster_id:
+            origin = msgspec.structs.replace(origin, cluster_id=self.shared.cluster_id)
+        return Snapshot(taken_at=taken_at, origin=origin, **self._fields)
+
+    def trimmed(self, kind: Kind) -> Iterator[bytes]:
+        """The objects as JSON, with only the fields that we read and without their kind."""
+        if self._trimmed is None:
+            raise ValueError("the builder was not made with keep=True")
+        return _in_order(self._trimmed.get(kind, {}))
+
+    def _convert(self, kind: Kind, raw: bytes | msgspec.Raw) -> tuple[Key, Object, Any]:
+        try:
+            try:
+                wire = kind.decode(raw)
+            except msgspec.ValidationError:
+                # Kubernetes reads null as absent. It is rare, so the wire types do not allow it.
+                wire = kind.decode(msgspec.json.encode(_without_nulls(msgspec.json.decode(raw))))
+            metadata = wire.metadata
+            if not metadata.name:
+                raise ValueError("metadata.name is missing")
+            metadata.namespace = (metadata.namespace or "default") if kind.namespaced else ""
+            if metadata.annotations:
+                metadata.annotations = only_read(metadata.annotations)
+            return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{kind.kind}{_name_of(raw)}: {error}") from error
+
+    def _store(self, kind: Kind, key: Key, wire: Object, made: Any) -> None:
+        if kind not in self._objects:
+            self.mark_listed(kind)
+        self._fields.pop(kind.into, None)
+        if made is None:
+            self._objects[kind].pop(key, None)
+            if self._trimmed is not None:
+                self._trimmed[kind].pop(key, None)
+        else:
+            self._objects[kind][key] = made
+            if self._trimmed is not None:
+                self._trimmed[kind][key] = msgspec.json.encode(wire)
+
+
+def _in_order(objects: dict[Key, Any]) -> Iterator[Any]:
+    return map(objects.__getitem__, sorted(objects))
+
+
+def _decode(raw: bytes, expected: type[Any], what: str) -> Any:
+    try:
+        return msgspec.json.decode(raw, type=expected)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{what} cannot be read: {error}") from error
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _name_of(raw: bytes | msgspec.Raw) -> str:
+    try:
+        metadata = msgspec.json.decode(raw)["metadata"]
+        return f" {metadata.get('namespace') or ''}/{metadata['name']}".replace(" /", " ")
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return ""

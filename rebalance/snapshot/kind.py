@@ -1,0 +1,65 @@
+"""What describes a kind: where it is listed, how it is read, and where a Snapshot holds it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from rebalance.snapshot.wire.base import Object, Shared
+
+Gather = Callable[[Iterable[Any]], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    kind: str
+    group: str
+    plural: str
+    wire: type[Object]
+    convert: Callable[[Any, Shared], Any]
+    """From the wire object, which it may trim further, to a model object or None."""
+    into: str
+    """The Snapshot's field. Kinds that share one share `gather` too."""
+    gather: Gather
+    """Makes the field from the model objects, kind by kind and sorted by namespace and name."""
+    namespaced: bool = True
+    optional: bool = False  # a cluster need not serve it
+    versions: tuple[str, ...] = ("v1",)  # the preferred one first
+
+    @property
+    def resource(self) -> str:
+        """Its unique name, as kubectl takes it: pods, replicasets.apps."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def api_version(self, version: str = "") -> str:
+        return f"{self.group}/{version or self.versions[0]}".removeprefix("/")
+
+    def path(self, version: str = "") -> str:
+        """Where the API server lists it, for all namespaces."""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version(version)}/{self.plural}"
+
+    @cached_property
+    def decode(self) -> Callable[[Any], Object]:
+        return msgspec.json.Decoder(self.wire).decode
+
+
+def by(key: Callable[[Any], Hashable], value: Callable[[Any], Any] = lambda each: each) -> Gather:
+    return lambda objects: {key(each): value(each) for each in objects}
+
+
+by_name = by(attrgetter("name"))
+by_key = by(lambda each: f"{each.namespace}/{each.name}")
+
+
+def by_namespace(values: Callable[[Any], Iterable[Any]] = lambda each: (each,)) -> Gather:
+    def gather(objects: Iterable[Any]) -> dict[str, tuple[Any, ...]]:
+        groups: dict[str, list[Any]] = defaultdict(list)
+        for each in objects:
+            groups[each.namespace] += values(each)
+        return {namespace: tuple(group) for namespace, group in groups.items()}
+
+    return gather

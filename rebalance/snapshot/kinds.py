@@ -1,0 +1,101 @@
+"""The table of kinds. Listing, watching, reading, saving and redacting all follow it."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
+from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
+from rebalance.snapshot.wire import admission, nodes, pods, usage, volumes, workloads
+from rebalance.snapshot.wire.base import Object, Shared, api_group
+
+_STORAGE = "storage.k8s.io"
+_by_kind_and_key = by(attrgetter("kind", "namespace", "name"))
+_amounts_by_key = by(attrgetter("key"), attrgetter("amounts"))
+_cluster_wide = partial(Kind, namespaced=False)
+_measured = partial(Kind, optional=True, versions=("v1beta1",))
+
+
+def _controller(
+    kind: str,
+    group: str,
+    wire: type[Object] = workloads.Controller,
+    convert: Callable[[Any, Shared], Any] | None = None,
+) -> Kind:
+    convert = convert or partial(workloads.workload, kind)
+    return Kind(kind, group, f"{kind.lower()}s", wire, convert, "workloads", _by_kind_and_key)
+
+
+# fmt: off
+NODE = _cluster_wide(
+    "Node", "", "nodes", nodes.WireNode, nodes.node, "nodes", nodes.with_volume_limits)
+POD = Kind(
+    "Pod", "", "pods", pods.WirePod, pods.pod, "pods", tuple)
+
+KINDS: tuple[Kind, ...] = (
+    NODE,
+    POD,
+    _cluster_wide(
+        "Namespace", "", "namespaces", Object, admission.namespace, "namespaces", by_name),
+    _controller("Deployment", "apps"),
+    _controller("ReplicaSet", "apps"),
+    _controller("StatefulSet", "apps", workloads.StatefulSet, workloads.stateful_set),
+    _controller("DaemonSet", "apps"),
+    _controller("ReplicationController", "", workloads.ReplicationController),
+    _controller("Job", "batch", workloads.Job, workloads.job),
+    Kind(
+        "PodDisruptionBudget", "policy", "poddisruptionbudgets",
+        workloads.WirePdb, workloads.pdb, "pdbs", by_namespace()),
+    Kind(
+        "Service", "", "services", workloads.WireService, workloads.service,
+        "services", by_namespace(lambda service: [service.selector])),
+    Kind(
+        "ResourceQuota", "", "resourcequotas",
+        admission.WireQuota, admission.quota, "quotas", by_namespace()),
+    Kind(
+        "LimitRange", "", "limitranges", admission.WireLimitRange, admission.limit_range,
+        "limits", by_namespace(attrgetter("limits"))),
+    _cluster_wide(
+        "PriorityClass", "scheduling.k8s.io", "priorityclasses",
+        admission.WirePriorityClass, admission.priority_class, "priority_classes", by_name),
+    _cluster_wide(
+        "RuntimeClass", "node.k8s.io", "runtimeclasses",
+        admission.WireRuntimeClass, admission.runtime_class, "runtime_classes", by_name),
+    Kind(
+        "PersistentVolumeClaim", "", "persistentvolumeclaims",
+        volumes.WireClaim, volumes.claim, "claims", by_key),
+    _cluster_wide(
+        "PersistentVolume", "", "persistentvolumes",
+        volumes.WireVolume, volumes.volume, "volumes", by_name),
+    _cluster_wide(
+        "StorageClass", _STORAGE, "storageclasses",
+        volumes.WireStorageClass, volumes.storage_class, "storage_classes", by_name),
+    _cluster_wide(
+        "CSINode", _STORAGE, "csinodes",
+        nodes.CsiNode, nodes.volume_limits, "nodes", nodes.with_volume_limits),
+    _cluster_wide(
+        "VolumeAttachment", _STORAGE, "volumeattachments",
+        volumes.WireAttachment, volumes.attachment, "attachments", tuple),
+    *KUEUE_KINDS,
+    *POD_GROUP_KINDS,
+)
+
+# These cannot be watched, and are listed only for a goal that asks for measured usage.
+NODE_METRICS = _measured(
+    "NodeMetrics", "metrics.k8s.io", "nodes",
+    usage.NodeMetrics, usage.node_usage, "node_usage", _amounts_by_key, namespaced=False)
+POD_METRICS = _measured(
+    "PodMetrics", "metrics.k8s.io", "pods",
+    usage.PodMetrics, usage.pod_usage, "pod_usage", _amounts_by_key)
+# fmt: on
+
+ALL_KINDS = (*KINDS, NODE_METRICS, POD_METRICS)
+
+
+def find_kind(kind: str, api_version: str = "") -> Kind | None:
+    """None for a kind that we do not read, such as another API group's Service."""
+    for each in ALL_KINDS:
+        if each.kind == kind and (not api_version or each.group == api_group(api_version)):
+            return each
+    return None

@@ -1,0 +1,1 @@
+"""The fields that we read of each Kubernetes kind, and their conversion to the model."""

@@ -1,0 +1,124 @@
+"""Nodes, and the CSINodes that hold their volume limits."""
+
+from collections.abc import Iterable
+from sys import intern
+
+from frozendict import frozendict
+from msgspec import field
+from msgspec.structs import replace
+
+from rebalance.model.base import Frozen, Resources
+from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Node, Taint
+from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire, seconds
+
+
+class WireTaint(Wire):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class NodeSpec(Wire):
+    taints: tuple[WireTaint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeCondition(Wire):
+    type: str = ""
+    status: str = ""
+    last_heartbeat_time: Time = None
+
+
+class Image(Wire):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
+class NodeInfo(Wire):
+    kubelet_version: str = ""
+    container_runtime_version: str = ""
+
+
+class NodeStatus(Wire):
+    allocatable: Amounts | None = None
+    capacity: Amounts = {}
+    conditions: list[NodeCondition] = []
+    images: tuple[Image, ...] = ()
+    node_info: NodeInfo = field(default_factory=NodeInfo)
+
+
+class WireNode(Object):
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class DriverLimit(Wire):
+    count: Int32 | None = None
+
+
+class Driver(Wire):
+    name: str
+    allocatable: DriverLimit = field(default_factory=DriverLimit)
+
+
+class CsiNodeSpec(Wire):
+    drivers: tuple[Driver, ...] | None = None
+
+
+class CsiNode(Object):
+    spec: CsiNodeSpec = field(default_factory=CsiNodeSpec)
+
+
+class VolumeLimits(Frozen, frozen=True):
+    node: str
+    limits: Resources
+
+
+def node(wire: WireNode, shared: Shared) -> Node:
+    metadata, status = wire.metadata, wire.status
+    status.conditions = [each for each in status.conditions if each.type == "Ready"]
+    for condition in status.conditions:
+        heartbeat = seconds(condition.last_heartbeat_time)
+        shared.latest_heartbeat = max(shared.latest_heartbeat, heartbeat)
+    shared.kubelet_versions.add(status.node_info.kubelet_version)
+    shared.real_kubelets |= "://" in status.node_info.container_runtime_version
+
+    taints = [Taint(each.key, each.effect, each.value) for each in wire.spec.taints]
+    fences = [each for each in taints if (each.key, each.effect) == (FENCE_KEY, PREFER_NO_SCHEDULE)]
+    images = {intern(name): image.size_bytes for image in status.images for name in image.names}
+    allocatable = status.capacity if status.allocatable is None else status.allocatable
+    return Node(
+        name=intern(metadata.name),
+        labels=shared.labels(metadata.labels),
+        annotations=shared.labels(metadata.annotations),
+        allocatable=shared.resources(allocatable),
+        capacity=shared.resources(status.capacity),
+        taints=shared.one(tuple(each for each in taints if each not in fences)),
+        fence_expires=_expiry(fences[0].value) if fences else None,
+        unschedulable=wire.spec.unschedulable,
+        ready=all(each.status == "True" for each in status.conditions),
+        created=seconds(metadata.creation_timestamp),
+        images=shared.one(frozendict(images)),
+    )
+
+
+def _expiry(value: str) -> float:
+    """A fence that does not say when it ends has ended."""
+    return float(value) if value.isascii() and value.isdigit() and len(value) < 12 else 0
+
+
+def volume_limits(wire: CsiNode, shared: Shared) -> VolumeLimits:
+    counts = {each.name: each.allocatable.count for each in wire.spec.drivers or ()}
+    limits = frozendict({name: count for name, count in counts.items() if count is not None})
+    return VolumeLimits(wire.metadata.name, shared.one(limits))
+
+
+def with_volume_limits(objects: Iterable[Node | VolumeLimits]) -> tuple[Node, ...]:
+    """Expects the nodes first."""
+    nodes: dict[str, Node] = {}
+    for each in objects:
+        if isinstance(each, Node):
+            nodes[each.name] = each
+        elif each.limits and each.node in nodes:
+            nodes[each.node] = replace(nodes[each.node], volume_limits=each.limits)
+    return tuple(nodes.values())

@@ -1,0 +1,140 @@
+"""Pods and their status. This runs 150,000 times for a large cluster, so it allocates little."""
+
+from sys import intern
+
+from frozendict import frozendict
+from msgspec import field
+from msgspec.structs import replace
+
+from rebalance.model.pods import Container, Pod, PodSpec
+from rebalance.snapshot.wire.base import Amounts, Object, Shared, Time, Wire, seconds
+from rebalance.snapshot.wire.specs import Spec, pod_spec
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: Time = None
+
+
+class Cause(Wire):
+    reason: str = ""
+    exit_code: int = 0
+
+
+class State(Wire):
+    waiting: Cause | None = None
+    terminated: Cause | None = None
+
+
+class Actual(Wire):
+    requests: Amounts = {}
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    restart_count: int = 0
+    state: State | None = None
+    resources: Actual | None = None
+    allocated_resources: Amounts | None = None
+
+
+class Status(Wire):
+    phase: str = ""
+    reason: str = ""
+    nominated_node_name: str = ""
+    start_time: Time = None
+    resize: str = ""  # what the PodResizePending condition was before 1.33
+    conditions: list[Condition] = []
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class WirePod(Object):
+    spec: Spec = field(default_factory=Spec)
+    status: Status = field(default_factory=Status)
+
+
+def pod(wire: WirePod, shared: Shared) -> Pod:
+    metadata, status = wire.metadata, wire.status
+    spec = pod_spec(wire.spec, shared, of_pod=True)
+    ready_at = scheduled_at = None
+    ready, infeasible = False, status.resize == "Infeasible"
+    for condition in status.conditions:
+        kind = condition.type
+        if kind == "Ready":
+            ready = condition.status == "True"
+            ready_at = condition.last_transition_time if ready else None
+        elif kind == "PodScheduled" and condition.status == "True":
+            scheduled_at = condition.last_transition_time
+        elif kind == "PodResizePending":
+            infeasible = condition.reason == "Infeasible"
+    restarts, eventful = 0, bool(status.reason or status.init_container_statuses)
+    for each in status.container_statuses:
+        restarts += each.restart_count
+        eventful = eventful or each.state != _RUNNING
+    made = Pod(
+        intern(metadata.namespace),
+        metadata.name,
+        spec,
+        metadata.uid,
+        node=intern(wire.spec.node_name),
+        labels=shared.labels(metadata.labels),
+        annotations=shared.labels(metadata.annotations),
+        owner=shared.owner(metadata.owner_references),
+        phase=intern(status.phase or "Pending"),
+        ready=ready,
+        terminating=metadata.deletion_timestamp is not None,
+        nominated_node=status.nominated_node_name,
+        resized=_resized(wire, spec, shared, infeasible),
+        created=seconds(metadata.creation_timestamp),
+        started=status.start_time.timestamp() if status.start_time else None,
+        scheduled_at=scheduled_at.timestamp() if scheduled_at else None,
+        ready_at=ready_at.timestamp() if ready_at else None,
+        restarts=restarts,
+    )
+    return _with_states(made, status, shared) if eventful else made
+
+
+_RUNNING = State()
+
+
+def _with_states(made: Pod, status: Status, shared: Shared) -> Pod:
+    reasons, exit_codes = {status.reason}, set()
+    for each in status.container_statuses + status.init_container_statuses:
+        state = each.state or _RUNNING
+        if state.waiting:
+            reasons.add(state.waiting.reason)
+        if state.terminated:
+            reasons.add(state.terminated.reason)
+            exit_codes.add(state.terminated.exit_code)
+    return replace(
+        made,
+        init_restarts=sum(each.restart_count for each in status.init_container_statuses),
+        states=shared.one(tuple(sorted(reasons - {""}))),
+        exit_codes=shared.one(tuple(sorted(exit_codes))),
+    )
+
+
+def _resized(
+    wire: WirePod, spec: PodSpec, shared: Shared, infeasible: bool
+) -> tuple[Container, ...]:
+    """The containers that hold something other than their spec says, because of a resize."""
+    resized: tuple[Container, ...] = ()
+    for status in wire.status.container_statuses + wire.status.init_container_statuses:
+        if status.resources is None:
+            continue
+        actual, allocated = status.resources.requests, status.allocated_resources or {}
+        for index, written in enumerate(wire.spec.containers + wire.spec.init_containers):
+            if written.name != status.name or actual == allocated == written.resources.requests:
+                continue
+            container = (spec.containers + spec.init_containers)[index]
+            held = {} if infeasible else dict(container.requests)
+            for amounts in (actual, allocated):
+                for name, amount in shared.resources(amounts).items():
+                    held[name] = max(amount, held.get(name, 0))
+            runs_on = index < len(spec.containers) or container.sidecar
+            if runs_on and held != container.requests:
+                resized += (replace(container, requests=frozendict(held)),)
+    return resized

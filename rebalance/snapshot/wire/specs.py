@@ -1,0 +1,220 @@
+"""A pod's spec, in a Pod or in a template."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec import field
+
+from rebalance.model.base import CPU, MEMORY
+from rebalance.model.pods import (
+    DEFAULT_SCHEDULER,
+    Container,
+    HostPort,
+    InlineDisk,
+    PodSpec,
+    Template,
+)
+from rebalance.model.requests import aggregate
+from rebalance.snapshot.annotations import only_read
+from rebalance.snapshot.wire import rules
+from rebalance.snapshot.wire.base import Amounts, Int32, Shared, Wire
+from rebalance.snapshot.wire.selectors import WireToleration, node_terms, tolerations
+
+_fingerprint = msgspec.msgpack.Encoder().encode
+
+
+class Requirements(Wire):
+    requests: Amounts = {}
+    limits: Amounts = {}
+
+
+class Port(Wire):
+    container_port: Int32 = 0
+    host_port: Int32 = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
+
+
+class WireContainer(Wire):
+    name: str = ""
+    image: str = ""
+    resources: Requirements = field(default_factory=Requirements)
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class Named(Wire):
+    name: str = ""
+
+
+class Source(Wire):
+    """The fields of every volume source that we tell apart."""
+
+    claim_name: str = ""
+    reference: str = ""
+    pd_name: str = ""
+    volume_id: str = field(default="", name="volumeID")
+    iqn: str = ""
+    pool: str = ""
+    image: str = ""
+    read_only: bool = False
+
+
+class PodVolume(Wire):
+    name: str = ""
+    persistent_volume_claim: Source | None = None
+    ephemeral: Source | None = None
+    empty_dir: Source | None = None
+    host_path: Source | None = None
+    image: Source | None = None
+    gce_persistent_disk: Source | None = None
+    aws_elastic_block_store: Source | None = None
+    iscsi: Source | None = None
+    rbd: Source | None = None
+
+
+class Group(Wire):
+    pod_group_name: str = ""
+
+
+class Spec(Wire):
+    node_name: str = ""
+    containers: tuple[WireContainer, ...] = ()
+    init_containers: tuple[WireContainer, ...] = ()
+    resources: Requirements | None = None
+    overhead: Amounts = {}
+    node_selector: dict[str, str] = {}
+    affinity: rules.Affinity | None = None
+    topology_spread_constraints: tuple[rules.Spread, ...] = ()
+    tolerations: tuple[WireToleration, ...] = ()
+    volumes: list[PodVolume] = []
+    resource_claims: tuple[Named, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
+    scheduling_group: Group | None = None
+    workload_ref: Named | None = None  # what schedulingGroup was in 1.35
+    scheduler_name: str = ""
+    priority: Int32 = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    runtime_class_name: str = ""
+    host_network: bool = False
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
+
+
+class TemplateMetadata(Wire):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class WireTemplate(Wire):
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
+    spec: Spec = field(default_factory=Spec)
+
+
+def template(wire: WireTemplate, shared: Shared) -> Template:
+    metadata = wire.metadata
+    metadata.annotations = only_read(metadata.annotations)
+    return Template(
+        pod_spec(wire.spec, shared, of_pod=False),
+        shared.labels(metadata.labels),
+        shared.labels(metadata.annotations),
+        wire.spec.node_name,
+    )
+
+
+def pod_spec(wire: Spec, shared: Shared, *, of_pod: bool) -> PodSpec:
+    """Converts each distinct spec once. A Pod's missing requests are filled in, a template's not."""
+    # The token volume has another name in every pod, and like most has no bearing on placement.
+    wire.volumes = [each for each in wire.volumes if each != PodVolume(each.name)]
+    node, wire.node_name = wire.node_name, ""
+    key = _fingerprint((of_pod, wire))
+    wire.node_name = node
+    spec = shared.specs.get(key)
+    if spec is None:
+        spec = shared.specs[key] = shared.one(_convert(wire, shared, of_pod))
+    return spec
+
+
+def _convert(wire: Spec, shared: Shared, of_pod: bool) -> PodSpec:
+    def containers(wires: Iterable[WireContainer], *, init: bool) -> tuple[Container, ...]:
+        return shared.one(tuple(_container(each, wire, shared, of_pod, init) for each in wires))
+
+    affinity = wire.affinity or rules.Affinity()
+    nodes = affinity.node_affinity or rules.NodeAffinity()
+    resources = wire.resources or Requirements()
+    volumes = wire.volumes
+    group = (wire.scheduling_group or Group()).pod_group_name or (wire.workload_ref or Named()).name
+    spec = PodSpec(
+        containers=containers(wire.containers, init=False),
+        init_containers=containers(wire.init_containers, init=True),
+        pod_requests=shared.resources(resources.requests),
+        pod_limits=shared.resources(resources.limits),
+        overhead=shared.resources(wire.overhead),
+        node_selector=shared.labels(wire.node_selector),
+        required_nodes=node_terms(nodes.required),
+        preferred_nodes=rules.preferred_nodes(nodes),
+        affinity=rules.pod_terms(affinity.pod_affinity),
+        anti_affinity=rules.pod_terms(affinity.pod_anti_affinity),
+        spread=tuple(map(rules.spread_constraint, wire.topology_spread_constraints)),
+        tolerations=shared.one(tolerations(wire.tolerations)),
+        claims=tuple(
+            each.persistent_volume_claim.claim_name
+            for each in volumes
+            if each.persistent_volume_claim
+        ),
+        ephemeral_volumes=tuple(each.name for each in volumes if each.ephemeral),
+        local_volumes=tuple(each.name for each in volumes if each.empty_dir or each.host_path),
+        inline_disks=tuple(_inline_disks(volumes)),
+        image_volumes=tuple(each.image.reference for each in volumes if each.image),
+        device_claims=tuple(each.name for each in wire.resource_claims),
+        scheduling_gates=tuple(each.name for each in wire.scheduling_gates),
+        scheduling_group=group,
+        scheduler_name=wire.scheduler_name or DEFAULT_SCHEDULER,
+        priority=wire.priority,
+        priority_class=wire.priority_class_name,
+        may_preempt=wire.preemption_policy != "Never",
+        runtime_class=wire.runtime_class_name,
+        has_deadline=wire.active_deadline_seconds is not None,
+        grace_seconds=wire.termination_grace_period_seconds,
+    )
+    return _with_pod_requests(spec) if of_pod and spec.pod_limits else spec
+
+
+def _container(
+    wire: WireContainer, spec: Spec, shared: Shared, of_pod: bool, init: bool
+) -> Container:
+    asked, limits = wire.resources.requests, wire.resources.limits
+    host_ports = []
+    for port in wire.ports:
+        number = port.host_port or (port.container_port if spec.host_network else 0)
+        if number > 0:
+            host_ports.append(HostPort(number, port.protocol or "TCP", port.host_ip or "0.0.0.0"))
+    return Container(
+        name=wire.name,
+        image=wire.image,
+        requests=shared.resources(limits | asked if of_pod else asked),
+        limits=shared.resources(limits),
+        host_ports=tuple(host_ports),
+        sidecar=init and wire.restart_policy == "Always",
+    )
+
+
+def _with_pod_requests(spec: PodSpec) -> PodSpec:
+    """Defaults pod-level requests as the API server does, for dumps that never met one."""
+    total = aggregate(spec, lambda container: container.requests)
+    asked = spec.pod_limits | {name: total[name] for name in (CPU, MEMORY) if name in total}
+    return msgspec.structs.replace(spec, pod_requests=asked | spec.pod_requests)
+
+
+def _inline_disks(volumes: Iterable[PodVolume]) -> Iterator[InlineDisk]:
+    for volume in volumes:
+        if disk := volume.gce_persistent_disk:
+            yield InlineDisk("gcePersistentDisk", disk.pd_name, disk.read_only)
+        elif disk := volume.aws_elastic_block_store:
+            # Two pods can never share an EBS volume, even to read it.
+            yield InlineDisk("awsElasticBlockStore", disk.volume_id)
+        elif disk := volume.iscsi:
+            yield InlineDisk("iscsi", disk.iqn, disk.read_only)
+        elif disk := volume.rbd:
+            yield InlineDisk("rbd", f"{disk.pool or 'rbd'}/{disk.image}", disk.read_only)

@@ -1,0 +1,116 @@
+"""Claims, volumes, storage classes and attachments."""
+
+from msgspec import field
+
+from rebalance.model.selectors import NodeTerm, Requirement
+from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
+from rebalance.snapshot.wire.base import Object, Shared, Wire
+from rebalance.snapshot.wire.selectors import NodeSelector, node_terms
+
+
+class ClaimSpec(Wire):
+    volume_name: str = ""
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str = ""
+
+
+class ClaimStatus(Wire):
+    phase: str = ""
+
+
+class WireClaim(Object):
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+    status: ClaimStatus = field(default_factory=ClaimStatus)
+
+
+class Csi(Wire):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class VolumeAffinity(Wire):
+    required: NodeSelector | None = None
+
+
+class VolumeSpec(Wire):
+    csi: Csi = field(default_factory=Csi)
+    node_affinity: VolumeAffinity = field(default_factory=VolumeAffinity)
+
+
+class WireVolume(Object):
+    spec: VolumeSpec = field(default_factory=VolumeSpec)
+
+
+class TopologyValues(Wire):
+    key: str
+    values: tuple[str, ...] = ()
+
+
+class Topology(Wire):
+    match_label_expressions: tuple[TopologyValues, ...] = ()
+
+
+class WireStorageClass(Object):
+    provisioner: str = ""
+    volume_binding_mode: str = ""
+    allowed_topologies: tuple[Topology, ...] = ()
+
+
+class Attached(Wire):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Wire):
+    attacher: str = ""
+    node_name: str = ""
+    source: Attached = field(default_factory=Attached)
+
+
+class WireAttachment(Object):
+    spec: AttachmentSpec = field(default_factory=AttachmentSpec)
+
+
+def claim(wire: WireClaim, _: Shared) -> Claim:
+    annotations, spec = wire.metadata.annotations, wire.spec
+    completed = "pv.kubernetes.io/bind-completed" in annotations
+    return Claim(
+        namespace=wire.metadata.namespace,
+        name=wire.metadata.name,
+        volume=spec.volume_name,
+        bound=bool(spec.volume_name) and completed,
+        access_modes=spec.access_modes,
+        storage_class=annotations.get(
+            "volume.beta.kubernetes.io/storage-class", spec.storage_class_name
+        ),
+        selected_node=annotations.get("volume.kubernetes.io/selected-node", ""),
+        lost=wire.status.phase == "Lost",
+        terminating=wire.metadata.deletion_timestamp is not None,
+    )
+
+
+def volume(wire: WireVolume, shared: Shared) -> Volume:
+    return Volume(
+        name=wire.metadata.name,
+        labels=shared.labels(wire.metadata.labels),
+        required_nodes=shared.one(node_terms(wire.spec.node_affinity.required)),
+        driver=wire.spec.csi.driver,
+        handle=wire.spec.csi.volume_handle,
+    )
+
+
+def storage_class(wire: WireStorageClass, _: Shared) -> StorageClass:
+    topologies = (
+        tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions)
+        for term in wire.allowed_topologies
+    )
+    return StorageClass(
+        name=wire.metadata.name,
+        provisioner=wire.provisioner,
+        waits_for_consumer=wire.volume_binding_mode == "WaitForFirstConsumer",
+        allowed_topologies=tuple(map(NodeTerm, topologies)),
+    )
+
+
+def attachment(wire: WireAttachment, _: Shared) -> Attachment | None:
+    name = wire.spec.source.persistent_volume_name
+    return Attachment(wire.spec.node_name, name, wire.spec.attacher) if name else None
