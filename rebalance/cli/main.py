@@ -15,6 +15,12 @@ log = logging.getLogger(__name__)
 
 # Each is module:attribute under rebalance.cli, in the order that --help lists them.
 COMMANDS = {
+    "status": "status:status",
+    "plan": "plan:plan",
+    "check": "check:check",
+    "diff": "diff:diff",
+    "schema": "schema:schema",
+    "completion": "completion:completion",
 }
 
 

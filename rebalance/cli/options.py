@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from rebalance.cli.logs import configure_logging
-from rebalance.model.errors import InputError
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -28,15 +27,17 @@ class _Duration(click.ParamType[float]):
 
     name = "duration"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        from rebalance.policy.durations import parse_duration
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        from rebalance.model.durations import parse_duration
 
         try:
             seconds = float(value)
         except ValueError:
             try:
                 seconds = parse_duration(value)
-            except (ValueError, InputError):
+            except ValueError:
                 self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
         if not 0 < seconds < math.inf:
             self.fail(f"{value!r} is not a duration above zero", param, ctx)

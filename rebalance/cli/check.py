@@ -1,0 +1,56 @@
+"""`rebalance check`."""
+
+from pathlib import Path
+
+import click
+
+from rebalance.cli.exits import Exit
+from rebalance.cli.inputs import load_snapshot
+from rebalance.cli.logs import progress
+from rebalance.cli.options import FILE, Source, examples, log_options, source_options
+from rebalance.cli.showing import print_data, print_text
+from rebalance.report.text import counted, printable
+
+
+@click.command(
+    epilog=examples(
+        "rebalance check plan.json",
+        "rebalance check plan.json --snapshot cluster.json -o json",
+    )
+)
+@click.argument("plan_file", metavar="PLAN", type=FILE)
+@source_options
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml"]),
+    default="table",
+    help="The report's format.",
+)
+@log_options
+def check(plan_file: Path, source: Source, output: str) -> None:
+    """Verify a plan's proofs, on the cluster or a snapshot.
+
+    It uses the policy that the plan holds. The exit status is 1 if a proof fails, or if the plan
+    was edited or is another cluster's.
+    """
+    from rebalance.proof.checker import check_plan
+    from rebalance.proof.plan_file import read_plan
+
+    plan = read_plan(plan_file)
+    snapshot = load_snapshot(source, plan.policy)
+    with progress("Checking the plan"):
+        failures = [*check_plan(snapshot, plan)]
+    if output != "table":
+        head = {"apiVersion": plan.api_version, "kind": "Check"}
+        print_data(head | {"holds": not failures, "blockers": failures}, output)
+    elif failures:
+        lines = [
+            f"  {each.subject} ({each.code}): {each.message}; {each.remedy}" for each in failures
+        ]
+        print_text("\n".join(["The plan does not hold.", *map(printable, lines)]))
+    else:
+        size = f"{counted(len(plan.moves), 'move')} in {counted(len(plan.fixes), 'fix', 'fixes')}"
+        print_text(f"The plan holds: {size}, each allowed, feasible, attracted and better.")
+    if failures:
+        raise SystemExit(Exit.FAILED)

@@ -1,0 +1,98 @@
+"""Loads a command's policy and snapshot as its flags say."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from rebalance.cli.logs import progress
+from rebalance.cli.options import ClusterFlags, PolicyFlags, Source
+from rebalance.model.errors import InputError
+
+if TYPE_CHECKING:
+    from rebalance.cluster.api import Api
+    from rebalance.model.snapshot import Snapshot
+    from rebalance.policy.schema import Policy
+
+log = logging.getLogger(__name__)
+
+
+def load_inputs(source: Source, flags: PolicyFlags) -> tuple["Snapshot", "Policy"]:
+    policy = load_policy(flags)
+    return load_snapshot(source, policy), policy
+
+
+def load_policy(flags: PolicyFlags) -> "Policy":
+    from rebalance.goals.registry import check_goals
+    from rebalance.policy.schema import Policy
+
+    policy = Policy()
+    if flags.policy:
+        from rebalance.policy.reading import read_policy
+
+        policy, notices = read_policy(flags.policy)
+        for notice in notices:
+            log.warning("%s", notice)
+        try:
+            check_goals(policy)
+        except InputError as error:
+            raise InputError(f"{flags.policy}: {error}") from error
+    return _overridden(policy, flags)
+
+
+def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
+    """A budget given as a flag replaces the policy's. -n and -l can only narrow its selection."""
+    from msgspec.structs import replace
+
+    from rebalance.model.selector_syntax import parse_selector
+    from rebalance.policy.schema import Select
+    from rebalance.policy.values import Duration
+    from rebalance.protection.selection import narrowed
+
+    # An unset shell variable must not widen a run to the whole cluster.
+    namespaces = [name.strip() for given in flags.namespaces for name in given.split(",")]
+    if not all(namespaces):
+        raise InputError("-n: a namespace's name is empty")
+    try:
+        if flags.selector is not None and not parse_selector(flags.selector).requirements:
+            raise ValueError("the selector is empty")
+    except ValueError as error:
+        raise InputError(f"-l: {error}") from error
+    budgets = {
+        "total": flags.max_evictions,
+        "per_node": flags.max_per_node,
+        "per_namespace": flags.max_per_namespace,
+    }
+    given = {name: most for name, most in budgets.items() if most is not None}
+    policy = replace(policy, budgets=replace(policy.budgets, **given))
+    if flags.ready_timeout is not None:
+        guards = replace(policy.guards, ready_timeout=Duration(flags.ready_timeout))
+        policy = replace(policy, guards=guards)
+    return narrowed(policy, Select(namespaces=tuple(namespaces), labels=flags.selector or ""))
+
+
+def connect(cluster: ClusterFlags) -> "Api":
+    from rebalance.cluster import connection
+
+    return connection.connect(cluster.kubeconfig, cluster.context)
+
+
+def load_snapshot(source: Source, policy: "Policy") -> "Snapshot":
+    if source.snapshots:
+        if source.cluster != ClusterFlags():
+            raise click.UsageError("--snapshot cannot go with --kubeconfig or --context")
+        return read_files(source.snapshots)
+    from rebalance.cluster.reading import read_snapshot
+    from rebalance.goals.registry import needs
+
+    api = connect(source.cluster)
+    with progress(f"Reading the cluster of context {api.context}"):
+        return read_snapshot(api, finished=needs(policy).finished_pods)
+
+
+def read_files(paths: Sequence[str]) -> "Snapshot":
+    from rebalance.snapshot import reading
+
+    with progress("Reading the snapshot"):
+        return reading.read_files(paths)

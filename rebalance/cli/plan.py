@@ -1,0 +1,70 @@
+"""`rebalance plan`."""
+
+import logging
+import shlex
+from pathlib import Path
+
+import click
+
+from rebalance.cli.inputs import load_inputs
+from rebalance.cli.logs import progress
+from rebalance.cli.options import (
+    FILE,
+    Output,
+    Planning,
+    PolicyFlags,
+    Source,
+    examples,
+    log_options,
+    output_options,
+    planning_options,
+    policy_options,
+    source_options,
+)
+from rebalance.cli.showing import show_plan
+
+log = logging.getLogger(__name__)
+
+
+@click.command(
+    epilog=examples(
+        "rebalance plan --out plan.json",
+        "rebalance plan --for research/train --max-evictions 6",
+        "rebalance plan --snapshot cluster.json -o html > plan.html",
+    )
+)
+@click.option("--out", type=FILE, help="Save the plan, for `check` and `apply`.")
+@planning_options
+@source_options
+@policy_options
+@output_options
+@log_options
+def plan(
+    out: Path | None, planning: Planning, source: Source, policy_flags: PolicyFlags, output: Output
+) -> None:
+    """Show which evictions would help, and prove it.
+
+    A dry run: it changes nothing in the cluster.
+    """
+    snapshot, policy = load_inputs(source, policy_flags)
+    with progress("Planning"):
+        from rebalance.solver.planner import make_plan
+
+        made = make_plan(snapshot, policy, only=planning.only, time_limit=planning.time_limit)
+    if out:
+        from rebalance.proof.plan_file import encode_plan
+        from rebalance.snapshot.files import write_atomically
+
+        write_atomically(out, encode_plan(made))
+    show_plan(output, snapshot, made, _next_command(out, source))
+
+
+def _next_command(saved: Path | None, source: Source) -> str:
+    if source.redact:
+        return ""
+    if saved is None:
+        return "add --out plan.json, then rebalance apply plan.json"
+    words = ["rebalance", "apply", str(saved)]
+    words += ["--kubeconfig", str(source.cluster.kubeconfig)] if source.cluster.kubeconfig else []
+    words += ["--context", source.cluster.context] if source.cluster.context else []
+    return shlex.join(words)

@@ -1,0 +1,118 @@
+"""Prints results on stdout, in the format asked for, and publishes their metrics."""
+
+import logging
+import os
+import shutil
+import sys
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from rebalance.cli.logs import is_terminal, progress
+from rebalance.cli.options import Output
+from rebalance.model.errors import RebalanceError
+
+if TYPE_CHECKING:
+    from rebalance.model.snapshot import Snapshot
+    from rebalance.proof.plan import Plan
+    from rebalance.proof.result import Result
+    from rebalance.proof.run import Run
+
+log = logging.getLogger(__name__)
+
+_NARROWEST, _USUAL_WIDTH = 40, 80
+
+
+def show_plan(output: Output, snapshot: "Snapshot", plan: "Plan", next_command: str = "") -> None:
+    from rebalance.proof.result import Result
+
+    show(output, Result(snapshot, plan.policy, plan), next_command)
+
+
+def show_run(
+    output: Output, before: "Snapshot", plan: "Plan", run: "Run", after: "Snapshot"
+) -> None:
+    from rebalance.proof.result import Result
+
+    result = Result(before, plan.policy, plan, run, after)
+    _print_result(output, result)
+    try:
+        _publish(output, result)
+    except RebalanceError as error:
+        # The exit status must say how the run went, above all that it halted.
+        log.error("%s", error)
+
+
+def show(output: Output, result: "Result", next_command: str = "") -> None:
+    _print_result(output, result, next_command)
+    _publish(output, result)
+
+
+def plan_preview(snapshot: "Snapshot", plan: "Plan") -> None:
+    """The plan on stderr, for a person who is about to be asked."""
+    from rebalance.proof.result import Result
+    from rebalance.report.views import render
+
+    result = Result(snapshot, plan.policy, plan)
+    text = render(result, "table", everything=True, width=width_of(sys.stderr), next_command="")
+    click.echo(text, err=True, color=_wants_colour(sys.stderr))
+
+
+def print_data(document: object, form: str) -> None:
+    """As "json" or "yaml"."""
+    from rebalance.report.data import as_json, as_yaml
+
+    print_text(as_json(document) if form == "json" else as_yaml(document))
+
+
+def print_text(text: str) -> None:
+    """Ends the last line. Colour codes are dropped unless a terminal wants them."""
+    text = text if _wants_colour(sys.stdout) else click.unstyle(text)
+    try:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(f"{text.removesuffix(chr(10))}\n".encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Otherwise Python tries again as it exits, and complains.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has had enough
+            raise RebalanceError(f"cannot write to stdout: {error.strerror}") from error
+
+
+def width_of(stream: TextIO) -> int:
+    if not (is_terminal(stream) or "COLUMNS" in os.environ):
+        return _USUAL_WIDTH
+    return max(shutil.get_terminal_size().columns, _NARROWEST)
+
+
+def _wants_colour(stream: TextIO) -> bool:
+    return is_terminal(stream) and not os.environ.get("NO_COLOR")
+
+
+def _print_result(output: Output, result: "Result", next_command: str = "") -> None:
+    if output.format in ("json", "yaml"):
+        with progress("Measuring"):
+            document = result.document
+        print_data(document, output.format)
+        return
+    with progress("Writing the report"):
+        from rebalance.report.views import render
+
+        text = render(
+            result,
+            output.format,
+            everything=output.everything,
+            width=width_of(sys.stdout),
+            next_command=next_command,
+        )
+    print_text(text)
+
+
+def _publish(output: Output, result: "Result") -> None:
+    if output.metrics_file or output.pushgateway:
+        from rebalance.report.metrics import gauges_of
+        from rebalance.report.publishing import publish
+
+        command = click.get_current_context().command.name or ""
+        group = {"command": command, "cluster_id": result.before.origin.cluster_id}
+        publish(gauges_of(result), group, output.metrics_file, output.pushgateway)

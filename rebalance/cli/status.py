@@ -1,0 +1,33 @@
+"""`rebalance status`."""
+
+import click
+
+from rebalance.cli.inputs import load_inputs
+from rebalance.cli.options import (
+    Output,
+    PolicyFlags,
+    Source,
+    examples,
+    log_options,
+    output_options,
+    policy_file_option,
+    source_options,
+)
+from rebalance.cli.showing import show
+
+
+@click.command(
+    epilog=examples(
+        "rebalance status",
+        "rebalance status --snapshot cluster.json -o html > status.html",
+    )
+)
+@source_options
+@policy_file_option
+@output_options
+@log_options
+def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
+    """Show skew, fragmentation and waiting pods."""
+    from rebalance.proof.result import Result
+
+    show(output, Result(*load_inputs(source, policy_flags)))

@@ -1,0 +1,79 @@
+"""What the HTML report draws: how full each node is, and each workload's pods by zone."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.model.base import CPU, ZONE
+from rebalance.model.snapshot import Snapshot
+from rebalance.policy.schema import Policy
+from rebalance.proof.pools import Pool, measure_pools, pin_shapes, pool_members
+from rebalance.proof.replicas import locate_replicas
+from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.placement import Placement
+
+
+class Tile(NamedTuple):
+    """One node's amount of one resource. What is neither used nor usable is stranded."""
+
+    total: int
+    used: int
+    usable: int
+    closed: bool  # cordoned or not Ready
+
+
+class Layout(NamedTuple):
+    """One snapshot, as it is drawn."""
+
+    pools: dict[tuple[str, str], Pool]
+    tiles: dict[tuple[str, str], dict[str, Tile]]  # by pool, or by cpu and zone; then by node
+    zones: dict[str, Counter[str]]  # by workload
+
+
+def lay_out(
+    snapshots: Sequence[Snapshot], policy: Policy, workloads: Collection[str]
+) -> list[Layout]:
+    placements = [Placement(snapshot) for snapshot in snapshots]
+    pinned = pin_shapes(placements[0], policy)
+    return [_layout(placement, pinned, workloads) for placement in placements]
+
+
+def _layout(placement: Placement, policy: Policy, workloads: Collection[str]) -> Layout:
+    pools = {(pool.resource, pool.model): pool for pool in measure_pools(placement, policy)}
+    tiles = {}
+    without_gpus = placement.everywhere()
+    for (resource, model), inside in pool_members(placement, policy).items():
+        shape = pools[resource, model].slots[0].requests
+        usable = placement.slots(shape) * shape[resource]
+        tiles[resource, model] = _tiles(placement, resource, inside, usable)
+        without_gpus &= ~inside
+    zones = placement.domains(ZONE)
+    for zone, name in [*enumerate(zones.names), (-1, "")]:
+        if (inside := without_gpus & (zones.ids == zone)).any():
+            usable = np.maximum(placement.free(CPU), 0)
+            tiles[CPU, name] = _tiles(placement, CPU, inside, usable)
+    return Layout(pools, tiles, _zones(placement.snapshot, workloads))
+
+
+def _tiles(placement: Placement, resource: str, inside: Mask, usable: Counts) -> dict[str, Tile]:
+    total, free = placement.allocatable(resource), placement.free(resource)
+    return {
+        node.name: Tile(
+            total=int(total[position]),
+            used=int(total[position] - free[position]),
+            usable=int(usable[position]),
+            closed=node.unschedulable or not node.ready,
+        )
+        for position, node in enumerate(placement.nodes)
+        if inside[position]
+    }
+
+
+def _zones(snapshot: Snapshot, workloads: Collection[str]) -> dict[str, Counter[str]]:
+    zone_of = {node.name: node.labels.get(ZONE, "") for node in snapshot.nodes}
+    return {
+        workload: Counter(zone_of.get(node, "") for node in nodes.elements())
+        for workload, nodes in locate_replicas(snapshot, workloads).items()
+    }

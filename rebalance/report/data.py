@@ -1,0 +1,18 @@
+"""A document as JSON or YAML, with nothing in it that a terminal would obey."""
+
+import json
+
+import msgspec
+import yaml
+
+from rebalance.policy.encoding import encode_value
+
+
+def as_json(document: object) -> str:
+    return json.dumps(msgspec.to_builtins(document, enc_hook=encode_value), indent=2)
+
+
+def as_yaml(document: object) -> str:
+    # By way of JSON, which leaves no shared values for YAML to write as aliases.
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(json.loads(as_json(document)), Dumper=dumper, sort_keys=False)

@@ -1,0 +1,165 @@
+"""The report of what changed between two snapshots, with or without a run between them."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from rebalance.model.snapshot import Snapshot
+from rebalance.proof.diff import Diff
+from rebalance.proof.pairing import Replacement
+from rebalance.proof.result import Result
+from rebalance.proof.run import EVICTED, Run
+from rebalance.report import sections, tables
+from rebalance.report.page import Block, Detail, Page, Tone, note, table
+from rebalance.report.plan_page import fix_tables, short_hash
+from rebalance.report.text import counted, listed
+
+_MEASURES = {"better": "improved", "same": "did not change", "worse": "got worse"}
+
+
+def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Page:
+    plan, run = result.plan, result.run
+    rows = detail.rows and 2 * detail.rows
+    ours = [each for each in diff.replacements if each.ours]
+    others = [each for each in diff.replacements if not each.ours]
+    blocks = table("", tables.measures(diff.changes, "before"), None)
+    blocks += table("GPUs", tables.pool_changes(diff.pools_before, diff.pools_after), rows)
+    blocks += table("Our moves", _replacements(ours), rows)
+    blocks += table("Other moves" if plan else "Replaced", _replacements(others), rows)
+    if plan and detail.wide:
+        blocks += fix_tables(plan, detail)
+    if run:
+        blocks += _run_notes(run, detail)
+    blocks += note("Started", _named(diff.started, detail))
+    blocks += note("Pending", _named(diff.newly_pending, detail), warns=True)
+    blocks += note("Cleared", _named(diff.cleared, detail))
+    blocks += note("Impact", _impact(ours, detail))
+    blocks += note("Timing", _timing(diff))
+    blocks += sections.packing(diff.packing, "now takes")
+    blocks += note("Churn", _churn(diff, detail))
+    if plan and run:
+        blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
+    blocks += note("Assumed", dict.fromkeys(diff.assumptions + (plan.assumptions if plan else ())))
+    tone = _tone(diff, run)
+    blocks += note("Verdict", [_verdict(diff)], warns=tone == "bad")
+    names = [f"run {run.id}"] if run else [f"plan {short_hash(plan)}"] if plan else []
+    return Page(
+        badge="Diff" if run is None else "Halted" if run.halt else "Run",
+        facts=[*sections.origin_facts(result.before, *([] if run else [after])), *names],
+        answer=list(_answer(diff, run, ours if plan else others)),
+        tone=tone,
+        blocks=blocks,
+    )
+
+
+def _tone(diff: Diff, run: Run | None) -> Tone:
+    verdict = diff.verdict
+    harmed = verdict.measure == "worse" or verdict.health == "over budget"
+    if (run and run.halt) or harmed or not (verdict.all_ready and verdict.nothing_newly_pending):
+        return "bad"
+    return "good" if verdict.helped else "neutral"
+
+
+def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Iterator[str]:
+    if run and run.halt:
+        yield f"Halted for safety: {run.halt.message.rstrip('.')}."
+    moved = len(judged) + len(diff.cleared)
+    if run and not moved:
+        yield "Nothing was evicted."
+        return
+    parts = [counted(moved, "eviction") if run else f"{counted(moved, 'pod')} replaced"]
+    if judged:
+        parts.append(f"{sum(each.ready for each in judged)} Ready again")
+    if missed := sum(each.missed for each in judged):
+        parts.append(counted(missed, "missed landing"))
+    if diff.started:
+        parts.append(f"{counted(len(diff.started), 'waiting pod')} started")
+    if diff.newly_pending:
+        parts.append(f"{len(diff.newly_pending)} newly Pending")
+    measure = (
+        "It helped" if diff.verdict.helped else f"The measure {_MEASURES[diff.verdict.measure]}"
+    )
+    yield f"{', '.join(parts)}. {measure}."
+
+
+def _replacements(replacements: Sequence[Replacement]) -> pd.DataFrame:
+    troubled_first = sorted(replacements, key=lambda each: each.ready and not each.missed)
+    rows = [
+        {
+            "Victim": each.victim,
+            "From": each.source or "-",
+            "Predicted": each.predicted or "-",
+            "Landed": _landing(each),
+            "Ready": _readiness(each),
+            "As": each.pod.rpartition("/")[2] or "-",
+        }
+        for each in troubled_first
+    ]
+    return tables.without_empty_columns(pd.DataFrame(rows))
+
+
+def _landing(each: Replacement) -> str:
+    if not each.node:
+        return "Pending" if each.pod else "not seen"
+    return f"{each.node} (missed)" if each.missed else each.node
+
+
+def _readiness(each: Replacement) -> str:
+    if not each.ready:
+        return "NO"
+    return "yes" if each.seconds_to_ready is None else f"{each.seconds_to_ready:.1f}s"
+
+
+def _run_notes(run: Run, detail: Detail) -> list[Block]:
+    halt = tables.reason_lines(tables.blockers([run.halt] if run.halt else []), None)
+    refused = [f"{each.pod}: {each.result}" for each in run.evictions if each.result != EVICTED]
+    fences = []
+    if run.fences_left:
+        fences.append(f"left on {listed(run.fences_left, detail.rows)}; run `rebalance release`")
+    if run.expired_fences:
+        fences.append(f"lifted {run.expired_fences} that an earlier run had left")
+    return [
+        *note("Halt", halt, warns=True),
+        *note("In flight", _named(run.in_flight, detail), warns=True),
+        *note("Refused", dict.fromkeys(refused), detail.rows, warns=True),
+        *sections.reasons("Skipped", tables.blockers(run.skipped), detail),
+        *note("Fences", fences, warns=bool(run.fences_left)),
+    ]
+
+
+def _named(names: Sequence[str], detail: Detail) -> list[str]:
+    return [listed(names, detail.rows)] if names else []
+
+
+def _impact(ours: Sequence[Replacement], detail: Detail) -> Iterator[str]:
+    if ours:
+        yield f"evicted in {listed(tables.namespaces(each.victim for each in ours), detail.rows)}"
+
+
+def _timing(diff: Diff) -> Iterator[str]:
+    for what, timing in (("to schedule", diff.time_to_schedule), ("to Ready", diff.time_to_ready)):
+        if timing:
+            yield f"{what}: median {timing.median:.1f}s, P95 {timing.p95:.1f}s"
+
+
+def _churn(diff: Diff, detail: Detail) -> Iterator[str]:
+    for noun, verb, names in (
+        ("pod", "added", diff.pods_added),
+        ("pod", "gone", diff.pods_removed),
+        ("node", "added", diff.nodes_added),
+        ("node", "gone", diff.nodes_removed),
+    ):
+        if names:
+            yield f"{counted(len(names), noun)} {verb}: {listed(names, detail.rows)}"
+
+
+def _verdict(diff: Diff) -> str:
+    verdict = diff.verdict
+    return "; ".join(
+        [
+            f"the measure {_MEASURES[verdict.measure]}",
+            "all Ready" if verdict.all_ready else "NOT all Ready",
+            f"error rate {verdict.health}",
+            f"{len(diff.newly_pending) or 'nothing'} newly Pending",
+        ]
+    )

@@ -1,0 +1,124 @@
+"""A page as one HTML file that needs nothing else, and runs no script."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rebalance.model.base import CPU
+from rebalance.proof.layout import Layout, Tile
+from rebalance.proof.pools import Pool
+from rebalance.report.page import Block, Detail, Page, Table
+from rebalance.report.tables import pool_name
+from rebalance.report.text import printable
+
+_NAMED_NODES = 24  # a group of up to so many is drawn large, with names
+_MOST_CELLS = 16  # more GPUs than that are drawn as a plain bar
+_ZONE_COLOURS = 8
+
+
+class _Bar(NamedTuple):
+    node: str
+    style: str
+    tip: str
+    changed: bool
+    closed: bool
+
+
+class _Side(NamedTuple):
+    pool: Pool | None
+    bars: list[_Bar]
+
+
+class _Group(NamedTuple):
+    name: str
+    named: bool
+    sides: list[_Side]
+
+
+def render(page: Page, layouts: Sequence[Layout], detail: Detail) -> str:
+    environment = Environment(
+        loader=PackageLoader("rebalance.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    workloads = sorted(layouts[0].zones)
+    zones = sorted({zone for each in layouts for pods in each.zones.values() for zone in pods})
+    tables = [block for block in page.blocks if isinstance(block, Table)]
+    return environment.get_template("report.html").render(
+        page=page,
+        figures=[row for table in tables if not table.label for row in table.rows],
+        tables=[table for table in tables if table.label and not _is_fix(table)],
+        fixes=list(filter(_is_fix, tables)),
+        notes=[block for block in page.blocks if not isinstance(block, Table)],
+        captions=["Now", "After"] if page.badge in ("Dry run", "Status") else ["Before", "After"],
+        groups=list(_groups(layouts)),
+        zones={zone: number % _ZONE_COLOURS for number, zone in enumerate(zones)},
+        spreads={name: _spreads(name, layouts) for name in workloads[: detail.rows]},
+        spreads_left_out=len(workloads) - len(workloads[: detail.rows]),
+    )
+
+
+def _is_fix(block: Block) -> bool:
+    return block.label.startswith("Fix ")
+
+
+def _spreads(workload: str, layouts: Sequence[Layout]) -> list[list[tuple[str, int]]]:
+    return [sorted(each.zones.get(workload, Counter()).items()) for each in layouts]
+
+
+def _groups(layouts: Sequence[Layout]) -> Iterator[_Group]:
+    """The groups with the most changes come first."""
+    keys = dict.fromkeys(key for layout in layouts for key in layout.tiles)
+    groups = [_group(key, layouts) for key in keys]
+    yield from sorted(groups, key=lambda group: -sum(bar.changed for bar in group.sides[0].bars))
+
+
+def _group(key: tuple[str, str], layouts: Sequence[Layout]) -> _Group:
+    sides = [layout.tiles.get(key, {}) for layout in layouts]
+    first, last = sides[0], sides[-1]
+    nodes = sorted(first.keys() | last.keys())
+    named = len(nodes) <= _NAMED_NODES
+    if not named:
+        # One order for both sides, by how full each ends up, so that what was freed stands out.
+        nodes.sort(key=lambda n: (_fullness(last.get(n)), _fullness(first.get(n))))
+    return _Group(
+        name=pool_name(*key),
+        named=named,
+        sides=[
+            _Side(
+                layout.pools.get(key),
+                [
+                    _bar(n, key[0], tiles[n], first.get(n) != last.get(n))
+                    for n in nodes
+                    if n in tiles
+                ],
+            )
+            for layout, tiles in zip(layouts, sides, strict=True)
+        ],
+    )
+
+
+def _fullness(tile: Tile | None) -> float:
+    return tile.used / tile.total if tile and tile.total else 1
+
+
+def _bar(node: str, resource: str, tile: Tile, changed: bool) -> _Bar:
+    def percent(amount: int) -> str:
+        return f"{min(100 * amount / max(tile.total, 1), 100):.4g}%"
+
+    cells = tile.total if 0 < tile.total <= _MOST_CELLS else 1
+    tip = f"{tile.used} of {tile.total} GPUs used"
+    if resource == CPU:
+        tip = f"{tile.used / 1000:g} of {tile.total / 1000:g} CPUs requested"
+    return _Bar(
+        node=node,
+        style=f"--n:{cells};--used:{percent(tile.used)};--ok:{percent(tile.used + tile.usable)}",
+        tip=f"{node}: {tip}" + (", takes no pods" if tile.closed else ""),
+        changed=changed,
+        closed=tile.closed,
+    )

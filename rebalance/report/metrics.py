@@ -1,0 +1,92 @@
+"""The metrics of one result. Each is a gauge of the last run, as a CronJob keeps no counters."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+
+from rebalance.model.blockers import Code
+from rebalance.proof.plan import Plan
+from rebalance.proof.pools import Pool
+from rebalance.proof.result import Result
+from rebalance.proof.run import EVICTED, Run
+
+LAST_SUCCESS = "rebalance_last_success_timestamp_seconds"
+
+_NO_RUN = Run(id="", started=0, ended=0)
+
+
+def gauges_of(result: Result) -> list[GaugeMetricFamily]:
+    now = time.time()
+    gauges = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
+    if not (result.run and result.run.halt):
+        gauges.append(GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now))
+    gauges.append(
+        _labelled(
+            "goal_measure",
+            "A goal's measure on the cluster as last seen, never a prediction.",
+            "goal measure",
+            _measures(result),
+        )
+    )
+    gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
+    if result.plan:
+        gauges += _plan_gauges(result.plan)
+        gauges += _run_gauges(result.run or _NO_RUN)
+    return gauges
+
+
+def _measures(result: Result) -> dict[tuple[str, ...], float]:
+    if result.diff:
+        return {(each.goal, each.label): each.after for each in result.diff.changes}
+    if result.plan:
+        outcomes = result.plan.outcomes
+        return {(one.goal, each.label): each.before for one in outcomes for each in one.measures}
+    return {(each.goal, each.label): each.value for each in result.status.figures}
+
+
+def _pool_gauges(pools: tuple[Pool, ...]) -> Iterator[GaugeMetricFamily]:
+    free = {(pool.resource, pool.model): pool.free for pool in pools}
+    stranded = {(pool.resource, pool.model): pool.stranded for pool in pools}
+    labels = "resource model"
+    yield _labelled("free_gpus", "Unused GPUs on nodes that take pods.", labels, free)
+    yield _labelled("stranded_gpus", "Free GPUs of no use to the largest shape.", labels, stranded)
+
+
+def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
+    yield _gauge("planned_evictions", "Moves in the last plan.", len(plan.moves))
+    # Zeros too: a Pushgateway keeps the old samples of a metric that is pushed without any.
+    blockers = Counter({(code.value,): 0 for code in Code})
+    blockers.update((each.code,) for each in plan.blockers)
+    yield _labelled("blockers", "Blockers in the last plan.", "code", blockers)
+
+
+def _run_gauges(run: Run) -> Iterator[GaugeMetricFamily]:
+    results = Counter({(EVICTED,): 0})
+    results.update((each.result,) for each in run.evictions)
+    halt = {(run.halt.code if run.halt else "none",): int(run.halt is not None)}
+    missed = sum(each.missed for each in run.evictions)
+    yield _gauge("dry_run", "1 if the last run only planned.", int(run is _NO_RUN))
+    yield _labelled("halted", "1 if the last run halted for safety.", "code", halt)
+    yield _labelled("evictions", "Evictions that the last run asked for.", "result", results)
+    yield _gauge("missed_landings", "Replacements that landed outside their landing set.", missed)
+    yield _gauge("skipped_fixes", "Fixes that the last run did not carry out.", len(run.skipped))
+    yield _gauge("expired_fences", "Fences that an earlier run had left.", run.expired_fences)
+    yield _gauge(
+        "unlifted_fences", "Fences that the last run could not lift.", len(run.fences_left)
+    )
+
+
+def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"rebalance_{name}", meaning, value)
+
+
+def _labelled(
+    name: str, meaning: str, labels: str, values: Mapping[Any, float]
+) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"rebalance_{name}", meaning, labels=labels.split())
+    for label_values, value in sorted(values.items()):
+        gauge.add_metric(label_values, value)
+    return gauge

@@ -1,0 +1,74 @@
+"""A report before it is laid out. Every string in it is plain text, which each view escapes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+Tone = Literal["good", "neutral", "bad"]
+
+
+class Detail(NamedTuple):
+    """How much a view has room for."""
+
+    rows: int | None  # of any one table or list; None is all
+    wide: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    label: str  # such as "Fix 1"
+    frame: pd.DataFrame
+    title: str = ""
+    left_out: int = 0
+
+    @property
+    def headings(self) -> list[str]:
+        return list(self.frame.columns)
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[str(cell) for cell in row] for row in self.frame.to_numpy(object)]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether to align it to the right."""
+        return [
+            all(str(cell).strip("-%").replace(".", "").isdigit() or cell == "-" for cell in column)
+            for column in self.frame.to_numpy(object).T
+        ]
+
+
+class Note(NamedTuple):
+    label: str  # one word, such as "Blocked"
+    lines: Sequence[str]
+    left_out: int = 0
+    warns: bool = False
+
+
+Block = Table | Note
+
+
+@dataclass(frozen=True)
+class Page:
+    badge: str  # such as "Dry run"
+    facts: Sequence[str]
+    answer: Sequence[str]
+    tone: Tone
+    blocks: Sequence[Block]
+    next_command: str = ""
+
+
+def table(label: str, frame: pd.DataFrame, most: int | None, title: str = "") -> list[Block]:
+    """Nothing if it has no rows."""
+    shown = frame.iloc[:most]
+    return [Table(label, shown, title, len(frame) - len(shown))] if len(frame) else []
+
+
+def note(
+    label: str, lines: Iterable[str], most: int | None = None, *, warns: bool = False
+) -> list[Block]:
+    """Nothing if it has no lines."""
+    every = list(lines)
+    return [Note(label, every[:most], len(every[most:]) if most else 0, warns)] if every else []

@@ -1,0 +1,170 @@
+"""The dry-run report."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from rebalance.model.gpus import is_gpu
+from rebalance.model.quantities import format_resources
+from rebalance.proof.plan import Fix, Move, Outcome, Plan
+from rebalance.proof.result import Result
+from rebalance.proof.status import assumptions_of
+from rebalance.report import sections, tables
+from rebalance.report.page import Block, Detail, Page, note, table
+from rebalance.report.text import counted, listed
+
+_NODES_NAMED = 4  # of a landing set or of the fences
+
+
+def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
+    figures = [each for outcome in plan.outcomes for each in outcome.measures]
+    blocks = table("", tables.measures(figures, "now"), None)
+    if plan.policy.gpus.hourly_prices:
+        blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
+    blocks += fix_tables(plan, detail)
+    blocks += note("Impact", _impact(plan, detail.rows))
+    blocks += sections.packing(result.predicted_packing, "would take")
+    blocks += note("Model", _model_changes(plan), detail.rows, warns=True)
+    blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
+    blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
+    blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
+    blocks += note("Assumed", plan.assumptions or assumptions_of(result.before))
+    return Page(
+        badge="Dry run",
+        facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
+        answer=[*_shortage(result), _answer(plan)],
+        tone="good" if plan.moves else "neutral",
+        blocks=blocks,
+        next_command=next_command if plan.moves else "",
+    )
+
+
+def short_hash(plan: Plan) -> str:
+    return plan.hash.rpartition(":")[2][:8]
+
+
+def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
+    blocks: list[Block] = []
+    for _, (fix, moves) in zip(plan.fixes[: detail.rows], plan.steps(), strict=False):
+        title = fix.summary or fix.subject
+        if detail.wide:
+            title += f" (improves {fix.goal} by {fix.gain})"
+        rows = [_proof(move) if detail.wide else _brief(move, plan) for move in moves]
+        frame = tables.without_empty_columns(pd.DataFrame(rows))
+        blocks += table(f"Fix {fix.number}", frame, detail.rows and 2 * detail.rows, title)
+    if rest := plan.fixes[len(blocks) :]:
+        numbers = {fix.number for fix in rest}
+        evictions = counted(sum(move.fix in numbers for move in plan.moves), "eviction")
+        line = f"{counted(len(rest), 'more fix', 'more fixes')} with {evictions}; --all lists them"
+        blocks += note("More", [line])
+    return blocks
+
+
+def _shortage(result: Result) -> Iterator[str]:
+    if (demand := result.gpu_demand) is None:
+        return
+    pools = [pool for pool in result.pools if pool.resource == demand.resource]
+    free, total = sum(pool.free for pool in pools), sum(pool.total for pool in pools)
+    most = max((pool.largest_job for pool in pools), default=0)
+    unit = "GPUs" if len(pools) == len(result.pools) else demand.resource
+    need = demand.most if demand.least == demand.most else f"{demand.least} to {demand.most}"
+    yield (
+        f"{counted(demand.pods, 'GPU pod waits', 'GPU pods wait')}: {free} of {total} {unit} are"
+        f" free, at most {most} on a node; {'it' if demand.pods == 1 else 'each'} needs {need}."
+    )
+
+
+def _answer(plan: Plan) -> str:
+    cut_short = " The search hit --time-limit." if plan.timed_out else ""
+    if not plan.moves:
+        if plan.blockers:
+            blockers = counted(len(plan.blockers), "blocker says", "blockers say")
+            return f"No eviction is planned; {blockers} why.{cut_short}"
+        return (
+            f"Nothing to do{plan.only and ' for ' + plan.only}: no eviction is needed.{cut_short}"
+        )
+    gains = [_gain(plan, outcome) for outcome in plan.outcomes if outcome.evictions]
+    quality = "optimal within the budgets"
+    if not all(outcome.optimal for outcome in plan.outcomes):
+        quality = "not proven optimal"
+    evictions = counted(len(plan.moves), "eviction")
+    return f"{evictions} would {' and '.join(gains)} ({quality}).{cut_short}"
+
+
+def _gain(plan: Plan, outcome: Outcome) -> str:
+    if served := [pod for fix in plan.fixes if fix.goal == outcome.goal for pod in fix.serves]:
+        return f"start {served[0] if len(served) == 1 else counted(len(served), 'waiting pod')}"
+    for each in outcome.measures:
+        if each.before != each.after:
+            label = each.label[:1].lower() + each.label[1:]
+            return f"take {label} from {each.before} to {each.after}"
+    return f"improve {outcome.goal} by {outcome.gain}"
+
+
+def _brief(move: Move, plan: Plan) -> dict[str, object]:
+    gpus = sum(n for name, n in move.requests.items() if is_gpu(name, plan.policy.gpus.resources))
+    others = len(move.landing_set) - 1
+    return {
+        "Victim": move.pod,
+        "GPU": gpus or "-",
+        "Ready": f"{move.ready_replicas}/{move.replicas}" if move.replicas else "-",
+        "PDB": "-" if move.disruptions_allowed is None else move.disruptions_allowed,
+        "From": move.source or "-",
+        "Lands on": (move.target or "-") + (f" (or {others} more)" if others > 0 else ""),
+    }
+
+
+def _proof(move: Move) -> dict[str, object]:
+    allowed = "not protected"
+    if move.replicas:
+        allowed += f"; {move.ready_replicas} of {move.replicas} Ready"
+    if move.pdb:
+        allowed += f"; PDB {move.pdb} allows {move.disruptions_allowed}"
+    nodes = "only there" if len(move.landing_set) < 2 else _nodes(move.landing_set)
+    attracted = f"can land {nodes}" + (", as the scheduler samples nodes" if move.sampled else "")
+    attracted += f"; fence {listed(move.fences, _NODES_NAMED)}" if move.fences else "; no fence"
+    return {
+        "Victim": move.pod,
+        "Requests": format_resources(move.requests) or "-",
+        "From": move.source or "-",
+        "Fits on": move.target or "-",
+        "Allowed": allowed,
+        "Attracted": attracted if move.target else "-",
+    }
+
+
+def _nodes(names: Sequence[str]) -> str:
+    return f"on {listed(names, _NODES_NAMED)}"
+
+
+def _impact(plan: Plan, most: int | None) -> Iterator[str]:
+    if not plan.moves:
+        return
+    only = sum(move.replicas == 1 and bool(move.target) for move in plan.moves)
+    disrupted = listed(tables.namespaces(move.pod for move in plan.moves), most)
+    yield f"evicts in {disrupted}; only replicas: {only}"
+    if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
+        yield f"starts in {listed(started, most)}"
+    if queues := tables.tally(move.cluster_queue for move in plan.moves):
+        yield f"evicts in ClusterQueue {listed(queues, most)}"
+    if queues := tables.tally(queue for fix in plan.fixes for queue in fix.serves_queues):
+        yield f"serves ClusterQueue {listed(queues, most)}"
+
+
+def _model_changes(plan: Plan) -> Iterator[str]:
+    for move in plan.moves:
+        if move.other_models:
+            models = " or ".join(model or "an unlabelled GPU" for model in move.other_models)
+            yield f"{move.pod} may move from {move.source_model or 'an unlabelled GPU'} to {models}"
+
+
+def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
+    """In a general plan a rival that takes the room is as much of a gain, so it is not news."""
+    contested: Iterator[Fix] = (fix for fix in plan.fixes if fix.rivals and plan.only)
+    for fix in contested:
+        yield f"nothing reserves the room of fix {fix.number}: {listed(fix.rivals, most)} could take it"
+
+
+def _bound(outcome: Outcome) -> str:
+    line = f"{outcome.goal}: gain {outcome.gain}, bound {outcome.bound}, gap {outcome.gap}"
+    return f"{line}; {outcome.limit}" if outcome.limit else line

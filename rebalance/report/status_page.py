@@ -1,0 +1,93 @@
+"""The report of `status`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import pandas as pd
+
+from rebalance.model.quantities import format_resources
+from rebalance.proof.pools import Pool
+from rebalance.proof.result import Result
+from rebalance.proof.status import Skewed, Status
+from rebalance.report import sections, tables
+from rebalance.report.page import Detail, Page, note, table
+from rebalance.report.text import counted, listed
+
+_DOMAINS_NAMED = 4
+
+
+def status_page(result: Result, status: Status, detail: Detail) -> Page:
+    rows = detail.rows and 2 * detail.rows
+    pools = sorted(status.pools, key=lambda pool: -pool.stranded)
+    waiting = ((each.verdict, each.subject, each.message, each.remedy) for each in status.waiting)
+    figures = pd.DataFrame([{"": each.label, "now": each.value} for each in status.figures])
+    blocks = table("", figures, None)
+    blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
+    blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
+    blocks += table("Skew", pd.DataFrame(_skew(each, detail) for each in status.skewed), rows)
+    blocks += sections.reasons("Waiting", tables.reasons(waiting), detail)
+    if status.fenced_nodes:
+        fenced = listed(status.fenced_nodes, detail.rows)
+        line = f"{fenced}; if no run is in progress, `rebalance release` lifts the fences"
+        blocks += note("Fenced", [line], warns=True)
+    blocks += note("Assumed", status.assumptions)
+    troubled = status.waiting or status.skewed or any(pool.stranded for pool in pools)
+    size = f"{counted(status.nodes, 'node')}, {counted(status.pods, 'pod')}"
+    return Page(
+        badge="Status",
+        facts=[*sections.origin_facts(result.before), size],
+        answer=[" ".join(_answer(status))],
+        tone="neutral" if troubled or result.before.partial else "good",
+        blocks=blocks,
+    )
+
+
+def _answer(status: Status) -> Iterator[str]:
+    verdicts = Counter[str]()
+    for each in status.waiting:
+        verdicts[each.verdict] += each.pods
+    by_verdict = ", ".join(f"{verdict}: {pods}" for verdict, pods in verdicts.most_common())
+    yield counted(verdicts.total(), "pod waits", "pods wait") + (
+        f" ({by_verdict})." if verdicts else "."
+    )
+    skewed = len({each.workload for each in status.skewed})
+    yield f"{counted(skewed, 'workload is', 'workloads are')} skewed."
+    if status.pools:
+        stranded = sum(pool.stranded for pool in status.pools)
+        yield f"{stranded} of {sum(pool.free for pool in status.pools)} free GPUs are stranded."
+    if costs := [c for pool in status.pools if (c := pool.stranded_hourly_cost) is not None]:
+        yield f"Those with a price cost {sum(costs):.2f} an hour."
+
+
+def _pool(pool: Pool) -> dict[str, object]:
+    return {
+        "Pool": tables.pool_name(pool.resource, pool.model),
+        "Total": pool.total,
+        "Free": pool.free,
+        "Stranded": pool.stranded,
+        "Rate": f"{pool.fragmentation_rate:.0%}",
+        "Largest job": pool.largest_job,
+        "Cost/h": tables.cost(pool),
+        "Unavailable": pool.unavailable or "-",
+    }
+
+
+def _slots(pool: Pool, detail: Detail) -> dict[str, object]:
+    shapes = [
+        f"{each.count} of ({format_resources(each.requests)})"
+        if detail.wide or detail.rows is None
+        else f"{each.count} of {counted(each.requests[pool.resource], 'GPU')}"
+        for each in pool.slots
+    ]
+    return {"Pool": tables.pool_name(pool.resource, pool.model), "More that fit": ", ".join(shapes)}
+
+
+def _skew(skewed: Skewed, detail: Detail) -> dict[str, object]:
+    fullest = sorted(skewed.counts.items(), key=lambda item: -item[1])
+    counts = listed([f"{name}: {pods}" for name, pods in fullest], detail.rows and _DOMAINS_NAMED)
+    return {
+        "Workload": skewed.workload,
+        "By": skewed.topology_key.rpartition("/")[2],
+        "Excess": skewed.excess,
+        "Pods": counts + (f"; {skewed.empty_domains} empty" if skewed.empty_domains else ""),
+    }

@@ -1,0 +1,87 @@
+"""The tables that more than one report has, and those that are exported."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import pandas as pd
+
+from rebalance.model.base import CPU
+from rebalance.model.blockers import Blocker
+from rebalance.proof.diff import Change
+from rebalance.proof.plan import Measure
+from rebalance.proof.pools import Pool
+
+
+def records(kind: type[msgspec.Struct], items: Iterable[msgspec.Struct]) -> pd.DataFrame:
+    """A row for each, with the columns named as in JSON."""
+    rows = [msgspec.structs.astuple(item) for item in items]
+    return pd.DataFrame(rows, columns=list(kind.__struct_encode_fields__), dtype=object)
+
+
+def measures(figures: Iterable[Measure | Change], first: str) -> pd.DataFrame:
+    rows = [(each.label, each.before, each.after) for each in figures]
+    return pd.DataFrame(rows, columns=["", first, "after"])
+
+
+def pool_name(resource: str, model: str) -> str:
+    if resource == CPU:
+        return f"Nodes without GPUs in zone {model}" if model else "Nodes without GPUs"
+    return f"{resource} {model}".rstrip()
+
+
+def pool_changes(before: Sequence[Pool], after: Sequence[Pool]) -> pd.DataFrame:
+    """The pools in both, where something changed or has a price."""
+    later = {(pool.resource, pool.model): pool for pool in after}
+    pairs = [(pool, later.get((pool.resource, pool.model))) for pool in before]
+    rows = [
+        {
+            "Pool": pool_name(old.resource, old.model),
+            "Free": f"{old.free} -> {new.free}",
+            "Stranded": f"{old.stranded} -> {new.stranded}",
+            "Largest job": f"{old.largest_job} -> {new.largest_job}",
+            "Cost/h": "-" if cost(old) == "-" else f"{cost(old)} -> {cost(new)}",
+        }
+        for old, new in pairs
+        if new and (old != new or old.stranded_hourly_cost)
+    ]
+    return without_empty_columns(pd.DataFrame(rows))
+
+
+def cost(pool: Pool) -> str:
+    return "-" if pool.stranded_hourly_cost is None else f"{pool.stranded_hourly_cost:.2f}"
+
+
+def without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.loc[:, (frame.to_numpy(object) != "-").any(axis=0)]
+
+
+def tally(names: Iterable[str]) -> list[str]:
+    """Such as "team-5: 4", the largest first."""
+    counts = pd.Series([name for name in names if name], dtype=object).value_counts()
+    ordered = counts.sort_index().sort_values(ascending=False, kind="stable")
+    return [f"{name}: {count}" for name, count in ordered.items()]
+
+
+def namespaces(keys: Iterable[str]) -> list[str]:
+    return tally(key.partition("/")[0] for key in keys)
+
+
+def blockers(found: Iterable[Blocker]) -> pd.DataFrame:
+    return reasons((each.code, each.subject, each.message, each.remedy) for each in found)
+
+
+def reasons(rows: Iterable[tuple[str, str, str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows), columns=["Code", "Subject", "Why", "Remedy"], dtype=object)
+
+
+def reason_lines(frame: pd.DataFrame, most: int | None) -> list[str]:
+    """A line for each if they are few; else a count for each code, with its first as an example."""
+    frame = frame.assign(count=1)
+    if most is not None and len(frame) > most:
+        frame["count"] = frame.groupby("Code")["count"].transform("sum")
+        frame = frame.drop_duplicates("Code").sort_values("count", ascending=False, kind="stable")
+    return [
+        f"{subject}{f' and {count - 1} more' if count > 1 else ''} ({code}): {why.rstrip('.')}"
+        + (f"; {remedy}" if remedy else "")
+        for code, subject, why, remedy, count in frame.to_numpy(object)
+    ]

@@ -1,0 +1,89 @@
+"""A page as lines for a terminal. Names are kept whole where they can be, so they can be copied."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from click import style
+from rich.cells import cell_len
+
+from rebalance.report.page import Note, Page, Table
+from rebalance.report.text import printable
+
+_COLOURS = {"good": "green", "neutral": "cyan", "bad": "red"}
+_LABEL_WIDTH = 11
+_GAP = "  "
+
+
+def render(page: Page, width: int) -> str:
+    badge = page.badge.upper()
+    facts = _labelled(badge, len(badge) + len(_GAP), _GAP.join(page.facts), width)
+    lines = _highlighted(facts, badge, _COLOURS[page.tone])
+    lines += [style(line, bold=True) for each in page.answer for line in _wrapped(each, width)]
+    after_note = False
+    for block in page.blocks:
+        is_note = isinstance(block, Note)
+        lines += [] if is_note and after_note else [""]
+        lines += _note(block, width) if isinstance(block, Note) else _table(block, width)
+        after_note = is_note
+    if page.next_command:
+        lines.append(f"Next: {style(printable(page.next_command), bold=True)}")
+    return "\n".join(lines) + "\n"
+
+
+def _wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text), width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    ) or [first.rstrip()]
+
+
+def _labelled(label: str, indent: int, text: str, width: int) -> list[str]:
+    return _wrapped(text, width, label.ljust(indent), " " * indent)
+
+
+def _highlighted(lines: list[str], label: str, colour: str | None = None) -> list[str]:
+    return [style(label, fg=colour, bold=True) + lines[0].removeprefix(label), *lines[1:]]
+
+
+def _left_out(count: int) -> list[str]:
+    return [f"and {count} more; --all lists them"] if count else []
+
+
+def _note(note: Note, width: int) -> list[str]:
+    label, lines = note.label.upper(), []
+    for text in [*note.lines, *_left_out(note.left_out)]:
+        first = ("" if lines else label).ljust(_LABEL_WIDTH)
+        # With several entries, a deeper indent shows where each begins.
+        lines += _wrapped(text, width, first, " " * (_LABEL_WIDTH + 2 * (len(note.lines) > 1)))
+    return _highlighted(lines, label, "yellow" if note.warns else None)
+
+
+def _table(table: Table, width: int) -> list[str]:
+    if not table.label:
+        return list(_grid(table, table.headings, "", width))
+    label = table.label.upper()
+    title = _highlighted(_labelled(label, len(label) + len(_GAP), table.title, width), label)
+    grid = _grid(table, [heading.upper() for heading in table.headings], _GAP, width)
+    return [*title, *grid, *(_GAP + line for line in _left_out(table.left_out))]
+
+
+def _grid(table: Table, headings: Sequence[str], indent: str, width: int) -> Iterator[str]:
+    """The columns that do not fit go on a line of their own under each row."""
+    rows = [[printable(cell) for cell in row] for row in table.rows]
+    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
+    ends = accumulate(each + len(_GAP) for each in widths)
+    fitting = sum(len(indent) + end - len(_GAP) <= width for end in ends)
+    numeric = table.numeric
+
+    def aligned(cells: Sequence[str]) -> str:
+        pads = (" " * (widths[n] - cell_len(cells[n])) for n in range(fitting))
+        padded = (pad + cells[n] if numeric[n] else cells[n] + pad for n, pad in enumerate(pads))
+        return (indent + _GAP.join(padded)).rstrip()
+
+    if fitting:
+        yield style(aligned(headings), dim=True)
+    for row in rows:
+        yield from [aligned(row)] if fitting else _wrapped(row[0], width, indent, indent)
+        rest = list(zip(headings, row, strict=True))[max(fitting, 1) :]
+        if text := "; ".join(f"{heading.lower()}: {cell}" for heading, cell in rest if cell != "-"):
+            yield from _wrapped(text, width, indent + _GAP, indent + _GAP)

@@ -1,0 +1,32 @@
+"""Turns a result into the text of each format that is made of tables."""
+
+from rebalance.proof.result import Result
+from rebalance.report import export, markdown, terminal
+from rebalance.report.diff_page import diff_page
+from rebalance.report.page import Detail, Page
+from rebalance.report.plan_page import plan_page
+from rebalance.report.status_page import status_page
+
+# Markdown must fit a pull request's comment, and HTML must stay quick to open.
+_ROWS = {"table": 5, "markdown": 15, "html": 500}
+
+
+def render(result: Result, form: str, *, everything: bool, width: int, next_command: str) -> str:
+    """The table view has colour codes, which the caller strips where they are not wanted."""
+    if form == "csv":
+        return export.as_csv(result)
+    detail = Detail(rows=None if everything else _ROWS[form], wide=form != "table")
+    page = _page(result, detail, next_command)
+    if form == "html":
+        from rebalance.report import html
+
+        return html.render(page, result.layouts, detail)
+    return markdown.render(page) if form == "markdown" else terminal.render(page, width)
+
+
+def _page(result: Result, detail: Detail, next_command: str) -> Page:
+    if result.diff and result.after:
+        return diff_page(result, result.diff, result.after, detail)
+    if result.plan:
+        return plan_page(result, result.plan, detail, next_command)
+    return status_page(result, result.status, detail)
