@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from rebalance.cluster.api import Api
+from rebalance.cluster.discovery import locate
+from rebalance.snapshot.kinds import KINDS
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class Permission:
         resource = f"{self.resource}.{self.group}" if self.group else self.resource
         place = f"in {self.namespace}" if self.namespace else ""
         return " ".join(filter(None, (self.verb, resource, self.name, place)))
+
+
+def to_read(api: Api, verb: str = "list") -> list[Permission]:
+    """For every kind that this cluster serves. A plan only lists; a run must also watch."""
+    return [Permission(verb, kind.plural, kind.group) for kind in locate(api, KINDS)]
 
 
 def to_evict(namespace: str = "") -> list[Permission]:

@@ -4,7 +4,7 @@ import contextlib
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
@@ -98,10 +98,3 @@ class FetchAhead(Generic[Key]):
                 self._arrived.put(item, timeout=0.2)
                 return True
         return False
-
-
-def served_version(api: Api, group: str, versions: Sequence[str]) -> str | None:
-    """The first of `versions` in which the cluster serves an optional group; None if in none."""
-    served = (api.find(f"/apis/{group}") or {}).get("versions", ())
-    names = {entry["version"] for entry in served}
-    return next((version for version in versions if version in names), None)

@@ -11,6 +11,7 @@ import msgspec
 import urllib3
 
 from rebalance.cluster.api import NETWORK_ERRORS, Api, Query, pauses
+from rebalance.cluster.replies import Refused
 from rebalance.model.errors import ClusterError, RebalanceError
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,8 @@ _decode = msgspec.json.Decoder(_Event).decode
 class Watch:
     """Calls `deliver` with each event's JSON line, from the list at `version` onward.
 
-    If the server has forgotten that point, it delivers None and ends: list again, and watch anew.
-    `on_state` is called when `connected` changes.
+    If the server has forgotten that point, it ends as `expired`: list again, and watch anew.
+    `on_state` is called when it connects, breaks or expires.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Watch:
         path: str,
         query: Query,
         version: str,
-        deliver: Callable[[bytes | None], None],
+        deliver: Callable[[bytes], None],
         on_state: Callable[[], None],
     ) -> None:
         self._api, self._path, self._query, self._version = api, path, query, version
@@ -59,11 +60,9 @@ class Watch:
         self._stopped = threading.Event()
         self.down_since: float | None = time.monotonic()
         self.failure = "it has not connected yet"
+        self.refusal: Refused | None = None  # one that trying again is unlikely to overcome
+        self.expired = False
         threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
-
-    @property
-    def connected(self) -> bool:
-        return self.down_since is None
 
     def stop(self) -> None:
         self._stopped.set()
@@ -78,7 +77,8 @@ class Watch:
             try:
                 if not self._take_turn():
                     self._go_down("its place in the server's history has expired")
-                    self._deliver(None)
+                    self.expired = True
+                    self._on_state()
                     return
             except (RebalanceError, msgspec.DecodeError) as error:
                 self._go_down(str(error))
@@ -90,7 +90,7 @@ class Watch:
 
     def _go_down(self, failure: str) -> None:
         self.failure = failure
-        if self.connected and not self._stopped.is_set():
+        if self.down_since is None and not self._stopped.is_set():
             log.debug("the watch of %s broke: %s", self._path, failure)
             self.down_since = time.monotonic()
             self._on_state()
@@ -105,6 +105,7 @@ class Watch:
             reply = self._api.read(f"a watch of {self._path}", response)
             if reply.status == 410:
                 return False
+            self.refusal = None if reply.may_pass else reply.refusal()
             self._go_down(str(reply.refusal()))
             self._stopped.wait(reply.retry_after or 0)
             raise reply.refusal()

@@ -66,14 +66,22 @@ class SnapshotBuilder:
         return page.metadata
 
     def replace(self, kind: Kind, pages: Iterable[bytes]) -> list[Change]:
-        """Takes a whole new listing of a kind, and returns what differs from before."""
+        """Takes a whole new listing of a kind, and returns what differs from before.
+
+        If the listing breaks off, the earlier one stays.
+        """
         before = self._objects.pop(kind, {})
-        if self._trimmed is not None:
-            self._trimmed.pop(kind, None)
+        trimmed = self._trimmed.pop(kind, {}) if self._trimmed is not None else {}
         self._fields.pop(kind.into, None)
         self.mark_listed(kind)
-        for page in pages:
-            self.add_page(kind, page)
+        try:
+            for page in pages:
+                self.add_page(kind, page)
+        except BaseException:
+            self._objects[kind] = before
+            if self._trimmed is not None:
+                self._trimmed[kind] = trimmed
+            raise
         after = self._objects[kind]
         changes = (Change(before.get(key), after.get(key)) for key in sorted({*before, *after}))
         return [change for change in changes if change.old != change.new]
