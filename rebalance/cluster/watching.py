@@ -25,7 +25,7 @@ class _Meta(msgspec.Struct, rename="camel"):
 
 
 class _Subject(msgspec.Struct):
-    metadata: _Meta
+    metadata: _Meta = msgspec.field(default_factory=_Meta)
     code: int = 0  # this and the message: of the Status in an ERROR event
     message: str = ""
 

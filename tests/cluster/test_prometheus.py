@@ -4,6 +4,9 @@ import socket
 import pytest
 
 from rebalance.cluster.prometheus import Result, Sample, query
+from rebalance.cluster.reading import read_snapshot
+from rebalance.goals.goal import Needs
+from rebalance.model.errors import ClusterError
 from rebalance.policy.schema import Prometheus
 from tests.harness.prometheus import prometheus_server
 
@@ -48,3 +51,17 @@ def test_a_silent_server_times_out_and_its_password_is_not_shown():
     assert answer.result is Result.ERROR
     assert "did not answer in time" in answer.message
     assert "s3cret" not in answer.message
+
+
+def test_a_query_gives_each_nodes_usage_in_millionths(server, api):
+    def usage(expression):
+        return read_snapshot(api, Needs(usage="prometheus", query=expression), server).node_usage
+
+    by_node = 'label_replace(vector(0.25), "node", "n-0", "", "")'
+    by_instance = 'label_replace(vector(1), "instance", "n-1:9100", "", "")'
+    expected = {"n-0": {"query": 250_000}, "n-1": {"query": 1_000_000}}
+    assert usage(f"{by_node} or {by_instance}") == expected
+    with pytest.raises(ClusterError, match="named by a node or instance label"):
+        usage("vector(1)")
+    with pytest.raises(ClusterError, match="matched no series"):
+        usage("no_such_metric")

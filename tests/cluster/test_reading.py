@@ -1,0 +1,124 @@
+"""Lists, and the Snapshot made from them."""
+
+import pytest
+
+from rebalance.cluster import access, listing
+from rebalance.cluster import api as api_module
+from rebalance.cluster.connection import connect
+from rebalance.cluster.discovery import locate
+from rebalance.cluster.reading import read_snapshot
+from rebalance.goals.goal import Needs
+from rebalance.model.errors import ClusterError
+from rebalance.snapshot.kinds import KINDS
+from tests.harness.objects import Cluster
+from tests.harness.waiting import wait_until
+
+
+def names(snapshot):
+    return [pod.name for pod in snapshot.pods]
+
+
+def is_later_page(request):
+    return "continue" in request.query
+
+
+def test_a_snapshot_holds_the_cluster_and_is_read_in_pages_with_no_write(
+    live, api, web, monkeypatch
+):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    snapshot = read_snapshot(api)
+    assert [(pod.name, pod.node) for pod in snapshot.pods] == [
+        (f"web-{i}", "n-0") for i in range(3)
+    ]
+    assert [node.name for node in snapshot.nodes] == ["n-0", "n-1"]
+    assert snapshot.workload("shop", snapshot.pods[0].owner).name == "web"
+    assert snapshot.origin.context == "test"
+    assert len(live.proxy.seen("list", "pods")) == 2
+    assert live.proxy.writes() == []
+
+
+def test_a_list_that_expires_starts_again_and_forgets_its_first_pages(live, api, monkeypatch):
+    cluster = Cluster()
+    first, *_ = cluster.app("solo", [None] * 3, kind=None)
+    live.load(cluster)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    live.proxy.on("list", "pods", where=is_later_page).before(lambda _: live.delete(first)).answer(
+        410
+    )
+    assert names(read_snapshot(api)) == ["solo-1", "solo-2"]
+    monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+    live.proxy.on("list", "pods", where=is_later_page, times=None).answer(410)
+    with pytest.raises(ClusterError, match="/api/v1/pods expired 4 times"):
+        read_snapshot(api)
+
+
+def test_finished_pods_stay_on_the_server_unless_a_goal_needs_them(live, api):
+    cluster = Cluster()
+    done, _ = cluster.app("solo", [cluster.node("n-0")] * 2, kind=None)
+    done["status"] = {"phase": "Succeeded"}
+    live.load(cluster)
+    assert names(read_snapshot(api)) == ["solo-1"]
+    assert names(read_snapshot(api, Needs(finished_pods=True))) == ["solo-0", "solo-1"]
+
+
+def test_lists_are_compressed_only_for_a_distant_server(live, api, monkeypatch):
+    cluster = Cluster()
+    cluster.node("n-0", annotations={"large": "x" * 200_000})  # the server leaves small ones alone
+    live.load(cluster)
+    read_snapshot(api)
+    monkeypatch.setattr(api_module, "_is_loopback", lambda _: False)
+    assert [node.name for node in read_snapshot(connect(live.kubeconfig)).nodes] == ["n-0"]
+    encodings = [request.headers["Accept-Encoding"] for request in live.proxy.seen("list", "nodes")]
+    assert encodings == ["identity", "gzip"]
+
+
+def test_a_kind_that_may_not_be_listed_is_an_error_and_not_an_empty_list(live):
+    groups = sorted({kind.group for kind in KINDS} - {"policy"})
+    token = live.account([{"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}])
+    api = connect(live.kubeconfig_with({"token": token}))
+    with pytest.raises(ClusterError, match=r'permission is missing.*"poddisruptionbudgets"'):
+        read_snapshot(api)
+    lacking = access.missing(api, access.to_read(api))
+    assert list(map(str, lacking)) == ["list poddisruptionbudgets.policy"]
+
+
+def definition(cluster, group, version, kind, plural, scope):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": scope,
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+    }
+    meta = {"annotations": {"api-approved.kubernetes.io": "unapproved, a test"}}
+    name = f"{plural}.{group}"
+    cluster.add("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, meta=meta, spec=spec)
+
+
+def test_an_optional_kind_is_read_in_the_version_that_the_cluster_serves(live, api):
+    def optional():
+        return {k.resource: version for k, version in locate(api, KINDS).items() if k.optional}
+
+    wait_until(lambda: not optional())
+    cluster = Cluster()
+    definition(cluster, "kueue.x-k8s.io", "v1beta1", "Workload", "workloads", "Namespaced")
+    live.load(cluster)
+    assert wait_until(optional) == {"workloads.kueue.x-k8s.io": "v1beta1"}
+    read_snapshot(api)
+    (request,) = live.proxy.seen("list", "workloads")
+    assert (request.path, request.status) == ("/apis/kueue.x-k8s.io/v1beta1/workloads", 200)
+
+
+def test_usage_comes_from_the_metrics_api_and_its_absence_is_an_error(live, api):
+    with pytest.raises(ClusterError, match=r"does not serve metrics\.k8s\.io"):
+        read_snapshot(api, Needs(usage="metrics"))
+    # Custom resources stand in for metrics-server, which needs real kubelets.
+    served = Cluster()
+    definition(served, "metrics.k8s.io", "v1beta1", "NodeMetrics", "nodes", "Cluster")
+    definition(served, "metrics.k8s.io", "v1beta1", "PodMetrics", "pods", "Namespaced")
+    live.load(served)
+    usage = {"metadata": {"name": "n-0"}, "usage": {"cpu": "1500000n", "memory": "2Ki"}}
+    usage |= {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics"}
+    live.call("POST", "/apis/metrics.k8s.io/v1beta1/nodes", usage)
+    snapshot = read_snapshot(api, Needs(usage="metrics"))
+    assert snapshot.node_usage == {"n-0": {"cpu": 2, "memory": 2048}}
