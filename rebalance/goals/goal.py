@@ -53,7 +53,6 @@ class Goal(ABC, Generic[_Settings]):
     higher_is_better: ClassVar[bool] = False  # of its figures
     may_return: ClassVar[bool] = False  # the replacement may land on the source
     takes_sick: ClassVar[bool] = False  # its victims may be unready
-    needs_finished_pods: ClassVar[bool] = False
 
     def __init__(self, scheduler: Scheduler, policy: Policy, settings: _Settings) -> None:
         self.scheduler = scheduler

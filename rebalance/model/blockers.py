@@ -68,6 +68,9 @@ class Code(StrEnum):
     DEVICE_CLAIM = "device_claim", "move the pod by hand: DRA allocation is not modelled"
     VOLUME_UNPREDICTABLE = "volume_unpredictable", "give the pod only claims that are bound"
 
+    # Goals that need more than placement.
+    NO_USAGE = "no_usage", "plan on the live cluster, or take the snapshot with this policy"
+
     # Protections, and replacements that cannot be predicted.
     NO_CONTROLLER = "no_controller", "run the pod under a controller, or move it by hand"
     UNKNOWN_OWNER = "unknown_owner", "add the kind to `owners`, if it recreates its pods"

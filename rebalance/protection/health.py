@@ -78,9 +78,9 @@ class Health:
                 return f"{workload.owner.kind} {workload.owner.name} is rolling out"
         terms = workload.stateful
         if terms and not terms.on_delete and terms.current_revision != terms.update_revision:
-            for each in self._placement.owned_by(pod.namespace, pod.owner):
-                due = next_revision(workload, each)
-                if due == terms.update_revision and each.labels.get(REVISION, due) != due:
+            for sibling in self._placement.owned_by(pod.namespace, pod.owner):
+                due = next_revision(workload, sibling)
+                if due == terms.update_revision and sibling.labels.get(REVISION, due) != due:
                     return f"StatefulSet {workload.name} is rolling out"
         return ""
 

@@ -71,10 +71,10 @@ def violations(spec: PodSpec, limits: Sequence[Limit]) -> Iterator[tuple[Limit, 
 def _breaches(limit: Limit, asked: Mapping[str, int], capped: Mapping[str, int]) -> Iterator[str]:
     for name, least in limit.minimum.items():
         if name not in asked or min(asked[name], capped.get(name, least)) < least:
-            yield f"must request at least {format_resources(frozendict({name: least}))}"
+            yield f"must request at least {format_resources({name: least})}"
     for name, most in limit.maximum.items():
         if name not in capped or max(capped[name], asked.get(name, 0)) > most:
-            yield f"must have a limit of at most {format_resources(frozendict({name: most}))}"
+            yield f"must have a limit of at most {format_resources({name: most})}"
     for name, millis in limit.max_ratio_millis.items():
         if not 0 < capped.get(name, 0) * 1000 <= asked.get(name, 0) * millis:
             yield f"must have a {name} limit of at most {millis / 1000:g} times its request"

@@ -4,13 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from frozendict import frozendict
-
 from rebalance.model.admission import Quota
 from rebalance.model.base import CPU, MEMORY
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod, PodSpec
-from rebalance.model.quantities import format_resources
+from rebalance.model.quantities import format_amount
 from rebalance.model.requests import quality_of_service
 from rebalance.model.selectors import Requirement
 from rebalance.scheduler.limit_ranges import pod_amounts
@@ -38,7 +36,7 @@ def quota_refusal(
                 when = "" if charge > left else " until the victim is gone"
                 message = f"ResourceQuota {quota.name} has too little {name} for a new pod{when}"
                 resource = name.removeprefix("requests.").removeprefix("limits.")
-                amount = format_resources(frozendict({resource: short}))
+                amount = format_amount(resource, short)
                 remedy = f"raise {name} in ResourceQuota {quota.name} by {amount}"
                 return blocker(Code.QUOTA_EXCEEDED, subject, message, remedy)
     return None

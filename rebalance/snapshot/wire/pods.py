@@ -6,12 +6,12 @@ from frozendict import frozendict
 from msgspec import field
 from msgspec.structs import replace
 
-from rebalance.model.pods import Container, Pod, PodSpec
+from rebalance.model.pods import Condition, Container, Pod, PodSpec
 from rebalance.snapshot.wire.base import Amounts, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.specs import Spec, pod_spec
 
 
-class Condition(Wire):
+class WireCondition(Wire):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -46,7 +46,7 @@ class Status(Wire):
     nominated_node_name: str = ""
     start_time: Time = None
     resize: str = ""  # what the PodResizePending condition was before 1.33
-    conditions: list[Condition] = []
+    conditions: list[WireCondition] = []
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
@@ -61,8 +61,12 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
     spec = pod_spec(wire.spec, shared, of_pod=True)
     ready_at = scheduled_at = None
     ready, infeasible = False, status.resize == "Infeasible"
+    notable: tuple[Condition, ...] = ()
     for condition in status.conditions:
         kind = condition.type
+        if condition.reason or condition.status != "True":
+            since = seconds(condition.last_transition_time)
+            notable += (Condition(kind, condition.status, condition.reason, since),)
         if kind == "Ready":
             ready = condition.status == "True"
             ready_at = condition.last_transition_time if ready else None
@@ -93,6 +97,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         scheduled_at=scheduled_at.timestamp() if scheduled_at else None,
         ready_at=ready_at.timestamp() if ready_at else None,
         restarts=restarts,
+        conditions=notable,
     )
     return _with_states(made, status, shared) if eventful else made
 
@@ -101,20 +106,29 @@ _RUNNING = State()
 
 
 def _with_states(made: Pod, status: Status, shared: Shared) -> Pod:
-    reasons, exit_codes = {status.reason}, set()
-    for each in status.container_statuses + status.init_container_statuses:
+    reasons, exit_codes = _causes(status.container_statuses)
+    init_reasons, init_exit_codes = _causes(status.init_container_statuses)
+    return replace(
+        made,
+        init_restarts=sum(each.restart_count for each in status.init_container_statuses),
+        states=shared.one(tuple(sorted({status.reason, *reasons} - {""}))),
+        exit_codes=shared.one(tuple(sorted(exit_codes))),
+        init_states=shared.one(tuple(sorted(init_reasons - {""}))),
+        init_exit_codes=shared.one(tuple(sorted(init_exit_codes))),
+    )
+
+
+def _causes(statuses: tuple[ContainerStatus, ...]) -> tuple[set[str], set[int]]:
+    """Why containers wait or have ended, and their exit codes."""
+    reasons, exit_codes = set(), set()
+    for each in statuses:
         state = each.state or _RUNNING
         if state.waiting:
             reasons.add(state.waiting.reason)
         if state.terminated:
             reasons.add(state.terminated.reason)
             exit_codes.add(state.terminated.exit_code)
-    return replace(
-        made,
-        init_restarts=sum(each.restart_count for each in status.init_container_statuses),
-        states=shared.one(tuple(sorted(reasons - {""}))),
-        exit_codes=shared.one(tuple(sorted(exit_codes))),
-    )
+    return reasons, exit_codes
 
 
 def _resized(

@@ -1,0 +1,95 @@
+"""The `duplicates` goal: no node with more than its share of one controller's pods."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from rebalance.goals.findings import Drain
+from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.offences import is_owned_by
+from rebalance.model.pods import Owner, Pod
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.framework import Scheduler
+
+_Family = tuple[str, Owner]
+
+
+class DuplicatesSettings(GoalSettings, frozen=True):
+    exclude_owner_kinds: tuple[str, ...] = ()
+
+
+class Duplicates(Goal[DuplicatesSettings]):
+    name = "duplicates"
+    rank = 30
+    settings_type = DuplicatesSettings
+    gains = "part {} more replicas from their twins"
+
+    def __init__(self, scheduler: Scheduler, policy: Policy, settings: DuplicatesSettings) -> None:
+        super().__init__(scheduler, policy, settings)
+        self._share = lru_cache(None)(self._find_share)
+
+    def figures(self) -> dict[str, int]:
+        return {"Duplicate replicas": sum(found.excess for found in self.findings())}
+
+    def findings(self) -> Iterator[Drain]:
+        for family, known in self._families.items():
+            pods = self._staying(family)
+            counts = Counter(pod.node for pod in pods)
+            if len(counts) == len(pods):
+                continue
+            share = self._share(family)
+            if excess := sum(max(count - share, 0) for count in counts.values()):
+                subject = self.placement.snapshot.workload_key(known[0])
+                node, most = counts.most_common(1)[0]
+                yield Drain(
+                    subject=subject,
+                    problem=f"has {most} pods on {node}, where a node's share is {share}",
+                    remedy=f"spread {subject} from {{source}} over more nodes",
+                    relief={pod: 1 for pod in pods if counts[pod.node] > share},
+                    excess=excess,
+                )
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        if pod.owner is None or (family := (pod.namespace, pod.owner)) not in self._families:
+            return {}
+        positions = [self.placement.index[each.node] for each in self._staying(family)]
+        counts = np.bincount(np.array(positions, np.intp), minlength=len(self.placement.nodes))
+        return {family: (counts >= self._share(family)).astype(np.int64)}
+
+    def _staying(self, family: _Family) -> list[Pod]:
+        index = self.placement.index
+        pods = [
+            p for p in self.placement.owned_by(*family) if p.node in index and not p.terminating
+        ]
+        return sorted(pods, key=lambda pod: pod.name)
+
+    @cached_property
+    def _families(self) -> dict[_Family, list[Pod]]:
+        """The pods of each controller that has several, as the snapshot has them."""
+        snapshot = self.placement.snapshot
+        families: defaultdict[_Family, list[Pod]] = defaultdict(list)
+        for pod in snapshot.pods:
+            if pod.owner and not (pod.terminating or pod.finished):
+                families[pod.namespace, pod.owner].append(pod)
+        return {
+            family: pods
+            for family, pods in families.items()
+            if len(pods) > 1
+            and not belongs_to_node(pods[0])
+            and not is_owned_by(snapshot, pods[0], self.settings.exclude_owner_kinds)
+        }
+
+    def _find_share(self, family: _Family) -> int:
+        """Its pods over the nodes that any of them may use, rounded up."""
+        pods = self._families[family]
+        examples = {id(pod.spec): pod for pod in pods}.values()
+        usable = np.logical_or.reduce([self.scheduler.open_to(pod) for pod in examples])
+        return -(-len(pods) // max(int((usable & self._ready).sum()), 1))
+
+    @cached_property
+    def _ready(self) -> Mask:
+        return np.array([node.ready for node in self.placement.nodes], np.bool_)

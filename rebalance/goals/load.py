@@ -1,0 +1,191 @@
+"""The `load` goal: take pods off overloaded nodes, while underused nodes have room for them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from msgspec import field
+
+from rebalance.goals.findings import Drain
+from rebalance.goals.gauges import QUERY, Gauges, MeasuredGauges, NodeLabels, Percentages, pool_of
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Needs
+from rebalance.model.base import CPU, MEMORY, PODS
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.policy.schema import Positive
+from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.node_rules import NodeRules
+from rebalance.scheduler.replacement import Replacement, Replacements
+from rebalance.scheduler.starting import Likeness, likeness
+
+_MEASURABLE = {"metrics": {CPU, MEMORY, PODS}, "prometheus": {QUERY}}
+
+
+class LoadSettings(GoalSettings, frozen=True):
+    low: Percentages = field(default_factory=lambda: {CPU: 20.0, MEMORY: 20.0})
+    high: Percentages = field(default_factory=lambda: {CPU: 70.0, MEMORY: 70.0})
+    deviation: bool = False  # `low` and `high` are points below and above the pool's overall load
+    min_underused_nodes: Positive = 1
+    max_evictions_per_node: Positive | None = None
+    source: Literal["requests", "metrics", "prometheus"] = "requests"
+    query: str = ""  # gives each node's load, from 0 to 1
+    node_labels: NodeLabels = ""
+
+    def __post_init__(self) -> None:
+        if self.low.keys() != self.high.keys():
+            raise ValueError("`low` and `high` must name the same resources")
+        if not self.deviation and any(self.low[name] > self.high[name] for name in self.low):
+            raise ValueError("`low` must not be above `high`")
+        if (self.source == "prometheus") != bool(self.query):
+            raise ValueError("`query` and `source: prometheus` go together")
+        allowed = _MEASURABLE.get(self.source, self.low.keys() - {QUERY})
+        if unmeasured := sorted(self.low.keys() - allowed):
+            hint = f"; its one key is `{QUERY}`" if self.query else ""
+            raise ValueError(f"source {self.source} does not measure {unmeasured[0]}{hint}")
+
+    def needs(self) -> Needs:
+        return Needs() if self.source == "requests" else Needs(usage=self.source, query=self.query)
+
+
+class Load(Goal[LoadSettings]):
+    """The measure is the load above `high`, summed over nodes and resources."""
+
+    name = "load"
+    rank = 70
+    settings_type = LoadSettings
+    gains = "relieve {} more thousandths of a node"
+
+    def figures(self) -> dict[str, int]:
+        overload = self._overload(self._gauges.now)
+        return {
+            "Overloaded nodes": int(np.count_nonzero(overload)),
+            "Overload, in thousandths of a node": int(overload.sum()),
+        }
+
+    def findings(self) -> Iterator[Drain]:
+        return (found for found in self._overloaded() if found.relief)
+
+    def blockers(self) -> Iterator[Blocker]:
+        if not self._gauges.known.any():
+            message = f"the snapshot holds no usage from {self.settings.source}"
+            yield blocker(Code.NO_USAGE, "nodes", message)
+        underused, wanted = int(self._underused().sum()), self.settings.min_underused_nodes
+        for found in self._overloaded():
+            if found.relief:
+                continue
+            why = "none of its pods fits an underused node without overloading it"
+            if underused < wanted:
+                why = f"{underused} nodes are underused, and minUnderusedNodes is {wanted}"
+            remedy = "add nodes, or raise goals.load.low or goals.load.high"
+            yield blocker(Code.NO_SPOT, found.subject, f"it {found.problem}, but {why}", remedy)
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        now = self._gauges.now
+        return {self.name: self._overload(now + self._gauges.weight(pod)) - self._overload(now)}
+
+    def shunned(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
+        yield ~self._pool, "which is not among the nodes that `load` compares"
+        yield self._too_full(self._replacement(victim) or victim), "and overload it"
+        # A query does not tell what one pod weighs, so its effect is measured before the next goes.
+        most = self.settings.max_evictions_per_node or (1 if self.settings.query else None)
+        if most and self._lost(victim.node) >= most:
+            yield self._pool, f"but {victim.node} has lost its maxEvictionsPerNode of {most}"
+
+    def _overloaded(self) -> Iterator[Drain]:
+        """The worst first, each with those of its pods that an underused node could take."""
+        gauges, underused = self._gauges, self._underused()
+        if underused.sum() < self.settings.min_underused_nodes:
+            underused = np.zeros_like(underused)
+        overload = self._overload(gauges.now)
+        open_to: dict[Likeness, Mask] = {}
+        for position in np.argsort(-overload, kind="stable")[: np.count_nonzero(overload)].tolist():
+            column, relief = slice(position, position + 1), {}
+            for pod in self.placement.pods_on(position) if underused.any() else ():
+                after = self._overload(gauges.now[:, column] - gauges.weight(pod), column)
+                eased = int(overload[position] - after[0])
+                if eased and self._is_offered(pod, underused, open_to):
+                    relief[pod] = eased
+            node = self.placement.nodes[position].name
+            yield Drain(
+                subject=node,
+                problem=self._problem(position),
+                remedy=f"relieve {node}",
+                relief=relief,
+                excess=int(overload[position]),
+            )
+
+    def _is_offered(self, pod: Pod, underused: Mask, open_to: dict[Likeness, Mask]) -> bool:
+        if pod.terminating or belongs_to_node(pod) or not self._gauges.is_known(pod):
+            return False
+        made = self._replacement(pod)
+        if made is None:
+            return True  # so that its protection is reported
+        if likeness(made) not in open_to:
+            # Its victim's place in a spread or an affinity is for the proof to weigh.
+            ignored = ("PodTopologySpread", "VolumeRestrictions", "InterPodAffinity")
+            open_to[likeness(made)] = self.scheduler.feasible(made, ignored) & underused
+        return bool((open_to[likeness(made)] & ~self._too_full(made)).any())
+
+    def _problem(self, position: int) -> str:
+        now, ceiling = self._gauges.now[:, position], self._limits[1][:, position]
+        whole = np.maximum(self._gauges.allocatable[:, position], 1)
+        row = int(np.argmax((now - ceiling) / whole))
+        load, limit = now[row] / whole[row], ceiling[row] / whole[row]
+        return f"is at {load:.0%} of its {self._gauges.resources[row]}, above {limit:.0%}"
+
+    def _overload(self, load: Counts, nodes: slice = slice(None)) -> Counts:
+        whole = self._gauges.allocatable[:, nodes]
+        above = np.maximum(load - self._limits[1][:, nodes], 0) * (whole > 0)
+        thousandths: Counts = (-(-above * 1000 // np.maximum(whole, 1))).sum(axis=0)
+        return thousandths * self._pool[nodes]
+
+    def _too_full(self, pod: Pod) -> Mask:
+        return self._overload(self._gauges.now + self._gauges.weight(pod)) > 0
+
+    def _underused(self) -> Mask:
+        """A node that was underused at the start may be filled up to `high`."""
+        gauges, floor = self._gauges, self._limits[0]
+        low = (gauges.at_snapshot <= floor).all(axis=0) | (gauges.now <= floor).all(axis=0)
+        underused: Mask = low & self._pool & ~self.placement.shared(NodeRules).cordoned
+        return underused
+
+    def _lost(self, node: str) -> int:
+        pods = self.placement.pods_on(self.placement.index[node])
+        return self._pods_at_snapshot[node] - sum(not pod.terminating for pod in pods)
+
+    def _replacement(self, victim: Pod) -> Pod | None:
+        made = self._replacements.of(victim)
+        return made.pod if isinstance(made, Replacement) else None
+
+    @cached_property
+    def _replacements(self) -> Replacements:
+        return Replacements(self.placement.snapshot, self.policy)
+
+    @cached_property
+    def _pods_at_snapshot(self) -> Counter[str]:
+        pods = self.placement.snapshot.pods
+        return Counter(pod.node for pod in pods if not (pod.terminating or pod.finished))
+
+    @cached_property
+    def _gauges(self) -> Gauges:
+        kind = Gauges if self.settings.source == "requests" else MeasuredGauges
+        return kind(self.placement, sorted(self.settings.high))
+
+    @cached_property
+    def _pool(self) -> Mask:
+        return pool_of(self.placement, self.settings.node_labels) & self._gauges.known
+
+    @cached_property
+    def _limits(self) -> tuple[Counts, Counts]:
+        """`low` and `high` as amounts. No move within the pool shifts them, so none can swing."""
+        gauges, settings = self._gauges, self.settings
+        low = np.array([settings.low[name] for name in gauges.resources], np.float64)
+        high = np.array([settings.high[name] for name in gauges.resources], np.float64)
+        if settings.deviation:
+            whole = np.maximum(gauges.allocatable[:, self._pool].sum(axis=1), 1)
+            overall = 100 * gauges.at_snapshot[:, self._pool].sum(axis=1) / whole
+            low, high = np.maximum(overall - low, 0), np.minimum(overall + high, 100)
+        return gauges.limit(low.tolist()), gauges.limit(high.tolist())

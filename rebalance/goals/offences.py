@@ -1,0 +1,90 @@
+"""The common part of the goals that judge each pod by itself, and count those that offend."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from rebalance.goals.findings import Drain
+from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.scheduler.controllers import belongs_to_node
+
+_Settings = TypeVar("_Settings", bound=GoalSettings)
+
+
+class Offences(Goal[_Settings]):
+    """A replacement is free of its victim's offence, unless `arrival_cost` says otherwise."""
+
+    label: ClassVar[str]  # of the count of offenders
+    remedy: ClassVar[str]  # a fix's summary, with {subject} for the workload
+
+    @abstractmethod
+    def offence(self, pod: Pod) -> int:
+        """How much this bound or finished pod adds to the measure."""
+
+    @abstractmethod
+    def complaint(self, pod: Pod) -> str:
+        """Completes "web has 2 pods ...", judging by one of them."""
+
+    def suspects(self) -> Iterable[Pod]:
+        return self.placement.pods()
+
+    def figures(self) -> dict[str, int]:
+        return {self.label: len(self.offenders())}
+
+    def findings(self) -> Iterator[Drain]:
+        """One for each workload, the one with the oldest offender first."""
+        groups: defaultdict[tuple[str, bool], dict[Pod, int]] = defaultdict(dict)
+        offenders = self.offenders()
+        for pod in sorted(offenders, key=lambda pod: (pod.created, pod.namespace, pod.name)):
+            groups[self.placement.snapshot.workload_key(pod), pod.finished][pod] = offenders[pod]
+        for (subject, _), relief in groups.items():
+            pods = "1 pod" if len(relief) == 1 else f"{len(relief)} pods"
+            yield Drain(
+                subject=subject,
+                problem=f"has {pods} {self.complaint(next(iter(relief)))}",
+                remedy=self.remedy.replace("{subject}", subject),
+                relief=relief,
+                excess=self.excess(relief),
+            )
+
+    def excess(self, relief: dict[Pod, int]) -> int:
+        """What moving all of these pods would take off the measure."""
+        return sum(relief.values())
+
+    def offenders(self) -> dict[Pod, int]:
+        index = self.placement.index
+        return {
+            pod: amount
+            for pod in self.suspects()
+            if (pod.finished or pod.node in index)
+            and not pod.terminating
+            and (amount := self.offence(pod))
+            and not belongs_to_node(pod)
+        }
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        return {}
+
+    def departure_cost(self, pod: Pod) -> Costs:
+        return {self.name: np.array([-self.offence(pod)], np.int64)}
+
+
+def is_owned_by(snapshot: Snapshot, pod: Pod, kinds: Collection[str]) -> bool:
+    """By its controller, or by the one at the top: a ReplicaSet, or its Deployment."""
+    if not kinds:
+        return False
+    return any(owner and owner.kind in kinds for owner in (pod.owner, snapshot.top_owner(pod)))
+
+
+def states_of(pod: Pod, *, with_init: bool) -> set[str]:
+    """Its phase, its reason, and the reasons why its containers wait or have ended."""
+    return {pod.phase, *pod.states, *(pod.init_states if with_init else ())}
+
+
+def exit_codes_of(pod: Pod, *, with_init: bool) -> set[int]:
+    return {*pod.exit_codes, *(pod.init_exit_codes if with_init else ())}

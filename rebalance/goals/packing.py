@@ -1,0 +1,152 @@
+"""The `packing` goal: empty lightly used nodes, whole or not at all."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from msgspec import field
+from numpy.typing import NDArray
+
+from rebalance.goals.findings import Drain
+from rebalance.goals.gauges import Gauges, NodeLabels, Percentages, pool_of
+from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.load import Load, LoadSettings
+from rebalance.goals.registry import settings_of
+from rebalance.model.base import CPU, MEMORY
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.policy.decoding import PolicyError
+from rebalance.policy.schema import Policy, Positive
+from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.replacement import Replacement, Replacements
+
+
+class PackingSettings(GoalSettings, frozen=True):
+    low: Percentages = field(default_factory=lambda: {CPU: 20.0, MEMORY: 20.0})
+    min_underused_nodes: Positive = 1
+    only_requesting: bool = False  # a node is empty once no pod on it requests what `low` names
+    node_labels: NodeLabels = ""
+
+
+class _Tenants:
+    """How many pods keep each node in use, and how many of those no controller would recreate."""
+
+    def __init__(self, placement: Placement, gauges: Gauges, only_requesting: bool) -> None:
+        self._gauges = gauges if only_requesting else None
+        self.count: Counts = np.zeros(len(placement.nodes), np.int64)
+        self.bare: Counts = np.zeros_like(self.count)
+        for position in range(len(placement.nodes)):
+            for pod in placement.pods_on(position):
+                self._change(pod, position, 1)
+        placement.watch(self._change)
+
+    def includes(self, pod: Pod) -> bool:
+        if pod.terminating or belongs_to_node(pod):
+            return False
+        return self._gauges is None or bool(self._gauges.weight(pod).any())
+
+    def _change(self, pod: Pod, position: int, sign: int) -> None:
+        if self.includes(pod):
+            self.count[position] += sign
+            self.bare[position] += sign * (pod.owner is None)
+
+
+class Packing(Goal[PackingSettings]):
+    """The measure is the number of nodes in use."""
+
+    name = "packing"
+    rank = 72
+    settings_type = PackingSettings
+    gains = "empty {} more nodes"
+
+    def __init__(self, scheduler: Scheduler, policy: Policy, settings: PackingSettings) -> None:
+        super().__init__(scheduler, policy, settings)
+        self._pool = pool_of(self.placement, settings.node_labels)
+        self._replacements = Replacements(self.placement.snapshot, policy)
+        if Load.name in policy.goals:
+            labels = cast(LoadSettings, settings_of(policy, Load.name)).node_labels
+            if (both := np.flatnonzero(self._pool & pool_of(self.placement, labels))).size:
+                raise PolicyError(
+                    "goals.packing",
+                    "it pulls against goals.load, and both cover node "
+                    f"{self.placement.nodes[both[0]].name}: give each its own nodeLabels",
+                )
+
+    def figures(self) -> dict[str, int]:
+        return {"Nodes in use": int(self._in_use().sum())}
+
+    def findings(self) -> Iterator[Drain]:
+        """The node with the fewest pods first, as it costs the fewest evictions."""
+        light = self._light()
+        if light.sum() < self.settings.min_underused_nodes or self._in_use().sum() < 2:
+            return
+        tenants, fullness = self._tenants, self._fullness()
+        found = np.flatnonzero(light & self._in_use()).tolist()
+        for position in sorted(found, key=lambda each: (tenants.count[each], fullness[each])):
+            node = self.placement.nodes[position].name
+            yield Drain(
+                subject=node,
+                problem=f"is only {fullness[position]:.0%} used",
+                remedy=f"empty {node}",
+                relief=dict.fromkeys(filter(tenants.includes, self.placement.pods_on(position)), 1),
+                empties=node,
+            )
+
+    def arrival_cost(self, pod: Pod) -> Costs:
+        if not self._tenants.includes(pod):
+            return {}
+        return {self.name: (self._pool & ~self._in_use()).astype(np.int64)}
+
+    def shunned(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
+        yield ~self._pool, "which is not among the nodes that `packing` packs"
+        yield self._pool & ~self._in_use(), "which is empty"
+        # With more light nodes than fences, any node in use must do.
+        fences = self.policy.guards.max_fences * (self.policy.steering == "fence")
+        made = self._replacements.of(victim)
+        if isinstance(made, Replacement) and self._light().sum() <= fences:
+            yield self._next_to_empty(victim, made.pod), "which is to be emptied too"
+
+    def _next_to_empty(self, victim: Pod, replacement: Pod) -> Mask:
+        """A pod sent there would be evicted twice.
+
+        That is every light node, unless the busier ones lack room for all the source's pods. Then
+        the light node that is hardest to empty stays, to take them.
+        """
+        source, light = self.placement.index[victim.node], self._light()
+        spots = self.scheduler.feasible(replacement) & self._in_use()
+        spots[source] = False
+        leaving: Counter[str] = Counter()
+        for pod in filter(self._tenants.includes, self.placement.pods_on(source)):
+            leaving.update(requests(pod))
+        if not (spots & ~light & (self.placement.slots(leaving) > 0)).any():
+            worth = np.where(spots & light, self._fullness() + (self._tenants.bare > 0), -1)
+            light[len(worth) - 1 - int(np.argmax(worth[::-1]))] = False
+        return light
+
+    def _in_use(self) -> Mask:
+        return self._pool & (self._tenants.count > 0)
+
+    def _light(self) -> Mask:
+        light: Mask = self._pool & (self._gauges.now <= self._floor).all(axis=0)
+        return light
+
+    def _fullness(self) -> NDArray[np.float64]:
+        shares = self._gauges.now / np.maximum(self._gauges.allocatable, 1)
+        return cast(NDArray[np.float64], shares.max(axis=0))
+
+    @cached_property
+    def _gauges(self) -> Gauges:
+        return Gauges(self.placement, sorted(self.settings.low))
+
+    @cached_property
+    def _floor(self) -> Counts:
+        return self._gauges.limit([self.settings.low[name] for name in self._gauges.resources])
+
+    @cached_property
+    def _tenants(self) -> _Tenants:
+        return _Tenants(self.placement, self._gauges, self.settings.only_requesting)
