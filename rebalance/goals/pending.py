@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rebalance.goals.demand import Demand, find_demand
+from rebalance.goals.demand import Demand, Waiter, find_waiters
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.goals.verdicts import verdict
@@ -53,11 +53,11 @@ class Pending(Goal[PendingSettings]):
     def arrival_cost(self, pod: Pod) -> Costs:
         return {"waiting": np.array([-1], np.int64)} if pod.key in self.wanted else {}
 
-    def departure_cost(self, pod: Pod) -> Costs:  # noqa: ARG002  (a victim is never waiting)
+    def departure_cost(self, pod: Pod) -> Costs:
         return {}
 
     def blockers(self) -> Iterator[Blocker]:
-        yield from self._demand[1]
+        yield from dict.fromkeys(waiter.held for waiter in self.waiters if waiter.held)
         reasons = {}
         for demand, pods, needs in self._unmet():
             if not all(need.nodes.any() for need in needs):
@@ -72,14 +72,15 @@ class Pending(Goal[PendingSettings]):
         """Every pod that waited when the snapshot was taken, or that a queue is about to make."""
         return {pod.key: pod for demand in self.demands for pod in demand.pods}
 
-    @property
-    def demands(self) -> list[Demand]:
-        return self._demand[0]
+    @cached_property
+    def waiters(self) -> list[Waiter]:
+        """Those that are held too."""
+        return list(find_waiters(self.scheduler))
 
     @cached_property
-    def _demand(self) -> tuple[list[Demand], list[Blocker]]:
-        demands, held = find_demand(self.scheduler)
-        return sorted(demands, key=lambda d: (-d.priority, d.since, d.subject)), held
+    def demands(self) -> list[Demand]:
+        free = [waiter.demand for waiter in self.waiters if not waiter.held]
+        return sorted(free, key=lambda demand: (-demand.priority, demand.since, demand.subject))
 
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
         masks: dict[Likeness, Mask] = {}

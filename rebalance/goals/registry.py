@@ -2,7 +2,6 @@
 
 import importlib
 import pkgutil
-from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -11,8 +10,7 @@ from msgspec.structs import replace
 
 from rebalance import goals
 from rebalance.goals.goal import Goal, GoalSettings, Needs
-from rebalance.model.errors import InputError
-from rebalance.policy.decoding import decode_section
+from rebalance.policy.decoding import PolicyError, decode_section, suggestion
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.scheduler.framework import Scheduler
 
@@ -62,6 +60,5 @@ def check_goals(policy: Policy) -> None:
     """Raises InputError for a goal or a setting that does not exist."""
     for name in policy.goals:
         if name not in goal_types():
-            nearest = get_close_matches(name, goal_types(), 1, cutoff=0)[0]
-            raise InputError(f"goals.{name}: there is no such goal; did you mean {nearest}?")
+            raise PolicyError(("goals", name), f"unknown goal; {suggestion(name, goal_types())}")
         goal_policies(policy, name)

@@ -58,9 +58,16 @@ def refusal(simulation: Simulation, step: Step, ledger: Ledger) -> Blocker | Non
     victims = victims_of(simulation, step)
     if isinstance(victims, Blocker):
         return victims
-    for victim in victims:
-        if refused := simulation.refusal(victim, goal):
-            return refused
+    placement = simulation.placement
+    with placement.trial():
+        for victim in victims:
+            if refused := simulation.refusal(victim, goal):
+                return refused
+            if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one
+                placement.remove(victim)
+                start_on(
+                    placement, simulation.replacement(victim).pod, placement.index[victim.node]
+                )
     most_fences = simulation.policy.guards.max_fences * (simulation.policy.steering == "fence")
     if any(len(move.fences) > most_fences for move in step.moves):
         return blocker(Code.INVALID_PLAN, step.fix.subject, "the policy does not allow its fences")

@@ -26,7 +26,9 @@ class Gaps:
         self._served = [pod for pod in known if pod and not pod.terminating]
         self._priority = min((pod.spec.priority for pod in self._served), default=0)
         self._preempts = bool(self._served) and all(pod.spec.may_preempt for pod in self._served)
-        cleared = [self._placement.index[name] for name in fix.clears if name in self._placement.index]
+        cleared = [
+            self._placement.index[name] for name in fix.clears if name in self._placement.index
+        ]
         # Waiting for a reason that the model does not know, so a gap changes nothing for them.
         self._stuck = {
             pod.key for node in cleared for pods in simulation.waiting.fitting(node) for pod in pods

@@ -84,8 +84,17 @@ class Simulation:
                 self.placement.add(new)
                 self.waiting.note(new)
 
+    def checkpoint(self) -> int:
+        return self.placement.checkpoint()
+
+    def rollback(self, mark: int) -> None:
+        """To a checkpoint from before any finished pod was forgotten."""
+        self.placement.rollback(mark)
+        self.placement.snapshot = self.snapshot
+        vars(self).pop("_finished", None)
+
     def forget_finished(self, pod: Pod) -> None:
-        """For good: no trial undoes it."""
+        """A trial of the placement does not undo it."""
         del self._finished[pod.key]
         snapshot = self.placement.snapshot
         kept = tuple(each for each in snapshot.pods if each is not pod)

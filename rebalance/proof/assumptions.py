@@ -1,0 +1,20 @@
+"""What a plan takes for granted because no snapshot can show it."""
+
+from collections.abc import Sequence
+
+from rebalance.proof.plan import Step
+from rebalance.proof.simulation import Simulation
+
+
+def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:
+    snapshot = simulation.snapshot
+    assumed = list(snapshot.assumptions)
+    if not simulation.policy.scheduler.profiles:
+        assumed.append("the default scheduler profile")
+    if not snapshot.origin.version:
+        assumed.append("the scheduler of Kubernetes 1.34, as the snapshot tells no version")
+    if any(pod.spec.device_claims for pod in snapshot.pods):
+        assumed.append("devices allocated through DRA claims are not counted")
+    if any(move.sampled for step in steps for move in step.moves):
+        assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
+    return tuple(assumed)

@@ -1,0 +1,196 @@
+"""The assignment model that every goal shares: victims out, replacements in, room and budgets.
+
+Moves are made in phases, and a replacement may use only room that was free before its phase. So a
+solution can always be carried out in order: chains are found, and swaps that lack a third place are
+not.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.model.base import PODS, Resources
+from rebalance.model.pods import Pod
+from rebalance.protection.budgets import Account
+from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.solver.program import Program, Solution
+from rebalance.solver.victims import Group, Lane, Victims
+
+_PHASE_COST = 1e-3  # so that a move is made as early as it can be
+
+
+class Draft(NamedTuple):
+    victim: Pod
+    target: int | None  # none where there is room to spare, and steering may choose
+    phase: int = 0
+
+
+class Departure(NamedTuple):
+    variable: int
+    group: Group
+    phase: int
+
+
+class Arrival(NamedTuple):
+    variable: int
+    lane: Lane
+    node: int  # the target, or one of many that are as good
+    phase: int
+    counted: bool  # against that node's room
+
+
+def amount(amounts: Resources, resource: str) -> int:
+    return 1 if resource == PODS else amounts.get(resource, 0)
+
+
+class Assignment:
+    def __init__(
+        self,
+        victims: Victims,
+        groups: list[Group],
+        cuts: Iterable[Collection[str]],
+        *,
+        phases: int = 1,
+        kept: Mapping[str, Counts] | None = None,
+    ) -> None:
+        """`cuts` are sets of victims that may not all go; `kept` is free room that must stay so."""
+        self.program = Program()
+        self._victims = victims
+        self._phases = phases
+        self._kept = kept or {}
+        self._spare: dict[str, Counts] = {}
+        self.budget = victims.ledger.left()
+        self.departures = [
+            Departure(self._eviction(group, phase), group, phase)
+            for group in groups
+            for phase in range(phases)
+        ]
+        self.arrivals: list[Arrival] = []
+        self.leaving: defaultdict[int, list[Departure]] = defaultdict(list)
+        self.arriving: defaultdict[int, list[Arrival]] = defaultdict(list)
+        self._of_pod: defaultdict[str, list[Departure]] = defaultdict(list)
+        for departure in self.departures:
+            self.leaving[departure.group.source].append(departure)
+            for pod in departure.group.pods:
+                self._of_pod[pod.key].append(departure)
+        self._limit_evictions(groups, cuts)
+
+    def departures_of(self, pods: Iterable[Pod]) -> list[Departure]:
+        """Those of the groups that these pods are in."""
+        return list(dict.fromkeys(d for pod in pods for d in self._of_pod.get(pod.key, ())))
+
+    def route(
+        self, plenty: int, contested: Mask, split: Callable[[Lane, Mask], list[Mask]] | None = None
+    ) -> None:
+        """Gives every lane its targets, and every target its limit of room.
+
+        `split` divides a lane's nodes into sets that are alike to the goal. A set with `plenty` of
+        nodes that have room and are not `contested` is one variable, and its room is not counted.
+        """
+        lanes: defaultdict[Lane, list[Departure]] = defaultdict(list)
+        for departure in self.departures:
+            lanes[departure.group.lane].append(departure)
+        for lane, departures in lanes.items():
+            most = min(self.budget, sum(len(d.group.pods) for d in departures if not d.phase))
+            fitting = lane.nodes if lane.anywhere else lane.nodes & self._fits(lane.requests)
+            first = len(self.arrivals)
+            roomy = False
+            for nodes in split(lane, fitting) if split else [fitting]:
+                roomy = lane.anywhere or int((nodes & ~contested).sum()) >= plenty
+                for node in [int(np.argmax(nodes))] if roomy else np.flatnonzero(nodes).tolist():
+                    self._arrive(lane, node, 0, most, counted=not roomy)
+            if not roomy:
+                self._add_chains(lane, most)
+            for phase in range(self._phases):
+                gone = [(d.variable, 1) for d in departures if d.phase == phase]
+                come = [(a.variable, -1) for a in self.arrivals[first:] if a.phase == phase]
+                self.program.require(gone + come, least=0, most=0)
+        for node in list(self.arriving):
+            self._limit_room(node)
+
+    def net_arrivals(self, node: int, resource: str) -> list[tuple[int, float]]:
+        """Terms for how much more of the resource the node holds once every move is made."""
+        return self._room_terms(node, resource, self._phases)
+
+    def drafts(self, solution: Solution) -> list[Draft]:
+        values = solution.values
+        spots: defaultdict[tuple[Lane, int], list[Arrival]] = defaultdict(list)
+        for arrival in self.arrivals:
+            spots[arrival.lane, arrival.phase] += [arrival] * values[arrival.variable]
+        unused = {d.group: list(d.group.pods) for d in self.departures}
+        drafts = []
+        for variable, group, phase in self.departures:
+            for _ in range(values[variable]):
+                free = spots[group.lane, phase]
+                spot = next((each for each in free if each.node != group.source), free[0])
+                free.remove(spot)
+                target = spot.node if spot.counted else None
+                drafts.append(Draft(unused[group].pop(0), target, phase))
+        return drafts
+
+    def _eviction(self, group: Group, phase: int) -> int:
+        # All the lesser costs of a plan add up to less than one more victim.
+        lesser = (group.disruption + _PHASE_COST * phase) / (2 * self.budget + 2)
+        return self.program.variable(len(group.pods), cost=1 + lesser)
+
+    def _limit_evictions(self, groups: list[Group], cuts: Iterable[Collection[str]]) -> None:
+        charged: defaultdict[Account, list[tuple[int, float]]] = defaultdict(list)
+        for variable, group, _ in self.departures:
+            for account in group.accounts:
+                charged[account].append((variable, 1))
+        for account, terms in charged.items():
+            self.program.require(terms, most=self._victims.ledger.left(account))
+        for group in groups if self._phases > 1 else ():
+            terms = [(d.variable, 1) for d in self.departures_of(group.pods)]
+            self.program.require(terms, most=len(group.pods))
+        for cut in cuts:
+            if all(key in self._of_pod for key in cut):
+                variables = {d.variable for key in cut for d in self._of_pod[key]}
+                self.program.require([(v, 1) for v in sorted(variables)], most=len(cut) - 1)
+
+    def _arrive(self, lane: Lane, node: int, phase: int, most: int, *, counted: bool) -> None:
+        variable = self.program.variable(1 if lane.alone and counted else most)
+        self.arrivals.append(Arrival(variable, lane, node, phase, counted))
+        if counted:
+            self.arriving[node].append(self.arrivals[-1])
+
+    def _add_chains(self, lane: Lane, most: int) -> None:
+        """Targets that have room only once some of their own pods have left."""
+        for node, departures in self.leaving.items() if self._phases > 1 else ():
+            groups = [each.group for each in departures if not each.phase]
+            could_fit = lane.nodes[node] and all(
+                wanted
+                <= self._free(name)[node] + sum(amount(g.frees, name) * len(g.pods) for g in groups)
+                for name, wanted in lane.requests.items()
+            )
+            for phase in range(1, self._phases) if could_fit else ():
+                self._arrive(lane, node, phase, most, counted=True)
+
+    def _limit_room(self, node: int) -> None:
+        arrivals = self.arriving[node]
+        for phase in sorted({arrival.phase for arrival in arrivals}):
+            asked = {name for a in arrivals if a.phase == phase for name in a.lane.requests}
+            for resource in sorted({*asked, PODS}):
+                free = int(self._free(resource)[node])
+                if resource != PODS or free < self.budget:
+                    terms = self._room_terms(node, resource, phase)
+                    self.program.require(terms, most=max(0, free))
+
+    def _room_terms(self, node: int, resource: str, phase: int) -> list[tuple[int, float]]:
+        come = [a for a in self.arriving.get(node, ()) if a.phase <= phase]
+        gone = [d for d in self.leaving.get(node, ()) if d.phase < phase]
+        return [(a.variable, amount(a.lane.requests, resource)) for a in come] + [
+            (d.variable, -amount(d.group.frees, resource)) for d in gone
+        ]
+
+    def _free(self, resource: str) -> Counts:
+        if resource not in self._spare:
+            free = self._victims.placement.free(resource)
+            self._spare[resource] = free - self._kept.get(resource, 0)
+        return self._spare[resource]
+
+    def _fits(self, requests: Resources) -> Mask:
+        fitting = [self._free(name) >= amount(requests, name) for name in (*requests, PODS)]
+        return np.logical_and.reduce(fitting)  # type: ignore[no-any-return]

@@ -1,0 +1,156 @@
+"""The fewest victims that could make room for a need on each node, wherever they would go.
+
+It ranks the candidates, so that the model's size follows the budget and not the cluster, and it
+gives the plan its bound.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.goals.findings import Need
+from rebalance.model.base import PODS, Resources
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.placement import Placement
+from rebalance.solver.assignment import amount
+from rebalance.solver.victims import Victims
+
+_MOST_PODS_A_NODE = 16  # more than this are found in later rounds
+
+
+class Clearing(NamedTuple):
+    price: float  # evictions for each pod that would fit, at best
+    node: int
+    pods: int  # how many more could fit
+    victims: int  # for the first of them
+
+
+class _LargestPods:
+    """The largest request on each node. It need not follow changes, as no arrival is a victim."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._size = len(placement.nodes)
+        self._requests = [
+            {requests(pod) for pod in placement.pods_on(node)} for node in range(self._size)
+        ]
+        self._largest = {PODS: np.ones(self._size, np.int64)}
+
+    def of(self, resource: str) -> Counts:
+        if resource not in self._largest:
+            largest = [max((r.get(resource, 0) for r in on), default=0) for on in self._requests]
+            self._largest[resource] = np.array([min(n, 2**62) for n in largest], np.int64)
+        return self._largest[resource]
+
+
+class Clearings:
+    def __init__(self, victims: Victims, need: Need, wanted: int) -> None:
+        self._victims = victims
+        self._placement = placement = victims.placement
+        self.need = need
+        self._asked = {name: min(each, 2**62) for name, each in {**need.requests, PODS: 1}.items()}
+        self.free = {name: placement.free(name) for name in self._asked}
+        most = np.minimum.reduce([placement.allocatable(n) // a for n, a in self._asked.items()])
+        self.slots = np.where(need.nodes, placement.slots(need.requests), 0)
+        most = np.where(need.nodes, np.minimum(most, 1) if need.alone else most, 0)
+        self.slots = np.minimum(self.slots, most)
+        self._more = np.minimum(most - self.slots, min(wanted, _MOST_PODS_A_NODE))
+        self._guess = self._guess_prices()
+
+    @property
+    def fits_no_node(self) -> bool:
+        return not (self._more.any() or self.slots.any())
+
+    def likeliest_nodes(self, count: int) -> list[int]:
+        """Those that would be cheapest if every pod could move."""
+        order = np.argsort(self._guess, kind="stable")[:count]
+        return [node for node in order.tolist() if self._guess[node] < math.inf]
+
+    def cheapest(self, *, spotted: bool, visits: int) -> Iterator[Clearing]:
+        """By price. `spotted` counts only on victims that some node has room for now.
+
+        After so many visits to nodes, the rest are given at the price of a guess, which is no higher.
+        """
+        found: list[Clearing] = []
+        for visit, node in enumerate(self.likeliest_nodes(len(self._guess))):
+            guess = float(self._guess[node])
+            while found and found[0].price <= guess:
+                yield heapq.heappop(found)
+            if visit >= visits:
+                if spotted:
+                    break
+                yield Clearing(guess, node, int(self._more[node]), math.ceil(guess))
+            elif clearing := self.on(node, self.movable(node, spotted=spotted)):
+                heapq.heappush(found, clearing)
+        yield from sorted(found)
+
+    def movable(self, node: int, *, spotted: bool) -> list[Pod]:
+        """The pods on the node whose going would help, the most helpful first."""
+        victims, lacking = self._victims, self.lacking(node, int(self._more[node]))
+        first = self.lacking(node, 1)
+        pods = [
+            pod
+            for pod in self._placement.pods_on(node)
+            if any(amount(requests(pod), name) for name in lacking)
+            and not (victims.ruled_out.get(pod.key) or victims.protection(pod))
+            and (victims.fits_somewhere(pod) or not (spotted or self._as_large(pod)))
+        ]
+        return sorted(pods, key=lambda pod: (-_share(requests(pod), first), pod.key))
+
+    def on(self, node: int, pods: list[Pod]) -> Clearing | None:
+        sizes = [requests(pod) for pod in pods]
+        costs = []
+        for count in range(1, int(self._more[node]) + 1):
+            if (fewest := _fewest(sizes, self.lacking(node, count))) is None:
+                break
+            costs.append(fewest)
+        if not costs:
+            return None
+        return Clearing(min(c / n for n, c in enumerate(costs, 1)), node, len(costs), costs[0])
+
+    def lacking(self, node: int, more: int) -> dict[str, int]:
+        """What the node lacks for so many more pods than fit now."""
+        pods = int(self.slots[node]) + more
+        short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
+        return {name: missing for name, missing in short.items() if missing > 0}
+
+    def _as_large(self, pod: Pod) -> bool:
+        """If such a pod has no spot, then making room for it is the same problem over again."""
+        asked = self.need.requests
+        names = [name for name in asked if "/" in name] or asked
+        return all(requests(pod).get(name, 0) >= asked[name] for name in names)
+
+    def _guess_prices(self) -> np.ndarray[tuple[int], np.dtype[np.float64]]:
+        """As if every victim were as large as the node's largest pod."""
+        largest = self._placement.shared(_LargestPods)
+        best = np.full(len(self._more), math.inf)
+        for count in range(1, int(self._more.max(initial=0)) + 1):
+            victims = np.zeros(len(best))
+            for name, asked in self._asked.items():
+                short = (self.slots + count) * float(asked) - self.free[name]
+                victims = np.maximum(victims, np.ceil(short / np.maximum(largest.of(name), 1)))
+            best = np.where(self._more >= count, np.minimum(best, victims / count), best)
+        return best
+
+
+def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:
+    return sum(min(1, amount(amounts, name) / missing) for name, missing in lacking.items())
+
+
+def _fewest(sizes: list[Resources], lacking: Mapping[str, int]) -> int | None:
+    """A lower bound: the pods that must go, and then the largest for each resource alone."""
+    spare = {n: sum(amount(s, n) for s in sizes) - missing for n, missing in lacking.items()}
+    if min(spare.values(), default=0) < 0:
+        return None
+    optional = [s for s in sizes if all(amount(s, name) <= spare[name] for name in spare)]
+    others = 0
+    for name in spare:
+        amounts = sorted((amount(size, name) for size in optional), reverse=True)
+        missing = sum(amounts) - spare[name]
+        others = max(others, sum(freed < missing for freed in accumulate(amounts, initial=0)))
+    return len(sizes) - len(optional) + others

@@ -1,0 +1,79 @@
+"""Turns the model's proposals into fixes as a plan states them, with what a reviewer needs to know."""
+
+from collections.abc import Iterator
+
+from rebalance.goals.findings import Room
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.proof.plan import Fix, Move, Step
+from rebalance.proof.simulation import Simulation
+from rebalance.solver.assignment import Draft
+from rebalance.solver.formulation import Proposal
+
+_NAMES_IN_A_SUMMARY = 3
+
+
+def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterator[Step]:
+    """The proposal in each order worth trying: the order of going decides what gaps open."""
+    fix = _fix(simulation, goal, proposal)
+    drafts = proposal.drafts
+    orders = (
+        drafts,
+        tuple(sorted(reversed(drafts), key=lambda d: (d.phase, d.victim.spec.priority))),
+    )
+    for order in dict.fromkeys(orders):
+        yield Step(fix, tuple(_move(simulation, goal, draft) for draft in order))
+
+
+def _fix(simulation: Simulation, goal: str, proposal: Proposal) -> Fix:
+    nodes = simulation.placement.nodes
+    clears = tuple(nodes[node].name for node in proposal.clears)
+    rooms = [found for found in proposal.findings if isinstance(found, Room)]
+    first = proposal.findings[0]
+    summary = first.remedy.replace("{clears}", _some(clears))
+    summary = summary.replace("{source}", proposal.drafts[0].victim.node)
+    return Fix(
+        goal=goal,
+        subject=first.subject,
+        summary=summary + (f" and {len(rooms) - 1} more" if len(rooms) > 1 else ""),
+        clears=clears,
+        serves=tuple(pod.key for room in rooms for pod in room.pods),
+        serves_queues=tuple(sorted({room.queue for room in rooms} - {""})),
+    )
+
+
+def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
+    victim, snapshot = draft.victim, simulation.snapshot
+    pdb = None if victim.finished else simulation.protections.pdb(victim)
+    ready, replicas = _replicas(simulation, victim)
+    return Move(
+        pod=victim.key,
+        source=victim.node,
+        target="" if draft.target is None else simulation.placement.nodes[draft.target].name,
+        goal=goal,
+        uid=victim.uid,
+        workload=snapshot.workload_key(victim),
+        requests=dict(requests(victim)),
+        ready_replicas=ready,
+        replicas=replicas,
+        pdb=pdb.key if pdb else "",
+        disruptions_allowed=pdb.disruptions_allowed if pdb else None,
+        cluster_queue=snapshot.kueue.cluster_queue_of(victim),
+    )
+
+
+def _replicas(simulation: Simulation, victim: Pod) -> tuple[int, int]:
+    if victim.owner is None:
+        return 0, 0
+    pods = [
+        pod
+        for pod in simulation.placement.owned_by(victim.namespace, victim.owner)
+        if not pod.terminating
+    ]
+    workload = simulation.snapshot.workload(victim.namespace, victim.owner)
+    return sum(pod.ready for pod in pods), workload.replicas if workload else len(pods)
+
+
+def _some(names: tuple[str, ...]) -> str:
+    more = len(names) - _NAMES_IN_A_SUMMARY
+    return ", ".join(names[:_NAMES_IN_A_SUMMARY]) + (f" and {more} more" if more > 0 else "")

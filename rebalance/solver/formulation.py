@@ -1,0 +1,102 @@
+"""What the planner needs from the model of one kind of finding."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from rebalance.goals.findings import Finding
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.solver.assignment import Draft
+from rebalance.solver.victims import Victims
+
+_Finding = TypeVar("_Finding", bound=Finding)
+_PODS_EXAMINED = 40  # for one blocker
+
+
+class Proposal(NamedTuple):
+    """A fix as the model sees it, before steering and the checker."""
+
+    findings: tuple[Finding, ...]
+    drafts: tuple[Draft, ...]
+    clears: tuple[int, ...] = ()
+
+
+class Answer(NamedTuple):
+    proposals: list[Proposal]
+    gain: int
+    bound: int | None  # the model's own; none if candidates were pruned, as it then proves nothing
+    partial: bool = False  # later rounds will do the rest, so a wider model would be wasted
+
+
+class Price(NamedTuple):
+    """At least so many evictions for each of so many units of gain."""
+
+    evictions: float
+    units: int
+
+
+def affordable(prices: Iterable[Price], evictions: int) -> int:
+    """An upper bound on what the evictions can gain."""
+    gain, left = 0.0, float(evictions)
+    for price in sorted(prices):
+        bought = min(price.units, left / price.evictions) if price.evictions else price.units
+        gain, left = gain + bought, left - bought * price.evictions
+    return int(gain + 1e-6)
+
+
+class Formulation(ABC, Generic[_Finding]):
+    """Good for one state of the simulation."""
+
+    def __init__(self, victims: Victims, findings: Sequence[_Finding]) -> None:
+        self.victims = victims
+        self.placement = victims.placement
+        self.findings = findings
+        self.budget = victims.ledger.left()
+
+    @abstractmethod
+    def solve(
+        self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
+    ) -> Answer | None:
+        """`wide` prunes less. None if time ran out."""
+
+    @abstractmethod
+    def bound(self, evictions: int) -> int:
+        """The most that so many evictions could gain, wherever the victims would go."""
+
+    @abstractmethod
+    def why_not(self, finding: _Finding) -> Blocker:
+        """For a finding that the plan leaves."""
+
+    def _why_none_moves(self, finding: Finding, pods: Sequence[Pod], *, improving: bool) -> Blocker:
+        """What stops the pod that comes nearest to moving."""
+        victims, obstacles = self.victims, []
+        for pod in pods[:_PODS_EXAMINED]:
+            # Once the budget is spent, finding each pod's spots is not worth its time.
+            found = victims.obstacle(pod, improving=improving) if self.budget else None
+            found = found or victims.protection(pod)
+            if found is None and (short := victims.over_budget(pod)):
+                return about(finding, short, named=False)
+            obstacles += [found] if found else []
+        if not obstacles:
+            return unproven(finding)
+        proofs = (Code.NOT_ATTRACTED, Code.MODEL_CHANGE, Code.NO_SPOT)
+        seen = Counter(each.code for each in obstacles)
+        code = next((code for code in proofs if code in seen), seen.most_common(1)[0][0])
+        return about(finding, next(each for each in obstacles if each.code == code))
+
+
+def about(finding: Finding, cause: Blocker, *, named: bool = True) -> Blocker:
+    """The cause, told of the finding that it blocks."""
+    who = f"{cause.subject}: " if named and cause.subject != finding.subject else ""
+    return replace(
+        cause, subject=finding.subject, message=f"{finding.problem}; {who}{cause.message}"
+    )
+
+
+def unproven(finding: Finding) -> Blocker:
+    message = "the pods that would have to move do not all have a spot"
+    return about(finding, blocker(Code.NO_SPOT, finding.subject, message))

@@ -1,0 +1,98 @@
+"""A mixed-integer program with two aims in turn: the most gain, then the least cost."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Terms: TypeAlias = Iterable[tuple[int, float]]
+"""Variables with their coefficients."""
+
+# Branch-and-bound nodes, not seconds, so that a slow machine makes the same plan as a fast one.
+_NODE_LIMIT = 400
+_COST_GAP = 1e-4
+_ROUNDING = 1e-6
+
+
+class Solution(NamedTuple):
+    values: list[int]
+    gain: int
+    bound: int
+
+
+class Program:
+    def __init__(self) -> None:
+        self._uppers: list[float] = []
+        self._lowers: list[float] = []
+        self._gains: list[float] = []
+        self._costs: list[float] = []
+        self._entries: list[tuple[int, int, float]] = []
+        self._limits: list[tuple[float, float]] = []
+
+    def variable(self, upper: float, *, lower: float = 0, gain: float = 0, cost: float = 0) -> int:
+        """A whole number. Gains must be whole numbers too."""
+        self._lowers.append(lower)
+        self._uppers.append(upper)
+        self._gains.append(gain)
+        self._costs.append(cost)
+        return len(self._uppers) - 1
+
+    def require(self, terms: Terms, *, least: float = -math.inf, most: float = math.inf) -> None:
+        row: defaultdict[int, float] = defaultdict(float)
+        for variable, coefficient in terms:
+            row[variable] += coefficient
+        # Bytes and GPUs differ by eleven orders of magnitude, and HiGHS's tolerances are absolute.
+        if scale := max(map(abs, row.values()), default=0):
+            self._entries += [(len(self._limits), i, c / scale) for i, c in row.items() if c]
+            self._limits.append((least / scale, most / scale))
+
+    def solve(self, deadline: float) -> Solution | None:
+        """None if time ran out first. All zeros must be a solution."""
+        gains, costs = np.array(self._gains), np.array(self._costs)
+        if not gains.any():
+            return Solution([0] * len(gains), 0, 0)
+        ceiling = float(gains @ np.array(self._uppers))
+        richest = self._minimise(-gains, min(0.5 / max(ceiling, 1), 1e-3), deadline)
+        if richest is None:
+            return None
+        gain = round(float(gains @ richest[0]))
+        bound = max(gain, math.floor(min(ceiling, -richest[1]) + _ROUNDING))
+        if not gain:
+            return Solution([0] * len(gains), 0, bound)
+        self.require(enumerate(self._gains), least=gain - 0.5)
+        cheapest = self._minimise(costs, _COST_GAP, deadline)
+        # The first answer may evict pods for nothing, so it is no use without the second.
+        if cheapest is None:
+            return None
+        return Solution(cheapest[0].astype(int).tolist(), gain, bound)
+
+    def _minimise(
+        self, objective: NDArray[np.float64], gap: float, deadline: float
+    ) -> tuple[NDArray[np.float64], float] | None:
+        from scipy.optimize import Bounds, LinearConstraint, milp
+        from scipy.sparse import csr_array
+
+        rows, columns, coefficients = np.array(self._entries).reshape(-1, 3).T
+        matrix = csr_array(
+            (coefficients, (rows.astype(np.int32), columns.astype(np.int32))),
+            shape=(len(self._limits), len(objective)),
+        )
+        least, most = np.array(self._limits).reshape(-1, 2).T
+        seconds = (deadline - time.monotonic()) / 2  # the rest is for proving what it finds
+        if seconds <= 0:
+            return None
+        result = milp(
+            objective,
+            integrality=np.ones(len(objective), np.int32),
+            bounds=Bounds(np.array(self._lowers), np.array(self._uppers)),
+            constraints=LinearConstraint(matrix, least, most),
+            options={"time_limit": seconds, "node_limit": _NODE_LIMIT, "mip_rel_gap": gap},
+        )
+        if result.x is None:
+            return None
+        proven = result.mip_dual_bound if result.mip_dual_bound is not None else -math.inf
+        return np.round(result.x), float(proven)

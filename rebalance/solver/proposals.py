@@ -1,0 +1,80 @@
+"""Answers `explain -f`: whether and where the pods of a manifest would fit."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.goals.demand import over_quota
+from rebalance.goals.verdicts import Kind, Verdict, joint_verdict
+from rebalance.model import kueue
+from rebalance.model.blockers import Blocker
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.policy.schema import Policy
+from rebalance.proof.explanation import Explanation
+from rebalance.proof.simulation import Simulation
+from rebalance.proof.status import assumptions_of
+from rebalance.scheduler.admission import admit
+from rebalance.scheduler.starting import start_all
+from rebalance.snapshot.manifests import Manifest
+from rebalance.solver.explaining import LACKS_ROOM, waiting_answer, with_fix
+from rebalance.solver.planner import make_plan
+
+
+def explain_manifests(
+    snapshot: Snapshot, policy: Policy, name: str, manifests: Sequence[Manifest], time_limit: float
+) -> Explanation:
+    """Each is judged with the earlier ones that fit in place, as are waiting pods that fit."""
+    simulation = Simulation(snapshot, policy)
+    assumptions = list(assumptions_of(snapshot))
+    explanation = Explanation(subject=name, nodes=len(snapshot.nodes), answers=())
+    for manifest in manifests:
+        assumptions += _assumptions(snapshot, manifest)
+        pods = _pods(simulation, manifest)
+        if isinstance(pods, Blocker):
+            found, pods = Verdict.of(pods), []
+        else:
+            found = joint_verdict(simulation.scheduler, pods)
+        nodes = _place(simulation, pods) if found.kind == Kind.FITS else ()
+        answer = waiting_answer(manifest.key, found, manifest.replicas)
+        answer = replace(answer, state="proposed", nodes=nodes)
+        part = replace(explanation, answers=(answer,))
+        # A second fix would be planned as if the first had not been made.
+        if found.kind in LACKS_ROOM and not explanation.moves:
+            now = simulation.as_snapshot()
+            every = sorted([*now.pods, *pods], key=lambda pod: (pod.namespace, pod.name))
+            now = dataclasses.replace(now, pods=tuple(every))
+            part = with_fix(part, make_plan(now, policy, only=pods[0].key, time_limit=time_limit))
+        explanation = replace(part, answers=explanation.answers + part.answers)
+    return replace(explanation, assumptions=tuple(assumptions))
+
+
+def _pods(simulation: Simulation, manifest: Manifest) -> list[Pod] | Blocker:
+    # As the pods of a Job that the snapshot lacks, they are served together or not at all.
+    owner = Owner("Job", f"{manifest.name}(new)")
+    pod = admit(simulation.snapshot, manifest.namespace, manifest.name, manifest.template, owner)
+    if isinstance(pod, Blocker):
+        return pod
+    pods = [replace(pod, name=f"{owner.name}-{index}") for index in range(manifest.replicas)]
+    return over_quota(simulation.placement, manifest.key, pods) or pods
+
+
+def _place(simulation: Simulation, pods: Sequence[Pod]) -> tuple[str, ...]:
+    """Returns one pod's landing set, or for several the nodes of one likely outcome."""
+    scheduler, placement = simulation.scheduler, simulation.placement
+    landing = scheduler.landing(pods[0], np.zeros(len(placement.nodes), np.bool_))
+    start_all(scheduler, pods)
+    if len(pods) == 1:
+        return simulation.names(landing.nodes)
+    return tuple(sorted({placed.node for pod in pods if (placed := placement.pod(pod.key))}))
+
+
+def _assumptions(snapshot: Snapshot, manifest: Manifest) -> list[str]:
+    found = []
+    if (manifest.kind, manifest.namespace, manifest.name) in snapshot.workloads:
+        found.append(f"{manifest.key} exists already; these pods are counted on top of its own")
+    if kueue.QUEUE_NAME in manifest.labels:
+        found.append(f"Kueue's quota, and the flavor it would give {manifest.key}, are not counted")
+    return found

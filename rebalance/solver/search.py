@@ -1,0 +1,189 @@
+"""The search for one goal: solve, put each proposal to the checker, cut what fails, solve again."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from rebalance.goals.findings import Drain, Finding, Room, Skew
+from rebalance.goals.goal import Goal
+from rebalance.model.blockers import Blocker, Code
+from rebalance.model.requests import requests
+from rebalance.proof import checker
+from rebalance.proof.plan import Step
+from rebalance.proof.scales import Scales
+from rebalance.proof.simulation import Simulation
+from rebalance.protection.budgets import Ledger
+from rebalance.scheduler.starting import likeness
+from rebalance.solver.drafting import draft_steps
+from rebalance.solver.drains import Drains
+from rebalance.solver.formulation import Answer, Formulation, Proposal
+from rebalance.solver.promises import Promises
+from rebalance.solver.rooms import Rooms
+from rebalance.solver.skews import Skews
+from rebalance.solver.steering import steer
+from rebalance.solver.victims import Victims
+
+_FORMULATIONS: dict[type[Finding], type[Formulation[Any]]] = {
+    Room: Rooms,
+    Skew: Skews,
+    Drain: Drains,
+}
+_MOST_FAILURES = 12  # in a row for one subject, before the search leaves it
+_OVERDUE_TRIED = 3
+
+
+class Search:
+    def __init__(
+        self,
+        simulation: Simulation,
+        goal: Goal[Any],
+        ledger: Ledger,
+        deadline: float,
+        is_asked_for: Callable[[Finding], bool],
+    ) -> None:
+        self.goal = goal
+        self.victims = Victims(simulation, Scales(simulation, goal), ledger)
+        self.steps: list[Step] = []
+        self.bound = 0
+        self.setbacks: dict[str, Blocker] = {}  # by subject, the checker's last refusal
+        self.timed_out = False
+        self._simulation = simulation
+        self._ledger = ledger
+        self._deadline = deadline
+        self._is_asked_for = is_asked_for
+        self._cuts: list[frozenset[str]] = []
+        self._failures: Counter[str] = Counter()
+
+    def run(self) -> None:
+        for tier in self.tiers():
+            gained = self._gain()
+            findings = self._findings(tier[0]) if self.steps else tier
+            bound = self.formulate(findings).bound(self._ledger.left()) if findings else 0
+            proven = self._solve_in_rounds(tier[0], bound, first=not self._serve_overdue(findings))
+            self.bound += max(self._gain() - gained, min(bound, proven))
+
+    def tiers(self) -> list[list[Finding]]:
+        """The goal's present findings, in the groups that are solved together."""
+        tiers: dict[tuple[int, str], list[Finding]] = {}
+        for found in filter(self._is_asked_for, self.goal.findings()):
+            tiers.setdefault((found.tier, type(found).__name__), []).append(found)
+        return [tiers[key] for key in sorted(tiers)]
+
+    def formulate(self, findings: Sequence[Finding]) -> Formulation[Any]:
+        return _FORMULATIONS[type(findings[0])](self.victims, findings)
+
+    def _gain(self) -> int:
+        return sum(step.fix.gain for step in self.steps)
+
+    def _findings(self, like: Finding) -> list[Finding]:
+        return [
+            found
+            for found in self.goal.findings()
+            if found.tier == like.tier
+            and type(found) is type(like)
+            and self._is_asked_for(found)
+            and self._failures[found.subject] < _MOST_FAILURES
+        ]
+
+    def _serve_overdue(self, findings: Sequence[Finding]) -> bool:
+        """Or cheap small jobs would have every run's budget, and a large one would wait for ever."""
+        rooms = [found for found in findings if isinstance(found, Room)]
+        kinds = {tuple((n.requests, n.count) for n in room.needs): room for room in reversed(rooms)}
+        overdue = [room for room in rooms if room.overdue and room in kinds.values()]
+        for room in overdue[:_OVERDUE_TRIED] if len(kinds) > 1 and self._ledger.left() else ():
+            answer = self._solve([room], 1)
+            if answer and self._accept(answer.proposals):
+                return True
+        return False
+
+    def _solve_in_rounds(self, like: Finding, bound: int, *, first: bool) -> int:
+        """Returns the bound, lowered if the first model left nothing out."""
+        wanted, barren, tried = bound, 0, set[str]()
+        while wanted and self._ledger.left() and (findings := self._findings(like)):
+            if not first:
+                wanted = self.formulate(findings).bound(self._ledger.left())
+            answer = self._solve(findings, wanted) if wanted else None
+            if answer is None:
+                break
+            if first and answer.bound is not None:
+                bound = answer.bound
+            first = False
+            subjects = {found.subject for each in answer.proposals for found in each.findings}
+            barren = 0 if self._accept(answer.proposals) or subjects - tried else barren + 1
+            tried |= subjects
+            if not answer.proposals or barren == _MOST_FAILURES:
+                break
+        return bound
+
+    def _solve(self, findings: Sequence[Finding], wanted: int) -> Answer | None:
+        """Looks wider only if the pruned model falls short of what may be possible."""
+        answer = self.formulate(findings).solve(self._cuts, self._deadline, wide=False)
+        if answer and answer.bound is None and answer.gain < wanted and not answer.partial:
+            wider = self.formulate(findings).solve(self._cuts, self._deadline, wide=True)
+            self.timed_out |= wider is None
+            if wider and wider.gain > answer.gain:
+                return wider
+        self.timed_out |= answer is None
+        return answer
+
+    def _accept(self, proposals: list[Proposal]) -> bool:
+        """Carries out each proposal that the checker passes, and says if any did."""
+        simulation, nodes = self._simulation, self._simulation.placement.nodes
+        promises = Promises(simulation)
+        for proposal in proposals:
+            promises.clear(nodes[node].name for node in proposal.clears)
+            for victim, target, _ in proposal.drafts:
+                if target is not None:
+                    promises.hold(victim.key, target, requests(simulation.replacement(victim).pod))
+        before, improved = len(self.steps), set[str]()
+        for proposal in proposals:
+            if time.monotonic() > self._deadline:
+                self.timed_out = True
+                break
+            subjects = {found.subject for found in proposal.findings}
+            promises.release((nodes[node].name for node in proposal.clears), ())
+            step = self._prove(proposal, promises)
+            promises.release((), (draft.victim.key for draft in proposal.drafts))
+            if isinstance(step, Step):
+                checker.spend(simulation, self._ledger, step)
+                checker.carry_out(simulation, step)
+                self.victims.changed()
+                self.steps.append(step)
+                improved |= subjects
+                for subject in subjects:
+                    self._failures[subject] = 0
+                    self.setbacks.pop(subject, None)
+            elif not subjects & improved:  # otherwise the proposal may only be out of date
+                self._rule_out(proposal, step)
+        return len(self.steps) > before
+
+    def _prove(self, proposal: Proposal, promises: Promises) -> Step | Blocker:
+        failures = []
+        for draft in draft_steps(self._simulation, self.goal.name, proposal):
+            step = checker.refusal(self._simulation, draft, self._ledger) or steer(
+                self._simulation, draft, promises
+            )
+            if isinstance(step, Step):
+                return step
+            failures.append(step)
+        return failures[0]
+
+    def _rule_out(self, proposal: Proposal, why: Blocker) -> None:
+        for found in proposal.findings:
+            self.setbacks[found.subject] = why
+            self._failures[found.subject] += 1
+        victims = [draft.victim for draft in proposal.drafts]
+        culprit = next((pod for pod in victims if pod.key == why.subject), None)
+        if len(victims) == 1 and not proposal.clears:
+            culprit = victims[0]
+        elif culprit is None or why.code != Code.NOT_ATTRACTED:
+            self._cuts.append(frozenset(victim.key for victim in victims))
+            return
+        placement = self._simulation.placement
+        source = placement.index.get(culprit.node)
+        for pod in (culprit, *(() if source is None else placement.pods_on(source))):
+            if likeness(pod) == likeness(culprit):
+                self.victims.ruled_out[pod.key] = replace(why, subject=pod.key)

@@ -1,0 +1,160 @@
+"""Who could be a victim of one goal just now, and which nodes each replacement could use."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rebalance.model.base import NO_RESOURCES, Resources
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.proof.landing import CALM, bans, races
+from rebalance.proof.scales import Scales, combined
+from rebalance.proof.simulation import Simulation
+from rebalance.protection.budgets import Account, Ledger
+from rebalance.protection.disruption import disruption
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.starting import likeness, one_per_node
+
+
+@dataclass(eq=False)
+class Lane:
+    """Replacements that are alike as to where they can go."""
+
+    requests: Resources
+    nodes: Mask  # those that would do, had they the room
+    example: Pod
+    alone: bool = False  # no two on one node
+    anywhere: bool = False  # it takes no room that the model needs to count
+
+
+@dataclass(eq=False)
+class Group:
+    """Victims on one node that are alike: one integer variable of the model."""
+
+    source: int
+    lane: Lane
+    frees: Resources
+    accounts: tuple[Account, ...]
+    disruption: float
+    pods: list[Pod] = field(default_factory=list)
+
+
+class Victims:
+    """Good for one state of the simulation; `changed` must follow each fix."""
+
+    def __init__(self, simulation: Simulation, scales: Scales, ledger: Ledger) -> None:
+        self.simulation = simulation
+        self.placement = simulation.placement
+        self.scales = scales
+        self.ledger = ledger
+        self.ruled_out: dict[str, Blocker] = {}  # by the checker
+        self._protected: dict[str, Blocker | None] = {}
+        self._lanes: dict[Hashable, Lane | Blocker] = {}
+        self._alike_lanes: dict[Hashable, Lane] = {}
+        self._fitting: dict[Resources, bool] = {}
+
+    def changed(self) -> None:
+        self._lanes.clear()
+        self._alike_lanes.clear()
+        self._fitting.clear()
+
+    def protection(self, pod: Pod) -> Blocker | None:
+        if pod.key not in self._protected or self.placement.pod(pod.key) is not pod:
+            self._protected[pod.key] = self.simulation.refusal(pod, self.scales.goal)
+        return self._protected[pod.key]
+
+    def over_budget(self, pod: Pod) -> Blocker | None:
+        return self.ledger.refusal(pod.key, self.simulation.charges(self.ledger, pod))
+
+    def refusal(self, pod: Pod) -> Blocker | None:
+        return self.ruled_out.get(pod.key) or self.protection(pod) or self.over_budget(pod)
+
+    def fits_somewhere(self, pod: Pod) -> bool:
+        """By room alone: a quick test that a victim with a spot must pass."""
+        amounts = requests(pod)
+        if amounts not in self._fitting:
+            self._fitting[amounts] = bool(self.placement.slots(amounts).any())
+        return self._fitting[amounts]
+
+    def lane(self, pod: Pod, *, improving: bool) -> Lane | Blocker:
+        """`improving` keeps only the nodes where this move alone would improve the goal."""
+        key = pod.key, improving
+        if key not in self._lanes:
+            self._lanes[key] = self._find_lane(pod, improving=improving)
+        return self._lanes[key]
+
+    def obstacle(self, pod: Pod, *, improving: bool) -> Blocker | None:
+        """Why the pod cannot move as things stand, budgets aside."""
+        if refused := self.ruled_out.get(pod.key) or self.protection(pod):
+            return refused
+        lane = self.lane(pod, improving=improving)
+        if isinstance(lane, Blocker):
+            return lane
+        if lane.anywhere or (self.placement.slots(lane.requests)[lane.nodes] > 0).any():
+            return None
+        where = "where it would help" if improving else "that it may use"
+        return blocker(Code.NO_SPOT, pod.key, f"no node {where} has room for its replacement")
+
+    def groups(self, pods: list[Pod], *, improving: bool) -> list[Group]:
+        groups: dict[Hashable, Group] = {}
+        for pod in dict.fromkeys(pods):
+            lane = self.lane(pod, improving=improving)
+            if isinstance(lane, Lane):
+                source = self.placement.index.get(pod.node, -1)
+                cost = disruption(self.placement, pod)
+                frees = NO_RESOURCES if pod.finished else requests(pod)
+                accounts = self.simulation.charges(self.ledger, pod)
+                key = source, lane, likeness(pod), frees, cost
+                group = groups.setdefault(key, Group(source, lane, frees, accounts, cost))
+                group.pods.append(pod)
+        return list(groups.values())
+
+    def _find_lane(self, victim: Pod, *, improving: bool) -> Lane | Blocker:
+        simulation, scales = self.simulation, self.scales
+        if victim.finished:
+            return Lane(NO_RESOURCES, self.placement.everywhere(), victim, anywhere=True)
+        pod = simulation.replacement(victim).pod
+        departure = scales.departure(victim)
+        nodes = self.placement.everywhere()
+        for _ in races(simulation, victim, CALM):
+            nodes &= simulation.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        with self.placement.trial():
+            self.placement.remove(victim)
+            effect = combined(departure, scales.arrival(pod))
+        source = simulation.mask([] if scales.goal.may_return else [victim.node])
+        elsewhere = nodes & ~source
+        for ban in bans(simulation, scales.goal, victim, CALM):
+            if (elsewhere & ban.nodes).any() and not (elsewhere & ~ban.nodes).any():
+                message = f"its replacement could only go to a node {ban.reason}"
+                code = Code.NO_SPOT if ban.code is Code.NOT_ATTRACTED else ban.code
+                return blocker(code, victim.key, message)
+            elsewhere &= ~ban.nodes
+        helps = scales.gain(effect) > 0 if improving else self.placement.everywhere()
+        if not (elsewhere & helps).any():
+            return self._closed(victim, pod, helps & ~source)
+        elsewhere &= helps & scales.harmless(effect)
+        if not elsewhere.any():
+            message = f"wherever it could go, it would worsen {' or '.join(scales.harmed(effect))}"
+            return blocker(Code.NOT_BETTER, victim.key, message)
+        # With its own node left in, victims on different nodes share a lane.
+        nodes = elsewhere if improving else elsewhere | (nodes & source)
+        alone = one_per_node(pod)
+        lane = Lane(requests(pod), nodes, pod, alone, anywhere=scales.goal.may_return)
+        kind = likeness(pod) if improving or alone else lane.requests
+        return self._alike_lanes.setdefault((kind, np.packbits(nodes).tobytes()), lane)
+
+    def _closed(self, victim: Pod, pod: Pod, helpful: Mask) -> Blocker:
+        if not helpful.any():
+            message = f"moving it would not improve {self.scales.goal.name}"
+            return blocker(Code.NOT_BETTER, victim.key, message)
+        with self.placement.trial():
+            self.placement.remove(victim)
+            counted = [
+                (int((nodes & helpful).sum()), reason)
+                for _, reason, nodes in self.simulation.scheduler.funnel(pod)
+            ]
+        reasons = ", ".join(f"{n} {reason}" for n, reason in sorted(counted, reverse=True) if n)
+        reasons = reasons or "it must leave its own place first"
+        return blocker(Code.NO_SPOT, victim.key, f"no better node would take it: {reasons}")
