@@ -1,10 +1,12 @@
 """What the chart renders, with real helm."""
 
 import tomllib
+from itertools import product
 
 import pytest
 import yaml
 
+from rebalance.snapshot.kinds import ALL_KINDS
 from tests.deploy import chart
 
 
@@ -37,6 +39,12 @@ def test_without_evicting_and_steering_only_the_read_role_is_left():
     assert list(roles) == ["rebalance-read"]
     verbs = {verb for rule in roles["rebalance-read"]["rules"] for verb in rule["verbs"]}
     assert verbs == {"get", "list", "watch"}
+
+
+def test_the_read_role_covers_exactly_the_kinds_that_a_snapshot_reads():
+    rules = rendered()["ClusterRole", "rebalance-read"]["rules"]
+    granted = {pair for rule in rules for pair in product(rule["apiGroups"], rule["resources"])}
+    assert granted == {(kind.group, kind.plural) for kind in ALL_KINDS}
 
 
 @pytest.mark.parametrize(
