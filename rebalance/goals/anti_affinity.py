@@ -28,9 +28,6 @@ class _Conflicts:
         self._holders: dict[_Term, Tally] = {}
         self._index: QueryIndex[_Term] = QueryIndex()
         self._terms = cache(self._file_terms)
-        for position in range(len(placement.nodes)):
-            for pod in placement.pods_on(position):
-                self._change(pod, position, 1)
         placement.watch(self._change)
 
     def concern(self, pod: Pod) -> bool:

@@ -48,7 +48,7 @@ class Gauges:
         on_nodes = [pod for pod in placement.snapshot.pods if not pod.finished]
         rest = self._beside_pods(on_nodes)
         self.at_snapshot = rest + self._sum([pod for pod in on_nodes if not pod.terminating])
-        self.now = rest + self._sum([pod for pod in placement.pods() if not pod.terminating])
+        self.now = rest
         placement.watch(self._change)
 
     @property
@@ -88,7 +88,8 @@ class Gauges:
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         if not pod.terminating:
-            self.now[:, position] += sign * self.weight(pod)[:, 0]
+            for row, amount in enumerate(self._amounts(pod)):
+                self.now[row, position] += sign * amount
 
 
 class MeasuredGauges(Gauges):

@@ -40,9 +40,6 @@ class _Tenants:
         self._gauges = gauges if only_requesting else None
         self.count: Counts = np.zeros(len(placement.nodes), np.int64)
         self.bare: Counts = np.zeros_like(self.count)
-        for position in range(len(placement.nodes)):
-            for pod in placement.pods_on(position):
-                self._change(pod, position, 1)
         placement.watch(self._change)
 
     def includes(self, pod: Pod) -> bool:

@@ -66,9 +66,6 @@ class _Tally:
             ):
                 self.at_snapshot[pod.namespace][pod.spec] += 1
                 self._note(pod, 0, -1)
-        for pod in placement.pods():
-            if pod.node in index:
-                self._note(pod, 0, 1)
         placement.watch(self._note)
 
     def _note(self, pod: Pod, _position: int, sign: int) -> None:
