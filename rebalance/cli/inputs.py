@@ -23,22 +23,18 @@ def load_inputs(source: Source, flags: PolicyFlags) -> tuple["Snapshot", "Policy
     return load_snapshot(source, policy), policy
 
 
-def load_policy(flags: PolicyFlags) -> "Policy":
+def load_policy(flags: PolicyFlags, default: "Policy | None" = None) -> "Policy":
     from rebalance.goals.registry import check_goals
-    from rebalance.policy.schema import Policy
+    from rebalance.policy import reading
 
-    policy = Policy()
-    if flags.policy:
-        from rebalance.policy.reading import read_policy
-
-        policy, notices = read_policy(flags.policy)
-        for notice in notices:
-            log.warning("%s", notice)
-        try:
-            check_goals(policy)
-        except InputError as error:
-            raise InputError(f"{flags.policy}: {error}") from error
-    return _overridden(policy, flags)
+    if default and not flags.policy:
+        return _overridden(default, flags)
+    loaded = reading.load_policy(flags.policy)
+    with loaded.locating():
+        check_goals(loaded.policy)
+    for notice in loaded.notices:
+        log.warning("%s", notice)
+    return _overridden(loaded.policy, flags)
 
 
 def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
@@ -88,7 +84,7 @@ def load_snapshot(source: Source, policy: "Policy") -> "Snapshot":
 
     api = connect(source.cluster)
     with progress(f"Reading the cluster of context {api.context}"):
-        return read_snapshot(api, finished=needs(policy).finished_pods)
+        return read_snapshot(api, needs(policy), policy.prometheus)
 
 
 def read_files(paths: Sequence[str]) -> "Snapshot":

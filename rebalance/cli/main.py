@@ -1,4 +1,4 @@
-"""The entry point. It loads only the command that is asked for, and maps errors to exit statuses."""
+"""The entry point. It loads only the command asked for, and maps errors to exit statuses."""
 
 import logging
 from importlib import import_module
@@ -18,7 +18,13 @@ COMMANDS = {
     "status": "status:status",
     "plan": "plan:plan",
     "check": "check:check",
+    "apply": "apply:apply",
+    "run": "run:run",
     "diff": "diff:diff",
+    "stop": "stop:stop",
+    "resume": "stop:resume",
+    "release": "release:release",
+    "doctor": "doctor:doctor",
     "schema": "schema:schema",
     "completion": "completion:completion",
 }

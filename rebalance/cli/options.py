@@ -5,9 +5,11 @@ import functools
 import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -45,6 +47,16 @@ class _Duration(click.ParamType[float]):
 
 
 DURATION = _Duration()
+
+
+def _http_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    with suppress(ValueError):
+        parts = urlsplit(url or "")
+        if url is None or (
+            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        ):
+            return url
+    raise click.BadParameter("expected a URL such as http://pushgateway.monitoring:9091")
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,7 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def _gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
+def gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
     """Declares the options, and passes their values as one `bundle` called `name`."""
 
     def decorate(command: Command) -> Command:
@@ -107,7 +119,7 @@ def _gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
     return decorate
 
 
-cluster_options = _gathered(
+cluster_options = gathered(
     "cluster",
     ClusterFlags,
     click.option("--kubeconfig", type=FILE, help="Use this kubeconfig alone."),
@@ -118,7 +130,7 @@ redact_option = click.option(
     "--redact", is_flag=True, help="Replace names and label values, for a bug report."
 )
 
-source_options = _gathered(
+source_options = gathered(
     "source",
     Source,
     click.option(
@@ -136,9 +148,9 @@ _policy_file = click.option(
     "--policy", type=FILE, help="A Policy, or the upstream descheduler's DeschedulerPolicy."
 )
 
-policy_file_option = _gathered("policy_flags", PolicyFlags, _policy_file)
+policy_file_option = gathered("policy_flags", PolicyFlags, _policy_file)
 
-policy_options = _gathered(
+policy_options = gathered(
     "policy_flags",
     PolicyFlags,
     _policy_file,
@@ -159,7 +171,7 @@ policy_options = _gathered(
     ),
 )
 
-planning_options = _gathered(
+planning_options = gathered(
     "planning",
     Planning,
     click.option(
@@ -180,10 +192,12 @@ planning_options = _gathered(
 
 _metrics_options = (
     click.option("--metrics-file", type=FILE, help="Write Prometheus metrics to this file."),
-    click.option("--pushgateway", metavar="URL", help="Push the metrics to this Pushgateway."),
+    click.option(
+        "--pushgateway", metavar="URL", callback=_http_url, help="Push them to this Pushgateway."
+    ),
 )
 
-output_options = _gathered(
+output_options = gathered(
     "output",
     Output,
     click.option(

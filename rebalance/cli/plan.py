@@ -53,7 +53,7 @@ def plan(
         made = make_plan(snapshot, policy, only=planning.only, time_limit=planning.time_limit)
     if out:
         from rebalance.proof.plan_file import encode_plan
-        from rebalance.snapshot.files import write_atomically
+        from rebalance.model.files import write_atomically
 
         write_atomically(out, encode_plan(made))
     show_plan(output, snapshot, made, _next_command(out, source))
@@ -63,7 +63,8 @@ def _next_command(saved: Path | None, source: Source) -> str:
     if source.redact:
         return ""
     if saved is None:
-        return "add --out plan.json, then rebalance apply plan.json"
+        how = "plan on the cluster with" if source.snapshots else "add"
+        return f"{how} --out plan.json, then rebalance apply plan.json"
     words = ["rebalance", "apply", str(saved)]
     words += ["--kubeconfig", str(source.cluster.kubeconfig)] if source.cluster.kubeconfig else []
     words += ["--context", source.cluster.context] if source.cluster.context else []

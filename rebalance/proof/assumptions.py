@@ -2,19 +2,26 @@
 
 from collections.abc import Sequence
 
+from rebalance.model.snapshot import Snapshot
 from rebalance.proof.plan import Step
 from rebalance.proof.simulation import Simulation
 
 
+def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
+    """What any figure taken from this snapshot must be read with."""
+    assumed = list(snapshot.assumptions)
+    if any(pod.spec.device_claims for pod in snapshot.pods):
+        assumed.append("devices allocated through DRA claims are not counted")
+    return assumed
+
+
 def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:
     snapshot = simulation.snapshot
-    assumed = list(snapshot.assumptions)
+    assumed = snapshot_assumptions(snapshot)
     if not simulation.policy.scheduler.profiles:
         assumed.append("the default scheduler profile")
     if not snapshot.origin.version:
         assumed.append("the scheduler of Kubernetes 1.34, as the snapshot tells no version")
-    if any(pod.spec.device_claims for pod in snapshot.pods):
-        assumed.append("devices allocated through DRA claims are not counted")
     if any(move.sampled for step in steps for move in step.moves):
         assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
     return tuple(assumed)

@@ -7,13 +7,14 @@ import numpy as np
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
+from rebalance.proof.assumptions import snapshot_assumptions
 from rebalance.proof.pairing import Replacement, identity, pair
 from rebalance.proof.plan import Plan, Record
 from rebalance.proof.pools import Pool, measure_pools, pin_shapes
 from rebalance.proof.replicas import Packing, locate_replicas, price_of_packing
 from rebalance.proof.run import Run
 from rebalance.proof.simulation import Simulation
-from rebalance.proof.status import Figure, assumptions_of, measure_goals
+from rebalance.proof.status import Figure, measure_goals
 from rebalance.scheduler.placement import Placement
 
 
@@ -61,6 +62,7 @@ class Diff(Record, frozen=True, kw_only=True):
     pools_before: tuple[Pool, ...]
     pools_after: tuple[Pool, ...]
     packing: Packing | None
+    partial: str  # why either snapshot seems incomplete; empty if neither does
     assumptions: tuple[str, ...]
 
 
@@ -107,6 +109,7 @@ def compare(
         pools_before=measure_pools(first, pinned),
         pools_after=measure_pools(Placement(after), pinned),
         packing=price_of_packing(locate_replicas(before, moved), locate_replicas(after, moved)),
+        partial=before.partial or after.partial,
         assumptions=_assumptions(before, after),
     )
 
@@ -170,7 +173,7 @@ def _timing(seconds: Sequence[float | None]) -> Timing | None:
 
 
 def _assumptions(before: Snapshot, after: Snapshot) -> tuple[str, ...]:
-    found = [*assumptions_of(before), *assumptions_of(after)]
+    found = [*snapshot_assumptions(before), *snapshot_assumptions(after)]
     if len({before.origin.cluster_id, after.origin.cluster_id} - {""}) > 1:
         found.insert(0, "the two snapshots are of different clusters")
     if after.taken_at < before.taken_at:

@@ -9,7 +9,7 @@ import numpy as np
 from rebalance.model.base import CPU, ZONE
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
-from rebalance.proof.pools import Pool, measure_pools, pin_shapes, pool_members
+from rebalance.proof.pools import Pool, measure_pools, pin_shapes, pool_members, usable_gpus
 from rebalance.proof.replicas import locate_replicas
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.placement import Placement
@@ -45,8 +45,7 @@ def _layout(placement: Placement, policy: Policy, workloads: Collection[str]) ->
     tiles = {}
     without_gpus = placement.everywhere()
     for (resource, model), inside in pool_members(placement, policy).items():
-        shape = pools[resource, model].slots[0].requests
-        usable = placement.slots(shape) * shape[resource]
+        usable = usable_gpus(placement, policy, resource)
         tiles[resource, model] = _tiles(placement, resource, inside, usable)
         without_gpus &= ~inside
     zones = placement.domains(ZONE)

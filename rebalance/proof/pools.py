@@ -12,7 +12,7 @@ from rebalance.model.base import CPU
 from rebalance.model.gpus import gpu_model, is_gpu
 from rebalance.policy.schema import Policy
 from rebalance.proof.plan import Record
-from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 
@@ -54,6 +54,11 @@ def measure_pools(placement: Placement, policy: Policy) -> tuple[Pool, ...]:
     return tuple(_measure(goal, *pool, inside) for pool, inside in members.items())
 
 
+def usable_gpus(placement: Placement, policy: Policy, resource: str) -> Counts:
+    """For each node, its free GPUs that are not stranded."""
+    return _usable(_fragmentation(placement, policy), resource)
+
+
 def pin_shapes(placement: Placement, policy: Policy) -> Policy:
     """The policy with this placement's shapes written in, so that another is measured alike."""
     goal = _fragmentation(placement, policy)
@@ -75,16 +80,16 @@ def _fragmentation(placement: Placement, policy: Policy) -> GpuFragmentation:
 
 def _measure(goal: GpuFragmentation, resource: str, model: str, inside: Mask) -> Pool:
     placement = goal.placement
-    usable = inside & np.array([node.ready and not node.unschedulable for node in placement.nodes])
+    is_open = inside & np.array([node.ready and not node.unschedulable for node in placement.nodes])
     unused = np.maximum(placement.free(resource), 0)
     single_gpus = placement.slots({resource: 1})
     slots = [
-        Slots(requests=dict(shape.need.requests), count=int(goal.slots(shape)[usable].sum()))
+        Slots(requests=dict(shape.need.requests), count=int(goal.slots(shape)[is_open].sum()))
         for shape in goal.shapes
-        if shape.resource == resource and _fits_when_empty(placement, shape, inside)
-    ] or [Slots(requests={resource: 1}, count=int(single_gpus[usable].sum()))]
-    free = int(unused[usable].sum())
-    stranded = free - slots[0].count * slots[0].requests[resource]
+        if shape.resource == resource and (inside & _could_hold(placement, shape)).any()
+    ] or [Slots(requests={resource: 1}, count=int(single_gpus[is_open].sum()))]
+    free = int(unused[is_open].sum())
+    stranded = free - int(_usable(goal, resource)[is_open].sum())
     total = int(placement.allocatable(resource)[inside].sum())
     prices = goal.policy.gpus.hourly_prices
     price = prices.get(model, prices.get(resource))
@@ -95,17 +100,28 @@ def _measure(goal: GpuFragmentation, resource: str, model: str, inside: Mask) ->
         total=total,
         used=total - int(placement.free(resource)[inside].sum()),
         free=free,
-        unavailable=int(unused[inside & ~usable].sum()),
+        unavailable=int(unused[inside & ~is_open].sum()),
         stranded=stranded,
         fragmentation_rate=round(stranded / free, 4) if free else 0.0,
-        largest_job=int(unused[usable & (single_gpus > 0)].max(initial=0)),
+        largest_job=int(unused[is_open & (single_gpus > 0)].max(initial=0)),
         slots=tuple(slots),
         stranded_hourly_cost=None if price is None else round(stranded * price, 2),
     )
 
 
-def _fits_when_empty(placement: Placement, shape: Shape, pool: Mask) -> bool:
-    nodes = pool & shape.need.nodes
+def _usable(goal: GpuFragmentation, resource: str) -> Counts:
+    """Each node is judged by the largest shape that it could hold, or else by a bare GPU."""
+    usable = goal.placement.slots({resource: 1})
+    for shape in reversed(goal.shapes):
+        if shape.resource == resource:
+            judged = _could_hold(goal.placement, shape)
+            usable = np.where(judged, goal.slots(shape) * shape.gpus, usable)
+    return usable
+
+
+def _could_hold(placement: Placement, shape: Shape) -> Mask:
+    """The nodes that the shape would fit if they were empty."""
+    nodes = shape.need.nodes.copy()
     for resource, amount in shape.need.requests.items():
         nodes &= placement.allocatable(resource) >= amount
-    return bool(nodes.any())
+    return nodes

@@ -1,14 +1,17 @@
 """Skew, fragmentation and waiting pods at one moment."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-from rebalance.goals.verdicts import waiting_verdicts
+from rebalance.goals.verdicts import Kind, waiting_verdicts
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
+from rebalance.proof.assumptions import snapshot_assumptions
 from rebalance.proof.plan import Record
 from rebalance.proof.pools import Pool, measure_pools
 from rebalance.proof.simulation import Simulation
+from rebalance.proof.waiting import WaitingPods
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 
@@ -51,6 +54,7 @@ class Status(Record, frozen=True, kw_only=True):
     skewed: tuple[Skewed, ...]  # the largest excess first
     waiting: tuple[Waiting, ...]
     fenced_nodes: tuple[str, ...]
+    partial: str  # why the snapshot seems incomplete; empty if it does not
     assumptions: tuple[str, ...]
 
 
@@ -58,15 +62,17 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
     simulation = Simulation(snapshot, policy)
     # The simulation has started the waiting pods that fit; this placement has not.
     as_it_is = Placement(snapshot)
+    pools = measure_pools(as_it_is, policy)
     return Status(
         nodes=len(snapshot.nodes),
         pods=sum(not pod.finished for pod in snapshot.pods),
         figures=tuple(measure_goals(simulation)),
-        pools=measure_pools(as_it_is, policy),
+        pools=pools,
         skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
-        waiting=tuple(_waiting(Scheduler(as_it_is, policy.scheduler))),
+        waiting=tuple(_waiting(snapshot, Scheduler(as_it_is, policy.scheduler))),
         fenced_nodes=tuple(node.name for node in snapshot.nodes if node.fence_expires is not None),
-        assumptions=tuple(assumptions_of(snapshot)),
+        partial=snapshot.partial,
+        assumptions=tuple(snapshot_assumptions(snapshot)),
     )
 
 
@@ -76,15 +82,6 @@ def measure_goals(simulation: Simulation) -> list[Figure]:
         for goal in simulation.goals
         for label, value in goal.figures().items()
     ]
-
-
-def assumptions_of(snapshot: Snapshot) -> Iterator[str]:
-    """What any figure taken from this snapshot must be read with."""
-    if snapshot.partial:
-        yield f"the snapshot is partial, so these figures prove nothing: {snapshot.partial}"
-    yield from snapshot.assumptions
-    if any(pod.spec.device_claims and not pod.finished for pod in snapshot.pods):
-        yield "devices that pods claim through DRA are not counted"
 
 
 def _skewed(simulation: Simulation) -> Iterator[Skewed]:
@@ -100,12 +97,15 @@ def _skewed(simulation: Simulation) -> Iterator[Skewed]:
         )
 
 
-def _waiting(scheduler: Scheduler) -> Iterator[Waiting]:
-    for each in waiting_verdicts(scheduler):
-        yield Waiting(
-            subject=each.subject,
-            pods=each.pods,
-            verdict=str(each.verdict.kind),
-            message=each.verdict.message,
-            remedy=each.verdict.remedy,
-        )
+def _waiting(snapshot: Snapshot, scheduler: Scheduler) -> Iterator[Waiting]:
+    """Those that fit are started first, or one free slot would seem enough for them all."""
+    WaitingPods(scheduler).start_those_that_fit()
+    for subject, pods, verdict in waiting_verdicts(scheduler):
+        kind, message, remedy = str(verdict.kind), verdict.message, verdict.remedy
+        yield Waiting(subject=subject, pods=pods, verdict=kind, message=message, remedy=remedy)
+    now = (scheduler.placement.pod(pod.key) for pod in snapshot.pods if pod.waiting)
+    fitting = Counter(snapshot.workload_key(pod) for pod in now if pod and pod.node)
+    for subject, pods in fitting.items():
+        message = "it fits now, so the goals' figures count it as started"
+        remedy = "if it stays Pending, see its events"
+        yield Waiting(subject=subject, pods=pods, verdict=Kind.FITS, message=message, remedy=remedy)

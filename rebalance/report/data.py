@@ -5,11 +5,13 @@ import json
 import msgspec
 import yaml
 
-from rebalance.policy.encoding import encode_value
+from rebalance.policy.writing import encode_value
 
 
 def as_json(document: object) -> str:
-    return json.dumps(msgspec.to_builtins(document, enc_hook=encode_value), indent=2)
+    # The standard encoder escapes all but ASCII, and msgspec indents many times faster.
+    compact = json.dumps(msgspec.to_builtins(document, enc_hook=encode_value))
+    return msgspec.json.format(compact, indent=2)
 
 
 def as_yaml(document: object) -> str:

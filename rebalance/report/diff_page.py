@@ -46,7 +46,10 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     return Page(
         badge="Diff" if run is None else "Halted" if run.halt else "Run",
         facts=[*sections.origin_facts(result.before, *([] if run else [after])), *names],
-        answer=list(_answer(diff, run, ours if plan else others)),
+        answer=[
+            *sections.partial(result.before, after),
+            *_answer(diff, run, ours if plan else others),
+        ],
         tone=tone,
         blocks=blocks,
     )

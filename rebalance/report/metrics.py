@@ -52,7 +52,7 @@ def _pool_gauges(pools: tuple[Pool, ...]) -> Iterator[GaugeMetricFamily]:
     stranded = {(pool.resource, pool.model): pool.stranded for pool in pools}
     labels = "resource model"
     yield _labelled("free_gpus", "Unused GPUs on nodes that take pods.", labels, free)
-    yield _labelled("stranded_gpus", "Free GPUs of no use to the largest shape.", labels, stranded)
+    yield _labelled("stranded_gpus", "Free GPUs that large pods cannot use.", labels, stranded)
 
 
 def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:

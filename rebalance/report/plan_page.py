@@ -1,14 +1,14 @@
 """The dry-run report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import groupby, islice
 
 import pandas as pd
 
 from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
-from rebalance.proof.plan import Fix, Move, Outcome, Plan
+from rebalance.proof.plan import Move, Outcome, Plan
 from rebalance.proof.result import Result
-from rebalance.proof.status import assumptions_of
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.report.text import counted, listed
@@ -28,11 +28,11 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
     blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
     blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
-    blocks += note("Assumed", plan.assumptions or assumptions_of(result.before))
+    blocks += note("Assumed", plan.assumptions)
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
-        answer=[*_shortage(result), _answer(plan)],
+        answer=[*(sections.partial(result.before) or _shortage(result)), _answer(plan)],
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
         next_command=next_command if plan.moves else "",
@@ -44,17 +44,25 @@ def short_hash(plan: Plan) -> str:
 
 
 def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
+    """Fixes in a row that say the same, such as the steps of one spread, share a table."""
     blocks: list[Block] = []
-    for _, (fix, moves) in zip(plan.fixes[: detail.rows], plan.steps(), strict=False):
-        title = fix.summary or fix.subject
+    shown = 0
+    alike = groupby(
+        plan.steps(), lambda step: (step.fix.summary or step.fix.subject, step.fix.goal)
+    )
+    for (title, goal), group in islice(alike, detail.rows):
+        steps = list(group)
+        moves = [move for step in steps for move in step.moves]
+        first, last = steps[0].fix.number, steps[-1].fix.number
+        label = f"Fix {first}" if first == last else f"Fix {first}-{last}"
         if detail.wide:
-            title += f" (improves {fix.goal} by {fix.gain})"
+            title += f" (improves {goal} by {sum(step.fix.gain for step in steps)})"
         rows = [_proof(move) if detail.wide else _brief(move, plan) for move in moves]
         frame = tables.without_empty_columns(pd.DataFrame(rows))
-        blocks += table(f"Fix {fix.number}", frame, detail.rows and 2 * detail.rows, title)
-    if rest := plan.fixes[len(blocks) :]:
-        numbers = {fix.number for fix in rest}
-        evictions = counted(sum(move.fix in numbers for move in plan.moves), "eviction")
+        blocks += table(label, frame, detail.rows and 2 * detail.rows, title)
+        shown += len(steps)
+    if rest := {fix.number for fix in plan.fixes[shown:]}:
+        evictions = counted(sum(move.fix in rest for move in plan.moves), "eviction")
         line = f"{counted(len(rest), 'more fix', 'more fixes')} with {evictions}; --all lists them"
         blocks += note("More", [line])
     return blocks
@@ -110,7 +118,8 @@ def _brief(move: Move, plan: Plan) -> dict[str, object]:
         "Ready": f"{move.ready_replicas}/{move.replicas}" if move.replicas else "-",
         "PDB": "-" if move.disruptions_allowed is None else move.disruptions_allowed,
         "From": move.source or "-",
-        "Lands on": (move.target or "-") + (f" (or {others} more)" if others > 0 else ""),
+        "Lands on": (move.target or "-")
+        + (f" (or {counted(others, 'other')})" if others > 0 else ""),
     }
 
 
@@ -120,8 +129,8 @@ def _proof(move: Move) -> dict[str, object]:
         allowed += f"; {move.ready_replicas} of {move.replicas} Ready"
     if move.pdb:
         allowed += f"; PDB {move.pdb} allows {move.disruptions_allowed}"
-    nodes = "only there" if len(move.landing_set) < 2 else _nodes(move.landing_set)
-    attracted = f"can land {nodes}" + (", as the scheduler samples nodes" if move.sampled else "")
+    others = [node for node in move.landing_set if node != move.target]
+    attracted = f"lands there or on {listed(others, _NODES_NAMED)}" if others else "lands there"
     attracted += f"; fence {listed(move.fences, _NODES_NAMED)}" if move.fences else "; no fence"
     return {
         "Victim": move.pod,
@@ -131,10 +140,6 @@ def _proof(move: Move) -> dict[str, object]:
         "Allowed": allowed,
         "Attracted": attracted if move.target else "-",
     }
-
-
-def _nodes(names: Sequence[str]) -> str:
-    return f"on {listed(names, _NODES_NAMED)}"
 
 
 def _impact(plan: Plan, most: int | None) -> Iterator[str]:
@@ -160,9 +165,9 @@ def _model_changes(plan: Plan) -> Iterator[str]:
 
 def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
     """In a general plan a rival that takes the room is as much of a gain, so it is not news."""
-    contested: Iterator[Fix] = (fix for fix in plan.fixes if fix.rivals and plan.only)
-    for fix in contested:
-        yield f"nothing reserves the room of fix {fix.number}: {listed(fix.rivals, most)} could take it"
+    for fix in (each for each in plan.fixes if each.rivals and plan.only):
+        rivals = listed(fix.rivals, most)
+        yield f"nothing reserves the room of fix {fix.number}: {rivals} could take it"
 
 
 def _bound(outcome: Outcome) -> str:

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from rebalance.model.errors import RebalanceError
 from rebalance.report.metrics import LAST_SUCCESS
-from rebalance.snapshot.files import write_atomically
+from rebalance.model.files import write_atomically
 
 _JOB = "rebalance"
 _PUSH_SECONDS = 10

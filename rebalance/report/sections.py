@@ -29,8 +29,13 @@ def packing(price: Packing | None, verb: str) -> list[Block]:
     if price is None:
         return []
     line = (
-        f"one node's failure {verb} down at most {price.after} of a moved workload's pods"
-        f" (before: {price.before}): {price.after} of {price.replicas} of {price.workload}"
-        f" on {price.node}"
+        f"one node's failure {verb} down up to {price.after} of {price.replicas} pods of"
+        f" {price.workload}, on {price.node} (before: {price.before})"
     )
     return note("Packing", [line], warns=price.after > price.before)
+
+
+def partial(*snapshots: Snapshot) -> list[str]:
+    """A warning to lead with, since a dump of some pods makes every node look empty."""
+    causes = dict.fromkeys(each.partial.rstrip(".") for each in snapshots if each.partial)
+    return [f"The snapshot is partial, so it proves nothing: {cause}." for cause in causes]

@@ -36,7 +36,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
     return Page(
         badge="Status",
         facts=[*sections.origin_facts(result.before), size],
-        answer=[" ".join(_answer(status))],
+        answer=[*sections.partial(result.before), " ".join(_answer(status))],
         tone="neutral" if troubled or result.before.partial else "good",
         blocks=blocks,
     )
@@ -74,12 +74,15 @@ def _pool(pool: Pool) -> dict[str, object]:
 
 def _slots(pool: Pool, detail: Detail) -> dict[str, object]:
     shapes = [
-        f"{each.count} of ({format_resources(each.requests)})"
+        f"{each.count} x ({format_resources(each.requests)})"
         if detail.wide or detail.rows is None
-        else f"{each.count} of {counted(each.requests[pool.resource], 'GPU')}"
+        else f"{each.requests[pool.resource]}-GPU: {each.count}"
         for each in pool.slots
     ]
-    return {"Pool": tables.pool_name(pool.resource, pool.model), "More that fit": ", ".join(shapes)}
+    return {
+        "Pool": tables.pool_name(pool.resource, pool.model),
+        "More pods that fit": ", ".join(shapes),
+    }
 
 
 def _skew(skewed: Skewed, detail: Detail) -> dict[str, object]:
