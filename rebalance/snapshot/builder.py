@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from sys import intern
 from typing import Any, NamedTuple
 
 import msgspec
@@ -36,6 +37,15 @@ class _Page(msgspec.Struct):
 class _Event(msgspec.Struct):
     type: str
     object: msgspec.Raw
+
+
+class _Names(msgspec.Struct):
+    name: str
+    namespace: str | None = None
+
+
+class _Named(msgspec.Struct):
+    metadata: _Names
 
 
 class SnapshotBuilder:
@@ -92,16 +102,17 @@ class SnapshotBuilder:
         if event.type not in ("ADDED", "MODIFIED", "DELETED"):
             return Change(None, None)
         key, wire, new = self._convert(kind, event.object)
-        old = self._objects.get(kind, {}).get(key)
-        if event.type == "DELETED":
-            new = None
-        if old != new:
-            self._store(kind, key, wire, new)
-        return Change(old, new)
+        if event.type != "DELETED":
+            return Change(self._store(kind, key, wire, new), new)
+        old = self._store(kind, key, wire, None)
+        if self._trimmed is not None:
+            del self._trimmed[kind][key]
+        return Change(old, None)
 
-    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> None:
+    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> Change:
         """Takes one object as JSON. It replaces any earlier one of its name."""
-        self._store(kind, *self._convert(kind, raw))
+        key, wire, new = self._convert(kind, raw)
+        return Change(self._store(kind, key, wire, new), new)
 
     def build(self, origin: Origin, taken_at: float) -> Snapshot:
         """Gathers again only the fields whose kinds changed since the last call."""
@@ -126,29 +137,33 @@ class SnapshotBuilder:
                 wire = kind.decode(raw)
             except msgspec.ValidationError:
                 # Kubernetes reads null as absent. It is rare, so the wire types do not allow it.
-                wire = kind.decode(msgspec.json.encode(_without_nulls(msgspec.json.decode(raw))))
+                wire = kind.decode(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))))
             metadata = wire.metadata
             if not metadata.name:
                 raise ValueError("metadata.name is missing")
-            metadata.namespace = (metadata.namespace or "default") if kind.namespaced else ""
+            namespace = (metadata.namespace or "default") if kind.namespaced else ""
+            metadata.namespace = intern(namespace)
             if metadata.annotations:
                 metadata.annotations = only_read(metadata.annotations)
             return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{kind.kind}{_name_of(raw)}: {error}") from error
 
-    def _store(self, kind: Kind, key: Key, wire: Object, made: Any) -> None:
+    def _store(self, kind: Kind, key: Key, wire: Object, new: Any) -> Any:
+        """Returns the object that was there before."""
         if kind not in self._objects:
             self.mark_listed(kind)
-        self._fields.pop(kind.into, None)
-        if made is None:
-            self._objects[kind].pop(key, None)
-            if self._trimmed is not None:
-                self._trimmed[kind].pop(key, None)
-        else:
-            self._objects[kind][key] = made
-            if self._trimmed is not None:
-                self._trimmed[kind][key] = msgspec.json.encode(wire)
+        objects = self._objects[kind]
+        old = objects.get(key)
+        if old != new:
+            self._fields.pop(kind.into, None)
+            if new is None:
+                del objects[key]
+            else:
+                objects[key] = new
+        if self._trimmed is not None:
+            self._trimmed[kind][key] = msgspec.json.encode(wire)
+        return old
 
 
 def _in_order(objects: dict[Key, Any]) -> Iterator[Any]:
@@ -162,15 +177,15 @@ def _decode(raw: bytes, expected: type[Any], what: str) -> Any:
         raise InputError(f"{what} cannot be read: {error}") from error
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _name_of(raw: bytes | msgspec.Raw) -> str:
     try:
-        metadata = msgspec.json.decode(raw)["metadata"]
-        return f" {metadata.get('namespace') or ''}/{metadata['name']}".replace(" /", " ")
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        names = msgspec.json.decode(raw, type=_Named).metadata
+    except (ValueError, RecursionError):
         return ""
+    return f" {names.namespace}/{names.name}" if names.namespace else f" {names.name}"

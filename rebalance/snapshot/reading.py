@@ -1,33 +1,79 @@
-"""Reads a Snapshot from files or from objects in memory."""
+"""Reads a Snapshot from files, folders or standard input, or from objects in memory."""
 
-import sys
-from collections.abc import Iterable, Mapping
-from os import PathLike
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from rebalance.model.snapshot import Origin, Snapshot
-from rebalance.snapshot.builder import SnapshotBuilder
-from rebalance.snapshot.kinds import find_kind
+from rebalance.model.errors import InputError
+from rebalance.model.files import STANDARD_STREAM, FilePath, display_name, read_content
+from rebalance.model.snapshot import Snapshot
+from rebalance.snapshot.capture import Capture
+from rebalance.snapshot.completeness import FULL_DUMP
+from rebalance.snapshot.documents import MOST_BYTES, documents, head_of
+from rebalance.snapshot.intake import Intake
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 
 
-def read_files(paths: Iterable[str | PathLike[str]]) -> Snapshot:
-    objects = []
+def read_files(paths: Iterable[FilePath]) -> Snapshot:
+    """Our own snapshot or any of kubectl's dumps; "-" is standard input. Raises InputError."""
+    return capture_files(paths).snapshot()
+
+
+def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
+    """With `keep`, the capture can be saved and redacted."""
+    paths = list(dict.fromkeys(paths))
+    intake = Intake(keep=keep)
     for path in paths:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        objects += msgspec.json.decode(data)["items"]
-    return from_objects(objects)
+        for file in _files_in(path):
+            content = read_content(file, MOST_BYTES)
+            with naming(file):
+                for head, document in documents(content):
+                    intake.take(head, document)
+    capture = intake.capture()
+    if capture is None:
+        names = ", ".join(map(display_name, paths))
+        raise InputError(f"{names}: there are no nodes or pods here; for a dump, run `{FULL_DUMP}`")
+    return capture
 
 
 def from_objects(objects: Iterable[Mapping[str, Any]], taken_at: float | None = None) -> Snapshot:
-    """Takes the objects to be the whole cluster."""
-    builder = SnapshotBuilder()
-    for each in objects:
-        if kind := find_kind(each["kind"], each.get("apiVersion", "")):
-            builder.add(kind, msgspec.json.encode(each))
-    if taken_at is None:
-        snapshot = builder.build(Origin(), 0)
-        taken_at = max((each.created for each in (*snapshot.pods, *snapshot.nodes)), default=0)
-    return builder.build(Origin(), taken_at)
+    """Takes the objects to be the whole cluster. The time defaults to the latest in them."""
+    intake = Intake(keep=False)
+    with naming("the objects"):
+        document = msgspec.json.encode(list(objects))
+        intake.take(head_of(document), document)
+    capture = intake.capture()
+    snapshot = replace(capture, from_dump=False, notes=()).snapshot() if capture else Snapshot()
+    return snapshot if taken_at is None else replace(snapshot, taken_at=taken_at)
+
+
+@contextmanager
+def naming(file: FilePath) -> Iterator[None]:
+    """Reports what goes wrong inside as a fault of this file."""
+    try:
+        yield
+    except RecursionError as error:
+        raise InputError(f"{display_name(file)}: it nests too deeply") from error
+    except (ValueError, InputError) as error:
+        raise InputError(f"{display_name(file)}: {error}") from error
+
+
+def _files_in(path: FilePath) -> list[FilePath]:
+    folder = Path(path)
+    if path == STANDARD_STREAM or not folder.is_dir():
+        return [path]
+    files: list[FilePath] = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and not file.is_dir()
+    ]
+    if not files:
+        raise InputError(f"{path}: the folder holds no .json or .yaml file")
+    return files

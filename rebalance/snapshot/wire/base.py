@@ -55,6 +55,8 @@ class Shared:
         self.kubelet_versions: set[str] = set()
         self.real_kubelets = False
         self.latest_heartbeat = 0.0
+        self.reported_pods: dict[tuple[str, str, str], int] = {}  # keyed as Snapshot.workloads
+        self.service_namespaces: set[str] = set()
         self._values: dict[Any, Any] = {}
         self._labels: dict[tuple[tuple[str, str], ...], Labels] = {}
         self._owners: dict[tuple[OwnerReference, ...], Owner | None] = {}

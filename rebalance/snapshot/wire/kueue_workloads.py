@@ -197,6 +197,7 @@ def _pod_set(
         name=wire.name,
         template=made,
         count=count if assigned.count is None else min(count, assigned.count),
+        asked=count,
         min_count=None if admission else wire.min_count,
         flavors=tuple(sorted(set(assigned.flavors.values()))),
         domains=tuple(

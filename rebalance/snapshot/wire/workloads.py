@@ -22,6 +22,9 @@ class ControllerCondition(Wire):
 class ControllerStatus(Wire):
     observed_generation: int | None = None
     conditions: list[ControllerCondition] = []
+    replicas: Int32 | None = None
+    active: Int32 | None = None  # a Job's pods
+    number_ready: Int32 | None = None  # a DaemonSet's
     current_revision: str = ""
     update_revision: str = ""
     failed: Int32 = 0
@@ -144,6 +147,9 @@ def workload(kind: str, wire: Controller | ReplicationController, shared: Shared
     status.conditions = [
         each for each in status.conditions if (each.type, each.status) == ("ReplicaFailure", "True")
     ]
+    for count in (status.replicas, status.active, status.number_ready):
+        if count is not None:
+            shared.reported_pods[kind, metadata.namespace, metadata.name] = count
     made = template(spec.template, shared) if spec.template else None
     if isinstance(spec.selector, dict):
         labels = spec.selector or (made.labels if made else None)
@@ -221,6 +227,7 @@ def pdb(wire: WirePdb, _: Shared) -> Pdb:
     )
 
 
-def service(wire: WireService, _: Shared) -> Service | None:
+def service(wire: WireService, shared: Shared) -> Service | None:
+    shared.service_namespaces.add(wire.metadata.namespace)
     labels = wire.spec.selector
     return Service(wire.metadata.namespace, Selector.of(labels)) if labels else None

@@ -1,0 +1,125 @@
+"""Reads the pods that a manifest would create, and refuses what the API server would."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rebalance.model.errors import InputError
+from rebalance.model.files import MEBIBYTE, FilePath, display_name, read_content
+from rebalance.model.pods import Template
+from rebalance.model.quantities import parse_millis
+from rebalance.snapshot.builder import without_nulls
+from rebalance.snapshot.documents import Head, documents, head_of
+from rebalance.snapshot.reading import naming
+from rebalance.snapshot.wire.base import Shared, Wire
+from rebalance.snapshot.wire.specs import Requirements, Spec, WireTemplate, template
+
+MOST_BYTES = 64 * MEBIBYTE
+
+
+class Manifest(NamedTuple):
+    namespace: str  # empty if the manifest names none
+    name: str
+    template: Template
+    replicas: int
+    kind: str
+
+
+class _Names(Wire):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+
+
+class _Maker(Wire):
+    """The spec of anything that makes pods from one template, a custom resource included."""
+
+    template: WireTemplate | None = None
+    job_template: "_Object | None" = None
+    replicas: int | None = None
+    parallelism: int = 1
+
+
+class _Object(Wire):
+    metadata: _Names = msgspec.field(default_factory=_Names)
+    spec: _Maker = msgspec.field(default_factory=_Maker)
+
+
+def read_manifests(path: FilePath) -> list[Manifest]:
+    """Every Pod and workload in the file, of which there must be one. Others are passed over."""
+    content = read_content(path, MOST_BYTES)
+    with naming(path):
+        found = [each for document in documents(content) for each in _manifests(*document)]
+        if not found:
+            raise ValueError("it holds no Pod, and no workload with a pod template")
+    return found
+
+
+def read_manifest(path: FilePath) -> Manifest:
+    first, *others = read_manifests(path)
+    if others:
+        names = ", ".join(f"{each.kind} {each.name}" for each in (first, *others))
+        raise InputError(f"{display_name(path)}: give one workload at a time, not {names}")
+    return first
+
+
+def _manifests(head: Head, document: Any) -> Iterator[Manifest]:
+    for item in head.items or ():
+        yield from _manifests(head_of(item), item)
+    plain = without_nulls(msgspec.json.decode(document))
+    spec = plain.get("spec") if isinstance(plain, dict) else None
+    if not isinstance(spec, dict):
+        return
+    if head.kind == "Pod":
+        plain = plain | {"spec": {"template": plain}}
+    elif not spec.keys() & {"template", "jobTemplate"}:
+        return
+    try:
+        yield _manifest(head.kind or "workload", msgspec.convert(plain, _Object))
+    except ValueError as error:
+        cause = str(error).replace("$.spec.template", "$") if head.kind == "Pod" else error
+        raise ValueError(f"{head.kind or 'workload'}: {cause}") from error
+
+
+def _manifest(kind: str, wire: _Object) -> Manifest:
+    maker = wire.spec.job_template.spec if wire.spec.job_template else wire.spec
+    if maker.template is None or not maker.template.spec.containers:
+        raise ValueError("its pod has no containers")
+    _validate(maker.template.spec)
+    return Manifest(
+        namespace=wire.metadata.namespace,
+        name=wire.metadata.name or wire.metadata.generate_name.rstrip("-") or kind.lower(),
+        template=template(maker.template, Shared()),
+        replicas=maker.parallelism if maker.replicas is None else maker.replicas,
+        kind=kind,
+    )
+
+
+def _validate(spec: Spec) -> None:
+    for container in spec.init_containers + spec.containers:
+        for resource in container.resources.requests | container.resources.limits:
+            if fault := _fault(resource, container.resources):
+                raise ValueError(
+                    f"the API server would reject container {container.name}: {resource} {fault}"
+                )
+
+
+def _fault(resource: str, resources: Requirements) -> str:
+    asked, limit = resources.requests.get(resource), resources.limits.get(resource)
+    extended = "/" in resource and "kubernetes.io/" not in resource
+    exact = extended or resource.startswith("hugepages-")
+    if "/" not in resource and not exact and resource not in ("cpu", "memory", "ephemeral-storage"):
+        return "is not a standard resource, so it needs a domain, as in nvidia.com/gpu"
+    for amount in (asked, limit):
+        if extended and amount is not None and parse_millis(amount) % 1000:
+            return f"is {amount}, and must be a whole number"
+    if asked is None:
+        return ""
+    if limit is None:
+        return "has a request but no limit, and needs both equal" if exact else ""
+    if exact and parse_millis(asked) != parse_millis(limit):
+        return f"has the request {asked} and the limit {limit}, which must be equal"
+    if parse_millis(asked) > parse_millis(limit):
+        return f"has the request {asked}, which is above its limit of {limit}"
+    return ""
