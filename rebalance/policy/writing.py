@@ -1,24 +1,60 @@
-"""A policy as plain values, in the form in which people write it."""
+"""Writes a policy in the form in which it is read."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+import yaml
 
 from rebalance.model.durations import format_duration
 from rebalance.model.quantities import format_millis
+from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import Duration, Quantity
 
 
-def encode_value(value: object) -> str:
-    """An `enc_hook` for any document that holds a policy."""
+def policy_to_data(policy: Policy) -> dict[str, Any]:
+    """Every key with its value, but of `scheduler` only what differs from the scheduler's own."""
+    data: dict[str, Any] = to_data(policy)
+    return data
+
+
+def to_data(value: Any, *, sparse: bool = False) -> Any:
+    """Any of the policy's values as plain data. `sparse` leaves out keys at their default."""
     if isinstance(value, Duration):
         return format_duration(value)
     if isinstance(value, Quantity):
-        return format_millis(value)
-    raise NotImplementedError(type(value))
+        text = format_millis(value)
+        return int(text) if text.isdigit() else text
+    if isinstance(value, msgspec.Struct):
+        sparse = sparse or isinstance(value, SchedulerConfig)
+        return {
+            field.encode_name: to_data(getattr(value, field.name), sparse=sparse)
+            for field in msgspec.structs.fields(value)
+            if not (sparse and getattr(value, field.name) == field.default)
+        }
+    if isinstance(value, Mapping):
+        return {key: to_data(each, sparse=sparse) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_data(each, sparse=sparse) for each in value]
+    return value
 
 
-def policy_to_data(policy: Policy) -> dict[str, Any]:
-    data: dict[str, Any] = msgspec.to_builtins(policy, enc_hook=encode_value)
-    return data
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# PyYAML would leave these bare, though they are numbers to `parse_yaml`.
+_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?[0-9]*\.[0-9]*(?:[eE][-+]?[0-9]+)?\Z"),
+    "+-.0123456789",
+)
+
+
+def format_policy(policy: Policy) -> str:
+    """YAML that reads back as an equal policy."""
+    data = policy_to_data(policy)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

@@ -1,0 +1,158 @@
+"""Pseudonyms that keep a plan the same: equal names stay equal, and sorted names stay sorted."""
+
+import hmac
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from rebalance.model.pods import DEFAULT_SCHEDULER
+
+_SYSTEM = "kube-system"
+_PUBLIC_NAMES = {
+    "",
+    "0.0.0.0",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "system-cluster-critical",
+    "system-node-critical",
+    DEFAULT_SCHEDULER,
+    _SYSTEM,
+}
+_PUBLIC_KEYS = {
+    "app",
+    "controller-revision-hash",
+    "CriticalAddonsOnly",
+    "gpu-fraction",
+    "gpu-memory",
+    "metadata.name",
+    "pod-group-name",
+    "pod-template-hash",
+    "runai-gpu-group",
+}
+_PUBLIC_DOMAIN = re.compile(
+    # These three are made up of the cluster owner's own words.
+    r"(?!node-role\.|node-restriction\.|.*\.storageclass\.)(?:[a-z0-9.-]+\.)?"
+    r"(?:rebalance|kubernetes\.io|k8s\.io|x-k8s\.io|nvidia\.com|amd\.com|intel\.com|habana\.ai"
+    r"|cloud\.google\.com|k8s\.amazonaws\.com|karpenter\.sh|koordinator\.sh|volcano\.sh|run\.ai"
+    r"|kai\.scheduler|kubeflow\.org|kubevirt\.io|ray\.io|argoproj\.io|kruise\.io)"
+)
+_PLAIN_VALUE = re.compile(r"(?i:true|false)|[0-9]{1,3}")
+_INTEGER = re.compile(r"[+-]?[0-9]+")
+# What markers say: a word of theirs, a count, a cost or a duration.
+_MARKER_VALUE = re.compile(
+    r"on-completion|(?:non-)?preemptible|virt-launcher"
+    r"|[+-]?[0-9]{1,10}(?:\.[0-9]+)?|(?:[0-9.]++(?:[mun]s|[dhms]))++"
+)
+_TOKEN = re.compile(r'(?:(?!__)[^\s,/=:"\[\]{}])+|__')  # __ joins the zones of a volume
+_ORDINAL = re.compile(r"-[0-9]{1,5}\Z")
+_QUOTA_PREFIX = re.compile(r"(?:requests\.|limits\.|count/)?")
+
+
+class Renaming:
+    """Ties between pods and between nodes are broken by name, so `names` keep their order.
+
+    A pseudonym is the name's rank followed by a keyed hash. Any other text gets the hash alone.
+    """
+
+    def __init__(
+        self,
+        key: bytes,
+        names: Iterable[str] = (),
+        *,
+        numbered: Collection[str] = (),
+        compared: Collection[str] = (),
+    ) -> None:
+        """`numbered` names keep their ordinal; the `compared` labels keep their numbers."""
+        self._key = key
+        self._compared = compared
+        self._pseudonyms: dict[str, str] = {}
+        self.hidden_numbers: set[str] = set()  # labels on which Gt and Lt no longer work
+        for parent, children in _families(names).items():
+            width = len(str(len(children) - 1))
+            for rank, name in enumerate(children):
+                start = f"{self.name(parent)}-" if parent else "a" if name < _SYSTEM else "n"
+                ordinal = _ORDINAL.search(name) if name in numbered else None
+                ending = ordinal[0] if ordinal else ""
+                self._pseudonyms[name] = f"{start}{rank:0{width}}{self._hash(name, 4)}{ending}"
+
+    def name(self, text: str) -> str:
+        if _is_public(text):
+            return text
+        return self._pseudonyms.get(text) or self.opaque(text)
+
+    def opaque(self, text: str) -> str:
+        return f"x{self._hash(text, 16)}" if text else ""
+
+    def subject(self, text: str) -> str:
+        """A name with its namespace or kind: shop/web, or shop/deployment/web."""
+        parts = text.split("/")
+        kinds = range(1, len(parts) - 1)
+        return "/".join(each if i in kinds else self.name(each) for i, each in enumerate(parts))
+
+    def label(self, key: str) -> str:
+        """The key of a label, an annotation or a taint."""
+        return key if key in _PUBLIC_KEYS or _PUBLIC_DOMAIN.fullmatch(key) else self.name(key)
+
+    def value(self, key: str, text: str) -> str:
+        """The value under a label's key. It may be a list of names."""
+        if _INTEGER.fullmatch(text) and key in self._compared:
+            return text
+        is_marker = key != "app" and self.label(key) == key and not _holds_names(key)
+        if is_marker and _MARKER_VALUE.fullmatch(text):
+            return text
+        if _INTEGER.fullmatch(text) and not _is_public(text):
+            self.hidden_numbers.add(key)
+        return _TOKEN.sub(lambda token: "__" if token[0] == "__" else self.name(token[0]), text)
+
+    def domain(self, text: str) -> str:
+        """An API group, or the vendor of a resource."""
+        public = "." not in text or _PUBLIC_DOMAIN.fullmatch(text)
+        return text if public else f"{self.opaque(text)}.example"
+
+    def resource(self, text: str) -> str:
+        """A resource's name, also as a quota has it."""
+        bare = _QUOTA_PREFIX.sub("", text, count=1)
+        prefix, (domain, slash, rest) = text.removesuffix(bare), bare.partition("/")
+        if self.domain(domain) == domain or domain.endswith((".apps", ".batch")):
+            return text
+        return f"{prefix}{self.domain(domain)}{slash}{self.opaque(rest)}"
+
+    def image(self, text: str) -> str:
+        """Keeps its parts apart, since the scheduler adds a missing :latest."""
+        return re.sub(
+            r"(:latest\b(?![^@]))|[^/:@]+", lambda part: part[1] or self.opaque(part[0]), text
+        )
+
+    def _hash(self, text: str, length: int) -> str:
+        return hmac.digest(self._key, text.encode(errors="replace"), "sha256").hex()[:length]
+
+
+def _is_public(text: str) -> bool:
+    domain, slash, rest = text.partition("/")
+    if slash:
+        return "/" not in rest and _PUBLIC_DOMAIN.fullmatch(domain) is not None
+    return text in _PUBLIC_NAMES or _PLAIN_VALUE.fullmatch(text) is not None
+
+
+def _holds_names(key: str) -> bool:
+    """Whether a well-known label's value must stay equal to a name, even if it is all digits."""
+    return key.endswith(("name", "hash", "group", "workload", "instance", "version", "zone"))
+
+
+def _families(names: Iterable[str]) -> dict[str, list[str]]:
+    """Each name under the longest that it extends with - or a dot, parents first.
+
+    team-a/web sorts before team/web although team sorts before team-a. A pseudonym that extends
+    its parent's keeps both orders, and shows which pods are a workload's.
+    """
+    families: dict[str, list[str]] = defaultdict(list)
+    line: list[str] = []
+    for name in sorted({*names, _SYSTEM}):
+        while line and not name.startswith((f"{line[-1]}-", f"{line[-1]}.")):
+            line.pop()
+        if name == _SYSTEM:
+            line = [name]
+        elif not _is_public(name):
+            families[line[-1] if line else ""].append(name)
+            line.append(name)
+    return families
