@@ -58,3 +58,10 @@ def format_policy(policy: Policy) -> str:
     """YAML that reads back as an equal policy."""
     data = policy_to_data(policy)
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def encode_value(value: Any) -> Any:
+    """For msgspec's `enc_hook`, where a policy is part of something else."""
+    if not isinstance(value, Duration | Quantity):
+        raise NotImplementedError(type(value).__name__)
+    return to_data(value)
