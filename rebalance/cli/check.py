@@ -32,15 +32,21 @@ def check(plan_file: Path, source: Source, output: str) -> None:
     """Verify a plan's proofs, on the cluster or a snapshot.
 
     It uses the policy that the plan holds. The exit status is 1 if a proof fails, or if the plan
-    was edited or is another cluster's.
+    was edited.
     """
+    from rebalance.execution.review import require_cluster
+    from rebalance.model.blockers import Code, blocker
     from rebalance.proof.checker import check_plan
-    from rebalance.proof.plan_file import read_plan
+    from rebalance.proof.plan_file import is_edited, read_plan
 
     plan = read_plan(plan_file)
     snapshot = load_snapshot(source, plan.policy)
+    if snapshot.origin.cluster_id:
+        require_cluster(plan_file, plan, snapshot.origin)
     with progress("Checking the plan"):
-        failures = [*check_plan(snapshot, plan)]
+        failures = check_plan(snapshot, plan)
+    if is_edited(plan):
+        failures.append(blocker(Code.INVALID_PLAN, "plan", "it was edited after it was made"))
     if output != "table":
         head = {"apiVersion": plan.api_version, "kind": "Check"}
         print_data(head | {"holds": not failures, "blockers": failures}, output)

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_policy, read_files
+from rebalance.cli.inputs import load_policy, load_snapshot
 from rebalance.cli.options import (
     FILE,
     SNAPSHOT_PATH,
     Output,
     PolicyFlags,
+    Source,
     examples,
     log_options,
     output_options,
@@ -53,4 +54,5 @@ def diff(
         raise click.UsageError("--plan cannot go with --redact, as a plan holds the real names")
     plan = read_plan(plan_file) if plan_file else None
     policy = plan.policy if plan and not policy_flags.policy else load_policy(policy_flags)
-    show(output, Result(read_files([before]), policy, plan, after=read_files([after])))
+    first, second = (load_snapshot(Source(snapshots=(each,)), policy) for each in (before, after))
+    show(output, Result(first, policy, plan, after=second))

@@ -1,7 +1,7 @@
 """Loads a command's policy and snapshot as its flags say."""
 
 import logging
-from collections.abc import Sequence
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rebalance.cluster.api import Api
     from rebalance.model.snapshot import Snapshot
     from rebalance.policy.schema import Policy
+    from rebalance.snapshot.capture import Capture
 
 log = logging.getLogger(__name__)
 
@@ -75,20 +76,27 @@ def connect(cluster: ClusterFlags) -> "Api":
 
 
 def load_snapshot(source: Source, policy: "Policy") -> "Snapshot":
-    if source.snapshots:
-        if source.cluster != ClusterFlags():
-            raise click.UsageError("--snapshot cannot go with --kubeconfig or --context")
-        return read_files(source.snapshots)
-    from rebalance.cluster.reading import read_snapshot
-    from rebalance.goals.registry import needs
-
-    api = connect(source.cluster)
-    with progress(f"Reading the cluster of context {api.context}"):
-        return read_snapshot(api, needs(policy), policy.prometheus)
+    return load_capture(source, policy).snapshot()
 
 
-def read_files(paths: Sequence[str]) -> "Snapshot":
-    from rebalance.snapshot import reading
-
+def load_capture(source: Source, policy: "Policy", *, keep: bool = False) -> "Capture":
+    """With `keep`, it can be saved."""
+    if not source.snapshots:
+        return _capture_cluster(source.cluster, policy, keep)
+    if source.cluster != ClusterFlags():
+        raise click.UsageError("--snapshot cannot go with --kubeconfig or --context")
     with progress("Reading the snapshot"):
-        return reading.read_files(paths)
+        from rebalance.snapshot.reading import capture_files
+
+        return capture_files(source.snapshots, keep=keep)
+
+
+def _capture_cluster(cluster: ClusterFlags, policy: "Policy", keep: bool) -> "Capture":
+    from rebalance.cluster.reading import Reading
+    from rebalance.goals.registry import needs
+    from rebalance.snapshot.capture import Capture
+
+    api = connect(cluster)
+    with progress(f"Reading the cluster of context {api.context}"):
+        reading = Reading(api, needs(policy), policy.prometheus, keep=keep)
+    return Capture(reading.builder, reading.origin, time.time())

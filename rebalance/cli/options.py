@@ -171,6 +171,14 @@ policy_options = gathered(
     ),
 )
 
+time_limit_option = click.option(
+    "--time-limit",
+    type=DURATION,
+    default="60s",
+    show_default=True,
+    help="Stop searching then, and take the best checked plan.",
+)
+
 planning_options = gathered(
     "planning",
     Planning,
@@ -181,20 +189,14 @@ planning_options = gathered(
         metavar="NS/NAME",
         help="Serve only this waiting pod or workload.",
     ),
-    click.option(
-        "--time-limit",
-        type=DURATION,
-        default="60s",
-        show_default=True,
-        help="Stop searching then, and take the best checked plan.",
-    ),
+    time_limit_option,
 )
 
-_metrics_options = (
-    click.option("--metrics-file", type=FILE, help="Write Prometheus metrics to this file."),
-    click.option(
-        "--pushgateway", metavar="URL", callback=_http_url, help="Push them to this Pushgateway."
-    ),
+metrics_file_option = click.option(
+    "--metrics-file", type=FILE, help="Write Prometheus metrics to this file."
+)
+pushgateway_option = click.option(
+    "--pushgateway", metavar="URL", callback=_http_url, help="Push them to this Pushgateway."
 )
 
 output_options = gathered(
@@ -209,7 +211,8 @@ output_options = gathered(
         help="The report's format.",
     ),
     click.option("--all", "everything", is_flag=True, help="Do not shorten a long report."),
-    *_metrics_options,
+    metrics_file_option,
+    pushgateway_option,
 )
 
 

@@ -46,6 +46,9 @@ def plan(
 
     A dry run: it changes nothing in the cluster.
     """
+    for read in (*source.snapshots, policy_flags.policy, source.cluster.kubeconfig):
+        if out and read and out.resolve() == Path(read).resolve():
+            raise click.UsageError(f"--out would replace the input {read}")
     snapshot, policy = load_inputs(source, policy_flags)
     with progress("Planning"):
         from rebalance.solver.planner import make_plan

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rebalance.model.base import CPU, ZONE
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
 from rebalance.proof.pools import Pool, measure_pools, pin_shapes, pool_members, usable_gpus
@@ -20,6 +22,7 @@ class Tile(NamedTuple):
 
     total: int
     used: int
+    started: int  # the part of `used` whose pods were waiting in the first snapshot
     usable: int
     closed: bool  # cordoned or not Ready
 
@@ -28,7 +31,7 @@ class Layout(NamedTuple):
     """One snapshot, as it is drawn."""
 
     pools: dict[tuple[str, str], Pool]
-    tiles: dict[tuple[str, str], dict[str, Tile]]  # by pool, or by cpu and zone; then by node
+    tiles: dict[tuple[str, str], dict[str, Tile]]  # by pool, or cpu for the rest; then by node
     zones: dict[str, Counter[str]]  # by workload
 
 
@@ -37,31 +40,39 @@ def lay_out(
 ) -> list[Layout]:
     placements = [Placement(snapshot) for snapshot in snapshots]
     pinned = pin_shapes(placements[0], policy)
-    return [_layout(placement, pinned, workloads) for placement in placements]
+    waited = [pod.key for pod in placements[0].waiting()]
+    return [_layout(placement, pinned, workloads, waited) for placement in placements]
 
 
-def _layout(placement: Placement, policy: Policy, workloads: Collection[str]) -> Layout:
+def _layout(
+    placement: Placement, policy: Policy, workloads: Collection[str], waited: Sequence[str]
+) -> Layout:
     pools = {(pool.resource, pool.model): pool for pool in measure_pools(placement, policy)}
+    usable = {name: usable_gpus(placement, policy, name) for name in {name for name, _ in pools}}
+    started = [pod for pod in map(placement.pod, waited) if pod and pod.node]
     tiles = {}
     without_gpus = placement.everywhere()
     for (resource, model), inside in pool_members(placement, policy).items():
-        usable = usable_gpus(placement, policy, resource)
-        tiles[resource, model] = _tiles(placement, resource, inside, usable)
+        tiles[resource, model] = _tiles(placement, resource, inside, usable[resource], started)
         without_gpus &= ~inside
-    zones = placement.domains(ZONE)
-    for zone, name in [*enumerate(zones.names), (-1, "")]:
-        if (inside := without_gpus & (zones.ids == zone)).any():
-            usable = np.maximum(placement.free(CPU), 0)
-            tiles[CPU, name] = _tiles(placement, CPU, inside, usable)
+    if without_gpus.any():
+        free = np.maximum(placement.free(CPU), 0)
+        tiles[CPU, ""] = _tiles(placement, CPU, without_gpus, free, started)
     return Layout(pools, tiles, _zones(placement.snapshot, workloads))
 
 
-def _tiles(placement: Placement, resource: str, inside: Mask, usable: Counts) -> dict[str, Tile]:
+def _tiles(
+    placement: Placement, resource: str, inside: Mask, usable: Counts, started: Sequence[Pod]
+) -> dict[str, Tile]:
     total, free = placement.allocatable(resource), placement.free(resource)
+    taken = Counter[str]()
+    for pod in started:
+        taken[pod.node] += requests(pod).get(resource, 0)
     return {
         node.name: Tile(
             total=int(total[position]),
             used=int(total[position] - free[position]),
+            started=taken[node.name],
             usable=int(usable[position]),
             closed=node.unschedulable or not node.ready,
         )

@@ -72,10 +72,10 @@ def _spreads(workload: str, layouts: Sequence[Layout]) -> list[list[tuple[str, i
 
 
 def _groups(layouts: Sequence[Layout]) -> Iterator[_Group]:
-    """The groups with the most changes come first."""
+    """GPU pools first, the largest first."""
     keys = dict.fromkeys(key for layout in layouts for key in layout.tiles)
-    groups = [_group(key, layouts) for key in keys]
-    yield from sorted(groups, key=lambda group: -sum(bar.changed for bar in group.sides[0].bars))
+    for key in sorted(keys, key=lambda key: (key[0] == CPU, -len(layouts[0].tiles.get(key, ())))):
+        yield _group(key, layouts)
 
 
 def _group(key: tuple[str, str], layouts: Sequence[Layout]) -> _Group:
@@ -84,10 +84,10 @@ def _group(key: tuple[str, str], layouts: Sequence[Layout]) -> _Group:
     nodes = sorted(first.keys() | last.keys())
     named = len(nodes) <= _NAMED_NODES
     if not named:
-        # One order for both sides, by how full each ends up, so that what was freed stands out.
-        nodes.sort(key=lambda n: (_fullness(last.get(n)), _fullness(first.get(n))))
+        # One order for both sides: the nodes that change, then the rest from empty to full.
+        nodes.sort(key=lambda n: (first.get(n) == last.get(n), _fullness(first.get(n))))
     return _Group(
-        name=pool_name(*key),
+        name="Nodes without GPUs" if key[0] == CPU else pool_name(*key),
         named=named,
         sides=[
             _Side(
@@ -117,7 +117,8 @@ def _bar(node: str, resource: str, tile: Tile, changed: bool) -> _Bar:
         tip = f"{tile.used / 1000:g} of {tile.total / 1000:g} CPUs requested"
     return _Bar(
         node=node,
-        style=f"--n:{cells};--used:{percent(tile.used)};--ok:{percent(tile.used + tile.usable)}",
+        style=f"--n:{cells};--old:{percent(tile.used - tile.started)};--used:{percent(tile.used)}"
+        f";--ok:{percent(tile.used + tile.usable)}",
         tip=f"{node}: {tip}" + (", takes no pods" if tile.closed else ""),
         changed=changed,
         closed=tile.closed,

@@ -1,10 +1,11 @@
 """The dry-run report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
 import pandas as pd
 
+from rebalance.goals.pending import Pending
 from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
 from rebalance.proof.plan import Move, Outcome, Plan
@@ -13,7 +14,8 @@ from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.report.text import counted, listed
 
-_NODES_NAMED = 4  # of a landing set or of the fences
+_NAMED = 4  # nodes of a landing set, fences, or victims that change model
+_NO_MODEL = "an unlabelled GPU"
 
 
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
@@ -24,7 +26,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += fix_tables(plan, detail)
     blocks += note("Impact", _impact(plan, detail.rows))
     blocks += sections.packing(result.predicted_packing, "would take")
-    blocks += note("Model", _model_changes(plan), detail.rows, warns=True)
+    blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
     blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
     blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
@@ -32,7 +34,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
-        answer=[*(sections.partial(result.before) or _shortage(result)), _answer(plan)],
+        answer=[*(sections.partial(result.before) or _shortage(result, plan)), _answer(plan)],
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
         next_command=next_command if plan.moves else "",
@@ -59,6 +61,8 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
             title += f" (improves {goal} by {sum(step.fix.gain for step in steps)})"
         rows = [_proof(move) if detail.wide else _brief(move, plan) for move in moves]
         frame = tables.without_empty_columns(pd.DataFrame(rows))
+        if not detail.wide and _names_the_source(title, moves):
+            frame = frame.drop(columns="From")
         blocks += table(label, frame, detail.rows and 2 * detail.rows, title)
         shown += len(steps)
     if rest := {fix.number for fix in plan.fixes[shown:]}:
@@ -68,7 +72,11 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
     return blocks
 
 
-def _shortage(result: Result) -> Iterator[str]:
+def _names_the_source(title: str, moves: Sequence[Move]) -> bool:
+    return len({move.source for move in moves}) == 1 and moves[0].source in title.split()
+
+
+def _shortage(result: Result, plan: Plan) -> Iterator[str]:
     if (demand := result.gpu_demand) is None:
         return
     pools = [pool for pool in result.pools if pool.resource == demand.resource]
@@ -80,6 +88,9 @@ def _shortage(result: Result) -> Iterator[str]:
         f"{counted(demand.pods, 'GPU pod waits', 'GPU pods wait')}: {free} of {total} {unit} are"
         f" free, at most {most} on a node; {'it' if demand.pods == 1 else 'each'} needs {need}."
     )
+    figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
+    if (lacking := next(figures, None)) and lacking.before < demand.pods:
+        yield f"Room is all that {lacking.before} lack; the rest fit now, or are held otherwise."
 
 
 def _answer(plan: Plan) -> str:
@@ -103,9 +114,10 @@ def _gain(plan: Plan, outcome: Outcome) -> str:
     if served := [pod for fix in plan.fixes if fix.goal == outcome.goal for pod in fix.serves]:
         return f"start {served[0] if len(served) == 1 else counted(len(served), 'waiting pod')}"
     for each in outcome.measures:
-        if each.before != each.after:
+        if each.after > each.before if each.higher_is_better else each.after < each.before:
             label = each.label[:1].lower() + each.label[1:]
             return f"take {label} from {each.before} to {each.after}"
+    # The fixes of higher goals have used up more than this one gains.
     return f"improve {outcome.goal} by {outcome.gain}"
 
 
@@ -130,8 +142,8 @@ def _proof(move: Move) -> dict[str, object]:
     if move.pdb:
         allowed += f"; PDB {move.pdb} allows {move.disruptions_allowed}"
     others = [node for node in move.landing_set if node != move.target]
-    attracted = f"lands there or on {listed(others, _NODES_NAMED)}" if others else "lands there"
-    attracted += f"; fence {listed(move.fences, _NODES_NAMED)}" if move.fences else "; no fence"
+    attracted = f"lands there or on {listed(others, _NAMED)}" if others else "lands there"
+    attracted += f"; fence {listed(move.fences, _NAMED)}" if move.fences else "; no fence"
     return {
         "Victim": move.pod,
         "Requests": format_resources(move.requests) or "-",
@@ -139,6 +151,7 @@ def _proof(move: Move) -> dict[str, object]:
         "Fits on": move.target or "-",
         "Allowed": allowed,
         "Attracted": attracted if move.target else "-",
+        "GPU model": _model_change(move) if move.other_models else "-",
     }
 
 
@@ -156,11 +169,20 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
         yield f"serves ClusterQueue {listed(queues, most)}"
 
 
-def _model_changes(plan: Plan) -> Iterator[str]:
-    for move in plan.moves:
-        if move.other_models:
-            models = " or ".join(model or "an unlabelled GPU" for model in move.other_models)
-            yield f"{move.pod} may move from {move.source_model or 'an unlabelled GPU'} to {models}"
+def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:
+    changing = [move for move in plan.moves if move.other_models]
+    if len(changing) > _NAMED and most is not None:
+        sources = listed(tables.tally(move.source_model or _NO_MODEL for move in changing), most)
+        yield f"{len(changing)} victims may land on another GPU model, from {sources}"
+    else:
+        yield from (f"{move.pod} {_model_change(move)}" for move in changing)
+    if changing:
+        yield "set gpus.allowModelChange to false to forbid that"
+
+
+def _model_change(move: Move) -> str:
+    models = " or ".join(model or _NO_MODEL for model in move.other_models)
+    return f"may move from {move.source_model or _NO_MODEL} to {models}"
 
 
 def _rivals(plan: Plan, most: int | None) -> Iterator[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import pandas as pd
 
-from rebalance.model.base import CPU
 from rebalance.model.blockers import Blocker
 from rebalance.proof.diff import Change
 from rebalance.proof.plan import Measure
@@ -24,8 +23,6 @@ def measures(figures: Iterable[Measure | Change], first: str) -> pd.DataFrame:
 
 
 def pool_name(resource: str, model: str) -> str:
-    if resource == CPU:
-        return f"Nodes without GPUs in zone {model}" if model else "Nodes without GPUs"
     return f"{resource} {model}".rstrip()
 
 

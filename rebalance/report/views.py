@@ -1,5 +1,8 @@
 """Turns a result into the text of each format that is made of tables."""
 
+from collections.abc import Sequence
+
+from rebalance.proof.layout import Layout
 from rebalance.proof.result import Result
 from rebalance.report import export, markdown, terminal
 from rebalance.report.diff_page import diff_page
@@ -15,12 +18,22 @@ def render(result: Result, form: str, *, everything: bool, width: int, next_comm
     """The table view has colour codes, which the caller strips where they are not wanted."""
     if form == "csv":
         return export.as_csv(result)
-    detail = Detail(rows=None if everything else _ROWS[form], wide=form != "table")
+    detail = detail_for(form, everything=everything)
     page = _page(result, detail, next_command)
+    return lay_out(page, form, detail, width, result.layouts if form == "html" else ())
+
+
+def detail_for(form: str, *, everything: bool) -> Detail:
+    return Detail(rows=None if everything else _ROWS[form], wide=form != "table")
+
+
+def lay_out(
+    page: Page, form: str, detail: Detail, width: int, layouts: Sequence[Layout] = ()
+) -> str:
     if form == "html":
         from rebalance.report import html
 
-        return html.render(page, result.layouts, detail)
+        return html.render(page, layouts, detail)
     return markdown.render(page) if form == "markdown" else terminal.render(page, width)
 
 

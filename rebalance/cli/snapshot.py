@@ -1,0 +1,50 @@
+"""`rebalance snapshot`."""
+
+import logging
+
+import click
+
+from rebalance.cli.inputs import load_capture, load_policy
+from rebalance.cli.options import (
+    PolicyFlags,
+    Source,
+    examples,
+    log_options,
+    policy_file_option,
+    source_options,
+)
+from rebalance.report.text import counted
+
+log = logging.getLogger(__name__)
+
+
+@click.command(
+    epilog=examples(
+        "rebalance snapshot --out cluster.json.gz",
+        "rebalance snapshot --redact --out bug-report.json",
+        "rebalance snapshot --snapshot dump.yaml --redact --out bug-report.json",
+    )
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="Where to save it: a name that ends in .gz is compressed, and - is stdout.",
+)
+@source_options
+@policy_file_option
+@log_options
+def snapshot(out: str, source: Source, policy_flags: PolicyFlags) -> None:
+    """Save the cluster's placement, to plan or compare later.
+
+    It holds no env values, commands or secrets. With --policy, it also holds what that policy's
+    goals need, such as finished pods or measured usage.
+    """
+    from rebalance.snapshot.saving import save
+
+    capture = load_capture(source, load_policy(policy_flags), keep=True)
+    save(capture, out)
+    saved = capture.snapshot()
+    log.info("saved %s and %s", counted(len(saved.nodes), "node"), counted(len(saved.pods), "pod"))
+    if saved.partial:
+        log.warning("the snapshot is partial: %s", saved.partial)
