@@ -17,7 +17,7 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
 
-__all__ = ["Demand", "Waiter", "awaited", "find_demand", "find_waiters", "preempting"]
+__all__ = ["Demand", "Waiter", "awaited", "find_demand", "find_waiters", "over_quota", "preempting"]
 
 # A controller makes an admitted job's pods in seconds. After this long, room would be made in vain.
 _CREATION_SECONDS = 300
@@ -114,7 +114,7 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
     if isinstance(to_come, Blocker):
         held, to_come = held or to_come, ()
     if to_come and not present:
-        held = held or _over_quota(scheduler.placement, subject, to_come)
+        held = held or over_quota(scheduler.placement, subject, to_come)
     if to_come and workload.admitted:
         overdue = snapshot.taken_at - (workload.admitted_at or 0) > _CREATION_SECONDS
         if waiting or overdue:
@@ -151,8 +151,8 @@ def preempting(pod: Pod) -> Blocker | None:
     return blocker(Code.PREEMPTING, pod.key, message)
 
 
-def _over_quota(placement: Placement, subject: str, pods: Sequence[Pod]) -> Blocker | None:
-    """Whether a ResourceQuota, which Kueue does not look at, would refuse one of the pods."""
+def over_quota(placement: Placement, subject: str, pods: Sequence[Pod]) -> Blocker | None:
+    """Whether a ResourceQuota would refuse one of these pods, which do not exist yet."""
     if pods[0].namespace not in placement.snapshot.quotas:
         return None
     with placement.trial():

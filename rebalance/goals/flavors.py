@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from rebalance.goals.pod_sets import example_pod
+from rebalance.model import kueue
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker
 from rebalance.model.kueue import ClusterQueue, Flavor, FlavorQuota, KueueWorkload, PodSet
@@ -17,6 +18,8 @@ from rebalance.scheduler.arrays import Counts
 from rebalance.scheduler.node_rules import NodeRules, tolerated
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.usage import LARGEST_AMOUNT
+
+_BRING_OTHER_NODES = {kueue.MULTIKUEUE_CONTROLLER, f"{kueue.GROUP}/provisioning-request"}
 
 
 class FlavorFit:
@@ -54,7 +57,8 @@ class FlavorFit:
         The number of nodes is never a reason, since a pool may grow, even from zero.
         """
         queue = self._snapshot.kueue.queue_of(workload)
-        if queue is None:
+        controllers = map(self._snapshot.kueue.controller_of, workload.checks)
+        if queue is None or not _BRING_OTHER_NODES.isdisjoint(controllers):
             return ""
         for pod_set in (each for each in workload.pod_sets if each.count):
             options = {pod_set.flavors} if pod_set.flavors else set()

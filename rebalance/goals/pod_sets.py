@@ -62,8 +62,13 @@ def released_pods(workload: KueueWorkload, present: Iterable[Pod]) -> list[Pod]:
         pod
         for pod in present
         if kueue.GATES.isdisjoint(pod.spec.scheduling_gates)
-        and (workload.admitted or pod.name.startswith(f"{workload.name}/"))
+        and (workload.admitted or is_built(pod, workload))
     ]
+
+
+def is_built(pod: Pod, workload: KueueWorkload) -> bool:
+    """Whether a simulation made the pod from one of this Workload's pod sets."""
+    return pod.namespace == workload.namespace and pod.name.startswith(f"{workload.name}/")
 
 
 def pods_to_come(

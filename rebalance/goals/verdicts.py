@@ -1,7 +1,7 @@
 """Why a pod, a workload or a queued job has not started: one verdict each, with its remedy."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,8 +23,9 @@ __all__ = [
     "Stalled",
     "Verdict",
     "creation_verdict",
+    "joint_verdict",
     "verdict",
-    "waiter_verdict",
+    "waiter_verdicts",
     "waiting_verdicts",
 ]
 
@@ -43,12 +44,31 @@ def verdict(scheduler: Scheduler, pod: Pod) -> Verdict:
         states = f": {', '.join(pod.states)}" if pod.states else ""
         message = f"it has a node but is not starting{states}"
         return Verdict(Kind.NOT_STARTING.value, message, "see its events, and its node's kubelet")
-    held = scheduler.unmodelled(pod) or preempting(pod)
-    return Verdict.of(held) if held and _is_the_cause(held) else room_verdict(scheduler, [pod])
+    return joint_verdict(scheduler, [pod])
 
 
-def waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> Verdict:
-    """For all the pods of a job together, and with the gate that Kueue holds it at."""
+def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> Verdict:
+    """For alike, unbound pods that are of use only if all start."""
+    held = scheduler.unmodelled(pods[0]) or preempting(pods[0])
+    return Verdict.of(held) if held and _is_the_cause(held) else room_verdict(scheduler, pods)
+
+
+def waiter_verdicts(
+    scheduler: Scheduler, waiters: Sequence[Waiter]
+) -> Iterator[tuple[Waiter, Verdict]]:
+    """Each by itself, with one verdict worked out for all the single pods that are alike."""
+    alike: dict[Likeness, Verdict] = {}
+    for waiter in waiters:
+        if waiter.workload or waiter.held or len(waiter.demand.pods) > 1:
+            yield waiter, _waiter_verdict(scheduler, waiter)
+            continue
+        kind = likeness(waiter.demand.pods[0])
+        if kind not in alike:
+            alike[kind] = _waiter_verdict(scheduler, waiter)
+        yield waiter, alike[kind]
+
+
+def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> Verdict:
     if waiter.held and _is_the_cause(waiter.held):
         return Verdict.of(waiter.held)
     found = room_verdict(scheduler, waiter.demand.pods)
@@ -106,20 +126,13 @@ def waiting_verdicts(scheduler: Scheduler) -> list[Stalled]:
 def _stalled(scheduler: Scheduler) -> Iterator[Stalled]:
     placement = scheduler.placement
     snapshot = placement.snapshot
-    alike: dict[Likeness, Verdict] = {}
     queued = set()
-    for waiter in list(find_waiters(scheduler)):
+    for waiter, found in waiter_verdicts(scheduler, list(find_waiters(scheduler))):
         subject, pods = waiter.demand.subject, waiter.demand.pods
         if waiter.workload:
             queued.add(subject)
         elif len(pods) == 1 and subject == pods[0].key:
             subject = snapshot.workload_key(pods[0])
-        if waiter.workload or waiter.held or len(pods) > 1:
-            found = waiter_verdict(scheduler, waiter)
-        elif (kind := likeness(pods[0])) in alike:
-            found = alike[kind]
-        else:
-            found = alike[kind] = waiter_verdict(scheduler, waiter)
         yield Stalled(subject, waiter.size, found)
     for pod in snapshot.pods:
         if pod.phase == "Pending" and pod.node and not pod.terminating:

@@ -40,6 +40,7 @@ class PodSet(Frozen, frozen=True):
     name: str
     template: Template  # with what admission checks add, but not what the flavors add
     count: int = 1  # the pods still to run: as admitted once quota is reserved, else as asked
+    asked: int = 1  # more than `count` after a partial admission
     min_count: int | None = None  # set if it may be admitted in part
     flavors: tuple[str, ...] = ()  # assigned with the quota
     domains: tuple[TopologyDomain, ...] = ()

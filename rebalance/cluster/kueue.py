@@ -1,0 +1,110 @@
+"""Our two writes to Kueue: the state of our check on a Workload, and an AdmissionCheck's Active."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+import msgspec
+
+from rebalance.cluster.access import Permission
+from rebalance.cluster.api import Api
+from rebalance.cluster.discovery import locate
+from rebalance.cluster.events import Regarding
+from rebalance.cluster.replies import Object
+from rebalance.cluster.updating import patch_unchanged
+from rebalance.model.errors import ClusterError
+from rebalance.model.kueue import GROUP, OUR_CONTROLLER, KueueWorkload
+from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
+from rebalance.snapshot.wire.base import Shared
+
+_LONGEST_MESSAGE = 2000
+
+
+def to_admit() -> list[Permission]:
+    plurals = (WORKLOAD.plural, ADMISSION_CHECK.plural)
+    return [
+        permission
+        for plural in plurals
+        for permission in (
+            Permission("get", plural, GROUP),
+            Permission("patch", f"{plural}/status", GROUP),
+        )
+    ]
+
+
+class Checks:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        versions = locate(api, [WORKLOAD, ADMISSION_CHECK])
+        if len(versions) < 2:
+            wanted = " or ".join(WORKLOAD.versions)
+            raise ClusterError(f"Kueue is not installed: {api.server} serves no {GROUP} {wanted}")
+        self._api_version = WORKLOAD.api_version(versions[WORKLOAD])
+        self._checks_path = ADMISSION_CHECK.path(versions[ADMISSION_CHECK])
+
+    def regarding(self, workload: KueueWorkload) -> Regarding:
+        names = (workload.namespace, workload.name, workload.uid)
+        return Regarding(self._api_version, WORKLOAD.kind, *names)
+
+    def activate(self, name: str) -> None:
+        """Kueue admits nothing to a ClusterQueue until all its checks are Active."""
+        path = f"{self._checks_path}/{name}"
+        seen = self._api.find(path)
+        if seen is None or seen.get("spec", {}).get("controllerName") != OUR_CONTROLLER:
+            return
+        conditions = (seen.get("status") or {}).get("conditions") or []
+        if any((each["type"], each["status"]) == ("Active", "True") for each in conditions):
+            return
+        active = {
+            "type": "Active",
+            "status": "True",
+            "reason": "Active",
+            "message": "rebalance admit decides this check",
+            "observedGeneration": seen["metadata"].get("generation", 0),
+            "lastTransitionTime": _now(),
+        }
+        others = [each for each in conditions if each["type"] != "Active"]
+        # After a conflict, the change that caused it brings the caller here again.
+        patch_unchanged(
+            self._api, f"{path}/status", seen, {"status": {"conditions": [*others, active]}}
+        )
+
+    def set_state(
+        self,
+        judged: KueueWorkload,
+        names: Collection[str],
+        state: str,
+        message: str,
+        requeue_after: int | None = None,
+    ) -> bool:
+        """Sets the named checks only if the Workload is still as it was `judged`.
+
+        The other checks go back exactly as read, and the patch is conditional on that read.
+        """
+        path = f"/apis/{self._api_version}/namespaces/{judged.namespace}/workloads/{judged.name}"
+        seen = self._api.find(path)
+        if seen is None or _as_model(seen) != judged:
+            return False
+        checks = seen["status"]["admissionChecks"]
+        for check in (each for each in checks if each["name"] in names):
+            if check.get("state") != state:
+                check["lastTransitionTime"] = _now()
+            check |= {"state": state, "message": message[:_LONGEST_MESSAGE]}
+            check.pop("requeueAfterSeconds", None)
+            if requeue_after is not None:
+                check["requeueAfterSeconds"] = requeue_after
+        patch = {"status": {"admissionChecks": checks}}
+        if patch_unchanged(self._api, f"{path}/status", seen, patch):
+            return True
+        # If a reply was lost, the repeated patch conflicts with our own first one.
+        now = ((self._api.find(path) or {}).get("status") or {}).get("admissionChecks") or ()
+        ours = [(c.get("state"), c.get("message")) for c in now if c["name"] in names]
+        return bool(ours) and set(ours) == {(state, message[:_LONGEST_MESSAGE])}
+
+
+def _as_model(seen: Object) -> KueueWorkload:
+    made: KueueWorkload = WORKLOAD.convert(WORKLOAD.decode(msgspec.json.encode(seen)), Shared())
+    return made
+
+
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,1 @@
+"""`rebalance admit`: the controller of Kueue AdmissionChecks that name rebalance/fit."""

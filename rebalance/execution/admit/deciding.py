@@ -1,0 +1,156 @@
+"""What our check should say of each Workload, as a function of one snapshot."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rebalance.goals.demand import Waiter, awaited, find_waiters
+from rebalance.goals.verdicts import Kind, Verdict, joint_verdict
+from rebalance.model.blockers import Code
+from rebalance.model.durations import format_duration
+from rebalance.model.kueue import PENDING, READY, REJECTED, RETRY, KueueWorkload
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.model.snapshot import Snapshot
+from rebalance.policy.schema import Admit, Policy
+from rebalance.proof.admissions import Decision
+from rebalance.proof.fitting import surely_fit
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.starting import Likeness, likeness, start
+
+_MOST_DOUBLINGS = 30
+
+
+class Judged(NamedTuple):
+    workload: KueueWorkload
+    decision: Decision
+    wants_room: bool = False
+    overdue: bool = False  # it has waited for us for longer than the policy allows
+
+
+def open_workloads(snapshot: Snapshot) -> list[KueueWorkload]:
+    """Those that hold quota, are not admitted, and that no check has sent back."""
+    return [
+        workload
+        for workload in snapshot.kueue.workloads.values()
+        if workload.holds_quota
+        and not workload.admitted
+        and snapshot.kueue.our_checks(workload)
+        and all(check.state in (PENDING, READY) for check in workload.checks)
+    ]
+
+
+def judge(snapshot: Snapshot, policy: Policy, first: str = "") -> Iterator[Judged]:
+    """Those already passed, then the Workload `first`, then by priority and age.
+
+    Each Ready holds room against all that follow it.
+    """
+    workloads = open_workloads(snapshot)
+    if workloads:
+        judge = _Judge(snapshot, policy)
+        workloads.sort(key=lambda w: (not judge.passed(w), w.key != first, -w.priority, w.created))
+        yield from map(judge.next, workloads)
+
+
+def sent_back(judged: Judged, settings: Admit) -> Decision:
+    """Retry in place of Pending. The jitter keeps jobs sent back together from returning so."""
+    workload, decision = judged.workload, judged.decision
+    retries = max(workload.check_evictions, *(check.retries for check in workload.checks))
+    longest = min(settings.backoff * 2 ** min(retries, _MOST_DOUBLINGS), settings.max_backoff)
+    seconds = max(1, int(random.uniform(longest / 2, longest)))
+    message = f"no room within {format_duration(settings.max_wait)}: {decision.message}"
+    return replace(decision, state=RETRY, message=message, requeue_after_seconds=seconds)
+
+
+class _Judge:
+    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+        self._snapshot, self._settings = snapshot, policy.admit
+        self._placement = Placement(snapshot)
+        self._scheduler = Scheduler(self._placement, policy.scheduler)
+        waiters = list(find_waiters(self._scheduler))
+        self._waiters = {each.workload.key: each for each in waiters if each.workload}
+        self._ahead = self._about_to_start(waiters)
+
+    def passed(self, workload: KueueWorkload) -> bool:
+        return all(check.state == READY for check in self._snapshot.kueue.our_checks(workload))
+
+    def next(self, workload: KueueWorkload) -> Judged:
+        waiter = self._waiters.get(workload.key)
+        pods, held = (waiter.demand.pods, waiter.held) if waiter else ((), None)
+        if held and held.code == Code.KUEUE_NEVER_FITS:
+            return Judged(workload, self._decision(workload, REJECTED, Verdict.of(held)))
+        other_check = held is not None and held.code == Code.KUEUE_CHECK
+        if held and (not other_check or self._snapshot.kueue.runs_elsewhere(workload)):
+            found = Verdict.of(held)
+        else:
+            found = self._room(pods, proven=self.passed(workload))
+        if found.kind == Kind.FITS:
+            self._ahead += pods
+            return Judged(workload, self._decision(workload, READY, found))
+        since = max(workload.reserved_at or 0, *(check.since for check in workload.checks))
+        waited = 0 if self.passed(workload) else self._snapshot.taken_at - since
+        return Judged(
+            workload,
+            self._decision(workload, PENDING, found),
+            wants_room=not held and found.kind in (Kind.FRAGMENTED, Kind.SHORT_OF_CAPACITY),
+            overdue=not other_check and waited >= self._settings.max_wait,
+        )
+
+    def _room(self, pods: Sequence[Pod], *, proven: bool) -> Verdict:
+        """A Ready that was `proven` stands while the likely outcome fits, so it does not flap."""
+        if not pods:
+            return Verdict(Kind.FITS.value, "it has no pods left to run")
+        scheduler = self._scheduler
+        nodes = ~self._placement.everywhere()
+        for pod in {likeness(pod): pod for pod in pods}.values():
+            if unknown := scheduler.unmodelled(pod):
+                return Verdict.of(unknown)
+            nodes |= scheduler.open_to(pod)
+        rivals = [pod for pod in self._ahead if (scheduler.open_to(pod) & nodes).any()]
+        with self._placement.trial():
+            started = [pod for pod in rivals if start(scheduler, pod)]
+            found = joint_verdict(scheduler, pods)
+        if found.kind != Kind.FITS:
+            aside = ", counting the room promised to others" if started else ""
+            return replace(found, message=found.message + aside)
+        if proven or surely_fit(scheduler, [*started, *pods]):
+            return found
+        whose = "other pods that are about to start" if started else "its own pods"
+        message = f"it fits only if the scheduler places {whose} well, which cannot be proven"
+        return Verdict(Code.TOO_MANY_OUTCOMES.value, message)
+
+    def _about_to_start(self, waiters: Sequence[Waiter]) -> list[Pod]:
+        """The unbound pods that are past our check, of each kind as many as have room."""
+        unbound = [pod for pod in self._placement.waiting() if not pod.spec.scheduling_gates]
+        admitted = {w.workload.key for w in waiters if w.workload and w.workload.admitted}
+        unbound += [
+            pod
+            for pod in awaited(self._snapshot)
+            if (workload := self._snapshot.kueue_workload(pod)) and workload.key in admitted
+        ]
+        room: Counter[Likeness] = Counter()
+        starting = []
+        for pod in sorted(unbound, key=lambda pod: (-pod.spec.priority, pod.created)):
+            if (kind := likeness(pod)) not in room:
+                slots = self._placement.slots(requests(pod))
+                room[kind] = int(slots.any() and slots[self._scheduler.feasible(pod)].sum())
+            if room[kind]:
+                room[kind] -= 1
+                starting.append(pod)
+        return starting
+
+    def _decision(self, workload: KueueWorkload, state: str, found: Verdict) -> Decision:
+        return Decision(
+            workload=workload.key,
+            subject=workload.subject,
+            cluster_queue=workload.cluster_queue,
+            previous=READY if self.passed(workload) else PENDING,
+            state=state,
+            reason=found.kind,
+            message=found.message,
+            waited_seconds=max(0, int(self._snapshot.taken_at - (workload.reserved_at or 0))),
+        )

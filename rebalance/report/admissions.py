@@ -1,0 +1,78 @@
+"""The report and the metrics of `admit`."""
+
+import time
+from collections import Counter
+
+import pandas as pd
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
+from prometheus_client.metrics_core import Metric
+
+from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
+from rebalance.proof.admissions import Admissions, Tally
+from rebalance.report.page import Page, note, table
+from rebalance.report.text import counted
+
+_STATES = (READY, PENDING, RETRY, REJECTED)
+
+
+def admissions_page(result: Admissions, context: str) -> Page:
+    states = Counter(each.state for each in result.decisions)
+    rows = (
+        {
+            "Job": d.subject,
+            "Queue": d.cluster_queue,
+            "State": d.state,
+            "Reason": d.reason,
+            "Why": d.message,
+        }
+        for d in result.decisions
+    )
+    blocks = table("Checks", pd.DataFrame(rows), None)
+    for each in result.decisions:
+        moves = pd.DataFrame({"Pod": m.pod, "From": m.source, "To": m.target} for m in each.moves)
+        blocks += table("Room", moves, None, f"for {each.subject}")
+    if halt := result.halt:
+        blocks += note("Halted", [f"{halt.message}; {halt.remedy}"], warns=True)
+    if not result.checks:
+        answer = f"No AdmissionCheck has the controllerName {OUR_CONTROLLER}."
+    elif not states:
+        answer = "No Workload waits for our check."
+    else:
+        counts = ", ".join(f"{states[state]} {state}" for state in _STATES if states[state])
+        answer = f"{counted(len(result.decisions), 'Workload')}: {counts}."
+    return Page(
+        badge="Dry run" if result.dry_run else "Admit",
+        facts=[context],
+        answer=[answer],
+        tone="bad" if result.halt else "good" if states.keys() <= {READY} else "neutral",
+        blocks=blocks,
+        next_command="add --execute" if result.dry_run and result.checks else "",
+    )
+
+
+def admit_metrics(result: Admissions, tally: Tally) -> list[Metric]:
+    written = CounterMetricFamily(
+        "rebalance_admit_decisions", "Check states written since the start.", labels=["state"]
+    )
+    waits = SummaryMetricFamily(
+        "rebalance_admit_wait_seconds", "From quota to each state written.", labels=["state"]
+    )
+    present = GaugeMetricFamily(
+        "rebalance_admit_workloads", "Workloads by our latest decision.", labels=["state"]
+    )
+    for state in _STATES:
+        written.add_metric([state], tally.decisions[state])
+        waits.add_metric([state], tally.decisions[state], tally.waited_seconds[state])
+        present.add_metric([state], sum(each.state == state for each in result.decisions))
+    longest = max((d.waited_seconds for d in result.decisions if d.state == PENDING), default=0)
+    return [
+        written,
+        waits,
+        present,
+        GaugeMetricFamily(
+            "rebalance_admit_longest_wait_seconds", "Of the Workloads that are Pending.", longest
+        ),
+        GaugeMetricFamily(
+            "rebalance_admit_last_pass_timestamp_seconds", "When all was last decided.", time.time()
+        ),
+    ]

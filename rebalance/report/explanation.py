@@ -1,0 +1,63 @@
+"""The report of `explain`."""
+
+import pandas as pd
+
+from rebalance.model.snapshot import Snapshot
+from rebalance.proof.explanation import Answer, Explanation
+from rebalance.report import sections, tables
+from rebalance.report.page import Block, Detail, Page, note, table
+from rebalance.report.text import counted, listed
+
+_CONTENT = ("fits", "admitted", "stays")
+
+
+def explanation_page(
+    snapshot: Snapshot, explanation: Explanation, detail: Detail, next_command: str
+) -> Page:
+    first, *others = explanation.answers
+    rows = detail.rows and 2 * detail.rows
+    blocks = _details(first, explanation.nodes, detail)
+    for answer in others[:rows]:
+        blocks += note("Verdict", [_headline(answer)]) + _details(answer, explanation.nodes, detail)
+    if rows and len(others) > rows:
+        blocks += note("More", [f"{counted(len(others) - rows, 'verdict')}; --all lists them"])
+    for fix in explanation.fixes[: detail.rows]:
+        moves = (move for move in explanation.moves if move.fix == fix.number)
+        frame = pd.DataFrame({"Pod": m.pod, "From": m.source, "To": m.target} for m in moves)
+        blocks += table(f"Fix {fix.number}", frame, rows, fix.summary)
+        if fix.rivals:
+            blocks += note("Rivals", [f"{listed(fix.rivals, detail.rows)} could take the room"])
+    if detail.rows and len(explanation.fixes) > detail.rows:
+        more = counted(len(explanation.fixes) - detail.rows, "fix", "fixes")
+        blocks += note("More", [f"{more}; --all lists them"])
+    blockers = ((b.code, b.subject, b.message, b.remedy) for b in explanation.blockers)
+    blocks += sections.reasons("Blocked", tables.reasons(blockers), detail)
+    blocks += note("Assumed", explanation.assumptions)
+    content = all(each.verdict in _CONTENT or each.state == "running" for each in [first, *others])
+    return Page(
+        badge="Explain",
+        facts=[explanation.subject, *sections.origin_facts(snapshot)],
+        answer=[_headline(first)],
+        tone="good" if content else "neutral",
+        blocks=blocks,
+        next_command=next_command,
+    )
+
+
+def _headline(answer: Answer) -> str:
+    subject = f"{answer.subject}, " if answer.state == "proposed" else ""
+    pods = counted(answer.count, "pod")
+    return f"{subject}{pods} {answer.state} ({answer.verdict}): {answer.message}"
+
+
+def _details(answer: Answer, nodes: int, detail: Detail) -> list[Block]:
+    blocks: list[Block] = []
+    if answer.pods and answer.pods != (answer.subject,):
+        blocks += note("Pods", [listed(answer.pods, detail.rows)])
+    if answer.nodes:
+        blocks += note("Lands on", [listed(answer.nodes, detail.rows)])
+    blocks += note("Remedy", filter(None, [answer.remedy]))
+    funnel = pd.DataFrame(
+        {"Nodes": each.nodes, "Ruled out by": each.reason} for each in answer.funnel
+    )
+    return blocks + table("Funnel", funnel, None, f"of {counted(nodes, 'node')}")
