@@ -109,6 +109,10 @@ class AntiAffinity(Offences[GoalSettings]):
     def complaint(self, pod: Pod) -> str:
         return f"in conflict with a required anti-affinity, as on {pod.node}"
 
+    def tier(self, relief: dict[Pod, int]) -> int:
+        """The pod in the most conflicts first, since its going mends them for all the others."""
+        return -max(relief.values())
+
     def excess(self, relief: dict[Pod, int]) -> int:
         return sum(relief.values()) - self.placement.shared(_Conflicts).between(list(relief))
 

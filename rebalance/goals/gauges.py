@@ -49,6 +49,9 @@ class Gauges:
         rest = self._beside_pods(on_nodes)
         self.at_snapshot = rest + self._sum([pod for pod in on_nodes if not pod.terminating])
         self.now = rest
+        # What pods that are too new to be measured may yet add.
+        self.unmeasured = self._sum([pod for pod in on_nodes if not self.is_known(pod)])
+        self.unmeasured[[name == PODS for name in resources]] = 0
         placement.watch(self._change)
 
     @property
@@ -124,7 +127,7 @@ class MeasuredGauges(Gauges):
         for row, name in enumerate(self.resources):
             if name == QUERY:
                 measured[row] = measured[row] * self.allocatable[row] // 1_000_000
-        rest = measured - self._sum([pod for pod in pods if self.is_known(pod)])
+        rest = measured - self._sum(pods)
         rest[[name == PODS for name in self.resources]] = 0
         return rest
 

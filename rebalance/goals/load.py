@@ -143,7 +143,8 @@ class Load(Goal[LoadSettings]):
         return thousandths * self._pool[nodes]
 
     def _too_full(self, pod: Pod) -> Mask:
-        return self._overload(self._gauges.now + self._gauges.weight(pod)) > 0
+        gauges = self._gauges
+        return self._overload(gauges.now + gauges.unmeasured + gauges.weight(pod)) > 0
 
     def _underused(self) -> Mask:
         """A node that was underused at the start may be filled up to `high`."""

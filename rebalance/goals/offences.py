@@ -48,9 +48,13 @@ class Offences(Goal[_Settings]):
                 subject=subject,
                 problem=f"has {pods} {self.complaint(next(iter(relief)))}",
                 remedy=self.remedy.replace("{subject}", subject),
+                tier=self.tier(relief),
                 relief=relief,
                 excess=self.excess(relief),
             )
+
+    def tier(self, relief: dict[Pod, int]) -> int:
+        return 0
 
     def excess(self, relief: dict[Pod, int]) -> int:
         """What moving all of these pods would take off the measure."""
