@@ -3,6 +3,8 @@
 from rebalance.model.blockers import Blocker
 from rebalance.proof.plan import Record
 
+EVICTED = "evicted"
+
 
 class Eviction(Record, frozen=True, kw_only=True):
     """One attempt to evict a victim, and what became of its replacement."""
@@ -19,7 +21,8 @@ class Eviction(Record, frozen=True, kw_only=True):
     landed_on: str = ""
     missed: bool = False  # it landed outside its landing set
     seconds_to_schedule: float | None = None
-    seconds_to_ready: float | None = None
+    seconds_to_ready: float | None = None  # both are counted from the eviction
+    not_needed: bool = False  # its workload was scaled down or deleted meanwhile
 
 
 class Run(Record, frozen=True, kw_only=True):

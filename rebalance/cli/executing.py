@@ -1,0 +1,114 @@
+"""What `run --execute` and `apply` share: their flags, and a run from first read to exit status."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rebalance.cli.exits import Exit
+from rebalance.cli.logs import progress
+from rebalance.cli.options import DURATION, FILE, Output, gathered
+from rebalance.cli.showing import show_run
+from rebalance.model.blockers import Code
+from rebalance.model.errors import RebalanceError
+
+if TYPE_CHECKING:
+    from rebalance.cluster.api import Api
+    from rebalance.cluster.mirror import Mirror
+    from rebalance.policy.schema import Policy
+    from rebalance.proof.plan import Plan
+    from rebalance.proof.run import Run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    deadline: float | None = None
+    journal: Path | None = None
+    save_to: Path | None = None
+
+    def applied_to(self, policy: "Policy") -> "Policy":
+        from msgspec.structs import replace
+
+        from rebalance.policy.values import Duration
+
+        if self.deadline is None:
+            return policy
+        return replace(policy, guards=replace(policy.guards, deadline=Duration(self.deadline)))
+
+
+run_options = gathered(
+    "run_flags",
+    RunFlags,
+    click.option("--deadline", type=DURATION, help="Begin no fix that may not be done by then."),
+    click.option("--journal", type=FILE, help="Append a JSON line for each action to this file."),
+    click.option(
+        "--save-to",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Save the snapshots, plan and journal in a new folder here.",
+    ),
+)
+
+
+@contextmanager
+def watching(api: "Api", policy: "Policy", flags: RunFlags) -> Iterator["Mirror"]:
+    from rebalance.cluster.mirror import Mirror
+    from rebalance.goals.registry import needs
+
+    with ExitStack() as stack:
+        with progress(f"Reading the cluster of context {api.context}"):
+            mirror = Mirror(api, needs(policy), policy.prometheus, keep=bool(flags.save_to))
+            stack.enter_context(mirror)
+        yield mirror
+
+
+def execute_and_show(
+    api: "Api",
+    mirror: "Mirror",
+    plan: "Plan",
+    flags: RunFlags,
+    output: Output,
+    *,
+    interrupted: threading.Event,
+    started: float,
+    replan_within: float | None = None,
+) -> "Run":
+    """Exits, once it has reported, if the run halted or failed."""
+    from rebalance.execution.folder import RunFolder
+    from rebalance.execution.journal import Journal
+    from rebalance.execution.runner import execute, new_run_id
+
+    run_id, before = new_run_id(), mirror.snapshot()
+    folder = RunFolder(flags.save_to, run_id) if flags.save_to else None
+    if folder:
+        folder.save_before(mirror.reading, plan)
+    journal = Journal(tuple(path for path in (flags.journal, folder and folder.journal) if path))
+    run = execute(
+        api,
+        mirror,
+        plan,
+        journal=journal,
+        interrupted=interrupted,
+        replan_within=replan_within,
+        run_id=run_id,
+        started=started,
+    )
+    failed = bool(run.halt and run.halt.code == Code.FAILED)
+    try:
+        if folder:
+            folder.save_after(mirror.reading, run)
+            log.info("the run is saved in %s", folder.path)
+    except RebalanceError as error:
+        log.error("%s", error)
+        failed |= not run.halt  # the exit status must above all say that it halted
+    show_run(output, before, plan, run, mirror.snapshot())
+    if failed or run.halt:
+        raise SystemExit(Exit.FAILED if failed else Exit.HALTED)
+    return run

@@ -1,0 +1,115 @@
+"""`rebalance run`."""
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from rebalance.cli.executing import RunFlags, execute_and_show, run_options, watching
+from rebalance.cli.inputs import connect, load_policy
+from rebalance.cli.logs import progress
+from rebalance.cli.options import (
+    ClusterFlags,
+    Output,
+    Planning,
+    PolicyFlags,
+    cluster_options,
+    examples,
+    log_options,
+    output_options,
+    planning_options,
+    policy_options,
+)
+from rebalance.cli.showing import show_plan
+
+if TYPE_CHECKING:
+    from rebalance.cluster.api import Api
+    from rebalance.execution.memory import Remembered
+    from rebalance.model.snapshot import Snapshot
+    from rebalance.policy.schema import Policy
+    from rebalance.proof.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+@click.command(
+    epilog=examples(
+        "rebalance run                                  # a dry run",
+        "rebalance run --execute -n shop --max-evictions 5",
+        "rebalance run --execute --deadline 30m --save-to runs",
+    )
+)
+@click.option("--execute", is_flag=True, help="Really evict. It does not ask.")
+@planning_options
+@cluster_options
+@policy_options
+@run_options
+@output_options
+@log_options
+def run(
+    execute: bool,
+    planning: Planning,
+    cluster: ClusterFlags,
+    policy_flags: PolicyFlags,
+    run_flags: RunFlags,
+    output: Output,
+) -> None:
+    """Snapshot, plan, execute and diff.
+
+    A dry run without --execute. An eviction cannot be undone.
+    """
+    from rebalance.execution.halts import interruptions
+    from rebalance.execution.memory import Memory
+
+    started = time.time()
+    policy = run_flags.applied_to(load_policy(policy_flags))
+    api = connect(cluster)
+    if not execute:
+        _dry_run(api, policy, planning, run_flags, output)
+        return
+    with watching(api, policy, run_flags) as mirror, interruptions() as interrupted:
+        plan = _plan(mirror.snapshot(), policy, planning, Memory(api, policy.guards).recall())
+        execute_and_show(
+            api,
+            mirror,
+            plan,
+            run_flags,
+            output,
+            interrupted=interrupted,
+            started=started,
+            replan_within=planning.time_limit,
+        )
+
+
+def _dry_run(
+    api: "Api", policy: "Policy", planning: Planning, flags: RunFlags, output: Output
+) -> None:
+    from rebalance.cluster.reading import Reading
+    from rebalance.execution.folder import RunFolder
+    from rebalance.execution.memory import Memory
+    from rebalance.execution.runner import new_run_id
+    from rebalance.goals.registry import needs
+
+    with progress(f"Reading the cluster of context {api.context}"):
+        reading = Reading(api, needs(policy), policy.prometheus, keep=bool(flags.save_to))
+    snapshot = reading.snapshot()
+    plan = _plan(snapshot, policy, planning, Memory(api, policy.guards).peek())
+    if flags.save_to:
+        RunFolder(flags.save_to, new_run_id()).save_before(reading, plan)
+    show_plan(output, snapshot, plan, "add --execute")
+
+
+def _plan(
+    snapshot: "Snapshot", policy: "Policy", planning: Planning, remembered: "Remembered"
+) -> "Plan":
+    with progress("Planning"):
+        from rebalance.solver.planner import make_plan
+
+        return make_plan(
+            snapshot,
+            remembered.within_daily_budget(policy, time.time()),
+            only=planning.only,
+            time_limit=planning.time_limit,
+            cooling=remembered.cooling(time.time()),
+        )

@@ -1,0 +1,38 @@
+"""The folder that holds everything about one run."""
+
+from pathlib import Path
+
+import msgspec
+
+from rebalance.cluster.reading import Reading
+from rebalance.model.errors import InputError
+from rebalance.model.files import write_atomically
+from rebalance.proof.plan import Plan
+from rebalance.proof.plan_file import encode_plan
+from rebalance.proof.run import Run
+
+
+class RunFolder:
+    """Named after the run, so that a CronJob can give every run the same parent."""
+
+    def __init__(self, parent: Path, run_id: str) -> None:
+        self.path = parent / run_id
+        self.journal = self.path / "journal.jsonl"
+        try:
+            self.path.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"--save-to: cannot make {self.path}: {error.strerror}") from error
+
+    def save_before(self, reading: Reading, plan: Plan) -> None:
+        self._save_snapshot("before.json.gz", reading)
+        write_atomically(self.path / "plan.json", encode_plan(plan))
+
+    def save_after(self, reading: Reading, run: Run) -> None:
+        document = {"apiVersion": "rebalance/v1", "kind": "Run", **msgspec.to_builtins(run)}
+        write_atomically(self.path / "run.json", msgspec.json.format(msgspec.json.encode(document)))
+        self._save_snapshot("after.json.gz", reading)
+
+    def _save_snapshot(self, name: str, reading: Reading) -> None:
+        from rebalance.snapshot.writing import write_snapshot
+
+        write_snapshot(self.path / name, reading.builder, reading.snapshot())

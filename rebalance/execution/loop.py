@@ -1,0 +1,205 @@
+"""The closed loop: waves of moves, one eviction at a time, until the plan is done or it halts."""
+
+import dataclasses
+import logging
+import time
+
+from msgspec.structs import replace
+
+from rebalance.cluster.events import record_event
+from rebalance.execution.flights import Flight
+from rebalance.execution.halts import Halted
+from rebalance.execution.health import HealthGate
+from rebalance.execution.hours import lateness
+from rebalance.execution.mover import Means, Mover
+from rebalance.execution.waves import Task, expected_seconds, next_task
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.proof.plan import Fix, Plan
+from rebalance.scheduler.starting import PREDICTED_UID
+from rebalance.solver.planner import make_plan
+
+_MOST_NEW_PLANS = 3  # and one more at the end
+_MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
+_LANDING_SECONDS = 3  # even a run that is told to stop keeps its fences up for a pod under way
+_BACKOFF_SECONDS = 15  # the scheduler tries a waiting pod again within 10 s
+_STATUS_SECONDS = 5
+_REFUSED_REST_SECONDS = 24 * 3600  # for this run only
+
+
+class Loop:
+    """With `time_limit` for the planner, it plans the rest again where the cluster has changed."""
+
+    def __init__(
+        self, means: Means, plan: Plan, time_limit: float | None, left_today: float
+    ) -> None:
+        self._means, self._plan, self._time_limit = means, plan, time_limit
+        self._left_today = left_today
+        self._present, self._flights = means.present, means.present.flights
+        self._guards = plan.policy.guards
+        self._mover = Mover(means)
+        self._tasks = [Task(*step) for step in plan.steps()]
+        self._size = 1  # so that a fault that hits every new pod costs one
+        self._longest_wave = 0.0
+        self._new_plans = 0
+        self._misses = 0
+        self._astray = False  # something was stale or missed since the last plan
+        self.gate = HealthGate(self._present.snapshot(), plan.policy)
+        self.skipped: list[Blocker] = []
+
+    def run(self) -> None:
+        """Raises Halted."""
+        self._work()
+        if self._astray and self._time_limit is not None:
+            self._new_plans = _MOST_NEW_PLANS
+            self._plan_again(self._time_limit)
+            self._work()
+
+    def _work(self) -> None:
+        while self._tasks:
+            began = time.monotonic()
+            self._fill_wave()
+            if wave := self._flights.wave:
+                self._drain_wave()
+                self._longest_wave = max(self._longest_wave, time.monotonic() - began)
+                self._size = min(max(self._size, 2 * len(wave)), self._guards.wave_size)
+
+    def _fill_wave(self) -> None:
+        wave = self._flights.wave
+        while len(wave) < self._size and (task := next_task(self._tasks, wave)):
+            if not task.begun and (no := self._not_now(task)):
+                self._drop(task, no)
+                continue
+            if not self._flights.all:
+                self.gate.check(self._present.snapshot(), ())
+            made = self._mover.make(task, [each.step for each in self._tasks if each is not task])
+            if isinstance(made, Flight):
+                self._follow(task, made)
+            elif wave:
+                return  # it may hold once nothing is in flight
+            else:
+                self._abandon(task, made)
+
+    def _not_now(self, task: Task) -> Blocker | None:
+        left = max(0, self._left_today - len(self._flights.all))
+        if len(task.moves) > left:
+            message = f"it takes {len(task.moves)}, and the day's budget has {left} evictions left"
+            return blocker(Code.BUDGET_DAY, task.fix.subject, message)
+        if not self._guards.windows and self._guards.deadline is None:
+            return None
+        simulation = self._present.simulation()
+        needed = expected_seconds(simulation, task, self._size, self._longest_wave)
+        return lateness(self._guards, self._means.started, time.time(), task.fix.subject, needed)
+
+    def _follow(self, task: Task, flight: Flight) -> None:
+        """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
+        vigil, promises = self._means.vigil, self._present.promises
+        if not task.begun:
+            promises.begin(task.fix)
+            self._tasks.remove(task)
+            self._tasks.insert(0, task)
+        task.begun, task.moves = True, task.moves[1:]
+
+        def placed() -> bool:
+            return flight.victim_left and flight.placed
+
+        if not vigil.linger(placed, self._means.patience(_LANDING_SECONDS)):
+            vigil.wait(placed)
+        if flight.landed:
+            self._note_landing(flight, flight.landed.key, flight.landed.node)
+        if flight.missed:
+            self._miss(task, flight)
+        elif not task.moves:
+            self._tasks.remove(task)
+            promises.end(completed=True)
+
+    def _note_landing(self, flight: Flight, pod: str, node: str) -> None:
+        self._means.journal.note(
+            "landed",
+            f"{pod} landed on {node}",
+            pod=flight.victim.key,
+            replacement=pod,
+            node=node,
+            missed=flight.missed,
+        )
+
+    def _miss(self, task: Task, flight: Flight) -> None:
+        means, move, landed_on = self._means, flight.move, flight.record().landed_on
+        message = f"{move.pod}'s replacement landed on {landed_on}, and was meant for {move.target}"
+        self._drop(task, blocker(Code.MISSED_LANDING, task.fix.subject, message))
+        self._astray = True
+        until = means.memory.remember_miss(means.id, move.workload, self._guards.cooldown)
+        self._present.rest(move.workload, until)
+        record_event(means.api, flight.victim, "MissedLanding", message, means.id, warning=True)
+        self._count_miss()
+
+    def _count_miss(self) -> None:
+        self._misses += 1
+        evictions = len(self._flights.all)
+        if self._misses >= _MOST_MISSES and 4 * self._misses > evictions:
+            message = f"{self._misses} of {evictions} evictions did not end as predicted"
+            raise Halted(Code.TOO_MANY_MISSES, "run", message, harmful=True)
+
+    def _abandon(self, task: Task, why: Blocker) -> None:
+        """It cannot be done although nothing is in flight."""
+        self._drop(task, why)
+        self._astray = True
+        if why.code in (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED):
+            self._present.rest(task.moves[0].workload, time.time() + _REFUSED_REST_SECONDS)
+        if self._time_limit is not None and self._new_plans < _MOST_NEW_PLANS:
+            self._new_plans += 1
+            self._plan_again(self._time_limit)
+
+    def _drop(self, task: Task, why: Blocker) -> None:
+        self._tasks.remove(task)
+        if task.begun:
+            self._present.promises.end(completed=False)
+        self._skip(task.fix, why, "dropped" if task.begun else "skipped")
+
+    def _skip(self, fix: Fix, why: Blocker, verb: str) -> None:
+        self.skipped.append(replace(why, goal=fix.goal))
+        message = f"fix {fix.number} {verb}: {why.subject}: {why.message}"
+        self._means.journal.note(
+            "skip", message, logging.WARNING, code=why.code, subject=why.subject
+        )
+
+    def _drain_wave(self) -> None:
+        means, present, wave = self._means, self._present, self._flights.wave
+        touched = {flight.move.workload for flight in self._flights.all}
+
+        def calm() -> bool:
+            pending = self.gate.newly_pending(owners, present.waiting.values(), touched)
+            return not pending and not present.promises.awaited()
+
+        means.vigil.wait(lambda: all(flight.done for flight in wave))
+        pods = [flight.victim.key for flight in wave]
+        means.journal.note("settled", f"a wave of {len(wave)} is Ready", pods=pods)
+        owners = present.snapshot()
+        means.vigil.wait(calm, means.patience(_BACKOFF_SECONDS))
+        if self._tasks or self._astray:
+            means.vigil.wait(present.headroom_is_back, means.patience(_STATUS_SECONDS))
+        present.begin_wave()
+        self.gate.check(present.snapshot(), touched)
+        for fix in present.promises.give_up():
+            message = "its room was freed, and the scheduler has not used it"
+            self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
+            self._count_miss()
+        means.fencing.keep_only({n for task in self._tasks for m in task.moves for n in m.fences})
+
+    def _plan_again(self, time_limit: float) -> None:
+        self._means.fencing.keep_only(())
+        self._means.vigil.until_fit_to_act()
+        self._present.measure_again()
+        snapshot, ours = self._present.snapshot(), self._flights.replacements
+        # The planner never picks a pod with this UID, so no workload's pod is moved twice over.
+        pods = [replace(p, uid=PREDICTED_UID) if p.uid in ours else p for p in snapshot.pods]
+        plan = make_plan(
+            dataclasses.replace(snapshot, pods=tuple(pods)),
+            self._plan.policy,
+            only=self._plan.only,
+            time_limit=time_limit,
+            cooling=self._present.cooling,
+            spent=[flight.move for flight in self._flights.all],
+        )
+        self._tasks, self._astray = [Task(*step) for step in plan.steps()], False
+        message = f"planned the rest again: {len(plan.moves)} evictions"
+        self._means.journal.note("plan", message, plan=plan.hash, moves=len(plan.moves))

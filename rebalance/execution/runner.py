@@ -1,0 +1,157 @@
+"""One executing run, from taking the Lease to giving it back."""
+
+import logging
+import secrets
+import threading
+import time
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from rebalance.cluster import access
+from rebalance.cluster.api import Api
+from rebalance.cluster.connection import who_am_i
+from rebalance.cluster.lease import Lease, LeaseHeld
+from rebalance.cluster.mirror import Mirror
+from rebalance.execution.fencing import Fencing
+from rebalance.execution.halts import Halted
+from rebalance.execution.journal import Journal
+from rebalance.execution.loop import Loop
+from rebalance.execution.memory import Memory, Spent, local_user
+from rebalance.execution.mover import Means
+from rebalance.execution.present import Present
+from rebalance.execution.vigil import Vigil
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.errors import ClusterError, RebalanceError
+from rebalance.proof.plan import Plan
+from rebalance.proof.run import EVICTED, Run
+
+log = logging.getLogger(__name__)
+
+_NO_FILE = Journal()
+
+
+def new_run_id() -> str:
+    """Sorts by time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def execute(
+    api: Api,
+    mirror: Mirror,
+    plan: Plan,
+    *,
+    journal: Journal = _NO_FILE,
+    interrupted: threading.Event | None = None,
+    replan_within: float | None = None,
+    run_id: str = "",
+    started: float | None = None,
+) -> Run:
+    """Carries out a plan under its policy's guards, holding the Lease only meanwhile.
+
+    It drains the mirror, and leaves it showing the cluster after the run. With `replan_within`, the
+    planner's time limit, stale fixes are planned again; without, they are skipped. The deadline
+    counts from `started`. It raises RebalanceError only before anything is evicted: from then on,
+    whatever ends the run is in `Run.halt`.
+    """
+    run = Run(id=run_id or new_run_id(), started=started or time.time(), ended=0)
+    interrupted = interrupted or threading.Event()
+    guards = plan.policy.guards
+    _require_permissions(api, plan)
+    journal = journal.with_fields(run=run.id, user=who_am_i(api) or local_user())
+    journal.write(
+        "start",
+        f"run {run.id}: {len(plan.moves)} evictions planned, context {api.context} at {api.server}",
+        context=api.context,
+        server=api.server,
+        host=local_user(),
+        plan=plan.hash,
+        moves=len(plan.moves),
+    )
+    holder = f"{local_user()}/{run.id}"
+    lease = Lease(api, guards.namespace, guards.name, holder, cancelled=interrupted.is_set)
+    with ExitStack() as held:
+        try:
+            held.enter_context(lease)
+        except LeaseHeld as error:
+            run = replace(run, halt=blocker(Code.LEASE_HELD, lease.place, str(error)))
+        else:
+            memory = Memory(api, guards)
+            remembered = memory.recall()
+            present = Present(mirror, plan, remembered.cooling(time.time()))
+            vigil = Vigil(mirror, present, lease, memory, interrupted, guards.ready_timeout)
+            fencing = Fencing(api, present, vigil, journal, guards.ready_timeout)
+            means = Means(
+                run.id, run.started, plan.policy, api, journal, memory, present, vigil, fencing
+            )
+            loop = Loop(means, plan, replan_within, remembered.left_today(plan.policy, time.time()))
+            run = _work(run, means, loop)
+    _note_end(journal, run)
+    return replace(run, ended=time.time())
+
+
+def _work(run: Run, means: Means, loop: Loop) -> Run:
+    halt: Blocker | None = None
+    harmful = False
+    leftovers = means.fencing.lift_leftovers()
+    try:
+        means.memory.check()
+        loop.run()
+    except Halted as halted:
+        halt, harmful = halted.blocker, halted.harmful
+    except RebalanceError as error:
+        halt = blocker(Code.FAILED, "run", str(error))
+    finally:
+        fences_left = means.fencing.release()
+    with suppress(ClusterError):  # the last that we saw will have to do
+        means.present.catch_up()
+        means.present.measure_again()
+    flights = means.present.flights
+    in_flight = tuple(flight.victim.key for flight in flights.unsettled())
+    if fences_left and not halt:
+        halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
+    try:
+        if halt and harmful:
+            means.memory.remember_halt(run.id, halt)
+            halt = replace(halt, remedy=f"{halt.remedy}; then run `rebalance resume`")
+        if means.memory.claimed:
+            spent = Spent(run=run.id, at=round(time.time()), evictions=len(flights.all))
+            means.memory.settle(spent, in_flight)
+    except ClusterError as error:
+        log.error("%s does not show how this run ended: %s", means.memory.place, error)
+    return replace(
+        run,
+        evictions=flights.records(),
+        skipped=tuple(loop.skipped),
+        halt=halt,
+        in_flight=in_flight,
+        health=loop.gate.verdict,
+        expired_fences=leftovers,
+        fences_left=fences_left,
+    )
+
+
+def _note_end(journal: Journal, run: Run) -> None:
+    if halt := run.halt:
+        verb = "failed" if halt.code == Code.FAILED else "halted"
+        message = f"{verb}: {halt.message}"
+        journal.note("halt", message, logging.ERROR, code=halt.code, subject=halt.subject)
+    evicted = sum(each.result == EVICTED for each in run.evictions)
+    flying = f"; still in flight: {', '.join(run.in_flight)}" if run.in_flight else ""
+    message = f"run {run.id} ended after {evicted} evictions{flying}"
+    journal.note("end", message, evictions=evicted, inFlight=run.in_flight)
+
+
+def _require_permissions(api: Api, plan: Plan) -> None:
+    guards = plan.policy.guards
+    needed = access.to_guard(guards.namespace, guards.name)
+    for namespace in sorted({move.pod.partition("/")[0] for move in plan.moves}):
+        needed += access.to_evict(namespace)
+    if plan.moves and plan.policy.steering == "fence":
+        needed += access.to_fence()
+    if lacking := access.missing(api, needed):
+        raise ClusterError(
+            f"nothing was evicted, as permissions are missing: {'; '.join(map(str, lacking))}. "
+            "docs/deploy.md lists the roles."
+        )
