@@ -38,10 +38,11 @@ from rebalance.scheduler.windows import Windows, list_zones, window_size
 _Filter = Callable[[Attempt], Objections]
 
 # The scheduler's PreFilter step, which speaks before any filter does.
-_EARLY: dict[str, _Filter] = {
-    "VolumeBinding": volume_binding.early_objections,
-    "NodeAffinity": node_affinity.early_objections,
-}
+_EARLY: tuple[tuple[str, _Filter], ...] = (
+    ("NodeAffinity", node_affinity.conflicting_names),
+    ("VolumeBinding", volume_binding.unusable_claims),
+    ("NodeAffinity", node_affinity.unnamed_nodes),
+)
 # No eviction changes what these say. They may read only the fields that `open_to` keeps.
 _STATIC: dict[str, _Filter] = {
     "NodeUnschedulable": node_unschedulable.objections,
@@ -211,7 +212,7 @@ class Scheduler:
 def _objections(attempt: Attempt, plugins: Collection[str]) -> Iterator[tuple[str, Objections]]:
     """Those of the named plugins that the profile runs, in the scheduler's order."""
     running = [name for name in attempt.profile.filters if name in plugins]
-    yield from ((name, early(attempt)) for name, early in _EARLY.items() if name in running)
+    yield from ((name, early(attempt)) for name, early in _EARLY if name in running)
     yield from ((name, _FILTERS[name](attempt)) for name in running)
 
 

@@ -38,11 +38,13 @@ class QueryIndex(Generic[_Item]):
     """Items filed under queries, to be found again by a pod that the query matches."""
 
     def __init__(self) -> None:
+        self._scopes: set[str] = set()
         self._anchored: dict[tuple[str, str, str], list[tuple[Query, _Item]]] = {}
         self._loose: dict[str, list[tuple[Query, _Item]]] = {}
 
     def add(self, query: Query, item: _Item) -> None:
         scope = query.scope
+        self._scopes.add(scope)
         choices = [[(scope, each.key, value) for value in {*each.values}] for each in query.anchors]
         if not choices:
             self._loose.setdefault(scope, []).append((query, item))
@@ -52,7 +54,9 @@ class QueryIndex(Generic[_Item]):
             self._anchored.setdefault(shelf, []).append((query, item))
 
     def matching(self, pod: Pod) -> Iterator[_Item]:
-        for scope in {pod.namespace: None, _CLUSTER: None}:
+        for scope in (pod.namespace, _CLUSTER):
+            if scope not in self._scopes:
+                continue
             shelves = [self._anchored.get((scope, *label), ()) for label in pod.labels.items()]
             for shelf in (*shelves, self._loose.get(scope, ())):
                 yield from (item for query, item in shelf if query.matches(pod))

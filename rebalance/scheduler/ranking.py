@@ -33,7 +33,7 @@ class Ranking:
         if windows is None:
             totals = self.totals if judges is None else self.totals[judges]
             return self.totals >= int(totals.max(initial=_BEATEN_BY_NONE))
-        varying = [(w, each) for w, each in self._relative if any(map(_varies, each.traits))]
+        varying = [(w, each) for w, each in self._relative if each.traits]
         traits = [trait for _, each in varying for trait in each.traits]
         examples, kind_of = _kinds(traits, len(self._fixed))
         fixed = self._fixed if judges is None else np.where(judges, self._fixed, _BEATEN_BY_NONE)
@@ -49,20 +49,17 @@ class Ranking:
         return self._fixed >= np.concatenate(to_match)[kind_of]
 
 
-def _varies(trait: Counts) -> bool:
-    return bool((trait != trait[0]).any())
-
-
 def _kinds(traits: Sequence[Counts], size: int) -> tuple[Positions, Positions]:
     """Groups nodes that agree in every trait: one node of each kind, and each node's kind."""
-    kind_of, kinds = np.zeros(size, np.intp), 1
+    codes, span = np.zeros(size, np.int64), 1
     for trait in traits:
-        codes = (trait - trait.min()) * kinds + kind_of
-        if codes.max() < 4 * size:  # small enough to number without sorting
-            kind_of = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
-        else:
-            kind_of = np.unique(codes, return_inverse=True)[1]
-        kinds = int(kind_of.max()) + 1
-    examples = np.zeros(kinds, np.intp)
-    examples[kind_of] = np.arange(size)
-    return examples, kind_of
+        least = int(trait.min())
+        codes += (trait - least) * span
+        span *= int(trait.max()) - least + 1
+        if span > 4 * size:  # too many for a table, so number those that occur
+            occurring, codes = np.unique(codes, return_inverse=True)
+            span = len(occurring)
+    example_of = np.full(span, -1, np.intp)
+    example_of[codes] = np.arange(size)
+    occurs = example_of >= 0
+    return example_of[occurs], (occurs.cumsum() - 1)[codes]

@@ -10,13 +10,14 @@ from rebalance.scheduler.arrays import Counts, Positions
 from rebalance.scheduler.windows import Windows
 
 MAX_SCORE = 100
+_EXACT_AS_FLOAT = 2**45
 
 
 class Relative(ABC):
     """A normalised score. Its arrays have one entry for each feasible node."""
 
     points: Counts  # when every feasible node is scored
-    traits: Sequence[Counts]  # nodes that agree in all of these tie in every window
+    traits: Sequence[Counts]  # nodes that agree in all of these, if any, tie in every window
 
     @abstractmethod
     def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
@@ -25,6 +26,13 @@ class Relative(ABC):
 
 Score: TypeAlias = Counts | Relative | None
 """What a score plugin returns for the feasible nodes; None if it is skipped."""
+
+
+def percent(part: Counts, whole: Counts | int) -> Counts:
+    """100 * part // whole, for a part from 0 to the whole, and 0 where the whole is."""
+    if np.max(whole) >= _EXACT_AS_FLOAT:
+        return MAX_SCORE * part // np.maximum(whole, 1)
+    return (MAX_SCORE * part / np.maximum(whole, 1)).astype(np.int64)  # four times as fast
 
 
 def least_share(gap: Counts, narrowest: Counts, widest: int) -> Counts:
@@ -38,13 +46,15 @@ class ShareOfMost(Relative):
 
     def __init__(self, raw: Counts, *, reverse: bool = False) -> None:
         self._raw, self._reverse, self._most = raw, reverse, int(raw.max())
-        share = MAX_SCORE * raw // max(self._most, 1)
+        share = percent(raw, self._most)
         self.points = MAX_SCORE - share if reverse else share
-        self.traits = [raw]
+        self.traits = [raw] if self._most else []
 
     def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
         first, second = self._raw[ahead], self._raw[behind]
-        narrowest = np.maximum(np.maximum(first, second), windows.surely_reached(self._raw))
+        narrowest = np.maximum(first, second)
+        if self._most > 1:
+            narrowest = np.maximum(narrowest, windows.surely_reached(self._raw))
         gap = second - first if self._reverse else first - second
         return least_share(gap, narrowest, self._most)
 
@@ -55,7 +65,7 @@ class ShareOfRange(Relative):
     def __init__(self, raw: Counts) -> None:
         self._raw, self._range = raw, int(np.ptp(raw))
         self.points = (MAX_SCORE * ((raw - raw.min()) / max(self._range, 1))).astype(np.int64)
-        self.traits = [raw]
+        self.traits = [raw] if self._range else []
 
     def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
         first, second = self._raw[ahead], self._raw[behind]

@@ -14,7 +14,7 @@ LARGEST_AMOUNT = 2**53
 
 
 class Usage:
-    """By resource, the sum over each node's pods of what `amounts` gives."""
+    """By resource, the sum over each node's pods of `amounts`, a function of their requests."""
 
     def __init__(
         self, pods_by_node: Sequence[Collection[Pod]], amounts: Callable[[Pod], Resources]
@@ -23,9 +23,13 @@ class Usage:
         size = len(pods_by_node)
         self.sums: defaultdict[str, Counts] = defaultdict(lambda: np.zeros(size, np.int64))
         self.pods: Counts = np.array([len(pods) for pods in pods_by_node], np.int64)
-        shapes: dict[Resources, int] = {}
-        rows = [shapes.setdefault(amounts(p), len(shapes)) for pods in pods_by_node for p in pods]
-        shape_of, node_of = np.array(rows, np.intp), np.repeat(np.arange(size), self.pods)
+        pods = [pod for pods in pods_by_node for pod in pods]
+        kinds = [pod if pod.resized else pod.spec for pod in pods]
+        examples = dict(zip(kinds, pods, strict=True))
+        shapes = [amounts(pod) for pod in examples.values()]
+        numbers = {kind: number for number, kind in enumerate(examples)}
+        shape_of = np.fromiter(map(numbers.__getitem__, kinds), np.intp, len(kinds))
+        node_of = np.repeat(np.arange(size), self.pods)
         for resource in {resource for shape in shapes for resource in shape}:
             column = np.array([min(shape.get(resource, 0), LARGEST_AMOUNT) for shape in shapes])
             np.add.at(self.sums[resource], node_of, column[shape_of])

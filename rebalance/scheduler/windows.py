@@ -6,15 +6,17 @@ workers race, so the sample, or window, is not one stretch of that list but up t
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import lru_cache, partial
+from itertools import accumulate
 
 import numpy as np
 
 from rebalance.model.base import ZONE
 from rebalance.model.nodes import Node
-from rebalance.scheduler.arrays import Counts, Positions
+from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Positions
 from rebalance.scheduler.placement import Placement
+
+_Census = tuple[tuple[int, int], ...]  # for each zone, its nodes and its feasible nodes
 
 _ALWAYS_SCORED = 100
 _LIST_LABELS = (
@@ -44,53 +46,56 @@ class Windows:
 
     def __init__(self, zones: Counts, found: Positions, size: int, workers: int) -> None:
         self.size = size
-        self._zone_of = zones[found]
-        self._workers = workers
-        self._listed: Counts = np.bincount(zones)
-        self._feasible: Counts = np.bincount(self._zone_of, minlength=len(self._listed))
-
-    @cached_property
-    def certain_zones(self) -> Sequence[tuple[Positions, int]]:
-        """The zones that no window misses: their nodes, and how many of them a window can avoid."""
-        if len(self._listed) == 1:
-            return []
-        zones = []
-        for zone in map(int, np.flatnonzero(self._feasible)):
-            spared = range(self._feasible[zone] + 1)
-            too_few = bisect_left(spared, self.size, key=partial(self._most_found, zone))
-            if too_few:
-                zones.append((np.flatnonzero(self._zone_of == zone), too_few - 1))
-        return zones
-
-    def _most_found(self, zone: int, taken: int) -> int:
-        """The most feasible nodes in a window that holds only `taken` of this zone's."""
-        passed = taken + self._listed[zone] - self._feasible[zone]
-        # Between two of the zone's nodes the list has at most one of each other zone, and each
-        # stretch may add one more. Once the zone has run out, larger zones go on without it.
-        reach = passed + self._workers + np.maximum(self._listed - self._listed[zone], 0)
-        found = np.minimum(self._feasible, reach)
-        return int(found.sum() - found[zone] + taken)
+        # The zones that no window misses: their nodes, and a count that every window exceeds.
+        self._certain: list[tuple[Positions, int]] = []
+        if zones.any():
+            zone_of, listed = zones[found], np.bincount(zones).tolist()
+            feasible = np.bincount(zone_of, minlength=len(listed)).tolist()
+            census = tuple(zip(listed, feasible, strict=True))
+            for zone, exceeded in _certain_zones(census, size, workers).items():
+                self._certain.append(((zone_of == zone).nonzero()[0], exceeded))
 
     def surely_reached(self, values: Counts) -> Counts:
         """For each row of values, the highest that some node of every window is sure to reach."""
-        reached: Counts = _ranked(values, self.size - 1)
-        for nodes, avoidable in self.certain_zones:
-            reached = np.maximum(reached, _ranked(values[..., nodes], avoidable))
+        reached = _ranked(values.copy(), self.size - 1)
+        for nodes, exceeded in self._certain:
+            reached = np.maximum(reached, _ranked(values.take(nodes, axis=-1), exceeded))
         return reached
 
     def fewest_domains(self, domain_of: Counts) -> int:
         """At least how many domains a window holds, not counting nodes whose domain is -1."""
-        sizes = np.bincount(domain_of + 1)
-        to_fill = self.size - sizes[0]
-        filled = np.cumsum(np.sort(sizes[1:])[::-1])
-        by_size = int(np.searchsorted(filled, to_fill)) + 1 if to_fill > 0 else 0
-        certain = set()
-        for nodes, avoidable in self.certain_zones:
+        outside, *sizes = np.bincount(domain_of + 1).tolist()
+        filled = accumulate(sorted(sizes, reverse=True), initial=outside)
+        to_fill_it = sum(nodes < self.size for nodes in filled)
+        certain: set[int] = set()
+        for nodes, exceeded in self._certain:
             in_zone = np.bincount(domain_of[nodes] + 1)[1:]
-            certain |= set(np.flatnonzero(len(nodes) - in_zone <= avoidable).tolist())
-        return max(by_size, len(certain))
+            certain.update((in_zone >= len(nodes) - exceeded).nonzero()[0].tolist())
+        return max(to_fill_it, len(certain))
+
+
+@lru_cache(CACHED_ARRAYS)
+def _certain_zones(census: _Census, size: int, workers: int) -> dict[int, int]:
+    """For each zone that no window misses, n such that every window holds over n of its nodes."""
+    exceeded = {}
+    for zone, (_, feasible) in enumerate(census):
+        most_found = partial(_most_found, census, workers, zone)
+        if most_found(0) < size:
+            exceeded[zone] = bisect_left(range(feasible + 1), size, key=most_found) - 1
+    return exceeded
+
+
+def _most_found(census: _Census, workers: int, zone: int, taken: int) -> int:
+    """The most feasible nodes in a window that holds only `taken` of this zone's."""
+    own_listed, own_feasible = census[zone]
+    # Between two of the zone's nodes the list has at most one of each other zone, and each
+    # stretch may add one more. Once the zone has run out, larger zones go on without it.
+    reach = taken + own_listed - own_feasible + workers
+    others = census[:zone] + census[zone + 1 :]
+    return taken + sum(min(found, reach + max(listed - own_listed, 0)) for listed, found in others)
 
 
 def _ranked(values: Counts, below: int) -> Counts:
-    """The value in each row that has `below` others before it in rising order."""
-    return np.partition(values, below, axis=-1)[..., below]
+    """The value in each row that has `below` others before it in rising order. Reorders them."""
+    values.partition(below)
+    return values[..., below]

@@ -15,7 +15,7 @@ from rebalance.snapshot.reading import from_objects
 
 
 def replay(recording):
-    """Yields each probe's first answer, with a scheduler in the state of that moment and the pod."""
+    """Yields each probe's first answer, our scheduler as of that moment, and the pod."""
     snapshot = from_objects(recording.objects)
     placement = Placement(dataclasses.replace(snapshot, origin=Origin(version=recording.version)))
     scheduler = Scheduler(placement, msgspec.convert(recording.config, SchedulerConfig))
@@ -61,7 +61,12 @@ def _names(scheduler, mask):
 def _compare_refusal(answer, scheduler, pod, landing):
     if landing.feasible.any():
         return f"we find {sorted(_names(scheduler, landing.feasible))}; it says {answer.refusal}"
+    can_be_helped = pod.spec.claims or any(not term.weight for term in pod.spec.affinity)
+    if can_be_helped and scheduler.placement.nominated():
+        return ""  # as company, or by attaching a volume, a nominee changes which reason is first
     funnel = scheduler.funnel(pod)
+    if scheduler.placement.kubernetes < (1, 32):  # its message omits the nodes that it passed over
+        funnel = [each for each in funnel if not each.reason.endswith("[NodeAffinity]")]
     counted = ", ".join(sorted(f"{nodes.sum()} {reason}" for _, reason, nodes in funnel))
     wordings = [counted, funnel[0].reason] if len(funnel) == 1 else [counted]
     heading = f"0/{len(landing.feasible)} nodes are available"

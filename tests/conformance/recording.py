@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from rebalance.scheduler.versions import parse_version
-from tests.harness.admin import collection, concurrently, path_of
+from tests.harness.admin import ApiError, collection, concurrently, path_of
 from tests.harness.controlplane import ControlPlane
 from tests.harness.programs import program
 from tests.harness.sweeping import Sweeper
@@ -129,7 +129,7 @@ def _record(plane, version, scenario):
             made = admin.call_if_present("POST", collection(obj), obj | {"metadata": meta})
             marks = {"metadata": {"labels": meta["labels"]}}
             return made or admin.call("PATCH", path_of(obj), marks)
-        made = admin.call("POST", collection(obj), obj | {"metadata": meta})
+        made = wait_until(lambda: _admitted(admin, obj | {"metadata": meta}))
         return set_status(obj, obj["status"]) if obj["kind"] == "Pod" and "status" in obj else made
 
     def set_status(pod, status):
@@ -161,6 +161,15 @@ def _record(plane, version, scenario):
     return Recording(
         version, scenario.config, objects, probes, scheduler.answers, (_key(last), node)
     )
+
+
+def _admitted(admin, obj):
+    try:
+        return admin.call("POST", collection(obj), obj)
+    except ApiError as error:
+        if "no PriorityClass" not in str(error):  # admission's cache of them may lag
+            raise
+        return None
 
 
 def _key(pod):

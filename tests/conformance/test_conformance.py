@@ -64,7 +64,7 @@ BROKEN_RULES = {
         spread_rules, "included_nodes", lambda placement, *_: placement.everywhere()
     ),
     "anti-affinity is one-sided": (
-        inter_pod_affinity, "_closed_by_others", lambda attempt: ~attempt.placement.everywhere()
+        inter_pod_affinity, "_closed_by_others", lambda attempt, _: ~attempt.placement.everywhere()
     ),
     "every node is scored": (framework, "window_size", lambda nodes, percentage: nodes),
     "every window holds the best node": (

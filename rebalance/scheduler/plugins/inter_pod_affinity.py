@@ -42,7 +42,11 @@ def objections(attempt: Attempt) -> Objections:
         yield "node(s) didn't match pod affinity rules", ~_with_company(attempt, sought)
     if shunned := [term for term in spec.anti_affinity if not term.weight]:
         yield "node(s) didn't match pod anti-affinity rules", _shunned_by_pod(attempt, shunned)
-    yield "node(s) didn't satisfy existing pods anti-affinity rules", _closed_by_others(attempt)
+    held = attempt.placement.shared(ResidentTerms).matching(attempt.pod)
+    repelling = [(t.topology_key, 1, t.holders) for t in held if t.repels and not t.weight]
+    if repelling or attempt.nominees:
+        closed = _closed_by_others(attempt, repelling)
+        yield "node(s) didn't satisfy existing pods anti-affinity rules", closed
 
 
 def _with_company(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
@@ -74,11 +78,9 @@ def _shunned_by_pod(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
     return shunned
 
 
-def _closed_by_others(attempt: Attempt) -> Mask:
+def _closed_by_others(attempt: Attempt, repelling: Sequence[_Pull]) -> Mask:
     placement = attempt.placement
-    held = placement.shared(ResidentTerms).matching(attempt.pod)
-    pulls = [(t.topology_key, 1, t.holders) for t in held if t.repels and not t.weight]
-    closed = _by_domain(placement, pulls) > 0
+    closed = _by_domain(placement, repelling) > 0
     spec = attempt.pod.spec
     if all(term.weight for term in spec.affinity + spec.anti_affinity) and not closed.any():
         return closed  # the scheduler skips the plugin here, and so overlooks nominated pods

@@ -16,13 +16,14 @@ def named_nodes(attempt: Attempt) -> Mask | None:
     return attempt.placement.shared(NodeRules).any_term(tuple(naming))
 
 
-def early_objections(attempt: Attempt) -> Objections:
-    if (named := named_nodes(attempt)) is None:
-        return
-    terms = attempt.pod.spec.required_nodes or ()
-    if all(len({f.values for f in term.fields if f.operator == "In"}) > 1 for term in terms):
-        yield "pod affinity terms conflict", ~named
-    else:
+def conflicting_names(attempt: Attempt) -> Objections:
+    terms = attempt.pod.spec.required_nodes
+    if terms and all(len({f.values for f in t.fields if f.operator == "In"}) > 1 for t in terms):
+        yield "pod affinity terms conflict", attempt.placement.everywhere()
+
+
+def unnamed_nodes(attempt: Attempt) -> Objections:
+    if (named := named_nodes(attempt)) is not None:
         yield "node(s) didn't satisfy plugin(s) [NodeAffinity]", ~named
 
 

@@ -26,8 +26,8 @@ class _HeldPorts:
     def __init__(self, placement: Placement) -> None:
         self._size = len(placement.nodes)
         self.by_number: defaultdict[int, dict[HostPort, Tally]] = defaultdict(dict)
-        # Only late patches of 1.33 count sidecars. Counting them for all of it errs to safety.
-        self.ports = cache(lambda spec: _ports(spec, of_sidecars=placement.kubernetes >= (1, 33)))
+        # Sidecars count from a patch of 1.33 that is later than 1.33.4.
+        self.ports = cache(lambda spec: _ports(spec, of_sidecars=placement.kubernetes > (1, 33, 4)))
         placement.watch(self._change)
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:

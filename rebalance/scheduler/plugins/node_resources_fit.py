@@ -16,7 +16,7 @@ from rebalance.policy.scheduling import FitArgs, Ratio, ResourceWeight, ScoringS
 from rebalance.scheduler.arrays import Counts, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.scores import MAX_SCORE, Score
+from rebalance.scheduler.scores import MAX_SCORE, Score, percent
 from rebalance.scheduler.usage import LARGEST_AMOUNT, Usage
 
 _ALWAYS_SCORED = (CPU, MEMORY, "ephemeral-storage")
@@ -59,8 +59,9 @@ def score(attempt: Attempt, found: Positions) -> Score:
         weight = (resource.weight or 1) * ((capacity > 0) & (points > 0 if by_ratio else True))
         total += points * weight
         weights += weight
-    weights = np.maximum(weights, 1)
-    return (2 * total + weights) // (2 * weights) if by_ratio else total // weights
+    average = total / np.maximum(weights, 1)
+    rounded: Counts = (average + 0.5 if by_ratio else average).astype(np.int64)
+    return rounded
 
 
 def _scoring_usage(placement: Placement) -> Usage:
@@ -70,7 +71,7 @@ def _scoring_usage(placement: Placement) -> Usage:
 
 def _points(strategy: ScoringStrategy, used: Counts, capacity: Counts) -> Counts:
     counted = capacity - used if strategy.type == "LeastAllocated" else used
-    share = counted * MAX_SCORE // np.maximum(capacity, 1)
+    share = percent(counted, capacity)
     if strategy.type == "RequestedToCapacityRatio" and strategy.requested_to_capacity_ratio:
         return _curve(strategy.requested_to_capacity_ratio)[share]
     return share

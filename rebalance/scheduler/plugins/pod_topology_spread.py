@@ -15,7 +15,7 @@ from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.domains import Domains
 from rebalance.scheduler.membership import Query
 from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.scores import MAX_SCORE, Relative, Score, least_share
+from rebalance.scheduler.scores import MAX_SCORE, Relative, Score, least_share, percent
 from rebalance.scheduler.windows import Windows
 
 _REASON = "node(s) didn't match pod topology spread constraints"
@@ -40,7 +40,8 @@ def _counted(attempt: Attempt, constraint: SpreadConstraint) -> Counts:
 
 
 def objections(attempt: Attempt) -> Objections:
-    constraints = _constraints(attempt, hard=True)
+    if not (constraints := _constraints(attempt, hard=True)):
+        return
     placement = attempt.placement
     labelled = spread_rules.nodes_with(placement, tuple(c.topology_key for c in constraints))
     for constraint in constraints:
@@ -77,8 +78,8 @@ class _Crowding(NamedTuple):
 
     counts: Counts
     slack: Counts  # maxSkew - 1, or 0 on a node without the key
-    domain_of: Counts  # -1 on a node that is not scored
-    domains: int
+    domains: int  # among the nodes that are scored
+    domain_of: Counts | None  # -1 on a node that is not scored; None if each node is a domain
 
 
 class _DomainsOrBlank:
@@ -97,21 +98,24 @@ def score(attempt: Attempt, found: Positions) -> Score:
     keys = tuple(each.topology_key for each in constraints if strict)
     labelled = spread_rules.nodes_with(placement, keys)
     scored = labelled[found]
+    if not (scored_nodes := int(np.count_nonzero(scored))):
+        return None
     crowding = []
     for constraint in constraints:
         key, counts = constraint.topology_key, _counted(attempt, constraint)
-        if key == HOSTNAME:
-            domain_of = np.where(scored, np.arange(len(found)), -1)
-        else:
+        if not placement.domains(key).names:
+            continue
+        distinct, domain_of = scored_nodes, None
+        if key != HOSTNAME:
             domains = placement.shared(_DomainsOrBlank).of(key)
             eligible = labelled & spread_rules.included_nodes(placement, pod, constraint)
             counts = domains.totals(counts * eligible)
             domain_of = np.where(scored, domains.ids[found], -1)
-        keyed = placement.domains(key).labelled[found] & scored
+            distinct = int(np.count_nonzero(np.bincount(domain_of + 1)[1:]))
+        keyed = (placement.domains(key).labelled & labelled)[found].astype(np.int64)
         slack = (constraint.max_skew - 1) * keyed
-        distinct = int(np.count_nonzero(np.bincount(domain_of + 1)[1:]))
-        crowding.append(_Crowding(counts[found] * keyed, slack, domain_of, distinct))
-    return _SpreadScore(crowding, scored) if scored.any() else None
+        crowding.append(_Crowding(counts[found] * keyed, slack, distinct, domain_of))
+    return _SpreadScore(crowding, scored)
 
 
 class _SpreadScore(Relative):
@@ -119,11 +123,13 @@ class _SpreadScore(Relative):
 
     def __init__(self, crowding: Sequence[_Crowding], scored: Mask) -> None:
         self._crowding, self._scored = crowding, scored
-        self._slack: Counts = np.sum([each.slack for each in crowding], axis=0)
+        self._unscored = len(scored) - int(np.count_nonzero(scored))
+        self._slack = sum((each.slack for each in crowding), np.zeros(len(scored), np.int64))
         raw = self._raw([each.domains for each in crowding])
-        most, least = int(raw.max()), int(raw[scored].min())
-        self.points = scored * (MAX_SCORE * (most + least - raw) // most if most else MAX_SCORE)
-        self.traits = [scored.astype(np.int64), self._slack, *(each.counts for each in crowding)]
+        most, least = int(raw.max()), int((raw[scored] if self._unscored else raw).min())
+        self.points = scored * (percent(most + least - raw, most) if most else MAX_SCORE)
+        traits = (scored.astype(np.int64), self._slack, *(each.counts for each in crowding))
+        self.traits = [trait for trait in traits if np.count_nonzero(trait != trait[0])]
 
     def _raw(self, domains: Sequence[int]) -> Counts:
         raw = np.zeros(len(self._scored))
@@ -131,19 +137,27 @@ class _SpreadScore(Relative):
             raw += each.counts * _pod_weight(size) + each.slack
         return (raw + 0.5).astype(np.int64)
 
+    def _fewest_domains(self, windows: Windows, crowding: _Crowding) -> int:
+        if crowding.domain_of is None:
+            return max(windows.size - self._unscored, 0)
+        return windows.fewest_domains(crowding.domain_of)
+
     def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
         most = [min(each.domains, windows.size) for each in self._crowding]
-        fewest = [windows.fewest_domains(each.domain_of) for each in self._crowding]
+        fewest = [self._fewest_domains(windows, each) for each in self._crowding]
         low = self._raw(fewest)
         high = low if fewest == most else self._raw(most)
-        # Two bounds on the raw gap: from each node's own range, and from their difference.
-        unrounded = (self._slack[behind] - self._slack[ahead]).astype(np.float64)
-        for each, few, many in zip(self._crowding, fewest, most, strict=True):
-            more = each.counts[behind] - each.counts[ahead]
-            unrounded += more * np.where(more > 0, _pod_weight(few), _pod_weight(many))
-        gap = np.maximum(low[behind] - high[ahead], np.floor(unrounded).astype(np.int64))
+        gap = low[behind] - high[ahead]
+        if fewest != most:  # both nodes see the same weights, which gives a second bound
+            unrounded = (self._slack[behind] - self._slack[ahead]).astype(np.float64)
+            for each, few, many in zip(self._crowding, fewest, most, strict=True):
+                more = each.counts[behind] - each.counts[ahead]
+                unrounded += more * np.where(more > 0, _pod_weight(few), _pod_weight(many))
+            gap = np.maximum(gap, np.floor(unrounded).astype(np.int64))
         narrowest = np.maximum(np.maximum(low[ahead], low[behind]), windows.surely_reached(low))
         lead = least_share(gap, narrowest, int(high.max()))
+        if not self._unscored:
+            return lead
         # A node without one of the keys scores 0.
         alone = MAX_SCORE + least_share(low[self._scored].min() - high[ahead], high[ahead], 1)
         lead = np.where(self._scored[behind], lead, alone)

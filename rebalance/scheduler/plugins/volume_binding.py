@@ -34,7 +34,7 @@ def _waits_for_pod(snapshot: Snapshot, claim: Claim) -> bool:
     return bool(storage_class and storage_class.waits_for_consumer and not claim.volume)
 
 
-def early_objections(attempt: Attempt) -> Objections:
+def unusable_claims(attempt: Attempt) -> Objections:
     if fault := claim_fault(attempt.placement.snapshot, attempt.pod):
         yield fault, attempt.placement.everywhere()
 
