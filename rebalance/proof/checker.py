@@ -68,8 +68,7 @@ def refusal(simulation: Simulation, step: Step, ledger: Ledger) -> Blocker | Non
                 start_on(
                     placement, simulation.replacement(victim).pod, placement.index[victim.node]
                 )
-    most_fences = simulation.policy.guards.max_fences * (simulation.policy.steering == "fence")
-    if any(len(move.fences) > most_fences for move in step.moves):
+    if any(len(move.fences) > simulation.most_fences for move in step.moves):
         return blocker(Code.INVALID_PLAN, step.fix.subject, "the policy does not allow its fences")
     charges = [account for victim in victims for account in simulation.charges(ledger, victim)]
     return ledger.refusal(step.fix.subject, charges)
@@ -133,8 +132,7 @@ def carry_out(simulation: Simulation, step: Step) -> None:
         replacement = simulation.replacement(victim).pod
         placement.remove(victim)
         start_on(placement, replacement, placement.index[move.target])
-        last = all(later.source != move.source for later in step.moves[index + 1 :])
-        gaps.fill(placement.index[move.source], last=last)
+        gaps.after(step.moves, index)
     gaps.start_the_rest()
 
 

@@ -1,14 +1,15 @@
 """Who takes the room that a fix frees. Nothing reserves it, so each gap goes to whoever fits."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rebalance.model.base import Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.proof.plan import Fix
+from rebalance.proof.plan import Fix, Move
 from rebalance.proof.simulation import Simulation
-from rebalance.scheduler.starting import start, start_all, start_on
+from rebalance.scheduler.starting import Likeness, likeness, start, start_all, start_on
 
 
 class Taken(NamedTuple):
@@ -24,6 +25,7 @@ class Gaps:
         self._fix = fix
         known = (self._placement.pod(key) or simulation.wanted.get(key) for key in fix.serves)
         self._served = [pod for pod in known if pod and not pod.terminating]
+        self._needs = {_scarce_part(requests(pod)) for pod in self._served}
         self._priority = min((pod.spec.priority for pod in self._served), default=0)
         self._preempts = bool(self._served) and all(pod.spec.may_preempt for pod in self._served)
         cleared = [
@@ -31,40 +33,37 @@ class Gaps:
         ]
         # Waiting for a reason that the model does not know, so a gap changes nothing for them.
         self._stuck = {
-            pod.key for node in cleared for pods in simulation.waiting.fitting(node) for pod in pods
-        } - set(fix.serves)
+            (pod.key, node)
+            for node in cleared
+            for pod in simulation.waiting.with_room_on(node)
+            if pod.key not in fix.serves and simulation.waiting.could_take(pod, node)
+        }
         self._preemptable = {node for node in cleared if self._could_preempt(node)}
 
     @property
     def served_are_gone(self) -> bool:
         return len(self._served) < len(self._fix.serves)
 
-    def fill(self, position: int, *, last: bool) -> Taken:
-        """Starts whoever fits the node now that a victim has left it; `last` if no more will."""
-        name = self._placement.nodes[position].name
+    def after(self, moves: Sequence[Move], index: int) -> Taken:
+        """Starts whoever fits on the source of this move, now that its victim has gone."""
+        name = moves[index].source
+        position = self._placement.index[name]
+        last = all(later.source != name for later in moves[index + 1 :])
         if name not in self._fix.clears:
             self._start_anyone(position)
             return Taken()
-        takers = [
-            pod
-            for pods in self._simulation.waiting.fitting(position)
-            for pod in pods
-            if pod.key not in self._stuck and not self._yields(pod)
-        ]
+        waiting, takers = self._simulation.waiting, self._takers(position)
         rivals = [pod for pod in takers if pod.key not in self._fix.serves]
         # At the last gap of a fix for one pod, whoever wins the race is as good a gain.
-        if not (last and len(self._served) == 1) and (thieves := self._unlike(rivals)):
-            message = f"{thieves[0].key} waits too, and would take the room on {name} first"
-            return Taken(failure=blocker(Code.GAP_TAKEN, self._fix.subject, message))
+        if not (last and len(self._served) == 1):
+            for pod in rivals:
+                if not self._is_like(pod) and waiting.could_take(pod, position):
+                    message = f"{pod.key} waits too, and would take the room on {name} first"
+                    return Taken(failure=blocker(Code.GAP_TAKEN, self._fix.subject, message))
         started = 0
-        for pod in sorted(takers, key=lambda pod: pod.key not in self._fix.serves):
-            if self._unlike([pod]):
-                continue
-            if not self._placement.slots(requests(pod))[position]:
-                continue
-            if self._simulation.scheduler.feasible(pod)[position]:
-                start_on(self._placement, pod, position)
-                started += 1
+        while pod := next((p for p in takers if self._is_welcome(p, position)), None):
+            start_on(self._placement, pod, position)
+            started, takers = started + 1, self._takers(position)
         if not last and position not in self._preemptable and self._could_preempt(position):
             message = f"before {name} is cleared, the waiting pod could preempt pods there"
             return Taken(failure=blocker(Code.WOULD_PREEMPT, self._fix.subject, message))
@@ -75,24 +74,39 @@ class Gaps:
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
         return len(rest) if start_all(self._simulation.scheduler, rest) else 0
 
+    def _takers(self, position: int) -> list[Pod]:
+        """The served pods first."""
+        pods = [
+            pod
+            for pod in self._simulation.waiting.with_room_on(position)
+            if (pod.key, position) not in self._stuck and not self._yields(pod)
+        ]
+        return sorted(pods, key=lambda pod: pod.key not in self._fix.serves)
+
     def _start_anyone(self, position: int) -> None:
+        scheduler, refused = self._simulation.scheduler, set[Likeness]()
+        while pods := [
+            pod
+            for pod in self._simulation.waiting.with_room_on(position)
+            if likeness(pod) not in refused
+        ]:
+            if scheduler.unmodelled(pods[0]) or not start(scheduler, pods[0]):
+                refused.add(likeness(pods[0]))
+
+    def _is_welcome(self, pod: Pod, position: int) -> bool:
         scheduler = self._simulation.scheduler
-        for pods in self._simulation.waiting.fitting(position):
-            for pod in pods:
-                if scheduler.unmodelled(pod) or not start(scheduler, pod):
-                    break
+        return (
+            self._is_like(pod)
+            and not scheduler.unmodelled(pod)
+            and bool(scheduler.feasible(pod)[position])
+        )
 
     def _yields(self, pod: Pod) -> bool:
         """Whether the served pod would preempt it, should it take the gap."""
         return self._preempts and pod.spec.priority < self._priority
 
-    def _unlike(self, pods: list[Pod]) -> list[Pod]:
-        needs = {_scarce_part(requests(pod)) for pod in self._served}
-        return [
-            pod
-            for pod in pods
-            if _scarce_part(requests(pod)) not in needs or pod.spec.priority < self._priority
-        ]
+    def _is_like(self, pod: Pod) -> bool:
+        return pod.spec.priority >= self._priority and _scarce_part(requests(pod)) in self._needs
 
     def _could_preempt(self, position: int) -> bool:
         residents = self._placement.pods_on(position)

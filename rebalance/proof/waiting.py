@@ -7,7 +7,7 @@ import numpy as np
 from rebalance.model.base import PODS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import Likeness, likeness, start
 
@@ -20,6 +20,7 @@ class WaitingPods:
         self._placement = scheduler.placement
         self._positions: dict[Likeness, int] = {}
         self._alike: list[dict[str, Pod]] = []
+        self._open: dict[int, Mask] = {}
         self._asked: dict[str, Counts] | None = None
         for pod in sorted(self._placement.waiting(), key=_queue_order):
             self.note(pod)
@@ -40,20 +41,27 @@ class WaitingPods:
                 if unpredictable or not start(self._scheduler, pod):
                     break
 
-    def fitting(self, position: int) -> list[list[Pod]]:
-        """Those that could be put on this node now, alike ones together, in the queue's order."""
+    def with_room_on(self, position: int) -> list[Pod]:
+        """Those that the node is open to and has room for, in the queue's order."""
         has_room = np.full(len(self._alike), self._placement.free(PODS)[position] > 0)
         for resource, amounts in self._amounts().items():
             has_room &= amounts <= max(0, int(self._placement.free(resource)[position]))
-        groups = [list(self._still_waiting(self._alike[i])) for i in np.flatnonzero(has_room)]
-        fitting = [pods for pods in groups if pods and self._may_go(pods[0], position)]
-        return sorted(fitting, key=lambda pods: _queue_order(pods[0]))
+        pods = [
+            pod
+            for kind in np.flatnonzero(has_room).tolist()
+            if self._open_to(kind)[position]
+            for pod in self._still_waiting(self._alike[kind])
+        ]
+        return sorted(pods, key=_queue_order)
 
-    def _may_go(self, pod: Pod, position: int) -> bool:
-        if not self._scheduler.open_to(pod)[position]:
-            return False
-        # Of a pod that we cannot model, assume that room is all it needs.
+    def could_take(self, pod: Pod, position: int) -> bool:
+        """For a pod with room there. Of one that we cannot model, assume that is all it needs."""
         return bool(self._scheduler.unmodelled(pod) or self._scheduler.feasible(pod)[position])
+
+    def _open_to(self, kind: int) -> Mask:
+        if kind not in self._open:
+            self._open[kind] = self._scheduler.open_to(next(iter(self._alike[kind].values())))
+        return self._open[kind]
 
     def _still_waiting(self, alike: dict[str, Pod]) -> Iterator[Pod]:
         for key in alike:

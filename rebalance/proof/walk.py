@@ -110,9 +110,7 @@ class Walk:
 
     def _land(self, index: int, node: int, path: _Path) -> Failure | None:
         start_on(self._placement, self._replacements[index], node)
-        source = self._moves[index].source
-        last = all(later.source != source for later in self._moves[index + 1 :])
-        taken = self._gaps.fill(self._placement.index[source], last=last)
+        taken = self._gaps.after(self._moves, index)
         if taken.failure:
             return Failure(taken.failure, path.stray)
         landed = (*path.landed, (self._outcomes.trace(index), node))

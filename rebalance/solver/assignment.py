@@ -6,16 +6,17 @@ not.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from rebalance.model.base import PODS, Resources
+from rebalance.model.base import PODS
 from rebalance.model.pods import Pod
 from rebalance.protection.budgets import Account
-from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.arrays import Mask
 from rebalance.solver.program import Program, Solution
+from rebalance.solver.spare import Spare, amount
 from rebalance.solver.victims import Group, Lane, Victims
 
 _PHASE_COST = 1e-3  # so that a move is made as early as it can be
@@ -41,26 +42,21 @@ class Arrival(NamedTuple):
     counted: bool  # against that node's room
 
 
-def amount(amounts: Resources, resource: str) -> int:
-    return 1 if resource == PODS else amounts.get(resource, 0)
-
-
 class Assignment:
     def __init__(
         self,
         victims: Victims,
+        spare: Spare,
         groups: list[Group],
         cuts: Iterable[Collection[str]],
         *,
         phases: int = 1,
-        kept: Mapping[str, Counts] | None = None,
     ) -> None:
-        """`cuts` are sets of victims that may not all go; `kept` is free room that must stay so."""
+        """`cuts` are sets of victims that may not all go."""
         self.program = Program()
         self._victims = victims
         self._phases = phases
-        self._kept = kept or {}
-        self._spare: dict[str, Counts] = {}
+        self._spare = spare
         self.budget = victims.ledger.left()
         self.departures = [
             Departure(self._eviction(group, phase), group, phase)
@@ -94,7 +90,7 @@ class Assignment:
             lanes[departure.group.lane].append(departure)
         for lane, departures in lanes.items():
             most = min(self.budget, sum(len(d.group.pods) for d in departures if not d.phase))
-            fitting = lane.nodes if lane.anywhere else lane.nodes & self._fits(lane.requests)
+            fitting = lane.nodes if lane.anywhere else lane.nodes & self._spare.fits(lane.requests)
             first = len(self.arrivals)
             roomy = False
             for nodes in split(lane, fitting) if split else [fitting]:
@@ -162,7 +158,8 @@ class Assignment:
             groups = [each.group for each in departures if not each.phase]
             could_fit = lane.nodes[node] and all(
                 wanted
-                <= self._free(name)[node] + sum(amount(g.frees, name) * len(g.pods) for g in groups)
+                <= self._spare.free(name)[node]
+                + sum(amount(g.frees, name) * len(g.pods) for g in groups)
                 for name, wanted in lane.requests.items()
             )
             for phase in range(1, self._phases) if could_fit else ():
@@ -173,7 +170,7 @@ class Assignment:
         for phase in sorted({arrival.phase for arrival in arrivals}):
             asked = {name for a in arrivals if a.phase == phase for name in a.lane.requests}
             for resource in sorted({*asked, PODS}):
-                free = int(self._free(resource)[node])
+                free = int(self._spare.free(resource)[node])
                 if resource != PODS or free < self.budget:
                     terms = self._room_terms(node, resource, phase)
                     self.program.require(terms, most=max(0, free))
@@ -184,13 +181,3 @@ class Assignment:
         return [(a.variable, amount(a.lane.requests, resource)) for a in come] + [
             (d.variable, -amount(d.group.frees, resource)) for d in gone
         ]
-
-    def _free(self, resource: str) -> Counts:
-        if resource not in self._spare:
-            free = self._victims.placement.free(resource)
-            self._spare[resource] = free - self._kept.get(resource, 0)
-        return self._spare[resource]
-
-    def _fits(self, requests: Resources) -> Mask:
-        fitting = [self._free(name) >= amount(requests, name) for name in (*requests, PODS)]
-        return np.logical_and.reduce(fitting)  # type: ignore[no-any-return]

@@ -18,9 +18,10 @@ from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.scheduler.arrays import Counts
 from rebalance.scheduler.placement import Placement
-from rebalance.solver.assignment import amount
+from rebalance.solver.spare import Spare, amount
 from rebalance.solver.victims import Victims
 
+_FINAL = 2  # steps to a node's price
 _MOST_PODS_A_NODE = 16  # more than this are found in later rounds
 
 
@@ -49,7 +50,8 @@ class _LargestPods:
 
 
 class Clearings:
-    def __init__(self, victims: Victims, need: Need, wanted: int) -> None:
+    def __init__(self, victims: Victims, spare: Spare, need: Need, wanted: int) -> None:
+        self._spare = spare
         self._victims = victims
         self._placement = placement = victims.placement
         self.need = need
@@ -74,33 +76,47 @@ class Clearings:
     def cheapest(self, *, spotted: bool, visits: int) -> Iterator[Clearing]:
         """By price. `spotted` counts only on victims that some node has room for now.
 
-        After so many visits to nodes, the rest are given at the price of a guess, which is no higher.
+        A node's price is raised in steps, each dearer to work out: the guess, the price if no pod
+        were protected, and the price. After `visits` nodes the rest are given at the guess.
         """
-        found: list[Clearing] = []
-        for visit, node in enumerate(self.likeliest_nodes(len(self._guess))):
-            guess = float(self._guess[node])
-            while found and found[0].price <= guess:
-                yield heapq.heappop(found)
-            if visit >= visits:
-                if spotted:
-                    break
-                yield Clearing(guess, node, int(self._more[node]), math.ceil(guess))
-            elif clearing := self.on(node, self.movable(node, spotted=spotted)):
-                heapq.heappush(found, clearing)
-        yield from sorted(found)
+        guesses = self._guess.tolist()
+        queue: list[tuple[float, int, int, Clearing | None]] = [  # sorted, and so a heap
+            (guesses[node], node, 0, None) for node in self.likeliest_nodes(len(guesses))
+        ]
+        while queue:
+            price, node, step, found = heapq.heappop(queue)
+            if step == _FINAL and found:
+                yield found
+            elif not step and (visits := visits - 1) < 0:
+                if not spotted:
+                    yield Clearing(price, node, int(self._more[node]), math.ceil(price))
+            else:
+                pods = (
+                    self.movable(node, spotted=spotted)
+                    if step
+                    else self._helpful(node, spotted=spotted)
+                )
+                if found := self.on(node, pods):
+                    heapq.heappush(queue, (found.price, node, step + 1, found))
 
     def movable(self, node: int, *, spotted: bool) -> list[Pod]:
-        """The pods on the node whose going would help, the most helpful first."""
-        victims, lacking = self._victims, self.lacking(node, int(self._more[node]))
-        first = self.lacking(node, 1)
+        """The pods on the node that may go and whose going would help, the most helpful first."""
+        victims, lacking = self._victims, self.lacking(node, 1)
         pods = [
+            pod
+            for pod in self._helpful(node, spotted=spotted)
+            if not (victims.ruled_out.get(pod.key) or victims.protection(pod))
+        ]
+        return sorted(pods, key=lambda pod: (-_share(requests(pod), lacking), pod.key))
+
+    def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
+        lacking = self.lacking(node, int(self._more[node]))
+        return [
             pod
             for pod in self._placement.pods_on(node)
             if any(amount(requests(pod), name) for name in lacking)
-            and not (victims.ruled_out.get(pod.key) or victims.protection(pod))
-            and (victims.fits_somewhere(pod) or not (spotted or self._as_large(pod)))
+            and (not (spotted or self._as_large(pod)) or self._spare.fits(requests(pod)).any())
         ]
-        return sorted(pods, key=lambda pod: (-_share(requests(pod), first), pod.key))
 
     def on(self, node: int, pods: list[Pod]) -> Clearing | None:
         sizes = [requests(pod) for pod in pods]
@@ -149,8 +165,8 @@ def _fewest(sizes: list[Resources], lacking: Mapping[str, int]) -> int | None:
         return None
     optional = [s for s in sizes if all(amount(s, name) <= spare[name] for name in spare)]
     others = 0
-    for name in spare:
+    for name, left_over in spare.items():
         amounts = sorted((amount(size, name) for size in optional), reverse=True)
-        missing = sum(amounts) - spare[name]
+        missing = sum(amounts) - left_over
         others = max(others, sum(freed < missing for freed in accumulate(amounts, initial=0)))
     return len(sizes) - len(optional) + others

@@ -1,4 +1,4 @@
-"""Turns the model's proposals into fixes as a plan states them, with what a reviewer needs to know."""
+"""Turns the model's proposals into fixes as a plan states them, with the facts for a reviewer."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
     drafts = proposal.drafts
     orders = (
         drafts,
-        tuple(sorted(reversed(drafts), key=lambda d: (d.phase, d.victim.spec.priority))),
+        tuple(sorted(drafts[::-1], key=lambda d: (d.phase, d.victim.spec.priority))),
     )
     for order in dict.fromkeys(orders):
         yield Step(fix, tuple(_move(simulation, goal, draft) for draft in order))

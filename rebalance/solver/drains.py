@@ -34,7 +34,7 @@ class Drains(Formulation[Drain]):
             for found, pods in chosen.items()
             for group in self.victims.groups(pods, improving=not found.empties)
         ]
-        assignment = Assignment(self.victims, groups, cuts)
+        assignment = Assignment(self.victims, self.spare, groups, cuts)
         emptied = self.victims.simulation.mask(found.empties for found in chosen)
         assignment.route(min(self.budget, _PLENTY), emptied)
         for place, (found, pods) in enumerate(chosen.items()):

@@ -1,4 +1,4 @@
-"""Makes a plan: each goal in the order of rank, with what the goals above it left of the budgets."""
+"""Makes a plan: each goal in order of rank, with what the goals above it left of the budgets."""
 
 import time
 from collections import Counter

@@ -14,6 +14,16 @@ class Promises:
         self._simulation = simulation
         self._clears: Counter[str] = Counter()
         self._targets: dict[str, tuple[int, Resources]] = {}  # by victim
+        self._lately = simulation.mask(())
+
+    @property
+    def fenced_lately(self) -> Mask:
+        """The nodes yet to be cleared that the last move fenced: the next will need much the same."""
+        return self._lately & self._simulation.mask(self._clears)
+
+    def note(self, move: Move) -> None:
+        # Without sampling few fences are needed, and finding them afresh costs little.
+        self._lately = self._simulation.mask(move.fences if move.sampled else ())
 
     def clear(self, nodes: Iterable[str]) -> None:
         self._clears.update(nodes)

@@ -10,9 +10,9 @@ from rebalance.goals.findings import Need, Room
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.quantities import format_amount
 from rebalance.model.requests import requests
-from rebalance.solver.assignment import amount
 from rebalance.solver.clearings import Clearing, Clearings
 from rebalance.solver.formulation import about, unproven
+from rebalance.solver.spare import Spare, amount
 from rebalance.solver.victims import Victims
 
 _VISITS = 200
@@ -21,7 +21,8 @@ _MOST_EXAMINED = 50  # kinds of finding; past that, a spent budget is reason eno
 
 
 class RoomBlockers:
-    def __init__(self, victims: Victims) -> None:
+    def __init__(self, victims: Victims, spare: Spare) -> None:
+        self._spare = spare
         self._victims = victims
         self._placement = victims.placement
         self._free: dict[str, float] = {}
@@ -53,7 +54,7 @@ class RoomBlockers:
             return ledger.refusal("", ledger.accounts("", ""))
         plan: list[tuple[Clearings, Clearing]] = []
         for need in room.needs:
-            clearings = Clearings(self._victims, need, need.count)
+            clearings = Clearings(self._victims, self._spare, need, need.count)
             if clearings.fits_no_node:
                 return blocker(Code.SHORT_OF_CAPACITY, "", "no node that it may use is that large")
             lacking = need.count - (int(clearings.slots.sum()) if room.pods else 0)

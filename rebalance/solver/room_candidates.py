@@ -10,6 +10,7 @@ from frozendict import frozendict
 from rebalance.goals.findings import Need
 from rebalance.model.pods import Pod
 from rebalance.solver.clearings import Clearing, Clearings
+from rebalance.solver.spare import Spare
 from rebalance.solver.victims import Lane, Victims
 
 _SPARE_NODES = 6  # beyond twice what the budget could clear
@@ -31,7 +32,8 @@ class Want:
 
 
 class RoomCandidates:
-    def __init__(self, victims: Victims) -> None:
+    def __init__(self, victims: Victims, spare: Spare) -> None:
+        self._spare = spare
         self._victims = victims
         self._placement = victims.placement
         self._wanted_by: Counter[int] = Counter()
@@ -67,11 +69,11 @@ class RoomCandidates:
     def take_helpers(self) -> None:
         """For victims that have no spot, the pods whose moving would give them one."""
         victims = self._victims
-        stuck = (pod for pod in self.pods.values() if victims.obstacle(pod, improving=False))
+        stuck = (pod for pod in self.pods.values() if not self._has_spot(pod))
         lanes = Counter(victims.lane(pod, improving=False) for pod in stuck)
         for lane, count in lanes.most_common(_MOST_HELPED):
             if isinstance(lane, Lane):
-                clearings = Clearings(victims, Need(lane.requests, lane.nodes), 1)
+                clearings = Clearings(victims, self._spare, Need(lane.requests, lane.nodes), 1)
                 wanted = _HELPERS_A_VICTIM * min(count, _MOST_HELPED)
                 for clearing in clearings.cheapest(spotted=True, visits=_VISITS_A_NODE * wanted):
                     wanted -= bool(self._take_node(clearings, clearing.node, chains=False))
@@ -87,12 +89,19 @@ class RoomCandidates:
                 break
             if victims.over_budget(pod) or not isinstance(victims.lane(pod, improving=False), Lane):
                 continue
-            if chains or not victims.obstacle(pod, improving=False):
+            if chains or self._has_spot(pod):
                 usable.append(pod)
                 clearing = clearings.on(node, usable)
         if clearing:
             self._add(usable)
         return clearing
+
+    def _has_spot(self, pod: Pod) -> bool:
+        lane = self._victims.lane(pod, improving=False)
+        if not isinstance(lane, Lane):
+            return False
+        spots = lane.nodes & self._spare.fits(lane.requests)
+        return int(spots.sum()) > int(spots[self._placement.index[pod.node]])
 
     def _affordable(self, want: Want, clearing: Clearing) -> bool:
         ledger = self._victims.ledger

@@ -9,13 +9,13 @@ import numpy as np
 from rebalance.goals.findings import Need, Room
 from rebalance.model.base import PODS, Resources
 from rebalance.model.blockers import Blocker
-from rebalance.scheduler.arrays import Counts
-from rebalance.solver.assignment import Assignment, amount
+from rebalance.solver.assignment import Assignment
 from rebalance.solver.clearings import Clearings
 from rebalance.solver.formulation import Answer, Formulation, Price, affordable
 from rebalance.solver.room_blockers import RoomBlockers
 from rebalance.solver.room_candidates import RoomCandidates, Want, least_of
 from rebalance.solver.room_fixes import Booking, group_into_fixes, size
+from rebalance.solver.spare import Spare, amount
 from rebalance.solver.victims import Victims
 
 _UNPRUNED_NODES = 24
@@ -41,7 +41,8 @@ class _Kind:
 class Rooms(Formulation[Room]):
     def __init__(self, victims: Victims, findings: Sequence[Room]) -> None:
         super().__init__(victims, findings)
-        self._blockers = RoomBlockers(victims)
+        self.spare = Spare(self.placement, findings[0].keeps)
+        self._blockers = RoomBlockers(victims, self.spare)
         self._alike: defaultdict[Hashable, list[Room]] = defaultdict(list)
         for room in findings:
             if not self._blockers.shortfall(room):
@@ -56,7 +57,7 @@ class Rooms(Formulation[Room]):
             and sum(len(self.placement.pods_on(n)) for n in range(len(nodes))) <= _UNPRUNED_PODS
             and len(self._alike) <= _MOST_KINDS
         )
-        candidates = RoomCandidates(self.victims)
+        candidates = RoomCandidates(self.victims, self.spare)
         kinds = self._choose_kinds(candidates, whole=whole, wide=wide)
         if not kinds:
             return Answer([], 0, 0 if whole else None)
@@ -64,10 +65,10 @@ class Rooms(Formulation[Room]):
             candidates.take_helpers()
         assignment = Assignment(
             self.victims,
+            self.spare,
             self.victims.groups(list(candidates.pods.values()), improving=False),
             cuts,
             phases=min(self.budget, _UNPRUNED_PHASES if whole else 1 + wide),
-            kept=self._kept(kinds[0].rooms[0].keeps),
         )
         contested = self.victims.simulation.mask(())
         contested[[node for kind in kinds for want in kind.wants for node in want.nodes]] = True
@@ -95,7 +96,7 @@ class Rooms(Formulation[Room]):
 
     def bound(self, evictions: int) -> int:
         rooms = [room for alike in self._alike.values() for room in alike]
-        if not rooms:
+        if not rooms or not evictions:
             return 0
         counts: Counter[Hashable] = Counter()
         needs = {_key(need): need for room in rooms for need in room.needs}
@@ -112,7 +113,7 @@ class Rooms(Formulation[Room]):
         return self._blockers.why_not(finding)
 
     def _bound(self, need: Need, count: int, room: Room, evictions: int) -> int:
-        clearings = Clearings(self.victims, need, count)
+        clearings = Clearings(self.victims, self.spare, need, count)
         fit_now = int(clearings.slots.sum())
         in_total = min(
             (
@@ -149,7 +150,7 @@ class Rooms(Formulation[Room]):
             kind = _Kind(Counter(), rooms)
             for need in rooms[0].needs:
                 if (key := _key(need)) not in wants:
-                    clearings = Clearings(self.victims, need, counts[key])
+                    clearings = Clearings(self.victims, self.spare, need, counts[key])
                     wants[key] = Want(clearings, counts[key], rooms[0].most_victims)
                     if not whole:
                         candidates.take_cheapest(wants[key], 2 if wide else 1, chains=wide)
@@ -164,14 +165,6 @@ class Rooms(Formulation[Room]):
 
     def _size(self, room: Room) -> float:
         return sum(need.count * size(self.placement, need.requests) for need in room.needs)
-
-    def _kept(self, shapes: Sequence[Need]) -> dict[str, Counts]:
-        kept: dict[str, Counts] = {}
-        for shape in shapes:
-            slots = np.where(shape.nodes, self.placement.slots(shape.requests), 0)
-            for name, asked in {**shape.requests, PODS: 1}.items():
-                kept[name] = np.maximum(kept.get(name, 0), slots * asked)
-        return kept
 
     def _add_demand(self, assignment: Assignment, kinds: list[_Kind]) -> dict[_Kind, int]:
         """A variable for how many findings of each kind are served."""

@@ -89,7 +89,7 @@ class Search:
         ]
 
     def _serve_overdue(self, findings: Sequence[Finding]) -> bool:
-        """Or cheap small jobs would have every run's budget, and a large one would wait for ever."""
+        """Or cheap small jobs would take every run's budget, and a large one wait for ever."""
         rooms = [found for found in findings if isinstance(found, Room)]
         kinds = {tuple((n.requests, n.count) for n in room.needs): room for room in reversed(rooms)}
         overdue = [room for room in rooms if room.overdue and room in kinds.values()]
@@ -144,9 +144,11 @@ class Search:
                 self.timed_out = True
                 break
             subjects = {found.subject for found in proposal.findings}
-            promises.release((nodes[node].name for node in proposal.clears), ())
             step = self._prove(proposal, promises)
-            promises.release((), (draft.victim.key for draft in proposal.drafts))
+            promises.release(
+                (nodes[node].name for node in proposal.clears),
+                (draft.victim.key for draft in proposal.drafts),
+            )
             if isinstance(step, Step):
                 checker.spend(simulation, self._ledger, step)
                 checker.carry_out(simulation, step)

@@ -28,7 +28,9 @@ class Skews(Formulation[Skew]):
     ) -> Answer | None:
         self._pruned = sum(len(found.pods) for found in self.findings) > _UNPRUNED_PODS
         pods = self._candidates(3 if wide else 1)
-        assignment = Assignment(self.victims, self.victims.groups(pods, improving=True), cuts)
+        assignment = Assignment(
+            self.victims, self.spare, self.victims.groups(pods, improving=True), cuts
+        )
         self._rules_of: dict[str, list[Skew]] = {pod.key: [] for pod in pods}
         namespaces = {pod.namespace for pod in pods}
         for found in self.findings:

@@ -53,12 +53,10 @@ class Victims:
         self._protected: dict[str, Blocker | None] = {}
         self._lanes: dict[Hashable, Lane | Blocker] = {}
         self._alike_lanes: dict[Hashable, Lane] = {}
-        self._fitting: dict[Resources, bool] = {}
 
     def changed(self) -> None:
         self._lanes.clear()
         self._alike_lanes.clear()
-        self._fitting.clear()
 
     def protection(self, pod: Pod) -> Blocker | None:
         if pod.key not in self._protected or self.placement.pod(pod.key) is not pod:
@@ -70,13 +68,6 @@ class Victims:
 
     def refusal(self, pod: Pod) -> Blocker | None:
         return self.ruled_out.get(pod.key) or self.protection(pod) or self.over_budget(pod)
-
-    def fits_somewhere(self, pod: Pod) -> bool:
-        """By room alone: a quick test that a victim with a spot must pass."""
-        amounts = requests(pod)
-        if amounts not in self._fitting:
-            self._fitting[amounts] = bool(self.placement.slots(amounts).any())
-        return self._fitting[amounts]
 
     def lane(self, pod: Pod, *, improving: bool) -> Lane | Blocker:
         """`improving` keeps only the nodes where this move alone would improve the goal."""

@@ -1,0 +1,111 @@
+"""Chooses where each move of a fix should land, by following the fix's likeliest outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.proof.gaps import Gaps
+from rebalance.proof.landing import Wave, bans, depart, races
+from rebalance.proof.plan import Step
+from rebalance.proof.scales import Effect, Scales, combined, on_node
+from rebalance.proof.simulation import Simulation
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.starting import start_on
+from rebalance.solver.fencing import fence_in, with_landing
+from rebalance.solver.promises import Promises
+
+
+@dataclass(frozen=True)
+class Aim:
+    simulation: Simulation
+    scales: Scales
+    draft: Step  # its targets are hints, and may be empty
+    victims: Sequence[Pod]
+    wave: Wave
+    standing: Mask  # fenced in any case
+    promises: Promises
+    choosy: bool  # only the nodes that are best for the goal will do, not all that improve it
+
+    def take(self, shunned: Sequence[Mask]) -> Step | Blocker:
+        """`shunned` holds, for each move, the nodes to fence and to keep away from."""
+        with self.simulation.placement.trial():
+            return self._follow(shunned)
+
+    def _follow(self, shunned: Sequence[Mask]) -> Step | Blocker:
+        simulation, scales, (fix, drafts) = self.simulation, self.scales, self.draft
+        placement, gaps, focus = simulation.placement, Gaps(simulation, fix), self._focus()
+        effect: Effect = {}
+        moves, rivals = [], set[str]()
+        for index, (draft, victim) in enumerate(zip(drafts, self.victims, strict=True)):
+            pod = simulation.replacement(victim).pod
+            usable = ~shunned[index]
+            for _ in races(simulation, victim, self.wave):
+                usable &= simulation.scheduler.feasible(pod)
+            effect = combined(effect, scales.departure(victim))
+            with placement.trial():
+                depart(simulation, victim, self.wave)
+                effect = combined(effect, scales.arrival(pod))
+            wanted = self._wanted(index, usable, effect, focus)
+            if isinstance(wanted, Blocker):
+                return wanted
+            fenced = self.standing | shunned[index] | simulation.mask(draft.fences)
+            fenced |= self.promises.fenced_lately & ~wanted
+            found = fence_in(simulation, victim, wanted, fenced, self.wave)
+            if isinstance(found, Blocker):
+                return found
+            moves.append(with_landing(simulation, draft, victim, *found))
+            self.promises.note(moves[-1])
+
+            target = placement.index[moves[-1].target]
+            effect = on_node(effect, target)
+            depart(simulation, victim, self.wave)
+            start_on(placement, pod, target)
+            taken = gaps.after(drafts, index)
+            if taken.failure:
+                return taken.failure
+            rivals.update(taken.rivals)
+        return Step(replace(fix, rivals=tuple(sorted(rivals))), tuple(moves))
+
+    def _wanted(self, index: int, usable: Mask, effect: Effect, focus: int) -> Mask | Blocker:
+        """`effect` is that of the fix so far, with this replacement on each node."""
+        simulation, scales, (fix, drafts) = self.simulation, self.scales, self.draft
+        victim, hint = self.victims[index], simulation.mask([drafts[index].target])
+        wanted = usable & ~(simulation.mask(fix.clears) & ~hint)
+        for ban in bans(simulation, scales.goal, victim, self.wave):
+            wanted &= ~ban.nodes
+        if not wanted.any():
+            return blocker(Code.NO_SPOT, victim.key, "no other node has room for its replacement")
+        wanted &= scales.harmless(effect)
+        if not wanted.any():
+            message = f"wherever it fits, it would worsen {' or '.join(scales.harmed(effect))}"
+            return blocker(Code.NOT_BETTER, victim.key, message)
+        decides = index == len(drafts) - 1 and not fix.serves
+        if decides:
+            wanted &= scales.gain(effect) > 0
+            if not wanted.any():
+                message = f"wherever it fits, it would not improve {fix.goal}"
+                return blocker(Code.NOT_BETTER, victim.key, message)
+        if self.choosy or not decides:
+            for numbers in scales.order(effect)[: focus + 1]:
+                by_node = np.broadcast_to(numbers, wanted.shape)
+                wanted &= by_node == by_node[wanted].min()
+        needed = requests(simulation.replacement(victim).pod)
+        unpromised = wanted & (hint | ~self.promises.broken_by(needed, drafts[: index + 1]))
+        return unpromised if unpromised.any() else wanted
+
+    def _focus(self) -> int:
+        """How far into the goal's order the gain lies. What comes later is not worth a fence."""
+        effect: Effect = {}
+        if len(self.scales.order(effect)) == 1:
+            return 0
+        with self.simulation.placement.trial():
+            for victim in self.victims:
+                effect = combined(effect, self.scales.departure(victim))
+                self.simulation.placement.remove(victim)
+        order = self.scales.order(effect)
+        return next((i for i, numbers in enumerate(order) if numbers[0] < 0), len(order) - 1)

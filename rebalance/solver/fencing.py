@@ -1,0 +1,67 @@
+"""Finds the fences that leave only wanted nodes in a replacement's landing set."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.proof.landing import Prediction, Wave, model_of, predict_landing, races
+from rebalance.proof.plan import Move
+from rebalance.proof.simulation import Simulation
+from rebalance.scheduler.arrays import Mask
+
+_MOST_ROUNDS = 4
+
+
+def fence_in(
+    simulation: Simulation, victim: Pod, wanted: Mask, fenced: Mask, wave: Wave
+) -> tuple[Mask, Prediction] | Blocker:
+    """Predicts first, and adds to `fenced` only what the prediction shows to be needed."""
+    pod = simulation.replacement(victim).pod
+    landing = predict_landing(simulation, victim, fenced, wave)
+    for _ in range(_MOST_ROUNDS):
+        if not (astray := landing.nodes & ~wanted).any():
+            break
+        more = fenced | astray
+        for _race in races(simulation, victim, wave):
+            more |= simulation.scheduler.rivals(pod, more, ~wanted)
+        if np.array_equal(more, fenced) or more.sum() > simulation.most_fences:
+            break
+        fenced, landing = more, predict_landing(simulation, victim, more, wave)
+    if (astray := landing.nodes & ~wanted).any():
+        return _not_attracted(simulation, victim, astray, landing)
+    if fenced.sum() > simulation.most_fences:
+        message = "it would take too many fences"
+        return blocker(Code.NOT_ATTRACTED, victim.key, message, "raise guards.maxFences")
+    return fenced, landing
+
+
+def with_landing(
+    simulation: Simulation, draft: Move, victim: Pod, fenced: Mask, landing: Prediction
+) -> Move:
+    landing_set = simulation.names(landing.nodes)
+    best = simulation.placement.nodes[np.argmax(np.where(landing.nodes, landing.scores, -1))]
+    model = model_of(simulation, victim)
+    models = set(simulation.gpu_models[landing.nodes].tolist()) - {model} if model else ()
+    return replace(
+        draft,
+        target=draft.target if draft.target in landing_set else best.name,
+        landing_set=landing_set,
+        fences=simulation.names(fenced),
+        sampled=landing.sampled,
+        source_model=model,
+        other_models=tuple(sorted(each or "unlabelled" for each in models)),
+    )
+
+
+def _not_attracted(
+    simulation: Simulation, victim: Pod, astray: Mask, landing: Prediction
+) -> Blocker:
+    names = simulation.names(astray)
+    where = f"back on {victim.node}" if victim.node in names else f"on {names[0]}"
+    message = f"a better node exists, but the scheduler could put its replacement {where}"
+    if not simulation.most_fences:
+        return blocker(Code.NOT_ATTRACTED, victim.key, message, "set steering to fence")
+    if landing.sampled:
+        message += ", as it scores only a sample of the nodes"
+    return blocker(Code.NOT_ATTRACTED, victim.key, message)
