@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import load_snapshot
+from rebalance.cli.inputs import load_capture
 from rebalance.cli.logs import progress
-from rebalance.cli.options import FILE, Source, examples, log_options, source_options
+from rebalance.cli.options import FILE, Source, examples, log_options, plain_source_options
 from rebalance.cli.showing import print_data, print_text
 from rebalance.report.text import counted, printable
 
@@ -19,7 +19,7 @@ from rebalance.report.text import counted, printable
     )
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
-@source_options
+@plain_source_options
 @click.option(
     "-o",
     "--output",
@@ -40,7 +40,7 @@ def check(plan_file: Path, source: Source, output: str) -> None:
     from rebalance.proof.plan_file import is_edited, read_plan
 
     plan = read_plan(plan_file)
-    snapshot = load_snapshot(source, plan.policy)
+    snapshot = load_capture(source, plan.policy).snapshot()
     if snapshot.origin.cluster_id:
         require_cluster(plan_file, plan, snapshot.origin)
     with progress("Checking the plan"):

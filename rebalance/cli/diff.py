@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_policy, load_snapshot
+from rebalance.cli.inputs import load_capture, load_policy, redacted
 from rebalance.cli.options import (
     FILE,
     SNAPSHOT_PATH,
@@ -54,5 +54,9 @@ def diff(
         raise click.UsageError("--plan cannot go with --redact, as a plan holds the real names")
     plan = read_plan(plan_file) if plan_file else None
     policy = plan.policy if plan and not policy_flags.policy else load_policy(policy_flags)
-    first, second = (load_snapshot(Source(snapshots=(each,)), policy) for each in (before, after))
+    sources = (Source(snapshots=(path,)) for path in (before, after))
+    captures = [load_capture(source, policy, keep=redact) for source in sources]
+    if redact:
+        captures, policy, _ = redacted(captures, policy)
+    first, second = (capture.snapshot() for capture in captures)
     show(output, Result(first, policy, plan, after=second))

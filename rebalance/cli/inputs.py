@@ -1,8 +1,10 @@
 """Loads a command's policy and snapshot as its flags say."""
 
 import logging
+import os
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -12,6 +14,7 @@ from rebalance.model.errors import InputError
 
 if TYPE_CHECKING:
     from rebalance.cluster.api import Api
+    from rebalance.model.renaming import Renaming
     from rebalance.model.snapshot import Snapshot
     from rebalance.policy.schema import Policy
     from rebalance.snapshot.capture import Capture
@@ -19,9 +22,47 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def load_inputs(source: Source, flags: PolicyFlags) -> tuple["Snapshot", "Policy"]:
+class Inputs(NamedTuple):
+    """With --redact, all three are under their new names."""
+
+    snapshot: "Snapshot"
+    policy: "Policy"
+    subject: str  # the namespace/name that the user asked about, if any
+
+
+def load_inputs(source: Source, flags: PolicyFlags, subject: str = "") -> Inputs:
     policy = load_policy(flags)
-    return load_snapshot(source, policy), policy
+    capture = load_capture(source, policy, keep=source.redact)
+    if not source.redact:
+        return Inputs(capture.snapshot(), policy, subject)
+    (capture,), policy, renaming = redacted([capture], policy)
+    return Inputs(capture.snapshot(), policy, renaming.subject(subject))
+
+
+def redacted(
+    captures: Sequence["Capture"], policy: "Policy"
+) -> tuple[list["Capture"], "Policy", "Renaming"]:
+    """The captures must have been loaded with `keep`."""
+    from msgspec.structs import replace
+
+    from rebalance.policy.renaming import rename_policy
+    from rebalance.policy.schema import Guards, Prometheus
+    from rebalance.snapshot.redaction import redact
+
+    with progress("Redacting"):
+        renamed, renaming = redact(captures, os.fsencode(os.getenv("REBALANCE_REDACT_KEY", "")))
+    # A plan prints its policy, and these parts, which planning never reads, hold names too.
+    usual = Guards()
+    policy = replace(
+        rename_policy(policy, renaming),
+        guards=replace(policy.guards, namespace=usual.namespace, name=usual.name, health=()),
+        prometheus=Prometheus(url=policy.prometheus.url and "https://redacted.invalid"),
+    )
+    goals = {
+        name: settings | {"query": "redacted"} if settings.get("query") else settings
+        for name, settings in policy.goals.items()
+    }
+    return renamed, replace(policy, goals=goals), renaming
 
 
 def load_policy(flags: PolicyFlags, default: "Policy | None" = None) -> "Policy":
@@ -73,10 +114,6 @@ def connect(cluster: ClusterFlags) -> "Api":
     from rebalance.cluster import connection
 
     return connection.connect(cluster.kubeconfig, cluster.context)
-
-
-def load_snapshot(source: Source, policy: "Policy") -> "Snapshot":
-    return load_capture(source, policy).snapshot()
 
 
 def load_capture(source: Source, policy: "Policy", *, keep: bool = False) -> "Capture":

@@ -130,19 +130,16 @@ redact_option = click.option(
     "--redact", is_flag=True, help="Replace names and label values, for a bug report."
 )
 
-source_options = gathered(
-    "source",
-    Source,
-    click.option(
-        "--snapshot",
-        "snapshots",
-        type=SNAPSHOT_PATH,
-        multiple=True,
-        help="Read this snapshot, kubectl dump or folder, not a cluster; - is stdin. Repeatable.",
-    ),
-    cluster_options,
-    redact_option,
+_snapshot_option = click.option(
+    "--snapshot",
+    "snapshots",
+    type=SNAPSHOT_PATH,
+    multiple=True,
+    help="Read this snapshot, kubectl dump or folder, not a cluster; - is stdin. Repeatable.",
 )
+
+source_options = gathered("source", Source, _snapshot_option, cluster_options, redact_option)
+plain_source_options = gathered("source", Source, _snapshot_option, cluster_options)
 
 _policy_file = click.option(
     "--policy", type=FILE, help="A Policy, or the upstream descheduler's DeschedulerPolicy."

@@ -49,14 +49,14 @@ def plan(
     for read in (*source.snapshots, policy_flags.policy, source.cluster.kubeconfig):
         if out and read and out.resolve() == Path(read).resolve():
             raise click.UsageError(f"--out would replace the input {read}")
-    snapshot, policy = load_inputs(source, policy_flags)
+    snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
     with progress("Planning"):
         from rebalance.solver.planner import make_plan
 
-        made = make_plan(snapshot, policy, only=planning.only, time_limit=planning.time_limit)
+        made = make_plan(snapshot, policy, only=only, time_limit=planning.time_limit)
     if out:
-        from rebalance.proof.plan_file import encode_plan
         from rebalance.model.files import write_atomically
+        from rebalance.proof.plan_file import encode_plan
 
         write_atomically(out, encode_plan(made))
     show_plan(output, snapshot, made, _next_command(out, source))

@@ -4,7 +4,7 @@ import click
 
 from rebalance.cli.inputs import load_policy
 from rebalance.cli.options import PolicyFlags, examples, log_options, policy_options
-from rebalance.cli.showing import print_data
+from rebalance.cli.showing import print_data, print_text
 
 _EXAMPLES = examples(
     "rebalance policy show                                      # the defaults",
@@ -26,9 +26,15 @@ def show(policy_flags: PolicyFlags, output: str) -> None:
 
     It also checks a policy, and translates the upstream descheduler's.
     """
+    from msgspec.structs import replace
+
     from rebalance.goals.registry import settings_of
-    from rebalance.policy.writing import policy_to_data
+    from rebalance.policy.writing import format_policy, policy_to_data, to_data
 
     loaded = load_policy(policy_flags)
-    goals = {name: settings_of(loaded, name) for name in loaded.goals}
-    print_data(policy_to_data(loaded) | {"goals": goals}, output)
+    goals = {name: to_data(settings_of(loaded, name)) for name in loaded.goals}
+    whole = replace(loaded, goals=goals)
+    if output == "json":
+        print_data(policy_to_data(whole), output)
+    else:
+        print_text(format_policy(whole))

@@ -4,7 +4,7 @@ import logging
 
 import click
 
-from rebalance.cli.inputs import load_capture, load_policy
+from rebalance.cli.inputs import load_capture, load_policy, redacted
 from rebalance.cli.options import (
     PolicyFlags,
     Source,
@@ -42,7 +42,10 @@ def snapshot(out: str, source: Source, policy_flags: PolicyFlags) -> None:
     """
     from rebalance.snapshot.saving import save
 
-    capture = load_capture(source, load_policy(policy_flags), keep=True)
+    policy = load_policy(policy_flags)
+    capture = load_capture(source, policy, keep=True)
+    if source.redact:
+        (capture,), _, _ = redacted([capture], policy)
     save(capture, out)
     saved = capture.snapshot()
     log.info("saved %s and %s", counted(len(saved.nodes), "node"), counted(len(saved.pods), "pod"))

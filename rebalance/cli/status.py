@@ -30,4 +30,5 @@ def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
     """Show skew, fragmentation and waiting pods."""
     from rebalance.proof.result import Result
 
-    show(output, Result(*load_inputs(source, policy_flags)))
+    snapshot, policy, _ = load_inputs(source, policy_flags)
+    show(output, Result(snapshot, policy))

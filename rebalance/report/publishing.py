@@ -14,8 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from rebalance.model.errors import RebalanceError
-from rebalance.report.metrics import LAST_SUCCESS
 from rebalance.model.files import write_atomically
+from rebalance.report.metrics import LAST_SUCCESS
 
 _JOB = "rebalance"
 _PUSH_SECONDS = 10

@@ -1,12 +1,16 @@
 """JSON Schemas, generated from the types that read and write the documents."""
 
-from typing import Any
+import functools
+import operator
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 import msgspec
 
 from rebalance.goals.registry import settings_types
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration, Quantity
+from rebalance.policy.writing import encode_value
 from rebalance.proof.diff import Diff
 from rebalance.proof.plan import Plan
 from rebalance.proof.result import RunResult
@@ -23,11 +27,43 @@ def schema_of(document: str) -> dict[str, Any]:
     top = _DOCUMENTS[document]
     goals = settings_types() if top in (Policy, Plan, RunResult) else {}
     (root, *settings), definitions = msgspec.json.schema_components(
-        [top, *goals.values()], schema_hook=_SCALARS.__getitem__
+        map(_describable, [top, *goals.values()]), schema_hook=_SCALARS.__getitem__
     )
     if goals:
         _type_goals(definitions, dict(zip(goals, settings, strict=True)))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
+
+
+def _describable(kind: Any) -> Any:
+    """The same type with its defaults as JSON values, as msgspec cannot write a Duration's."""
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return _describable_struct(kind)
+    if (origin := get_origin(kind)) is None:
+        return kind
+    parts = tuple(map(_describable, get_args(kind)))
+    return functools.reduce(operator.or_, parts) if origin is UnionType else origin[parts]
+
+
+@functools.cache
+def _describable_struct(struct: type[msgspec.Struct]) -> type[msgspec.Struct]:
+    fields: list[Any] = []
+    for each in msgspec.structs.fields(struct):
+        if each.required:
+            field = msgspec.field(name=each.encode_name)
+        elif each.default is msgspec.NODEFAULT or isinstance(each.default, msgspec.Struct):
+            # Optional, with no default shown: a section's keys show their own.
+            field = msgspec.field(name=each.encode_name, default_factory=object)
+        else:
+            default = msgspec.to_builtins(each.default, enc_hook=encode_value)
+            field = msgspec.field(name=each.encode_name, default=default)
+        fields.append((each.name, _describable(each.type), field))
+    return msgspec.defstruct(
+        struct.__name__,
+        fields,
+        namespace={"__doc__": struct.__doc__},
+        kw_only=True,
+        forbid_unknown_fields=struct.__struct_config__.forbid_unknown_fields,
+    )
 
 
 def _type_goals(definitions: dict[str, Any], settings: dict[str, Any]) -> None:
