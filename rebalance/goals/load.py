@@ -14,7 +14,7 @@ from rebalance.goals.goal import Costs, Goal, GoalSettings, Needs
 from rebalance.model.base import CPU, MEMORY, PODS
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.policy.schema import Positive
+from rebalance.policy.values import Positive
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.node_rules import NodeRules

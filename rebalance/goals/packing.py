@@ -18,7 +18,8 @@ from rebalance.model.base import CPU, MEMORY
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.policy.decoding import PolicyError
-from rebalance.policy.schema import Policy, Positive
+from rebalance.policy.schema import Policy
+from rebalance.policy.values import Positive
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rebalance.model.errors import InputError
 from rebalance.model.files import MEBIBYTE, FilePath, display_name, read_content
-from rebalance.model.yaml_text import Place, parse_yaml
+from rebalance.model.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, decode_section
+from rebalance.policy.finding import Found, find_policy
 from rebalance.policy.schema import Policy
+from rebalance.policy.upstream.translation import translate
 
 MOST_BYTES = 4 * MEBIBYTE
 
@@ -16,8 +18,8 @@ MOST_BYTES = 4 * MEBIBYTE
 @dataclass(frozen=True)
 class LoadedPolicy:
     policy: Policy
-    source: str = ""
-    notices: tuple[str, ...] = ()
+    source: str = "the policy"
+    notices: tuple[str, ...] = ()  # where a translated policy acts otherwise than upstream
     lines: Mapping[Place, int] = field(default_factory=dict)
 
     @contextmanager
@@ -26,9 +28,9 @@ class LoadedPolicy:
         try:
             yield
         except PolicyError as error:
-            places = (error.place[:length] for length in range(len(error.place), 0, -1))
-            line = next((f"line {self.lines[each]}: " for each in places if each in self.lines), "")
-            raise InputError(f"{self.source or 'the policy'}: {line}{error}") from error
+            line = _line(self.lines, error.place)
+            where = f"{self.source}: line {line}" if line else self.source
+            raise InputError(f"{where}: {error}") from error
 
 
 def read_policy(path: FilePath | None) -> Policy:
@@ -36,12 +38,39 @@ def read_policy(path: FilePath | None) -> Policy:
 
 
 def load_policy(path: FilePath | None) -> LoadedPolicy:
+    """Ours or upstream's. The goals check their own settings, later. Raises InputError."""
     if path is None:
         return LoadedPolicy(Policy())
-    source = display_name(path)
+    found = _find(path)
+    loaded = LoadedPolicy(Policy(), display_name(path), found.notices, found.lines)
+    with loaded.locating():
+        if not found.is_upstream:
+            return replace(loaded, policy=_decode(found))
+        policy, notices, origins = translate(found.value)
+    lines = {ours: _line(found.lines, theirs) for ours, theirs in origins.items()}
+    return LoadedPolicy(policy, f"{loaded.source}, as translated", found.notices + notices, lines)
+
+
+def _find(path: FilePath) -> Found:
+    content = read_content(path, MOST_BYTES)
     try:
-        [document] = parse_yaml(str(read_content(path, MOST_BYTES), "utf-8"), with_lines=True)
+        # What is not UTF-8 does no harm in a comment, and is not a valid key or name elsewhere.
+        return find_policy(str(content, "utf-8", "replace"))
     except ValueError as error:
-        raise InputError(f"{source}: {error}") from error
-    with LoadedPolicy(Policy(), source, (), document.lines).locating():
-        return LoadedPolicy(decode_section(document.value, Policy), source, (), document.lines)
+        raise InputError(f"{display_name(path)}: {error}") from error
+
+
+def _decode(found: Found) -> Policy:
+    if isinstance(found.value, dict):
+        # Another kind of file or a later format is better named as such than by a key in it.
+        head = {key: found.value[key] for key in ("kind", "apiVersion") if key in found.value}
+        if head.get("kind") == "KubeSchedulerConfiguration":
+            raise PolicyError("kind", "a scheduler's configuration goes under the key `scheduler`")
+        decode_section(head, Policy)
+    return decode_section(found.value, Policy)
+
+
+def _line(lines: Mapping[Place, int], place: Place) -> int:
+    """Of the place, or else of the nearest key above it; 0 if there is none."""
+    places = (place[:length] for length in range(len(place), 0, -1))
+    return next((lines[each] for each in places if each in lines), 0)

@@ -1,14 +1,40 @@
 """The policy's keys and defaults. Every key is optional."""
 
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta, field
 
 from rebalance.policy.scheduling import SchedulerConfig
-from rebalance.policy.values import Duration, Section
+from rebalance.policy.values import (
+    Check,
+    Count,
+    Duration,
+    NamespaceName,
+    Positive,
+    Section,
+    SelectorText,
+    matching,
+)
 
-Count = Annotated[int, Meta(ge=0)]
-Positive = Annotated[int, Meta(ge=1)]
+
+def _check_time_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (ValueError, LookupError, OSError) as error:
+        raise ValueError(f"{name!r:.80} is not a time zone, such as Europe/Berlin") from error
+
+
+def _check_positive(seconds: float) -> None:
+    if not seconds:
+        raise ValueError("it must be longer than 0s")
+
+
+_Clock = Annotated[str, matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00")]
+_Wait = Annotated[Duration, Check(_check_positive)]
+_Owner = Annotated[
+    str, matching(r"[A-Z][A-Za-z0-9]*(?:\.[-a-z0-9.]+)?", "a kind, such as CloneSet.apps.kruise.io")
+]
 
 
 class Budgets(Section, frozen=True):
@@ -32,16 +58,17 @@ class Protect(Section, frozen=True):
     upgrades: bool = True
     opt_outs: bool = True
     without_pdb: bool = False
+    finished_bare_pods: bool = False
 
 
 class Select(Section, frozen=True):
     """Who may be evicted. It never limits what is counted. Selectors are in kubectl's syntax."""
 
-    namespaces: tuple[str, ...] = ()
-    exclude_namespaces: tuple[str, ...] = ()
-    labels: str = ""
-    namespace_labels: str = ""
-    node_labels: str = ""
+    namespaces: tuple[NamespaceName, ...] = ()
+    exclude_namespaces: tuple[NamespaceName, ...] = ()
+    labels: SelectorText = ""
+    namespace_labels: SelectorText = ""
+    node_labels: SelectorText = ""
     priority_below: int | str | None = None  # a value, or the name of a PriorityClass
     min_age: Duration = Duration(0)
     min_replicas: Count = 0
@@ -55,10 +82,10 @@ class Gpus(Section, frozen=True):
 
 
 class Window(Section, frozen=True):
-    start: str  # HH:MM
-    end: str  # HH:MM; at or before the start, it is on the next day
+    start: _Clock
+    end: _Clock  # at or before the start, it is on the next day
     days: tuple[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], ...] = ()
-    time_zone: str = "UTC"
+    time_zone: Annotated[str, Check(_check_time_zone)] = "UTC"
 
 
 class HealthQuery(Section, frozen=True):
@@ -67,22 +94,28 @@ class HealthQuery(Section, frozen=True):
     max: float | None = None
     min: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.max is None and self.min is None:
+            raise ValueError("a health query needs a max or a min")
+        if self.max is not None and self.min is not None and self.min > self.max:
+            raise ValueError("min is above max, so the query could never pass")
+
 
 class Prometheus(Section, frozen=True):
-    url: str = ""
+    url: Annotated[str, matching(r"(?:https?://\S+)?", "a URL that starts with http or https")] = ""
     token_file: str = ""
     ca_file: str = ""
 
 
 class Guards(Section, frozen=True):
-    namespace: str = "kube-system"  # of the Lease and of the memory between runs
-    name: str = "rebalance"
+    namespace: NamespaceName = "kube-system"  # of the Lease and of the memory between runs
+    name: Annotated[str, matching("[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?", "a valid name")] = "rebalance"
     wave_size: Positive = 10
     max_fences: Count = 200
-    ready_timeout: Duration = Duration(300)
+    ready_timeout: _Wait = Duration(300)
     deadline: Duration | None = None
     cooldown: Duration = Duration(3600)
-    plan_lifetime: Duration = Duration(3600)
+    plan_lifetime: _Wait = Duration(3600)
     windows: tuple[Window, ...] = ()
     health: tuple[HealthQuery, ...] = ()
 
@@ -108,8 +141,12 @@ class Policy(Section, frozen=True):
     also_select: tuple[Select, ...] = ()  # each must hold too; -n and -l add one
     steering: Literal["fence", "none"] = "fence"
     scheduler: SchedulerConfig = SchedulerConfig()
-    owners: tuple[str, ...] = ()  # other kinds that recreate their pods, as Kind or Kind.group
+    owners: tuple[_Owner, ...] = ()  # other kinds that recreate their pods
     gpus: Gpus = field(default_factory=Gpus)
     guards: Guards = Guards()
     prometheus: Prometheus = Prometheus()
     admit: Admit = Admit()
+
+    def __post_init__(self) -> None:
+        if self.guards.health and not self.prometheus.url:
+            raise ValueError("guards.health needs prometheus.url")

@@ -1,10 +1,13 @@
 """Values that people type in a policy as text and the code uses as numbers."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+
+from rebalance.model.selector_syntax import parse_selector
 
 
 class Section(
@@ -26,3 +29,20 @@ class Check:
     """Stands in `Annotated`: a function that raises ValueError for a value that is not allowed."""
 
     run: Callable[[Any], object]
+
+
+def matching(pattern: str, what: str) -> Check:
+    def check(text: str) -> None:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r:.80} is not {what}")
+
+    return Check(check)
+
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+SelectorText = Annotated[str, Check(parse_selector)]
+# A slip here, such as "a, b" or team-*, would otherwise exclude nothing without a word.
+NamespaceName = Annotated[
+    str, matching("[a-z0-9](?:[-a-z0-9]*[a-z0-9])?", "the name of one namespace")
+]

@@ -58,7 +58,8 @@ class Protections:
             return blocker(Code.TERMINATING, pod.key, "it is already terminating")
         if not belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
             return refused
-        if (belongs_to_node(pod) or not pod.finished) and (
+        kept_bare = pod.owner is None and self._policy.protect.finished_bare_pods
+        if (belongs_to_node(pod) or kept_bare or not pod.finished) and (
             refused := never_recreated(self._snapshot, self._policy.owners, pod)
         ):
             return refused

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rebalance.model.errors import InputError
+from rebalance.model.nulls import without_nulls
 from rebalance.model.snapshot import Origin, Snapshot
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.kind import Kind
@@ -175,12 +176,6 @@ def _decode(raw: bytes, expected: type[Any], what: str) -> Any:
         return msgspec.json.decode(raw, type=expected)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{what} cannot be read: {error}") from error
-
-
-def without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: without_nulls(each) for key, each in value.items() if each is not None}
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _name_of(raw: bytes | msgspec.Raw) -> str:

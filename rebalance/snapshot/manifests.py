@@ -7,9 +7,9 @@ import msgspec
 
 from rebalance.model.errors import InputError
 from rebalance.model.files import MEBIBYTE, FilePath, display_name, read_content
+from rebalance.model.nulls import without_nulls
 from rebalance.model.pods import Template
 from rebalance.model.quantities import parse_millis
-from rebalance.snapshot.builder import without_nulls
 from rebalance.snapshot.documents import Head, documents, head_of
 from rebalance.snapshot.reading import naming
 from rebalance.snapshot.wire.base import Shared, Wire

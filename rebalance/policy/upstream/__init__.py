@@ -1,0 +1,1 @@
+"""Reads the policy of kubernetes-sigs/descheduler as one of ours."""
