@@ -59,6 +59,7 @@ class Goal(ABC, Generic[_Settings]):
         self.placement = scheduler.placement
         self.policy = policy
         self.settings = settings
+        self.earlier_sources: tuple[str, ...] = ()  # of the moves that a run made before this plan
 
     @abstractmethod
     def figures(self) -> dict[str, int]:

@@ -93,6 +93,8 @@ class Load(Goal[LoadSettings]):
         most = self.settings.max_evictions_per_node or (1 if self.settings.query else None)
         if most and self._lost(victim.node) >= most:
             yield self._pool, f"but {victim.node} has lost its maxEvictionsPerNode of {most}"
+        if self.settings.source != "requests" and victim.node in self.earlier_sources:
+            yield self._pool, f"but the usage of {victim.node} may not show this run's moves yet"
 
     def _overloaded(self) -> Iterator[Drain]:
         """The worst first, each with those of its pods that an underused node could take."""
@@ -155,7 +157,8 @@ class Load(Goal[LoadSettings]):
 
     def _lost(self, node: str) -> int:
         pods = self.placement.pods_on(self.placement.index[node])
-        return self._pods_at_snapshot[node] - sum(not pod.terminating for pod in pods)
+        had = self._pods_at_snapshot[node] + self.earlier_sources.count(node)
+        return had - sum(not pod.terminating for pod in pods)
 
     def _replacement(self, victim: Pod) -> Pod | None:
         made = self._replacements.of(victim)

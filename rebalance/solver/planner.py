@@ -38,6 +38,8 @@ def make_plan(
     """`only` names one waiting pod or workload to serve; `spent` counts against the budgets."""
     spent = tuple(spent)
     simulation = Simulation(snapshot, policy, only=only, cooling=cooling)
+    for goal in simulation.goals:
+        goal.earlier_sources = tuple(move.source for move in spent)
     start = simulation.checkpoint()
     planner = _Planner(simulation, _ledger(policy, spent), only, time.monotonic() + time_limit)
     plan = planner.plan()

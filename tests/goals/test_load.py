@@ -1,6 +1,7 @@
 import pytest
 
 from rebalance.model.errors import InputError
+from rebalance.solver.planner import make_plan
 from tests.goals.judging import executed, plan_of, planned
 from tests.harness.objects import Cluster, avoiding
 from tests.harness.prometheus import prometheus_server
@@ -94,6 +95,14 @@ def test_by_usage_the_busy_pod_moves_and_not_the_one_that_requests_most():
     result = planned(cluster, {"load": BY_CPU | {"source": "metrics"}})
     assert result.moves == [("busy-0", "hot", "idle")]
     assert result.figures["Overloaded nodes"] == (1, 0)
+
+
+def test_a_run_that_plans_again_does_not_trust_the_usage_of_a_node_that_it_has_relieved():
+    cluster = hot_and_idle(web=[1, 1])
+    measure(cluster, {"hot": "6", "idle": "1"}, {"web-0": "3", "web-1": "3"})
+    snapshot, plan = plan_of(cluster, {"load": BY_CPU | {"source": "metrics"}})
+    assert [move.source for move in plan.moves] == ["hot"]
+    assert make_plan(snapshot, plan.policy, spent=plan.moves).moves == ()
 
 
 def test_a_snapshot_without_usage_is_not_taken_for_an_idle_cluster():

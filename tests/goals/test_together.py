@@ -1,0 +1,53 @@
+"""The goals do not swing: with all of them on, repeated planning comes to rest."""
+
+import random
+
+import pytest
+
+from rebalance.proof.checker import predict
+from rebalance.solver.planner import make_plan
+from tests.goals.judging import plan_of
+from tests.harness.objects import Cluster, avoiding, on_nodes, spread, taint
+
+PLACING = {
+    "spread": {},
+    "antiAffinity": {},
+    "taints": {"includePreferNoSchedule": True},
+    "nodeAffinity": {"preferred": True},
+    "duplicates": {},
+}
+BY_LOAD = [
+    {"load": {"deviation": True, "low": {"cpu": 5}, "high": {"cpu": 5}}},
+    {"packing": {"low": {"cpu": 40}}},
+]
+
+
+def untidy(rng):
+    cluster = Cluster()
+    for index in range(7):
+        taints = rng.choice([[], [], [], [taint("old")], [taint("spot", "PreferNoSchedule")]])
+        labels = {"disk": rng.choice(["nvme", "hdd"])}
+        cluster.node(
+            f"n{index}", "abc"[index % 3], rng.choice([16, 32]), labels=labels, taints=taints
+        )
+    for name in "pqrstu":
+        rule = rng.choice(
+            [
+                {},
+                {"affinity": avoiding(rng.choice("pqrstu"))},
+                {"affinity": on_nodes("disk", "nvme", weight=rng.choice([None, 10]))},
+                {"topologySpreadConstraints": [spread(name, hard=rng.random() < 0.5)]},
+            ]
+        )
+        nodes = [f"n{rng.randrange(5)}" for _ in range(rng.randint(1, 3))]
+        cluster.app(name, nodes, cpu=rng.choice([1, 2]), **rule)
+    return cluster
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_second_plan_is_empty(seed):
+    budgets = {"total": 99, "perNode": 99, "perNamespace": 99}
+    goals = PLACING | BY_LOAD[seed % 2]
+    snapshot, plan = plan_of(untidy(random.Random(seed)), goals, budgets=budgets)
+    assert plan.moves
+    assert make_plan(predict(snapshot, plan), plan.policy).moves == ()
