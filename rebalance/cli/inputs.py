@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -108,6 +109,12 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
         guards = replace(policy.guards, ready_timeout=Duration(flags.ready_timeout))
         policy = replace(policy, guards=guards)
     return narrowed(policy, Select(namespaces=tuple(namespaces), labels=flags.selector or ""))
+
+
+def refuse_to_replace(out: Path, source: Source, flags: PolicyFlags) -> None:
+    for read in (*source.snapshots, flags.policy, source.cluster.kubeconfig):
+        if read and read != "-" and out.resolve() == Path(read).resolve():
+            raise click.UsageError(f"--out would replace the input {read}")
 
 
 def connect(cluster: ClusterFlags) -> "Api":

@@ -49,6 +49,18 @@ class _Duration(click.ParamType[float]):
 DURATION = _Duration()
 
 
+class _NewFile(click.Path):
+    """Refused at once if its folder is missing, rather than after the work is done."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (folder := Path(value).parent).is_dir():
+            self.fail(f"the folder {str(folder)!r} does not exist", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+NEW_FILE = _NewFile(dir_okay=False, readable=False, path_type=Path)
+
+
 def _http_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
     with suppress(ValueError):
         parts = urlsplit(url or "")
@@ -190,7 +202,7 @@ planning_options = gathered(
 )
 
 metrics_file_option = click.option(
-    "--metrics-file", type=FILE, help="Write Prometheus metrics to this file."
+    "--metrics-file", type=NEW_FILE, help="Write Prometheus metrics to this file."
 )
 pushgateway_option = click.option(
     "--pushgateway", metavar="URL", callback=_http_url, help="Push them to this Pushgateway."

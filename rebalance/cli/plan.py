@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_inputs
+from rebalance.cli.inputs import load_inputs, refuse_to_replace
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
-    FILE,
+    NEW_FILE,
     Output,
     Planning,
     PolicyFlags,
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
         "rebalance plan --snapshot cluster.json -o html > plan.html",
     )
 )
-@click.option("--out", type=FILE, help="Save the plan, for `check` and `apply`.")
+@click.option("--out", type=NEW_FILE, help="Save the plan, for `check` and `apply`.")
 @planning_options
 @source_options
 @policy_options
@@ -46,9 +46,10 @@ def plan(
 
     A dry run: it changes nothing in the cluster.
     """
-    for read in (*source.snapshots, policy_flags.policy, source.cluster.kubeconfig):
-        if out and read and out.resolve() == Path(read).resolve():
-            raise click.UsageError(f"--out would replace the input {read}")
+    if out == Path("-"):
+        raise click.UsageError("--out takes a file; -o json prints the same plan")
+    if out:
+        refuse_to_replace(out, source, policy_flags)
     snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
     with progress("Planning"):
         from rebalance.solver.planner import make_plan

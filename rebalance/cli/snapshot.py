@@ -1,11 +1,13 @@
 """`rebalance snapshot`."""
 
 import logging
+from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_capture, load_policy, redacted
+from rebalance.cli.inputs import load_capture, load_policy, redacted, refuse_to_replace
 from rebalance.cli.options import (
+    NEW_FILE,
     PolicyFlags,
     Source,
     examples,
@@ -28,13 +30,13 @@ log = logging.getLogger(__name__)
 @click.option(
     "--out",
     required=True,
-    type=click.Path(dir_okay=False, allow_dash=True),
+    type=NEW_FILE,
     help="Where to save it: a name that ends in .gz is compressed, and - is stdout.",
 )
 @source_options
 @policy_file_option
 @log_options
-def snapshot(out: str, source: Source, policy_flags: PolicyFlags) -> None:
+def snapshot(out: Path, source: Source, policy_flags: PolicyFlags) -> None:
     """Save the cluster's placement, to plan or compare later.
 
     It holds no env values, commands or secrets. With --policy, it also holds what that policy's
@@ -42,11 +44,12 @@ def snapshot(out: str, source: Source, policy_flags: PolicyFlags) -> None:
     """
     from rebalance.snapshot.saving import save
 
+    refuse_to_replace(out, source, policy_flags)
     policy = load_policy(policy_flags)
     capture = load_capture(source, policy, keep=True)
     if source.redact:
         (capture,), _, _ = redacted([capture], policy)
-    save(capture, out)
+    save(capture, str(out))
     saved = capture.snapshot()
     log.info("saved %s and %s", counted(len(saved.nodes), "node"), counted(len(saved.pods), "pod"))
     if saved.partial:

@@ -12,6 +12,7 @@ from rebalance.proof.plan import Plan
 from rebalance.proof.pools import Pool
 from rebalance.proof.result import Result
 from rebalance.proof.run import EVICTED, Run
+from rebalance.report.text import printable
 
 LAST_SUCCESS = "rebalance_last_success_timestamp_seconds"
 
@@ -88,5 +89,5 @@ def _labelled(
 ) -> GaugeMetricFamily:
     gauge = GaugeMetricFamily(f"rebalance_{name}", meaning, labels=labels.split())
     for label_values, value in sorted(values.items()):
-        gauge.add_metric(label_values, value)
+        gauge.add_metric([printable(each) for each in label_values], value)
     return gauge

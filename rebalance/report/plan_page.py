@@ -52,13 +52,13 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
     alike = groupby(
         plan.steps(), lambda step: (step.fix.summary or step.fix.subject, step.fix.goal)
     )
-    for (title, goal), group in islice(alike, detail.rows):
+    for (summary, goal), group in islice(alike, detail.rows):
         steps = list(group)
         moves = [move for step in steps for move in step.moves]
         first, last = steps[0].fix.number, steps[-1].fix.number
         label = f"Fix {first}" if first == last else f"Fix {first}-{last}"
-        if detail.wide:
-            title += f" (improves {goal} by {sum(step.fix.gain for step in steps)})"
+        gain = sum(step.fix.gain for step in steps)
+        title = f"{summary} (improves {goal} by {gain})" if detail.wide else summary
         rows = [_proof(move) if detail.wide else _brief(move, plan) for move in moves]
         frame = tables.without_empty_columns(pd.DataFrame(rows))
         if not detail.wide and _names_the_source(title, moves):

@@ -49,10 +49,10 @@ def _registry(metrics: Sequence[Metric]) -> CollectorRegistry:
 
 def _last_success(file: Path) -> list[Metric]:
     try:
-        earlier = list(text_string_to_metric_families(file.read_text(encoding="utf-8")))
+        lines = re.findall(rf"^(?:# \w+ )?{LAST_SUCCESS} .*\n", file.read_text("utf-8"), re.MULTILINE)
+        return list(text_string_to_metric_families("".join(lines)))
     except (OSError, ValueError):
         return []
-    return [metric for metric in earlier if metric.name == LAST_SUCCESS]
 
 
 def _push(registry: CollectorRegistry, group: dict[str, str], gateway: str) -> None:
