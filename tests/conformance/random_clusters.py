@@ -19,6 +19,7 @@ from tests.harness.objects import GPU, HOST, ZONE, Cluster, container, selecting
 
 _PROFILES = ("default-scheduler", "second", "third")
 _DRIVER = "disk.example.com"
+_BUILT_IN_EBS = "kubernetes.io/aws-ebs"
 _REGION = "topology.kubernetes.io/region"
 _BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 _SCORES = [
@@ -54,6 +55,7 @@ def scenario(seed, probes):
     claims = {name: _namespace(rng, cluster, name, nodes) for name in NAMESPACES}
     for name, value in PRIORITIES.items():
         cluster.priority_class(name, value)
+    cluster.add("storage.k8s.io/v1", "StorageClass", "gp2", provisioner=_BUILT_IN_EBS)
     overhead = {"podFixed": {"cpu": "120m", "memory": "90Mi"}}
     cluster.add("node.k8s.io/v1", "RuntimeClass", "sandbox", handler="vm", overhead=overhead)
 
@@ -105,8 +107,12 @@ def _node(rng, cluster, name, zones, oddness):
         {"names": [n], "sizeBytes": s} for n, s in sizes if rng.random() < 0.4
     ]
     if odd(0.6):
-        driver = {"name": _DRIVER, "nodeID": name, "allocatable": {"count": rng.randint(0, 3)}}
-        cluster.add("storage.k8s.io/v1", "CSINode", name, spec={"drivers": [driver]})
+        drivers = [
+            {"name": driver, "nodeID": name, "allocatable": {"count": rng.randint(0, 3)}}
+            for driver in (_DRIVER, "ebs.csi.aws.com")
+        ]
+        meta = {"annotations": {"storage.alpha.kubernetes.io/migrated-plugins": _BUILT_IN_EBS}}
+        cluster.add("storage.k8s.io/v1", "CSINode", name, meta=meta, spec={"drivers": drivers})
     return name
 
 
@@ -132,6 +138,11 @@ def _claim(rng, cluster, namespace, name, nodes):
     cluster.zonal_claim(name, rng.choice(ZONES), namespace)
     volume, claim = cluster.objects[-2:]
     del volume["status"], claim["status"]
+    if rng.random() < 0.15:
+        del volume["spec"]["csi"], volume["spec"]["nodeAffinity"]
+        volume["spec"]["awsElasticBlockStore"] = {"volumeID": f"vol-{name}"}
+        volume["spec"]["storageClassName"] = claim["spec"]["storageClassName"] = "gp2"
+        return name
     if rng.random() < 0.6:
         del volume["spec"]["nodeAffinity"]
     if rng.random() < 0.35:

@@ -14,15 +14,27 @@ from rebalance.scheduler.placement import Placement
 
 _Disk = tuple[str, str]  # a driver and a handle
 _NO_LIMIT = 2**40
+# The old built-in disk types, by volume source or provisioner, and the drivers that serve them now.
+_MIGRATED = {
+    "awsElasticBlockStore": "ebs.csi.aws.com",
+    "gcePersistentDisk": "pd.csi.storage.gke.io",
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+}
 
 
 def _disks(snapshot: Snapshot, pod: Pod) -> set[_Disk]:
-    disks = set()
+    disks = {(_MIGRATED.get(disk.kind, ""), disk.identity) for disk in pod.spec.inline_disks}
     for claim in claims_of(snapshot, pod):
-        if volume := snapshot.volumes.get(claim.volume):
+        volume = snapshot.volumes.get(claim.volume)
+        storage_class = snapshot.storage_classes.get(claim.storage_class)
+        if volume and volume.driver:
             disks.add((volume.driver, volume.handle))
-        elif storage_class := snapshot.storage_classes.get(claim.storage_class):
-            disks.add((storage_class.provisioner, f"{claim.namespace}/{claim.name} (to be made)"))
+        elif storage_class:  # the volume is of a built-in type, or is yet to be made
+            driver = _MIGRATED.get(storage_class.provisioner, storage_class.provisioner)
+            disks.add((driver, f"claim {claim.namespace}/{claim.name}"))
     return {disk for disk in disks if all(disk)}
 
 
@@ -46,7 +58,7 @@ class _Attached:
         return np.array(limits, np.int64)
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
-        if not (pod.spec.claims or pod.spec.ephemeral_volumes):
+        if not (pod.spec.claims or pod.spec.ephemeral_volumes or pod.spec.inline_disks):
             return
         for disk in _disks(self._snapshot, pod):
             users = self.users[disk]
