@@ -30,6 +30,7 @@ class Flight:
     controller: Workload | None  # as it was at the eviction
     at: float = 0
     began: float = 0  # on the monotonic clock
+    answer: str = EVICTED  # the API's, or "unknown" if none came
     victim_left: bool = False  # it was seen terminating, or gone
     victim_gone: bool = False
     replacement: Pod | None = None
@@ -88,6 +89,8 @@ class Flight:
 
     def check_time(self, timeout: float) -> None:
         """Raises Halted if the replacement or the victim is overdue."""
+        if self.answer != EVICTED and not self.victim_left:
+            return
         victim, pod, late = self.victim, self.replacement, f"after {format_duration(timeout)}"
         created = self.seconds_to_create
         if created is None:
@@ -107,7 +110,7 @@ class Flight:
             message = f"{victim.key} is still on {victim.node} {late} beyond its grace period"
             raise Halted(Code.VICTIM_STUCK, victim.key, message, harmful=True)
 
-    def record(self, result: str = EVICTED) -> Eviction:
+    def record(self) -> Eviction:
         pod = self.replacement or self.landed
         return Eviction(
             pod=self.victim.key,
@@ -116,7 +119,7 @@ class Flight:
             goal=self.move.goal,
             source=self.move.source,
             target=self.move.target,
-            result=result,
+            result=EVICTED if self.victim_left else self.answer,
             at=self.at,
             replacement=pod.key if pod else "",
             landed_on=self.landed.node if self.landed else "",
@@ -142,12 +145,10 @@ class Flights:
         self.wave.append(flight)
 
     def discard(self, flight: Flight) -> None:
-        """It was not evicted after all."""
+        """It was not evicted, and is kept only as an attempt."""
+        self._refusals.append(flight.record())
         self.all.remove(flight)
         self.wave.remove(flight)
-
-    def refused(self, flight: Flight, result: str) -> None:
-        self._refusals.append(flight.record(result))
 
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         """`old` and `new` are one pod: they never differ in UID."""

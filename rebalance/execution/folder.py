@@ -1,5 +1,6 @@
 """The folder that holds everything about one run."""
 
+import time
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,8 @@ from rebalance.model.files import write_atomically
 from rebalance.proof.plan import Plan
 from rebalance.proof.plan_file import encode_plan
 from rebalance.proof.run import Run
+from rebalance.snapshot.capture import Capture
+from rebalance.snapshot.saving import save
 
 
 class RunFolder:
@@ -33,6 +36,4 @@ class RunFolder:
         self._save_snapshot("after.json.gz", reading)
 
     def _save_snapshot(self, name: str, reading: Reading) -> None:
-        from rebalance.snapshot.writing import write_snapshot
-
-        write_snapshot(self.path / name, reading.builder, reading.snapshot())
+        save(Capture(reading.builder, reading.origin, time.time()), self.path / name)

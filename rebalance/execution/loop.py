@@ -11,6 +11,7 @@ from rebalance.execution.flights import Flight
 from rebalance.execution.halts import Halted
 from rebalance.execution.health import HealthGate
 from rebalance.execution.hours import lateness
+from rebalance.execution.memory import DAY
 from rebalance.execution.mover import Means, Mover
 from rebalance.execution.waves import Task, expected_seconds, next_task
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -23,7 +24,6 @@ _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of i
 _LANDING_SECONDS = 3  # even a run that is told to stop keeps its fences up for a pod under way
 _BACKOFF_SECONDS = 15  # the scheduler tries a waiting pod again within 10 s
 _STATUS_SECONDS = 5
-_REFUSED_REST_SECONDS = 24 * 3600  # for this run only
 
 
 class Loop:
@@ -42,6 +42,7 @@ class Loop:
         self._longest_wave = 0.0
         self._new_plans = 0
         self._misses = 0
+        self._refused: set[str] = set()  # workloads that a new plan must leave alone
         self._astray = False  # something was stale or missed since the last plan
         self.gate = HealthGate(self._present.snapshot(), plan.policy)
         self.skipped: list[Blocker] = []
@@ -144,7 +145,7 @@ class Loop:
         self._drop(task, why)
         self._astray = True
         if why.code in (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED):
-            self._present.rest(task.moves[0].workload, time.time() + _REFUSED_REST_SECONDS)
+            self._refused.add(task.moves[0].workload)
         if self._time_limit is not None and self._new_plans < _MOST_NEW_PLANS:
             self._new_plans += 1
             self._plan_again(self._time_limit)
@@ -197,7 +198,7 @@ class Loop:
             self._plan.policy,
             only=self._plan.only,
             time_limit=time_limit,
-            cooling=self._present.cooling,
+            cooling=self._present.cooling | dict.fromkeys(self._refused, time.time() + DAY),
             spent=[flight.move for flight in self._flights.all],
         )
         self._tasks, self._astray = [Task(*step) for step in plan.steps()], False

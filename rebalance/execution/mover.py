@@ -161,10 +161,10 @@ class Mover:
         pod, result = flight.victim.key, answer.outcome.value
         message = f"the eviction of {pod} was not confirmed ({result}): {answer.message}"
         self._means.journal.note("refused", message, logging.WARNING, pod=pod, result=result)
+        flight.answer = result
         if answer.outcome is Outcome.UNKNOWN:
             return flight
         self._flights.discard(flight)
-        self._flights.refused(flight, result)
         return None
 
     def _give_up(self, flight: Flight, answer: Eviction) -> Blocker:

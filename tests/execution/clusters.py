@@ -1,0 +1,47 @@
+"""Small clusters that need moves."""
+
+from tests.harness.objects import HOST, Cluster, on_nodes, spread
+
+QUICK = {"terminationGracePeriodSeconds": 1}
+
+
+def skewed(*apps, replicas=3, pdb=None, **options):
+    """Each app has all its pods in zone a, of three. Two thirds of them should move."""
+    cluster = Cluster()
+    for zone in "abc":
+        cluster.node(zone, zone)
+    for app in apps or ["web"]:
+        rule = [spread(app)]
+        cluster.app(app, ["a"] * replicas, topologySpreadConstraints=rule, **QUICK | options)
+        if pdb:
+            cluster.pdb(app, replicas, pdb)
+    return cluster
+
+
+def pulled_back(*apps, **options):
+    """Two of each app's three pods should leave `fast`, and would return to it without a fence."""
+    cluster = Cluster()
+    cluster.node("fast", cpu=128, memory=512, labels={"disk": "nvme"})
+    for name in ("slow-0", "slow-1"):
+        cluster.app(f"resident-{name}", [cluster.node(name)], 20, 80, kind=None)
+    for app in apps or ["web"]:
+        cluster.app(
+            app,
+            ["fast"] * 3,
+            topologySpreadConstraints=[spread(app, HOST, hard=False)],
+            affinity=on_nodes("disk", "nvme", weight=100),
+            **QUICK,
+            **options,
+        )
+    return cluster
+
+
+def stranded():
+    """Three pods must leave one node before the four-GPU pod can start."""
+    cluster = Cluster()
+    for index in range(4):
+        node = cluster.node(f"gpu-{index}", gpu=4)
+        for slot in range(3):
+            cluster.app(f"serve-{index}-{slot}", [node], 2, 8, 1, **QUICK)
+    cluster.app("train", [None], 16, 64, 4)
+    return cluster

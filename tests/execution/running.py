@@ -1,0 +1,90 @@
+"""Plans and executes in this process, and checks from the cluster's side what must always hold."""
+
+import json
+from collections import Counter
+
+from rebalance.cluster.connection import connect
+from rebalance.cluster.mirror import Mirror
+from rebalance.execution.journal import Journal
+from rebalance.execution.memory import Memory
+from rebalance.execution.runner import execute
+from rebalance.goals.registry import needs
+from rebalance.policy.decoding import decode_section
+from rebalance.policy.schema import Policy
+from rebalance.solver.planner import make_plan
+
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"
+MEMORY = "/api/v1/namespaces/kube-system/configmaps/rebalance"
+EVICTION = "create", "pods/eviction"
+
+
+def policy_of(guards=None, **keys):
+    return decode_section({"guards": {"readyTimeout": "30s", **(guards or {})}, **keys}, Policy)
+
+
+def fenced(live):
+    taints = live.taints()
+    return sorted(n for n in taints if any(t["key"] == "rebalance/fence" for t in taints[n]))
+
+
+def shorten_lease(live):
+    """Spares a test the wait for a killed run's Lease to lapse."""
+    live.admin.call_if_present("PATCH", LEASE, {"spec": {"leaseDurationSeconds": 1}})
+
+
+def codes(blockers):
+    return [each.code for each in blockers]
+
+
+def results(run):
+    return [each.result for each in run.evictions]
+
+
+class Runner:
+    """`runner(budgets={...})` is `run --execute`; with `replan=False` it is `plan` and `apply`."""
+
+    def __init__(self, live, folder):
+        self.live = live
+        self.kubeconfig = live.kubeconfig
+        self.patience = None
+        self._journal = folder / "journal.jsonl"
+
+    @property
+    def memory(self):
+        return Memory(connect(self.live.direct_kubeconfig), Policy().guards)
+
+    def journal(self, *actions):
+        entries = map(json.loads, self._journal.read_text().splitlines())
+        return [entry for entry in entries if not actions or entry["action"] in actions]
+
+    def __call__(self, *, replan=True, meanwhile=None, interrupted=None, journal=None, **keys):
+        """`meanwhile(plan)` is called between planning and executing."""
+        policy, api = policy_of(**keys), connect(self.kubeconfig)
+        api.patience = self.patience or api.patience
+        earlier = len(self.live.evicted())
+        with Mirror(api, needs(policy), policy.prometheus) as mirror:
+            self.plan = make_plan(mirror.snapshot(), policy)
+            if meanwhile:
+                meanwhile(self.plan)
+                self.live.catch_up()
+            run = execute(
+                api,
+                mirror,
+                self.plan,
+                journal=Journal((journal or self._journal,)),
+                interrupted=interrupted,
+                replan_within=10 if replan else None,
+            )
+        assert len(self.live.evicted()) - earlier <= policy.budgets.total
+        assert set(fenced(self.live)) <= set(run.fences_left)
+        check_requests(self.live)
+        return run
+
+
+def check_requests(live):
+    """No pod was evicted twice, and none was written in any other way."""
+    accepted = [request for request in live.proxy.seen(*EVICTION) if request.status == 201]
+    times = Counter(request.body["deleteOptions"]["preconditions"]["uid"] for request in accepted)
+    assert max(times.values(), default=1) == 1
+    allowed = {"pods/eviction", "nodes", "leases", "configmaps", "events"}
+    assert {request.resource for request in live.proxy.writes()} <= allowed

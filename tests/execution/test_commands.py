@@ -1,0 +1,168 @@
+"""The commands, as a person or a CronJob runs them."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from rebalance.cluster.connection import connect
+from rebalance.cluster.fences import fence
+from rebalance.execution.review import require_cluster, require_fresh
+from rebalance.model.errors import InputError
+from rebalance.model.snapshot import Origin, Snapshot
+from rebalance.proof.plan import Plan
+from rebalance.proof.plan_file import encode_plan, seal, stamped
+from tests.execution.clusters import pulled_back, skewed
+from tests.execution.running import EVICTION, LEASE, check_requests, fenced, shorten_lease
+from tests.harness.objects import taint
+from tests.harness.waiting import wait_until
+
+JSON = "-o", "json"
+
+
+def reader(live):
+    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]
+    return live.kubeconfig_with({"token": live.account(rules)})
+
+
+def test_run_is_dry_with_the_right_to_list_and_executes_with_the_flag(live, tool):
+    live.load(skewed())
+    dry = tool("run", *JSON, "--kubeconfig", reader(live)).expect(0)
+    assert (len(dry.json()["moves"]), live.proxy.writes()) == (2, [])
+
+    done = tool("run", "--execute", *JSON, "--save-to", "runs", "--journal", "all.jsonl").expect(0)
+    assert live.nodes_of("web") == ["a", "b", "c"]
+    assert done.json()["diff"]["verdict"]["helped"]
+    assert done.stderr.index(f"context test at {live.proxy.url}") < done.stderr.index("evicting")
+
+    folder = tool.folder / "runs" / done.json()["run"]["id"]
+    assert (folder / "journal.jsonl").read_text() == (tool.folder / "all.jsonl").read_text()
+    assert json.loads((folder / "plan.json").read_text())["hash"] == done.json()["plan"]["hash"]
+    assert json.loads((folder / "run.json").read_text())["evictions"][0]["landedOn"] in "bc"
+    diff = tool("diff", folder / "before.json.gz", folder / "after.json.gz", *JSON).expect(0)
+    assert diff.json()["changes"] == done.json()["diff"]["changes"]
+
+
+def test_apply_asks_first_and_exits_4_for_a_stale_fix(live, tool):
+    live.load(skewed("web", "cart"))
+    moves = tool("plan", "--out", "plan.json", *JSON).expect(0).json()["moves"]
+    unanswered = tool("apply", "plan.json").expect(2)
+    assert "--yes" in unanswered.stderr
+    assert "shop: 4" in unanswered.stderr
+    tool("apply", "plan.json", stdin="no\n").expect(1)
+    assert live.proxy.writes() == []
+
+    live.call("DELETE", "/api/v1/nodes/c")
+    done = tool("apply", "plan.json", *JSON, stdin="y\n").expect(4).json()
+    assert len(done["run"]["skipped"]) == 2
+    assert live.nodes_of("web") == live.nodes_of("cart") == ["a", "a", "b"]
+    assert {f"shop/{name}" for name in live.evicted()} < {move["pod"] for move in moves}
+
+
+def test_apply_refuses_an_edited_plan_and_another_clusters(live, tool):
+    there = Snapshot(taken_at=time.time(), origin=Origin("another-uid", "prod", "https://prod"))
+    (tool.folder / "plan.json").write_bytes(encode_plan(seal(stamped(Plan(), there))))
+    assert "another cluster" in tool("apply", "plan.json", "--yes").expect(2).stderr
+    edited = (tool.folder / "plan.json").read_text().replace("another-uid", "")
+    (tool.folder / "plan.json").write_text(edited)
+    assert "edited" in tool("apply", "plan.json", "--yes").expect(2).stderr
+    assert live.proxy.writes() == []
+
+
+def test_a_plan_expires_after_its_lifetime_and_one_from_a_dump_fits_any_cluster():
+    plan = seal(stamped(Plan(), Snapshot(taken_at=1000)))
+    require_fresh("plan.json", plan, 1000 + 3599)
+    require_cluster("plan.json", plan, Origin("any"))
+    with pytest.raises(InputError, match=r"plan\.json: the plan expired at 1970-01-01T01:16:40Z"):
+        require_fresh("plan.json", plan, 1000 + 3600)
+
+
+def test_stop_ends_the_run_lists_what_is_in_flight_and_holds_runs_until_resume(live, tool, runner):
+    live.load(pulled_back())
+    live.kubelet.start_seconds = 600
+    running = tool.start("run", "--execute", *JSON)
+    wait_until(lambda: live.kubelet.landed)
+    stopped = tool("stop", "--reason", "an incident", "--wait", "1m").expect(0)
+    (victim,) = live.evicted()
+    assert f"Still in flight:\n  shop/{victim}\n" in stopped.stdout
+    assert running.wait().expect(3).json()["run"]["halt"]["code"] == "stopped"
+    assert fenced(live) == []
+
+    live.kubelet.start_seconds = 0.05
+    live.kubelet.make_ready(live.pod(live.kubelet.landed[0].name))
+    assert (runner().halt.code, live.evicted()) == ("stopped", [victim])
+    assert "an incident" in tool("resume").expect(0).stdout
+    runner()
+    assert live.nodes_of("web") == ["fast", "slow-0", "slow-1"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+def test_a_signal_ends_the_evictions_lifts_the_fences_and_still_reports(live, tool, number):
+    live.load(pulled_back())
+    live.kubelet.start_seconds = 600
+    # A shell starts a background job with SIGINT ignored, and children inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    running = tool.start("run", "--execute", *JSON)
+    signal.signal(signal.SIGINT, inherited)
+    wait_until(lambda: live.kubelet.landed)
+    assert "fast" in fenced(live)
+    running.signal(number)
+    run = running.wait().expect(3).json()["run"]
+    assert (run["halt"]["code"], run["inFlight"]) == ("interrupted", [f"shop/{live.evicted()[0]}"])
+    assert (fenced(live), len(live.evicted())) == ([], 1)
+    assert "holderIdentity" not in live.call("GET", LEASE)["spec"]
+
+
+STEPS = {
+    "taking the Lease": ("patch", "leases", lambda request: "acquireTime" in str(request.body)),
+    "fencing": ("patch", "nodes", None),
+    "counting the eviction": ("patch", "configmaps", lambda request: "data" in request.body),
+    "evicting": (*EVICTION, None),
+    "waiting for the replacement": ("create", "events", None),
+    "lifting": ("patch", "nodes", lambda request: not request.body["spec"]["taints"]),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_after_a_kill_the_next_run_finishes_within_the_days_budget(live, tool, runner, step):
+    live.load(pulled_back())
+    verb, resource, where = STEPS[step]
+    budgets = {"perDay": 2}
+    live.proxy.on(verb, resource, where=where).after(lambda _: running.signal(signal.SIGKILL))
+    running = tool.start("run", "--execute", "--policy", tool.policy(budgets=budgets))
+    assert running.wait().status == -signal.SIGKILL
+    wait_until(lambda: len(live.kubelet.landed) == len(live.evicted()))
+    live.wait_ready("web", 3)
+    left = fenced(live)
+
+    shorten_lease(live)
+    run = runner(budgets=budgets)
+    assert (run.halt, run.expired_fences, fenced(live)) == (None, len(left), [])
+    # An eviction that was counted and never sent is lost to the day, which is the safe side.
+    assert len(live.evicted()) == (1 if step == "counting the eviction" else 2)
+    assert all(move.target != "fast" for move in live.kubelet.moves)
+    check_requests(live)
+
+
+def test_doctor_finds_leftover_fences_and_release_lifts_only_those(live, tool):
+    cluster, theirs = skewed(), taint("theirs")
+    cluster.find("Node", "a")["spec"]["taints"] = [theirs]
+    live.load(cluster)
+    fence(connect(live.direct_kubeconfig), ["a", "b"], time.time() - 1)
+    checks = {c["name"]: c for c in tool("doctor", "--execute", *JSON).expect(0).json()["checks"]}
+    assert [name for name in checks if checks[name]["status"] != "ok"] == ["fences"]
+    assert "a, b (2 expired)" in checks["fences"]["message"]
+    assert live.proxy.writes() == []
+
+    assert "Lifted 2 fences" in tool("release").expect(0).stdout
+    assert live.taints() == {"a": [theirs]}
+
+
+def test_doctor_fails_for_what_would_stop_the_kind_of_run_asked_about(live, tool):
+    only_lists = "--kubeconfig", reader(live)
+    assert "create pods/eviction" in tool("doctor", *only_lists).expect(0).stdout
+    wrong = tool.policy(budgest={})
+    report = tool("doctor", "--execute", "--policy", wrong, *only_lists, *JSON).expect(1).json()
+    failed = {check["name"] for check in report["checks"] if check["status"] == "failed"}
+    assert failed == {"policy", "evict", "fence", "lease", "memory"}

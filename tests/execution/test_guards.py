@@ -1,0 +1,204 @@
+import json
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from rebalance.cluster.connection import connect
+from rebalance.cluster.lease import Lease
+from rebalance.cluster.prometheus import query
+from rebalance.model.errors import ClusterError, RebalanceError
+from rebalance.policy.schema import Prometheus
+from tests.execution.clusters import pulled_back, skewed
+from tests.execution.running import EVICTION, LEASE, MEMORY, codes
+from tests.harness.prometheus import prometheus_server
+from tests.harness.waiting import wait_until
+
+
+class Service(BaseHTTPRequestHandler):
+    """What Prometheus scrapes."""
+
+    error_rate = 0
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/plain; version=0.0.4")
+        self.end_headers()
+        self.wfile.write(f"error_rate {self.error_rate}\n".encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module", autouse=True)  # it takes seconds to begin scraping
+def prometheus(tmp_path_factory):
+    with HTTPServer(("127.0.0.1", 0), Service) as service:
+        threading.Thread(target=service.serve_forever, daemon=True).start()
+        targets = [{"targets": [f"127.0.0.1:{service.server_port}"]}]
+        job = {"job_name": "shop", "scrape_interval": "500ms", "static_configs": targets}
+        config = json.dumps({"scrape_configs": [job]})
+        with prometheus_server(tmp_path_factory.mktemp("prometheus"), config) as url:
+            yield {"url": url}
+        service.shutdown()
+
+
+def set_error_rate(prometheus, rate):
+    Service.error_rate = rate
+    wait_until(lambda: query(Prometheus(**prometheus), f"error_rate == {rate}").samples)
+
+
+def gate(expression, **limits):
+    return {"health": [{"name": "errors", "query": expression, **(limits or {"max": 0.01})}]}
+
+
+def test_a_second_run_says_who_holds_the_lease_and_touches_nothing(live, runner):
+    live.load(pulled_back())
+    with Lease(connect(live.direct_kubeconfig), "kube-system", "rebalance", "ada@ops", seconds=4):
+        run = runner()
+    assert (run.halt.code, live.proxy.writes()) == ("lease_held", [])
+    assert "ada@ops" in run.halt.message
+
+
+def test_a_run_that_loses_the_lease_stops(live, runner):
+    live.load(pulled_back())
+    live.kubelet.start_seconds = 60
+    taken = {"spec": {"holderIdentity": "ada@ops"}}
+    live.proxy.on(*EVICTION).after(lambda _: live.call("PATCH", LEASE, taken))
+    run = runner()
+    assert (run.halt.code, len(live.evicted())) == ("lease_lost", 1)
+    assert live.call("GET", LEASE)["spec"]["holderIdentity"] == "ada@ops"
+
+
+def test_a_stop_that_comes_while_fences_go_up_prevents_the_eviction(live, runner):
+    live.load(pulled_back())
+    live.proxy.on("patch", "nodes").before(lambda _: runner.memory.stop("ada", "an incident"))
+    run = runner()
+    assert (run.halt.code, live.proxy.seen(*EVICTION)) == ("stopped", [])
+    assert "ada" in run.halt.message
+    assert "an incident" in run.halt.message
+
+
+def test_an_interrupted_run_keeps_its_fence_until_the_replacement_has_landed(live, runner):
+    live.load(pulled_back())
+    interrupted = threading.Event()
+    live.proxy.on(*EVICTION).before(lambda _: interrupted.set())
+    run = runner(interrupted=interrupted)
+    (move,) = live.kubelet.moves
+    assert (run.halt.code, run.evictions[0].landed_on) == ("interrupted", move.target)
+    assert move.target != "fast"
+    assert runner.memory.recall().halt is None
+
+
+def test_the_days_budget_is_shared_between_runs(live, runner):
+    live.load(skewed("web", "cart"))
+    runner(budgets={"perDay": 3, "total": 2})
+    run = runner(budgets={"perDay": 3})
+    assert (len(live.evicted()), codes(run.skipped)) == (3, ["budget_day"])
+    assert runner.memory.recall().spent_in_a_day(time.time()) == 3
+
+
+def test_no_fix_begins_outside_a_window_or_too_near_an_end(live, runner):
+    live.load(skewed(terminationGracePeriodSeconds=600))
+
+    def window(start, end):
+        now = datetime.now(UTC)
+        times = (f"{now + timedelta(minutes=minutes):%H:%M}" for minutes in (start, end))
+        return {"windows": [dict(zip(("start", "end"), times, strict=True))]}
+
+    assert set(codes(runner(guards=window(60, 120)).skipped)) == {"outside_window"}
+    assert set(codes(runner(guards=window(-5, 5)).skipped)) == {"out_of_time"}
+    assert set(codes(runner(guards={"deadline": "5m"}).skipped)) == {"out_of_time"}
+    assert live.evicted() == []
+    runner(guards=window(-5, 20) | {"deadline": "20m"})
+    assert live.nodes_of("web") == ["a", "b", "c"]
+
+
+def test_a_node_that_stops_being_ready_halts_the_run(live, runner):
+    cluster = skewed()
+    cluster.node("other", "a", unschedulable=True)
+    live.load(cluster)
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+    node = cluster.find("Node", "other")
+    live.proxy.on(*EVICTION).before(lambda _: live.patch(node, unready, "status"))
+    run = runner()
+    assert (run.halt.code, run.halt.subject, len(live.evicted())) == ("nodes_unready", "other", 1)
+
+
+def test_a_pod_newly_pending_in_a_moved_workload_halts_the_run(live, runner):
+    cluster = skewed(cpu=10)
+    live.load(cluster)
+
+    def outgrow(_):
+        wait_until(lambda: live.kubelet.moves and live.kubelet.moves[0].target)
+        live.patch(cluster.find("ReplicaSet", "web"), {"spec": {"replicas": 10}})
+        wait_until(lambda: len(live.pods("web")) == 10)
+
+    live.proxy.on("create", "events").before(outgrow)
+    run = runner(guards={"readyTimeout": "2s"})
+    assert (run.halt.code, len(live.evicted())) == ("newly_pending", 1)
+
+
+def test_a_bad_answer_from_prometheus_prevents_the_first_eviction(live, runner, prometheus):
+    live.load(skewed())
+    answers = [
+        (gate("vector(0.5)"), "over_budget", "0.5, above its max of 0.01"),
+        (gate("vector(0.5)", min=0.99), "over_budget", "below its min"),
+        (gate("no_such_metric"), "health_unknown", "no series"),
+        (gate("vector(0) / 0"), "health_unknown", "NaN"),
+        (gate("rate("), "health_unknown", "parse error"),
+    ]
+    for guards, code, cause in answers:
+        halt = runner(guards=guards, prometheus=prometheus).halt
+        assert (halt.code, live.evicted()) == (code, [])
+        assert cause in halt.message
+    run = runner(guards=gate("vector(0)"), prometheus=prometheus)
+    assert (run.health, live.nodes_of("web")) == ("in budget", ["a", "b", "c"])
+
+
+def test_an_error_rate_that_rises_after_a_wave_halts_the_run(live, runner, prometheus):
+    live.load(skewed())
+    set_error_rate(prometheus, 0)
+    live.proxy.on(*EVICTION).after(lambda _: set_error_rate(prometheus, 0.2))
+    run = runner(guards=gate("error_rate"), prometheus=prometheus)
+    assert (run.halt.code, run.health, len(live.evicted())) == ("over_budget", "over budget", 1)
+    assert runner.memory.recall().halt.code == "over_budget"
+
+
+def test_each_eviction_is_in_the_journal_before_it_is_sent_and_has_an_event(live, runner):
+    live.load(pulled_back())
+    last = []
+    live.proxy.on(*EVICTION, times=None).before(lambda _: last.append(runner.journal()[-1]))
+    run = runner()
+    moves = live.kubelet.moves
+    assert [(e["action"], e["pod"]) for e in last] == [("evict", f"shop/{m.victim}") for m in moves]
+    assert [entry["node"] for entry in runner.journal("landed")] == [m.target for m in moves]
+    assert {(entry["run"], entry["apiVersion"]) for entry in runner.journal()} == {
+        (run.id, "rebalance/v1")
+    }
+    assert last[0]["user"].startswith("system:serviceaccount:")
+    events = live.items("/apis/events.k8s.io/v1/namespaces/shop/events")
+    ours = {e["regarding"]["name"]: e["note"] for e in events if e["reason"] == "Rebalanced"}
+    assert sorted(ours) == sorted(move.victim for move in moves)
+    assert all(run.id in note and last[0]["reason"] in note for note in ours.values())
+
+
+def test_nothing_is_evicted_without_a_journal_or_a_readable_memory(live, runner, tmp_path):
+    live.load(pulled_back())
+    with pytest.raises(RebalanceError, match="the journal cannot be written"):
+        runner(journal=Path(tmp_path, "no", "folder"))
+
+    def block_journal(_):
+        (tmp_path / "log").unlink()
+        (tmp_path / "log").mkdir()
+
+    live.proxy.on("patch", "nodes").before(block_journal)
+    assert runner(journal=tmp_path / "log").halt.code == "failed"
+    assert runner.memory.recall().spent_in_a_day(time.time()) == 0
+
+    live.call("PATCH", MEMORY, {"data": {"memory": '{"apiVersion": "rebalance/v9"}'}})
+    with pytest.raises(ClusterError, match="ConfigMap kube-system/rebalance"):
+        runner()
+    assert live.proxy.seen(*EVICTION) == []

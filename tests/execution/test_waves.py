@@ -1,0 +1,144 @@
+from collections import Counter
+
+from tests.execution.clusters import QUICK, pulled_back, skewed, stranded
+from tests.execution.running import EVICTION, codes, fenced
+from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster, taint
+from tests.harness.waiting import wait_until
+
+SOON = {"readyTimeout": "2s"}
+
+
+def waves(runner):
+    return [entry["pods"] for entry in runner.journal("settled")]
+
+
+def test_a_node_is_cleared_and_the_waiting_pod_starts_on_it(live, runner):
+    live.load(stranded())
+    run = runner()
+    (cleared,) = runner.plan.fixes[0].clears
+    assert (run.halt, run.skipped, run.in_flight) == (None, (), ())
+    assert live.nodes_of("train") == [cleared]
+    landings = [(f"shop/{move.victim}", move.target) for move in live.kubelet.moves]
+    assert [(each.pod, each.landed_on) for each in run.evictions] == landings
+    assert {node for _, node in landings} == {f"gpu-{i}" for i in range(4)} - {cleared}
+    assert [len(wave) for wave in waves(runner)] == [1, 2]
+
+
+def test_waves_double_and_later_fixes_fill_them_within_each_pdb(live, runner):
+    live.load(skewed("cart", "web", "api", replicas=6, pdb=2))
+    unbound = []
+    live.proxy.on(*EVICTION, times=None).before(
+        lambda _: unbound.extend(pod for pod in live.pods() if "nodeName" not in pod["spec"])
+    )
+    run = runner(guards={"waveSize": 5}, budgets={"perNode": 12, "perNamespace": 12})
+    assert run.halt is None
+    assert [len(wave) for wave in waves(runner)][:3] == [1, 2, 4]
+    assert len(waves(runner)) <= 5
+    by_app = [Counter(pod.rpartition("-")[0] for pod in wave) for wave in waves(runner)]
+    assert max(count for wave in by_app for count in wave.values()) == 2
+    assert max(live.kubelet.most_down.values()) <= 2
+    assert not unbound, "the scheduler never has two of our replacements before it"
+    for app in ("cart", "web", "api"):
+        assert live.nodes_of(app) == list("aabbcc")
+    whole_lists = [r for r in live.proxy.seen("list", "pods") if "continue" not in r.query]
+    assert len(whole_lists) == 1
+
+
+def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
+    live.load(skewed(replicas=6))
+    runner()
+    assert live.nodes_of("web") == list("aabbcc")
+    assert live.kubelet.most_down["web"] == 1
+
+
+def test_a_wave_leaves_room_in_a_quota_for_each_replacement(live, runner):
+    cluster = skewed("cart", "web", "api")
+    hard = {"requests.cpu": "10"}
+    status = {"hard": hard, "used": {"requests.cpu": "9"}}
+    cluster.add("v1", "ResourceQuota", "compute", "shop", spec={"hard": hard}, status=status)
+    live.load(cluster)
+    live.kubelet.stop_seconds = 0.4
+    run = runner(budgets={"total": 3})
+    assert (run.halt, run.skipped, len(live.kubelet.moves)) == (None, (), 3)
+    assert not [e for e in live.items("/api/v1/events") if e["reason"] == "FailedCreate"]
+
+
+def test_fences_stand_at_each_eviction_and_other_writers_taints_survive(live, runner):
+    live.load(pulled_back())
+    theirs, seen = taint("theirs", "PreferNoSchedule"), []
+
+    def write_first(_):
+        live.call("PATCH", "/api/v1/nodes/fast", {"spec": {"taints": [theirs]}})
+
+    live.proxy.on("patch", "nodes", "fast").before(write_first)
+    live.proxy.on(*EVICTION, times=None).before(lambda _: seen.append(fenced(live)))
+    runner()
+    assert live.nodes_of("web") == ["fast", "slow-0", "slow-1"]
+    assert seen == [entry["fences"] for entry in runner.journal("evict")]
+    assert "fast" in seen[0]
+    assert live.taints() == {"fast": [theirs]}
+
+
+def test_a_stateful_sets_pod_is_followed_under_its_old_name(live, runner):
+    cluster = Cluster()
+    cluster.node("a")
+    rule = skewed().find("Pod", "web-0")["spec"]["topologySpreadConstraints"]
+    cluster.controller("StatefulSet", "web", 2, topologySpreadConstraints=rule, **QUICK)
+    live.load(cluster)
+    live.wait_ready("web", 2)
+    later = Cluster()
+    later.node("b", "b")
+    live.load(later)
+    (eviction,) = runner().evictions
+    assert (eviction.replacement, eviction.landed_on) == (eviction.pod, "b")
+    assert live.nodes_of("web") == ["a", "b"]
+
+
+def test_a_finished_pod_is_cleared_with_no_wait_for_a_replacement(live, runner):
+    cluster = Cluster()
+    (pod,) = cluster.app("old", [cluster.node("a")], kind=None)
+    pod["status"] = {"phase": "Failed"}
+    live.load(cluster)
+    run = runner(goals={"failed": {"minAge": "0s"}})
+    assert [(each.pod, each.target) for each in run.evictions] == [("shop/old-0", "")]
+    assert (run.halt, live.pods()) == (None, [])
+
+
+def test_a_replacement_that_is_never_ready_costs_one_pod_and_holds_later_runs(live, runner):
+    live.load(skewed("web", "cart", labels={NEVER_READY: "yes"}))
+    run = runner(guards=SOON)
+    (victim,) = live.evicted()
+    assert (run.halt.code, run.in_flight) == ("not_ready", (f"shop/{victim}",))
+
+    held = runner(guards=SOON)
+    assert runner.plan.moves, "the other workload could still be harmed"
+    assert (held.halt.code, live.evicted()) == ("earlier_halt", [victim])
+    assert run.halt.message in held.halt.message
+
+
+def test_a_victim_that_never_terminates_halts_the_run(live, runner):
+    live.load(skewed(labels={NEVER_TERMINATES: "yes"}))
+    run = runner(guards=SOON)
+    (victim,) = live.evicted()
+    assert (run.halt.code, run.halt.subject) == ("victim_stuck", f"shop/{victim}")
+
+
+def test_a_controller_that_makes_no_replacement_halts_the_run(live, runner):
+    cluster = skewed()
+    live.load(cluster)
+    quota = Cluster()
+    quota.add("v1", "ResourceQuota", "none", "shop", spec={"hard": {"pods": "0"}})
+
+    def forbid_pods(_):
+        live.load(quota)
+        wait_until(lambda: live.get(quota.objects[-1])["status"].get("hard"))
+
+    live.proxy.on(*EVICTION).before(forbid_pods)
+    run = runner(guards=SOON)
+    assert (run.halt.code, len(live.evicted())) == ("not_replaced", 1)
+
+
+def test_a_fix_that_does_not_fit_the_days_budget_is_not_begun(live, runner):
+    live.load(stranded())
+    run = runner(budgets={"perDay": 2})
+    assert (codes(run.skipped), live.evicted()) == (["budget_day"], [])
