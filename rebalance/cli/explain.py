@@ -65,7 +65,7 @@ def explain(
     from rebalance.solver import explaining, proposals
 
     manifests = read_manifests(manifest) if manifest else ()
-    snapshot, policy = load_inputs(source, policy_flags)
+    snapshot, policy, name = load_inputs(source, policy_flags, name or "")
     with progress("Explaining"):
         if name:
             found = explaining.explain(snapshot, policy, name, time_limit)

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from rebalance.model.base import HOSTNAME, PODS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.claims import claims_of, volumes_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.membership import Query
 from rebalance.scheduler.starting import likeness, one_per_node, start_on
 
-_MOST_STATES = 2000  # about as many milliseconds on a small cluster
+_MOST_STATES = 2000  # each costs one prediction for each kind of pod
 
 _Placed = tuple[tuple[int, int], ...]  # for each pod so far, its kind and its node's position
 
@@ -34,6 +36,8 @@ def _by_counting(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequen
     if not all(_needs_only_room(each[0], kinds) for each in kinds):
         return False
     placement = scheduler.placement
+    if _volumes_compete(placement.snapshot, kinds):
+        return False
     for own, mask in zip(kinds, masks, strict=True):
         asked = {PODS: 1, **requests(own[0])}
         left = {name: placement.free(name) for name in asked}
@@ -58,9 +62,6 @@ def _needs_only_room(pod: Pod, kinds: Sequence[list[Pod]]) -> bool:
     """Keeping its own kind off its node is allowed, since that only caps a node's slots."""
     spec = pod.spec
     others = [each[0] for each in kinds if each[0] is not pod]
-    volumes = spec.claims or spec.ephemeral_volumes or spec.inline_disks
-    if volumes and (sum(map(len, kinds)) > 1):
-        return False
     if any(each.host_ports for each in spec.init_containers):
         return False
     if _has_ports(pod) and any(map(_has_ports, others)):
@@ -73,6 +74,21 @@ def _needs_only_room(pod: Pod, kinds: Sequence[list[Pod]]) -> bool:
         for term in spec.anti_affinity
         if not term.weight and term.selector is not None
     )
+
+
+def _volumes_compete(snapshot: Snapshot, kinds: Sequence[list[Pod]]) -> bool:
+    """Pods that mount the same shared claims take no more attachments than the first of them."""
+    pods = [each[0] for each in kinds]
+    if any(pod.spec.ephemeral_volumes or pod.spec.inline_disks for pod in pods):
+        return True
+    if any("ReadWriteOncePod" in c.access_modes for pod in pods for c in claims_of(snapshot, pod)):
+        return True
+    limited = {driver for node in snapshot.nodes for driver in node.volume_limits}
+    attached = {
+        frozenset(volume.name for volume in volumes_of(snapshot, pod) if volume.driver in limited)
+        for pod in pods
+    }
+    return len(attached - {frozenset()}) > 1
 
 
 def _has_ports(pod: Pod) -> bool:

@@ -32,7 +32,8 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     owner = snapshot.workload(pod.namespace, pod.owner)
     if workload:
         return _flavor_refusal(snapshot, pod, workload, owner)
-    if not _KUEUE_LABELS.isdisjoint(pod.labels) or (owner and kueue.QUEUE_NAME in owner.labels):
+    marked = kueue.WORKLOAD_NAME in pod.annotations or not _KUEUE_LABELS.isdisjoint(pod.labels)
+    if marked or (owner and kueue.QUEUE_NAME in owner.labels):
         message = "Kueue manages it, and its Workload is not in the snapshot"
         return blocker(Code.KUEUE_UNKNOWN, pod.key, message)
     return None

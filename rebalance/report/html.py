@@ -46,7 +46,7 @@ def render(page: Page, layouts: Sequence[Layout], detail: Detail) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    workloads = sorted(layouts[0].zones)
+    workloads = sorted(layouts[0].zones) if layouts else []
     zones = sorted({zone for each in layouts for pods in each.zones.values() for zone in pods})
     tables = [block for block in page.blocks if isinstance(block, Table)]
     return environment.get_template("report.html").render(

@@ -134,10 +134,6 @@ class _Redactor:
         return self._fields(value, field)
 
     def _fields(self, fields: dict[str, Any], within: str) -> dict[str, Any]:
-        if "roots" in fields or "prefix" in fields or "suffix" in fields:
-            # Kueue factors the common start and end out of a list of node names.
-            start, end = fields.get("prefix", ""), fields.get("suffix", "")
-            return {"roots": [self._name(start + root + end) for root in fields.get("roots", ())]}
         redacted = {name: self.redacted(each, name) for name, each in fields.items()}
         if within == "resources" and "name" in fields:
             redacted["name"] = self._resource(fields["name"])

@@ -84,10 +84,11 @@ class Queued(Cluster):
 
 
 def scattered(**settings):
-    """Four free GPUs, two on each node, so that two moves free a node."""
+    """Four free GPUs, on three nodes. Two moves free node a; the others would take three."""
     cluster = Queued(**settings)
     cluster.gpu_node("a", used=2)
-    cluster.gpu_node("b", used=2)
+    cluster.gpu_node("b", used=3)
+    cluster.gpu_node("c", used=3)
     return cluster
 
 

@@ -89,7 +89,7 @@ def test_it_makes_room_and_the_job_then_starts_there(live, kueue, tool):
     tool("admit", "--execute").expect(0)
 
     assert sorted(live.evicted()) == ["serve-a-0", "serve-a-1"]
-    assert live.nodes_of("serve-a") == ["b", "b"]
+    assert live.nodes_of("serve-a") == ["b", "c"]
     assert kueue.events(train) == ["FitPending", "FitReady"]
     assert not live.taints()
     lease = live.call("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance")
