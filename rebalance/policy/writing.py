@@ -47,7 +47,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 # PyYAML would leave these bare, though they are numbers to `parse_yaml`.
-_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float",
     re.compile(r"[-+]?[0-9]*\.[0-9]*(?:[eE][-+]?[0-9]+)?\Z"),
     "+-.0123456789",

@@ -110,10 +110,11 @@ class SnapshotBuilder:
             del self._trimmed[kind][key]
         return Change(old, None)
 
-    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> Change:
-        """Takes one object as JSON. It replaces any earlier one of its name."""
+    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> Change | None:
+        """Takes one object as JSON, and tells if it replaced a different one of its name."""
         key, wire, new = self._convert(kind, raw)
-        return Change(self._store(kind, key, wire, new), new)
+        old = self._store(kind, key, wire, new)
+        return None if old is None or old == new else Change(old, new)
 
     def build(self, origin: Origin, taken_at: float) -> Snapshot:
         """Gathers again only the fields whose kinds changed since the last call."""

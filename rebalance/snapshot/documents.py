@@ -103,7 +103,7 @@ def _yaml_documents(view: memoryview) -> Iterator[tuple[Head, Any]]:
 
 
 def _end_of_log(view: memoryview, log: re.Match[bytes]) -> int:
-    """`kubectl cluster-info dump` puts each container's log, which may be anything, in the stream."""
+    """`kubectl cluster-info dump` streams each container's log, which may hold anything."""
     end = re.compile(b"==== END " + re.escape(log[1])).search(view, log.end())
     if end is None:
         raise ValueError(f"{_position(view, log.start())}: it is cut off inside a container's log")

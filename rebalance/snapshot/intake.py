@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from rebalance.model.snapshot import Origin, Snapshot
+from rebalance.model.snapshot import Origin
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.documents import Head, head_of
@@ -69,7 +69,7 @@ class Intake:
         if not builder.listed:
             return None
         origin = Origin(version=max(builder.shared.kubelet_versions, key=_release, default=""))
-        taken_at = max(_latest(builder.build(origin, 0)), builder.shared.latest_heartbeat)
+        taken_at = builder.shared.latest
         return Capture(builder, origin, taken_at, from_dump=True, gap=self._gap(), notes=notes)
 
     def _gap(self) -> str:
@@ -116,15 +116,15 @@ class Intake:
         for item in head.items or ():
             if of_list:
                 self._take_object(of_list, item)
-            elif opening := _OPENING.match(item):  # type: ignore[call-overload]
+            elif opening := _OPENING.match(item):
                 if kind := _known_as_bytes(opening[2], opening[1]):
                     self._take_object(kind, item)
             else:
                 self.take(head_of(item), item)
 
     def _take_object(self, kind: Kind, raw: Any) -> None:
-        old, new = self._builder.add(kind, raw)
-        if old is not None and old != new:
+        if change := self._builder.add(kind, raw):
+            old, new = change
             self._repeats += 1
             if getattr(old, "uid", "") != getattr(new, "uid", ""):
                 raise ValueError(
@@ -151,14 +151,3 @@ def _known_as_bytes(name: bytes, api_version: bytes) -> Kind | None:
 
 def _release(version: str) -> tuple[list[int], str]:
     return [int(number) for number in re.findall(r"[0-9]{1,9}", version)[:3]], version
-
-
-def _latest(snapshot: Snapshot) -> float:
-    """Deletion times are left out, since they lie ahead."""
-    made = [*snapshot.nodes, *snapshot.workloads.values()]
-    times = {each.created for each in made}  # type: ignore[attr-defined]
-    for pod in snapshot.pods:
-        times.add(max(pod.created, pod.started or 0, pod.scheduled_at or 0, pod.ready_at or 0))
-        for condition in pod.conditions:
-            times.add(condition.since)
-    return max(times, default=0)

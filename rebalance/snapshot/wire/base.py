@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable
 from datetime import datetime
-from typing import Annotated, Any, TypeAlias, TypeVar
+from functools import lru_cache
+from sys import intern
+from typing import Annotated, TypeAlias, TypeVar
 
 import msgspec
 from frozendict import frozendict
@@ -12,7 +14,9 @@ from rebalance.model.base import NO_LABELS, NO_RESOURCES, Labels, Resources
 from rebalance.model.pods import Owner, PodSpec
 from rebalance.model.quantities import parse_amount
 
-Time: TypeAlias = Annotated[datetime, msgspec.Meta(tz=True)] | None
+MOST_SHARED = 1 << 17  # values remembered, so that watching for weeks takes bounded memory
+
+Time: TypeAlias = str | None  # times repeat, so looking one up beats parsing each
 Amounts: TypeAlias = dict[str, str | int | float]
 Int32: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 Value = TypeVar("Value", bound=Hashable)
@@ -50,58 +54,72 @@ class Shared:
     """Hands out one object for equal values, and notes what no model object keeps."""
 
     def __init__(self) -> None:
-        self.specs: dict[bytes, PodSpec] = {}
         self.cluster_id = ""
         self.kubelet_versions: set[str] = set()
         self.real_kubelets = False
-        self.latest_heartbeat = 0.0
+        self.latest = 0.0  # of the times given to `past`
         self.reported_pods: dict[tuple[str, str, str], int] = {}  # keyed as Snapshot.workloads
         self.service_namespaces: set[str] = set()
-        self._values: dict[Any, Any] = {}
-        self._labels: dict[tuple[tuple[str, str], ...], Labels] = {}
-        self._owners: dict[tuple[OwnerReference, ...], Owner | None] = {}
+
+        remembered = lru_cache(MOST_SHARED)
+        self.specs: dict[bytes, PodSpec] = {}
+        self.owner = remembered(_controller)
+        self.past = lru_cache(1 << 14)(self._past)
+        self._one = remembered(lambda value: value)
+        self._labels = remembered(self._new_labels)
+        self._resources = remembered(self._new_resources)
 
     def one(self, value: Value) -> Value:
-        known: Value = self._values.setdefault(value, value)
+        known: Value = self._one(value)
         return known
 
     def labels(self, labels: dict[str, str]) -> Labels:
-        if not labels:
-            return NO_LABELS
-        key = tuple(labels.items())
-        known = self._labels.get(key)
-        if known is None:
-            known = self.one(frozendict({self.one(name): self.one(text) for name, text in key}))
-            self._labels[tuple((self.one(name), known[name]) for name in labels)] = known
-        return known
+        return self._labels(*labels, *labels.values()) if labels else NO_LABELS
 
     def resources(self, amounts: Amounts) -> Resources:
-        if not amounts:
-            return NO_RESOURCES
+        return self._resources(*amounts.items()) if amounts else NO_RESOURCES
+
+    def _new_labels(self, *keys_then_values: str) -> Labels:
+        texts, count = list(map(intern, keys_then_values)), len(keys_then_values) // 2
+        return self.one(frozendict(zip(texts[:count], texts[count:], strict=True)))
+
+    def _new_resources(self, *amounts: tuple[str, str | float]) -> Resources:
         parsed = {}
-        for name in sorted(amounts):
+        for name, written in sorted(amounts):
             try:
-                parsed[name] = parse_amount(name, amounts[name])
+                parsed[name] = parse_amount(name, written)
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from error
         return self.one(frozendict(parsed))
 
-    def owner(self, references: tuple[OwnerReference, ...]) -> Owner | None:
-        known = self._owners.get(references)
-        if known is None:
-            for each in references:
-                if each.controller:
-                    known = Owner(each.kind, each.name, each.uid, api_group(each.api_version))
-                    self._owners[references] = known
-        return known
+    def _past(self, time: Time) -> float:
+        """As `seconds`, for a time that cannot lie ahead and so tells when a dump was taken."""
+        moment = seconds(time)
+        self.latest = max(self.latest, moment)
+        return moment
+
+
+def _controller(references: tuple[OwnerReference, ...]) -> Owner | None:
+    for each in references:
+        if each.controller:
+            return Owner(each.kind, each.name, each.uid, api_group(each.api_version))
+    return None
 
 
 def api_group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
-def seconds(time: datetime | None) -> float:
-    return time.timestamp() if time else 0
+def seconds(time: Time) -> float:
+    if not time:
+        return 0
+    try:
+        moment = datetime.fromisoformat(time)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or moment.year > 9000:
+        raise ValueError(f"{time!r:.60} is not a time, such as 2026-01-31T09:30:00Z")
+    return max(moment.timestamp(), 0)  # Go's zero time is in the year 1
 
 
 def is_unobserved(metadata: Metadata, observed_generation: int | None) -> bool:

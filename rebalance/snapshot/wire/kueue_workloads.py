@@ -137,7 +137,7 @@ class WireWorkload(Object):
 def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
     metadata, status = wire.metadata, wire.status
     holding = {each.type: each for each in status.conditions if each.status == "True"}
-    since = {name: seconds(each.last_transition_time) for name, each in holding.items()}
+    since = {name: shared.past(each.last_transition_time) for name, each in holding.items()}
     admission = status.admission if "QuotaReserved" in holding else None
     unreserved = (c for c in status.conditions if c.type == "QuotaReserved" and not admission)
     eviction = holding.get("Evicted", Condition())
@@ -152,7 +152,7 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         ),
         local_queue=wire.spec.queue_name,
         priority=wire.spec.priority,
-        created=seconds(metadata.creation_timestamp),
+        created=shared.past(metadata.creation_timestamp),
         pod_sets=tuple(_pod_set(each, status, admission, shared) for each in wire.spec.pod_sets),
         active=wire.spec.active,
         cluster_queue=admission.cluster_queue if admission else "",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rebalance.model.base import Frozen, Resources
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Node, Taint
-from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire, seconds
+from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire
 
 
 class WireTaint(Wire):
@@ -78,8 +78,7 @@ def node(wire: WireNode, shared: Shared) -> Node:
     metadata, status = wire.metadata, wire.status
     status.conditions = [each for each in status.conditions if each.type == "Ready"]
     for condition in status.conditions:
-        heartbeat = seconds(condition.last_heartbeat_time)
-        shared.latest_heartbeat = max(shared.latest_heartbeat, heartbeat)
+        shared.past(condition.last_heartbeat_time)
     shared.kubelet_versions.add(status.node_info.kubelet_version)
     shared.real_kubelets |= "://" in status.node_info.container_runtime_version
 
@@ -97,7 +96,7 @@ def node(wire: WireNode, shared: Shared) -> Node:
         fence_expires=_expiry(fences[0].value) if fences else None,
         unschedulable=wire.spec.unschedulable,
         ready=all(each.status == "True" for each in status.conditions),
-        created=seconds(metadata.creation_timestamp),
+        created=shared.past(metadata.creation_timestamp),
         images=shared.one(frozendict(images)),
     )
 

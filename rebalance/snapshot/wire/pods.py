@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.pods import Condition, Container, Pod, PodSpec
-from rebalance.snapshot.wire.base import Amounts, Object, Shared, Time, Wire, seconds
+from rebalance.snapshot.wire.base import Amounts, Object, Shared, Time, Wire
 from rebalance.snapshot.wire.specs import Spec, pod_spec
 
 
@@ -56,8 +56,11 @@ class WirePod(Object):
     status: Status = field(default_factory=Status)
 
 
+_RUNNING = State()
+
+
 def pod(wire: WirePod, shared: Shared) -> Pod:
-    metadata, status = wire.metadata, wire.status
+    metadata, status, past = wire.metadata, wire.status, shared.past
     spec = pod_spec(wire.spec, shared, of_pod=True)
     ready_at = scheduled_at = None
     ready, infeasible = False, status.resize == "Infeasible"
@@ -65,7 +68,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
     for condition in status.conditions:
         kind = condition.type
         if condition.reason or condition.status != "True":
-            since = seconds(condition.last_transition_time)
+            since = past(condition.last_transition_time)
             notable += (Condition(kind, condition.status, condition.reason, since),)
         if kind == "Ready":
             ready = condition.status == "True"
@@ -79,7 +82,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         restarts += each.restart_count
         eventful = eventful or each.state != _RUNNING
     made = Pod(
-        intern(metadata.namespace),
+        metadata.namespace,
         metadata.name,
         spec,
         metadata.uid,
@@ -91,18 +94,15 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         ready=ready,
         terminating=metadata.deletion_timestamp is not None,
         nominated_node=status.nominated_node_name,
-        resized=_resized(wire, spec, shared, infeasible),
-        created=seconds(metadata.creation_timestamp),
-        started=status.start_time.timestamp() if status.start_time else None,
-        scheduled_at=scheduled_at.timestamp() if scheduled_at else None,
-        ready_at=ready_at.timestamp() if ready_at else None,
+        resized=_resized(wire, spec, shared, infeasible) if status.container_statuses else (),
+        created=past(metadata.creation_timestamp),
+        started=past(status.start_time) if status.start_time else None,
+        scheduled_at=past(scheduled_at) if scheduled_at else None,
+        ready_at=past(ready_at) if ready_at else None,
         restarts=restarts,
         conditions=notable,
     )
     return _with_states(made, status, shared) if eventful else made
-
-
-_RUNNING = State()
 
 
 def _with_states(made: Pod, status: Status, shared: Shared) -> Pod:

@@ -17,7 +17,7 @@ from rebalance.model.pods import (
 from rebalance.model.requests import aggregate
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire import rules
-from rebalance.snapshot.wire.base import Amounts, Int32, Shared, Wire
+from rebalance.snapshot.wire.base import MOST_SHARED, Amounts, Int32, Shared, Wire
 from rebalance.snapshot.wire.selectors import WireToleration, node_terms, tolerations
 
 _fingerprint = msgspec.msgpack.Encoder().encode
@@ -124,14 +124,17 @@ def template(wire: WireTemplate, shared: Shared) -> Template:
 
 
 def pod_spec(wire: Spec, shared: Shared, *, of_pod: bool) -> PodSpec:
-    """Converts each distinct spec once. A Pod's missing requests are filled in, a template's not."""
+    """Converts each distinct spec once. Only a Pod's missing requests are filled in."""
     # The token volume has another name in every pod, and like most has no bearing on placement.
-    wire.volumes = [each for each in wire.volumes if each != PodVolume(each.name)]
+    if wire.volumes:
+        wire.volumes = [each for each in wire.volumes if each != PodVolume(each.name)]
     node, wire.node_name = wire.node_name, ""
     key = _fingerprint((of_pod, wire))
     wire.node_name = node
     spec = shared.specs.get(key)
     if spec is None:
+        if len(shared.specs) >= MOST_SHARED:
+            shared.specs.clear()
         spec = shared.specs[key] = shared.one(_convert(wire, shared, of_pod))
     return spec
 

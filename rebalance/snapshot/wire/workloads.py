@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from rebalance.model.base import Frozen
 from rebalance.model.selectors import Selector
 from rebalance.model.workloads import FailureRule, JobTerms, Pdb, StatefulTerms, Workload
-from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire, is_unobserved, seconds
+from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire, is_unobserved
 from rebalance.snapshot.wire.selectors import LabelSelector, selector
 from rebalance.snapshot.wire.specs import WireTemplate, template
 
@@ -170,7 +170,7 @@ def workload(kind: str, wire: Controller | ReplicationController, shared: Shared
         terminating=metadata.deletion_timestamp is not None,
         paused=spec.paused,
         unobserved=is_unobserved(metadata, status.observed_generation),
-        created=seconds(metadata.creation_timestamp),
+        created=shared.past(metadata.creation_timestamp),
         failure=status.conditions[0].message if status.conditions else "",
     )
 
