@@ -13,7 +13,7 @@ _FACTORS: dict[str, int | Fraction] = {"": 1, **_BINARY, **_DECIMAL, **_FRACTION
 _QUANTITY = re.compile(
     r"([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]*))"
 )
-_LARGEST = 2**63 - 1  # Kubernetes caps a quantity here too
+_LARGEST = Fraction(2**63 - 1)  # Kubernetes caps a quantity here too
 _IN_MILLICORES = frozenset({"cpu", "requests.cpu", "limits.cpu"})
 
 
@@ -23,7 +23,7 @@ def parse_quantity(written: str | float) -> Fraction:
     if match is None or (match[3] or "") not in _FACTORS:
         raise ValueError(f"{written!r:.60} is not a quantity, such as 2, 500m or 256Gi")
     factor = Fraction(10) ** int(match[2]) if match[2] else _FACTORS[match[3]]
-    return Fraction(match[1]) * factor
+    return max(-_LARGEST, min(Fraction(match[1]) * factor, _LARGEST))
 
 
 def parse_millis(written: str | float) -> int:
@@ -37,7 +37,7 @@ def parse_amount(resource: str, written: str | float) -> int:
     millis = parse_millis(written)
     if millis < 0:
         raise ValueError(f"{written!r} is negative")
-    return min(amount_from_millis(resource, millis), _LARGEST)
+    return min(amount_from_millis(resource, millis), int(_LARGEST))
 
 
 def amount_from_millis(resource: str, millis: int) -> int:

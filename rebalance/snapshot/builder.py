@@ -148,7 +148,7 @@ class SnapshotBuilder:
             if metadata.annotations:
                 metadata.annotations = only_read(metadata.annotations)
             return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
-        except (ValueError, RecursionError) as error:
+        except (ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"{kind.kind}{_name_of(raw)}: {error}") from error
 
     def _store(self, kind: Kind, key: Key, wire: Object, new: Any) -> Any:

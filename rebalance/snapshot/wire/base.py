@@ -19,6 +19,7 @@ MOST_SHARED = 1 << 17  # values remembered, so that watching for weeks takes bou
 Time: TypeAlias = str | None  # times repeat, so looking one up beats parsing each
 Amounts: TypeAlias = dict[str, str | int | float]
 Int32: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+Int64: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 Value = TypeVar("Value", bound=Hashable)
 
 

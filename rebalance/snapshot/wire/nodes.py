@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rebalance.model.base import Frozen, Resources
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Node, Taint
-from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire
+from rebalance.snapshot.wire.base import Amounts, Int32, Int64, Object, Shared, Time, Wire
 
 
 class WireTaint(Wire):
@@ -31,7 +31,7 @@ class NodeCondition(Wire):
 
 class Image(Wire):
     names: tuple[str, ...] = ()
-    size_bytes: int = 0
+    size_bytes: Int64 = 0
 
 
 class NodeInfo(Wire):

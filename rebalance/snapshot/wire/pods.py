@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.pods import Condition, Container, Pod, PodSpec
-from rebalance.snapshot.wire.base import Amounts, Object, Shared, Time, Wire
+from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire
 from rebalance.snapshot.wire.specs import Spec, pod_spec
 
 
@@ -34,7 +34,7 @@ class Actual(Wire):
 
 class ContainerStatus(Wire):
     name: str = ""
-    restart_count: int = 0
+    restart_count: Int32 = 0
     state: State | None = None
     resources: Actual | None = None
     allocated_resources: Amounts | None = None
