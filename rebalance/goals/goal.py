@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from msgspec import field
 
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker
@@ -33,8 +34,10 @@ class Needs(NamedTuple):
 class GoalSettings(Section, frozen=True):
     """What every goal takes, besides its own keys."""
 
-    select: dict[str, Any] = {}  # narrows the policy's `select`
-    protect: dict[str, Any] = {}  # overrides the policy's `protect`, key by key
+    select: dict[str, Any] = field(default_factory=dict)  # narrows the policy's `select`
+    protect: dict[str, Any] = field(
+        default_factory=dict
+    )  # overrides the policy's `protect`, key by key
 
     def needs(self) -> Needs:
         return Needs()

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 from frozendict import frozendict
-from msgspec import Meta
+from msgspec import Meta, field
 
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
@@ -23,7 +23,7 @@ from rebalance.scheduler.arrays import Counts
 
 class ShapeSettings(Section, frozen=True):
     requests: Annotated[dict[str, Quantity], Meta(min_length=1)]
-    node_selector: dict[str, str] = {}
+    node_selector: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if min(self.requests.values(), default=0) <= 0:

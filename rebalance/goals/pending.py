@@ -80,7 +80,8 @@ class Pending(Goal[PendingSettings]):
     @cached_property
     def demands(self) -> list[Demand]:
         free = [waiter.demand for waiter in self.waiters if not waiter.held]
-        return sorted(free, key=lambda demand: (-demand.priority, demand.since, demand.subject))
+        # A pod that exists takes a gap before one that a queue has yet to make.
+        return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))
 
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
         masks: dict[Likeness, Mask] = {}

@@ -61,8 +61,8 @@ class Gaps:
                     message = f"{pod.key} waits too, and would take the room on {name} first"
                     return Taken(failure=blocker(Code.GAP_TAKEN, self._fix.subject, message))
         started = 0
-        while pod := next((p for p in takers if self._is_welcome(p, position)), None):
-            start_on(self._placement, pod, position)
+        while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
+            start_on(self._placement, taker, position)
             started, takers = started + 1, self._takers(position)
         if not last and position not in self._preemptable and self._could_preempt(position):
             message = f"before {name} is cleared, the waiting pod could preempt pods there"
@@ -94,9 +94,10 @@ class Gaps:
                 refused.add(likeness(pods[0]))
 
     def _is_welcome(self, pod: Pod, position: int) -> bool:
+        """A plan for one job counts on that job winning the race, and only names its rivals."""
         scheduler = self._simulation.scheduler
         return (
-            self._is_like(pod)
+            (pod.key in self._fix.serves if self._simulation.only else self._is_like(pod))
             and not scheduler.unmodelled(pod)
             and bool(scheduler.feasible(pod)[position])
         )

@@ -45,6 +45,7 @@ class Simulation:
     ) -> None:
         self.snapshot = snapshot
         self.policy = policy
+        self.only = only
         self.most_fences = policy.guards.max_fences if policy.steering == "fence" else 0
         self.placement = Placement(snapshot)
         self.scheduler = Scheduler(self.placement, policy.scheduler)

@@ -95,8 +95,10 @@ class Aim:
                 by_node = np.broadcast_to(numbers, wanted.shape)
                 wanted &= by_node == by_node[wanted].min()
         needed = requests(simulation.replacement(victim).pod)
-        unpromised = wanted & (hint | ~self.promises.broken_by(needed, drafts[: index + 1]))
-        return unpromised if unpromised.any() else wanted
+        unpromised = hint | ~self.promises.broken_by(needed, drafts[: index + 1])
+        for preferred in (unpromised, ~self.promises.sought):
+            wanted = wanted & preferred if (wanted & preferred).any() else wanted
+        return wanted
 
     def _focus(self) -> int:
         """How far into the goal's order the gain lies. What comes later is not worth a fence."""

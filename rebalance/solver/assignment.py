@@ -178,6 +178,7 @@ class Assignment:
     def _room_terms(self, node: int, resource: str, phase: int) -> list[tuple[int, float]]:
         come = [a for a in self.arriving.get(node, ()) if a.phase <= phase]
         gone = [d for d in self.leaving.get(node, ()) if d.phase < phase]
-        return [(a.variable, amount(a.lane.requests, resource)) for a in come] + [
-            (d.variable, -amount(d.group.frees, resource)) for d in gone
+        return [
+            *((a.variable, amount(a.lane.requests, resource)) for a in come),
+            *((d.variable, -amount(d.group.frees, resource)) for d in gone),
         ]

@@ -17,9 +17,10 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
     """The proposal in each order worth trying: the order of going decides what gaps open."""
     fix = _fix(simulation, goal, proposal)
     drafts = proposal.drafts
+    backwards = drafts[::-1]
     orders = (
         drafts,
-        tuple(sorted(drafts[::-1], key=lambda d: (d.phase, d.victim.spec.priority))),
+        tuple(sorted(backwards, key=lambda d: (d.phase, d.victim.spec.priority))),
     )
     for order in dict.fromkeys(orders):
         yield Step(fix, tuple(_move(simulation, goal, draft) for draft in order))

@@ -41,7 +41,7 @@ def make_plan(
     for goal in simulation.goals:
         goal.earlier_sources = tuple(move.source for move in spent)
     start = simulation.checkpoint()
-    planner = _Planner(simulation, _ledger(policy, spent), only, time.monotonic() + time_limit)
+    planner = _Planner(simulation, _ledger(policy, spent), time.monotonic() + time_limit)
     plan = planner.plan()
     simulation.rollback(start)
     if failures := checker.check_steps(simulation, plan, _ledger(policy, spent)):
@@ -58,10 +58,10 @@ def _ledger(policy: Policy, spent: Iterable[Move]) -> Ledger:
 
 
 class _Planner:
-    def __init__(self, simulation: Simulation, ledger: Ledger, only: str, deadline: float) -> None:
+    def __init__(self, simulation: Simulation, ledger: Ledger, deadline: float) -> None:
         self._simulation = simulation
         self._ledger = ledger
-        self._only = only
+        self._only = simulation.only
         self._deadline = deadline
         self._steps: list[Step] = []
         self._searches: dict[str, Search] = {}  # the latest for each goal

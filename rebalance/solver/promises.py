@@ -10,7 +10,8 @@ from rebalance.scheduler.arrays import Mask
 
 
 class Promises:
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, sought: Iterable[str] = ()) -> None:
+        self.sought = simulation.mask(sought)  # by demand whose turn is yet to come
         self._simulation = simulation
         self._clears: Counter[str] = Counter()
         self._targets: dict[str, tuple[int, Resources]] = {}  # by victim
@@ -18,7 +19,7 @@ class Promises:
 
     @property
     def fenced_lately(self) -> Mask:
-        """The nodes yet to be cleared that the last move fenced: the next will need much the same."""
+        """The nodes yet to be cleared that the last move fenced, as the next may need to."""
         return self._lately & self._simulation.mask(self._clears)
 
     def note(self, move: Move) -> None:

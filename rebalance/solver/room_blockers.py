@@ -10,6 +10,7 @@ from rebalance.goals.findings import Need, Room
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.quantities import format_amount
 from rebalance.model.requests import requests
+from rebalance.protection.budgets import Account
 from rebalance.solver.clearings import Clearing, Clearings
 from rebalance.solver.formulation import about, unproven
 from rebalance.solver.spare import Spare, amount
@@ -68,7 +69,7 @@ class RoomBlockers:
         return self._too_dear(room, plan) or self._without_spot(plan)
 
     def _too_dear(self, room: Room, plan: list[tuple[Clearings, Clearing]]) -> Blocker | None:
-        victims, charges = self._victims, []
+        victims, charges = self._victims, list[Account]()
         for clearings, clearing in plan:
             if room.most_victims is not None and clearing.price > room.most_victims:
                 message = f"one more takes {clearing.victims} evictions or more"

@@ -28,7 +28,7 @@ def group_into_fixes(
         for node in booking.nodes:
             linked.merge(booking.nodes[0], node)
     for draft, source in sources.items():
-        if draft.target in linked:
+        if draft.target is not None and draft.target in linked:
             linked.merge(source, draft.target)
     moves: defaultdict[int, list[Draft]] = defaultdict(list)
     for draft, source in sources.items():

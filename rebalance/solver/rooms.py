@@ -1,8 +1,9 @@
 """The model of making room: which waiting pods or slots to serve, and on which nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -111,6 +112,15 @@ class Rooms(Formulation[Room]):
 
     def why_not(self, finding: Room) -> Blocker:
         return self._blockers.why_not(finding)
+
+    def sought(self) -> Iterator[str]:
+        """The nodes that would be cheapest to clear for the waiting pods."""
+        for rooms in islice(self._alike.values(), _MOST_KINDS):
+            for need in rooms[0].needs if rooms[0].pods else ():
+                count = min(self.budget, need.count * len(rooms))
+                clearings = Clearings(self.victims, self.spare, need, count)
+                for clearing in islice(clearings.cheapest(spotted=True, visits=10 * count), count):
+                    yield self.placement.nodes[clearing.node].name
 
     def _bound(self, need: Need, count: int, room: Room, evictions: int) -> int:
         clearings = Clearings(self.victims, self.spare, need, count)

@@ -54,11 +54,15 @@ class Search:
         self._ledger = ledger
         self._deadline = deadline
         self._is_asked_for = is_asked_for
+        self._sought: list[str] = []
         self._cuts: list[frozenset[str]] = []
         self._failures: Counter[str] = Counter()
 
     def run(self) -> None:
-        for tier in self.tiers():
+        tiers = self.tiers()
+        for place, tier in enumerate(tiers, 1):
+            later = [f for each in tiers[place:] for f in each if isinstance(f, Room) and f.pods]
+            self._sought = list(Rooms(self.victims, later).sought()) if later else []
             gained = self._gain()
             findings = self._findings(tier[0]) if self.steps else tier
             bound = self.formulate(findings).bound(self._ledger.left()) if findings else 0
@@ -132,7 +136,7 @@ class Search:
     def _accept(self, proposals: list[Proposal]) -> bool:
         """Carries out each proposal that the checker passes, and says if any did."""
         simulation, nodes = self._simulation, self._simulation.placement.nodes
-        promises = Promises(simulation)
+        promises = Promises(simulation, self._sought)
         for proposal in proposals:
             promises.clear(nodes[node].name for node in proposal.clears)
             for victim, target, _ in proposal.drafts:

@@ -129,7 +129,7 @@ class Skews(Formulation[Skew]):
                 for node in positions[first].tolist()
             ]
             room = self.placement.slots(lane.requests)[positions[first]]
-            cells = cells[np.lexsort((-room, crowding))[:most]]
+            cells = cells[np.lexsort((-room, np.array(crowding)))[:most]]
         masks = np.zeros((len(cells), len(nodes)), np.bool_)
         masks[:, positions] = cell == cells[:, None]
         return list(masks)

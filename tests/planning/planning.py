@@ -1,0 +1,46 @@
+"""Plans offline, from a cluster built in a few lines."""
+
+from rebalance.policy.decoding import decode_section
+from rebalance.policy.schema import Policy
+from rebalance.snapshot.reading import from_objects
+from rebalance.solver.planner import make_plan
+from tests.harness.objects import Cluster
+
+ROOMY = {"total": 100, "perNode": 100, "perNamespace": 100}
+
+
+def policy_of(**keys):
+    return decode_section({**keys, "budgets": ROOMY | keys.get("budgets", {})}, Policy)
+
+
+def plan_of(cluster, only="", time_limit=600, **policy):
+    snapshot = from_objects(cluster.objects)
+    return make_plan(snapshot, policy_of(**policy), only=only, time_limit=time_limit)
+
+
+def routes(plan):
+    """Each move as (victim's name, source, target)."""
+    return [(move.pod.partition("/")[2], move.source, move.target) for move in plan.moves]
+
+
+def codes(plan, goal=None):
+    return {b.subject: b.code for b in plan.blockers if goal in (None, b.goal)}
+
+
+def outcome(plan, goal):
+    return next(each for each in plan.outcomes if each.goal == goal)
+
+
+def three_zones():
+    cluster = Cluster()
+    for zone in "abc":
+        cluster.node(zone, zone)
+    return cluster
+
+
+def four_by_one(**serving):
+    """Four nodes of four GPUs, each with one free."""
+    cluster = Cluster()
+    for index in range(4):
+        cluster.app(f"serve-{index}", [cluster.node(f"gpu-{index}", gpu=4)] * 3, gpu=1, **serving)
+    return cluster
