@@ -22,6 +22,7 @@ Percentages: TypeAlias = Annotated[
 ]
 """Of a node's allocatable amount, by resource."""
 
+Amounts: TypeAlias = tuple[int, ...]  # in the order of `Gauges.resources`
 NodeLabels: TypeAlias = Annotated[str, Check(parse_selector)]
 
 QUERY = "query"
@@ -62,18 +63,19 @@ class Gauges:
     def is_known(self, pod: Pod) -> bool:
         return True
 
-    def weight(self, pod: Pod) -> Counts:
-        """What the pod adds to a node: one column."""
-        return np.array(self._amounts(pod), np.int64)[:, None]
+    def amounts(self, pod: Pod) -> Amounts:
+        """What the pod adds to a node."""
+        held = self._held_by(pod)
+        return tuple([1 if name == PODS else held.get(name, 0) for name in self.resources])
+
+    def weights(self, pods: Sequence[Pod]) -> Counts:
+        """The amounts of each pod, as a column."""
+        return np.array(list(map(self.amounts, pods)), np.int64).reshape(-1, len(self.resources)).T
 
     def limit(self, percentages: Sequence[float]) -> Counts:
         shares = np.array(percentages)[:, None]
         amounts: Counts = np.floor(self.allocatable * shares / 100).astype(np.int64)
         return amounts
-
-    def _amounts(self, pod: Pod) -> list[int]:
-        amounts = self._held_by(pod)
-        return [1 if name == PODS else amounts.get(name, 0) for name in self.resources]
 
     def _held_by(self, pod: Pod) -> Mapping[str, int]:
         return requests(pod)
@@ -85,13 +87,13 @@ class Gauges:
         index = self.placement.index
         bound = [pod for pod in pods if pod.node in index]
         sums = np.zeros_like(self.allocatable)
-        if bound:
-            np.add.at(sums.T, [index[pod.node] for pod in bound], list(map(self._amounts, bound)))
+        positions = np.array([index[pod.node] for pod in bound], np.intp)
+        np.add.at(sums.T, positions, self.weights(bound).T)
         return sums
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         if not pod.terminating:
-            for row, amount in enumerate(self._amounts(pod)):
+            for row, amount in enumerate(self.amounts(pod)):
                 self.now[row, position] += sign * amount
 
 

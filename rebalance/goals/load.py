@@ -1,15 +1,23 @@
 """The `load` goal: take pods off overloaded nodes, while underused nodes have room for them."""
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from typing import Literal
 
 import numpy as np
 from msgspec import field
 
 from rebalance.goals.findings import Drain
-from rebalance.goals.gauges import QUERY, Gauges, MeasuredGauges, NodeLabels, Percentages, pool_of
+from rebalance.goals.gauges import (
+    QUERY,
+    Amounts,
+    Gauges,
+    MeasuredGauges,
+    NodeLabels,
+    Percentages,
+    pool_of,
+)
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Needs
 from rebalance.model.base import CPU, MEMORY, PODS
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -84,11 +92,13 @@ class Load(Goal[LoadSettings]):
 
     def arrival_cost(self, pod: Pod) -> Costs:
         now = self._gauges.now
-        return {self.name: self._overload(now + self._gauges.weight(pod)) - self._overload(now)}
+        return {self.name: self._overload(now + self._gauges.weights([pod])) - self._overload(now)}
 
     def shunned(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield ~self._pool, "which is not among the nodes that `load` compares"
-        yield self._too_full(self._replacement(victim) or victim), "and overload it"
+        made = self._replacements.of(victim)
+        arriving = made.pod if isinstance(made, Replacement) else victim
+        yield self._too_full(self._gauges.amounts(arriving)), "which it would overload"
         # A query does not tell what one pod weighs, so its effect is measured before the next goes.
         most = self.settings.max_evictions_per_node or (1 if self.settings.query else None)
         if most and self._lost(victim.node) >= most:
@@ -102,34 +112,46 @@ class Load(Goal[LoadSettings]):
         if underused.sum() < self.settings.min_underused_nodes:
             underused = np.zeros_like(underused)
         overload = self._overload(gauges.now)
-        open_to: dict[Likeness, Mask] = {}
+        takes = cache(partial(self._takes, underused))
         for position in np.argsort(-overload, kind="stable")[: np.count_nonzero(overload)].tolist():
-            column, relief = slice(position, position + 1), {}
-            for pod in self.placement.pods_on(position) if underused.any() else ():
-                after = self._overload(gauges.now[:, column] - gauges.weight(pod), column)
-                eased = int(overload[position] - after[0])
-                if eased and self._is_offered(pod, underused, open_to):
-                    relief[pod] = eased
             node = self.placement.nodes[position].name
+            relief = self._relief(position) if underused.any() else {}
             yield Drain(
                 subject=node,
                 problem=self._problem(position),
                 remedy=f"relieve {node}",
-                relief=relief,
+                relief={pod: relief[pod] for pod in relief if self._is_offered(pod, takes)},
                 excess=int(overload[position]),
             )
 
-    def _is_offered(self, pod: Pod, underused: Mask, open_to: dict[Likeness, Mask]) -> bool:
-        if pod.terminating or belongs_to_node(pod) or not self._gauges.is_known(pod):
-            return False
-        made = self._replacement(pod)
-        if made is None:
-            return True  # so that its protection is reported
-        if likeness(made) not in open_to:
-            # Its victim's place in a spread or an affinity is for the proof to weigh.
-            ignored = ("PodTopologySpread", "VolumeRestrictions", "InterPodAffinity")
-            open_to[likeness(made)] = self.scheduler.feasible(made, ignored) & underused
-        return bool((open_to[likeness(made)] & ~self._too_full(made)).any())
+    def _relief(self, position: int) -> dict[Pod, int]:
+        """What each pod's going would take off the node's overload."""
+        gauges, column = self._gauges, slice(position, position + 1)
+        pods = [
+            pod
+            for pod in self.placement.pods_on(position)
+            if gauges.is_known(pod) and not (pod.terminating or belongs_to_node(pod))
+        ]
+        now = gauges.now[:, column]
+        eased = self._overload(now, column) - self._overload(now - gauges.weights(pods), column)
+        return {pod: amount for pod, amount in zip(pods, eased.tolist(), strict=True) if amount}
+
+    def _is_offered(self, pod: Pod, takes: Callable[..., bool]) -> bool:
+        made = self._replacements.of(pod)
+        if isinstance(made, Blocker):
+            return True  # so that this is what the plan reports
+        return takes(likeness(made.pod), made.overlaps, self._gauges.amounts(made.pod))
+
+    def _takes(self, nodes: Mask, kind: Likeness, overlaps: bool, amounts: Amounts) -> bool:
+        """Whether one of the nodes could take such a pod and stay within `high`."""
+        nodes = nodes & ~self._too_full(amounts)
+        namespace, labels, spec = kind
+        # These filters would count the victim, which by then is terminating or gone.
+        ignored = ["PodTopologySpread"] + ["VolumeRestrictions", "InterPodAffinity"] * (
+            not overlaps
+        )
+        pod = Pod(namespace, "", spec, labels=labels)
+        return bool(nodes.any() and (nodes & self.scheduler.feasible(pod, ignored)).any())
 
     def _problem(self, position: int) -> str:
         now, ceiling = self._gauges.now[:, position], self._limits[1][:, position]
@@ -144,9 +166,11 @@ class Load(Goal[LoadSettings]):
         thousandths: Counts = (-(-above * 1000 // np.maximum(whole, 1))).sum(axis=0)
         return thousandths * self._pool[nodes]
 
-    def _too_full(self, pod: Pod) -> Mask:
+    def _too_full(self, amounts: Amounts) -> Mask:
         gauges = self._gauges
-        return self._overload(gauges.now + gauges.unmeasured + gauges.weight(pod)) > 0
+        load = gauges.now + gauges.unmeasured + np.array(amounts)[:, None]
+        too_full: Mask = ((load > self._limits[1]) & (gauges.allocatable > 0)).any(axis=0)
+        return too_full
 
     def _underused(self) -> Mask:
         """A node that was underused at the start may be filled up to `high`."""
@@ -159,10 +183,6 @@ class Load(Goal[LoadSettings]):
         pods = self.placement.pods_on(self.placement.index[node])
         had = self._pods_at_snapshot[node] + self.earlier_sources.count(node)
         return had - sum(not pod.terminating for pod in pods)
-
-    def _replacement(self, victim: Pod) -> Pod | None:
-        made = self._replacements.of(victim)
-        return made.pod if isinstance(made, Replacement) else None
 
     @cached_property
     def _replacements(self) -> Replacements:

@@ -45,8 +45,11 @@ class NodeAffinity(Offences[NodeAffinitySettings]):
                 yield pod
 
     def offence(self, pod: Pod) -> int:
-        order = self.order(self.departure_cost(pod))
-        return next((-int(cost[0]) for cost in order if cost[0]), 0)
+        source = self.placement.index[pod.node]
+        for cost in self._costs(pod.spec).values():  # the required part comes first
+            if amount := int(cost[source]):
+                return amount
+        return 0
 
     def complaint(self, pod: Pod) -> str:
         if self.order(self.departure_cost(pod))[0][0]:

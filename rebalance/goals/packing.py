@@ -46,7 +46,7 @@ class _Tenants:
     def includes(self, pod: Pod) -> bool:
         if pod.terminating or belongs_to_node(pod):
             return False
-        return self._gauges is None or bool(self._gauges.weight(pod).any())
+        return self._gauges is None or any(self._gauges.amounts(pod))
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         if self.includes(pod):

@@ -29,6 +29,7 @@ def test_an_overloaded_node_loses_just_enough_pods(rebalance):
 def test_another_victim_goes_when_the_idle_node_is_closed_to_the_obvious_one(rebalance):
     cluster = hot_and_idle(big=[4], small=[1, 1])
     cluster.app("resident", ["hot"], kind=None)
+    cluster.app("tenant", [cluster.node("roomy", cpu=99)], cpu=44, memory=60, kind=None)
     cluster.app("guard", ["idle"], cpu=0.5, kind=None, affinity=avoiding("big"))
     assert rebalance(cluster, GOAL).moves == [
         ("small-0", "hot", "idle"),
