@@ -1,0 +1,100 @@
+"""Prints each figure with its ratio to a baseline from the same run."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import gpu_trace, services
+from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
+from tests.harness.live import live_cluster
+
+DEMO = Path(__file__).parent.parent / "snapshots/demo.json"
+
+
+def start_up():
+    python = measure(sys.executable, "-c", "pass")
+    show("python, doing nothing", python)
+    show("--help", measure(REBALANCE, "--help"), python, "python")
+    show("the demo", rebalance("plan", "--snapshot", DEMO), python, "python")
+
+
+def plan(path, *budgets):
+    """The table, which is the dearest view, with the plan saved beside it to count what it does."""
+    saved = path.with_name("plan.json")
+    measured = rebalance("plan", "--snapshot", path, "--out", saved, *budgets)
+    return measured, json.loads(saved.read_text())
+
+
+def show_gains(made):
+    gains = (f"{o['goal']} {o['gain']} of at most {o['bound']}" for o in made["outcomes"])
+    print(f"    {len(made['moves'])} moves; gain: {', '.join(gains)}")
+
+
+def scale(path, nodes, seed):
+    def planned(shape):
+        services.write(shape, path, seed)
+        budget = str(shape.budget)
+        return plan(path, "--max-evictions", budget, "--max-per-namespace", budget)
+
+    fifth, made = planned(services.Shape("a fifth", nodes // 5))
+    show(f"plan, {nodes // 5:,} nodes", fifth, json_load(path), "json.load")
+    show_gains(made)
+    plain, made = planned(services.Shape("plain", nodes))
+    baseline = json_load(path)
+    show(f"json.load, {path.stat().st_size / 1e6:.0f} MB", baseline)
+    show(f"plan, {nodes:,} nodes", plain, baseline, "json.load")
+    show_gains(made)
+    show("  the same", plain._replace(phases={}), fifth, "a fifth the size")
+    for shape in services.hard_shapes(nodes):
+        measured, made = planned(shape)
+        show(shape.name, measured, plain, "the plain one")
+        show_gains(made)
+
+
+def trace(path, folder, seed, live):
+    cluster = gpu_trace.fragmented(folder, seed)
+    measured, made = plan(cluster.write(path), *gpu_trace.BUDGETS)
+    show("plan, the GPU trace", measured, json_load(path), "json.load")
+    show_gains(made)
+    if live:
+        with live_cluster() as running:
+            running.load(cluster)
+            running.kubelet.settle(10)
+            running.kubelet.forget()
+            waiting = _waiting(running)
+            kubeconfig = ("--kubeconfig", running.direct_kubeconfig)
+            run = rebalance("run", "--execute", *kubeconfig, *gpu_trace.BUDGETS)
+            show("run, the GPU trace", run, measured, "the plan")
+            started = waiting - _waiting(running)
+            print(f"    {len(running.kubelet.moves)} evictions started {started} of {waiting} jobs")
+
+
+def _waiting(running):
+    return sum("nodeName" not in pod["spec"] for pod in running.pods())
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "--nodes", type=int, default=5000, help="of the largest cluster; 0 skips it"
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--trace", type=Path, help="the folder of cluster-trace-gpu-v2023's CSV files"
+    )
+    parser.add_argument("--live", action="store_true", help="also run the trace on a control plane")
+    options = parser.parse_args()
+    if 0 < options.nodes < 250 or (options.live and not options.trace):
+        parser.error("--nodes must be 0 or at least 250, and --live needs --trace")
+    start_up()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cluster.json")
+        if options.nodes:
+            scale(path, options.nodes, options.seed)
+        if options.trace:
+            trace(path, options.trace, options.seed, options.live)
+
+
+main()

@@ -1,0 +1,68 @@
+"""Runs one program and takes its time, its peak memory and the phases that it logs."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+REBALANCE = str(Path(sys.executable).with_name("rebalance"))
+# A child's peak includes its parent's size at the fork, so a small process starts the program.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+began = time.monotonic()
+status = subprocess.run(sys.argv[2:]).returncode
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+json.dump([time.monotonic() - began, peak], open(sys.argv[1], "w"))
+sys.exit(status)
+"""
+_PEAK_UNITS_A_MIB = 1024**2 if sys.platform == "darwin" else 1024
+
+
+class Measured(NamedTuple):
+    seconds: float
+    mib: float
+    phases: dict
+    output: str
+
+
+def measure(*command):
+    with tempfile.TemporaryDirectory() as home:
+        env = {
+            k: v for k, v in os.environ.items() if not k.startswith(("KUBECONFIG", "KUBERNETES_"))
+        }
+        report = Path(home, "report.json")
+        done = subprocess.run(
+            [sys.executable, "-c", _LAUNCHER, report, *command],
+            env=env | {"HOME": home},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode:
+            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+        seconds, peak = json.loads(report.read_text())
+    logged = [json.loads(line) for line in done.stderr.splitlines() if line.startswith("{")]
+    phases = {line["work"]: line["seconds"] for line in logged if "work" in line}
+    return Measured(seconds, peak / _PEAK_UNITS_A_MIB, phases, done.stdout)
+
+
+def rebalance(*arguments):
+    return measure(REBALANCE, *arguments, "-v", "--log-format", "json")
+
+
+def json_load(path):
+    return measure(sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", path)
+
+
+def show(name, measured, baseline=None, against=""):
+    line = f"{name:<34}{measured.seconds:7.2f} s {measured.mib:6.0f} MiB"
+    if baseline:
+        line += f"   time x{measured.seconds / baseline.seconds:.2f}"
+        line += f", memory x{measured.mib / baseline.mib:.2f} of {against}"
+    print(line, flush=True)
+    if measured.phases:
+        print("    " + "; ".join(f"{work} {took} s" for work, took in measured.phases.items()))
