@@ -126,7 +126,10 @@ def gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
             given = {key: values.pop(key) for key in keys}
             return command(**values, **{name: bundle(**given)})
 
-        return functools.reduce(lambda inner, option: option(inner), reversed(options), gather)
+        declared: Command = gather
+        for option in reversed(options):
+            declared = option(declared)
+        return declared
 
     return decorate
 

@@ -35,12 +35,12 @@ def show_run(
     from rebalance.proof.result import Result
 
     result = Result(before, plan.policy, plan, run, after)
-    _print_result(output, result)
-    try:
-        _publish(output, result)
-    except RebalanceError as error:
-        # The exit status must say how the run went, above all that it halted.
-        log.error("%s", error)
+    for deliver in (_print_result, _publish):
+        try:
+            deliver(output, result)
+        except RebalanceError as error:
+            # The exit status must say how the run went, above all that it halted.
+            log.error("%s", error)
 
 
 def show(output: Output, result: "Result", next_command: str = "") -> None:

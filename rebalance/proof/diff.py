@@ -37,7 +37,7 @@ class Timing(Record, frozen=True, kw_only=True):
 
 
 class Verdict(Record, frozen=True, kw_only=True):
-    helped: bool  # all four of the tests below are passed
+    helped: bool  # all four of the tests below are passed, and neither snapshot is partial
     measure: Literal["better", "same", "worse"]
     all_ready: bool
     health: str  # "in budget", "over budget" or "not checked"
@@ -93,8 +93,9 @@ def compare(
     ]
     moved = {each.workload for each in judged}
     nodes_before, nodes_after = ({node.name for node in each.nodes} for each in (before, after))
+    partial = before.partial or after.partial
     return Diff(
-        verdict=_verdict(_pursued(changes, plan, run), judged, newly_pending, run),
+        verdict=_verdict(_pursued(changes, plan, run), judged, newly_pending, run, partial),
         changes=tuple(changes),
         replacements=tuple(pairing.replacements),
         time_to_schedule=_timing([each.seconds_to_schedule for each in judged]),
@@ -109,7 +110,7 @@ def compare(
         pools_before=measure_pools(first, pinned),
         pools_after=measure_pools(Placement(after), pinned),
         packing=price_of_packing(locate_replicas(before, moved), locate_replicas(after, moved)),
-        partial=before.partial or after.partial,
+        partial=partial,
         assumptions=_assumptions(before, after),
     )
 
@@ -144,6 +145,7 @@ def _verdict(
     replacements: Sequence[Replacement],
     newly_pending: Sequence[str],
     run: Run | None,
+    partial: str,
 ) -> Verdict:
     measure: Literal["better", "same", "worse"] = "same"
     # Goals come in order of rank, so the first figure that moved decides.
@@ -152,8 +154,9 @@ def _verdict(
         measure = "better" if rose == decisive.higher_is_better else "worse"
     all_ready = all(each.ready for each in replacements)
     health = run.health if run else "not checked"
+    harmless = all_ready and health != "over budget" and not newly_pending
     return Verdict(
-        helped=measure == "better" and all_ready and health != "over budget" and not newly_pending,
+        helped=measure == "better" and harmless and not partial,
         measure=measure,
         all_ready=all_ready,
         health=health,

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from rebalance.model.gpus import is_gpu
 from rebalance.model.requests import requests
@@ -17,6 +19,7 @@ from rebalance.proof.pools import Pool, measure_pools, pin_shapes
 from rebalance.proof.replicas import Packing, after_moves, locate_replicas, price_of_packing
 from rebalance.proof.run import Run
 from rebalance.proof.status import Status, take_status
+from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 
 
@@ -33,10 +36,12 @@ class RunResult(Record, frozen=True, kw_only=True):
 class GpuDemand(NamedTuple):
     """The waiting pods that ask for the GPU resource that most of them ask for."""
 
-    resource: str
     pods: int
-    least: int
+    least: int  # that one of them needs
     most: int
+    total: int  # on the nodes that they may use
+    free: int
+    most_on_a_node: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +84,7 @@ class Result:
     @cached_property
     def gpu_demand(self) -> GpuDemand | None:
         asked = [
-            (resource, amount)
+            (resource, amount, pod)
             for pod in self.before.pods
             if not pod.node and pod.waiting
             for resource, amount in requests(pod).items()
@@ -87,9 +92,20 @@ class Result:
         ]
         if not asked:
             return None
-        resource, pods = Counter(resource for resource, _ in asked).most_common(1)[0]
-        amounts = [amount for name, amount in asked if name == resource]
-        return GpuDemand(resource, pods, min(amounts), max(amounts))
+        resource, count = Counter(resource for resource, _, _ in asked).most_common(1)[0]
+        amounts = {amount for name, amount, _ in asked if name == resource}
+        examples = {pod.spec: pod for name, _, pod in asked if name == resource}
+        scheduler = Scheduler(self._placement, self.policy.scheduler)
+        nodes = reduce(np.logical_or, map(scheduler.open_to, examples.values()))
+        free = np.maximum(self._placement.free(resource), 0)[nodes]
+        return GpuDemand(
+            pods=count,
+            least=min(amounts),
+            most=max(amounts),
+            total=int(self._placement.allocatable(resource)[nodes].sum()),
+            free=int(free.sum()),
+            most_on_a_node=int(free.max(initial=0)),
+        )
 
     @cached_property
     def predicted_packing(self) -> Packing | None:

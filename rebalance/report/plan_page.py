@@ -79,18 +79,16 @@ def _names_the_source(title: str, moves: Sequence[Move]) -> bool:
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:
     if (demand := result.gpu_demand) is None:
         return
-    pools = [pool for pool in result.pools if pool.resource == demand.resource]
-    free, total = sum(pool.free for pool in pools), sum(pool.total for pool in pools)
-    most = max((pool.largest_job for pool in pools), default=0)
-    unit = "GPUs" if len(pools) == len(result.pools) else demand.resource
     need = demand.most if demand.least == demand.most else f"{demand.least} to {demand.most}"
+    who, they = ("1 pod waits", "it") if demand.pods == 1 else (f"{demand.pods} pods wait", "they")
     yield (
-        f"{counted(demand.pods, 'GPU pod waits', 'GPU pods wait')}: {free} of {total} {unit} are"
-        f" free, at most {most} on a node; {'it' if demand.pods == 1 else 'each'} needs {need}."
+        f"{who} for {need} GPU{'s' * (demand.most > 1)}{' each' * (demand.pods > 1)}:"
+        f" {demand.free} of the {demand.total} {they} may use are free,"
+        f" at most {demand.most_on_a_node} on a node."
     )
     figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
     if (lacking := next(figures, None)) and lacking.before < demand.pods:
-        yield f"Room is all that {lacking.before} lack; the rest fit now, or are held otherwise."
+        yield f"Lacking only room: {lacking.before}. The rest fit now, or something else holds them."
 
 
 def _answer(plan: Plan) -> str:

@@ -49,7 +49,7 @@ def _registry(metrics: Sequence[Metric]) -> CollectorRegistry:
 
 def _last_success(file: Path) -> list[Metric]:
     try:
-        lines = re.findall(rf"^(?:# \w+ )?{LAST_SUCCESS} .*\n", file.read_text("utf-8"), re.MULTILINE)
+        lines = re.findall(rf"(?m)^(?:# \w+ )?{LAST_SUCCESS} .*\n", file.read_text("utf-8"))
         return list(text_string_to_metric_families("".join(lines)))
     except (OSError, ValueError):
         return []

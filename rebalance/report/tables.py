@@ -49,7 +49,7 @@ def cost(pool: Pool) -> str:
 
 
 def without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.loc[:, (frame.to_numpy(object) != "-").any(axis=0)]
+    return frame.drop(columns=frame.columns[(frame.to_numpy(object) == "-").all(axis=0)])
 
 
 def tally(names: Iterable[str]) -> list[str]:

@@ -55,7 +55,8 @@ def _left_out(count: int) -> list[str]:
 
 
 def _note(note: Note, width: int) -> list[str]:
-    label, lines = note.label.upper(), []
+    label = note.label.upper()
+    lines: list[str] = []
     for text in [*note.lines, *_left_out(note.left_out)]:
         first = ("" if lines else label).ljust(_LABEL_WIDTH)
         # With several entries, a deeper indent shows where each begins.

@@ -107,3 +107,13 @@ def test_a_waiting_job_that_is_deleted_frees_no_stranded_gpus(diff, tool):
         22,
         22,
     ]
+
+
+def test_partial_dumps_never_show_that_a_change_helped(diff):
+    before, after = skewed(), replaced(skewed(), ("web-0", "web-x", "b-0", 4))
+    for each in (before, after):
+        each.objects = [o for o in each.objects if o["metadata"].get("namespace") != "data"]
+        each.objects = [o for o in each.objects if o["kind"] in ("Node", "Pod")]
+    report = diff(before, after, "-o", "json").json()
+    assert report["partial"]
+    assert (report["verdict"]["measure"], report["verdict"]["helped"]) == ("better", False)

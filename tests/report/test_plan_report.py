@@ -6,7 +6,7 @@ import yaml
 
 from tests.cli.invoking import rebalance
 from tests.examples import MODEL, demo, zone_skew
-from tests.harness.objects import Cluster, spread
+from tests.harness.objects import Cluster, spread, taint
 
 
 @pytest.fixture
@@ -32,11 +32,13 @@ def one_gpu_in_the_way(models=("A100", "A100")):
 
 def test_the_report_leads_with_the_answer_and_ends_with_the_next_command(plan, tmp_path):
     saved = tmp_path / "my plan.json"
-    report = plan(one_gpu_in_the_way(), "--out", saved)
+    cluster = one_gpu_in_the_way()
+    cluster.node("reserved", gpu=8, taints=[taint("team")])
+    report = plan(cluster, "--out", saved)
     lines = report.stdout.splitlines()
     assert lines[0].startswith("DRY RUN")
     assert lines[1:3] == [
-        "1 GPU pod waits: 5 of 8 GPUs are free, at most 3 on a node; it needs 4.",
+        "1 pod waits for 4 GPUs: 5 of the 8 it may use are free, at most 3 on a node.",
         "1 eviction would start ml/train-0 (optimal within the budgets).",
     ]
     assert "on n-0 to start ml/train-0 VICTIM GPU READY LANDS ON shop/serve-0 1 3/3 n-1" in prose(
