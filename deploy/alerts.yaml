@@ -2,8 +2,9 @@
 groups:
   - name: rebalance
     rules:
+      # Nobody is paged for a run that a person stopped, or that gave way to another.
       - alert: RebalanceHalted
-        expr: rebalance_halted == 1
+        expr: rebalance_halted{code!~"stopped|lease_held"} == 1
         labels:
           severity: critical
         annotations:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
 from rebalance.proof.diff import Diff
 from rebalance.proof.pairing import Replacement
@@ -65,7 +66,8 @@ def _tone(diff: Diff, run: Run | None) -> Tone:
 
 def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Iterator[str]:
     if run and run.halt:
-        yield f"Halted for safety: {run.halt.message.rstrip('.')}."
+        how = "Failed" if run.halt.code == Code.FAILED else "Halted for safety"
+        yield f"{how}: {run.halt.message.rstrip('.')}."
     moved = len(judged) + len(diff.cleared)
     if run and not moved:
         yield "Nothing was evicted."

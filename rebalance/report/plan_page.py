@@ -88,7 +88,7 @@ def _shortage(result: Result, plan: Plan) -> Iterator[str]:
     )
     figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
     if (lacking := next(figures, None)) and lacking.before < demand.pods:
-        yield f"Lacking only room: {lacking.before}. The rest fit now, or something else holds them."
+        yield f"Lacking only room: {lacking.before}. The rest fit now, or are held back."
 
 
 def _answer(plan: Plan) -> str:

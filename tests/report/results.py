@@ -58,8 +58,8 @@ def succeeded(health="in budget"):
     return result_of(run(first, second, health=health), *moves)
 
 
-def halted():
+def halted(halt=HALT):
     missed = eviction("shop/web-0", replacement="shop/web-x", landed_on="a-0", missed=True)
     refused = eviction("shop/web-1", result="blocked_by_pdb")
-    record = run(missed, refused, halt=HALT, in_flight=("shop/web-0",), fences_left=("a-0",))
+    record = run(missed, refused, halt=halt, in_flight=("shop/web-0",), fences_left=("a-0",))
     return result_of(record, ("web-0", "web-x", "a-0", None))

@@ -113,7 +113,7 @@ def test_partial_dumps_never_show_that_a_change_helped(diff):
     before, after = skewed(), replaced(skewed(), ("web-0", "web-x", "b-0", 4))
     for each in (before, after):
         each.objects = [o for o in each.objects if o["metadata"].get("namespace") != "data"]
-        each.objects = [o for o in each.objects if o["kind"] in ("Node", "Pod")]
+        each.objects = [o for o in each.objects if o["kind"] in ("Node", "Pod", "Namespace")]
     report = diff(before, after, "-o", "json").json()
     assert report["partial"]
     assert (report["verdict"]["measure"], report["verdict"]["helped"]) == ("better", False)

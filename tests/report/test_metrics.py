@@ -11,6 +11,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from rebalance.model.blockers import Code, blocker
 from rebalance.report.metrics import LAST_SUCCESS, gauges_of
 from rebalance.report.publishing import publish
 from tests.cli.invoking import rebalance
@@ -136,7 +137,11 @@ def test_every_metric_is_documented_and_every_rule_reads_a_real_one():
     [
         (succeeded, 4, []),
         (succeeded, 7, ["NotSucceeding"]),
-        (halted, 1, ["Halted", "FencesLeft", "MissedLandings"]),
+        (
+            lambda: halted(blocker(Code.STOPPED, "run", "by hand")),
+            1,
+            ["FencesLeft", "MissedLandings"],
+        ),
         (
             halted,
             7,
@@ -163,5 +168,7 @@ def test_the_alerts_fire_on_the_metrics_of_such_a_run(tmp_path, result, hours, f
     }
     case = {"interval": "4m", "input_series": series, "promql_expr_test": [question]}
     test = tmp_path / "test.yaml"
-    test.write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [case]}))
+    test.write_text(
+        yaml.safe_dump({"rule_files": [str(RULES)], "evaluation_interval": "4m", "tests": [case]})
+    )
     promtool("test", "rules", test)

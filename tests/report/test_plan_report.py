@@ -108,6 +108,6 @@ def test_with_for_the_pods_that_could_take_the_room_are_named(plan):
 
 def test_a_dump_of_one_namespace_is_called_partial_before_anything_else(plan):
     cluster = demo()
-    cluster.objects = [o for o in cluster.objects if o["kind"] in ("Node", "Pod")]
+    cluster.objects = [o for o in cluster.objects if o["kind"] in ("Node", "Pod", "Namespace")]
     cluster.objects = [o for o in cluster.objects if o["metadata"].get("namespace", "ml") == "ml"]
     assert plan(cluster).stdout.splitlines()[1].startswith("The snapshot is partial")
