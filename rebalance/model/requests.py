@@ -79,6 +79,24 @@ def aggregate(spec: PodSpec, amounts: Callable[[Container], Mapping[str, int]]) 
     return {name: max(sidecars[name], peak[name]) for name in sorted({*sidecars, *peak})}
 
 
+def with_default_requests(spec: PodSpec) -> PodSpec:
+    """A limit stands in for a missing request, as the API server has it in a Pod."""
+
+    def filled(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        if all(each.limits.keys() <= each.requests.keys() for each in containers):
+            return containers
+        return tuple(replace(each, requests=each.limits | each.requests) for each in containers)
+
+    containers, inits = filled(spec.containers), filled(spec.init_containers)
+    if containers is not spec.containers or inits is not spec.init_containers:
+        spec = replace(spec, containers=containers, init_containers=inits)
+    if not spec.pod_limits:
+        return spec
+    summed = aggregate(spec, lambda each: each.requests)
+    known = {name: summed[name] for name in (CPU, MEMORY) if name in summed}
+    return replace(spec, pod_requests=spec.pod_limits | known | spec.pod_requests)
+
+
 def quality_of_service(spec: PodSpec) -> str:
     holders = [(each.requests, each.limits) for each in spec.containers + spec.init_containers]
     if spec.pod_requests or spec.pod_limits:

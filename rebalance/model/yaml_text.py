@@ -51,8 +51,10 @@ def _hint(text: str, line: int) -> str:
     written = "".join(text.split("\n", line + 1)[line : line + 1])
     if "\t" in written[: len(written) - len(written.lstrip())]:
         return "; indent with spaces, not tabs"
-    if "\N{NO-BREAK SPACE}" in written:
-        return "; the line holds a no-break space"
+    if written.startswith("```"):
+        return "; remove the Markdown fence"
+    if (at := text.find("\N{NO-BREAK SPACE}")) >= 0:
+        return f"; line {len(text[: at + 1].splitlines())} holds a no-break space"
     if "{{" in written:
         return "; is this a template that was never rendered?"
     return "" if written.strip() else "; is the file cut off?"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from frozendict import frozendict
 from msgspec.structs import replace
 
-from rebalance.model.base import CPU, MEMORY, Labels
+from rebalance.model.base import Labels
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Container, Owner, Pod, PodSpec, PodTerm, SpreadConstraint, Template
-from rebalance.model.requests import aggregate
+from rebalance.model.requests import with_default_requests
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler import limit_ranges
@@ -60,11 +60,7 @@ def each_container(spec: PodSpec, change: Callable[[Container], Container]) -> P
 
 def with_default_resources(snapshot: Snapshot, namespace: str, spec: PodSpec) -> PodSpec:
     """A limit stands in for a missing request; then the LimitRanges fill what is still missing."""
-    spec = each_container(spec, lambda c: replace(c, requests=c.limits | c.requests))
-    if spec.pod_limits:
-        summed = aggregate(spec, lambda each: each.requests)
-        known = {name: summed[name] for name in (CPU, MEMORY) if name in summed}
-        spec = replace(spec, pod_requests=spec.pod_limits | known | spec.pod_requests)
+    spec = with_default_requests(spec)
     limits = snapshot.limits.get(namespace, ())
     return each_container(spec, lambda each: limit_ranges.with_defaults(each, limits))
 

@@ -1,8 +1,8 @@
 """Turns the API server's JSON, listed or watched, into Snapshots."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
-from sys import intern
 from typing import Any, NamedTuple
 
 import msgspec
@@ -143,8 +143,7 @@ class SnapshotBuilder:
             metadata = wire.metadata
             if not metadata.name:
                 raise ValueError("metadata.name is missing")
-            namespace = (metadata.namespace or "default") if kind.namespaced else ""
-            metadata.namespace = intern(namespace)
+            metadata.namespace = _namespace(metadata.namespace) if kind.namespaced else ""
             if metadata.annotations:
                 metadata.annotations = only_read(metadata.annotations)
             return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
@@ -168,6 +167,14 @@ class SnapshotBuilder:
         return old
 
 
+@lru_cache(1 << 14)
+def _namespace(written: str) -> str:
+    """Protections and selections go by this name, so a lookalike must not pass."""
+    if written != written.strip().lower() or not written.isascii():
+        raise ValueError(f"{written!r:.80} is not the name of a namespace")
+    return written or "default"
+
+
 def _in_order(objects: dict[Key, Any]) -> Iterator[Any]:
     return map(objects.__getitem__, sorted(objects))
 
@@ -184,4 +191,4 @@ def _name_of(raw: bytes | msgspec.Raw) -> str:
         names = msgspec.json.decode(raw, type=_Named).metadata
     except (ValueError, RecursionError):
         return ""
-    return f" {names.namespace}/{names.name}" if names.namespace else f" {names.name}"
+    return f" {names.namespace}/{names.name}" if names.namespace else f" {names.name}".rstrip()

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Origin
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.capture import Capture
@@ -113,14 +114,17 @@ class Intake:
         self._take_items(head, kind)
 
     def _take_items(self, head: Head, of_list: Kind | None) -> None:
-        for item in head.items or ():
-            if of_list:
-                self._take_object(of_list, item)
-            elif opening := _OPENING.match(item):
-                if kind := _known_as_bytes(opening[2], opening[1]):
-                    self._take_object(kind, item)
-            else:
-                self.take(head_of(item), item)
+        for index, item in enumerate(head.items or ()):
+            try:
+                if of_list:
+                    self._take_object(of_list, item)
+                elif opening := _OPENING.match(item):
+                    if kind := _known_as_bytes(opening[2], opening[1]):
+                        self._take_object(kind, item)
+                else:
+                    self.take(head_of(item), item)
+            except (ValueError, InputError) as error:
+                raise ValueError(f"items[{index}]: {error}") from error
 
     def _take_object(self, kind: Kind, raw: Any) -> None:
         if change := self._builder.add(kind, raw):

@@ -79,6 +79,7 @@ FAULTS = {
     "budgets:\n  total: 1\n  total: 2": "line 3: the key 'total' is given twice",
     "budgets:\n  total:3": "put a space after the colon",
     "budgets:\n\ttotal: 3": "line 2: .*indent with spaces",
+    "budgets:\N{NO-BREAK SPACE}{}\nsteering: none": "line 1 holds a no-break space",
     "budgets: {total: -1}": "-1 is not allowed; it must be at least 0",
     "budgets: {total: true}": "expected a whole number, not true",
     "budgets: {total: 010}": "without quotes or a leading zero",

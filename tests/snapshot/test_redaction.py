@@ -16,6 +16,8 @@ from rebalance.solver.planner import make_plan
 from tests.harness.objects import container
 from tests.snapshot.clusters import PRIVATE_WORDS, objects_of, varied, write_list
 
+DEFAULTED = "LimitRanger plugin set: cpu request for container"
+
 
 def captured(tmp_path, cluster):
     return capture_files([write_list(tmp_path / "dump.json", objects_of(cluster))], keep=True)
@@ -35,7 +37,7 @@ def with_odd_corners():
             "karpenter.sh/do-not-disrupt": "30m",
             "controller.kubernetes.io/pod-deletion-cost": "-2147483647",
             "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "quince, ledger",
-            "kubernetes.io/limit-ranger": "LimitRanger plugin set: cpu request for container zircon",
+            "kubernetes.io/limit-ranger": f"{DEFAULTED} zircon",
             "rebalance/note": "ask walrus first",
         },
         containers=[container("zircon", resources=device)],
@@ -67,7 +69,7 @@ def test_markers_comparisons_and_ordinals_keep_their_meaning(tmp_path):
     assert matching == [name("osprey-10"), name("osprey-11")]
     values = {*pod.annotations.values()}
     assert {"30m", "-2147483647", f"{pod.spec.local_volumes[0]}, {name('ledger')}"} <= values
-    assert f"LimitRanger plugin set: cpu request for container {name('zircon')}" in values
+    assert f"{DEFAULTED} {name('zircon')}" in values
     assert name("ledger-1").startswith(name("ledger"))
     assert name("ledger-1").endswith("-1")
 

@@ -13,6 +13,7 @@ from msgspec import field
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Labels, Resources
 from rebalance.model.pods import Owner, PodSpec
 from rebalance.model.quantities import parse_amount
+from rebalance.model.requests import with_default_requests
 
 MOST_SHARED = 1 << 17  # values remembered, so that watching for weeks takes bounded memory
 
@@ -64,6 +65,7 @@ class Shared:
 
         remembered = lru_cache(MOST_SHARED)
         self.specs: dict[bytes, PodSpec] = {}
+        self.defaulted = remembered(with_default_requests)
         self.owner = remembered(_controller)
         self.past = lru_cache(1 << 14)(self._past)
         self._one = remembered(lambda value: value)

@@ -61,7 +61,7 @@ _RUNNING = State()
 
 def pod(wire: WirePod, shared: Shared) -> Pod:
     metadata, status, past = wire.metadata, wire.status, shared.past
-    spec = pod_spec(wire.spec, shared, of_pod=True)
+    spec = shared.defaulted(pod_spec(wire.spec, shared))  # for dumps made by hand
     ready_at = scheduled_at = None
     ready, infeasible = False, status.resize == "Infeasible"
     notable: tuple[Condition, ...] = ()

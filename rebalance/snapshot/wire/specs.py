@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import field
 
-from rebalance.model.base import CPU, MEMORY
 from rebalance.model.pods import (
     DEFAULT_SCHEDULER,
     Container,
@@ -14,7 +13,6 @@ from rebalance.model.pods import (
     PodSpec,
     Template,
 )
-from rebalance.model.requests import aggregate
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire import rules
 from rebalance.snapshot.wire.base import MOST_SHARED, Amounts, Int32, Shared, Wire
@@ -116,39 +114,39 @@ def template(wire: WireTemplate, shared: Shared) -> Template:
     metadata = wire.metadata
     metadata.annotations = only_read(metadata.annotations)
     return Template(
-        pod_spec(wire.spec, shared, of_pod=False),
+        pod_spec(wire.spec, shared),
         shared.labels(metadata.labels),
         shared.labels(metadata.annotations),
         wire.spec.node_name,
     )
 
 
-def pod_spec(wire: Spec, shared: Shared, *, of_pod: bool) -> PodSpec:
-    """Converts each distinct spec once. Only a Pod's missing requests are filled in."""
+def pod_spec(wire: Spec, shared: Shared) -> PodSpec:
+    """As written. Each distinct spec is converted once."""
     # The token volume has another name in every pod, and like most has no bearing on placement.
     if wire.volumes:
         wire.volumes = [each for each in wire.volumes if each != PodVolume(each.name)]
     node, wire.node_name = wire.node_name, ""
-    key = _fingerprint((of_pod, wire))
+    key = _fingerprint(wire)
     wire.node_name = node
     spec = shared.specs.get(key)
     if spec is None:
         if len(shared.specs) >= MOST_SHARED:
             shared.specs.clear()
-        spec = shared.specs[key] = shared.one(_convert(wire, shared, of_pod))
+        spec = shared.specs[key] = shared.one(_convert(wire, shared))
     return spec
 
 
-def _convert(wire: Spec, shared: Shared, of_pod: bool) -> PodSpec:
+def _convert(wire: Spec, shared: Shared) -> PodSpec:
     def containers(wires: Iterable[WireContainer], *, init: bool) -> tuple[Container, ...]:
-        return shared.one(tuple(_container(each, wire, shared, of_pod, init) for each in wires))
+        return shared.one(tuple(_container(each, wire, shared, init) for each in wires))
 
     affinity = wire.affinity or rules.Affinity()
     nodes = affinity.node_affinity or rules.NodeAffinity()
     resources = wire.resources or Requirements()
     volumes = wire.volumes
     group = (wire.scheduling_group or Group()).pod_group_name or (wire.workload_ref or Named()).name
-    spec = PodSpec(
+    return PodSpec(
         containers=containers(wire.containers, init=False),
         init_containers=containers(wire.init_containers, init=True),
         pod_requests=shared.resources(resources.requests),
@@ -181,13 +179,9 @@ def _convert(wire: Spec, shared: Shared, of_pod: bool) -> PodSpec:
         has_deadline=wire.active_deadline_seconds is not None,
         grace_seconds=wire.termination_grace_period_seconds,
     )
-    return _with_pod_requests(spec) if of_pod and spec.pod_limits else spec
 
 
-def _container(
-    wire: WireContainer, spec: Spec, shared: Shared, of_pod: bool, init: bool
-) -> Container:
-    asked, limits = wire.resources.requests, wire.resources.limits
+def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> Container:
     host_ports = []
     for port in wire.ports:
         number = port.host_port or (port.container_port if spec.host_network else 0)
@@ -196,18 +190,11 @@ def _container(
     return Container(
         name=wire.name,
         image=wire.image,
-        requests=shared.resources(limits | asked if of_pod else asked),
-        limits=shared.resources(limits),
+        requests=shared.resources(wire.resources.requests),
+        limits=shared.resources(wire.resources.limits),
         host_ports=tuple(host_ports),
         sidecar=init and wire.restart_policy == "Always",
     )
-
-
-def _with_pod_requests(spec: PodSpec) -> PodSpec:
-    """Defaults pod-level requests as the API server does, for dumps that never met one."""
-    total = aggregate(spec, lambda container: container.requests)
-    asked = spec.pod_limits | {name: total[name] for name in (CPU, MEMORY) if name in total}
-    return msgspec.structs.replace(spec, pod_requests=asked | spec.pod_requests)
 
 
 def _inline_disks(volumes: Iterable[PodVolume]) -> Iterator[InlineDisk]:
