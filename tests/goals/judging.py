@@ -1,6 +1,8 @@
 """Puts a cluster and a goal to the planner, or to `rebalance run --execute` on a live cluster."""
 
-from dataclasses import dataclass
+import dataclasses
+
+from msgspec.structs import replace
 
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
@@ -11,7 +13,7 @@ from rebalance.solver.planner import make_plan
 NOON = 1767268800  # twelve hours after the builder's pods were made
 
 
-@dataclass
+@dataclasses.dataclass
 class Result:
     moves: list  # (victim, source, where its replacement landed), sorted
     blockers: dict  # code by subject
@@ -28,11 +30,17 @@ def plan_of(cluster, goals, **policy):
     return snapshot, make_plan(snapshot, decode_section({"goals": goals, **policy}, Policy, ""))
 
 
+def after(snapshot, plan):
+    """The cluster as the plan leaves it, with its replacements now pods that may be evicted."""
+    left = predict(snapshot, plan)
+    return dataclasses.replace(left, pods=tuple(replace(pod, uid=pod.key) for pod in left.pods))
+
+
 def planned(cluster, goals, **policy):
     """Also checks that the plan leaves nothing for the next one."""
     snapshot, plan = plan_of(cluster, goals, **policy)
     if not ("budgets" in policy or snapshot.node_usage):
-        assert make_plan(predict(snapshot, plan), plan.policy).moves == ()
+        assert make_plan(after(snapshot, plan), plan.policy).moves == ()
     measures = [measure for outcome in plan.outcomes for measure in outcome.measures]
     return Result(
         sorted((_name(move.pod), move.source, move.target) for move in plan.moves),
