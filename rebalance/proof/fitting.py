@@ -1,7 +1,7 @@
 """Whether unbound pods all start, in whatever order they come and wherever each lands."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,21 +14,42 @@ from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.claims import claims_of, volumes_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.membership import Query
-from rebalance.scheduler.starting import likeness, one_per_node, start_on
+from rebalance.scheduler.starting import Likeness, likeness, one_per_node, start_on
 
-_MOST_STATES = 2000  # each costs one prediction for each kind of pod
+_MOST_PREDICTIONS = 4000
 
 _Placed = tuple[tuple[int, int], ...]  # for each pod so far, its kind and its node's position
 
 
-def surely_fit(scheduler: Scheduler, pods: Iterable[Pod]) -> bool:
-    """False also if there are too many outcomes to try. The pods must not be on nodes."""
-    alike: dict[Hashable, list[Pod]] = {}
-    for pod in pods:
-        alike.setdefault(likeness(pod), []).append(pod)
-    kinds = list(alike.values())
-    masks = [scheduler.feasible(each[0]) for each in kinds]
-    return _by_counting(scheduler, kinds, masks) or _by_trying(scheduler, kinds, masks)
+class FitProofs:
+    """For pods that are not on nodes. The placement must be the same at every call."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._feasible: dict[Likeness, tuple[Mask, bytes]] = {}
+
+    def by_counting(self, pods: Sequence[Pod]) -> bool:
+        """Quick for any number of pods, and enough wherever room is not tight."""
+        # Where no pod repels another, labels matter only through the nodes that they leave open.
+        repelling = any(pod.spec.anti_affinity for pod in pods)
+        return _by_counting(self._scheduler, *self._kinds(pods, by_labels=repelling))
+
+    def by_trying(self, pods: Sequence[Pod]) -> bool:
+        """Exact, but False also if there are too many outcomes to try."""
+        return _by_trying(self._scheduler, *self._kinds(pods, by_labels=True))
+
+    def _kinds(self, pods: Sequence[Pod], *, by_labels: bool) -> tuple[list[list[Pod]], list[Mask]]:
+        alike: dict[Hashable, list[Pod]] = {}
+        for pod in pods:
+            key = likeness(pod) if by_labels else (pod.namespace, pod.spec, self._nodes(pod)[1])
+            alike.setdefault(key, []).append(pod)
+        return list(alike.values()), [self._nodes(each[0])[0] for each in alike.values()]
+
+    def _nodes(self, pod: Pod) -> tuple[Mask, bytes]:
+        if (kind := likeness(pod)) not in self._feasible:
+            mask = self._scheduler.feasible(pod)
+            self._feasible[kind] = mask, np.packbits(mask).tobytes()
+        return self._feasible[kind]
 
 
 def _by_counting(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence[Mask]) -> bool:
@@ -101,11 +122,11 @@ def _by_trying(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence
     unfenced = ~placement.everywhere()
     classes = _node_classes(scheduler, [each[0] for each in kinds], masks)
     states: list[_Placed] = [()]
-    budget = _MOST_STATES
+    budget = _MOST_PREDICTIONS
     for _ in range(sum(map(len, kinds))):
         following: dict[Hashable, _Placed] = {}
         for state in states:
-            budget -= 1
+            budget -= len(kinds)
             with placement.trial():
                 used: Counter[int] = Counter()
                 for kind, position in state:
@@ -122,7 +143,7 @@ def _by_trying(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence
                         ).nodes
                     ).tolist()
                 }
-            if not steps or budget < 0:
+            if not steps or budget < 0 or len(following) > budget:
                 return False
             for (kind, _), position in steps.items():
                 after = (*state, (kind, position))

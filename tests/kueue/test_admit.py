@@ -98,6 +98,23 @@ def test_it_makes_room_and_the_job_then_starts_there(live, kueue, tool):
     wait_until(lambda: live.nodes_of("train") == ["a"])
 
 
+def test_when_an_admitted_pod_takes_the_room_it_makes_more_before_saying_ready(live, kueue, tool):
+    cluster = Queued(now=ago())
+    for name in "abc":
+        cluster.gpu_node(name, used=1)
+    cluster.job("rival", state="admitted", nodes=[None])
+    train = cluster.job("train")
+    live.load(cluster)
+
+    tool("admit", "--execute").expect(0)
+
+    kueue.admit(train)
+    wait_until(lambda: all(live.nodes_of("train") or [None]))
+    served = {node for name in "abc" for node in live.nodes_of(f"serve-{name}")}
+    assert sorted([*served, *live.nodes_of("rival"), *live.nodes_of("train")]) == ["a", "b", "c"]
+    assert len(live.evicted()) == 2
+
+
 @pytest.mark.parametrize("reason", ["budget_total", "outside_window", "stopped"])
 def test_a_guard_keeps_it_pending_and_nothing_is_evicted(live, kueue, tool, reason):
     cluster = scattered(now=ago())

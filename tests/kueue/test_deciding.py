@@ -6,7 +6,7 @@ import numpy as np
 
 from rebalance.execution.admit.deciding import judge, sent_back
 from rebalance.policy.schema import Admit, Policy
-from rebalance.proof.fitting import surely_fit
+from rebalance.proof.fitting import FitProofs
 from rebalance.scheduler.starting import start_on
 from rebalance.snapshot.reading import from_objects
 from tests.harness.objects import LONG_AGO, ZONE, Cluster, avoiding, joining, spread
@@ -106,6 +106,8 @@ def test_the_proof_of_fit_agrees_with_trying_everything():
             cluster.app(app, [None] * count, gpu=gpu, **chance.choice(rules))
         scheduler = scheduler_for(cluster)
         pods = list(scheduler.placement.waiting())
-        answers.append(surely_fit(scheduler, pods))
-        assert answers[-1] == always_fit(scheduler, pods), seed
-    assert 10 < sum(answers) < 50
+        proofs, truth = FitProofs(scheduler), always_fit(scheduler, pods)
+        assert proofs.by_trying(pods) == truth, seed
+        answers.append(proofs.by_counting(pods))
+        assert truth or not answers[-1], seed
+    assert 5 < sum(answers) < 50

@@ -1,27 +1,27 @@
 """The controller's loop. Each decision is kept on its Workload, so a restart loses none."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-
-from msgspec.structs import replace
 
 from rebalance.cluster import access
 from rebalance.cluster.kueue import Checks, to_admit
 from rebalance.cluster.reading import read_snapshot
 from rebalance.execution.admit.deciding import Judged, judge, open_workloads, sent_back
 from rebalance.execution.admit.recording import Overtaken, Recorder
-from rebalance.execution.admit.room import Rooms, hindered
+from rebalance.execution.admit.room import Rooms, hindered, making_room
 from rebalance.execution.runner import new_run_id
-from rebalance.model.blockers import Blocker
-from rebalance.model.errors import ClusterError
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY
 from rebalance.model.snapshot import Snapshot
 from rebalance.proof.admissions import Admissions, Tally
 from rebalance.proof.plan import Plan
 from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 
-_MAKING_ROOM = "making_room"
+log = logging.getLogger(__name__)
+
 _TICK_SECONDS = 5  # waits grow and windows open without any object changing
 _PAUSE_SECONDS = 0.1
 _REPLAN_SECONDS = 30  # for one Workload
@@ -92,7 +92,7 @@ class Controller:
             self._confirm_withdrawals(verdicts)
         # Planning takes time, so whatever needs none is written first.
         for judged in verdicts:
-            if not judged.wants_room or _withdraws(judged):
+            if not judged.wants_room or (_withdraws(judged) and not self._dry_run):
                 self._record(snapshot, judged)
         if self._recorder.has_written:
             return True
@@ -106,39 +106,49 @@ class Controller:
             raise Overtaken
 
     def _seek_room(self, snapshot: Snapshot, judged: Judged) -> bool:
-        key, now = judged.workload.key, time.monotonic()
-        until, outcome = self._tried.get(key, (-math.inf, None))
+        """Returns whether it ran a plan."""
         if self._rooms.interrupted.is_set():
             return False
-        if self._halt and not self._watch:
-            outcome = self._halt
-        elif now >= until:
-            outcome = self._rooms.plan(snapshot, judged, dry_run=self._dry_run)
-            self._remember(
-                key, None if isinstance(outcome, Plan) and not self._dry_run else outcome
-            )
+        outcome = self._plan(snapshot, judged)
         if not isinstance(outcome, Plan):
             self._record(snapshot, hindered(judged, outcome))
             return False
-        clears = ", ".join(node for fix in outcome.fixes for node in fix.clears)
-        message = (
-            f"moving {len(outcome.moves)} of the pods on {clears}, as {judged.decision.message}"
-        )
-        decision = replace(
-            judged.decision, reason=_MAKING_ROOM, message=message, moves=outcome.moves
-        )
-        self._record(snapshot, Judged(judged.workload, decision))
+        self._record(snapshot, making_room(judged, outcome))
         if self._dry_run:
             return False
         self._recorder.await_own_writes()
-        run = self._rooms.make(outcome)
-        self._served = key
+        self._served = judged.workload.key
+        try:
+            run = self._rooms.make(outcome)
+        except RebalanceError as error:
+            self._remember(self._served, self._failure(judged, error))
+            return True
         self._halt = run.halt
-        if setback := run.halt or next(iter(run.skipped), None):
-            self._remember(key, setback)
-        elif run.evictions:  # an admitted pod may have taken the room; the budgets bound the tries
-            del self._tried[key]
+        # After a run that went well it may plan again at once, since an admitted pod may have
+        # taken the room. The budgets bound how often.
+        if (setback := run.halt or next(iter(run.skipped), None)) or not run.evictions:
+            self._remember(self._served, setback)
         return True
+
+    def _plan(self, snapshot: Snapshot, judged: Judged) -> Plan | Blocker | None:
+        until, outcome = self._tried.get(judged.workload.key, (-math.inf, None))
+        if self._halt and not self._watch:
+            return self._halt
+        if time.monotonic() < until:
+            return outcome
+        try:
+            outcome = self._rooms.plan(snapshot, judged, dry_run=self._dry_run)
+        except RebalanceError as error:
+            outcome = self._failure(judged, error)
+        if self._dry_run or not isinstance(outcome, Plan):
+            self._remember(judged.workload.key, outcome)
+        return outcome
+
+    def _failure(self, judged: Judged, error: RebalanceError) -> Blocker:
+        """Jobs that need no room must still be admitted, so it does not end the controller."""
+        log.error("no room can be made for %s: %s", judged.workload.subject, error)
+        self._halt = blocker(Code.FAILED, judged.workload.subject, str(error))
+        return self._halt
 
     def _remember(self, key: str, outcome: Plan | Blocker | None) -> None:
         self._tried[key] = (

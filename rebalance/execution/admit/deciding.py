@@ -2,9 +2,10 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from rebalance.goals.demand import Waiter, awaited, find_waiters
@@ -17,7 +18,7 @@ from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Admit, Policy
 from rebalance.proof.admissions import Decision
-from rebalance.proof.fitting import surely_fit
+from rebalance.proof.fitting import FitProofs
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.starting import Likeness, likeness, start
@@ -73,6 +74,8 @@ class _Judge:
         self._scheduler = Scheduler(self._placement, policy.scheduler)
         waiters = list(find_waiters(self._scheduler))
         self._waiters = {each.workload.key: each for each in waiters if each.workload}
+        self._proofs = FitProofs(self._scheduler)
+        self._crowded_out: dict[Hashable, Verdict] = {}
         self._ahead = self._about_to_start(waiters)
 
     def passed(self, workload: KueueWorkload) -> bool:
@@ -104,20 +107,32 @@ class _Judge:
         """A Ready that was `proven` stands while the likely outcome fits, so it does not flap."""
         if not pods:
             return Verdict(Kind.FITS.value, "it has no pods left to run")
+        kinds = {likeness(pod): pod for pod in pods}.values()
+        if unknown := next(filter(None, map(self._scheduler.unmodelled, kinds)), None):
+            return Verdict.of(unknown)
+        alone = joint_verdict(self._scheduler, pods)
+        if alone.kind != Kind.FITS or self._proofs.by_counting([*self._ahead, *pods]):
+            return alone
+        # A burst of like jobs gets one answer. Only a no is shared, which errs towards waiting.
+        key = (proven, len(self._ahead), pods[0].namespace, *(pod.spec for pod in pods))
+        if key not in self._crowded_out:
+            found = self._among_rivals(pods, kinds, proven=proven)
+            if found.kind == Kind.FITS or proven:
+                return found
+            self._crowded_out[key] = found
+        return self._crowded_out[key]
+
+    def _among_rivals(self, pods: Sequence[Pod], kinds: Iterable[Pod], *, proven: bool) -> Verdict:
         scheduler = self._scheduler
-        nodes = ~self._placement.everywhere()
-        for pod in {likeness(pod): pod for pod in pods}.values():
-            if unknown := scheduler.unmodelled(pod):
-                return Verdict.of(unknown)
-            nodes |= scheduler.open_to(pod)
+        nodes = np.logical_or.reduce([scheduler.open_to(pod) for pod in kinds])
         rivals = [pod for pod in self._ahead if (scheduler.open_to(pod) & nodes).any()]
         with self._placement.trial():
             started = [pod for pod in rivals if start(scheduler, pod)]
             found = joint_verdict(scheduler, pods)
         if found.kind != Kind.FITS:
-            aside = ", counting the room promised to others" if started else ""
-            return replace(found, message=found.message + aside)
-        if proven or surely_fit(scheduler, [*started, *pods]):
+            return replace(found, message=f"{found.message}, counting the room promised to others")
+        together = [*started, *pods]
+        if proven or self._proofs.by_counting(together) or self._proofs.by_trying(together):
             return found
         whose = "other pods that are about to start" if started else "its own pods"
         message = f"it fits only if the scheduler places {whose} well, which cannot be proven"

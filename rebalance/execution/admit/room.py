@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rebalance.cluster.api import Api
+from rebalance.cluster.eviction import Outcome
 from rebalance.cluster.mirror import Mirror
 from rebalance.execution.admit.deciding import Judged, judge
 from rebalance.execution.halts import Halted
@@ -21,10 +22,11 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
 from rebalance.proof.checker import predict
 from rebalance.proof.plan import Move, Plan
-from rebalance.proof.run import EVICTED, Run
+from rebalance.proof.run import Run
 from rebalance.solver.planner import make_plan
 
 _BUDGET_SECONDS = 3600  # a controller has no end, so the budgets of a run are those of an hour
+_SPENDING = (Outcome.EVICTED, Outcome.UNKNOWN)
 
 
 class _Made(NamedTuple):
@@ -73,7 +75,7 @@ class Rooms:
         run = execute(
             self.api, self.mirror, plan, journal=self.journal, interrupted=self.interrupted
         )
-        evicted = {each.pod for each in run.evictions if each.result == EVICTED}
+        evicted = {each.pod for each in run.evictions if each.result in _SPENDING}
         self._made += [_Made(run.ended, move) for move in plan.moves if move.pod in evicted]
         return run
 
@@ -84,6 +86,14 @@ class Rooms:
         verdicts = judge(dataclasses.replace(after, pods=pods), self.policy, first=workload.key)
         own = next(each for each in verdicts if each.workload.key == workload.key)
         return own.decision.reason == Code.TOO_MANY_OUTCOMES
+
+
+def making_room(judged: Judged, plan: Plan) -> Judged:
+    """Never overdue: its wait is about to end."""
+    clears = ", ".join(node for fix in plan.fixes for node in fix.clears)
+    message = f"moving {len(plan.moves)} of the pods on {clears}, as {judged.decision.message}"
+    decision = replace(judged.decision, reason="making_room", message=message, moves=plan.moves)
+    return Judged(judged.workload, decision)
 
 
 def hindered(judged: Judged, why: Blocker | None) -> Judged:
