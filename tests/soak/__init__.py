@@ -1,0 +1,1 @@
+"""Many seeded runs under random churn and faults, outside CI: `python -m tests.soak`."""

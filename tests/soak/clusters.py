@@ -1,0 +1,61 @@
+"""A random small cluster that needs moves, and a random policy for it."""
+
+from dataclasses import dataclass
+
+from tests.execution.clusters import QUICK
+from tests.harness.objects import HOST, Cluster, on_nodes, spread, taint, tolerating
+
+GPU_ONLY = taint("gpu")
+SPARED = "spared"
+
+
+@dataclass
+class Case:
+    cluster: Cluster
+    may_be_down: dict  # by app
+
+
+def random_case(rng):
+    cluster, may_be_down = Cluster(), {}
+    nodes = [cluster.node(f"{zone}-0", zone, labels={"disk": zone}) for zone in "abc"]
+    nodes += [cluster.node(f"{zone}-1", zone) for zone in "abc" if rng.random() < 0.3]
+    for index in range(rng.randint(4, 5)):
+        app, replicas = f"app{index}", rng.randint(4, 6)
+        options = {"namespace": rng.choice(["shop", "team"]), **QUICK}
+        if rng.random() < 0.4:
+            rule, options["affinity"] = (
+                spread(app, HOST, hard=False),
+                on_nodes("disk", "a", weight=100),
+            )
+        else:
+            rule = spread(app, hard=rng.random() < 0.5)
+        cluster.app(
+            app,
+            rng.choices(nodes[:2], [4, 1], k=replicas),
+            cpu=rng.choice([0.25, 0.5, 1]),
+            kind=rng.choice(["ReplicaSet", "Deployment"]),
+            topologySpreadConstraints=[rule],
+            **options,
+        )
+        may_be_down[app] = rng.randint(1, 2)
+        if may_be_down[app] > 1 or rng.random() < 0.5:
+            cluster.pdb(app, replicas, may_be_down[app], options["namespace"])
+    opt_out = {"rebalance/evict": "false"}
+    rules = [spread(SPARED)]
+    cluster.app(SPARED, [nodes[0]] * 2, annotations=opt_out, topologySpreadConstraints=rules)
+    if rng.random() < 0.35:
+        _strand_gpus(cluster)
+    return Case(cluster, may_be_down)
+
+
+def random_policy(rng):
+    budgets = {name: rng.randint(2, 4) for name in ("total", "perNode", "perNamespace")}
+    return {"budgets": budgets, "guards": {"readyTimeout": "5s", "waveSize": rng.randint(1, 3)}}
+
+
+def _strand_gpus(cluster):
+    options = {"tolerations": [tolerating("gpu")], **QUICK}
+    for index in range(2):
+        node = cluster.node(f"gpu-{index}", None, gpu=4, taints=[GPU_ONLY])
+        cluster.app(f"serve{index}", [node] * 2, 2, 8, 1, **options)
+    cluster.app("train", [None], 16, 64, 4, **options)

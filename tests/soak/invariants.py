@@ -1,0 +1,79 @@
+"""What must hold after every run, judged from the proxy's and the kubelet's records."""
+
+from collections import Counter
+
+from tests.execution.running import EVICTION, LEASE, fenced
+from tests.soak.clusters import GPU_ONLY, SPARED
+from tests.soak.troubles import PASSING, THEIRS
+
+_MAY_WRITE = {"pods/eviction", "nodes", "leases", "configmaps", "events"}
+
+
+def victims(live):
+    """The pods whose eviction the server accepted, as the kubelet saw them leave."""
+    left = {(pod.namespace, pod.name): pod for pod in live.kubelet.left}
+    accepted = [request for request in live.proxy.seen(*EVICTION) if request.status == 201]
+    return [left[request.namespace, request.name] for request in accepted]
+
+
+def returned(live, troubles):
+    """Replacements on their victim's node, where no one else made pods of that app."""
+    moves = [move for move in live.kubelet.moves if move.app not in troubles.churned]
+    return [move for move in moves if move.source == move.target]
+
+
+def broken(live, case, policy, troubles, happened, run):
+    """The names of the invariants that do not hold. `run` is None if it failed before starting."""
+    gone, budgets = victims(live), policy.budgets
+    ours = Counter(pod.app for pod in gone)
+    calm = {app for app in ours if app not in troubles.churned}
+    replacements = {move.replacement for move in live.kubelet.moves if move.app in calm}
+    reported = Counter(each.result for each in run.evictions) if run else Counter()
+    blind = "cut_off" in happened
+    holds = {
+        "no pod is evicted twice": len(set(gone)) == len(gone),
+        "no replacement is evicted": not replacements & {pod.name for pod in gone},
+        "no protected pod is evicted": SPARED not in ours,
+        "the total budget": len(gone) <= budgets.total,
+        "the budget of a node": _most(pod.node for pod in gone) <= budgets.per_node,
+        "that of a namespace": _most(pod.namespace for pod in gone) <= budgets.per_namespace,
+        "one pod down, or what the PDB allows": all(
+            live.kubelet.most_down[app] <= case.may_be_down.get(app, 1) for app in calm
+        ),
+        "pods are only evicted": {r.resource for r in live.proxy.writes()} <= _MAY_WRITE,
+        "the report has every eviction": 0
+        <= len(gone) - reported["evicted"]
+        <= reported["unknown"],
+        "a stop lets at most the eviction under way through": troubles.stopped_after is None
+        or len(gone) <= troubles.stopped_after + 1,
+        "fences are lifted, or named": set(fenced(live))
+        <= set(run.fences_left if blind and run else ()),
+        "the Lease is given back": blind or not run or run.id not in _holder(live),
+    }
+    if set(happened) <= set(PASSING):
+        holds["passing faults do not end a run"] = run is not None and run.halt is None
+        holds["undisturbed, each pod lands as proven"] = not returned(live, troubles) and not (
+            run and any(each.missed for each in run.evictions)
+        )
+    return [name for name, true in holds.items() if not true]
+
+
+def broken_after_release(live, troubles):
+    taints = live.taints()
+    theirs = [(name, THEIRS) for name in troubles.tainted]
+    nodes = (node["metadata"]["name"] for node in live.items("/api/v1/nodes"))
+    theirs += [(name, GPU_ONLY) for name in nodes if name.startswith("gpu")]
+    holds = {
+        "no fence outlasts release": not fenced(live),
+        "other writers' taints survive": all(t in taints.get(name, ()) for name, t in theirs),
+    }
+    return [name for name, true in holds.items() if not true]
+
+
+def _most(keys):
+    return max(Counter(keys).values(), default=0)
+
+
+def _holder(live):
+    lease = live.admin.call_if_present("GET", LEASE) or {}
+    return lease.get("spec", {}).get("holderIdentity", "")

@@ -1,0 +1,186 @@
+"""What may go wrong during a run. Each is set off by one of the run's own requests."""
+
+import threading
+
+from tests.execution.running import EVICTION, LEASE
+from tests.harness.admin import UNREACHABLE, ApiError, path_of
+from tests.harness.objects import Cluster, taint
+from tests.harness.proxy import status_body
+
+THEIRS = taint("theirs", "PreferNoSchedule")
+_MOMENTS = [EVICTION, EVICTION, ("patch", "configmaps"), ("create", "events"), ("get", "pods")]
+_WRITES = [EVICTION, EVICTION, ("patch", "nodes"), ("patch", "configmaps"), ("patch", "leases")]
+_NO_BUDGET = status_body(429, "no", details={"causes": [{"reason": "DisruptionBudget"}]})
+
+
+class Troubles:
+    def __init__(self, live, case, rng, memory, api):
+        self._live, self._case, self._rng, self._memory = live, case, rng, memory
+        self._api = api
+        self._rules, self._threads = [], []
+        self.interrupted = threading.Event()
+        self.churned = set()  # apps whose pods someone else has added or removed
+        self.tainted = set()
+        self.stopped_after = None  # how many evictions had been sent by then
+
+    def arm(self, name):
+        self._rules.append((name, getattr(self, name)()))
+
+    def happened(self):
+        for thread in self._threads:
+            thread.join()
+        return [name for name, rule in self._rules if rule.hits]
+
+    def _on(self, moments, **options):
+        moment = self._rng.choice(moments)
+        return self._live.proxy.on(*moment, skip=self._rng.choice([0, 0, 1, 2]), **options)
+
+    def _sometime(self, action):
+        def act(_):
+            try:
+                action()
+            except (ApiError, *UNREACHABLE):
+                pass  # another trouble has got there first
+
+        rule = self._on(_MOMENTS)
+        return self._rng.choice([rule.before, rule.after])(act)
+
+    def _node(self):
+        return self._rng.choice([o for o in self._case.cluster.objects if o["kind"] == "Node"])
+
+    def _to_workload(self, action):
+        app = self._rng.choice(sorted(self._case.may_be_down))
+        owner = next(
+            o
+            for o in self._case.cluster.objects
+            if o["metadata"]["name"] == app and "template" in o["spec"]
+        )
+        return self._sometime(lambda: (self.churned.add(app), action(owner, app)))
+
+    # Faults that a run should get over.
+
+    def pdb_429(self):
+        return self._on([EVICTION]).answer(429, _NO_BUDGET)
+
+    def throttled(self):
+        return self._on(_WRITES).answer(429, "Too many requests", {"Retry-After": "0"})
+
+    def conflict(self):
+        return self._on([EVICTION, ("patch", "nodes"), ("patch", "configmaps")]).answer(409)
+
+    def server_error(self):
+        return self._on(_WRITES).answer(500)
+
+    def lost_request(self):
+        return self._on(_WRITES).drop_request()
+
+    def lost_reply(self):
+        return self._on(_WRITES).drop_reply()
+
+    def broken_watches(self):
+        return self._sometime(self._live.proxy.cut_watches)
+
+    def expired_watch(self):
+        resource = self._rng.choice(["pods", "nodes"])
+        self._live.proxy.on("watch", resource).expire_watch()
+        return self._sometime(lambda: self._live.proxy.cut_watches(resource))
+
+    # Churn.
+
+    def cordon(self):
+        node = self._node()
+        return self._sometime(lambda: self._live.patch(node, {"spec": {"unschedulable": True}}))
+
+    def fill(self):
+        name, squatter = self._node()["metadata"]["name"], Cluster()
+        (pod,) = squatter.app("squatter", [name], cpu=self._rng.choice([16, 31]), kind=None)
+        pod = {"metadata": {"name": f"squatter-{self._rng.getrandbits(32)}"}, "spec": pod["spec"]}
+        return self._sometime(lambda: self._live.call("POST", "/api/v1/namespaces/shop/pods", pod))
+
+    def foreign_taint(self):
+        node = self._node()
+
+        def add():
+            now = self._live.get(node)
+            taints = [t for t in now["spec"].get("taints", []) if t != THEIRS] + [THEIRS]
+            version = {"resourceVersion": now["metadata"]["resourceVersion"]}
+            self._live.patch(node, {"metadata": version, "spec": {"taints": taints}})
+            self.tainted.add(node["metadata"]["name"])
+
+        return self._sometime(add)
+
+    def scale(self):
+        change = {"spec": {"replicas": self._rng.randint(1, 8)}}
+        return self._to_workload(lambda owner, _: self._live.patch(owner, change))
+
+    def roll(self):
+        change = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": "now"}}}}}
+        return self._to_workload(lambda owner, _: self._live.patch(owner, change))
+
+    def delete_workload(self):
+        return self._to_workload(lambda owner, _: self._live.delete(owner))
+
+    def delete_pod(self):
+        def delete(_, app):
+            for pod in self._live.pods(app)[:1]:
+                self._live.call("DELETE", path_of(pod))
+
+        return self._to_workload(delete)
+
+    # Faults that end a fix or the run.
+
+    def denied(self):
+        return self._on([EVICTION]).answer(403)
+
+    def never_ready(self):
+        return self._sometime(lambda: setattr(self._live.kubelet, "start_seconds", 600))
+
+    def stop(self):
+        def set_switch():
+            self._memory.stop("the soak")
+            self.stopped_after = len(self._live.evicted())
+
+        return self._sometime(set_switch)
+
+    def signal(self):
+        return self._sometime(self.interrupted.set)
+
+    def lease_taken(self):
+        taken = {"spec": {"holderIdentity": "another run"}}
+        return self._sometime(lambda: self._live.call("PATCH", LEASE, taken))
+
+    def cut_off(self):
+        """Nothing more gets through, which to the cluster is the same as a kill."""
+
+        def cut():
+            self._api.patience = 0.3
+            self._live.proxy.heal()
+            self._live.proxy.on(times=None).drop_request()
+            self._live.proxy.cut_watches()
+
+        return self._sometime(cut)
+
+    def api_restart(self):
+        def restart():
+            self._live.plane.stop("kube-apiserver")
+            self._threads.append(threading.Thread(target=self._live.restart_api_server))
+            self._threads[-1].start()
+
+        return self._sometime(restart)
+
+
+PASSING = (
+    *("pdb_429", "throttled", "conflict", "server_error"),
+    *("lost_request", "lost_reply", "broken_watches", "expired_watch"),
+)
+CHURN = ("cordon", "fill", "foreign_taint", "scale", "roll", "delete_workload", "delete_pod")
+ENDING = ("denied", "never_ready", "stop", "signal", "lease_taken", "cut_off")
+
+
+def random_troubles(rng):
+    names = rng.sample(PASSING, rng.randint(0, 2))
+    if rng.random() < 0.6:
+        names += rng.sample(CHURN, rng.randint(1, 2))
+    if rng.random() < 0.02:
+        return [*names, "api_restart"]
+    return [*names, rng.choice(ENDING)] if rng.random() < 0.3 else names
