@@ -37,7 +37,8 @@ def resident_scoring_requests(pod: Pod) -> Resources:
     spec = pod.spec
     if not spec.pod_requests:
         return _effective(spec, pod.resized, (CPU, MEMORY))
-    named = {*aggregate(spec, lambda each: each.requests), *spec.pod_requests, *spec.overhead}
+    held = aggregate(spec, _current_requests(pod.resized))
+    named = {*held, *spec.pod_requests, *spec.overhead}
     return _effective(spec, pod.resized, tuple(n for n in _SCORING_DEFAULTS if n not in named))
 
 
@@ -111,13 +112,18 @@ def quality_of_service(spec: PodSpec) -> str:
     return "Guaranteed" if all(0 < limit == asked for asked, limit in pairs) else "Burstable"
 
 
+def _current_requests(resized: tuple[Container, ...]) -> Callable[[Container], Resources]:
+    now = {container.name: container.requests for container in resized}
+    return lambda container: now.get(container.name, container.requests)
+
+
 @lru_cache(_CACHED_SPECS)
 def _effective(
     spec: PodSpec, resized: tuple[Container, ...], defaulted: tuple[str, ...]
 ) -> Resources:
-    now = {container.name: container.requests for container in resized}
+    now = _current_requests(resized)
     defaults = {name: _SCORING_DEFAULTS[name] for name in defaulted}
-    total = aggregate(spec, lambda each: {**defaults, **now.get(each.name, each.requests)})
+    total = aggregate(spec, lambda each: {**defaults, **now(each)})
     total |= {
         name: amount
         for name, amount in spec.pod_requests.items()

@@ -9,14 +9,12 @@ from tests.conformance.comparing import compare
 from tests.conformance.random_clusters import scenario
 from tests.conformance.recording import recorder
 
-_PODS_PER_CLUSTER = 100
 
-
-def run(version, seeds):
+def run(version, seeds, pods_each):
     totals = Counter(disagreements=0)
     with recorder(version) as record:
         for seed in seeds:
-            counts, disagreements = compare(record(scenario(seed, _PODS_PER_CLUSTER)))
+            counts, disagreements = compare(record(scenario(seed, pods_each)))
             totals.update(counts, clusters=1, disagreements=len(disagreements))
             for disagreement in disagreements:
                 print(f"{version}, seed {seed}: {disagreement}", flush=True)
@@ -29,14 +27,16 @@ def main():
     parser = argparse.ArgumentParser(description="Compare our model with the real kube-scheduler.")
     parser.add_argument("--kubernetes", nargs="+", default=["1.34.3", "1.31.4"], metavar="VERSION")
     parser.add_argument("--pods", type=int, default=10_000, help="for each version")
+    parser.add_argument("--pods-per-cluster", type=int, default=250)
     parser.add_argument("--seed", type=int, default=1, help="of the first cluster")
     options = parser.parse_args()
-    if options.pods < 1:
-        parser.error("--pods must be at least 1")
+    if min(options.pods, options.pods_per_cluster) < 1:
+        parser.error("--pods and --pods-per-cluster must be at least 1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the control plane is stopped
-    clusters = -(-options.pods // _PODS_PER_CLUSTER)
+    clusters = -(-options.pods // options.pods_per_cluster)
     seeds = range(options.seed, options.seed + clusters)
-    return 1 if sum(run(version, seeds) for version in options.kubernetes) else 0
+    faults = [run(version, seeds, options.pods_per_cluster) for version in options.kubernetes]
+    return 1 if any(faults) else 0
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from rebalance.scheduler.versions import parse_version
 from tests.harness.admin import ApiError, collection, concurrently, path_of
 from tests.harness.controlplane import ControlPlane
 from tests.harness.programs import program
-from tests.harness.sweeping import Sweeper
 from tests.harness.waiting import wait_until
 
 _LINE = re.compile(r'\] "([^"]+)" (.*)')
@@ -111,13 +110,27 @@ def recorder(version):
     with ControlPlane(version) as plane:
         plane.stop("kube-scheduler")
         plane.stop("kube-controller-manager")
-        sweeper = Sweeper(plane.admin, catch_up=lambda: None)
 
         def record(scenario):
-            sweeper.sweep()
-            return _record(plane, version, scenario)
+            recording = _record(plane, version, scenario)
+            _delete(plane.admin, recording.objects)
+            return recording
 
         yield record
+
+
+def _delete(admin, objects):
+    """By whole collections, which is far quicker than the harness's sweep. Namespaces stay."""
+    at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+    guarded = [obj for obj in objects if obj["metadata"].get("finalizers")]
+    unguard = {"metadata": {"finalizers": None}}
+    concurrently(lambda obj: admin.call("PATCH", path_of(obj), unguard), guarded)
+    paths = {
+        path_of(obj) if obj["kind"] == "PriorityClass" else collection(obj)  # some are built in
+        for obj in objects
+        if obj["kind"] != "Namespace"
+    }
+    concurrently(lambda path: admin.call("DELETE", path, at_once), paths)
 
 
 def _record(plane, version, scenario):
@@ -125,7 +138,7 @@ def _record(plane, version, scenario):
 
     def create(obj):
         meta = {key: value for key, value in obj["metadata"].items() if key != "uid"}
-        if obj["kind"] == "Namespace":  # a sweep leaves them in place
+        if obj["kind"] == "Namespace":  # it may remain from the last scenario
             made = admin.call_if_present("POST", collection(obj), obj | {"metadata": meta})
             marks = {"metadata": {"labels": meta["labels"]}}
             return made or admin.call("PATCH", path_of(obj), marks)
