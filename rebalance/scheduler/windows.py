@@ -18,7 +18,7 @@ from rebalance.scheduler.placement import Placement
 
 _Census = tuple[tuple[int, int], ...]  # for each zone, its nodes and its feasible nodes
 
-_ALWAYS_SCORED = 100
+ALWAYS_SCORED = 100
 _LIST_LABELS = (
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
     ("failure-domain.beta.kubernetes.io/zone", ZONE),
@@ -28,7 +28,7 @@ _LIST_LABELS = (
 def window_size(nodes: int, percentage: int) -> int:
     """How many feasible nodes the scheduler looks for among this many."""
     percentage = percentage or max(5, 50 - nodes // 125)
-    return max(_ALWAYS_SCORED, nodes * percentage // 100)
+    return max(ALWAYS_SCORED, nodes * percentage // 100)
 
 
 def list_zones(placement: Placement) -> Counts:
