@@ -31,7 +31,8 @@ from rebalance.scheduler.controllers import controller_of
 from rebalance.solver.steering import steer_again
 
 _ATTEMPTS = 5
-_FENCING_ROUNDS = 3
+_ROUNDS = 4
+_FRESH_SECONDS = 3
 _PDB_OUTCOMES = (Outcome.BLOCKED_BY_PDB, Outcome.PDB_NOT_READY)
 
 
@@ -87,24 +88,34 @@ class Mover:
     def _line_up(
         self, task: Task, later: Sequence[Step], unanswered: Flight | None
     ) -> Flight | Blocker:
-        """Ends with a proof of the state that is current once the fences stand."""
-        present, fencing = self._means.present, self._means.fencing
+        """Fencing and counting take time, so it proves again if the cluster changed meanwhile."""
+        means, present = self._means, self._means.present
         others = [flight for flight in self._flights.wave if flight is not unanswered]
-        for _ in range(_FENCING_ROUNDS):
-            self._means.vigil.until_fit_to_act()
+        for rounds_left in reversed(range(_ROUNDS)):
+            means.vigil.until_fit_to_act()
             simulation = present.simulation(task.namespaces)
-            version = present.version
             step = self._prove(simulation, task, later, others)
             if isinstance(step, Blocker):
                 return step
-            task.moves = step.moves
-            flight = _flight(simulation, step)
+            task.moves, flight, proven = step.moves, _flight(simulation, step), time.monotonic()
             if not admits(others, flight.move):
                 return blocker(Code.STALE, task.fix.subject, "its workload has a pod in flight")
-            stood = fencing.held == set(flight.move.fences)
-            if fencing.hold(flight.move.fences) and (stood or present.version == version):
+            stood = means.fencing.held == set(flight.move.fences)
+            if not means.fencing.hold(flight.move.fences):
+                continue
+            self._claim(flight, unanswered)
+            present.catch_up()
+            prompt = stood and time.monotonic() - proven < _FRESH_SECONDS
+            # A busy cluster never stands still, so in the end a fresh proof has to be enough.
+            if (prompt and not rounds_left) or not present.changed(flight, anywhere=not prompt):
                 return flight
-        return blocker(Code.STALE, task.fix.subject, "the fences that it needs keep changing")
+        return blocker(Code.STALE, task.fix.subject, "the cluster changes faster than it is proven")
+
+    def _claim(self, flight: Flight, unanswered: Flight | None) -> None:
+        evictions = len(self._flights.all) + (unanswered is None)
+        in_flight = dict.fromkeys(each.victim.key for each in (*self._flights.unsettled(), flight))
+        spent = Spent(run=self._means.id, at=round(time.time()), evictions=evictions)
+        self._means.memory.claim(spent, in_flight)
 
     def _prove(
         self, simulation: Simulation, task: Task, later: Sequence[Step], others: Sequence[Flight]
@@ -125,8 +136,6 @@ class Mover:
 
     def _send(self, task: Task, flight: Flight) -> Eviction:
         means, move, victim = self._means, flight.move, flight.victim
-        spent = Spent(run=means.id, at=round(time.time()), evictions=len(self._flights.all) + 1)
-        means.memory.claim(spent, [*(f.victim.key for f in self._flights.unsettled()), victim.key])
         route = f"{move.source} to {move.target}" if move.target else f"finished on {move.source}"
         means.journal.write(
             "evict",

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from rebalance.cluster.mirror import Mirror
-from rebalance.execution.flights import Flights
+from rebalance.execution.flights import Flight, Flights
 from rebalance.execution.promises import Promises
 from rebalance.model.admission import Quota
 from rebalance.model.base import NO_RESOURCES
@@ -26,7 +26,6 @@ class Present:
         self._mirror, self._plan = mirror, plan
         self.cooling = cooling
         self.flights = Flights()
-        self.version = 0  # rises with each change that a proof could depend on
         self._simulation: Simulation | None = None
         self._unfollowed: list[_PodChange] = []
         self._changed_namespaces: set[str] = set()
@@ -73,6 +72,23 @@ class Present:
         self._unfollowed = []
         return simulation
 
+    def changed(self, flight: Flight, *, anywhere: bool) -> bool:
+        """Whether a change since the last `simulation` could bear on this move's proof.
+
+        Unless `anywhere`, only pods of its controller, source and landing set count, and not those
+        in flight: the proof allows for them.
+        """
+        victim = flight.victim
+        if self._simulation is None or victim.namespace in self._changed_namespaces:
+            return True
+        nodes = {victim.node, *flight.move.landing_set}
+        ours = self.flights.replacements | {each.victim.uid for each in self.flights.wave}
+        pods = (pod for change in self._unfollowed for pod in change if pod)
+        return any(
+            anywhere or (pod.uid not in ours and (pod.node in nodes or pod.owner == victim.owner))
+            for pod in pods
+        )
+
     def rest(self, workload: str, until: float) -> None:
         self.cooling[workload] = until
         self._simulation = None
@@ -97,7 +113,6 @@ class Present:
         return True
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
-        self.version += 1
         self._unfollowed.append((old, new))
         if old:
             self.waiting.pop(old.uid, None)
@@ -112,7 +127,6 @@ class Present:
         if new and new.fence_expires is not None:
             self.fenced[new.name] = new.fence_expires
         if not (old and new) or replace(old, fence_expires=new.fence_expires) != new:
-            self.version += 1
             self._simulation = None
 
     def _see_other(self, old: object, new: object) -> None:
@@ -124,7 +138,6 @@ class Present:
             # Each eviction changes these statuses; the wave and the Simulation keep count.
             if _terms(old) == _terms(new):
                 return
-        self.version += 1
         if namespace := getattr(new or old, "namespace", ""):
             self._changed_namespaces.add(namespace)
         else:

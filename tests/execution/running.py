@@ -60,9 +60,9 @@ class Runner:
     def __call__(self, *, replan=True, meanwhile=None, interrupted=None, journal=None, **keys):
         """`meanwhile(plan)` is called between planning and executing."""
         policy, api = policy_of(**keys), connect(self.kubeconfig)
-        api.patience = self.patience or api.patience
         earlier = len(self.live.evicted())
         with Mirror(api, needs(policy), policy.prometheus) as mirror:
+            api.patience = self.patience or api.patience
             self.plan = make_plan(mirror.snapshot(), policy)
             if meanwhile:
                 meanwhile(self.plan)

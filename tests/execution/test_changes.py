@@ -44,6 +44,19 @@ def test_no_pod_is_evicted_for_a_target_that_has_closed(live, runner, close):
     assert live.nodes_of("web") == ["a", "a", live.kubelet.moves[0].target]
 
 
+def test_a_change_while_the_eviction_is_being_counted_is_not_overlooked(live, runner):
+    live.load(skewed())
+
+    def close_slowly(_):
+        fill(live, "b", "c")
+        live.catch_up()
+
+    live.proxy.on("patch", "configmaps").before(close_slowly)
+    run = runner()
+    assert (run.halt, live.evicted()) == (None, [])
+    assert runner.memory.recall().spent_in_a_day(time.time()) == 0
+
+
 def test_a_target_that_closes_under_the_eviction_halts_the_run(live, runner):
     live.load(skewed("web", "cart"))
     live.proxy.on(*EVICTION).before(lambda _: (cordon(live, "b", "c"), live.catch_up()))
