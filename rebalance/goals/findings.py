@@ -1,7 +1,10 @@
 """The three kinds of thing that a goal can ask of the solver."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from rebalance.model.base import Resources
 from rebalance.model.pods import Pod
@@ -13,7 +16,7 @@ from rebalance.scheduler.arrays import Counts, Mask
 class Finding:
     subject: str  # namespace/name of a pod or workload, or a node's name
     problem: str  # completes "<subject> ...", such as "has 3 pods out of place"
-    remedy: str  # a fix's summary; {source}, {target} and {clears} are filled in
+    remedy: str  # a fix's summary; {source} and {clears} are filled in
     tier: int = 0  # a goal's findings are solved a tier at a time, the lowest first
 
 
@@ -25,6 +28,11 @@ class Need:
     nodes: Mask
     count: int = 1
     alone: bool = False  # no two of them on one node
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for needs that differ at most in their count."""
+        return self.requests, self.alone, np.packbits(self.nodes).tobytes()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +46,11 @@ class Room(Finding):
     overdue: bool = False  # the first such that can be served goes before the rest of its tier
     keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay
     most_victims: int | None = None
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for rooms that ask for the same."""
+        return tuple((need.key, need.count) for need in self.needs)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -84,19 +84,19 @@ class Pending(Goal[PendingSettings]):
         return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))
 
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
-        masks: dict[Likeness, Mask] = {}
+        known: dict[tuple[Likeness, int], Need] = {}
         for demand in self.demands:
             pods = tuple(pod for pod in demand.pods if self._waits(pod, demand))
             if not pods or (not demand.exists and self._fit_now(pods)):
                 continue
-            examples = {likeness(pod): pod for pod in pods}
-            for kind in examples.keys() - masks.keys():
-                masks[kind] = self._nodes_but_for_room(examples[kind])
-            needs = tuple(
-                Need(requests(examples[kind]), masks[kind], count, one_per_node(examples[kind]))
-                for kind, count in Counter(map(likeness, pods)).items()
-            )
-            yield demand, pods, needs
+            needs = []
+            for kind, count in Counter(map(likeness, pods)).items():
+                if (kind, count) not in known:
+                    pod = next(pod for pod in pods if likeness(pod) == kind)
+                    nodes = self._nodes_but_for_room(pod)
+                    known[kind, count] = Need(requests(pod), nodes, count, one_per_node(pod))
+                needs.append(known[kind, count])
+            yield demand, pods, tuple(needs)
 
     def _waits(self, pod: Pod, demand: Demand) -> bool:
         now = self.placement.pod(pod.key)

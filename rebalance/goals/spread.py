@@ -11,12 +11,13 @@ import numpy as np
 from rebalance.goals import skew
 from rebalance.goals.findings import Skew
 from rebalance.goals.goal import Costs, Goal, GoalSettings, total
-from rebalance.model.base import Labels
-from rebalance.model.pods import Pod, SpreadConstraint
+from rebalance.model.base import Frozen, Labels
+from rebalance.model.pods import Pod, PodSpec, SpreadConstraint
 from rebalance.model.selectors import Selector
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.arrays import Counts
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
 
 
@@ -36,8 +37,7 @@ class _Layout:
     domains: int
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(Frozen, frozen=True):
     """One constraint, however many pods declare it."""
 
     namespace: str
@@ -58,6 +58,8 @@ class Spread(Goal[SpreadSettings]):
     def __init__(self, scheduler: Scheduler, policy: Policy, settings: SpreadSettings) -> None:
         super().__init__(scheduler, policy, settings)
         self._layouts: dict[tuple[str, bytes], _Layout] = {}
+        self._skews: dict[_Rule, Skew | None] = {}
+        self.placement.watch(self._forget)
         self._rules_counting = lru_cache(None)(self._find_rules_counting)
 
     def figures(self) -> dict[str, int]:
@@ -67,7 +69,9 @@ class Spread(Goal[SpreadSettings]):
         for rules in self._rules.values():
             for rule, subject in rules.items():
                 kind = "DoNotSchedule" if rule.hard else "ScheduleAnyway"
-                if kind in self.settings.constraints and (found := self._skew(rule, subject)):
+                if rule not in self._skews:
+                    self._skews[rule] = self._skew(rule, subject)
+                if kind in self.settings.constraints and (found := self._skews[rule]):
                     yield found
 
     def arrival_cost(self, pod: Pod) -> Costs:
@@ -133,8 +137,20 @@ class Spread(Goal[SpreadSettings]):
             pod.namespace, selector, key, constraint.max_skew, constraint.hard, capped, layout
         )
 
+    def _forget(self, pod: Pod, _position: int, _sign: int) -> None:
+        for rule in self._rules_counting(pod.namespace, pod.labels) if self._skews else ():
+            self._skews.pop(rule, None)
+
     def _find_rules_counting(self, namespace: str, labels: Labels) -> list[_Rule]:
-        return [rule for rule in self._rules.get(namespace, ()) if rule.selector.matches(labels)]
+        return list(self._index.matching(Pod(namespace, "", PodSpec(), labels=labels)))
+
+    @cached_property
+    def _index(self) -> QueryIndex[_Rule]:
+        index = QueryIndex[_Rule]()
+        for namespace, rules in self._rules.items():
+            for rule in rules:
+                index.add(Query(frozenset([namespace]), rule.selector), rule)
+        return index
 
     def _count(self, rule: _Rule) -> tuple[list[Pod], Counter[int]]:
         index = self.placement.index

@@ -24,6 +24,7 @@ TOTAL = Account(Code.BUDGET_TOTAL)
 
 class Ledger:
     def __init__(self, budgets: Budgets) -> None:
+        self.per_node = budgets.per_node
         self._limits = {
             Code.BUDGET_TOTAL: budgets.total,
             Code.BUDGET_NODE: budgets.per_node,

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -14,7 +16,7 @@ from rebalance.proof.landing import Wave, bans, depart, races
 from rebalance.proof.plan import Step
 from rebalance.proof.scales import Effect, Scales, combined, on_node
 from rebalance.proof.simulation import Simulation
-from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.starting import start_on
 from rebalance.solver.fencing import fence_in, with_landing
 from rebalance.solver.promises import Promises
@@ -29,7 +31,8 @@ class Aim:
     wave: Wave
     standing: Mask  # fenced in any case
     promises: Promises
-    choosy: bool  # only the nodes that are best for the goal will do, not all that improve it
+    choosy: bool = True  # only the nodes best for the goal will do, not all that improve it
+    minding: Sequence[Goal[Any]] = ()  # lower goals, which break ties
 
     def take(self, shunned: Sequence[Mask]) -> Step | Blocker:
         """`shunned` holds, for each move, the nodes to fence and to keep away from."""
@@ -50,9 +53,11 @@ class Aim:
             with placement.trial():
                 depart(simulation, victim, self.wave)
                 effect = combined(effect, scales.arrival(pod))
+                ties = [n for goal in self.minding for n in goal.order(goal.arrival_cost(pod))]
             wanted = self._wanted(index, usable, effect, focus)
             if isinstance(wanted, Blocker):
                 return wanted
+            wanted = _least(wanted, ties)
             fenced = self.standing | shunned[index] | simulation.mask(draft.fences)
             fenced |= self.promises.fenced_lately & ~wanted
             found = fence_in(simulation, victim, wanted, fenced, self.wave)
@@ -91,9 +96,7 @@ class Aim:
                 message = f"wherever it fits, it would not improve {fix.goal}"
                 return blocker(Code.NOT_BETTER, victim.key, message)
         if self.choosy or not decides:
-            for numbers in scales.order(effect)[: focus + 1]:
-                by_node = np.broadcast_to(numbers, wanted.shape)
-                wanted &= by_node == by_node[wanted].min()
+            wanted = _least(wanted, scales.order(effect)[: focus + 1])
         needed = requests(simulation.replacement(victim).pod)
         unpromised = hint | ~self.promises.broken_by(needed, drafts[: index + 1])
         for preferred in (unpromised, ~self.promises.sought):
@@ -111,3 +114,11 @@ class Aim:
                 self.simulation.placement.remove(victim)
         order = self.scales.order(effect)
         return next((i for i, numbers in enumerate(order) if numbers[0] < 0), len(order) - 1)
+
+
+def _least(nodes: Mask, order: Sequence[Counts]) -> Mask:
+    """Those of the nodes with the lowest numbers, each array breaking the ties of the last."""
+    for numbers in order:
+        by_node = np.broadcast_to(numbers, nodes.shape)
+        nodes = nodes & (by_node == by_node[nodes].min())
+    return nodes

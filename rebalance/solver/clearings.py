@@ -16,8 +16,7 @@ from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.scheduler.arrays import Counts
-from rebalance.scheduler.placement import Placement
+from rebalance.solver.freeing import Floats, Freeing
 from rebalance.solver.spare import Spare, amount
 from rebalance.solver.victims import Victims
 
@@ -30,23 +29,6 @@ class Clearing(NamedTuple):
     node: int
     pods: int  # how many more could fit
     victims: int  # for the first of them
-
-
-class _LargestPods:
-    """The largest request on each node. It need not follow changes, as no arrival is a victim."""
-
-    def __init__(self, placement: Placement) -> None:
-        self._size = len(placement.nodes)
-        self._requests = [
-            {requests(pod) for pod in placement.pods_on(node)} for node in range(self._size)
-        ]
-        self._largest = {PODS: np.ones(self._size, np.int64)}
-
-    def of(self, resource: str) -> Counts:
-        if resource not in self._largest:
-            largest = [max((r.get(resource, 0) for r in on), default=0) for on in self._requests]
-            self._largest[resource] = np.array([min(n, 2**62) for n in largest], np.int64)
-        return self._largest[resource]
 
 
 class Clearings:
@@ -62,18 +44,20 @@ class Clearings:
         most = np.where(need.nodes, np.minimum(most, 1) if need.alone else most, 0)
         self.slots = np.minimum(self.slots, most)
         self._more = np.minimum(most - self.slots, min(wanted, _MOST_PODS_A_NODE))
-        self._guess = self._guess_prices()
+        self._first, self._guess = self._guess_prices()
 
     @property
     def fits_no_node(self) -> bool:
         return not (self._more.any() or self.slots.any())
 
-    def likeliest_nodes(self, count: int) -> list[int]:
-        """Those that would be cheapest if every pod could move."""
-        order = np.argsort(self._guess, kind="stable")[:count]
-        return [node for node in order.tolist() if self._guess[node] < math.inf]
+    def likeliest_nodes(self, most_victims: float = math.inf) -> list[int]:
+        """In the order of their price if every pod could move."""
+        nodes = np.flatnonzero((self._first <= most_victims) & (self._guess < math.inf))
+        return [*nodes[np.argsort(self._guess[nodes], kind="stable")].tolist()]
 
-    def cheapest(self, *, spotted: bool, visits: int) -> Iterator[Clearing]:
+    def cheapest(
+        self, *, spotted: bool, visits: int, most_victims: float = math.inf
+    ) -> Iterator[Clearing]:
         """By price. `spotted` counts only on victims that some node has room for now.
 
         A node's price is raised in steps, each dearer to work out: the guess, the price if no pod
@@ -81,7 +65,7 @@ class Clearings:
         """
         guesses = self._guess.tolist()
         queue: list[tuple[float, int, int, Clearing | None]] = [  # sorted, and so a heap
-            (guesses[node], node, 0, None) for node in self.likeliest_nodes(len(guesses))
+            (guesses[node], node, 0, None) for node in self.likeliest_nodes(most_victims)
         ]
         while queue:
             price, node, step, found = heapq.heappop(queue)
@@ -89,14 +73,14 @@ class Clearings:
                 yield found
             elif not step and (visits := visits - 1) < 0:
                 if not spotted:
-                    yield Clearing(price, node, int(self._more[node]), math.ceil(price))
+                    yield Clearing(price, node, int(self._more[node]), int(self._first[node]))
             else:
                 pods = (
                     self.movable(node, spotted=spotted)
                     if step
                     else self._helpful(node, spotted=spotted)
                 )
-                if found := self.on(node, pods):
+                if (found := self.on(node, pods)) and found.victims <= most_victims:
                     heapq.heappush(queue, (found.price, node, step + 1, found))
 
     def movable(self, node: int, *, spotted: bool) -> list[Pod]:
@@ -111,12 +95,14 @@ class Clearings:
 
     def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         lacking = self.lacking(node, int(self._more[node]))
-        return [
-            pod
-            for pod in self._placement.pods_on(node)
-            if any(amount(requests(pod), name) for name in lacking)
-            and (not (spotted or self._as_large(pod)) or self._spare.fits(requests(pod)).any())
-        ]
+        sizes = [(pod, requests(pod)) for pod in self._placement.pods_on(node)]
+        helpful = {
+            size
+            for size in {size for _, size in sizes}
+            if any(amount(size, name) for name in lacking)
+            and (not (spotted or self._as_large(size)) or self._spare.fits(size).any())
+        }
+        return [pod for pod, size in sizes if size in helpful]
 
     def on(self, node: int, pods: list[Pod]) -> Clearing | None:
         sizes = [requests(pod) for pod in pods]
@@ -135,23 +121,24 @@ class Clearings:
         short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
         return {name: missing for name, missing in short.items() if missing > 0}
 
-    def _as_large(self, pod: Pod) -> bool:
+    def _as_large(self, size: Resources) -> bool:
         """If such a pod has no spot, then making room for it is the same problem over again."""
         asked = self.need.requests
         names = [name for name in asked if "/" in name] or asked
-        return all(requests(pod).get(name, 0) >= asked[name] for name in names)
+        return all(size.get(name, 0) >= asked[name] for name in names)
 
-    def _guess_prices(self) -> np.ndarray[tuple[int], np.dtype[np.float64]]:
-        """As if every victim were as large as the node's largest pod."""
-        largest = self._placement.shared(_LargestPods)
-        best = np.full(len(self._more), math.inf)
+    def _guess_prices(self) -> tuple[Floats, Floats]:
+        """The victims for the first pod, and the price, if each resource alone decided."""
+        freeing = self._placement.shared(Freeing)
+        first = best = np.full(len(self._more), math.inf)
         for count in range(1, int(self._more.max(initial=0)) + 1):
-            victims = np.zeros(len(best))
+            victims = np.where(self._more >= count, 0, math.inf)
             for name, asked in self._asked.items():
-                short = (self.slots + count) * float(asked) - self.free[name]
-                victims = np.maximum(victims, np.ceil(short / np.maximum(largest.of(name), 1)))
-            best = np.where(self._more >= count, np.minimum(best, victims / count), best)
-        return best
+                lacking = (self.slots + count) * float(asked) - self.free[name]
+                if (lacking[self._more >= count] > 0).any():
+                    victims = np.maximum(victims, freeing.fewest(name, lacking))
+            first, best = victims if count == 1 else first, np.minimum(best, victims / count)
+        return first, best
 
 
 def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:

@@ -93,7 +93,7 @@ class Formulation(ABC, Generic[_Finding]):
 
 def about(finding: Finding, cause: Blocker, *, named: bool = True) -> Blocker:
     """The cause, told of the finding that it blocks."""
-    who = f"{cause.subject}: " if named and cause.subject != finding.subject else ""
+    who = f"{cause.subject}: " if named and cause.subject not in ("", finding.subject) else ""
     return replace(
         cause, subject=finding.subject, message=f"{finding.problem}; {who}{cause.message}"
     )

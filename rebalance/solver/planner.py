@@ -134,12 +134,12 @@ class _Planner:
         search = self._searches.get(goal.name)
         if search is None:
             return []
-        search.victims.changed()
+        search.changed()
         blockers = []
         for tier in search.tiers():
             formulation = search.formulate(tier)
             for found in tier:
-                if setback := search.setbacks.get(found.subject):
+                if setback := search.setbacks.last(found):
                     why = about(found, setback)
                 elif search.timed_out:
                     why = about(found, blocker(Code.TIME_LIMIT, found.subject, "time ran out"))
@@ -184,7 +184,7 @@ class _Planner:
                     f"{_MORE_EVICTIONS} more evictions could {goal.gains.format(f'up to {more}')}"
                 )
         code, count = codes.most_common(1)[0]
-        return f"{count} of the {len(left)} findings left are blocked by {code}"
+        return f"the rest is {'' if count == len(left) else 'mostly '}blocked by {code}"
 
 
 def _exists(snapshot: Snapshot, key: str) -> bool:

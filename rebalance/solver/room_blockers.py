@@ -43,7 +43,7 @@ class RoomBlockers:
         return None
 
     def why_not(self, room: Room) -> Blocker:
-        key = tuple((n.requests, n.count, np.packbits(n.nodes).tobytes()) for n in room.needs)
+        key = room.kind
         if key not in self._causes:
             self._causes[key] = self.shortfall(room) or self._cause(room)
         cause = self._causes[key]
@@ -87,7 +87,7 @@ class RoomBlockers:
 
     def _in_the_way(self, clearings: Clearings, need: Need) -> Blocker | None:
         """A pod that must stay, on one of the nodes that come nearest to having the room."""
-        nodes = clearings.likeliest_nodes(need.count + _NODES_EXAMINED)
+        nodes = clearings.likeliest_nodes()[: need.count + _NODES_EXAMINED]
         stuck = (n for n in nodes if not clearings.on(n, clearings.movable(n, spotted=False)))
         for node in islice(stuck, _NODES_EXAMINED):
             lacking = clearings.lacking(node, 1)

@@ -54,8 +54,11 @@ class RoomCandidates:
         room = width * (2 * min(want.count, budget) + min(want.count, _SPARE_NODES))
         evictions = width * (2 * budget + _SPARE_NODES)
         visits = _VISITS_A_NODE * (room + _SPARE_NODES)
-        for clearing in want.clearings.cheapest(spotted=not chains, visits=visits):
-            if room <= 0 or evictions <= 0:
+        most = min(budget, self._victims.ledger.per_node)
+        for clearing in want.clearings.cheapest(
+            spotted=not chains, visits=visits, most_victims=most
+        ):
+            if room <= 0 or evictions <= 0 or clearing.price > (want.most_victims or most):
                 break
             if self._wanted_by[clearing.node] >= _WANTS_A_NODE:
                 continue

@@ -23,6 +23,7 @@ _UNPRUNED_NODES = 24
 _UNPRUNED_PODS = 80
 _UNPRUNED_PHASES = 3
 _MOST_KINDS = 40  # of finding in one round; the others have later rounds
+_KINDS_BOUNDED_APART = 3
 _PLENTY = 40
 _MANY_SLOTS = 1000
 
@@ -47,7 +48,7 @@ class Rooms(Formulation[Room]):
         self._alike: defaultdict[Hashable, list[Room]] = defaultdict(list)
         for room in findings:
             if not self._blockers.shortfall(room):
-                self._alike[tuple((_key(need), need.count) for need in room.needs)].append(room)
+                self._alike[room.kind].append(room)
 
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
@@ -100,12 +101,12 @@ class Rooms(Formulation[Room]):
         if not rooms or not evictions:
             return 0
         counts: Counter[Hashable] = Counter()
-        needs = {_key(need): need for room in rooms for need in room.needs}
+        needs = {need.key: need for room in rooms for need in room.needs}
         for room in rooms:
             for need in room.needs:
-                counts[_key(need)] += need.count if room.pods else _MANY_SLOTS
+                counts[need.key] += need.count if room.pods else _MANY_SLOTS
         together = self._bound(least_of(list(needs.values())), counts.total(), rooms[0], evictions)
-        if not 1 < len(needs) <= _MOST_KINDS:
+        if not 1 < len(needs) <= _KINDS_BOUNDED_APART:
             return together
         apart = sum(self._bound(needs[k], n, rooms[0], evictions) for k, n in counts.items())
         return min(together, apart)
@@ -135,12 +136,15 @@ class Rooms(Formulation[Room]):
         prices = [Price(0, fit_now)] if room.pods else []
         spent = units = 0.0
         ledger = self.victims.ledger
-        for clearing in clearings.cheapest(spotted=False, visits=20 * evictions + 200):
+        most = min(evictions, ledger.per_node)
+        for clearing in clearings.cheapest(
+            spotted=False, visits=20 * evictions + 200, most_victims=most
+        ):
             too_dear = room.most_victims is not None and clearing.price > room.most_victims
             if spent >= evictions or units >= count or too_dear:
                 break
             node = ledger.accounts("", self.placement.nodes[clearing.node].name)[-1]
-            if clearing.victims <= min(evictions, ledger.left(node)):
+            if clearing.victims <= ledger.left(node):
                 prices.append(Price(clearing.price, clearing.pods))
                 spent, units = spent + clearing.price * clearing.pods, units + clearing.pods
         return min(affordable(prices, evictions), count, in_total - (0 if room.pods else fit_now))
@@ -150,7 +154,7 @@ class Rooms(Formulation[Room]):
         counts: Counter[Hashable] = Counter()
         for rooms in self._alike.values():
             for need in rooms[0].needs:
-                counts[_key(need)] += need.count * (len(rooms) if rooms[0].pods else _MANY_SLOTS)
+                counts[need.key] += need.count * (len(rooms) if rooms[0].pods else _MANY_SLOTS)
         waiting = list(self._alike.values())
         if len(waiting) > _MOST_KINDS:
             waiting.sort(key=lambda rooms: self._size(rooms[0]))
@@ -159,7 +163,7 @@ class Rooms(Formulation[Room]):
         for rooms in waiting[: (6 if wide else 2) * _MOST_KINDS]:
             kind = _Kind(Counter(), rooms)
             for need in rooms[0].needs:
-                if (key := _key(need)) not in wants:
+                if (key := need.key) not in wants:
                     clearings = Clearings(self.victims, self.spare, need, counts[key])
                     wants[key] = Want(clearings, counts[key], rooms[0].most_victims)
                     if not whole:
@@ -239,7 +243,3 @@ def _tighten(assignment: Assignment, want: Want, node: int, booked: int, fit_now
 
 def _asked(want: Want) -> Resources:
     return want.clearings.need.requests
-
-
-def _key(need: Need) -> Hashable:
-    return need.requests, need.alone, np.packbits(need.nodes).tobytes()

@@ -1,27 +1,24 @@
 """The search for one goal: solve, put each proposal to the checker, cut what fails, solve again."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from rebalance.goals.findings import Drain, Finding, Room, Skew
 from rebalance.goals.goal import Goal
-from rebalance.model.blockers import Blocker, Code
+from rebalance.model.blockers import Blocker
 from rebalance.model.requests import requests
 from rebalance.proof import checker
 from rebalance.proof.plan import Step
 from rebalance.proof.scales import Scales
 from rebalance.proof.simulation import Simulation
 from rebalance.protection.budgets import Ledger
-from rebalance.scheduler.starting import likeness
 from rebalance.solver.drafting import draft_steps
 from rebalance.solver.drains import Drains
 from rebalance.solver.formulation import Answer, Formulation, Proposal
 from rebalance.solver.promises import Promises
 from rebalance.solver.rooms import Rooms
+from rebalance.solver.setbacks import Setbacks
 from rebalance.solver.skews import Skews
 from rebalance.solver.steering import steer
 from rebalance.solver.victims import Victims
@@ -31,7 +28,6 @@ _FORMULATIONS: dict[type[Finding], type[Formulation[Any]]] = {
     Skew: Skews,
     Drain: Drains,
 }
-_MOST_FAILURES = 12  # in a row for one subject, before the search leaves it
 _OVERDUE_TRIED = 3
 
 
@@ -48,15 +44,14 @@ class Search:
         self.victims = Victims(simulation, Scales(simulation, goal), ledger)
         self.steps: list[Step] = []
         self.bound = 0
-        self.setbacks: dict[str, Blocker] = {}  # by subject, the checker's last refusal
+        self.setbacks = Setbacks(self.victims)
         self.timed_out = False
         self._simulation = simulation
         self._ledger = ledger
         self._deadline = deadline
         self._is_asked_for = is_asked_for
+        self._present: list[Finding] | None = None
         self._sought: list[str] = []
-        self._cuts: list[frozenset[str]] = []
-        self._failures: Counter[str] = Counter()
 
     def run(self) -> None:
         tiers = self.tiers()
@@ -64,15 +59,20 @@ class Search:
             later = [f for each in tiers[place:] for f in each if isinstance(f, Room) and f.pods]
             self._sought = list(Rooms(self.victims, later).sought()) if later else []
             gained = self._gain()
-            findings = self._findings(tier[0]) if self.steps else tier
+            findings = self._findings(tier[0])
             bound = self.formulate(findings).bound(self._ledger.left()) if findings else 0
             proven = self._solve_in_rounds(tier[0], bound, first=not self._serve_overdue(findings))
             self.bound += max(self._gain() - gained, min(bound, proven))
 
+    def changed(self) -> None:
+        """Must follow every fix, another goal's too."""
+        self._present = None
+        self.victims.changed()
+
     def tiers(self) -> list[list[Finding]]:
         """The goal's present findings, in the groups that are solved together."""
         tiers: dict[tuple[int, str], list[Finding]] = {}
-        for found in filter(self._is_asked_for, self.goal.findings()):
+        for found in self._present_findings():
             tiers.setdefault((found.tier, type(found).__name__), []).append(found)
         return [tiers[key] for key in sorted(tiers)]
 
@@ -82,21 +82,21 @@ class Search:
     def _gain(self) -> int:
         return sum(step.fix.gain for step in self.steps)
 
+    def _present_findings(self) -> list[Finding]:
+        if self._present is None:
+            self._present = list(filter(self._is_asked_for, self.goal.findings()))
+        return self._present
+
     def _findings(self, like: Finding) -> list[Finding]:
-        return [
-            found
-            for found in self.goal.findings()
-            if found.tier == like.tier
-            and type(found) is type(like)
-            and self._is_asked_for(found)
-            and self._failures[found.subject] < _MOST_FAILURES
-        ]
+        present = self._present_findings()
+        alike = (each for each in present if each.tier == like.tier and type(each) is type(like))
+        return list(self.setbacks.still_open(alike))
 
     def _serve_overdue(self, findings: Sequence[Finding]) -> bool:
         """Or cheap small jobs would take every run's budget, and a large one wait for ever."""
         rooms = [found for found in findings if isinstance(found, Room)]
-        kinds = {tuple((n.requests, n.count) for n in room.needs): room for room in reversed(rooms)}
-        overdue = [room for room in rooms if room.overdue and room in kinds.values()]
+        kinds = {room.kind: room for room in reversed(rooms)}
+        overdue = [room for room in rooms if room.overdue and kinds[room.kind] is room]
         for room in overdue[:_OVERDUE_TRIED] if len(kinds) > 1 and self._ledger.left() else ():
             answer = self._solve([room], 1)
             if answer and self._accept(answer.proposals):
@@ -105,7 +105,7 @@ class Search:
 
     def _solve_in_rounds(self, like: Finding, bound: int, *, first: bool) -> int:
         """Returns the bound, lowered if the first model left nothing out."""
-        wanted, barren, tried = bound, 0, set[str]()
+        wanted = bound
         while wanted and self._ledger.left() and (findings := self._findings(like)):
             if not first:
                 wanted = self.formulate(findings).bound(self._ledger.left())
@@ -115,18 +115,16 @@ class Search:
             if first and answer.bound is not None:
                 bound = answer.bound
             first = False
-            subjects = {found.subject for each in answer.proposals for found in each.findings}
-            barren = 0 if self._accept(answer.proposals) or subjects - tried else barren + 1
-            tried |= subjects
-            if not answer.proposals or barren == _MOST_FAILURES:
+            if not answer.proposals:
                 break
+            self._accept(answer.proposals)
         return bound
 
     def _solve(self, findings: Sequence[Finding], wanted: int) -> Answer | None:
         """Looks wider only if the pruned model falls short of what may be possible."""
-        answer = self.formulate(findings).solve(self._cuts, self._deadline, wide=False)
+        answer = self.formulate(findings).solve(self.setbacks.cuts, self._deadline, wide=False)
         if answer and answer.bound is None and answer.gain < wanted and not answer.partial:
-            wider = self.formulate(findings).solve(self._cuts, self._deadline, wide=True)
+            wider = self.formulate(findings).solve(self.setbacks.cuts, self._deadline, wide=True)
             self.timed_out |= wider is None
             if wider and wider.gain > answer.gain:
                 return wider
@@ -148,7 +146,8 @@ class Search:
                 self.timed_out = True
                 break
             subjects = {found.subject for found in proposal.findings}
-            step = self._prove(proposal, promises)
+            ruled_out = (self.victims.ruled_out.get(draft.victim.key) for draft in proposal.drafts)
+            step = next(filter(None, ruled_out), None) or self._prove(proposal, promises)
             promises.release(
                 (nodes[node].name for node in proposal.clears),
                 (draft.victim.key for draft in proposal.drafts),
@@ -156,14 +155,12 @@ class Search:
             if isinstance(step, Step):
                 checker.spend(simulation, self._ledger, step)
                 checker.carry_out(simulation, step)
-                self.victims.changed()
+                self.changed()
                 self.steps.append(step)
                 improved |= subjects
-                for subject in subjects:
-                    self._failures[subject] = 0
-                    self.setbacks.pop(subject, None)
+                self.setbacks.passed(proposal)
             elif not subjects & improved:  # otherwise the proposal may only be out of date
-                self._rule_out(proposal, step)
+                self.setbacks.failed(proposal, step)
         return len(self.steps) > before
 
     def _prove(self, proposal: Proposal, promises: Promises) -> Step | Blocker:
@@ -176,20 +173,3 @@ class Search:
                 return step
             failures.append(step)
         return failures[0]
-
-    def _rule_out(self, proposal: Proposal, why: Blocker) -> None:
-        for found in proposal.findings:
-            self.setbacks[found.subject] = why
-            self._failures[found.subject] += 1
-        victims = [draft.victim for draft in proposal.drafts]
-        culprit = next((pod for pod in victims if pod.key == why.subject), None)
-        if len(victims) == 1 and not proposal.clears:
-            culprit = victims[0]
-        elif culprit is None or why.code != Code.NOT_ATTRACTED:
-            self._cuts.append(frozenset(victim.key for victim in victims))
-            return
-        placement = self._simulation.placement
-        source = placement.index.get(culprit.node)
-        for pod in (culprit, *(() if source is None else placement.pods_on(source))):
-            if likeness(pod) == likeness(culprit):
-                self.victims.ruled_out[pod.key] = replace(why, subject=pod.key)

@@ -1,5 +1,6 @@
 """Gives a fix its proof: aim it, put it to the checker, and fence off the landings that fail."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
@@ -12,10 +13,12 @@ from rebalance.proof.scales import Scales
 from rebalance.proof.simulation import Simulation
 from rebalance.proof.walk import Failure
 from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.windows import ALWAYS_SCORED
 from rebalance.solver.aiming import Aim
 from rebalance.solver.promises import Promises
 
 _MOST_CORRECTIONS = 12
+_WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT)
 
 
 def steer(simulation: Simulation, draft: Step, promises: Promises) -> Step | Blocker:
@@ -50,22 +53,15 @@ def _steer(
         if isinstance(made, Blocker):
             return made
     scales = Scales(simulation, goal)
-    aims = [
-        *(Aim(simulation, scales, d, victims, wave, s, promises, choosy=True) for d, s in starts),
-        Aim(
-            simulation,
-            scales,
-            starts[-1][0],
-            victims,
-            wave,
-            starts[-1][1],
-            Promises(simulation),
-            choosy=False,
-        ),
-    ]
+    aims = [Aim(simulation, scales, d, victims, wave, fences, promises) for d, fences in starts]
+    aims.append(dataclasses.replace(aims[-1], promises=Promises(simulation), choosy=False))
+    lower = [each for each in simulation.goals if each.rank > goal.rank]
+    # Pleasing lower goals saves them evictions; under sampling it would take too many fences.
+    if lower and wave is CALM and len(simulation.placement.nodes) <= ALWAYS_SCORED:
+        aims.insert(0, dataclasses.replace(aims[0], minding=lower))
     result = _corrected(aims[0])
     for aim in aims[1:]:
-        if isinstance(result, Blocker):
+        if isinstance(result, Blocker) and result.code not in _WHEREVER_THEY_LAND:
             result = _corrected(aim)
     return result
 

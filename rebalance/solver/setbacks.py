@@ -1,0 +1,89 @@
+"""What the checker has refused, kept so that the next model does not propose it again."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from rebalance.goals.findings import Finding, Need, Room
+from rebalance.model.blockers import Blocker, Code
+from rebalance.model.pods import Pod
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.starting import likeness
+from rebalance.scheduler.windows import ALWAYS_SCORED
+from rebalance.solver.formulation import Proposal
+from rebalance.solver.victims import Victims
+
+_MOST_FAILURES = 12  # in a row, before the search leaves a finding
+_MOST_GAPS_TAKEN = 3  # the pod that takes one node's gap will take most others' too
+
+
+class Setbacks:
+    def __init__(self, victims: Victims) -> None:
+        self._victims = victims
+        self._placement = victims.placement
+        self.cuts: list[frozenset[str]] = []  # victims that may not all go
+        self._last: dict[Hashable, Blocker] = {}
+        self._failures: Counter[Hashable] = Counter()
+        self._barred: dict[Hashable, Mask] = {}  # nodes that may not be cleared for this demand
+
+    def __bool__(self) -> bool:
+        return bool(self._last)
+
+    def last(self, found: Finding) -> Blocker | None:
+        return self._last.get(_topic(found))
+
+    def still_open(self, findings: Iterable[Finding]) -> Iterator[Finding]:
+        """Without those given up, and without the nodes that are barred to each."""
+        narrowed: dict[Hashable, tuple[Need, ...]] = {}
+        for found in findings:
+            topic = _topic(found)
+            if self._failures[topic] >= _MOST_FAILURES:
+                continue
+            if isinstance(found, Room) and topic in self._barred:
+                if found.kind not in narrowed:
+                    narrowed[found.kind] = tuple(
+                        dataclasses.replace(need, nodes=need.nodes & ~self._barred[topic])
+                        for need in found.needs
+                    )
+                yield dataclasses.replace(found, needs=narrowed[found.kind])
+            else:
+                yield found
+
+    def passed(self, proposal: Proposal) -> None:
+        for topic in map(_topic, proposal.findings):
+            self._failures[topic] = 0
+            self._last.pop(topic, None)
+
+    def failed(self, proposal: Proposal, why: Blocker) -> None:
+        gap_taken = why.code == Code.GAP_TAKEN
+        victims = {draft.victim.key: draft.victim for draft in proposal.drafts}
+        for topic in set(map(_topic, proposal.findings)):
+            self._last[topic] = why if why.subject in victims else replace(why, subject="")
+            self._failures[topic] += _MOST_FAILURES // _MOST_GAPS_TAKEN if gap_taken else 1
+            if gap_taken:  # the same victims may still do for the pod that would take the gap
+                barred = self._barred.setdefault(topic, ~self._placement.everywhere())
+                barred[list(proposal.clears)] = True
+        if not proposal.clears:
+            self._rule_out(proposal.drafts[0].victim, why)
+        elif why.subject in victims and why.code == Code.NOT_ATTRACTED:
+            self._rule_out(victims[why.subject], why)
+        elif not (gap_taken and isinstance(proposal.findings[0], Room)):
+            self.cuts.append(frozenset(victims))
+
+    def _rule_out(self, culprit: Pod, why: Blocker) -> None:
+        # Under sampling the fault is rarely the source's, and trying each in turn takes minutes.
+        everywhere = why.code == Code.NOT_ATTRACTED and len(self._placement.nodes) > ALWAYS_SCORED
+        kin = self._placement.owned_by(culprit.namespace, culprit.owner) if culprit.owner else ()
+        for pod in (culprit, *kin):
+            if likeness(pod) == likeness(culprit) and (everywhere or pod.node == culprit.node):
+                self._victims.ruled_out[pod.key] = replace(why, subject=pod.key)
+
+
+def _topic(found: Finding) -> Hashable:
+    """Waiting pods that ask for the same fail for the same reasons."""
+    if isinstance(found, Room):
+        specs = frozenset(pod.spec for pod in found.pods)
+        return found.tier, specs, tuple((need.requests, need.count) for need in found.needs)
+    return found.subject
