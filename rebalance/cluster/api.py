@@ -1,20 +1,18 @@
 """The one way to send a request: with a time-out, at a bounded rate, and with bounded retries."""
 
-import ipaddress
 import logging
 import math
 import random
 import threading
 import time
 from collections.abc import Container, Iterator, Mapping
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 from urllib3 import exceptions
 
 from rebalance.cluster.credentials import Credentials, Session
-from rebalance.cluster.kubeconfig import IN_CLUSTER
 from rebalance.cluster.replies import Object, Reply, Unreachable
 from rebalance.model.errors import ClusterError
 
@@ -65,8 +63,6 @@ class Api:
         self._rate = RateLimit(per_second=100, burst=200)
         self._has_answered = False
         self._unreachable_at = -math.inf
-        # Next to the server, compressing a list costs more time than sending it whole.
-        self._compress = self.context != IN_CLUSTER and not _is_loopback(self.server)
 
     def get(self, path: str, query: Query | None = None) -> Object:
         return self.request("GET", path, query=query).json()
@@ -127,7 +123,8 @@ class Api:
     ) -> urllib3.BaseHTTPResponse:
         """One attempt, whose body is still unread. Only a 401 is repeated, with new credentials."""
         url = f"{self.server}{path}?{urlencode(query)}" if query else self.server + path
-        headers = {"Accept-Encoding": "gzip"} if self._compress and "limit" in (query or ()) else {}
+        # gzip pays even on loopback: a plain list comes as two small chunks for each object.
+        headers = {} if "watch" in (query or ()) else {"Accept-Encoding": "gzip"}
         if body is not None:
             default = MERGE_PATCH if method == "PATCH" else "application/json"
             headers["Content-Type"] = content_type or default
@@ -180,11 +177,3 @@ def network_cause(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "it did not answer in time"
     return getattr(error, "strerror", None) or str(error)
-
-
-def _is_loopback(server: str) -> bool:
-    host = urlsplit(server).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

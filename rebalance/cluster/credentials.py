@@ -14,7 +14,7 @@ import urllib3
 
 from rebalance.cluster.kubeconfig import IN_CLUSTER, Settings, Target
 from rebalance.cluster.plugins import run_plugin
-from rebalance.model.errors import ClusterError
+from rebalance.model.errors import ClusterError, InputError
 
 _CONNECTIONS = 48  # a watch for each kind, and the requests beside them
 _TOKEN_FILE_SECONDS = 60  # the kubelet rotates a projected token well before it expires
@@ -45,14 +45,16 @@ class Credentials:
         """Threads that saw the same session fail share one renewal."""
         with self._lock:
             if self._session is stale:
-                target = self._reread()
-                if target.server != self.target.server:
-                    raise ClusterError(
-                        f"context {target.context} now names {target.server}, "
-                        f"not {self.target.server} as when this command began"
-                    )
-                self._session = _open(target)
+                try:
+                    self._session = _open(self._same_cluster(self._reread()))
+                except InputError as error:  # by now it is a fault on the way, not bad usage
+                    raise ClusterError(f"the credentials cannot be renewed: {error}") from error
             return self._session
+
+    def _same_cluster(self, target: Target) -> Target:
+        if target.server != self.target.server:
+            raise target.fault(f"it now names {target.server}, not {self.target.server}")
+        return target
 
 
 def _open(target: Target) -> Session:

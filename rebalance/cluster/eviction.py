@@ -77,10 +77,10 @@ class Evictor:
             return self._unless_unanswered(pod, Eviction(Outcome.UNAVAILABLE, str(error)))
         try:
             reply = self._send(pod, path, annotations or {})
-        except Unreachable as error:
-            if not error.sent:
-                return self._unless_unanswered(pod, Eviction(Outcome.UNAVAILABLE, str(error)))
-            return self._settle(pod, path, Eviction(Outcome.UNKNOWN, str(error)))
+        except ClusterError as error:
+            if isinstance(error, Unreachable) and error.sent:
+                return self._settle(pod, path, Eviction(Outcome.UNKNOWN, str(error)))
+            return self._unless_unanswered(pod, Eviction(Outcome.UNAVAILABLE, str(error)))
         if reply.ok:
             return Eviction(Outcome.EVICTED)
         if reply.status == 404:

@@ -1,6 +1,7 @@
 """Fences: our PreferNoSchedule taint, whose value is its expiry in epoch seconds."""
 
 import math
+import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import msgspec
 
 from rebalance.cluster.api import Api
 from rebalance.cluster.listing import list_pages
-from rebalance.cluster.replies import Object
+from rebalance.cluster.replies import Object, Unreachable
 from rebalance.cluster.updating import update
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Taint
 
@@ -40,7 +41,7 @@ def fence(api: Api, nodes: Iterable[str], expires: float) -> None:
 
 
 def lift(api: Api, nodes: Iterable[str]) -> None:
-    """A node without a fence is not written. One failure does not stop the others."""
+    """A node without a fence is not written. One refusal does not stop the others."""
     _set_on_each(api, nodes, [])
 
 
@@ -70,7 +71,17 @@ def _set_on_each(api: Api, nodes: Iterable[str], ours: list[Object]) -> None:
             return None
         return {"spec": {"taints": others + ours}}
 
+    server_is_down = threading.Event()  # then each node would wait out its own retries
+
+    def set_on(name: str) -> None:
+        try:
+            if not server_is_down.is_set():
+                update(api, f"{_NODES}/{name}", patch)
+        except Unreachable:
+            server_is_down.set()
+            raise
+
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        updates = [pool.submit(update, api, f"{_NODES}/{name}", patch) for name in nodes]
+        updates = [pool.submit(set_on, name) for name in nodes]
     for done in updates:
         done.result()

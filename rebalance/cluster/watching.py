@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import random
 import threading
 import time
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _TURN_SECONDS = (45, 75)  # the server ends each watch; if it does not, the connection is dead
 _LATE_SECONDS = 10
+_CHANGEOVER_SECONDS = 2  # from one turn to the next, before the watch counts as down
 
 
 class _Meta(msgspec.Struct, rename="camel"):
@@ -58,11 +60,16 @@ class Watch:
         self._deliver, self._on_state = deliver, on_state
         self._response: urllib3.BaseHTTPResponse | None = None
         self._stopped = threading.Event()
-        self.down_since: float | None = time.monotonic()
+        self._down_from = time.monotonic()
         self.failure = "it has not connected yet"
         self.refusal: Refused | None = None  # one that trying again is unlikely to overcome
         self.expired = False
         threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
+
+    @property
+    def down_since(self) -> float | None:
+        """On the monotonic clock. None while it is connected."""
+        return since if (since := self._down_from) <= time.monotonic() else None
 
     def stop(self) -> None:
         self._stopped.set()
@@ -83,6 +90,7 @@ class Watch:
             except (RebalanceError, msgspec.DecodeError) as error:
                 self._go_down(str(error))
             if time.monotonic() - began > 1:
+                self._down_from = min(self._down_from, time.monotonic() + _CHANGEOVER_SECONDS)
                 waits = pauses()
             else:
                 self._go_down(self.failure)
@@ -92,7 +100,7 @@ class Watch:
         self.failure = failure
         if self.down_since is None and not self._stopped.is_set():
             log.debug("the watch of %s broke: %s", self._path, failure)
-            self.down_since = time.monotonic()
+            self._down_from = time.monotonic()
             self._on_state()
 
     def _take_turn(self) -> bool:
@@ -109,8 +117,8 @@ class Watch:
             self._go_down(str(reply.refusal()))
             self._stopped.wait(reply.retry_after or 0)
             raise reply.refusal()
-        self._response, self.down_since = response, None
-        self.failure = "the server keeps closing it"
+        self._response, self._down_from = response, math.inf
+        self.failure = "the server closed it, and has not kept a new one open"
         self._on_state()
         with contextlib.closing(response):
             return self._stopped.is_set() or all(map(self._handle, self._lines(response)))

@@ -49,3 +49,12 @@ def test_one_node_that_fails_does_not_keep_the_others_fenced(live, api):
     with pytest.raises(ClusterError, match="n-0 with 403"):
         fences.lift_all(api)
     assert fences.standing(api) == {"n-0": 0}
+
+
+def test_an_unreachable_server_is_not_waited_for_once_for_each_node(live, api):
+    api.get("/version")
+    api.patience = 0
+    live.proxy.on(times=None).drop_request()
+    with pytest.raises(ClusterError, match="cannot reach"):
+        fences.lift(api, [f"n-{index}" for index in range(200)])
+    assert len(live.proxy.seen("get", "nodes")) <= 8

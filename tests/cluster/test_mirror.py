@@ -1,8 +1,10 @@
 """Watches, and the copy of the cluster that they keep current."""
 
+import threading
+
 import pytest
 
-from rebalance.cluster import listing
+from rebalance.cluster import listing, watching
 from rebalance.cluster.connection import connect
 from rebalance.cluster.mirror import Mirror
 from rebalance.model.errors import ClusterError
@@ -135,6 +137,17 @@ def test_it_follows_the_cluster_across_a_restart_of_the_api_server(live, api):
         is_marked = mark(live, "1")
         changes = drain_until(mirror, lambda now: is_marked(now) and mirror.connected)
     assert [change.kind for change in changes] == ["Node"]
+
+
+def test_a_watch_whose_next_turn_is_never_answered_counts_as_down(live, api, monkeypatch):
+    monkeypatch.setattr(watching, "_TURN_SECONDS", (2, 2))
+    monkeypatch.setattr(watching, "_CHANGEOVER_SECONDS", 0.5)
+    answered = threading.Event()
+    live.proxy.on("watch", "pods", skip=1).before(lambda _: answered.wait(60))
+    with Mirror(api) as mirror:
+        wait_until(lambda: not mirror.connected, seconds=10)  # before the request times out
+        answered.set()
+        wait_until(lambda: mirror.connected)
 
 
 def test_a_watch_that_stays_down_is_an_error(live, api):

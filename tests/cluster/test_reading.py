@@ -3,7 +3,6 @@
 import pytest
 
 from rebalance.cluster import access, listing
-from rebalance.cluster import api as api_module
 from rebalance.cluster.connection import connect
 from rebalance.cluster.discovery import locate
 from rebalance.cluster.reading import read_snapshot
@@ -61,15 +60,13 @@ def test_finished_pods_stay_on_the_server_unless_a_goal_needs_them(live, api):
     assert names(read_snapshot(api, Needs(finished_pods=True))) == ["solo-0", "solo-1"]
 
 
-def test_lists_are_compressed_only_for_a_distant_server(live, api, monkeypatch):
+def test_a_large_list_comes_compressed(live, api):
     cluster = Cluster()
     cluster.node("n-0", annotations={"large": "x" * 200_000})  # the server leaves small ones alone
     live.load(cluster)
-    read_snapshot(api)
-    monkeypatch.setattr(api_module, "_is_loopback", lambda _: False)
-    assert [node.name for node in read_snapshot(connect(live.kubeconfig)).nodes] == ["n-0"]
-    encodings = [request.headers["Accept-Encoding"] for request in live.proxy.seen("list", "nodes")]
-    assert encodings == ["identity", "gzip"]
+    response = api.open("GET", "/api/v1/nodes")
+    assert response.headers["Content-Encoding"] == "gzip"
+    assert len(api.read("the list", response).json()["items"]) == 1
 
 
 def test_a_kind_that_may_not_be_listed_is_an_error_and_not_an_empty_list(live):
