@@ -253,10 +253,10 @@ spec:
                 - /etc/rebalance/policy.yaml
               resources:
                 limits:
-                  memory: 1536Mi
+                  memory: 1Gi
                 requests:
                   cpu: 500m
-                  memory: 384Mi
+                  memory: 256Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true

@@ -29,8 +29,8 @@ rbac:
   fence: true # not granted under policy.steering: none either
 
 resources:
-  requests: {cpu: 500m, memory: 384Mi}
-  limits: {memory: 1536Mi}
+  requests: {cpu: 500m, memory: 256Mi}
+  limits: {memory: 1Gi}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -10,7 +10,7 @@ metadata:
 rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks/status, workloads/status]
-    verbs: [get, patch, update]
+    verbs: [patch]
 ---
 {{ include "rebalance.binding" (dict "root" . "role" "admit" "accounts" $name) }}
 ---

@@ -4,6 +4,7 @@ import pytest
 
 from rebalance.cluster import access
 from rebalance.cluster.connection import connect
+from rebalance.cluster.kueue import to_admit
 from rebalance.cluster.replies import Refused
 from tests.deploy import chart
 from tests.harness.objects import ZONE, Cluster, on_nodes, spread, taint
@@ -17,10 +18,10 @@ THEIRS = taint("theirs", "PreferNoSchedule")
 
 @pytest.fixture
 def skewed(live):
-    """Both pods of web are in the zone that they prefer, so one leaves only under a fence."""
+    """Both pods of web are on the roomier node, in the zone they prefer: one needs a fence."""
     cluster = Cluster()
     crowded = cluster.node("a-0", "a", taints=[THEIRS])
-    cluster.node("b-0", "b", taints=[THEIRS])
+    cluster.node("b-0", "b", cpu=2, memory=2, taints=[THEIRS])
     rules = {"topologySpreadConstraints": [spread("web", hard=False)]}
     cluster.app("web", [crowded] * 2, affinity=on_nodes(ZONE, "a", weight=100), **rules)
     live.load(cluster)
@@ -131,10 +132,10 @@ def test_helm_installs_pods_that_the_restricted_level_admits_with_narrowed_right
         template["metadata"]["name"] = "a-run"
         live.call("POST", "/api/v1/namespaces/by-helm/pods?dryRun=All", template)
 
-        admit = access.Permission("update", "workloads/status", "kueue.x-k8s.io")
+        answering = [permission for permission in to_admit() if permission.verb != "get"]
         elsewhere = access.Permission("create", "pods/eviction", namespace="bank")
-        asked = [*access.to_evict("shop"), elsewhere, admit]
-        for account, lacking in {"rebalance": [admit], "rebalance-admit": []}.items():
+        asked = [*access.to_evict("shop"), elsewhere, *to_admit()]
+        for account, lacking in {"rebalance": answering, "rebalance-admit": []}.items():
             api = connect(live.kubeconfig_with({"token": live.token_of("by-helm", account)}))
             assert access.missing(api, asked) == [elsewhere, *lacking]
     finally:
