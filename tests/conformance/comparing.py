@@ -64,6 +64,8 @@ def _compare_refusal(answer, scheduler, pod, landing):
     can_be_helped = pod.spec.claims or any(not term.weight for term in pod.spec.affinity)
     if can_be_helped and scheduler.placement.nominated():
         return ""  # as company, or by attaching a volume, a nominee changes which reason is first
+    if pod.nominated_node:
+        return ""  # that node is filtered even where the scheduler would have passed over it
     funnel = scheduler.funnel(pod)
     if scheduler.placement.kubernetes < (1, 32):  # its message omits the nodes that it passed over
         funnel = [each for each in funnel if not each.reason.endswith("[NodeAffinity]")]
