@@ -170,13 +170,55 @@ def test_a_plugin_that_is_configured_but_not_enabled_is_off_with_a_notice(load):
 
 
 TOKEN = [{"source": "Prometheus", "prometheus": {"url": "http://127.0.0.1", "authToken": {}}}]
+QUERIED = {
+    "thresholds": {"MetricResource": 30},
+    "targetThresholds": {"MetricResource": 70},
+    "metricsUtilization": {"source": "Prometheus", "prometheus": {"query": "load"}},
+}
+
+
+def test_a_prometheus_token_that_no_plugin_needs_is_left_out_with_a_notice(load):
+    notices = load(upstream(profile(SPREAD), metricsProviders=TOKEN)).notices
+    assert any(each.startswith("authToken: it is left out") for each in notices)
+
+
+def aged(hours, *namespaces):
+    args = {"maxPodLifeTimeSeconds": hours * 3600, "namespaces": {"include": list(namespaces)}}
+    return profile("PodLifeTime", args)
+
+
+def affinity(when):
+    types = [f"{when}DuringSchedulingIgnoredDuringExecution"]
+    return profile("RemovePodsViolatingNodeAffinity", {"nodeAffinityType": types})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "settings"),
+    [
+        (aged(2, "a"), aged(1, "a"), {"maxAge": "1h", "select": {"namespaces": ["a"]}}),
+        (aged(2, "a"), aged(1), {"maxAge": "1h"}),
+        (affinity("required"), affinity("preferred"), {"required": True, "preferred": True}),
+        (
+            profile(SPREAD),
+            profile(SPREAD, {"constraints": ["ScheduleAnyway"]}),
+            {"constraints": ["DoNotSchedule", "ScheduleAnyway"]},
+        ),
+    ],
+)
+def test_one_plugin_in_two_profiles_takes_the_pods_of_both(load, first, second, settings):
+    assert list(load(upstream(first, second)).policy.goals.values()) == [settings]
+
+
 ERRORS = {
+    "no one set of settings evicts what the two do": upstream(aged(1, "a"), aged(2, "b")),
     r"line 8: profiles\[0\].pluginConfig\[0\].args.constraint: unknown key; did you mean": upstream(
         profile(SPREAD, {"constraint": []})
     ),
     "the plugin Homemade cannot be honoured": upstream(profile("Homemade")),
     "gracePeriodSeconds: it cannot be honoured": upstream(profile(SPREAD), gracePeriodSeconds=0),
-    "authToken: it cannot be honoured": upstream(profile(SPREAD), metricsProviders=TOKEN),
+    "authToken: it cannot be honoured": upstream(
+        profile("LowNodeUtilization", QUERIED), metricsProviders=TOKEN
+    ),
     "includingEphemeralContainers cannot be honoured": upstream(
         profile("PodLifeTime", {"includingEphemeralContainers": True})
     ),

@@ -8,6 +8,7 @@ from rebalance.model.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, decode_section, format_place
 from rebalance.policy.schema import Budgets, Policy
 from rebalance.policy.upstream import evictor
+from rebalance.policy.upstream.merging import merged_goal
 from rebalance.policy.upstream.plugins import PodLifeTime, Utilization, given
 from rebalance.policy.upstream.profiles import Enabled, ProfileReader
 from rebalance.policy.upstream.schema import API_VERSION, DeschedulerPolicy
@@ -73,13 +74,13 @@ def _goals(upstream: DeschedulerPolicy, enabled: list[Enabled], shared: bool) ->
         if _would_clear_succeeded(each):
             protect["finishedBarePods"] = True
         settings |= given(select=select, protect=protect)
-        merged = _merged(goals[goal], settings) if goal in goals else settings
+        merged = merged_goal(goals[goal], settings) if goal in goals else settings
         if merged is None:
             first = next(other for other in enabled if other.plugin.goal == goal)
             raise PolicyError(
                 each.place,
-                f"{each.name} also runs in {format_place(first.place[:2])}, and a goal has one set "
-                "of settings; put the profiles in separate files, and run each",
+                f"{each.name} also runs in {format_place(first.place[:2])}, and no one set of "
+                "settings evicts what the two do; put the profiles in separate files, and run each",
             )
         goals[goal] = merged
     return goals
@@ -98,18 +99,6 @@ def _both(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     return first | second | joined
 
 
-def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any] | None:
-    """One goal for two profiles, if they differ only in the namespaces that they include."""
-    if first == second:
-        return first
-    own, other = (each.get("select", {}).get("namespaces") for each in (first, second))
-    if not (own and other):
-        return None
-    union = {"namespaces": sorted({*own, *other})}
-    first, second = (each | {"select": each["select"] | union} for each in (first, second))
-    return first if first == second else None
-
-
 def _budgets(upstream: DeschedulerPolicy, notices: list[str]) -> dict[str, int]:
     limits = {
         "total": upstream.max_no_of_pods_to_evict_total,
@@ -125,20 +114,25 @@ def _budgets(upstream: DeschedulerPolicy, notices: list[str]) -> dict[str, int]:
 def _prometheus(
     upstream: DeschedulerPolicy, enabled: list[Enabled], notices: list[str]
 ) -> dict[str, str]:
+    asking = [each for each in enabled if each.plugin.settings().get("source") == "prometheus"]
     for index, provider in enumerate(upstream.metrics_providers):
         if provider.source != "Prometheus":
             continue
-        if provider.prometheus.auth_token is not None:
+        if provider.prometheus.auth_token is None:
+            notices.append(
+                "Prometheus is not sent the service account's token (prometheus.tokenFile)"
+            )
+        elif asking:
             raise PolicyError(
                 ("metricsProviders", index, "prometheus", "authToken"),
                 "it cannot be honoured, since Secrets are never read; remove it, save the output "
                 "of `rebalance policy show`, and set prometheus.tokenFile there",
             )
-        notices.append("Prometheus is not sent the service account's token (prometheus.tokenFile)")
+        else:
+            notices.append("authToken: it is left out, as no enabled plugin asks Prometheus")
         return {"url": provider.prometheus.url}
-    for each in enabled:
-        if each.plugin.settings().get("source") == "prometheus":
-            raise PolicyError(each.place, "its query needs a Prometheus in metricsProviders")
+    if asking:
+        raise PolicyError(asking[0].place, "its query needs a Prometheus in metricsProviders")
     return {}
 
 
