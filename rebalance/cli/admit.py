@@ -17,6 +17,7 @@ from rebalance.cli.options import (
     FILE,
     ClusterFlags,
     PolicyFlags,
+    brief_format_option,
     cluster_options,
     examples,
     log_options,
@@ -50,13 +51,7 @@ _PUBLISH_SECONDS = 15
 @cluster_options
 @policy_options
 @click.option("--journal", type=FILE, help="Append a JSON line for each action to this file.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="The report's format.",
-)
+@brief_format_option
 @metrics_file_option
 @pushgateway_option
 @log_options

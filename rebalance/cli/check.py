@@ -1,5 +1,6 @@
 """`rebalance check`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -7,9 +8,16 @@ import click
 from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import load_capture
 from rebalance.cli.logs import progress
-from rebalance.cli.options import FILE, Source, examples, log_options, plain_source_options
-from rebalance.cli.showing import print_data, print_text
-from rebalance.report.text import counted, printable
+from rebalance.cli.options import (
+    FILE,
+    Source,
+    brief_format_option,
+    examples,
+    log_options,
+    plain_source_options,
+)
+from rebalance.cli.showing import print_data, print_text, width_of
+from rebalance.report.text import counted, only_if, wrapped
 
 
 @click.command(
@@ -20,13 +28,7 @@ from rebalance.report.text import counted, printable
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @plain_source_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="The report's format.",
-)
+@brief_format_option
 @log_options
 def check(plan_file: Path, source: Source, output: str) -> None:
     """Verify a plan's proofs, on the cluster or a snapshot.
@@ -50,13 +52,15 @@ def check(plan_file: Path, source: Source, output: str) -> None:
     if output != "table":
         head = {"apiVersion": plan.api_version, "kind": "Check"}
         print_data(head | {"holds": not failures, "blockers": failures}, output)
-    elif failures:
-        lines = [
-            f"  {each.subject} ({each.code}): {each.message}; {each.remedy}" for each in failures
-        ]
-        print_text("\n".join(["The plan does not hold.", *map(printable, lines)]))
     else:
         size = f"{counted(len(plan.moves), 'move')} in {counted(len(plan.fixes), 'fix', 'fixes')}"
-        print_text(f"The plan holds: {size}, each allowed, feasible, attracted and better.")
+        lines = [f"The plan holds: {size}.", "Each is allowed, feasible, attracted and better."]
+        if failures:
+            lines = ["The plan does not hold."]
+            lines += [f"{b.subject} ({b.code}): {b.message}; {b.remedy}" for b in failures]
+        elif snapshot.doubt:
+            lines.append(only_if(snapshot.doubt))
+        width = width_of(sys.stdout)
+        print_text("\n".join(part for line in lines for part in wrapped(line, width, "", "  ")))
     if failures:
         raise SystemExit(Exit.FAILED)

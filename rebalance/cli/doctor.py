@@ -10,6 +10,7 @@ from rebalance.cli.inputs import connect, load_policy
 from rebalance.cli.options import (
     ClusterFlags,
     PolicyFlags,
+    brief_format_option,
     cluster_options,
     examples,
     log_options,
@@ -29,13 +30,7 @@ if TYPE_CHECKING:
 @click.option("--execute", is_flag=True, help="Also fail for what stops only an executing run.")
 @cluster_options
 @policy_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="The report's format.",
-)
+@brief_format_option
 @log_options
 def doctor(execute: bool, cluster: ClusterFlags, policy_flags: PolicyFlags, output: str) -> None:
     """Check the connection, permissions, policy and fences.

@@ -35,7 +35,11 @@ def load_inputs(source: Source, flags: PolicyFlags, subject: str = "") -> Inputs
     policy = load_policy(flags)
     capture = load_capture(source, policy, keep=source.redact)
     if not source.redact:
-        return Inputs(capture.snapshot(), policy, subject)
+        snapshot = capture.snapshot()
+        for name in _namespaces(flags):
+            if snapshot.namespaces and name not in snapshot.namespaces:
+                log.warning("-n: there is no namespace %s", name)
+        return Inputs(snapshot, policy, subject)
     (capture,), policy, renaming = redacted([capture], policy)
     return Inputs(capture.snapshot(), policy, renaming.subject(subject))
 
@@ -90,7 +94,7 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
     from rebalance.protection.selection import narrowed
 
     # An unset shell variable must not widen a run to the whole cluster.
-    namespaces = [name.strip() for given in flags.namespaces for name in given.split(",")]
+    namespaces = _namespaces(flags)
     if not all(namespaces):
         raise InputError("-n: a namespace's name is empty")
     try:
@@ -109,6 +113,10 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
         guards = replace(policy.guards, ready_timeout=Duration(flags.ready_timeout))
         policy = replace(policy, guards=guards)
     return narrowed(policy, Select(namespaces=tuple(namespaces), labels=flags.selector or ""))
+
+
+def _namespaces(flags: PolicyFlags) -> list[str]:
+    return [name.strip() for given in flags.namespaces for name in given.split(",")]
 
 
 def refuse_to_replace(out: Path, source: Source, flags: PolicyFlags) -> None:

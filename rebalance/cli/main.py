@@ -1,5 +1,7 @@
 """The entry point. It loads only the command asked for, and maps errors to exit statuses."""
 
+import atexit
+import gc
 import logging
 from importlib import import_module
 from typing import Any, cast
@@ -12,6 +14,8 @@ from rebalance.cli.options import examples
 from rebalance.model.errors import InputError, RebalanceError
 
 log = logging.getLogger(__name__)
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's own 700 suits a small heap
 
 # Each is module:attribute under rebalance.cli, in the order that --help lists them.
 COMMANDS = {
@@ -34,6 +38,12 @@ COMMANDS = {
 }
 
 
+def _collect_garbage_rarely() -> None:
+    """A snapshot has no cycles, yet each full collection walks it, also the one at exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -46,6 +56,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         configure_logging()
+        _collect_garbage_rarely()
         try:
             return super().invoke(ctx)
         except RebalanceError as error:

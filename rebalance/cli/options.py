@@ -211,17 +211,15 @@ pushgateway_option = click.option(
     "--pushgateway", metavar="URL", callback=_http_url, help="Push them to this Pushgateway."
 )
 
+_format_option = functools.partial(
+    click.option, "-o", "--output", default="table", help="The report's format."
+)
+brief_format_option = _format_option(type=click.Choice(["table", "json", "yaml"]))
+
 output_options = gathered(
     "output",
     Output,
-    click.option(
-        "-o",
-        "--output",
-        "format",
-        type=click.Choice(FORMATS),
-        default="table",
-        help="The report's format.",
-    ),
+    _format_option("format", type=click.Choice(FORMATS)),
     click.option("--all", "everything", is_flag=True, help="Do not shorten a long report."),
     metrics_file_option,
     pushgateway_option,

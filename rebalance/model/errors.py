@@ -6,7 +6,7 @@ class RebalanceError(Exception):
 
 
 class InputError(RebalanceError):
-    """A flag or a file is wrong; the message names the file, the place and the cause. Exit status 2."""
+    """Bad usage or input, exit status 2. The message names the file, the place and the cause."""
 
 
 class ClusterError(RebalanceError):

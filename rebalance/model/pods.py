@@ -10,7 +10,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 class HostPort(Frozen, frozen=True):
     port: int
     protocol: str = "TCP"
-    address: str = "0.0.0.0"  # noqa: S104  (Kubernetes' default, not a socket of ours)
+    address: str = "0.0.0.0"
 
 
 class Container(Frozen, frozen=True):
@@ -128,7 +128,7 @@ class Pod(Frozen, frozen=True):
     ready: bool = True
     terminating: bool = False
     nominated_node: str = ""
-    resized: tuple[Container, ...] = ()  # containers whose requests count differently after a resize
+    resized: tuple[Container, ...] = ()  # containers that a resize makes count differently
     created: float = 0
     started: float | None = None
     scheduled_at: float | None = None

@@ -56,7 +56,7 @@ class Selector(Frozen, frozen=True):
         return all(each.accepts(labels.get(each.key)) for each in self.requirements)
 
     def narrowed(self, *more: Requirement) -> "Selector":
-        """With further requirements, in one canonical order so that equal selectors compare equal."""
+        """With further requirements, in one order so that equal selectors compare equal."""
         unique = {*self.requirements, *more}
         return Selector(tuple(sorted(unique, key=lambda r: (r.key, r.operator, r.values))))
 

@@ -53,6 +53,7 @@ class Snapshot:
     pod_usage: Mapping[str, Resources] = field(default_factory=dict)
     missing_kinds: tuple[str, ...] = ()  # kinds that a dump may have left out
     partial: str = ""  # why the pods or nodes seem incomplete, so that nothing is proven
+    doubt: str = ""  # the assumption that reports lead with, where that cannot be told
     assumptions: tuple[str, ...] = ()  # sentences for the report
 
     def workload(self, namespace: str, owner: Owner | None) -> Workload | None:

@@ -40,7 +40,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += note("Churn", _churn(diff, detail))
     if plan and run:
         blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
-    blocks += note("Assumed", dict.fromkeys(diff.assumptions + (plan.assumptions if plan else ())))
+    assumptions = diff.assumptions + (plan.assumptions if plan else ())
+    blocks += sections.assumed(assumptions, detail, result.before, after)
     tone = _tone(diff, run)
     blocks += note("Verdict", [_verdict(diff)], warns=tone == "bad")
     names = [f"run {run.id}"] if run else [f"plan {short_hash(plan)}"] if plan else []
@@ -50,6 +51,7 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
         answer=[
             *sections.partial(result.before, after),
             *_answer(diff, run, ours if plan else others),
+            *sections.doubts(result.before, after),
         ],
         tone=tone,
         blocks=blocks,

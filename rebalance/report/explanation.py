@@ -32,13 +32,13 @@ def explanation_page(
         blocks += note("More", [f"{more}; --all lists them"])
     blockers = ((b.code, b.subject, b.message, b.remedy) for b in explanation.blockers)
     blocks += sections.reasons("Blocked", tables.reasons(blockers), detail)
-    blocks += note("Assumed", explanation.assumptions)
+    blocks += sections.assumed(explanation.assumptions, detail, snapshot)
     content = all(each.verdict in _CONTENT or each.state == "running" for each in [first, *others])
     return Page(
         badge="Explain",
         facts=[explanation.subject, *sections.origin_facts(snapshot)],
-        answer=[_headline(first)],
-        tone="good" if content else "neutral",
+        answer=[*sections.partial(snapshot), _headline(first), *sections.doubts(snapshot)],
+        tone="good" if content and not snapshot.partial else "neutral",
         blocks=blocks,
         next_command=next_command,
     )

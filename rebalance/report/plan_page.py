@@ -30,11 +30,15 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
     blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
     blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
-    blocks += note("Assumed", plan.assumptions)
+    blocks += sections.assumed(plan.assumptions, detail, result.before)
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
-        answer=[*(sections.partial(result.before) or _shortage(result, plan)), _answer(plan)],
+        answer=[
+            *(sections.partial(result.before) or _shortage(result, plan)),
+            _answer(plan),
+            *sections.doubts(result.before),
+        ],
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
         next_command=next_command if plan.moves else "",
@@ -116,7 +120,7 @@ def _gain(plan: Plan, outcome: Outcome) -> str:
             label = each.label[:1].lower() + each.label[1:]
             return f"take {label} from {each.before} to {each.after}"
     # The fixes of higher goals have used up more than this one gains.
-    return f"improve {outcome.goal} by {outcome.gain}"
+    return f"leave {outcome.goal} {outcome.gain} better than it would otherwise be"
 
 
 def _brief(move: Move, plan: Plan) -> dict[str, object]:

@@ -1,12 +1,15 @@
 """The parts that the reports of a plan, a status and a diff have in common."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.proof.replicas import Packing
 from rebalance.report import tables
-from rebalance.report.page import Block, Detail, note, table
-from rebalance.report.text import timestamp
+from rebalance.report.page import Block, Detail, Note, note, table
+from rebalance.report.text import only_if, timestamp
+from rebalance.snapshot.completeness import FULL_DUMP, FULL_DUMP_ADVICE
 
 
 def origin_facts(snapshot: Snapshot, *later: Snapshot) -> list[str]:
@@ -26,7 +29,7 @@ def reasons(label: str, frame: pd.DataFrame, detail: Detail) -> list[Block]:
 
 
 def packing(price: Packing | None, verb: str) -> list[Block]:
-    if price is None:
+    if price is None or price.replicas == 1:
         return []
     line = (
         f"one node's failure {verb} down up to {price.after} of {price.replicas} pods of"
@@ -39,3 +42,19 @@ def partial(*snapshots: Snapshot) -> list[str]:
     """A warning to lead with, since a dump of some pods makes every node look empty."""
     causes = dict.fromkeys(each.partial.rstrip(".") for each in snapshots if each.partial)
     return [f"The snapshot is partial, so it proves nothing: {cause}." for cause in causes]
+
+
+def doubts(*snapshots: Snapshot) -> list[str]:
+    """A warning to lead with, where a dump may or may not be partial."""
+    return list(dict.fromkeys(only_if(each.doubt) for each in snapshots if each.doubt))
+
+
+def assumed(assumptions: Iterable[str], detail: Detail, *snapshots: Snapshot) -> list[Block]:
+    """Without the doubts of these snapshots, which the page leads with."""
+    led_with = {each.doubt for each in snapshots}
+    lines = [line for line in dict.fromkeys(assumptions) if line not in led_with]
+    if detail.wide or FULL_DUMP_ADVICE not in lines:
+        return note("Assumed", lines)
+    lines.remove(FULL_DUMP_ADVICE)
+    advice = FULL_DUMP_ADVICE.removesuffix(f" `{FULL_DUMP}`")
+    return [Note("Assumed", [*lines, advice], command=FULL_DUMP)]

@@ -30,13 +30,17 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         fenced = listed(status.fenced_nodes, detail.rows)
         line = f"{fenced}; if no run is in progress, `rebalance release` lifts the fences"
         blocks += note("Fenced", [line], warns=True)
-    blocks += note("Assumed", status.assumptions)
+    blocks += sections.assumed(status.assumptions, detail, result.before)
     troubled = status.waiting or status.skewed or any(pool.stranded for pool in pools)
     size = f"{counted(status.nodes, 'node')}, {counted(status.pods, 'pod')}"
     return Page(
         badge="Status",
         facts=[*sections.origin_facts(result.before), size],
-        answer=[*sections.partial(result.before), " ".join(_answer(status))],
+        answer=[
+            *sections.partial(result.before),
+            " ".join(_answer(status)),
+            *sections.doubts(result.before),
+        ],
         tone="neutral" if troubled or result.before.partial else "good",
         blocks=blocks,
     )

@@ -1,6 +1,6 @@
 """A page as lines for a terminal. Names are kept whole where they can be, so they can be copied."""
 
-import textwrap
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -8,18 +8,19 @@ from click import style
 from rich.cells import cell_len
 
 from rebalance.report.page import Note, Page, Table
-from rebalance.report.text import printable
+from rebalance.report.text import printable, wrapped
 
 _COLOURS = {"good": "green", "neutral": "cyan", "bad": "red"}
 _LABEL_WIDTH = 11
 _GAP = "  "
+_PIECE = re.compile(r"(?:'[^']*'|\"[^\"]*\"|[^ ,/])*[ ,/]?")
 
 
 def render(page: Page, width: int) -> str:
     badge = page.badge.upper()
     facts = _labelled(badge, len(badge) + len(_GAP), _GAP.join(page.facts), width)
     lines = _highlighted(facts, badge, _COLOURS[page.tone])
-    lines += [style(line, bold=True) for each in page.answer for line in _wrapped(each, width)]
+    lines += [style(line, bold=True) for each in page.answer for line in wrapped(each, width)]
     after_note = False
     for block in page.blocks:
         is_note = isinstance(block, Note)
@@ -27,23 +28,25 @@ def render(page: Page, width: int) -> str:
         lines += _note(block, width) if isinstance(block, Note) else _table(block, width)
         after_note = is_note
     if page.next_command:
-        lines.append(f"Next: {style(printable(page.next_command), bold=True)}")
+        lines += _highlighted(_pasteable(f"Next: {page.next_command}", width), "Next:")
     return "\n".join(lines) + "\n"
 
 
-def _wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        width,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_on_hyphens=False,
-        break_long_words=False,
-    ) or [first.rstrip()]
+def _pasteable(command: str, width: int) -> list[str]:
+    """A shell joins lines that end in a backslash, even within a word, but not within '...'."""
+    if len(command) <= width:
+        return [printable(command)]
+    lines = [""]
+    for piece in _PIECE.findall(printable(command)):
+        if lines[-1] and len(lines[-1] + piece) >= width:
+            lines[-1] += "\\"
+            lines.append("")
+        lines[-1] += piece
+    return lines
 
 
 def _labelled(label: str, indent: int, text: str, width: int) -> list[str]:
-    return _wrapped(text, width, label.ljust(indent), " " * indent)
+    return wrapped(text, width, label.ljust(indent), " " * indent)
 
 
 def _highlighted(lines: list[str], label: str, colour: str | None = None) -> list[str]:
@@ -60,7 +63,8 @@ def _note(note: Note, width: int) -> list[str]:
     for text in [*note.lines, *_left_out(note.left_out)]:
         first = ("" if lines else label).ljust(_LABEL_WIDTH)
         # With several entries, a deeper indent shows where each begins.
-        lines += _wrapped(text, width, first, " " * (_LABEL_WIDTH + 2 * (len(note.lines) > 1)))
+        lines += wrapped(text, width, first, " " * (_LABEL_WIDTH + 2 * (len(note.lines) > 1)))
+    lines += _pasteable(note.command, width) if note.command else []
     return _highlighted(lines, label, "yellow" if note.warns else None)
 
 
@@ -89,7 +93,7 @@ def _grid(table: Table, headings: Sequence[str], indent: str, width: int) -> Ite
     if fitting:
         yield style(aligned(headings), dim=True)
     for row in rows:
-        yield from [aligned(row)] if fitting else _wrapped(row[0], width, indent, indent)
+        yield from [aligned(row)] if fitting else wrapped(row[0], width, indent, indent)
         rest = list(zip(headings, row, strict=True))[max(fitting, 1) :]
         if text := "; ".join(f"{heading.lower()}: {cell}" for heading, cell in rest if cell != "-"):
-            yield from _wrapped(text, width, indent + _GAP, indent + _GAP)
+            yield from wrapped(text, width, indent + _GAP, indent + _GAP)

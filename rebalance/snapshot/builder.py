@@ -63,6 +63,11 @@ class SnapshotBuilder:
         """The kinds that were given, even if as an empty list."""
         return tuple(kind for kind in ALL_KINDS if kind in self._objects)
 
+    def inhabited(self) -> set[str]:
+        """The namespaces that hold an object of any kind."""
+        keys = chain.from_iterable(self._objects.values())
+        return {namespace for namespace, _ in keys if namespace} | self.shared.service_namespaces
+
     def mark_listed(self, kind: Kind) -> None:
         self._objects.setdefault(kind, {})
         if self._trimmed is not None:

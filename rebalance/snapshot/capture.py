@@ -19,5 +19,5 @@ class Capture:
     def snapshot(self) -> Snapshot:
         snapshot = self.builder.build(self.origin, self.taken_at)
         if self.from_dump:
-            snapshot = assessed(snapshot, self.builder.listed, self.builder.shared, self.gap)
+            snapshot = assessed(snapshot, self.builder, self.gap)
         return replace(snapshot, assumptions=self.notes + snapshot.assumptions)

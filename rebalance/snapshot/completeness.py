@@ -1,89 +1,142 @@
 """Whether a dump shows the whole cluster. Pods that it leaves out make their nodes look empty."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 
+from rebalance.model.pods import Owner
 from rebalance.model.snapshot import Snapshot
-from rebalance.snapshot.kind import Kind
+from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import KINDS
-from rebalance.snapshot.wire.base import Shared
 
 _REQUIRED = [kind for kind in KINDS if not kind.optional]
+# fmt: off
+_SHORT_NAMES = {
+    "Node": "no", "Pod": "po", "Namespace": "ns", "Deployment": "deploy", "ReplicaSet": "rs",
+    "StatefulSet": "sts", "DaemonSet": "ds", "ReplicationController": "rc", "Service": "svc",
+    "PodDisruptionBudget": "pdb", "ResourceQuota": "quota", "LimitRange": "limits",
+    "PriorityClass": "pc", "PersistentVolumeClaim": "pvc", "PersistentVolume": "pv",
+    "StorageClass": "sc",
+}
+# fmt: on
+_CONTROLLERS = {kind.kind for kind in KINDS if kind.into == "workloads"}
+_STORAGE = {
+    *("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "VolumeAttachment")
+}
 _BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 # kubectl lists one kind after another, so a few pods come and go in between.
 _CHURN_SHARE, _CHURN_PODS = 0.1, 2
 
-FULL_DUMP = f"kubectl get {','.join(kind.plural for kind in _REQUIRED)} -A -o json"
+FULL_DUMP = "kubectl get -A -o json " + ",".join(
+    _SHORT_NAMES.get(kind.kind, kind.plural) for kind in _REQUIRED
+)
+FULL_DUMP_ADVICE = f"for a full dump, run `rebalance snapshot` or `{FULL_DUMP}`"
 
 
-def assessed(snapshot: Snapshot, listed: Collection[Kind], shared: Shared, gap: str) -> Snapshot:
+def assessed(snapshot: Snapshot, builder: SnapshotBuilder, gap: str) -> Snapshot:
     """With what the dump lacks filled in. `gap` is what its files showed to be missing."""
-    missing = tuple(kind.kind for kind in _REQUIRED if kind not in listed)
-    partial = gap or next(_evidence(snapshot, shared), "")
-    assumptions = []
-    if missing:
-        assumptions.append(_without(snapshot, missing))
-    namespaces = {pod.namespace for pod in snapshot.pods}
-    if len(namespaces) == 1 and not partial:
-        assumptions.append(f"no pod runs outside {min(namespaces)}, as the dump shows none")
+    dump = _Dump(snapshot, builder)
+    partial = gap or next(dump.evidence(), "")
+    assumptions, doubt = list(dump.without_kinds()), ""
+    if dump.only and not partial:
+        assumptions.append(f"no pod runs outside {dump.only}, as the dump shows none")
+        doubt = "" if dump.spans_namespaces else assumptions[-1]
     if partial or assumptions:
-        assumptions.append(f"for a full dump, run `rebalance snapshot` or `{FULL_DUMP}`")
-    return replace(snapshot, missing_kinds=missing, partial=partial, assumptions=tuple(assumptions))
+        assumptions.append(FULL_DUMP_ADVICE)
+    return replace(
+        snapshot,
+        missing_kinds=dump.missing,
+        partial=partial,
+        doubt=doubt,
+        assumptions=tuple(assumptions),
+    )
 
 
-def _without(snapshot: Snapshot, missing: tuple[str, ...]) -> str:
-    owners = sorted({pod.owner.kind for pod in snapshot.pods if pod.owner}.intersection(missing))
-    others = [kind for kind in missing if kind not in owners]
-    parts = []
-    if owners:
-        parts.append(f"no {', '.join(owners)}, so a replacement is taken to be like its victim")
-    if others:
-        parts.append(f"no {', '.join(others)}, so the cluster is taken to have none")
-    return f"the dump has {'; and '.join(parts)}"
+class _Dump:
+    def __init__(self, snapshot: Snapshot, builder: SnapshotBuilder) -> None:
+        self._snapshot, self._shared = snapshot, builder.shared
+        self._pods: Counter[tuple[str, Owner | None]] = Counter(
+            map(attrgetter("namespace", "owner"), snapshot.pods)
+        )
+        self._namespaces = {namespace for namespace, _ in self._pods}
+        self._owner_kinds = {owner.kind for _, owner in self._pods if owner}
+        self.missing = tuple(kind.kind for kind in _REQUIRED if kind not in builder.listed)
+        self.only = min(self._namespaces) if len(self._namespaces) == 1 else ""
+        # Any object of a second namespace shows that kubectl was given -A.
+        self.spans_namespaces = not self.only or len(builder.inhabited()) > 1
 
+    def without_kinds(self) -> Iterator[str]:
+        """What is assumed of the missing kinds, but for those that nothing would refer to."""
+        owners = [kind for kind in self.missing if kind in self._owner_kinds]
+        if owners:
+            yield f"a replacement is like its victim, as the dump has no {', '.join(owners)}"
+        if "Namespace" in self.missing:
+            yield "no namespace opts out, as the dump has no Namespace"
+        said = {"Node", "Pod", "Namespace", *owners, *self._unused_kinds()}
+        if others := [kind for kind in self.missing if kind not in said]:
+            yield f"no {', '.join(others)} applies, as the dump has none"
 
-def _evidence(snapshot: Snapshot, shared: Shared) -> Iterator[str]:
-    if not snapshot.nodes:
-        yield "the dump has no nodes"
-    if not snapshot.pods:
-        yield "the dump has no pods"
-    nodes = {node.name for node in snapshot.nodes} | {""}
-    for pod in snapshot.pods:
-        if pod.node not in nodes and not (pod.finished or pod.terminating):
-            yield f"{pod.key} runs on {pod.node}, which the dump lacks"
-    namespaces = {pod.namespace for pod in snapshot.pods}
-    yield from _pods_of_controllers(snapshot, shared, namespaces)
-    if len(namespaces) == 1:
-        yield from _other_namespaces(snapshot, shared, min(namespaces))
-    if shared.real_kubelets and "kube-system" not in namespaces:
-        kinds = {pod.owner.kind for pod in snapshot.pods if pod.owner}
-        if kinds.isdisjoint({"DaemonSet", "Node"}):
+    def _unused_kinds(self) -> set[str]:
+        workloads = self._snapshot.workloads.values()
+        specs = {*map(attrgetter("spec"), self._snapshot.pods)}
+        specs |= {each.template.spec for each in workloads if each.template}
+        unused = _CONTROLLERS - {each.owner.kind for each in workloads if each.owner}
+        if not any(spec.claims or spec.ephemeral_volumes or spec.inline_disks for spec in specs):
+            unused |= _STORAGE
+        if not any(spec.runtime_class for spec in specs):
+            unused.add("RuntimeClass")
+        return unused
+
+    def evidence(self) -> Iterator[str]:
+        """That pods or nodes are missing."""
+        snapshot = self._snapshot
+        if not snapshot.nodes:
+            yield "the dump has no nodes"
+        if not snapshot.pods:
+            yield "the dump has no pods"
+        absent = {*map(attrgetter("node"), snapshot.pods)} - {n.name for n in snapshot.nodes} - {""}
+        for pod in snapshot.pods if absent else ():
+            if pod.node in absent and not (pod.finished or pod.terminating):
+                yield f"{pod.key} runs on {pod.node}, which the dump lacks"
+        yield from self._counted_pods()
+        if self.only:
+            yield from self._other_namespaces()
+        system = "kube-system" in self._namespaces or self._owner_kinds & {"DaemonSet", "Node"}
+        if self._shared.real_kubelets and not system:
             yield "the dump has no pod of kube-system or of a DaemonSet, which real nodes run"
 
+    def _counted_pods(self) -> Iterator[str]:
+        snapshot, absent = self._snapshot, 0
+        lacking = "has pods, but the dump has none in its namespace"
+        present = Counter[tuple[str, str, str]]()
+        for (namespace, owner), count in self._pods.items():
+            if owner:
+                present[owner.kind, namespace, owner.name] += count
+        for key, workload in snapshot.workloads.items():
+            reported = self._shared.reported_pods.get(key)
+            wants_pods = workload.kind not in ("Job", "DaemonSet") and not workload.failure
+            expected = workload.replicas * wants_pods if reported is None else reported
+            if expected and workload.namespace not in self._namespaces:
+                yield f"{workload.kind} {workload.key} {lacking}"
+            if reported and workload.kind != "Deployment":
+                absent += max(0, reported - present[key])
+        for namespace in sorted(snapshot.pdbs.keys() - self._namespaces):
+            for pdb in snapshot.pdbs[namespace]:
+                if pdb.current_healthy:
+                    yield f"PodDisruptionBudget {pdb.key} {lacking}"
+        if absent > max(_CHURN_PODS, _CHURN_SHARE * len(snapshot.pods)):
+            yield f"the dump lacks {absent} pods that its controllers count"
 
-def _pods_of_controllers(snapshot: Snapshot, shared: Shared, namespaces: set[str]) -> Iterator[str]:
-    present = Counter(
-        (pod.owner.kind, pod.namespace, pod.owner.name) for pod in snapshot.pods if pod.owner
-    )
-    absent = 0
-    for key, workload in snapshot.workloads.items():
-        reported = shared.reported_pods.get(key)
-        wants_pods = workload.kind not in ("Job", "DaemonSet") and not workload.failure
-        expected = workload.replicas * wants_pods if reported is None else reported
-        if expected and workload.namespace not in namespaces:
-            yield f"{workload.kind} {workload.key} has pods, but the dump has none in its namespace"
-        if reported and workload.kind != "Deployment":
-            absent += max(0, reported - present[key])
-    if absent > max(_CHURN_PODS, _CHURN_SHARE * len(snapshot.pods)):
-        yield f"the dump lacks {absent} pods that its controllers count"
-
-
-def _other_namespaces(snapshot: Snapshot, shared: Shared, only: str) -> Iterator[str]:
-    if shared.real_kubelets:
-        yield f"all the dump's pods are in {only}, and real nodes run others too"
-    others = sorted(snapshot.namespaces.keys() - _BUILT_IN_NAMESPACES - {only})
-    # Every cluster has a Service in `default`, so a dump with Services shows if -A was used.
-    elsewhere = shared.service_namespaces | {each.namespace for each in snapshot.workloads.values()}
-    if others and elsewhere <= {only}:
-        yield f"the dump has the namespace {others[0]}, but objects only from {only}"
+    def _other_namespaces(self) -> Iterator[str]:
+        only, listed = self.only, self._snapshot.namespaces
+        if self._shared.real_kubelets:
+            yield f"all the dump's pods are in {only}, and real nodes run others too"
+        if self.spans_namespaces:
+            return
+        if not listed:
+            yield f"the dump has objects only from {only}, and does not list the namespaces"
+        # Every cluster has a Service in `default`, which -A would have shown.
+        maybe_empty = _BUILT_IN_NAMESPACES - (set() if "Service" in self.missing else {"default"})
+        for other in sorted(listed.keys() - maybe_empty - {only}):
+            yield f"the dump has the namespace {other}, but objects only from {only}"

@@ -9,7 +9,7 @@ import msgspec
 
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Origin
-from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.builder import Change, SnapshotBuilder
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.documents import Head, head_of
 from rebalance.snapshot.kind import Kind
@@ -53,8 +53,8 @@ class Intake:
             self._take_list(head)
         elif not name:
             raise ValueError("an object has no `kind`; is this kubectl's output, and all of it?")
-        elif kind := _known(name, api_version):
-            self._take_object(kind, document)
+        elif (kind := _known(name, api_version)) and (change := self._builder.add(kind, document)):
+            self._note_repeat(kind, change)
 
     def capture(self) -> Capture | None:
         """None if nothing that we read was found."""
@@ -114,29 +114,31 @@ class Intake:
         self._take_items(head, kind)
 
     def _take_items(self, head: Head, of_list: Kind | None) -> None:
+        add, kind, opening = self._builder.add, of_list, b""
         for index, item in enumerate(head.items or ()):
             try:
-                if of_list:
-                    self._take_object(of_list, item)
-                elif opening := _OPENING.match(item):
-                    if kind := _known_as_bytes(opening[2], opening[1]):
-                        self._take_object(kind, item)
-                else:
-                    self.take(head_of(item), item)
+                # Objects come kind by kind, so most open as the one before.
+                if not (of_list or (opening and bytes(item).startswith(opening))):
+                    if (found := _OPENING.match(item)) is None:
+                        self.take(head_of(item), item)
+                        continue
+                    kind, opening = _known(found[2].decode(), found[1].decode()), found[0]
+                if kind and (change := add(kind, item)):
+                    self._note_repeat(kind, change)
             except (ValueError, InputError) as error:
                 raise ValueError(f"items[{index}]: {error}") from error
 
-    def _take_object(self, kind: Kind, raw: Any) -> None:
-        if change := self._builder.add(kind, raw):
-            old, new = change
-            self._repeats += 1
-            if getattr(old, "uid", "") != getattr(new, "uid", ""):
-                raise ValueError(
-                    f"{kind.kind} {old.namespace}/{old.name} is given twice with different UIDs; "
-                    "the files show different clusters or moments"
-                )
+    def _note_repeat(self, kind: Kind, change: Change) -> None:
+        old, new = change
+        self._repeats += 1
+        if getattr(old, "uid", "") != getattr(new, "uid", ""):
+            raise ValueError(
+                f"{kind.kind} {old.namespace}/{old.name} is given twice with different UIDs; "
+                "the files show different clusters or moments"
+            )
 
 
+@lru_cache(256)
 def _known(name: str, api_version: str) -> Kind | None:
     kind = find_kind(name, api_version)
     for each in () if kind else ALL_KINDS:
@@ -146,11 +148,6 @@ def _known(name: str, api_version: str) -> Kind | None:
             # No custom resource has a group without a dot, so this one is a slip.
             raise ValueError(f"a {name} has the apiVersion {each.api_version()}, not {api_version}")
     return kind
-
-
-@lru_cache(256)
-def _known_as_bytes(name: bytes, api_version: bytes) -> Kind | None:
-    return _known(name.decode(), api_version.decode())
 
 
 def _release(version: str) -> tuple[list[int], str]:

@@ -1,9 +1,11 @@
 import csv
 import io
+from pathlib import Path
 
 import pytest
 import yaml
 
+from rebalance.snapshot.completeness import FULL_DUMP
 from tests.cli.invoking import rebalance
 from tests.examples import MODEL, demo, zone_skew
 from tests.harness.objects import Cluster, spread, taint
@@ -46,7 +48,31 @@ def test_the_report_leads_with_the_answer_and_ends_with_the_next_command(plan, t
     )
     assert "evicts in shop: 1; only replicas: 0 starts in ml: 1" in prose(report)
     assert "pending: gain 1, bound 1, gap 0" in prose(report)
-    assert lines[-1] == f"Next: rebalance apply '{saved}'"
+    assert report.stdout.replace("\\\n", "").endswith(f"Next: rebalance apply '{saved}'\n")
+
+
+def test_the_report_that_the_docs_quote_is_current():
+    root = Path(__file__).parents[2]
+    quoted = (root / "docs/reports.md").read_text().split("```text\n")[1].partition("```")[0]
+    assert quoted in rebalance("plan", "--snapshot", root / "snapshots/demo.json").stdout
+
+
+def test_the_command_for_a_full_dump_fits_the_terminal_and_can_be_pasted(plan):
+    report = plan(one_gpu_in_the_way()).stdout
+    assert max(map(len, report.splitlines())) <= 80
+    assert FULL_DUMP in report.replace("\\\n", "").splitlines()
+
+
+def test_the_doubt_that_a_dump_is_whole_is_said_once_and_at_the_top(plan):
+    cluster = Cluster()
+    cluster.app("web", [cluster.node("a")])
+    top, _, rest = plan(cluster).stdout.partition("\n\n")
+    assert "This holds only if no pod runs outside shop" in top
+    assert "outside shop" not in rest
+
+
+def test_a_mistyped_namespace_is_pointed_out(plan):
+    assert plan(one_gpu_in_the_way(), "-n", "shop,shpo").stderr.count("no namespace") == 1
 
 
 def test_the_price_of_packing_is_named(plan):

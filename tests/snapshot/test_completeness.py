@@ -26,17 +26,64 @@ def test_a_dump_with_few_kinds_is_whole_and_says_what_was_assumed(tmp_path):
     snapshot = read_files([dump(tmp_path, lambda each: each["kind"] in ("Node", "Pod"))])
     assert not snapshot.partial
     assert {"PodDisruptionBudget", "ReplicaSet"} <= {*snapshot.missing_kinds}
-    assert "no ReplicaSet, StatefulSet, so a replacement is taken" in snapshot.assumptions[0]
+    assert "like its victim, as the dump has no ReplicaSet, StatefulSet" in snapshot.assumptions[0]
     assert FULL_DUMP in snapshot.assumptions[-1]
 
 
-def test_a_cluster_with_one_namespace_is_whole(tmp_path):
+def one_namespace():
     cluster = Cluster()
     cluster.node("a")
     cluster.app("web", ["a"])
-    snapshot = read_files([dump(tmp_path, cluster=cluster)])
+    return objects_of(cluster)
+
+
+def named(kind, name, namespace=None, api_version="v1", **rest):
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest}
+
+
+def read(tmp_path, objects):
+    return read_files([write_list(tmp_path / "dump.json", objects)])
+
+
+def test_a_dump_whose_only_namespace_has_all_its_pods_is_whole_but_in_doubt(tmp_path):
+    snapshot = read(tmp_path, one_namespace())
     assert not snapshot.partial
-    assert "no pod runs outside shop, as the dump shows none" in snapshot.assumptions
+    assert snapshot.doubt == "no pod runs outside shop, as the dump shows none"
+    assert snapshot.doubt in snapshot.assumptions
+
+
+def test_the_pods_of_one_namespace_without_the_list_of_namespaces_are_partial(tmp_path):
+    objects = [each for each in one_namespace() if each["kind"] != "Namespace"]
+    assert "objects only from shop, and does not list" in read(tmp_path, objects).partial
+
+
+def test_any_object_of_a_second_namespace_shows_that_all_were_listed(tmp_path):
+    objects = [*one_namespace(), named("Namespace", "ml")]
+    assert "has the namespace ml" in read(tmp_path, objects).partial
+    queue = named("LocalQueue", "q", "ml", "kueue.x-k8s.io/v1beta2", spec={"clusterQueue": "q"})
+    snapshot = read(tmp_path, [*objects, queue])
+    assert (snapshot.partial, snapshot.doubt) == ("", "")
+
+
+def test_services_without_the_one_in_default_show_that_one_namespace_was_listed(tmp_path):
+    objects = [*one_namespace(), named("Namespace", "default")]
+    assert not read(tmp_path, objects).partial
+    assert "namespace default" in read(tmp_path, [*objects, named("Service", "a", "shop")]).partial
+
+
+def test_a_pdb_that_counts_pods_of_an_empty_namespace_makes_a_dump_partial(tmp_path):
+    pdb = named("PodDisruptionBudget", "db", "data", "policy/v1", status={"currentHealthy": 2})
+    assert "data/db has pods" in read(tmp_path, [*one_namespace(), pdb]).partial
+
+
+def test_only_the_missing_kinds_that_could_bear_on_the_pods_are_named(tmp_path):
+    assert read(tmp_path, one_namespace()).assumptions[0] == (
+        "no PodDisruptionBudget, Service, ResourceQuota, LimitRange, PriorityClass applies,"
+        " as the dump has none"
+    )
+    without_claims = read_files([dump(tmp_path, lambda each: "Claim" not in each["kind"])])
+    assert "PersistentVolumeClaim" in without_claims.assumptions[0]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +93,7 @@ def test_a_cluster_with_one_namespace_is_whole(tmp_path):
         (lambda each: each["kind"] != "Pod", "has no pods"),
         (lambda each: each["metadata"]["name"] != "osprey-9", "runs on osprey-9, which the dump"),
         (lambda each: each["kind"] != "Pod" or in_walrus(each), "walrus-b/yonder-0 has pods"),
-        (in_walrus, "has the namespace walrus-b, but objects only from walrus"),
+        (in_walrus, "but objects only from walrus"),
         (
             lambda each: each["kind"] != "Pod" or "yonder" in each["metadata"]["name"],
             "lacks 6 pods",

@@ -120,7 +120,7 @@ FAULTS = {
     "did you mean Pod": "kind: pod\nmetadata: {name: a}",
     "apiVersion apps/v1, not v1": "apiVersion: v1\nkind: Deployment\nmetadata: {name: a}",
     "Pod: metadata.name is missing": "kind: Pod",
-    "there are no nodes or pods here.*kubectl get nodes,pods": '{"kind": "List", "items": null}',
+    "there are no nodes or pods here.*kubectl get -A": '{"kind": "List", "items": null}',
     "line 3: the key 'kind' is given twice": "kind: Pod\nmetadata: {name: a}\nkind: Node",
     "different UIDs": "".join(
         json.dumps({"kind": "Pod", "metadata": {"name": "a", "uid": uid}}) for uid in "12"

@@ -6,6 +6,7 @@ from frozendict import frozendict
 from msgspec import field
 from msgspec.structs import replace
 
+from rebalance.model.base import NO_LABELS
 from rebalance.model.pods import Condition, Container, Pod, PodSpec
 from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire
 from rebalance.snapshot.wire.specs import Spec, pod_spec
@@ -66,17 +67,16 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
     ready, infeasible = False, status.resize == "Infeasible"
     notable: tuple[Condition, ...] = ()
     for condition in status.conditions:
-        kind = condition.type
-        if condition.reason or condition.status != "True":
+        kind, holds = condition.type, condition.status == "True"
+        if condition.reason or not holds:
             since = past(condition.last_transition_time)
             notable += (Condition(kind, condition.status, condition.reason, since),)
+            if kind == "PodResizePending":
+                infeasible = condition.reason == "Infeasible"
         if kind == "Ready":
-            ready = condition.status == "True"
-            ready_at = condition.last_transition_time if ready else None
-        elif kind == "PodScheduled" and condition.status == "True":
+            ready, ready_at = holds, condition.last_transition_time if holds else None
+        elif holds and kind == "PodScheduled":
             scheduled_at = condition.last_transition_time
-        elif kind == "PodResizePending":
-            infeasible = condition.reason == "Infeasible"
     restarts, eventful = 0, bool(status.reason or status.init_container_statuses)
     for each in status.container_statuses:
         restarts += each.restart_count
@@ -88,7 +88,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         metadata.uid,
         node=intern(wire.spec.node_name),
         labels=shared.labels(metadata.labels),
-        annotations=shared.labels(metadata.annotations),
+        annotations=shared.labels(metadata.annotations) if metadata.annotations else NO_LABELS,
         owner=shared.owner(metadata.owner_references),
         phase=intern(status.phase or "Pending"),
         ready=ready,

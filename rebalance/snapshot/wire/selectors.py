@@ -37,7 +37,9 @@ class WireToleration(Wire):
 def selector(wire: LabelSelector | None) -> Selector | None:
     if wire is None:
         return None
-    return Selector.of(wire.match_labels).narrowed(*_requirements(wire.match_expressions))
+    plain = Selector.of(wire.match_labels)
+    more = wire.match_expressions
+    return plain.narrowed(*_requirements(more)) if more else plain
 
 
 def node_term(wire: NodeSelectorTerm) -> NodeTerm:
