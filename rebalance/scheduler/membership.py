@@ -63,21 +63,41 @@ class QueryIndex(Generic[_Item]):
 
 
 class Members:
-    """The bound pods that one query matches."""
+    """The bound pods that one query matches. Most are never counted by node, so that waits."""
 
-    __slots__ = ("pods", "present", "staying")
+    __slots__ = ("_positions", "_tallies", "pods")
 
-    def __init__(self, size: int) -> None:
-        self.pods: _Pods = {}
-        self.present = Tally(size)
-        self.staying = Tally(size)  # without the terminating pods
+    def __init__(self, pods: _Pods, positions: Mapping[str, int]) -> None:
+        self.pods = pods
+        self._positions = positions
+        self._tallies: tuple[Tally, Tally] | None = None
 
-    def change(self, key: str, pod: Pod, position: int | None, sign: int) -> None:
+    @property
+    def present(self) -> Tally:
+        return self._counted()[0]
+
+    @property
+    def staying(self) -> Tally:
+        """Without the terminating pods."""
+        return self._counted()[1]
+
+    def change(self, key: str, pod: Pod, sign: int) -> None:
         _file(self.pods, key, pod, sign)
-        if position is not None:
-            self.present.add(position, sign)
+        if self._tallies:
+            self._count(self._tallies, pod, sign)
+
+    def _counted(self) -> tuple[Tally, Tally]:
+        if self._tallies is None:
+            self._tallies = Tally(len(self._positions)), Tally(len(self._positions))
+            for pod in self.pods.values():
+                self._count(self._tallies, pod, 1)
+        return self._tallies
+
+    def _count(self, tallies: tuple[Tally, Tally], pod: Pod, sign: int) -> None:
+        if (position := self._positions.get(pod.node)) is not None:
+            tallies[0].add(position, sign)
             if not pod.terminating:
-                self.staying.add(position, sign)
+                tallies[1].add(position, sign)
 
 
 class Membership:
@@ -96,12 +116,19 @@ class Membership:
     def members(self, query: Query) -> Members:
         members = self._answers.get(query)
         if members is None:
-            members = self._answers[query] = Members(len(self._positions))
-            self._queries.add(query, members)
+            found: _Pods = {}
             for pods in self._candidates(query):
-                for key, pod in pods.items():
-                    if query.matches(pod):
-                        members.change(key, pod, self._positions.get(pod.node), 1)
+                # Replicas share one Labels object, so one of them answers for all.
+                examples = {(pod.namespace, id(pod.labels)): pod for pod in pods.values()}
+                matching = {kind for kind, pod in examples.items() if query.matches(pod)}
+                if len(matching) == len(examples):
+                    found |= pods
+                else:
+                    found |= {
+                        k: p for k, p in pods.items() if (p.namespace, id(p.labels)) in matching
+                    }
+            members = self._answers[query] = Members(found, self._positions)
+            self._queries.add(query, members)
         return members
 
     def change(self, key: str, pod: Pod, sign: int) -> None:
@@ -113,7 +140,7 @@ class Membership:
                 if label in pod.labels:
                     _file(by_value[pod.labels[label]], key, pod, sign)
         for members in self._queries.matching(pod):
-            members.change(key, pod, self._positions.get(pod.node), sign)
+            members.change(key, pod, sign)
 
     def _candidates(self, query: Query) -> Collection[_Pods]:
         choices = [[self._scopes[query.scope]]]
