@@ -31,27 +31,31 @@ def replay(recording):
     assert not unasked
 
 
-def compare(recording):
-    """Returns counts of what was compared, and a sentence for each pod with a disagreement."""
-    counts, disagreements = Counter(), []
+def verdicts(recording):
+    """Yields for each probe counts of what was compared, and any disagreement as a sentence."""
     for answer, scheduler, pod in replay(recording):
-        nodes = scheduler.placement.nodes
-        fenced = np.array([node.fence_expires is not None for node in nodes])
+        fenced = np.array([node.fence_expires is not None for node in scheduler.placement.nodes])
         landing = scheduler.landing(pod, fenced)
-        kind = "refused" if answer.refusal else "sampled" if landing.sampled else "placed"
-        counts.update({"pods": 1, kind: 1})
-        if kind == "placed":
-            counts["scores"] += len(answer.scores)
-        elif kind == "sampled":
-            counts["sampled feasible"] += int(landing.feasible.sum())
-            counts["sampled landing"] += int(landing.nodes.sum())
         if answer.refusal:
-            fault = _compare_refusal(answer, scheduler, pod, landing)
+            counts = {"refused": 1}
+        elif landing.sampled:
+            sizes = {"sampled feasible": landing.feasible, "sampled landing": landing.nodes}
+            counts = {"sampled": 1} | {name: int(mask.sum()) for name, mask in sizes.items()}
         else:
-            fault = _compare_pick(answer, scheduler, pod, landing)
+            counts = {"placed": 1, "scores": len(answer.scores)}
+        check = _compare_refusal if answer.refusal else _compare_pick
+        fault = check(answer, scheduler, pod, landing)
+        yield counts, fault and f"{pod.key} ({pod.spec.scheduler_name}): {fault}"
+
+
+def compare(recording):
+    """Returns the verdicts' counts added up, and their disagreements."""
+    totals, disagreements = Counter(), []
+    for counts, fault in verdicts(recording):
+        totals.update(counts, pods=1)
         if fault:
-            disagreements.append(f"{pod.key} ({pod.spec.scheduler_name}): {fault}")
-    return counts, disagreements
+            disagreements.append(fault)
+    return totals, disagreements
 
 
 def _names(scheduler, mask):

@@ -13,7 +13,7 @@ from rebalance.scheduler.plugins import (
     pod_topology_spread,
 )
 from rebalance.scheduler.windows import Windows
-from tests.conformance.comparing import compare
+from tests.conformance.comparing import compare, verdicts
 from tests.conformance.random_clusters import scenario
 from tests.conformance.recording import recorder
 from tests.harness.programs import KUBERNETES_VERSION
@@ -39,7 +39,7 @@ def test_the_model_agrees_with_the_real_scheduler(recordings):
 
 
 def is_noticed(recordings):
-    return any(compare(recording)[1] for recording in recordings)
+    return any(fault for recording in recordings for _, fault in verdicts(recording))
 
 
 @pytest.mark.parametrize("plugin", framework._FILTERS)
