@@ -38,14 +38,20 @@ def update(api: Api, path: str, change: Callable[[Object], Object | None]) -> Ob
 
 def find_or_create(api: Api, path: str, api_version: str, kind: str) -> Object:
     """Creates by server-side apply: unlike a POST, RBAC can confine that to one name."""
-    if found := api.find(path):
-        return found
     labels = {"app.kubernetes.io/name": "rebalance"}
     meta = {"name": path.rpartition("/")[2], "labels": labels}
-    return api.request(
-        "PATCH",
-        path,
-        {"apiVersion": api_version, "kind": kind, "metadata": meta},
-        query={"fieldManager": "rebalance"},
-        content_type="application/apply-patch+yaml",
-    ).json()
+    for pause in itertools.islice(pauses(0.02, 0.5), _MOST_CONFLICTS):
+        if found := api.find(path):
+            return found
+        reply = api.request(
+            "PATCH",
+            path,
+            {"apiVersion": api_version, "kind": kind, "metadata": meta},
+            query={"fieldManager": "rebalance"},
+            allow=(409,),  # another writer is creating it too
+            content_type="application/apply-patch+yaml",
+        )
+        if reply.ok:
+            return reply.json()
+        time.sleep(pause)
+    raise reply.refusal()

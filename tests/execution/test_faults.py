@@ -40,6 +40,12 @@ def test_a_refusal_that_may_pass_is_tried_again_after_the_time_asked_for(live, r
     assert second.at - first.at >= (SOON in PASSING[result])
 
 
+def test_a_conflict_in_creating_the_memory_does_not_end_the_run(live, runner):
+    live.load(skewed())
+    live.proxy.on("patch", "configmaps").answer(409)
+    assert (runner(budgets=ONE).halt, len(live.evicted())) == (None, 1)
+
+
 def test_a_pdb_that_closes_at_the_last_moment_is_never_exceeded(live, runner):
     cluster = skewed(pdb=1)
     live.load(cluster)
