@@ -24,7 +24,7 @@ _CONTROLLERS = {kind.kind for kind in KINDS if kind.into == "workloads"}
 _STORAGE = {
     *("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "VolumeAttachment")
 }
-_BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
+BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 # kubectl lists one kind after another, so a few pods come and go in between.
 _CHURN_SHARE, _CHURN_PODS = 0.1, 2
 
@@ -137,6 +137,6 @@ class _Dump:
         if not listed:
             yield f"the dump has objects only from {only}, and does not list the namespaces"
         # Every cluster has a Service in `default`, which -A would have shown.
-        maybe_empty = _BUILT_IN_NAMESPACES - (set() if "Service" in self.missing else {"default"})
+        maybe_empty = BUILT_IN_NAMESPACES - (set() if "Service" in self.missing else {"default"})
         for other in sorted(listed.keys() - maybe_empty - {only}):
             yield f"the dump has the namespace {other}, but objects only from {only}"

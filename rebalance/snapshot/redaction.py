@@ -18,6 +18,7 @@ from rebalance.model.renaming import Renaming
 from rebalance.model.snapshot import Origin
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.capture import Capture
+from rebalance.snapshot.completeness import BUILT_IN_NAMESPACES
 from rebalance.snapshot.kind import Kind
 
 # Fields that hold a word of Kubernetes' own, such as NoSchedule.
@@ -75,11 +76,20 @@ def _renamed(capture: Capture, renaming: Renaming) -> Capture:
     builder, redactor = SnapshotBuilder(keep=True), _Redactor(renaming)
     for kind in capture.builder.listed:
         builder.mark_listed(kind)
+    left_out = _idle_namespaces(capture)
     for kind, each in _objects(capture):
-        builder.add(kind, msgspec.json.encode(redactor.redacted(each)))
+        if not (kind.kind == "Namespace" and each["metadata"]["name"] in left_out):
+            builder.add(kind, msgspec.json.encode(redactor.redacted(each)))
     real = capture.origin
     hidden = map(renaming.opaque, (real.cluster_id, real.context, real.server))
     return replace(capture, builder=builder, origin=Origin(*hidden, version=real.version))  # type: ignore[misc]
+
+
+def _idle_namespaces(capture: Capture) -> set[str]:
+    """Under a pseudonym, an empty built-in namespace would make a whole dump look partial."""
+    if not (capture.from_dump and capture.snapshot().doubt):
+        return set()
+    return BUILT_IN_NAMESPACES - capture.builder.inhabited() - {"kube-system"}
 
 
 class _Survey(Renaming):

@@ -7,6 +7,7 @@ import pytest
 from rebalance.policy.schema import Policy
 from rebalance.snapshot.completeness import FULL_DUMP
 from rebalance.snapshot.reading import capture_files, read_files
+from rebalance.snapshot.redaction import redact
 from rebalance.snapshot.saving import save
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster
@@ -70,6 +71,12 @@ def test_services_without_the_one_in_default_show_that_one_namespace_was_listed(
     objects = [*one_namespace(), named("Namespace", "default")]
     assert not read(tmp_path, objects).partial
     assert "namespace default" in read(tmp_path, [*objects, named("Service", "a", "shop")]).partial
+
+
+def test_a_whole_dump_of_one_namespace_stays_whole_when_it_is_redacted(tmp_path):
+    path = write_list(tmp_path / "dump.json", [*one_namespace(), named("Namespace", "default")])
+    (redacted,), _ = redact([capture_files([path], keep=True)])
+    assert redacted.snapshot().doubt
 
 
 def test_a_pdb_that_counts_pods_of_an_empty_namespace_makes_a_dump_partial(tmp_path):
