@@ -28,11 +28,13 @@ class Need:
     nodes: Mask
     count: int = 1
     alone: bool = False  # no two of them on one node
+    together: str = ""  # a topology key, if all of them must be in one of its domains
 
     @cached_property
     def key(self) -> Hashable:
-        """Equal for needs that differ at most in their count."""
-        return self.requests, self.alone, np.packbits(self.nodes).tobytes()
+        """Equal for needs whose pods could take each other's room."""
+        group = (self.together, self.count) if self.together else None
+        return self.requests, self.alone, group, np.packbits(self.nodes).tobytes()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -55,6 +55,7 @@ class Goal(ABC, Generic[_Settings]):
     gains: ClassVar[str]  # completes "More evictions could ...", with {} for the amount
     higher_is_better: ClassVar[bool] = False  # of its figures
     may_return: ClassVar[bool] = False  # the replacement may land on the source
+    makes_room: ClassVar[bool] = False  # its fixes clear nodes for other pods to use
     takes_sick: ClassVar[bool] = False  # its victims may be unready
 
     def __init__(self, scheduler: Scheduler, policy: Policy, settings: _Settings) -> None:

@@ -18,7 +18,8 @@ from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
 from rebalance.policy.values import Quantity, Section
-from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.node_rules import NodeRules
 
 
 class ShapeSettings(Section, frozen=True):
@@ -49,22 +50,25 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     settings_type = GpuFragmentationSettings
     gains = "free {} more slots"
     higher_is_better = True
+    makes_room = True
 
     def figures(self) -> dict[str, int]:
         return {f"Slots of {shape.label}": int(self.slots(shape).sum()) for shape in self.shapes}
 
     def findings(self) -> Iterator[Room]:
         for tier, shape in enumerate(self.shapes):
-            free = int(np.maximum(self.placement.free(shape.resource), 0)[shape.need.nodes].sum())
+            # Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too.
+            free = int(np.maximum(self.placement.free(shape.resource), 0)[self._in_service].sum())
             slots = int(self.slots(shape).sum())
             larger = [each for each in self.shapes[:tier] if each.resource == shape.resource]
-            if free // shape.gpus > slots:
+            wanted = self._wanted[shape]
+            if free // shape.gpus > slots and (not slots or self._could_fit_more(wanted)):
                 yield Room(
                     subject=shape.label,
                     problem=f"has {slots} slots, with {free} GPUs free",
                     remedy=f"make room on {{clears}} for {shape.label}",
                     tier=tier,
-                    needs=(shape.need,),
+                    needs=(wanted,),
                     keeps=(*(each.need for each in larger), shape.need),
                     most_victims=self.settings.max_evictions_per_slot or shape.gpus,
                 )
@@ -90,18 +94,49 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             label = f"{amounts[resource]} {resource}"
             label += f" on {Selector.of(selector)}" if selector else ""
             label += f" (shape {len(shapes) + 1})" if label in shapes else ""
-            usable = [node.ready and not node.unschedulable for node in self.placement.nodes]
-            nodes = self.placement.nodes_matching(Selector.of(selector)) & np.array(usable, bool)
+            nodes = self.placement.nodes_matching(Selector.of(selector)) & self._in_service
             shapes[label] = Shape(label, resource, amounts[resource], Need(amounts, nodes))
         return sorted(shapes.values(), key=lambda shape: -shape.gpus)
 
-    def _seen_shapes(self) -> list[Resources]:
-        """For each count of each GPU resource, the commonest requests that go with it."""
+    @cached_property
+    def _in_service(self) -> Mask:
+        return np.array([n.ready and not n.unschedulable for n in self.placement.nodes], np.bool_)
+
+    @cached_property
+    def _examples(self) -> list[tuple[Pod, int]]:
+        """A pod of each spec, and how many there are."""
         pods = self.placement.snapshot.pods
         examples = {id(pod.spec): pod for pod in pods}
+        counts = Counter(id(pod.spec) for pod in pods if not pod.finished)
+        return [(examples[spec], count) for spec, count in counts.items()]
+
+    @cached_property
+    def _wanted(self) -> dict[Shape, Need]:
+        """Each shape on the nodes where some pod could use a slot of it."""
+        return {s: Need(s.need.requests, s.need.nodes & self._open_to(s)) for s in self.shapes}
+
+    def _open_to(self, shape: Shape) -> Mask:
+        """A policy's shape has no pods to go by, so any pod with its resource speaks for it."""
+        rules, given = self.placement.shared(NodeRules), bool(self.settings.shapes)
+        users = [pod for pod, _ in self._examples if requests(pod).get(shape.resource)]
+        nodes = np.full(len(self.placement.nodes), not users)
+        for pod in users:
+            if given:
+                nodes |= rules.tolerable(pod.spec.tolerations)
+            elif requests(pod)[shape.resource] == shape.gpus:
+                nodes |= rules.tolerable(pod.spec.tolerations) & rules.selected(pod.spec)
+        return nodes
+
+    def _could_fit_more(self, need: Need) -> bool:
+        amounts = need.requests.items()
+        if_empty = np.minimum.reduce([self.placement.allocatable(n) // a for n, a in amounts])
+        return bool((if_empty > self.placement.slots(need.requests))[need.nodes].any())
+
+    def _seen_shapes(self) -> list[Resources]:
+        """For each count of each GPU resource, the commonest requests that go with it."""
         seen: Counter[Resources] = Counter()
-        for spec, count in Counter(id(pod.spec) for pod in pods if not pod.finished).items():
-            seen[requests(examples[spec])] += count
+        for pod, count in self._examples:
+            seen[requests(pod)] += count
         shapes: dict[tuple[str, int], Resources] = {}
         for amounts in sorted(seen, key=lambda amounts: (-seen[amounts], sorted(amounts.items()))):
             for name, amount in amounts.items():

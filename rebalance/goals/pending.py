@@ -9,6 +9,7 @@ import numpy as np
 from rebalance.goals.demand import Demand, Waiter, find_waiters
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.shares import shares
 from rebalance.goals.verdicts import verdict
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -29,6 +30,7 @@ class Pending(Goal[PendingSettings]):
     rank = 10
     settings_type = PendingSettings
     gains = "start {} more waiting pods"
+    makes_room = True
 
     def figures(self) -> dict[str, int]:
         return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
@@ -84,7 +86,7 @@ class Pending(Goal[PendingSettings]):
         return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))
 
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
-        known: dict[tuple[Likeness, int], Need] = {}
+        known: dict[tuple[Likeness, int], list[Need]] = {}
         for demand in self.demands:
             pods = tuple(pod for pod in demand.pods if self._waits(pod, demand))
             if not pods or (not demand.exists and self._fit_now(pods)):
@@ -94,8 +96,9 @@ class Pending(Goal[PendingSettings]):
                 if (kind, count) not in known:
                     pod = next(pod for pod in pods if likeness(pod) == kind)
                     nodes = self._nodes_but_for_room(pod)
-                    known[kind, count] = Need(requests(pod), nodes, count, one_per_node(pod))
-                needs.append(known[kind, count])
+                    need = Need(requests(pod), nodes, count, one_per_node(pod))
+                    known[kind, count] = shares(self.scheduler, pod, need)
+                needs += known[kind, count]
             yield demand, pods, tuple(needs)
 
     def _waits(self, pod: Pod, demand: Demand) -> bool:

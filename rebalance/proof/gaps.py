@@ -64,6 +64,8 @@ class Gaps:
         while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
             start_on(self._placement, taker, position)
             started, takers = started + 1, self._takers(position)
+        if started and any(pod.spec.spread for pod in self._served):
+            started += self._start_the_held({move.source for move in moves[index + 1 :]})
         if not last and position not in self._preemptable and self._could_preempt(position):
             message = f"before {name} is cleared, the waiting pod could preempt pods there"
             return Taken(failure=blocker(Code.WOULD_PREEMPT, self._fix.subject, message))
@@ -73,6 +75,23 @@ class Gaps:
         """Once every move is made: the served pods that a queue has yet to make, all or none."""
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
         return len(rest) if start_all(self._simulation.scheduler, rest) else 0
+
+    def _start_the_held(self, uncleared: set[str]) -> int:
+        """Served pods whose room is made, and that their spread rule kept from it until now."""
+        index, started = self._placement.index, 0
+        cleared = [index[n] for n in self._fix.clears if n in index and n not in uncleared]
+        while spot := next(
+            (
+                (pod, position)
+                for position in cleared
+                for pod in self._takers(position)
+                if pod.key in self._fix.serves and self._is_welcome(pod, position)
+            ),
+            None,
+        ):
+            start_on(self._placement, *spot)
+            started += 1
+        return started
 
     def _takers(self, position: int) -> list[Pod]:
         """The served pods first."""

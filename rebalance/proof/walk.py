@@ -58,6 +58,11 @@ class Walk:
     def failure(self) -> Failure | None:
         if self._gaps.served_are_gone:
             return self._fail(_Path({}), Code.STALE, "a pod that it would start no longer waits")
+        cleared = self._simulation.mask({m.source for m in self._moves} & set(self._fix.clears))
+        closed = self._simulation.names(cleared & self._simulation.closed_nodes)
+        if closed and self._scales.goal.makes_room:
+            message = f"it would make room on {closed[0]}, which is not Ready or is being removed"
+            return self._fail(_Path({}), Code.NOT_BETTER, message)
         with self._placement.trial():
             return self._move(0, _Path({}))
 

@@ -43,6 +43,7 @@ class Clearings:
         self.slots = np.where(need.nodes, placement.slots(need.requests), 0)
         most = np.where(need.nodes, np.minimum(most, 1) if need.alone else most, 0)
         self.slots = np.minimum(self.slots, most)
+        most = np.where(victims.simulation.closed_nodes, self.slots, most)
         self._more = np.minimum(most - self.slots, min(wanted, _MOST_PODS_A_NODE))
         self._first, self._guess = self._guess_prices()
 
@@ -51,8 +52,8 @@ class Clearings:
         return not (self._more.any() or self.slots.any())
 
     def likeliest_nodes(self, most_victims: float = math.inf) -> list[int]:
-        """In the order of their price if every pod could move."""
-        nodes = np.flatnonzero((self._first <= most_victims) & (self._guess < math.inf))
+        """By their price if every pod could move; last, those that this plan's arrivals block."""
+        nodes = np.flatnonzero((self._first <= most_victims) & (self._more > 0))
         return [*nodes[np.argsort(self._guess[nodes], kind="stable")].tolist()]
 
     def cheapest(
@@ -65,7 +66,9 @@ class Clearings:
         """
         guesses = self._guess.tolist()
         queue: list[tuple[float, int, int, Clearing | None]] = [  # sorted, and so a heap
-            (guesses[node], node, 0, None) for node in self.likeliest_nodes(most_victims)
+            (guesses[node], node, 0, None)
+            for node in self.likeliest_nodes(most_victims)
+            if guesses[node] < math.inf
         ]
         while queue:
             price, node, step, found = heapq.heappop(queue)

@@ -96,9 +96,9 @@ class _Planner:
                 self._simulation, goal, self._ledger, self._deadline, self._is_asked_for
             )
             search.run()
-            # What failed the checker may pass now that the goal's other fixes are made.
+            # What failed the checker may pass now that the goal's later fixes are made.
             searched_at[goal.name] = len(self._steps) + (
-                0 if search.setbacks else len(search.steps)
+                0 if search.setbacks.outdated else len(search.steps)
             )
             self._steps += search.steps
             self._searches[goal.name] = search

@@ -57,7 +57,10 @@ class RoomBlockers:
         for need in room.needs:
             clearings = Clearings(self._victims, self._spare, need, need.count)
             if clearings.fits_no_node:
-                return blocker(Code.SHORT_OF_CAPACITY, "", "no node that it may use is that large")
+                message = "no node that it may use is that large"
+                if (need.nodes & self._victims.simulation.closed_nodes).any():
+                    message += ", but for any that are not Ready or are being removed"
+                return blocker(Code.SHORT_OF_CAPACITY, "", message)
             lacking = need.count - (int(clearings.slots.sum()) if room.pods else 0)
             for clearing in clearings.cheapest(spotted=False, visits=_VISITS):
                 if lacking <= 0:

@@ -45,6 +45,11 @@ def group_into_fixes(
         needs = [need for booking in served[root] for need in booking.room.needs]
         return max(size(placement, need.requests) for need in needs), len(moves[root])
 
+    def is_worth_it(root: int) -> bool:
+        """The model caps only the sum, in which a cheap slot would pay for a dear one."""
+        cap = served[root][0].room.most_victims
+        return cap is None or len(moves[root]) <= cap * len(served[root])
+
     return [
         Proposal(
             findings=tuple(dict.fromkeys(booking.room for booking in served[root])),
@@ -52,7 +57,7 @@ def group_into_fixes(
             clears=tuple(sorted({node for booking in served[root] for node in booking.nodes})),
         )
         for root in sorted(served, key=precedence)
-        if moves[root]
+        if moves[root] and is_worth_it(root)
     ]
 
 

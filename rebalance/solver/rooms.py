@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rebalance.model.blockers import Blocker
 from rebalance.solver.assignment import Assignment
 from rebalance.solver.clearings import Clearings
 from rebalance.solver.formulation import Answer, Formulation, Price, affordable
+from rebalance.solver.program import Program
 from rebalance.solver.room_blockers import RoomBlockers
 from rebalance.solver.room_candidates import RoomCandidates, Want, least_of
 from rebalance.solver.room_fixes import Booking, group_into_fixes, size
@@ -213,6 +214,8 @@ class Rooms(Formulation[Room]):
                 on_node[node].append((want, variables[node]))
                 if more:
                     _tighten(assignment, want, node, variables[node], int(fit_now[node]))
+            if want.clearings.need.together:
+                booked[want] = self._keep_together(program, want.clearings.need, variables)
             asked = [(served[kind], -kind.wants[want]) for kind in served if want in kind.wants]
             program.require([*((y, 1) for y in variables.values()), *asked], least=0, most=0)
         for node, bookings in on_node.items():
@@ -225,6 +228,17 @@ class Rooms(Formulation[Room]):
                 # An overcommitted node's debt is `_tighten`'s to collect, if anything is booked.
                 program.require(terms + assignment.net_arrivals(node, name), most=max(0, free))
         return booked
+
+    def _keep_together(
+        self, program: Program, need: Need, booked: dict[int, int]
+    ) -> dict[int, int]:
+        """Each domain takes whole jobs. Returns the bookings sorted by domain."""
+        domain_of = self.placement.domains(need.together).ids
+        ordered = sorted(booked.items(), key=lambda booking: int(domain_of[booking[0]]))
+        for _, inside in groupby(ordered, key=lambda booking: int(domain_of[booking[0]])):
+            jobs = program.variable(len(self.findings))
+            program.require([*((y, 1) for _, y in inside), (jobs, -need.count)], least=0, most=0)
+        return dict(ordered)
 
 
 def _tighten(assignment: Assignment, want: Want, node: int, booked: int, fit_now: int) -> None:

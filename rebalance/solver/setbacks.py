@@ -17,6 +17,9 @@ from rebalance.solver.victims import Victims
 
 _MOST_FAILURES = 12  # in a row, before the search leaves a finding
 _MOST_GAPS_TAKEN = 3  # the pod that takes one node's gap will take most others' too
+_WARY_AFTER = 6  # failures; one at a time, the cheap pods that return could use up all the rest
+_MOST_MISSES = 2  # of a target with a soft taint, before it is given up
+_MISSES = (Code.NOT_ATTRACTED, Code.NO_SPOT, Code.NOT_BETTER)
 
 
 class Setbacks:
@@ -27,9 +30,8 @@ class Setbacks:
         self._last: dict[Hashable, Blocker] = {}
         self._failures: Counter[Hashable] = Counter()
         self._barred: dict[Hashable, Mask] = {}  # nodes that may not be cleared for this demand
-
-    def __bool__(self) -> bool:
-        return bool(self._last)
+        self._missed: Counter[int] = Counter()  # by target that has a soft taint
+        self.outdated = False  # a fix has been made since something failed
 
     def last(self, found: Finding) -> Blocker | None:
         return self._last.get(_topic(found))
@@ -52,6 +54,7 @@ class Setbacks:
                 yield found
 
     def passed(self, proposal: Proposal) -> None:
+        self.outdated |= bool(self._last)
         for topic in map(_topic, proposal.findings):
             self._failures[topic] = 0
             self._last.pop(topic, None)
@@ -62,15 +65,31 @@ class Setbacks:
         for topic in set(map(_topic, proposal.findings)):
             self._last[topic] = why if why.subject in victims else replace(why, subject="")
             self._failures[topic] += _MOST_FAILURES // _MOST_GAPS_TAKEN if gap_taken else 1
+            if why.code == Code.NOT_ATTRACTED and self._failures[topic] >= _WARY_AFTER:
+                self._victims.grow_wary()
             if gap_taken:  # the same victims may still do for the pod that would take the gap
                 barred = self._barred.setdefault(topic, ~self._placement.everywhere())
                 barred[list(proposal.clears)] = True
         if not proposal.clears:
             self._rule_out(proposal.drafts[0].victim, why)
+        elif why.code in _MISSES and self._give_up_tainted_targets(proposal):
+            pass  # the same victims may do with other targets
         elif why.subject in victims and why.code == Code.NOT_ATTRACTED:
             self._rule_out(victims[why.subject], why)
         elif not (gap_taken and isinstance(proposal.findings[0], Room)):
             self.cuts.append(frozenset(victims))
+
+    def _give_up_tainted_targets(self, proposal: Proposal) -> bool:
+        """A fence only ties with another soft taint, so such a node may be out of reach."""
+        tainted = {
+            target
+            for victim, target, _ in proposal.drafts
+            if target is not None and self._victims.repelling(victim)[target]
+        }
+        self._missed.update(tainted)
+        given_up = [node for node in tainted if self._missed[node] >= _MOST_MISSES]
+        self._victims.give_up(given_up)
+        return bool(given_up)
 
     def _rule_out(self, culprit: Pod, why: Blocker) -> None:
         # Under sampling the fault is rarely the source's, and trying each in turn takes minutes.

@@ -15,7 +15,9 @@ from rebalance.proof.simulation import Simulation
 from rebalance.protection.budgets import Account, Ledger
 from rebalance.protection.disruption import disruption
 from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import likeness, one_per_node
+from rebalance.solver.fencing import fence_in
 
 
 @dataclass(eq=False)
@@ -50,6 +52,8 @@ class Victims:
         self.scales = scales
         self.ledger = ledger
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
+        self._wary = False
+        self._out_of_reach = simulation.mask(())
         self._protected: dict[str, Blocker | None] = {}
         self._lanes: dict[Hashable, Lane | Blocker] = {}
         self._alike_lanes: dict[Hashable, Lane] = {}
@@ -57,6 +61,26 @@ class Victims:
     def changed(self) -> None:
         self._lanes.clear()
         self._alike_lanes.clear()
+
+    def give_up(self, targets: list[int]) -> None:
+        """Takes these nodes from the lanes of the pods that they repel."""
+        self._out_of_reach[targets] = True
+        self.changed()
+
+    def grow_wary(self) -> None:
+        """From now on, leaves out every pod that could return to its node as things stand.
+
+        That costs a prediction a pod, and another order of moves might have kept it away.
+        """
+        self._wary = True
+        self.changed()
+
+    def repelling(self, victim: Pod) -> Mask:
+        """The nodes with more soft taints against its replacement than some node open to it."""
+        pod = self.simulation.replacement(victim).pod
+        taints = self.placement.shared(NodeRules).soft_taints(pod.spec.tolerations)
+        fewest = taints[self.simulation.scheduler.open_to(pod)].min(initial=taints.max())
+        return np.greater(taints, int(fewest))
 
     def protection(self, pod: Pod) -> Blocker | None:
         if pod.key not in self._protected or self.placement.pod(pod.key) is not pod:
@@ -83,9 +107,10 @@ class Victims:
         lane = self.lane(pod, improving=improving)
         if isinstance(lane, Blocker):
             return lane
-        if lane.anywhere or (self.placement.slots(lane.requests)[lane.nodes] > 0).any():
+        elsewhere = lane.nodes & ~self.simulation.mask([pod.node])
+        if lane.anywhere or self.placement.slots(lane.requests)[elsewhere].any():
             return None
-        where = "where it would help" if improving else "that it may use"
+        where = "where it would help" if improving else "that it may move to"
         return blocker(Code.NO_SPOT, pod.key, f"no node {where} has room for its replacement")
 
     def groups(self, pods: list[Pod], *, improving: bool) -> list[Group]:
@@ -129,6 +154,15 @@ class Victims:
         if not elsewhere.any():
             message = f"wherever it could go, it would worsen {' or '.join(scales.harmed(effect))}"
             return blocker(Code.NOT_BETTER, victim.key, message)
+        if self._out_of_reach.any():
+            elsewhere &= ~(self._out_of_reach & self.repelling(victim))
+            if not elsewhere.any():
+                message = "each node that would do has a soft taint, which no fence outweighs"
+                return blocker(Code.NOT_ATTRACTED, victim.key, message)
+        if self._wary and source.any():
+            found = fence_in(simulation, victim, ~source, simulation.mask(()), CALM)
+            if isinstance(found, Blocker):
+                return found
         # With its own node left in, victims on different nodes share a lane.
         nodes = elsewhere if improving else elsewhere | (nodes & source)
         alone = one_per_node(pod)

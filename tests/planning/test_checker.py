@@ -10,7 +10,7 @@ from rebalance.proof.checker import check_plan
 from rebalance.proof.plan import Fix, Move, Plan
 from rebalance.proof.plan_file import encode_plan, is_edited, read_plan
 from rebalance.snapshot.reading import from_objects
-from tests.harness.objects import Cluster, spread
+from tests.harness.objects import Cluster, spread, taint
 from tests.planning.planning import four_by_one, plan_of, policy_of, three_zones
 from tests.planning.test_spread import pulled_back
 
@@ -121,3 +121,13 @@ def test_a_broken_plan_file_is_refused_with_its_name_and_the_cause(tmp_path, tex
     (tmp_path / "plan.json").write_text(text)
     with pytest.raises(InputError, match=f"plan.json.*{cause}"):
         read_plan(tmp_path / "plan.json")
+
+
+def test_a_fix_fails_if_the_node_that_it_clears_is_to_be_removed():
+    cluster = four_by_one()
+    cluster.app("train", [None], gpu=4)
+    plan = plan_of(cluster)
+    leaving = taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")
+    cluster.find("Node", plan.moves[0].source)["spec"]["taints"] = [leaving]
+    (failure,) = check_plan(from_objects(cluster.objects), plan)
+    assert "is being removed" in failure.message

@@ -5,7 +5,7 @@ import pytest
 from rebalance.proof.checker import predict
 from rebalance.snapshot.reading import from_objects
 from rebalance.solver.planner import make_plan
-from tests.harness.objects import GPU, Cluster, spread
+from tests.harness.objects import GPU, Cluster, spread, taint
 from tests.planning.planning import codes, four_by_one, outcome, plan_of, routes
 
 
@@ -85,3 +85,56 @@ def test_other_kinds_of_gpu_are_counted_apart(resource, named):
     cluster.app("bare", ["a"], containers=asking(1), kind=None)
     cluster.app("serve", ["b"], containers=asking(1))
     assert routes(plan_of(cluster, gpus={"resources": named})) == [("serve-0", "b", "a")]
+
+
+@pytest.mark.parametrize("goals", [slots_of(4), {"gpuFragmentation": {}}])
+def test_no_slot_is_freed_behind_a_taint_that_no_gpu_pod_tolerates(goals):
+    cluster = Cluster()
+    cluster.app("train", [cluster.node("busy", gpu=4)], gpu=4)
+    cluster.app("one", [cluster.node("closed", gpu=4, taints=[taint("repair")])], gpu=1)
+    cluster.app("two", [cluster.node("open", gpu=4)] * 2, gpu=1)
+    cluster.node("small", gpu=2)
+    assert {source for _, source, _ in routes(plan_of(cluster, goals=goals))} == {"open"}
+
+
+def test_no_slot_is_freed_on_nodes_that_the_shapes_pods_do_not_select():
+    cluster = Cluster()
+    busy = cluster.node("busy", gpu=2, labels={"model": "a100"})
+    cluster.app("train", [busy], gpu=2, nodeSelector={"model": "a100"})
+    cluster.app("serve", [cluster.node(name, gpu=2) for name in "ab"], gpu=1)
+    assert plan_of(cluster).moves == ()
+
+
+def test_a_victim_may_leave_the_nodes_of_a_shape():
+    cluster = Cluster()
+    cluster.app("serve", [cluster.node("large", gpu=4, labels={"pool": "training"})], gpu=1)
+    cluster.node("small", gpu=1)
+    shapes = [{"requests": {GPU: 4}, "nodeSelector": {"pool": "training"}}]
+    plan = plan_of(cluster, goals={"gpuFragmentation": {"shapes": shapes}})
+    assert routes(plan) == [("serve-0", "large", "small")]
+
+
+def test_a_cheap_slot_does_not_pay_for_one_above_the_cap():
+    cluster = Cluster()
+    cluster.app("cheap", [cluster.node("cheap", gpu=8)], gpu=1)
+    cluster.node("for-cheap", gpu=1)
+    only = {"nodeSelector": {"pool": "dear"}}
+    dear, a, b = (
+        cluster.node(name, gpu=gpus, labels={"pool": "dear"})
+        for name, gpus in (("dear", 8), ("a", 4), ("b", 3))
+    )
+    cluster.app("pair", [dear] * 2, gpu=2, **only)
+    cluster.app("single", [a], gpu=1, **only)
+    cluster.app("bare", [b] * 2, gpu=1, kind=None)
+    assert len(plan_of(cluster, goals=slots_of(8)).moves) == 4
+    plan = plan_of(cluster, goals=slots_of(8, maxEvictionsPerSlot=2))
+    assert [victim for victim, _, _ in routes(plan)] == ["cheap-0"]
+
+
+def test_a_slot_is_freed_of_a_cpu_pod_where_no_pod_uses_a_gpu_yet():
+    cluster = Cluster()
+    cluster.app("web", [cluster.node("gpu", gpu=4)], cpu=20)
+    cluster.node("plain")
+    shapes = [{"requests": {GPU: 4, "cpu": 16}}]
+    plan = plan_of(cluster, goals={"gpuFragmentation": {"shapes": shapes}})
+    assert routes(plan) == [("web-0", "gpu", "plain")]

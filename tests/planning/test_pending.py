@@ -3,7 +3,7 @@
 import pytest
 
 from rebalance.model.errors import InputError
-from tests.harness.objects import NOW, Cluster, spread, taint
+from tests.harness.objects import NOW, ZONE, Cluster, joining, spread, taint
 from tests.planning.planning import codes, four_by_one, outcome, plan_of, routes
 
 PENDING = {"pending": {}}
@@ -233,3 +233,69 @@ def test_with_no_time_the_plan_is_empty_and_says_so():
     plan = plan_of(cluster, goals=PENDING, time_limit=0)
     assert (plan.moves, plan.timed_out, codes(plan)) == ((), True, {"shop/train-0": "time_limit"})
     assert (outcome(plan, "pending").gap, outcome(plan, "pending").optimal) == (1, False)
+
+
+@pytest.mark.parametrize(("pods", "zones"), [(2, "ab"), (3, "abc"), (6, "aabbcc")])
+def test_room_for_a_job_is_made_in_the_zones_that_its_hard_rule_asks_for(pods, zones):
+    cluster = Cluster()
+    for serving, zone in enumerate("abc", 1):
+        for name in (f"{zone}{index}" for index in range(10)):
+            cluster.app(f"serve-{name}", [cluster.node(name, zone, gpu=4)] * serving, gpu=1)
+    rules = [spread("train")]
+    cluster.app("train", [None] * pods, gpu=4, kind="Job", topologySpreadConstraints=rules)
+    plan = plan_of(cluster, goals=PENDING)
+    assert len(served(plan)) == pods
+    assert [name[0] for name in plan.fixes[0].clears] == list(zones)
+
+
+def test_no_room_is_made_on_a_node_that_an_autoscaler_is_about_to_remove():
+    cluster = Cluster()
+    leaving = [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]
+    cluster.app("one", [cluster.node("leaving", gpu=4, taints=leaving)], gpu=1)
+    cluster.app("two", [cluster.node("staying", gpu=4)] * 2, gpu=1)
+    cluster.node("small", gpu=2)
+    cluster.app("train", [None], gpu=4)
+    assert {source for _, source, _ in routes(plan_of(cluster, goals=PENDING))} == {"staying"}
+
+
+def test_a_target_that_no_fence_can_reach_does_not_use_up_the_search():
+    cluster = Cluster()
+    cluster.node("spot", gpu=2, taints=[taint("spot", "PreferNoSchedule")])
+    cluster.app("bare", ["spot"], cpu=28, memory=100, kind=None)
+    for index in range(14):
+        cluster.app(f"pair-{index}", [cluster.node(f"cheap-{index}", gpu=3)], gpu=2)
+    cluster.app("single", [cluster.node("dear", gpu=3)] * 2, gpu=1)
+    cluster.app("train", [None], gpu=3)
+    assert [source for _, source, _ in routes(plan_of(cluster, goals=PENDING))] == ["dear"] * 2
+
+
+def test_a_victims_own_node_is_no_spot_for_it():
+    cluster = Cluster()
+    cluster.app("serve", [cluster.node("large", gpu=4)], gpu=1)
+    cluster.node("closed", gpu=1, taints=[taint("dedicated")])
+    cluster.app("bare", [cluster.node("full", gpu=1)], gpu=1, kind=None)
+    cluster.app("train", [None], gpu=4)
+    (why,) = plan_of(cluster, goals=PENDING).blockers
+    assert "shop/serve-0 is in the way on large" in why.message
+
+
+def test_room_for_a_job_that_keeps_together_is_made_in_one_zone():
+    cluster = Cluster()
+    for zone in "abc":
+        for index in range(10):
+            node = cluster.node(f"{zone}{index}", zone, gpu=4)
+            cluster.app(f"serve-{node}", [node] * (2 if index else 1), gpu=1)
+    cluster.app("train", [None] * 3, gpu=4, kind="Job", affinity=joining("train", ZONE))
+    plan = plan_of(cluster, goals=PENDING)
+    assert (len(served(plan)), len(plan.moves)) == (3, 5)
+    assert len({source[0] for _, source, _ in routes(plan)}) == 1
+
+
+def test_many_cheap_victims_that_ignore_fences_do_not_hide_a_dearer_fix():
+    cluster = Cluster()
+    for index in range(20):
+        node = cluster.node(f"cheap-{index}", gpu=4)
+        cluster.app(f"stubborn-{index}", [node], gpu=1, tolerations=[{"operator": "Exists"}])
+    cluster.app("serve", [cluster.node("dear", gpu=4)] * 2, gpu=1)
+    cluster.app("train", [None], gpu=4)
+    assert [source for _, source, _ in routes(plan_of(cluster, goals=PENDING))] == ["dear"] * 2
