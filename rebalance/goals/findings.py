@@ -46,7 +46,7 @@ class Room(Finding):
     queue: str = ""  # their ClusterQueue
     names: frozenset[str] = frozenset()  # what --for may call it
     overdue: bool = False  # the first such that can be served goes before the rest of its tier
-    keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay
+    keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay; a slot's own is last
     most_victims: int | None = None
 
     @property

@@ -148,7 +148,8 @@ class Rooms(Formulation[Room]):
             if clearing.victims <= ledger.left(node):
                 prices.append(Price(clearing.price, clearing.pods))
                 spent, units = spent + clearing.price * clearing.pods, units + clearing.pods
-        return min(affordable(prices, evictions), count, in_total - (0 if room.pods else fit_now))
+        kept = self.placement.slots(need.requests)[room.keeps[-1].nodes].sum() if room.keeps else 0
+        return min(affordable(prices, evictions), count, in_total - int(kept))
 
     def _choose_kinds(self, candidates: RoomCandidates, *, whole: bool, wide: bool) -> list[_Kind]:
         """Those with somewhere to make room, the smallest first if there are too many."""

@@ -138,3 +138,13 @@ def test_a_slot_is_freed_of_a_cpu_pod_where_no_pod_uses_a_gpu_yet():
     shapes = [{"requests": {GPU: 4, "cpu": 16}}]
     plan = plan_of(cluster, goals={"gpuFragmentation": {"shapes": shapes}})
     assert routes(plan) == [("web-0", "gpu", "plain")]
+
+
+def test_the_bound_does_not_count_on_the_gpus_of_a_slot_that_no_pod_can_use():
+    cluster = Cluster()
+    cluster.node("closed", gpu=2, taints=[taint("repair")])
+    cluster.app("serve", [cluster.node(name, gpu=2) for name in "ab"], gpu=1)
+    for index in range(30):  # too many to model whole
+        cluster.node(f"plain-{index}")
+    found = outcome(plan_of(cluster, goals=slots_of(2)), "gpuFragmentation")
+    assert (found.gain, found.bound) == (1, 1)
