@@ -65,7 +65,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             if free // shape.gpus > slots and (not slots or self._could_fit_more(wanted)):
                 yield Room(
                     subject=shape.label,
-                    problem=f"has {slots} slots, with {free} GPUs free",
+                    problem=f"has {slots} slot{'s' * (slots != 1)}, with {free} GPUs free",
                     remedy=f"make room on {{clears}} for {shape.label}",
                     tier=tier,
                     needs=(wanted,),

@@ -85,6 +85,16 @@ class Pending(Goal[PendingSettings]):
         # A pod that exists takes a gap before one that a queue has yet to make.
         return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))
 
+    def counted_on(self, cleared: Mask) -> Mask:
+        """For each queued pod that fits now, a node with its room that no fix is about to use."""
+        nodes = np.zeros_like(cleared)
+        for demand in (each for each in self.demands if not each.exists):
+            for pod in (each for each in demand.pods if self._waits(each, demand)):
+                if self.placement.slots(requests(pod)).any():
+                    spots = self.scheduler.feasible(pod) & ~cleared & ~nodes
+                    nodes[np.flatnonzero(spots)[:1]] = True
+        return nodes
+
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
         known: dict[tuple[Likeness, int], list[Need]] = {}
         for demand in self.demands:

@@ -134,7 +134,9 @@ class Search:
     def _accept(self, proposals: list[Proposal]) -> bool:
         """Carries out each proposal that the checker passes, and says if any did."""
         simulation, nodes = self._simulation, self._simulation.placement.nodes
-        promises = Promises(simulation, self._sought)
+        cleared = simulation.mask(nodes[node].name for each in proposals for node in each.clears)
+        counted_on = simulation.names(simulation.pending.counted_on(cleared))
+        promises = Promises(simulation, [*self._sought, *counted_on])
         for proposal in proposals:
             promises.clear(nodes[node].name for node in proposal.clears)
             for victim, target, _ in proposal.drafts:

@@ -4,6 +4,7 @@ import pytest
 
 from rebalance.model.errors import InputError
 from tests.harness.objects import NOW, ZONE, Cluster, joining, spread, taint
+from tests.kueue.objects import Queued
 from tests.planning.planning import codes, four_by_one, outcome, plan_of, routes
 
 PENDING = {"pending": {}}
@@ -299,3 +300,13 @@ def test_many_cheap_victims_that_ignore_fences_do_not_hide_a_dearer_fix():
     cluster.app("serve", [cluster.node("dear", gpu=4)] * 2, gpu=1)
     cluster.app("train", [None], gpu=4)
     assert [source for _, source, _ in routes(plan_of(cluster, goals=PENDING))] == ["dear"] * 2
+
+
+def test_a_replacement_keeps_off_the_room_of_a_queued_job_that_fits_now():
+    cluster = Queued()
+    cluster.app("serve", [cluster.node("large", gpu=4, labels={MODEL: "a100"})], gpu=1)
+    cluster.gpu_node("small", gpu=1, cpu=64)
+    cluster.gpu_node("other", gpu=1, flavor="t4", cpu=4)
+    cluster.app("train", [None], gpu=4)
+    cluster.job("fits", gpu=1)
+    assert [move.landing_set for move in plan_of(cluster, goals=PENDING).moves] == [("other",)]
