@@ -144,7 +144,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
     else:
         lack = f"its {len(pods):,} pods do not all fit"
     message = f"{lack}, though {nodes} that it may use have {has} free in total{aside}"
-    return Verdict(Kind.FRAGMENTED.value, message, "make room with `rebalance plan --for`")
+    return Verdict(Kind.FRAGMENTED.value, message, "make room with `rebalance plan`")
 
 
 def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rebalance.model.snapshot import Snapshot
+from rebalance.policy.schema import Policy
 from rebalance.proof.plan import Step
 from rebalance.proof.simulation import Simulation
 
@@ -15,13 +16,18 @@ def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
     return assumed
 
 
-def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:
-    snapshot = simulation.snapshot
+def prediction_assumptions(snapshot: Snapshot, policy: Policy) -> list[str]:
+    """What any prediction of the scheduler's choice must be read with."""
     assumed = snapshot_assumptions(snapshot)
-    if not simulation.policy.scheduler.profiles:
+    if not policy.scheduler.profiles:
         assumed.append("the default scheduler profile")
     if not snapshot.origin.version:
         assumed.append("the scheduler of Kubernetes 1.34, as the snapshot tells no version")
+    return assumed
+
+
+def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:
+    assumed = prediction_assumptions(simulation.snapshot, simulation.policy)
     if any(move.sampled for step in steps for move in step.moves):
         assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
     return tuple(assumed)

@@ -17,7 +17,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
 from rebalance.policy.schema import Policy
-from rebalance.proof.assumptions import snapshot_assumptions
+from rebalance.proof.assumptions import prediction_assumptions
 from rebalance.proof.explanation import Answer, Explanation, RuledOut
 from rebalance.proof.plan import Plan
 from rebalance.proof.simulation import Simulation
@@ -52,7 +52,7 @@ def explain(snapshot: Snapshot, policy: Policy, name: str, time_limit: float = 6
         subject=name,
         nodes=len(snapshot.nodes),
         answers=tuple(_merged(answers or [subject.idle()])),
-        assumptions=tuple(snapshot_assumptions(snapshot)),
+        assumptions=tuple(prediction_assumptions(snapshot, policy)),
     )
     if not servable:
         return explanation

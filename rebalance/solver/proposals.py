@@ -14,7 +14,7 @@ from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import NodeTerm, Requirement
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
-from rebalance.proof.assumptions import snapshot_assumptions
+from rebalance.proof.assumptions import prediction_assumptions
 from rebalance.proof.explanation import Explanation
 from rebalance.proof.simulation import Simulation
 from rebalance.scheduler.admission import admit
@@ -31,7 +31,7 @@ def explain_manifests(
 ) -> Explanation:
     """Each is judged with the earlier ones that fit in place, as are waiting pods that fit."""
     simulation = Simulation(snapshot, policy)
-    assumptions = list(snapshot_assumptions(snapshot))
+    assumptions = prediction_assumptions(snapshot, policy)
     manifests = [_completed(each) for each in manifests]
     subject = ", ".join(map(_key, manifests))
     explanation = Explanation(subject=subject, nodes=len(snapshot.nodes), answers=())
