@@ -23,6 +23,8 @@ def pytest_configure():
         del os.environ[name]
     os.environ["KUBECONFIG"] = os.devnull
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the control plane is stopped
+    # A background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

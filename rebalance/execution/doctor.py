@@ -18,7 +18,7 @@ from rebalance.policy.schema import Policy
 from rebalance.proof.plan import Record
 from rebalance.scheduler.versions import parse_version
 
-MODELLED_MINORS = range(31, 37)
+MODELLED_MINORS = range(30, 37)
 _NAMED = 5
 
 Status = Literal["ok", "warning", "failed"]
