@@ -45,6 +45,9 @@ class Outcomes:
         columns += [cost[nodes] for cost in effect.values() if len(cost) > 1]
         keys = self._shared_keys(index) - {HOSTNAME}
         columns += [self._placement.domains(key).ids[nodes] for key in sorted(keys)]
+        columns = [column for column in columns if column.min() < column.max()]
+        if not columns:
+            return [nodes.tolist()]
         groups = defaultdict(list)
         for node, *outcome in zip(nodes.tolist(), *(c.tolist() for c in columns), strict=True):
             groups[tuple(outcome)].append(node)

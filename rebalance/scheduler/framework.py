@@ -86,6 +86,10 @@ class Landing:
     nodes: Mask  # the landing set: every node that the scheduler could pick
     sampled: bool  # the scheduler scores only a window of the feasible nodes
 
+    def __post_init__(self) -> None:
+        for array in (self.feasible, self.scores, self.nodes):
+            array.flags.writeable = False  # it is cached
+
 
 class Scheduler:
     """Predicts for unbound pods, as the API server would store them.
@@ -97,6 +101,8 @@ class Scheduler:
         self.placement = placement
         self._profiles = profiles_of(config)
         self._open_to = lru_cache(CACHED_ARRAYS)(self._passing_static)
+        # Steering a move, proving its fix and checking the plan all ask about the same states.
+        self._landing = lru_cache(CACHED_ARRAYS)(self._predict)
 
     def unmodelled(self, pod: Pod) -> Blocker | None:
         profile = self._profiles.get(pod.spec.scheduler_name)
@@ -139,7 +145,10 @@ class Scheduler:
 
     def landing(self, pod: Pod, fenced: Mask) -> Landing:
         """Where the pod could go if exactly the nodes `fenced` carry our fence."""
-        attempt = self._attempt(pod, fenced)
+        return self._landing(pod, fenced.tobytes(), self.placement.fingerprint)
+
+    def _predict(self, pod: Pod, fences: bytes, _fingerprint: int) -> Landing:
+        attempt = self._attempt(pod, np.frombuffer(fences, np.bool_))
         feasible = self._feasible(attempt)
         found = np.flatnonzero(feasible)
         scores, nodes = np.zeros(len(feasible), np.int64), np.zeros_like(feasible)

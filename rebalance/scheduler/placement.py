@@ -36,6 +36,7 @@ class Placement:
         self.index = {node.name: position for position, node in enumerate(self.nodes)}
         self.kubernetes = parse_version(snapshot.origin.version)
         self.version = 0  # rises with every change, a rollback included
+        self.fingerprint = 0  # the same again whenever the same pods are in the same places
         self._pods = {pod.key: pod for pod in snapshot.pods if not pod.finished}
         self._on: list[dict[str, Pod]] = [{} for _ in self.nodes]
         self._waiting: dict[str, Pod] = {}
@@ -134,6 +135,7 @@ class Placement:
         return previous
 
     def _reindex(self, key: str, pod: Pod, sign: int) -> None:
+        self.fingerprint += sign * hash(pod)
         shelves = [self._waiting] if pod.waiting else []
         if pod.waiting and pod.nominated_node:
             shelves.append(self._nominated)

@@ -62,6 +62,17 @@ def test_a_trial_is_undone_even_when_it_raises(model):
     assert placement.version != before
 
 
+def test_a_prediction_is_reused_only_while_the_same_pods_are_in_the_same_places(model):
+    placement, pod = model.placement, model.pod("web-0")
+    new, unfenced = replace(pod, name="new", node=""), ~placement.everywhere()
+    first = model.scheduler.landing(new, unfenced)
+    with placement.trial():
+        placement.remove(pod)
+        assert model.scheduler.landing(new, unfenced).feasible.tolist() == [True, False]
+    assert first.feasible.tolist() == [False, False]
+    assert model.scheduler.landing(new, unfenced) is first
+
+
 def test_an_owner_does_not_get_the_pods_of_its_namesake(model):
     owner = model.pod("web-0").owner
     assert len(model.placement.owned_by("shop", owner)) == 5
