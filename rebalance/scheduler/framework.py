@@ -71,6 +71,7 @@ _SCORES: dict[str, Callable[[Attempt, Positions], Score]] = {
     "ImageLocality": image_locality.score,
 }
 _FENCING_ROUNDS = 3
+_CACHED_LANDINGS = 2560  # a plan of 1,000 moves; 140 MB if it is on 5,000 nodes
 
 
 class Rejection(NamedTuple):
@@ -102,7 +103,7 @@ class Scheduler:
         self._profiles = profiles_of(config)
         self._open_to = lru_cache(CACHED_ARRAYS)(self._passing_static)
         # Steering a move, proving its fix and checking the plan all ask about the same states.
-        self._landing = lru_cache(CACHED_ARRAYS)(self._predict)
+        self._landing = lru_cache(_CACHED_LANDINGS)(self._predict)
 
     def unmodelled(self, pod: Pod) -> Blocker | None:
         profile = self._profiles.get(pod.spec.scheduler_name)
