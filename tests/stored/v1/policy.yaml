@@ -1,0 +1,49 @@
+# The policy that applies when none is given. Every key is optional, and docs/policy.md has them all.
+apiVersion: rebalance/v1
+kind: Policy
+
+# Only the goals named here are on. docs/goals.md has the others, and each goal's settings.
+goals:
+  pending: {}           # start waiting pods that lack only room
+  spread: {}            # mend topology spread constraints, hard and soft
+  gpuFragmentation: {}  # free whole GPU nodes for the multi-GPU shapes in the cluster
+
+# The most evictions in one run.
+budgets:
+  total: 20
+  perNode: 8
+  perNamespace: 10
+
+# Set a key to false to let such pods be evicted.
+protect:
+  systemCritical: true
+  kubeSystem: true
+  localStorage: true            # emptyDir, hostPath and ephemeral volumes
+  persistentVolumeClaims: true
+  jobs: true                    # a Job's pod loses its progress
+  degraded: true                # workloads with a pod that is not Ready
+  rollouts: true
+  upgrades: true                # pods whose replacement would run a newer template
+  optOuts: true                 # rebalance/evict: "false", and other tools' markers
+  withoutPdb: false
+  finishedBarePods: false
+
+# Who may be evicted. Every pod still counts towards skew and room.
+select:
+  namespaces: []                # empty: all
+  excludeNamespaces: []
+  labels: ""                    # as for kubectl -l
+  minAge: 0s
+  minReplicas: 0
+
+# `fence` may put a PreferNoSchedule taint on nodes while a fix needs it. `none` never patches a node.
+steering: fence
+
+# Paste the body of your KubeSchedulerConfiguration here if it is not the default one.
+scheduler:
+  profiles: []
+
+guards:
+  waveSize: 10                  # moves in flight together
+  readyTimeout: 5m              # halt if a replacement is not Ready by then
+  cooldown: 1h
