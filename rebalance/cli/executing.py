@@ -13,6 +13,7 @@ import click
 from rebalance.cli.exits import Exit
 from rebalance.cli.logs import progress
 from rebalance.cli.options import DURATION, FILE, Output, gathered
+from rebalance.cli.preloading import solver_loading_meanwhile
 from rebalance.cli.showing import show_run
 from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
@@ -63,7 +64,7 @@ def watching(api: "Api", policy: "Policy", flags: RunFlags) -> Iterator["Mirror"
     from rebalance.goals.registry import needs
 
     with ExitStack() as stack:
-        with progress(f"Reading the cluster of context {api.context}"):
+        with progress(f"Reading the cluster of context {api.context}"), solver_loading_meanwhile():
             mirror = Mirror(api, needs(policy), policy.prometheus, keep=bool(flags.save_to))
             stack.enter_context(mirror)
         yield mirror

@@ -21,6 +21,7 @@ from rebalance.cli.options import (
     policy_options,
     source_options,
 )
+from rebalance.cli.preloading import solver_loading_meanwhile
 from rebalance.cli.showing import show_plan
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ def plan(
         raise click.UsageError("--out takes a file; -o json prints the same plan")
     if out:
         refuse_to_replace(out, source, policy_flags)
-    snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
+    with solver_loading_meanwhile():
+        snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
     with progress("Planning"):
         from rebalance.solver.planner import make_plan
 

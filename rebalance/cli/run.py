@@ -21,6 +21,7 @@ from rebalance.cli.options import (
     planning_options,
     policy_options,
 )
+from rebalance.cli.preloading import solver_loading_meanwhile
 from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _dry_run(
     from rebalance.execution.runner import new_run_id
     from rebalance.goals.registry import needs
 
-    with progress(f"Reading the cluster of context {api.context}"):
+    with progress(f"Reading the cluster of context {api.context}"), solver_loading_meanwhile():
         reading = Reading(api, needs(policy), policy.prometheus, keep=bool(flags.save_to))
     snapshot = reading.snapshot()
     plan = _plan(snapshot, policy, planning, Memory(api, policy.guards).peek())

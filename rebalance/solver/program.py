@@ -1,5 +1,6 @@
 """A mixed-integer program with two aims in turn: the most gain, then the least cost."""
 
+import importlib
 import math
 import time
 from collections import defaultdict
@@ -16,6 +17,11 @@ Terms: TypeAlias = Iterable[tuple[int, float]]
 _NODE_LIMIT = 400
 _COST_GAP = 1e-4
 _ROUNDING = 1e-6
+
+
+def load_solver() -> None:
+    """Imports scipy ahead of its first use, which otherwise does."""
+    importlib.import_module("scipy.optimize")
 
 
 class Solution(NamedTuple):
