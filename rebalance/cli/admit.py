@@ -14,7 +14,6 @@ from rebalance.cli.executing import RunFlags, watching
 from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import connect, load_policy
 from rebalance.cli.options import (
-    FILE,
     ClusterFlags,
     PolicyFlags,
     brief_format_option,
@@ -26,12 +25,13 @@ from rebalance.cli.options import (
     pushgateway_option,
     time_limit_option,
 )
+from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
-    from rebalance.proof.admissions import Admissions, Tally
+    from rebalance.proof.results.admissions import Admissions, Totals
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def admit(
     """
     from rebalance.cluster.kueue import Checks
     from rebalance.execution.admit.controller import Controller
-    from rebalance.execution.admit.room import Rooms
+    from rebalance.execution.admit.making_room import RoomMaker
     from rebalance.execution.halts import interruptions
     from rebalance.execution.journal import Journal
 
@@ -83,9 +83,9 @@ def admit(
     with watching(api, policy, RunFlags()) as mirror, interruptions() as interrupted:
         doing = "deciding" if execute else "a dry run of"
         record.write("admit-start", f"{doing} Kueue's checks in context {api.context}")
-        rooms = Rooms(api, mirror, policy, time_limit, record, interrupted)
+        maker = RoomMaker(api, mirror, policy, time_limit, record, interrupted)
         publisher = _Publisher(metrics_file, pushgateway, mirror.reading.origin.cluster_id)
-        result = Controller(rooms, checks, dry_run=not execute, watch=watch).run(publisher.publish)
+        result = Controller(maker, checks, dry_run=not execute, watch=watch).run(publisher.publish)
     if output == "table":
         from rebalance.report import terminal
         from rebalance.report.admissions import admissions_page
@@ -105,9 +105,9 @@ class _Publisher:
     _at: float = -math.inf
     _written: int = 0
 
-    def publish(self, result: "Admissions", tally: "Tally") -> None:
+    def publish(self, result: "Admissions", totals: "Totals") -> None:
         """After each new decision, and now and then. Metrics that fail must not stop admissions."""
-        written, now = tally.decisions.total(), time.monotonic()
+        written, now = totals.decisions.total(), time.monotonic()
         due = written != self._written or now - self._at > _PUBLISH_SECONDS
         if due and (self.file or self.gateway):
             from rebalance.report.admissions import admit_metrics
@@ -116,6 +116,6 @@ class _Publisher:
             self._at, self._written = now, written
             group = {"command": "admit", "cluster_id": self.cluster_id}
             try:
-                publish(admit_metrics(result, tally), group, self.file, self.gateway)
+                publish(admit_metrics(result, totals), group, self.file, self.gateway)
             except RebalanceError as error:
                 log.error("%s", error)

@@ -10,7 +10,6 @@ from rebalance.cli.executing import RunFlags, execute_and_show, run_options, wat
 from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import connect, load_policy
 from rebalance.cli.options import (
-    FILE,
     ClusterFlags,
     Output,
     PolicyFlags,
@@ -20,9 +19,11 @@ from rebalance.cli.options import (
     output_options,
     policy_options,
 )
+from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import plan_preview
 from rebalance.model.errors import InputError, RebalanceError
-from rebalance.report.text import counted, printable
+from rebalance.model.wording import counted
+from rebalance.report.text import printable
 
 
 @click.command(

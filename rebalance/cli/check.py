@@ -9,15 +9,16 @@ from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import load_capture
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
-    FILE,
     Source,
     brief_format_option,
     examples,
     log_options,
     plain_source_options,
 )
+from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import print_data, print_text, width_of
-from rebalance.report.text import counted, only_if, wrapped
+from rebalance.model.wording import counted, only_if
+from rebalance.report.text import wrapped
 
 
 @click.command(

@@ -6,8 +6,6 @@ import click
 
 from rebalance.cli.inputs import load_capture, load_policy, redacted
 from rebalance.cli.options import (
-    FILE,
-    SNAPSHOT_PATH,
     Output,
     PolicyFlags,
     Source,
@@ -17,6 +15,7 @@ from rebalance.cli.options import (
     policy_file_option,
     redact_option,
 )
+from rebalance.cli.parameters import FILE, SNAPSHOT_PATH
 from rebalance.cli.showing import show
 
 
@@ -46,7 +45,7 @@ def diff(
     Each is a snapshot, a kubectl dump or a folder of them.
     """
     from rebalance.proof.plan_file import read_plan
-    from rebalance.proof.result import Result
+    from rebalance.proof.results.result import Result
 
     if before == after == "-":
         raise click.UsageError("only one of the snapshots can come from stdin")

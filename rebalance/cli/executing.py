@@ -12,7 +12,8 @@ import click
 
 from rebalance.cli.exits import Exit
 from rebalance.cli.logs import progress
-from rebalance.cli.options import DURATION, FILE, Output, gathered
+from rebalance.cli.options import Output, gathered
+from rebalance.cli.parameters import DURATION, FILE
 from rebalance.cli.preloading import solver_loading_meanwhile
 from rebalance.cli.showing import show_run
 from rebalance.model.blockers import Code
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from rebalance.cluster.mirror import Mirror
     from rebalance.policy.schema import Policy
     from rebalance.proof.plan import Plan
-    from rebalance.proof.run import Run
+    from rebalance.proof.results.run import Run
 
 log = logging.getLogger(__name__)
 

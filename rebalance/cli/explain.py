@@ -8,7 +8,6 @@ import click
 from rebalance.cli.inputs import load_inputs
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
-    SNAPSHOT_PATH,
     PolicyFlags,
     Source,
     examples,
@@ -17,6 +16,7 @@ from rebalance.cli.options import (
     source_options,
     time_limit_option,
 )
+from rebalance.cli.parameters import SNAPSHOT_PATH
 from rebalance.cli.showing import print_data, print_text, width_of
 
 
@@ -62,15 +62,16 @@ def explain(
     """
     _check_usage(name, manifest, source)
     from rebalance.snapshot.manifests import read_manifests
-    from rebalance.solver import explaining, proposals
+    from rebalance.solver.explain.manifests import explain_manifests
+    from rebalance.solver.explain.named import explain_named
 
     manifests = read_manifests(manifest) if manifest else ()
     snapshot, policy, name = load_inputs(source, policy_flags, name or "")
     with progress("Explaining"):
         if name:
-            found = explaining.explain(snapshot, policy, name, time_limit)
+            found = explain_named(snapshot, policy, name, time_limit)
         else:
-            found = proposals.explain_manifests(snapshot, policy, manifests, time_limit)
+            found = explain_manifests(snapshot, policy, manifests, time_limit)
     if output in ("json", "yaml"):
         print_data(found, output)
         return

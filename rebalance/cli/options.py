@@ -3,72 +3,20 @@
 import dataclasses
 import functools
 import logging
-import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 
 from rebalance.cli.logs import configure_logging
+from rebalance.cli.parameters import COUNT, DURATION, FILE, NEW_FILE, SNAPSHOT_PATH, http_url
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 FORMATS = ("table", "json", "yaml", "markdown", "html", "csv")
-FILE = click.Path(dir_okay=False, path_type=Path)
-SNAPSHOT_PATH = click.Path(allow_dash=True, readable=False)  # the reader names what is wrong
-_COUNT = click.IntRange(min=0)
-
-
-class _Duration(click.ParamType[float]):
-    """Seconds, given bare or as Go writes them."""
-
-    name = "duration"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        from rebalance.model.durations import parse_duration
-
-        try:
-            seconds = float(value)
-        except ValueError:
-            try:
-                seconds = parse_duration(value)
-            except ValueError:
-                self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
-        if not 0 < seconds < math.inf:
-            self.fail(f"{value!r} is not a duration above zero", param, ctx)
-        return seconds
-
-
-DURATION = _Duration()
-
-
-class _NewFile(click.Path):
-    """Refused at once if its folder is missing, rather than after the work is done."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not (folder := Path(value).parent).is_dir():
-            self.fail(f"the folder {str(folder)!r} does not exist", param, ctx)
-        return super().convert(value, param, ctx)
-
-
-NEW_FILE = _NewFile(dir_okay=False, readable=False, path_type=Path)
-
-
-def _http_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
-    with suppress(ValueError):
-        parts = urlsplit(url or "")
-        if url is None or (
-            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        ):
-            return url
-    raise click.BadParameter("expected a URL such as http://pushgateway.monitoring:9091")
 
 
 @dataclass(frozen=True)
@@ -175,9 +123,9 @@ policy_options = gathered(
         help="Evict only in this namespace. Repeatable. Every pod is still counted.",
     ),
     click.option("-l", "--selector", metavar="LABELS", help="Evict only pods with these labels."),
-    click.option("--max-evictions", type=_COUNT, metavar="N", help="The budget in all."),
-    click.option("--max-per-node", type=_COUNT, metavar="N", help="The budget of a node."),
-    click.option("--max-per-namespace", type=_COUNT, metavar="N", help="That of a namespace."),
+    click.option("--max-evictions", type=COUNT, metavar="N", help="The budget in all."),
+    click.option("--max-per-node", type=COUNT, metavar="N", help="The budget of a node."),
+    click.option("--max-per-namespace", type=COUNT, metavar="N", help="That of a namespace."),
     click.option(
         "--ready-timeout", type=DURATION, help="Halt if a replacement is not Ready by then."
     ),
@@ -208,7 +156,7 @@ metrics_file_option = click.option(
     "--metrics-file", type=NEW_FILE, help="Write Prometheus metrics to this file."
 )
 pushgateway_option = click.option(
-    "--pushgateway", metavar="URL", callback=_http_url, help="Push them to this Pushgateway."
+    "--pushgateway", metavar="URL", callback=http_url, help="Push them to this Pushgateway."
 )
 
 _format_option = functools.partial(

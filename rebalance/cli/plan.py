@@ -9,7 +9,6 @@ import click
 from rebalance.cli.inputs import load_inputs, refuse_to_replace
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
-    NEW_FILE,
     Output,
     Planning,
     PolicyFlags,
@@ -21,6 +20,7 @@ from rebalance.cli.options import (
     policy_options,
     source_options,
 )
+from rebalance.cli.parameters import NEW_FILE
 from rebalance.cli.preloading import solver_loading_meanwhile
 from rebalance.cli.showing import show_plan
 
@@ -58,7 +58,7 @@ def plan(
 
         made = make_plan(snapshot, policy, only=only, time_limit=planning.time_limit)
     if out:
-        from rebalance.model.files import write_atomically
+        from rebalance.files.writing import write_atomically
         from rebalance.proof.plan_file import encode_plan
 
         write_atomically(out, encode_plan(made))

@@ -29,12 +29,12 @@ def show(policy_flags: PolicyFlags, output: str) -> None:
     from msgspec.structs import replace
 
     from rebalance.goals.registry import settings_of
-    from rebalance.policy.writing import format_policy, policy_to_data, to_data
+    from rebalance.policy.writing import format_policy, to_data
 
     loaded = load_policy(policy_flags)
     goals = {name: to_data(settings_of(loaded, name)) for name in loaded.goals}
     whole = replace(loaded, goals=goals)
     if output == "json":
-        print_data(policy_to_data(whole), output)
+        print_data(to_data(whole), output)
     else:
         print_text(format_policy(whole))

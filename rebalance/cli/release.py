@@ -5,7 +5,8 @@ import click
 from rebalance.cli.inputs import connect
 from rebalance.cli.options import ClusterFlags, cluster_options, examples, log_options
 from rebalance.cli.showing import print_text
-from rebalance.report.text import counted, listed, printable
+from rebalance.model.wording import counted, listed
+from rebalance.report.text import printable
 
 _NAMED = 10
 

@@ -26,7 +26,7 @@ from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
     from rebalance.cluster.api import Api
-    from rebalance.execution.memory import Remembered
+    from rebalance.execution.remembered import Remembered
     from rebalance.model.snapshot import Snapshot
     from rebalance.policy.schema import Policy
     from rebalance.proof.plan import Plan

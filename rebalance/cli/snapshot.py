@@ -7,7 +7,6 @@ import click
 
 from rebalance.cli.inputs import load_capture, load_policy, redacted, refuse_to_replace
 from rebalance.cli.options import (
-    NEW_FILE,
     PolicyFlags,
     Source,
     examples,
@@ -15,7 +14,8 @@ from rebalance.cli.options import (
     policy_file_option,
     source_options,
 )
-from rebalance.report.text import counted
+from rebalance.cli.parameters import NEW_FILE
+from rebalance.model.wording import counted
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ import click
 
 from rebalance.cli.inputs import connect, load_policy
 from rebalance.cli.options import (
-    DURATION,
     ClusterFlags,
     PolicyFlags,
     cluster_options,
@@ -12,6 +11,7 @@ from rebalance.cli.options import (
     log_options,
     policy_file_option,
 )
+from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import print_text
 from rebalance.report.text import printable
 

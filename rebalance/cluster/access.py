@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rebalance.cluster.api import Api
 from rebalance.cluster.discovery import locate
+from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kinds import KINDS
 
 
@@ -40,7 +41,7 @@ def to_fence() -> list[Permission]:
 
 
 def to_guard(namespace: str, name: str) -> list[Permission]:
-    """For the Lease and the records."""
+    """For the Lease and the ConfigMap."""
     return [
         Permission(verb, resource, group, namespace, name)
         for resource, group in (("leases", "coordination.k8s.io"), ("configmaps", ""))
@@ -53,6 +54,14 @@ def missing(api: Api, permissions: Iterable[Permission]) -> list[Permission]:
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda permission: _is_allowed(api, permission), wanted))
     return [permission for permission, allowed in zip(wanted, answers, strict=True) if not allowed]
+
+
+def require(api: Api, permissions: Iterable[Permission]) -> None:
+    if lacking := "; ".join(map(str, missing(api, permissions))):
+        raise ClusterError(
+            f"nothing was changed, as permissions are missing: {lacking}. "
+            "docs/deploy.md lists the roles."
+        )
 
 
 def _is_allowed(api: Api, permission: Permission) -> bool:

@@ -12,8 +12,8 @@ from urllib.parse import quote
 
 import urllib3
 
+from rebalance.cluster.exec_plugins import run_plugin
 from rebalance.cluster.kubeconfig import IN_CLUSTER, Settings, Target
-from rebalance.cluster.plugins import run_plugin
 from rebalance.model.errors import ClusterError, InputError
 
 _CONNECTIONS = 48  # a watch for each kind, and the requests beside them

@@ -42,7 +42,7 @@ _MAY_PASS = {
 
 
 @dataclass(frozen=True)
-class Eviction:
+class EvictionAnswer:
     outcome: Outcome
     message: str = ""
     retry_after: float | None = None  # seconds, if the server named a time
@@ -64,7 +64,7 @@ class Evictor:
         self._api = api
         self._unanswered: set[str] = set()
 
-    def evict(self, pod: Pod, annotations: dict[str, str] | None = None) -> Eviction:
+    def evict(self, pod: Pod, annotations: dict[str, str] | None = None) -> EvictionAnswer:
         """Sends at most one eviction, of this very pod. Webhooks can read `annotations`."""
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
         # The server spends a PDB's budget before it checks the UID, so look first.
@@ -73,19 +73,19 @@ class Evictor:
                 return self._gone(pod)
         except ClusterError as error:
             if isinstance(error, Refused) and not error.may_pass:
-                return self._unless_unanswered(pod, Eviction(Outcome.FORBIDDEN, str(error)))
-            return self._unless_unanswered(pod, Eviction(Outcome.UNAVAILABLE, str(error)))
+                return self._unless_unanswered(pod, EvictionAnswer(Outcome.FORBIDDEN, str(error)))
+            return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
         try:
             reply = self._send(pod, path, annotations or {})
         except ClusterError as error:
             if isinstance(error, Unreachable) and error.sent:
-                return self._settle(pod, path, Eviction(Outcome.UNKNOWN, str(error)))
-            return self._unless_unanswered(pod, Eviction(Outcome.UNAVAILABLE, str(error)))
+                return self._settle(pod, path, EvictionAnswer(Outcome.UNKNOWN, str(error)))
+            return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
         if reply.ok:
-            return Eviction(Outcome.EVICTED)
+            return EvictionAnswer(Outcome.EVICTED)
         if reply.status == 404:
             return self._gone(pod)
-        answer = Eviction(_classify(reply), _explain(reply), reply.retry_after)
+        answer = EvictionAnswer(_classify(reply), _explain(reply), reply.retry_after)
         if reply.status >= 500 and answer.may_pass:
             return self._settle(pod, path, answer)
         return answer
@@ -112,15 +112,19 @@ class Evictor:
         meta = reply.json()["metadata"] if reply.ok else {}
         return meta.get("uid") != pod.uid or "deletionTimestamp" in meta
 
-    def _gone(self, pod: Pod) -> Eviction:
+    def _gone(self, pod: Pod) -> EvictionAnswer:
         if pod.uid in self._unanswered:
-            return Eviction(Outcome.EVICTED, "the reply was lost, but the pod is leaving")
-        return Eviction(Outcome.POD_GONE, f"{pod.key} is already leaving or gone")
+            return EvictionAnswer(Outcome.EVICTED, "the reply was lost, but the pod is leaving")
+        return EvictionAnswer(Outcome.POD_GONE, f"{pod.key} is already leaving or gone")
 
-    def _unless_unanswered(self, pod: Pod, answer: Eviction) -> Eviction:
-        return Eviction(Outcome.UNKNOWN, answer.message) if pod.uid in self._unanswered else answer
+    def _unless_unanswered(self, pod: Pod, answer: EvictionAnswer) -> EvictionAnswer:
+        return (
+            EvictionAnswer(Outcome.UNKNOWN, answer.message)
+            if pod.uid in self._unanswered
+            else answer
+        )
 
-    def _settle(self, pod: Pod, path: str, otherwise: Eviction) -> Eviction:
+    def _settle(self, pod: Pod, path: str, otherwise: EvictionAnswer) -> EvictionAnswer:
         """The request may have been carried out. Only the pod can tell."""
         self._unanswered.add(pod.uid)
         try:
@@ -129,7 +133,7 @@ class Evictor:
                 if self._is_leaving(pod, path, patience=None):
                     return self._gone(pod)
         except ClusterError as error:
-            return Eviction(Outcome.UNKNOWN, str(error))
+            return EvictionAnswer(Outcome.UNKNOWN, str(error))
         return otherwise
 
 

@@ -1,7 +1,7 @@
 """Our two writes to Kueue: the state of our check on a Workload, and an AdmissionCheck's Active."""
 
+import time
 from collections.abc import Collection
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -13,6 +13,7 @@ from rebalance.cluster.replies import Object
 from rebalance.cluster.updating import patch_unchanged
 from rebalance.model.errors import ClusterError
 from rebalance.model.kueue import GROUP, OUR_CONTROLLER, KueueWorkload
+from rebalance.model.wording import timestamp
 from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 from rebalance.snapshot.wire.base import Shared
 
@@ -60,7 +61,7 @@ class Checks:
             "reason": "Active",
             "message": "rebalance admit decides this check",
             "observedGeneration": seen["metadata"].get("generation", 0),
-            "lastTransitionTime": _now(),
+            "lastTransitionTime": timestamp(time.time()),
         }
         others = [each for each in conditions if each["type"] != "Active"]
         # After a conflict, the change that caused it brings the caller here again.
@@ -87,7 +88,7 @@ class Checks:
         checks = seen["status"]["admissionChecks"]
         for check in (each for each in checks if each["name"] in names):
             if check.get("state") != state:
-                check["lastTransitionTime"] = _now()
+                check["lastTransitionTime"] = timestamp(time.time())
             check |= {"state": state, "message": message[:_LONGEST_MESSAGE]}
             check.pop("requeueAfterSeconds", None)
             if requeue_after is not None:
@@ -104,7 +105,3 @@ class Checks:
 def _as_model(seen: Object) -> KueueWorkload:
     made: KueueWorkload = WORKLOAD.convert(WORKLOAD.decode(msgspec.json.encode(seen)), Shared())
     return made
-
-
-def _now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -45,7 +45,7 @@ class Lease:
         holder: str = "",
         *,
         seconds: int = DURATION_SECONDS,
-        cancelled: Callable[[], bool] = bool,
+        cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         self._api, self._holder, self._seconds, self._cancelled = api, holder, seconds, cancelled
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"

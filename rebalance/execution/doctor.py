@@ -14,6 +14,7 @@ from rebalance.execution.hours import closing_time
 from rebalance.execution.memory import Memory
 from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
+from rebalance.model.wording import listed
 from rebalance.policy.schema import Policy
 from rebalance.proof.plan import Record
 from rebalance.scheduler.versions import parse_version
@@ -104,7 +105,7 @@ class _Doctor:
         except Halted as held:
             return self.trouble, f"{held}; runs are held until `rebalance resume`"
         remembered, now = memory.recall(), time.time()
-        resting = _some(sorted(remembered.cooling(now))) or "none"
+        resting = listed(sorted(remembered.cooling(now)), _NAMED) or "none"
         spent = remembered.spent_in_a_day(now)
         return "ok", f"evictions in the last 24 hours: {spent}; cooling down: {resting}"
 
@@ -113,7 +114,7 @@ class _Doctor:
         if not standing:
             return "ok", "no node is fenced"
         expired = sum(expires < time.time() for expires in standing.values())
-        listing = f"fenced: {_some(sorted(standing))} ({expired} expired)"
+        listing = f"fenced: {listed(sorted(standing), _NAMED)} ({expired} expired)"
         return "warning", f"{listing}; unless a run is in progress, run `rebalance release`"
 
     def window(self) -> _Verdict:
@@ -127,15 +128,10 @@ class _Doctor:
         if found:
             broken = any(each.code == Code.HEALTH_UNKNOWN for each in found)
             return self.trouble if broken else "warning", "; ".join(e.message for e in found)
-        names = _some([query.name for query in queries])
+        names = listed([query.name for query in queries], _NAMED)
         return "ok", f"within limits: {names}" if queries else "no query is set"
 
     def _may(self, action: str, needed: list[access.Permission], otherwise: Status) -> _Verdict:
         if lacking := access.missing(self._api, needed):
             return otherwise, f"may not {action}; missing: {'; '.join(map(str, lacking))}"
         return "ok", f"may {action}"
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

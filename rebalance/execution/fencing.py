@@ -11,6 +11,7 @@ from rebalance.execution.journal import Journal
 from rebalance.execution.present import Present
 from rebalance.execution.vigil import Vigil
 from rebalance.model.errors import ClusterError
+from rebalance.model.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Fencing:
         """Whatever their expiry: the Lease is ours, so no live run holds them."""
         nodes = sorted(self.held)
         if nodes:
-            message = f"lifting {len(nodes)} fences that an earlier run left"
+            message = f"lifting {counted(len(nodes), 'fence')} that an earlier run left"
             self._journal.note("lift", message, logging.WARNING, nodes=nodes)
             fences.lift(self._api, nodes)
             self._vigil.linger(lambda: not self.held, _ECHO_SECONDS)
@@ -50,7 +51,7 @@ class Fencing:
         new = sorted(n for n in wanted if fenced.get(n, 0) < now + self._lifetime / 2)
         if new:
             expires = math.ceil(now + self._lifetime)
-            message = f"fencing {len(new)} nodes"
+            message = f"fencing {counted(len(new), 'node')}"
             self._journal.write("fence", message, logging.DEBUG, nodes=new, expires=expires)
             self._placed |= dict.fromkeys(new, expires)
             fences.fence(self._api, new, expires)
@@ -74,7 +75,7 @@ class Fencing:
 
     def _lift(self, nodes: Collection[str]) -> None:
         if nodes:
-            message = f"lifting {len(nodes)} fences"
+            message = f"lifting {counted(len(nodes), 'fence')}"
             self._journal.note("lift", message, logging.DEBUG, nodes=sorted(nodes))
             fences.lift(self._api, nodes)
             for node in nodes:

@@ -10,7 +10,7 @@ from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
 from rebalance.proof.plan import Move
-from rebalance.proof.run import EVICTED, Eviction
+from rebalance.proof.results.run import EVICTED, Eviction
 
 _FIRST_JOB_DELAY, _LONGEST_JOB_DELAY = 10, 600  # the Job controller's back-off after a failure
 

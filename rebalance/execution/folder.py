@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from rebalance.cluster.reading import Reading
+from rebalance.files.writing import write_atomically
 from rebalance.model.errors import InputError
-from rebalance.model.files import write_atomically
 from rebalance.proof.plan import Plan
 from rebalance.proof.plan_file import encode_plan
-from rebalance.proof.run import Run
+from rebalance.proof.results.run import Run
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.saving import save
 

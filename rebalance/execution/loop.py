@@ -11,10 +11,11 @@ from rebalance.execution.flights import Flight
 from rebalance.execution.halts import Halted
 from rebalance.execution.health import HealthGate
 from rebalance.execution.hours import lateness
-from rebalance.execution.memory import DAY
 from rebalance.execution.mover import Means, Mover
+from rebalance.execution.remembered import DAY
 from rebalance.execution.waves import Task, expected_seconds, next_task
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.wording import counted
 from rebalance.proof.plan import Fix, Plan
 from rebalance.scheduler.starting import PREDICTED_UID
 from rebalance.solver.planner import make_plan
@@ -202,5 +203,5 @@ class Loop:
             spent=[flight.move for flight in self._flights.all],
         )
         self._tasks, self._astray = [Task(*step) for step in plan.steps()], False
-        message = f"planned the rest again: {len(plan.moves)} evictions"
+        message = f"planned the rest again: {counted(len(plan.moves), 'eviction')}"
         self._means.journal.note("plan", message, plan=plan.hash, moves=len(plan.moves))

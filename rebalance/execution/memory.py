@@ -1,119 +1,47 @@
-"""What one run leaves for the next, and the stop switch, in one ConfigMap of bounded size."""
+"""The ConfigMap that holds the stop switch and what is remembered between runs."""
 
 import getpass
 import logging
-import math
 import socket
 import time
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from rebalance.cluster.api import Api
-from rebalance.cluster.records import Records
+from rebalance.cluster.config_map import ConfigMap
 from rebalance.cluster.replies import Refused
 from rebalance.execution.halts import Halted
+from rebalance.execution.remembered import LastHalt, Remembered, Spent
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.errors import ClusterError
-from rebalance.policy.schema import Guards, Policy
-from rebalance.proof.plan import Record
+from rebalance.model.wording import timestamp
+from rebalance.policy.schema import Guards
 
 log = logging.getLogger(__name__)
 
-DAY = 24 * 3600
 _STOP = "stop"  # plain text under a key of its own, so that any version and kubectl can set it
 _MEMORY = "memory"
-_LONGEST_COOLDOWN = 7 * DAY  # and how long after its end a miss is still held against a workload
-_MOST_ENTRIES = 200
 _LONGEST_TEXT = 1000
-
-
-class Cooldown(Record, frozen=True, kw_only=True):
-    until: float
-    misses: int
-    run: str
-
-
-class Spent(Record, frozen=True, kw_only=True):
-    run: str
-    at: float  # of its last eviction
-    evictions: int
-
-
-class LastHalt(Record, frozen=True, kw_only=True):
-    run: str
-    at: float
-    code: str
-    message: str
-
-    def __str__(self) -> str:
-        return f"run {self.run} halted at {_when(self.at)}: {self.message}"
-
-
-class Remembered(Record, frozen=True, kw_only=True):
-    api_version: Literal["rebalance/v1"] = "rebalance/v1"
-    halt: LastHalt | None = None
-    cooldowns: dict[str, Cooldown] = msgspec.field(default_factory=dict)  # by workload
-    spent: tuple[Spent, ...] = ()  # oldest first
-    in_flight: tuple[str, ...] = ()  # victims, as the last run that evicted last knew them
-
-    def cooling(self, now: float) -> dict[str, float]:
-        return {key: each.until for key, each in self.cooldowns.items() if each.until > now}
-
-    def spent_in_a_day(self, now: float) -> int:
-        return sum(each.evictions for each in self.spent if each.at > now - DAY)
-
-    def left_today(self, policy: Policy, now: float) -> float:
-        per_day = policy.budgets.per_day
-        return math.inf if per_day is None else max(0, per_day - self.spent_in_a_day(now))
-
-    def within_daily_budget(self, policy: Policy, now: float) -> Policy:
-        """The policy to plan with, so that the plan is the best one that the day still allows."""
-        left = self.left_today(policy, now)
-        if left >= policy.budgets.total:
-            return policy
-        log.warning("budgets.perDay lowers this run's total budget to %d", left)
-        return replace(policy, budgets=replace(policy.budgets, total=int(left)))
-
-    def with_spent(self, latest: Spent) -> "Remembered":
-        kept = [e for e in self.spent if e.run != latest.run and e.at > latest.at - DAY]
-        if len(kept) >= _MOST_ENTRIES:
-            # Under the later time, so that the budget errs towards fewer evictions.
-            kept[:2] = [replace(kept[1], evictions=kept[0].evictions + kept[1].evictions)]
-        return replace(self, spent=(*kept, latest) if latest.evictions else tuple(kept))
-
-    def with_miss(self, workload: str, run: str, now: float, cooldown: float) -> "Remembered":
-        """Each further miss doubles the cooldown."""
-        kept = {
-            k: each for k, each in self.cooldowns.items() if each.until + _LONGEST_COOLDOWN > now
-        }
-        earlier = kept.pop(workload, None)
-        misses = earlier.misses + (earlier.run != run) if earlier else 1
-        seconds = min(cooldown * 2 ** min(misses - 1, 30), max(cooldown, _LONGEST_COOLDOWN))
-        latest = sorted(kept.items(), key=lambda item: item[1].until)[1 - _MOST_ENTRIES :]
-        ours = Cooldown(until=round(now + seconds), misses=misses, run=run)
-        return replace(self, cooldowns={**dict(latest), workload: ours})
 
 
 class Memory:
     """Each update may be applied twice, after a lost reply, so none of them adds to a count."""
 
     def __init__(self, api: Api, guards: Guards) -> None:
-        self._records = Records(api, guards.namespace, guards.name)
-        self.place = self._records.place
+        self._config_map = ConfigMap(api, guards.namespace, guards.name)
+        self.place = self._config_map.place
         self.claimed = False
 
     def recall(self) -> Remembered:
-        return self._decode(self._records.read())
+        return self._decode(self._config_map.read())
 
     def peek(self) -> Remembered:
         """For a dry run, which may lack the right to read it. Warns if a real run would be held."""
         try:
-            data = self._records.read()
+            data = self._config_map.read()
             self._check(data)
         except Halted as held:
             log.warning("%s; runs are held until `rebalance resume`", held)
@@ -128,7 +56,7 @@ class Memory:
 
     def check(self) -> None:
         """Raises Halted if runs are held, by the switch or by an earlier halt."""
-        self._check(self._records.read())
+        self._check(self._config_map.read())
 
     def claim(self, spent: Spent, in_flight: Iterable[str]) -> None:
         """Counts an eviction before it is sent, so that a killed run cannot overspend the day.
@@ -154,12 +82,12 @@ class Memory:
         return new.cooldowns[workload].until
 
     def stop(self, user: str, reason: str = "") -> None:
-        text = f"stopped by {user} at {_when(time.time())}" + (f": {reason}" if reason else "")
-        self._records.update(lambda data: data | {_STOP: text[:_LONGEST_TEXT]})
+        text = f"stopped by {user} at {timestamp(time.time())}" + (f": {reason}" if reason else "")
+        self._config_map.update(lambda data: data | {_STOP: text[:_LONGEST_TEXT]})
 
     def resume(self) -> list[str]:
         """Returns what had been holding runs."""
-        data = self._records.read()
+        data = self._config_map.read()
         halt = self._decode(data).halt
         holds = [str(each) for each in (data.get(_STOP), halt) if each is not None]
         if holds:
@@ -175,13 +103,13 @@ class Memory:
     def _update(
         self,
         change: Callable[[Remembered], Remembered],
-        before: Callable[[dict[str, str]], object] = len,
+        before: Callable[[dict[str, str]], object] = lambda _: None,
     ) -> Remembered:
         def apply(data: dict[str, str]) -> dict[str, str]:
             before(data)
             return data | {_MEMORY: msgspec.json.encode(change(self._decode(data))).decode()}
 
-        return self._decode(self._records.update(apply))
+        return self._decode(self._config_map.update(apply))
 
     def _decode(self, data: dict[str, str]) -> Remembered:
         try:
@@ -202,9 +130,5 @@ def local_user() -> str:
 
 
 def _progress(spent: Spent, in_flight: Iterable[str]) -> Callable[[Remembered], Remembered]:
-    victims = tuple(in_flight)[-_MOST_ENTRIES:]
-    return lambda old: replace(old.with_spent(spent), in_flight=victims)
-
-
-def _when(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    victims = tuple(in_flight)
+    return lambda old: old.with_spent(spent).with_in_flight(victims)

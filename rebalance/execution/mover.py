@@ -11,20 +11,22 @@ from msgspec.structs import replace
 from rebalance.cluster import access
 from rebalance.cluster.api import Api, pauses
 from rebalance.cluster.events import record_event
-from rebalance.cluster.eviction import Eviction, Evictor, Outcome
+from rebalance.cluster.eviction import EvictionAnswer, Evictor, Outcome
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.flights import Flight
 from rebalance.execution.journal import Journal
-from rebalance.execution.memory import Memory, Spent
+from rebalance.execution.memory import Memory
 from rebalance.execution.present import Present
+from rebalance.execution.remembered import Spent
 from rebalance.execution.vigil import Vigil
 from rebalance.execution.waves import Task, admits
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.policy.schema import Policy
-from rebalance.proof.checker import refusal, spend_made
+from rebalance.proof.checker import refusal
 from rebalance.proof.landing import Wave
 from rebalance.proof.plan import Step
+from rebalance.proof.replay import spend_made
 from rebalance.proof.simulation import Simulation
 from rebalance.protection.budgets import Ledger
 from rebalance.scheduler.controllers import controller_of
@@ -82,7 +84,9 @@ class Mover:
             spent_by_wave = answer.outcome in _PDB_OUTCOMES and self._flights.wave
             if attempt == _ATTEMPTS or spent_by_wave or not answer.may_pass:
                 break
-            self._means.vigil.wait(bool, self._means.patience(pause + (answer.retry_after or 0)))
+            self._means.vigil.wait(
+                lambda: False, self._means.patience(pause + (answer.retry_after or 0))
+            )
         return self._give_up(flight, answer)
 
     def _line_up(
@@ -134,7 +138,7 @@ class Mover:
         wave = Wave(leaving, promises.keep_clear(), task.begun)
         return steer_again(simulation, task.step, wave, self._means.fencing.held, later)
 
-    def _send(self, task: Task, flight: Flight) -> Eviction:
+    def _send(self, task: Task, flight: Flight) -> EvictionAnswer:
         means, move, victim = self._means, flight.move, flight.victim
         route = f"{move.source} to {move.target}" if move.target else f"finished on {move.source}"
         means.journal.write(
@@ -153,7 +157,7 @@ class Mover:
         may_act = means.vigil.may_act()
         self._flights.add(flight)
         if not may_act:
-            return Eviction(Outcome.UNAVAILABLE, "the connection to the cluster broke")
+            return EvictionAnswer(Outcome.UNAVAILABLE, "the connection to the cluster broke")
         marks = {"rebalance/run": means.id, "rebalance/goal": task.fix.goal}
         return self._evictor.evict(victim, marks)
 
@@ -165,7 +169,7 @@ class Mover:
         record_event(means.api, flight.victim, "Rebalanced", note, means.id)
         return flight
 
-    def _refused(self, flight: Flight, answer: Eviction) -> Flight | None:
+    def _refused(self, flight: Flight, answer: EvictionAnswer) -> Flight | None:
         """Returns the flight if the eviction may yet take effect, so that it is still followed."""
         pod, result = flight.victim.key, answer.outcome.value
         message = f"the eviction of {pod} was not confirmed ({result}): {answer.message}"
@@ -176,7 +180,7 @@ class Mover:
         self._flights.discard(flight)
         return None
 
-    def _give_up(self, flight: Flight, answer: Eviction) -> Blocker:
+    def _give_up(self, flight: Flight, answer: EvictionAnswer) -> Blocker:
         """A refusal that is about this pod costs its fix. One that is about us ends the run."""
         victim = flight.victim
         if answer.outcome is Outcome.POD_GONE:

@@ -18,14 +18,16 @@ from rebalance.execution.fencing import Fencing
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
-from rebalance.execution.memory import Memory, Spent, local_user
+from rebalance.execution.memory import Memory, local_user
 from rebalance.execution.mover import Means
 from rebalance.execution.present import Present
+from rebalance.execution.remembered import Spent
 from rebalance.execution.vigil import Vigil
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
+from rebalance.model.wording import counted
 from rebalance.proof.plan import Plan
-from rebalance.proof.run import EVICTED, Run
+from rebalance.proof.results.run import EVICTED, Run
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +62,10 @@ def execute(
     guards = plan.policy.guards
     _require_permissions(api, plan)
     journal = journal.with_fields(run=run.id, user=who_am_i(api) or local_user())
+    planned = counted(len(plan.moves), "eviction")
     journal.write(
         "start",
-        f"run {run.id}: {len(plan.moves)} evictions planned, context {api.context} at {api.server}",
+        f"run {run.id}: {planned} planned, context {api.context} at {api.server}",
         context=api.context,
         server=api.server,
         host=local_user(),
@@ -139,19 +142,15 @@ def _note_end(journal: Journal, run: Run) -> None:
         journal.note("halt", message, logging.ERROR, code=halt.code, subject=halt.subject)
     evicted = sum(each.result == EVICTED for each in run.evictions)
     flying = f"; still in flight: {', '.join(run.in_flight)}" if run.in_flight else ""
-    message = f"run {run.id} ended after {evicted} evictions{flying}"
+    message = f"run {run.id} ended after {counted(evicted, 'eviction')}{flying}"
     journal.note("end", message, evictions=evicted, inFlight=run.in_flight)
 
 
 def _require_permissions(api: Api, plan: Plan) -> None:
     guards = plan.policy.guards
     needed = access.to_guard(guards.namespace, guards.name)
-    for namespace in sorted({move.pod.partition("/")[0] for move in plan.moves}):
+    for namespace in sorted({move.namespace for move in plan.moves}):
         needed += access.to_evict(namespace)
     if plan.moves and plan.policy.steering == "fence":
         needed += access.to_fence()
-    if lacking := access.missing(api, needed):
-        raise ClusterError(
-            f"nothing was evicted, as permissions are missing: {'; '.join(map(str, lacking))}. "
-            "docs/deploy.md lists the roles."
-        )
+    access.require(api, needed)

@@ -1,4 +1,4 @@
-"""`stop` and `release`: what a person does to a run from outside it."""
+"""`stop`: ends a run from outside it."""
 
 import time
 from typing import NamedTuple

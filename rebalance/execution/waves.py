@@ -24,7 +24,7 @@ class Task:
 
     @property
     def namespaces(self) -> set[str]:
-        return {move.pod.partition("/")[0] for move in self.moves}
+        return {move.namespace for move in self.moves}
 
 
 def admits(wave: Sequence[Flight], move: Move) -> bool:

@@ -11,7 +11,6 @@ from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.goals.offences import is_owned_by
 from rebalance.model.pods import Owner, Pod
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler
 
@@ -88,8 +87,4 @@ class Duplicates(Goal[DuplicatesSettings]):
         pods = self._families[family]
         examples = {id(pod.spec): pod for pod in pods}.values()
         usable = np.logical_or.reduce([self.scheduler.open_to(pod) for pod in examples])
-        return -(-len(pods) // max(int((usable & self._ready).sum()), 1))
-
-    @cached_property
-    def _ready(self) -> Mask:
-        return np.array([node.ready for node in self.placement.nodes], np.bool_)
+        return -(-len(pods) // max(int((usable & self.placement.ready).sum()), 1))

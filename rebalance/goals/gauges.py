@@ -3,27 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from msgspec import Meta
 
 from rebalance.model.base import CPU, NO_RESOURCES, PODS
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.requests import requests, scoring_requests
 from rebalance.model.selector_syntax import parse_selector
-from rebalance.policy.values import Check
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.replacement import PREDICTED_SUFFIX
 
-Percentages: TypeAlias = Annotated[
-    dict[str, Annotated[float, Meta(ge=0, le=100)]], Meta(min_length=1)
-]
-"""Of a node's allocatable amount, by resource."""
-
 Amounts: TypeAlias = tuple[int, ...]  # in the order of `Gauges.resources`
-NodeLabels: TypeAlias = Annotated[str, Check(parse_selector)]
 
 QUERY = "query"
 """The resource that stands for a Prometheus query's value, which a snapshot holds in millionths."""
@@ -31,8 +23,7 @@ QUERY = "query"
 
 def pool_of(placement: Placement, node_labels: str) -> Mask:
     """The Ready nodes that a selector matches."""
-    ready = np.array([node.ready for node in placement.nodes], np.bool_)
-    return ready & placement.nodes_matching(parse_selector(node_labels))
+    return placement.ready & placement.nodes_matching(parse_selector(node_labels))
 
 
 class Gauges:

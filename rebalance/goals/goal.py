@@ -35,9 +35,7 @@ class GoalSettings(Section, frozen=True):
     """What every goal takes, besides its own keys."""
 
     select: dict[str, Any] = field(default_factory=dict)  # narrows the policy's `select`
-    protect: dict[str, Any] = field(
-        default_factory=dict
-    )  # overrides the policy's `protect`, key by key
+    protect: dict[str, Any] = field(default_factory=dict)  # overrides the policy's, key by key
 
     def needs(self) -> Needs:
         return Needs()

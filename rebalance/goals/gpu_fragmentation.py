@@ -12,12 +12,14 @@ from msgspec import Meta, field
 
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
-from rebalance.model.base import CPU, PODS, Resources
+from rebalance.model.base import PODS, Resources
 from rebalance.model.gpus import is_gpu
 from rebalance.model.pods import Pod
+from rebalance.model.quantities import amount_from_millis
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
-from rebalance.policy.values import Quantity, Section
+from rebalance.model.wording import counted
+from rebalance.policy.values import Positive, Quantity, Section
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.node_rules import NodeRules
 
@@ -33,7 +35,7 @@ class ShapeSettings(Section, frozen=True):
 
 class GpuFragmentationSettings(GoalSettings, frozen=True):
     shapes: tuple[ShapeSettings, ...] = ()  # none: the multi-GPU shapes in the cluster
-    max_evictions_per_slot: Annotated[int, Meta(ge=1)] | None = None  # none: the shape's GPUs
+    max_evictions_per_slot: Positive | None = None  # none: the shape's GPUs
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +60,16 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def findings(self) -> Iterator[Room]:
         for tier, shape in enumerate(self.shapes):
             # Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too.
-            free = int(np.maximum(self.placement.free(shape.resource), 0)[self._in_service].sum())
+            free = int(
+                np.maximum(self.placement.free(shape.resource), 0)[self.placement.in_service].sum()
+            )
             slots = int(self.slots(shape).sum())
             larger = [each for each in self.shapes[:tier] if each.resource == shape.resource]
             wanted = self._wanted[shape]
             if free // shape.gpus > slots and (not slots or self._could_fit_more(wanted)):
                 yield Room(
                     subject=shape.label,
-                    problem=f"has {slots} slot{'s' * (slots != 1)}, with {free} GPUs free",
+                    problem=f"has {counted(slots, 'slot')}, with {free} GPUs free",
                     remedy=f"make room on {{clears}} for {shape.label}",
                     tier=tier,
                     needs=(wanted,),
@@ -94,13 +98,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             label = f"{amounts[resource]} {resource}"
             label += f" on {Selector.of(selector)}" if selector else ""
             label += f" (shape {len(shapes) + 1})" if label in shapes else ""
-            nodes = self.placement.nodes_matching(Selector.of(selector)) & self._in_service
+            nodes = self.placement.nodes_matching(Selector.of(selector)) & self.placement.in_service
             shapes[label] = Shape(label, resource, amounts[resource], Need(amounts, nodes))
         return sorted(shapes.values(), key=lambda shape: -shape.gpus)
-
-    @cached_property
-    def _in_service(self) -> Mask:
-        return np.array([n.ready and not n.unschedulable for n in self.placement.nodes], np.bool_)
 
     @cached_property
     def _examples(self) -> list[tuple[Pod, int]]:
@@ -157,8 +157,5 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
 def _amounts(shape: ShapeSettings) -> Resources:
     return frozendict(
-        {
-            name: int(millis) if name == CPU else -(-millis // 1000)
-            for name, millis in shape.requests.items()
-        }
+        {name: amount_from_millis(name, int(n)) for name, n in shape.requests.items()}
     )

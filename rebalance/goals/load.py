@@ -9,23 +9,14 @@ import numpy as np
 from msgspec import field
 
 from rebalance.goals.findings import Drain
-from rebalance.goals.gauges import (
-    QUERY,
-    Amounts,
-    Gauges,
-    MeasuredGauges,
-    NodeLabels,
-    Percentages,
-    pool_of,
-)
+from rebalance.goals.gauges import QUERY, Amounts, Gauges, MeasuredGauges, pool_of
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Needs
 from rebalance.model.base import CPU, MEMORY, PODS
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.policy.values import Positive
+from rebalance.policy.values import Percentages, Positive, SelectorText
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
-from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import Likeness, likeness
 
@@ -40,7 +31,7 @@ class LoadSettings(GoalSettings, frozen=True):
     max_evictions_per_node: Positive | None = None
     source: Literal["requests", "metrics", "prometheus"] = "requests"
     query: str = ""  # gives each node's load, from 0 to 1
-    node_labels: NodeLabels = ""
+    node_labels: SelectorText = ""
 
     def __post_init__(self) -> None:
         if self.low.keys() != self.high.keys():
@@ -147,9 +138,8 @@ class Load(Goal[LoadSettings]):
         nodes = nodes & ~self._too_full(amounts)
         namespace, labels, spec = kind
         # These filters would count the victim, which by then is terminating or gone.
-        ignored = ["PodTopologySpread"] + ["VolumeRestrictions", "InterPodAffinity"] * (
-            not overlaps
-        )
+        ignored = ["PodTopologySpread"]
+        ignored += [] if overlaps else ["VolumeRestrictions", "InterPodAffinity"]
         pod = Pod(namespace, "", spec, labels=labels)
         return bool(nodes.any() and (nodes & self.scheduler.feasible(pod, ignored)).any())
 
@@ -176,7 +166,7 @@ class Load(Goal[LoadSettings]):
         """A node that was underused at the start may be filled up to `high`."""
         gauges, floor = self._gauges, self._limits[0]
         low = (gauges.at_snapshot <= floor).all(axis=0) | (gauges.now <= floor).all(axis=0)
-        underused: Mask = low & self._pool & ~self.placement.shared(NodeRules).cordoned
+        underused: Mask = low & self._pool & ~self.placement.cordoned
         return underused
 
     def _lost(self, node: str) -> int:

@@ -11,6 +11,7 @@ from rebalance.goals.findings import Drain
 from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import counted
 from rebalance.scheduler.controllers import belongs_to_node
 
 _Settings = TypeVar("_Settings", bound=GoalSettings)
@@ -43,7 +44,7 @@ class Offences(Goal[_Settings]):
         for pod in sorted(offenders, key=lambda pod: (pod.created, pod.namespace, pod.name)):
             groups[self.placement.snapshot.workload_key(pod), pod.finished][pod] = offenders[pod]
         for (subject, _), relief in groups.items():
-            pods = "1 pod" if len(relief) == 1 else f"{len(relief)} pods"
+            pods = counted(len(relief), "pod")
             yield Drain(
                 subject=subject,
                 problem=f"has {pods} {self.complaint(next(iter(relief)))}",

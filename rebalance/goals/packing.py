@@ -10,7 +10,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from rebalance.goals.findings import Drain
-from rebalance.goals.gauges import Gauges, NodeLabels, Percentages, pool_of
+from rebalance.goals.gauges import Gauges, pool_of
 from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.goals.load import Load, LoadSettings
 from rebalance.goals.registry import settings_of
@@ -19,7 +19,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.schema import Policy
-from rebalance.policy.values import Positive
+from rebalance.policy.values import Percentages, Positive, SelectorText
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler
@@ -31,7 +31,7 @@ class PackingSettings(GoalSettings, frozen=True):
     low: Percentages = field(default_factory=lambda: {CPU: 20.0, MEMORY: 20.0})
     min_underused_nodes: Positive = 1
     only_requesting: bool = False  # a node is empty once no pod on it requests what `low` names
-    node_labels: NodeLabels = ""
+    node_labels: SelectorText = ""
 
 
 class _Tenants:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rebalance.goals.demand import Demand, Waiter, find_waiters
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
-from rebalance.goals.shares import shares
-from rebalance.goals.verdicts import verdict
+from rebalance.goals.waiting.demand import Demand, Waiter, find_waiters
+from rebalance.goals.waiting.shares import shares
+from rebalance.goals.waiting.verdicts import verdict
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.quantities import format_resources

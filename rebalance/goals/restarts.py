@@ -1,16 +1,13 @@
 """The `restarts` goal: replace the pods whose containers have restarted too often."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
 from rebalance.goals.goal import GoalSettings
 from rebalance.goals.offences import Offences, states_of
 from rebalance.model.pods import Pod
+from rebalance.policy.values import Positive
 
 
 class RestartsSettings(GoalSettings, frozen=True):
-    min_restarts: Annotated[int, Meta(ge=1)] = 100  # of all its containers together
+    min_restarts: Positive = 100  # of all its containers together
     states: tuple[str, ...] = ()
     include_init_containers: bool = False
 

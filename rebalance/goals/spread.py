@@ -149,7 +149,7 @@ class Spread(Goal[SpreadSettings]):
         index = QueryIndex[_Rule]()
         for namespace, rules in self._rules.items():
             for rule in rules:
-                index.add(Query(frozenset([namespace]), rule.selector), rule)
+                index.add(Query.within(namespace, rule.selector), rule)
         return index
 
     def _count(self, rule: _Rule) -> tuple[list[Pod], Counter[int]]:

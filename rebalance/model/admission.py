@@ -4,6 +4,11 @@ from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resour
 from rebalance.model.nodes import Toleration
 from rebalance.model.selectors import Requirement
 
+BUILT_IN_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+
 
 class Namespace(Frozen, frozen=True):
     name: str

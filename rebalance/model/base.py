@@ -17,6 +17,10 @@ MEMORY = "memory"
 PODS = "pods"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 class Frozen(msgspec.Struct, frozen=True, cache_hash=True, gc=False):

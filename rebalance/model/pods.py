@@ -91,6 +91,11 @@ class PodSpec(Frozen, frozen=True):
     has_deadline: bool = False  # activeDeadlineSeconds, which quota scopes call Terminating
     grace_seconds: int = 30
 
+    @property
+    def has_host_ports(self) -> bool:
+        """In its main containers."""
+        return any(container.host_ports for container in self.containers)
+
 
 class Template(Frozen, frozen=True):
     spec: PodSpec

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.pods import DEFAULT_SCHEDULER
 
 _SYSTEM = "kube-system"
@@ -13,8 +14,7 @@ _PUBLIC_NAMES = {
     "0.0.0.0",
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
-    "system-cluster-critical",
-    "system-node-critical",
+    *BUILT_IN_PRIORITIES,
     DEFAULT_SCHEDULER,
     _SYSTEM,
 }

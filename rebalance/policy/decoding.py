@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from rebalance.files.yaml_text import Place
 from rebalance.model.durations import parse_duration
 from rebalance.model.errors import InputError
 from rebalance.model.quantities import parse_millis
-from rebalance.model.yaml_text import Place
 from rebalance.policy.values import Check, Duration, Quantity
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rebalance.model.yaml_text import Document, Place, parse_yaml
+from rebalance.files.yaml_text import Document, Place, parse_yaml
 
 _HELM_KEY = "deschedulerPolicy"
 _KINDS = ("policy", "deschedulerpolicy")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from rebalance.files.reading import MEBIBYTE, FilePath, display_name, read_content
+from rebalance.files.yaml_text import Place
 from rebalance.model.errors import InputError
-from rebalance.model.files import MEBIBYTE, FilePath, display_name, read_content
-from rebalance.model.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, decode_section
 from rebalance.policy.finding import Found, find_policy
 from rebalance.policy.schema import Policy
@@ -31,10 +31,6 @@ class LoadedPolicy:
             line = _line(self.lines, error.place)
             where = f"{self.source}: line {line}" if line else self.source
             raise InputError(f"{where}: {error}") from error
-
-
-def read_policy(path: FilePath | None) -> Policy:
-    return load_policy(path).policy
 
 
 def load_policy(path: FilePath | None) -> LoadedPolicy:

@@ -10,12 +10,12 @@ from rebalance.model.selector_syntax import format_selector, parse_selector
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
-from rebalance.policy.writing import policy_to_data
+from rebalance.policy.writing import to_data
 
 
 def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
     """Only what planning reads is renamed: `guards` and `prometheus` stay as they are."""
-    data = policy_to_data(policy)
+    data = to_data(policy)
     kept = {key: data.pop(key) for key in ("guards", "prometheus")}
     return decode_section(_Renamer(renaming).renamed(data) | kept, Policy)
 

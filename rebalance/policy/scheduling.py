@@ -7,10 +7,9 @@ import msgspec
 from msgspec import Meta
 
 from rebalance.model.pods import DEFAULT_SCHEDULER
-from rebalance.policy.values import Section
+from rebalance.policy.values import Positive, Section
 
 _Percent = Annotated[int, Meta(ge=0, le=100)]
-_Positive = Annotated[int, Meta(ge=1)]
 _Args = TypeVar("_Args", bound="Args")
 
 
@@ -60,10 +59,10 @@ class BalanceArgs(Args, frozen=True):
 
 
 class DefaultConstraint(Section, frozen=True):
-    max_skew: _Positive
+    max_skew: Positive
     topology_key: str
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
-    min_domains: _Positive = 1
+    min_domains: Positive = 1
     node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
     node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
     match_label_keys: tuple[str, ...] = ()  # the scheduler accepts these, and then drops them
@@ -189,7 +188,7 @@ class Extender(msgspec.Struct, frozen=True, rename="camel"):
 class SchedulerConfig(Section, frozen=True):
     profiles: tuple[ProfileConfig, ...] = ()
     percentage_of_nodes_to_score: _Percent = 0
-    parallelism: _Positive = 16
+    parallelism: Positive = 16
     extenders: tuple[Extender, ...] = ()
 
     # Accepted so that a real file can be pasted whole. None of these affects placement.

@@ -41,6 +41,10 @@ def matching(pattern: str, what: str) -> Check:
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
+# Of a node's allocatable amount, by resource.
+Percentages = Annotated[
+    dict[str, Annotated[float, msgspec.Meta(ge=0, le=100)]], msgspec.Meta(min_length=1)
+]
 SelectorText = Annotated[str, Check(parse_selector)]
 # A slip here, such as "a, b" or team-*, would otherwise exclude nothing without a word.
 NamespaceName = Annotated[

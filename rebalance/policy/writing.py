@@ -14,14 +14,11 @@ from rebalance.policy.schema import Policy
 from rebalance.policy.values import Duration, Quantity
 
 
-def policy_to_data(policy: Policy) -> dict[str, Any]:
-    """Every key with its value, but of `scheduler` only what differs from the scheduler's own."""
-    data: dict[str, Any] = to_data(policy)
-    return data
-
-
 def to_data(value: Any, *, sparse: bool = False) -> Any:
-    """Any of the policy's values as plain data. `sparse` leaves out keys at their default."""
+    """A policy or any of its values as plain data.
+
+    `sparse` leaves out the keys at their default, as is always done under `scheduler`.
+    """
     if isinstance(value, Duration):
         return format_duration(value)
     if isinstance(value, Quantity):
@@ -56,7 +53,7 @@ _Dumper.add_implicit_resolver(
 
 def format_policy(policy: Policy) -> str:
     """YAML that reads back as an equal policy."""
-    data = policy_to_data(policy)
+    data = to_data(policy)
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 

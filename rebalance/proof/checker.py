@@ -1,27 +1,23 @@
 """Decides whether a plan's proofs hold. It searches for nothing, and trusts nothing in the plan."""
 
-from collections.abc import Iterable, Mapping
-
 from msgspec.structs import replace
 
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.proof.gaps import Gaps
 from rebalance.proof.landing import CALM, Wave
-from rebalance.proof.plan import Move, Plan, Step
+from rebalance.proof.plan import Plan, Step
+from rebalance.proof.replay import carry_out, spend
 from rebalance.proof.scales import Scales, combined
-from rebalance.proof.simulation import NO_COOLDOWNS, Simulation
+from rebalance.proof.simulation import Simulation
 from rebalance.proof.walk import Failure, Walk
 from rebalance.protection.budgets import Ledger
-from rebalance.scheduler.starting import PREDICTED_UID, start_on
+from rebalance.scheduler.starting import start_on
 
 
-def check_plan(
-    snapshot: Snapshot, plan: Plan, cooling: Mapping[str, float] = NO_COOLDOWNS
-) -> list[Blocker]:
+def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
     """One blocker for each fix that fails; later fixes are judged as if it were skipped."""
-    simulation = Simulation(snapshot, plan.policy, only=plan.only, cooling=cooling)
+    simulation = Simulation(snapshot, plan.policy, only=plan.only)
     return check_steps(simulation, plan, Ledger(plan.policy.budgets))
 
 
@@ -104,41 +100,3 @@ def prove(simulation: Simulation, step: Step, wave: Wave = CALM) -> int | Failur
             return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
     walk = Walk(simulation, scales, step, victims, wave)
     return walk.failure() or walk.gain
-
-
-def spend(simulation: Simulation, ledger: Ledger, step: Step) -> None:
-    """Before the fix is carried out. Charges come from the pods, not from what the plan says."""
-    for move in step.moves:
-        if victim := simulation.pod(move.pod):
-            ledger.spend(simulation.charges(ledger, victim))
-
-
-def spend_made(ledger: Ledger, moves: Iterable[Move]) -> None:
-    """For moves that a run has made, whose victims are gone."""
-    for move in moves:
-        ledger.spend(ledger.accounts(move.pod.partition("/")[0], move.source, move.cluster_queue))
-
-
-def carry_out(simulation: Simulation, step: Step) -> None:
-    """Changes the simulation as a proven fix would, with each replacement on its target."""
-    placement, gaps = simulation.placement, Gaps(simulation, step.fix)
-    for index, move in enumerate(step.moves):
-        victim = simulation.pod(move.pod)
-        if victim is None or victim.uid == PREDICTED_UID:
-            continue
-        if victim.finished:
-            simulation.forget_finished(victim)
-            continue
-        replacement = simulation.replacement(victim).pod
-        placement.remove(victim)
-        start_on(placement, replacement, placement.index[move.target])
-        gaps.after(step.moves, index)
-    gaps.start_the_rest()
-
-
-def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
-    """The cluster as a plan made from this snapshot expects to leave it."""
-    simulation = Simulation(snapshot, plan.policy, only=plan.only)
-    for step in plan.steps():
-        carry_out(simulation, step)
-    return simulation.as_snapshot()

@@ -85,7 +85,7 @@ def _needs_only_room(pod: Pod, kinds: Sequence[list[Pod]]) -> bool:
     others = [each[0] for each in kinds if each[0] is not pod]
     if any(each.host_ports for each in spec.init_containers):
         return False
-    if _has_ports(pod) and any(map(_has_ports, others)):
+    if spec.has_host_ports and any(other.spec.has_host_ports for other in others):
         return False
     if any(rule.hard for rule in spec.spread) or not all(term.weight for term in spec.affinity):
         return False
@@ -112,14 +112,10 @@ def _volumes_compete(snapshot: Snapshot, kinds: Sequence[list[Pod]]) -> bool:
     return len(attached - {frozenset()}) > 1
 
 
-def _has_ports(pod: Pod) -> bool:
-    return any(container.host_ports for container in pod.spec.containers)
-
-
 def _by_trying(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence[Mask]) -> bool:
     """Follows every order and every landing, taking interchangeable nodes as one."""
     placement = scheduler.placement
-    unfenced = ~placement.everywhere()
+    unfenced = placement.nowhere()
     classes = _node_classes(scheduler, [each[0] for each in kinds], masks)
     states: list[_Placed] = [()]
     budget = _MOST_PREDICTIONS
@@ -162,7 +158,7 @@ def _shape(state: _Placed, classes: Sequence[int]) -> Hashable:
 def _node_classes(scheduler: Scheduler, pods: Sequence[Pod], masks: Sequence[Mask]) -> list[int]:
     """Equal for nodes with the same room, scores and domains, as far as these pods can tell."""
     placement = scheduler.placement
-    unfenced = ~placement.everywhere()
+    unfenced = placement.nowhere()
     columns: list[Counts | Mask] = list(masks)
     for pod in pods:
         spec = pod.spec
@@ -174,7 +170,7 @@ def _node_classes(scheduler: Scheduler, pods: Sequence[Pod], masks: Sequence[Mas
         columns += [placement.domains(key).ids for key in sorted(keys - {HOSTNAME})]
         for rule in (each for each in spec.spread if each.topology_key == HOSTNAME):
             if rule.selector is not None:
-                query = Query(frozenset([pod.namespace]), rule.selector)
+                query = Query.within(pod.namespace, rule.selector)
                 columns.append(placement.matching(query).staying.counts())
     _, classes = np.unique(np.array(columns, np.int64).T, axis=0, return_inverse=True)
     found: list[int] = classes.ravel().tolist()

@@ -57,8 +57,9 @@ class Outcomes:
         """All that the rest of the fix can notice of this replacement, wherever it lands."""
         pod = self._replacements[index]
         has_kin = any(pod.labels == later.labels for later in self._replacements[index + 1 :])
-        has_ports = any(container.host_ports for container in pod.spec.containers)
-        plain = not (has_kin or has_ports or pod.spec.claims or self._shared_keys(index))
+        plain = not (
+            has_kin or pod.spec.has_host_ports or pod.spec.claims or self._shared_keys(index)
+        )
         return requests(pod) if plain else likeness(pod)
 
     def _shared_keys(self, index: int) -> set[str]:

@@ -35,6 +35,10 @@ class Move(Record, frozen=True, kw_only=True):
     source_model: str = ""  # of the GPUs that the victim uses
     other_models: tuple[str, ...] = ()  # GPU models that the replacement may get instead
 
+    @property
+    def namespace(self) -> str:
+        return self.pod.partition("/")[0]
+
 
 class Fix(Record, frozen=True, kw_only=True):
     """Moves that are worth something only together."""

@@ -2,24 +2,23 @@
 
 import hashlib
 import json
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from rebalance.files.reading import read_content
 from rebalance.goals.registry import check_goals
 from rebalance.model.errors import InputError
-from rebalance.model.files import read_content
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import timestamp
 from rebalance.policy.decoding import PolicyError, decode_section
 from rebalance.policy.schema import Policy
 from rebalance.policy.writing import encode_value
 from rebalance.proof.plan import Plan
 
 _LARGEST_FILE = 512 * 1024**2
-_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
@@ -29,8 +28,8 @@ def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
         cluster_id=snapshot.origin.cluster_id,
         context=snapshot.origin.context,
         server=snapshot.origin.server,
-        snapshot_time=_rfc3339(snapshot.taken_at),
-        expires=_rfc3339(snapshot.taken_at + plan.policy.guards.plan_lifetime),
+        snapshot_time=timestamp(snapshot.taken_at),
+        expires=timestamp(snapshot.taken_at + plan.policy.guards.plan_lifetime),
     )
 
 
@@ -74,7 +73,3 @@ def read_plan(path: str | Path) -> Plan:
 def _digest(data: dict[str, Any]) -> str:
     canonical = json.dumps(data | {"hash": ""}, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()
-
-
-def _rfc3339(seconds: float) -> str:
-    return datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -9,11 +9,11 @@ import numpy as np
 from frozendict import frozendict
 from numpy.typing import NDArray
 
-from rebalance.goals.demand import awaited
 from rebalance.goals.goal import Goal
 from rebalance.goals.pending import Pending
 from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
+from rebalance.goals.waiting.pod_sets import awaited
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gpus import gpu_model
 from rebalance.model.pods import Pod
@@ -21,8 +21,9 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
 from rebalance.proof.waiting import WaitingPods
 from rebalance.protection.budgets import Account, Ledger
+from rebalance.protection.markers import is_leaving
 from rebalance.protection.protections import Protections
-from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
@@ -86,9 +87,6 @@ class Simulation:
                 self.placement.add(new)
                 self.waiting.note(new)
 
-    def checkpoint(self) -> int:
-        return self.placement.checkpoint()
-
     def rollback(self, mark: int) -> None:
         """To a checkpoint from before any finished pod was forgotten."""
         self.placement.rollback(mark)
@@ -145,7 +143,9 @@ class Simulation:
 
     @cached_property
     def closed_nodes(self) -> Mask:
-        return self.protections.closed_nodes()
+        """Those to which no replacement may be sent."""
+        leaving = np.array([is_leaving(node) for node in self.placement.nodes], np.bool_)
+        return sealed(leaving | ~self.placement.ready)
 
     @cached_property
     def gpu_models(self) -> NDArray[np.str_]:

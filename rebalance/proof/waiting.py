@@ -10,6 +10,7 @@ from rebalance.model.requests import requests
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import Likeness, likeness, start
+from rebalance.scheduler.usage import TOO_LARGE
 
 
 class WaitingPods:
@@ -72,7 +73,7 @@ class WaitingPods:
         if self._asked is None:
             asked = [requests(next(iter(alike.values()))) for alike in self._alike]
             self._asked = {
-                name: np.array([min(each.get(name, 0), 2**62) for each in asked], np.int64)
+                name: np.array([min(each.get(name, 0), TOO_LARGE) for each in asked], np.int64)
                 for name in {name for each in asked for name in each}
             }
         return self._asked

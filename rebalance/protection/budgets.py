@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.wording import counted
 from rebalance.policy.schema import Budgets
 
 
@@ -52,7 +53,7 @@ class Ledger:
     def refusal(self, subject: str, charges: Iterable[Account]) -> Blocker | None:
         for account, needed in Counter(charges).items():
             if needed > (left := self.left(account)):
-                evictions = "1 eviction" if needed == 1 else f"{needed} evictions"
+                evictions = counted(needed, "eviction")
                 message = f"it takes {evictions}, and {account} has {left} left"
                 return blocker(account.code, subject, message)
         return None

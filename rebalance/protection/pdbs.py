@@ -16,7 +16,7 @@ class PdbIndex:
         for namespace, pdbs in placement.snapshot.pdbs.items():
             for pdb in pdbs:
                 if pdb.selector is not None:
-                    self._index.add(Query(frozenset([namespace]), pdb.selector), pdb)
+                    self._index.add(Query.within(namespace, pdb.selector), pdb)
 
     def covering(self, pod: Pod) -> list[Pdb]:
         key = pod.namespace, pod.labels

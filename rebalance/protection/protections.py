@@ -1,11 +1,10 @@
 """Whether a pod may be a victim, and if not, the one reason most worth telling."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
-import numpy as np
 from frozendict import frozendict
 
+from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
@@ -17,7 +16,6 @@ from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
 from rebalance.protection.selection import Selection
-from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.controllers import (
     belongs_to_node,
     controller_of,
@@ -26,8 +24,7 @@ from rebalance.scheduler.controllers import (
 )
 from rebalance.scheduler.placement import Placement
 
-_CRITICAL_PRIORITY = 2_000_000_000
-_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+_CRITICAL_PRIORITY = min(BUILT_IN_PRIORITIES.values())
 
 _Reasons = Iterator[tuple[Code, str]]
 """Each protection with what it has against the pod, which is empty if it has nothing."""
@@ -71,15 +68,6 @@ class Protections:
     def pdb(self, pod: Pod) -> Pdb | None:
         return next(iter(self._pdbs.covering(pod)), None)
 
-    def closed_nodes(self) -> Mask:
-        """The nodes to which no replacement may be sent."""
-        return self._closed
-
-    @cached_property
-    def _closed(self) -> Mask:
-        closed = [not node.ready or markers.is_leaving(node) for node in self._placement.nodes]
-        return sealed(np.array(closed, np.bool_))
-
     def _reasons(self, pod: Pod, sick: bool) -> _Reasons:
         """What lasts comes before what passes, so that nobody waits in vain."""
         if not pod.finished:
@@ -106,7 +94,7 @@ class Protections:
         protect, spec = self._policy.protect, pod.spec
         if protect.opt_outs:
             yield Code.OPTED_OUT, self._opt_out(pod)
-        critical = spec.priority >= _CRITICAL_PRIORITY or spec.priority_class in _CRITICAL_CLASSES
+        critical = spec.priority >= _CRITICAL_PRIORITY or spec.priority_class in BUILT_IN_PRIORITIES
         if protect.system_critical and critical:
             yield Code.SYSTEM_CRITICAL, "it has a system-critical priority"
         if protect.kube_system and pod.namespace == "kube-system":

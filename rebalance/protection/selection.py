@@ -11,8 +11,6 @@ from rebalance.protection.health import replica_count
 from rebalance.scheduler.admission import priority_of
 from rebalance.scheduler.placement import Placement
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
-
 
 def narrowed(policy: Policy, select: Select) -> Policy:
     """The policy with one more selection to satisfy, so that it can only evict fewer pods."""
@@ -58,7 +56,7 @@ class Selection:
             return True
         # Without its labels, a selector such as !protected would take any namespace.
         found = self._placement.snapshot.namespaces.get(name)
-        return bool(found and self._namespace_labels.matches({_NAME_LABEL: name, **found.labels}))
+        return bool(found and self._namespace_labels.matches(found.labels))
 
     def _threshold(self, given: int | str | None) -> int | None:
         if not isinstance(given, str):

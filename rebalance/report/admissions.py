@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Summa
 from prometheus_client.metrics_core import Metric
 
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
-from rebalance.proof.admissions import Admissions, Tally
+from rebalance.model.wording import counted
+from rebalance.proof.results.admissions import Admissions, Totals
 from rebalance.report.page import Page, note, table
-from rebalance.report.text import counted
 
 _STATES = (READY, PENDING, RETRY, REJECTED)
 
@@ -50,7 +50,7 @@ def admissions_page(result: Admissions, context: str) -> Page:
     )
 
 
-def admit_metrics(result: Admissions, tally: Tally) -> list[Metric]:
+def admit_metrics(result: Admissions, totals: Totals) -> list[Metric]:
     written = CounterMetricFamily(
         "rebalance_admit_decisions", "Check states written since the start.", labels=["state"]
     )
@@ -61,8 +61,8 @@ def admit_metrics(result: Admissions, tally: Tally) -> list[Metric]:
         "rebalance_admit_workloads", "Workloads by our latest decision.", labels=["state"]
     )
     for state in _STATES:
-        written.add_metric([state], tally.decisions[state])
-        waits.add_metric([state], tally.decisions[state], tally.waited_seconds[state])
+        written.add_metric([state], totals.decisions[state])
+        waits.add_metric([state], totals.decisions[state], totals.waited_seconds[state])
         present.add_metric([state], sum(each.state == state for each in result.decisions))
     longest = max((d.waited_seconds for d in result.decisions if d.state == PENDING), default=0)
     return [

@@ -6,14 +6,14 @@ import pandas as pd
 
 from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
-from rebalance.proof.diff import Diff
-from rebalance.proof.pairing import Replacement
-from rebalance.proof.result import Result
-from rebalance.proof.run import EVICTED, Run
+from rebalance.model.wording import counted, listed
+from rebalance.proof.results.diff import Diff
+from rebalance.proof.results.pairing import Replacement
+from rebalance.proof.results.result import Result
+from rebalance.proof.results.run import EVICTED, Run
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, Tone, note, table
 from rebalance.report.plan_page import fix_tables, short_hash
-from rebalance.report.text import counted, listed
 
 _MEASURES = {"better": "improved", "same": "did not change", "worse": "got worse"}
 

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
-from rebalance.proof.explanation import Answer, Explanation
+from rebalance.model.wording import counted, listed
+from rebalance.proof.results.explanation import Answer, Explanation
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, note, table
-from rebalance.report.text import counted, listed
 
 _CONTENT = ("fits", "admitted", "stays")
 

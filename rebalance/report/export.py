@@ -2,10 +2,10 @@
 
 import msgspec
 
-from rebalance.proof.pairing import Replacement
 from rebalance.proof.plan import Move
-from rebalance.proof.pools import Pool
-from rebalance.proof.result import Result
+from rebalance.proof.results.pairing import Replacement
+from rebalance.proof.results.pools import Pool
+from rebalance.proof.results.result import Result
 from rebalance.report import tables
 from rebalance.report.text import printable
 

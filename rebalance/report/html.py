@@ -7,8 +7,8 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rebalance.model.base import CPU
-from rebalance.proof.layout import Layout, Tile
-from rebalance.proof.pools import Pool
+from rebalance.proof.results.layout import Layout, Tile
+from rebalance.proof.results.pools import Pool
 from rebalance.report.page import Block, Detail, Page, Table
 from rebalance.report.tables import pool_name
 from rebalance.report.text import printable

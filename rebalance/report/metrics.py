@@ -9,9 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 
 from rebalance.model.blockers import Code
 from rebalance.proof.plan import Plan
-from rebalance.proof.pools import Pool
-from rebalance.proof.result import Result
-from rebalance.proof.run import EVICTED, Run
+from rebalance.proof.results.pools import Pool
+from rebalance.proof.results.result import Result
+from rebalance.proof.results.run import EVICTED, Run
 from rebalance.report.text import printable
 
 LAST_SUCCESS = "rebalance_last_success_timestamp_seconds"

@@ -8,14 +8,13 @@ import pandas as pd
 from rebalance.goals.pending import Pending
 from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
+from rebalance.model.wording import counted, listed
 from rebalance.proof.plan import Move, Outcome, Plan
-from rebalance.proof.result import Result
+from rebalance.proof.results.result import Result
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, note, table
-from rebalance.report.text import counted, listed
 
 _NAMED = 4  # nodes of a landing set, fences, or victims that change model
-_NO_MODEL = "an unlabelled GPU"
 
 
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
@@ -46,7 +45,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
 
 
 def short_hash(plan: Plan) -> str:
-    return plan.hash.rpartition(":")[2][:8]
+    return plan.hash[:8]
 
 
 def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
@@ -174,7 +173,7 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
 def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:
     changing = [move for move in plan.moves if move.other_models]
     if len(changing) > _NAMED and most is not None:
-        sources = listed(tables.tally(move.source_model or _NO_MODEL for move in changing), most)
+        sources = listed(tables.tally(move.source_model for move in changing), most)
         yield f"{len(changing)} victims may land on another GPU model, from {sources}"
     else:
         yield from (f"{move.pod} {_model_change(move)}" for move in changing)
@@ -183,8 +182,8 @@ def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:
 
 
 def _model_change(move: Move) -> str:
-    models = " or ".join(model or _NO_MODEL for model in move.other_models)
-    return f"may move from {move.source_model or _NO_MODEL} to {models}"
+    models = " or ".join(move.other_models)
+    return f"may move from {move.source_model} to {models}"
 
 
 def _rivals(plan: Plan, most: int | None) -> Iterator[str]:

@@ -13,8 +13,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
+from rebalance.files.writing import write_atomically
 from rebalance.model.errors import RebalanceError
-from rebalance.model.files import write_atomically
 from rebalance.report.metrics import LAST_SUCCESS
 
 _JOB = "rebalance"

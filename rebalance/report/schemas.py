@@ -11,10 +11,10 @@ from rebalance.goals.registry import settings_types
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration, Quantity
 from rebalance.policy.writing import encode_value
-from rebalance.proof.diff import Diff
 from rebalance.proof.plan import Plan
-from rebalance.proof.result import RunResult
-from rebalance.proof.status import Status
+from rebalance.proof.results.diff import Diff
+from rebalance.proof.results.result import RunResult
+from rebalance.proof.results.status import Status
 
 _DOCUMENTS = {"policy": Policy, "plan": Plan, "status": Status, "diff": Diff, "run": RunResult}
 _SCALARS: dict[type, dict[str, Any]] = {

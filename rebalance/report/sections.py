@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
-from rebalance.proof.replicas import Packing
+from rebalance.model.wording import only_if, timestamp
+from rebalance.proof.results.replicas import Packing
 from rebalance.report import tables
 from rebalance.report.page import Block, Detail, Note, note, table
-from rebalance.report.text import only_if, timestamp
 from rebalance.snapshot.completeness import FULL_DUMP, FULL_DUMP_ADVICE
 
 

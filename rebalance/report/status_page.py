@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rebalance.model.quantities import format_resources
-from rebalance.proof.pools import Pool
-from rebalance.proof.result import Result
-from rebalance.proof.status import Skewed, Status
+from rebalance.model.wording import counted, listed
+from rebalance.proof.results.pools import Pool
+from rebalance.proof.results.result import Result
+from rebalance.proof.results.status import Skewed, Status
 from rebalance.report import sections, tables
 from rebalance.report.page import Detail, Page, note, table
-from rebalance.report.text import counted, listed
 
 _DOMAINS_NAMED = 4
 

@@ -1,8 +1,6 @@
-"""Small pieces of wording that every view shares."""
+"""Text from the cluster, made safe to print and wrapped."""
 
 import textwrap
-from collections.abc import Sequence
-from datetime import UTC, datetime
 
 
 def printable(text: str) -> str:
@@ -21,23 +19,3 @@ def wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]
         break_on_hyphens=False,
         break_long_words=False,
     ) or [first.rstrip()]
-
-
-def only_if(doubt: str) -> str:
-    return f"This holds only if {doubt}."
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    """Such as "1 pod waits" and "2 pods wait". The plural is `one` plus s unless given."""
-    return f"{number} {one if number == 1 else many or one + 's'}"
-
-
-def listed(items: Sequence[str], most: int | None) -> str:
-    """The first `most` items, and how many more there are."""
-    if most is None or len(items) <= most:
-        return ", ".join(items)
-    return f"{', '.join(items[:most])} and {len(items) - most} more"

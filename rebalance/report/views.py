@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rebalance.proof.layout import Layout
-from rebalance.proof.result import Result
+from rebalance.proof.results.layout import Layout
+from rebalance.proof.results.result import Result
 from rebalance.report import export, markdown, terminal
 from rebalance.report.diff_page import diff_page
 from rebalance.report.page import Detail, Page

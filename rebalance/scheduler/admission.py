@@ -5,6 +5,7 @@ from collections.abc import Callable
 from frozendict import frozendict
 from msgspec.structs import replace
 
+from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.base import Labels
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Container, Owner, Pod, PodSpec, PodTerm, SpreadConstraint, Template
@@ -12,11 +13,6 @@ from rebalance.model.requests import with_default_requests
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler import limit_ranges
-
-_BUILT_IN_PRIORITIES = {
-    "system-cluster-critical": 2_000_000_000,
-    "system-node-critical": 2_000_001_000,
-}
 
 
 class _Refused(Exception):
@@ -89,7 +85,7 @@ def with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
 
 def priority_of(snapshot: Snapshot, priority_class: str) -> int | None:
     found = snapshot.priority_classes.get(priority_class)
-    return found.value if found else _BUILT_IN_PRIORITIES.get(priority_class)
+    return found.value if found else BUILT_IN_PRIORITIES.get(priority_class)
 
 
 def _with_priority(snapshot: Snapshot, spec: PodSpec) -> PodSpec:

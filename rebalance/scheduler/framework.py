@@ -74,6 +74,11 @@ _FENCING_ROUNDS = 3
 _CACHED_LANDINGS = 2560  # a plan of 1,000 moves; 140 MB if it is on 5,000 nodes
 
 
+def likeliest(nodes: Mask, scores: Counts) -> int:
+    """The position of the node that scores highest among these."""
+    return int(np.argmax(np.where(nodes, scores, -1)))
+
+
 class Rejection(NamedTuple):
     plugin: str
     reason: str  # in the scheduler's own words
@@ -203,7 +208,7 @@ class Scheduler:
         return self._passing(self._attempt(Pod(namespace, "", essentials)), _STATIC)
 
     def _passing(self, attempt: Attempt, plugins: Collection[str]) -> Mask:
-        rejected = np.zeros(len(self.placement.nodes), np.bool_)
+        rejected = self.placement.nowhere()
         for _, objections in _objections(attempt, plugins):
             for _, nodes in objections:
                 rejected |= nodes

@@ -22,12 +22,8 @@ def with_defaults(container: Container, limits: Sequence[Limit]) -> Container:
     asked, capped = container.requests, container.limits
     for limit in limits:
         if limit.type == "Container":
-            # The server stores a LimitRange with these gaps filled; a manifest may still have them.
-            default_limits = {**limit.maximum, **limit.default_limits}
-            capped = frozendict({**default_limits, **capped})
-            asked = frozendict(
-                {**limit.minimum, **default_limits, **limit.default_requests, **asked}
-            )
+            capped = frozendict({**limit.default_limits, **capped})
+            asked = frozendict({**limit.default_requests, **asked})
     return replace(container, requests=asked, limits=capped)
 
 

@@ -20,6 +20,10 @@ class Query(Frozen, frozen=True):
     namespaces: frozenset[str] | None
     selector: Selector
 
+    @classmethod
+    def within(cls, namespace: str, selector: Selector) -> "Query":
+        return cls(frozenset([namespace]), selector)
+
     def matches(self, pod: Pod) -> bool:
         inside = self.namespaces is None or pod.namespace in self.namespaces
         return inside and self.selector.matches(pod.labels)

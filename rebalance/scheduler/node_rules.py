@@ -25,7 +25,6 @@ class NodeRules:
         self._placement = placement
         nodes = placement.nodes
         self.names = Domains([node.name for node in nodes])
-        self.cordoned = sealed(np.array([node.unschedulable for node in nodes], np.bool_))
         kinds: dict[tuple[Taint, ...], int] = {}
         self._kind_of = np.array([kinds.setdefault(n.taints, len(kinds)) for n in nodes], np.intp)
         self._kinds = list(kinds)

@@ -16,7 +16,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, sealed
 from rebalance.scheduler.domains import Domains
 from rebalance.scheduler.membership import Members, Membership, Query
-from rebalance.scheduler.usage import LARGEST_AMOUNT, Usage
+from rebalance.scheduler.usage import LARGEST_AMOUNT, TOO_LARGE, Usage
 from rebalance.scheduler.versions import parse_version
 
 _Index = TypeVar("_Index")
@@ -85,7 +85,7 @@ class Placement:
 
     def members(self, namespace: str, selector: Selector) -> Collection[Pod]:
         """The bound pods that match, terminating ones included."""
-        return self.matching(Query(frozenset([namespace]), selector)).pods.values()
+        return self.matching(Query.within(namespace, selector)).pods.values()
 
     def matching(self, query: Query) -> Members:
         """As `members`, for any namespaces, and with the pods counted by node."""
@@ -103,10 +103,6 @@ class Placement:
     def remove(self, pod: Pod) -> None:
         if not pod.finished:
             self._undo.append((pod.key, self._put(pod.key, None)))
-
-    def replace(self, old: Pod, new: Pod) -> None:
-        self.remove(old)
-        self.add(new)
 
     def checkpoint(self) -> int:
         return len(self._undo)
@@ -196,7 +192,7 @@ class Placement:
         slots = self.free(PODS)
         for resource, amount in requests.items():
             if amount > 0:
-                np.minimum(slots, self.free(resource) // min(amount, LARGEST_AMOUNT + 1), out=slots)
+                np.minimum(slots, self.free(resource) // min(amount, TOO_LARGE), out=slots)
         return np.maximum(slots, 0)
 
     # Nodes.
@@ -208,6 +204,21 @@ class Placement:
 
     def everywhere(self) -> Mask:
         return np.ones(len(self.nodes), np.bool_)
+
+    def nowhere(self) -> Mask:
+        return np.zeros(len(self.nodes), np.bool_)
+
+    @cached_property
+    def ready(self) -> Mask:
+        return sealed(np.array([node.ready for node in self.nodes], np.bool_))
+
+    @cached_property
+    def cordoned(self) -> Mask:
+        return sealed(np.array([node.unschedulable for node in self.nodes], np.bool_))
+
+    @cached_property
+    def in_service(self) -> Mask:
+        return sealed(self.ready & ~self.cordoned)
 
     def _nodes_matching(self, selector: Selector) -> Mask:
         mask = self.everywhere()

@@ -3,13 +3,12 @@
 from functools import cache
 from typing import NamedTuple
 
+from rebalance.model.base import NAMESPACE_NAME
 from rebalance.model.pods import Pod, PodSpec, PodTerm
 from rebalance.model.selectors import Selector
 from rebalance.scheduler.arrays import Tally
 from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.placement import Placement
-
-_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 def term_matches(placement: Placement, holder: Pod, term: PodTerm, other: Pod) -> bool:
@@ -34,7 +33,7 @@ class _Namespaces:
     def __init__(self, placement: Placement) -> None:
         known = placement.snapshot.namespaces
         self._labels = {
-            name: {_NAME_LABEL: name, **(known[name].labels if name in known else {})}
+            name: known[name].labels if name in known else {NAMESPACE_NAME: name}
             for name in {*known, *(pod.namespace for pod in placement.snapshot.pods)}
         }
         self.matching = cache(self._matching)

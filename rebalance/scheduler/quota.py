@@ -42,16 +42,6 @@ def quota_refusal(
     return None
 
 
-def quota_headroom(placement: Placement, pod: Pod) -> int | None:
-    """How many such pods may overlap their victims at once; None if no quota counts them."""
-    fitting = [
-        max(room, 0) // charge
-        for quota in _quotas_over(placement, pod)
-        for _, charge, room in _room(placement, quota, pod.spec)
-    ]
-    return min(fitting, default=None)
-
-
 class _Tally:
     """The pods of each namespace that has a quota, by spec: at the snapshot, and the change."""
 

@@ -7,7 +7,12 @@ from functools import cached_property
 from frozendict import frozendict
 from msgspec.structs import replace
 
-from rebalance.model.base import Frozen, Labels
+from rebalance.model.base import (
+    REGION,
+    ZONE,
+    Frozen,
+    Labels,
+)
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Owner, Pod, Template
 from rebalance.model.snapshot import Snapshot
@@ -35,7 +40,7 @@ _IDENTITY = {
     REVISION,
 }
 # From 1.35 these are copied from the node when a pod is bound.
-_FROM_NODE = {"topology.kubernetes.io/zone", "topology.kubernetes.io/region"}
+_FROM_NODE = {ZONE, REGION}
 
 
 class Replacement(Frozen, frozen=True):

@@ -75,5 +75,5 @@ def _services(placement: Placement) -> QueryIndex[Selector]:
     index: QueryIndex[Selector] = QueryIndex()
     for namespace, selectors in placement.snapshot.services.items():
         for selector in selectors:
-            index.add(Query(frozenset([namespace]), selector), selector)
+            index.add(Query.within(namespace, selector), selector)
     return index

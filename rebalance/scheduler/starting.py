@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from typing import TypeAlias
 
-import numpy as np
 from msgspec.structs import replace
 
 from rebalance.model.base import HOSTNAME, Labels
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.requests import requests
-from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.framework import Scheduler, likeliest
 from rebalance.scheduler.placement import Placement
 
 PREDICTED_UID = "predicted"
@@ -25,7 +24,7 @@ def likeness(pod: Pod) -> Likeness:
 
 def one_per_node(pod: Pod) -> bool:
     """Whether the pod keeps its own like off its node."""
-    return any(container.host_ports for container in pod.spec.containers) or any(
+    return pod.spec.has_host_ports or any(
         not term.weight
         and term.topology_key == HOSTNAME
         and term.selector is not None
@@ -55,10 +54,10 @@ def start(scheduler: Scheduler, pod: Pod) -> bool:
     placement = scheduler.placement
     if not placement.slots(requests(pod)).any():
         return False
-    landing = scheduler.landing(pod, np.zeros(len(placement.nodes), np.bool_))
+    landing = scheduler.landing(pod, placement.nowhere())
     if not landing.nodes.any():
         return False
-    start_on(placement, pod, int(np.argmax(np.where(landing.nodes, landing.scores, -1))))
+    start_on(placement, pod, likeliest(landing.nodes, landing.scores))
     return True
 
 

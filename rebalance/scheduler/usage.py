@@ -11,6 +11,7 @@ from rebalance.scheduler.arrays import Counts
 
 # More than any node has, and small enough that a hundred times a node's sum fits in 64 bits.
 LARGEST_AMOUNT = 2**53
+TOO_LARGE = LARGEST_AMOUNT + 1  # a request is cut to this, so that it still fits no node
 
 
 class Usage:

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from rebalance.model.base import ZONE
+from rebalance.model.base import BETA_REGION, BETA_ZONE, REGION, ZONE
 from rebalance.model.nodes import Node
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Positions
 from rebalance.scheduler.placement import Placement
@@ -20,8 +20,8 @@ _Census = tuple[tuple[int, int], ...]  # for each zone, its nodes and its feasib
 
 ALWAYS_SCORED = 100
 _LIST_LABELS = (
-    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
-    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    (BETA_REGION, REGION),
+    (BETA_ZONE, ZONE),
 )
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rebalance.files.nulls import without_nulls
 from rebalance.model.errors import InputError
-from rebalance.model.nulls import without_nulls
 from rebalance.model.snapshot import Origin, Snapshot
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.kind import Kind

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from rebalance.model.files import MEBIBYTE, Content
-from rebalance.model.yaml_text import parse_yaml
+from rebalance.files.reading import MEBIBYTE, Content
+from rebalance.files.yaml_text import parse_yaml
 
 MOST_BYTES = 4096 * MEBIBYTE
 MOST_YAML_BYTES = 512 * MEBIBYTE

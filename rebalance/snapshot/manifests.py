@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rebalance.model.errors import InputError
-from rebalance.model.files import MEBIBYTE, FilePath, display_name, read_content
-from rebalance.model.nulls import without_nulls
+from rebalance.files.nulls import without_nulls
+from rebalance.files.reading import MEBIBYTE, FilePath, read_content
 from rebalance.model.pods import Template
 from rebalance.model.quantities import parse_millis
 from rebalance.snapshot.documents import Head, documents, head_of
@@ -54,14 +53,6 @@ def read_manifests(path: FilePath) -> list[Manifest]:
         if not found:
             raise ValueError("it holds no Pod, and no workload with a pod template")
     return found
-
-
-def read_manifest(path: FilePath) -> Manifest:
-    first, *others = read_manifests(path)
-    if others:
-        names = ", ".join(f"{each.kind} {each.name}" for each in (first, *others))
-        raise InputError(f"{display_name(path)}: give one workload at a time, not {names}")
-    return first
 
 
 def _manifests(head: Head, document: Any) -> Iterator[Manifest]:

@@ -1,31 +1,24 @@
-"""Reads a Snapshot from files, folders or standard input, or from objects in memory."""
+"""Reads a Snapshot from files, folders or standard input."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
+from rebalance.files.reading import STANDARD_STREAM, FilePath, display_name, read_content
 from rebalance.model.errors import InputError
-from rebalance.model.files import STANDARD_STREAM, FilePath, display_name, read_content
-from rebalance.model.snapshot import Snapshot
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.completeness import FULL_DUMP
-from rebalance.snapshot.documents import MOST_BYTES, documents, head_of
+from rebalance.snapshot.documents import MOST_BYTES, documents
 from rebalance.snapshot.intake import Intake
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 
 
-def read_files(paths: Iterable[FilePath]) -> Snapshot:
-    """Our own snapshot or any of kubectl's dumps; "-" is standard input. Raises InputError."""
-    return capture_files(paths).snapshot()
-
-
 def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
-    """With `keep`, the capture can be saved and redacted."""
+    """Our own snapshot or any of kubectl's dumps; "-" is standard input. Raises InputError.
+
+    With `keep`, the capture can be saved and redacted.
+    """
     paths = list(dict.fromkeys(paths))
     intake = Intake(keep=keep)
     for path in paths:
@@ -39,17 +32,6 @@ def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
         names = ", ".join(map(display_name, paths))
         raise InputError(f"{names}: there are no nodes or pods here; for a dump, run `{FULL_DUMP}`")
     return capture
-
-
-def from_objects(objects: Iterable[Mapping[str, Any]], taken_at: float | None = None) -> Snapshot:
-    """Takes the objects to be the whole cluster. The time defaults to the latest in them."""
-    intake = Intake(keep=False)
-    with naming("the objects"):
-        document = msgspec.json.encode(list(objects))
-        intake.take(head_of(document), document)
-    capture = intake.capture()
-    snapshot = replace(capture, from_dump=False, notes=()).snapshot() if capture else Snapshot()
-    return snapshot if taken_at is None else replace(snapshot, taken_at=taken_at)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import msgspec
 
-from rebalance.model.files import FilePath, write_atomically
+from rebalance.files.reading import FilePath
+from rebalance.files.writing import write_atomically
 from rebalance.model.snapshot import Origin
 from rebalance.snapshot.capture import Capture
 

@@ -18,8 +18,8 @@ from rebalance.proof.scales import Effect, Scales, combined, on_node
 from rebalance.proof.simulation import Simulation
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.starting import start_on
+from rebalance.solver.earmarks import Earmarks
 from rebalance.solver.fencing import fence_in, with_landing
-from rebalance.solver.promises import Promises
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Aim:
     victims: Sequence[Pod]
     wave: Wave
     standing: Mask  # fenced in any case
-    promises: Promises
+    earmarks: Earmarks
     choosy: bool = True  # only the nodes best for the goal will do, not all that improve it
     minding: Sequence[Goal[Any]] = ()  # lower goals, which break ties
 
@@ -59,12 +59,12 @@ class Aim:
                 return wanted
             wanted = _least(wanted, ties)
             fenced = self.standing | shunned[index] | simulation.mask(draft.fences)
-            fenced |= self.promises.fenced_lately & ~wanted
+            fenced |= self.earmarks.fenced_lately & ~wanted
             found = fence_in(simulation, victim, wanted, fenced, self.wave)
             if isinstance(found, Blocker):
                 return found
             moves.append(with_landing(simulation, draft, victim, *found))
-            self.promises.note(moves[-1])
+            self.earmarks.note(moves[-1])
 
             target = placement.index[moves[-1].target]
             effect = on_node(effect, target)
@@ -98,8 +98,8 @@ class Aim:
         if self.choosy or not decides:
             wanted = _least(wanted, scales.order(effect)[: focus + 1])
         needed = requests(simulation.replacement(victim).pod)
-        unpromised = hint | ~self.promises.broken_by(needed, drafts[: index + 1])
-        for preferred in (unpromised, ~self.promises.sought):
+        unmarked = hint | ~self.earmarks.broken_by(needed, drafts[: index + 1])
+        for preferred in (unmarked, ~self.earmarks.sought):
             wanted = wanted & preferred if (wanted & preferred).any() else wanted
         return wanted
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from rebalance.goals.findings import Room
-from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.model.wording import listed
 from rebalance.proof.plan import Fix, Move, Step
 from rebalance.proof.simulation import Simulation
+from rebalance.protection.health import Health
 from rebalance.solver.assignment import Draft
 from rebalance.solver.formulation import Proposal
 
@@ -31,7 +32,7 @@ def _fix(simulation: Simulation, goal: str, proposal: Proposal) -> Fix:
     clears = tuple(nodes[node].name for node in proposal.clears)
     rooms = [found for found in proposal.findings if isinstance(found, Room)]
     first = proposal.findings[0]
-    summary = first.remedy.replace("{clears}", _some(clears))
+    summary = first.remedy.replace("{clears}", listed(clears, _NAMES_IN_A_SUMMARY))
     summary = summary.replace("{source}", proposal.drafts[0].victim.node)
     return Fix(
         goal=goal,
@@ -46,7 +47,7 @@ def _fix(simulation: Simulation, goal: str, proposal: Proposal) -> Fix:
 def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     victim, snapshot = draft.victim, simulation.snapshot
     pdb = None if victim.finished else simulation.protections.pdb(victim)
-    ready, replicas = _replicas(simulation, victim)
+    census = simulation.placement.shared(Health).census(victim)
     return Move(
         pod=victim.key,
         source=victim.node,
@@ -55,26 +56,9 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         uid=victim.uid,
         workload=snapshot.workload_key(victim),
         requests=dict(requests(victim)),
-        ready_replicas=ready,
-        replicas=replicas,
+        ready_replicas=census.ready if victim.owner else 0,
+        replicas=census.wanted if victim.owner else 0,
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,
         cluster_queue=snapshot.kueue.cluster_queue_of(victim),
     )
-
-
-def _replicas(simulation: Simulation, victim: Pod) -> tuple[int, int]:
-    if victim.owner is None:
-        return 0, 0
-    pods = [
-        pod
-        for pod in simulation.placement.owned_by(victim.namespace, victim.owner)
-        if not pod.terminating
-    ]
-    workload = simulation.snapshot.workload(victim.namespace, victim.owner)
-    return sum(pod.ready for pod in pods), workload.replicas if workload else len(pods)
-
-
-def _some(names: tuple[str, ...]) -> str:
-    more = len(names) - _NAMES_IN_A_SUMMARY
-    return ", ".join(names[:_NAMES_IN_A_SUMMARY]) + (f" and {more} more" if more > 0 else "")

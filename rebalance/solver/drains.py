@@ -8,10 +8,10 @@ from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.solver.assignment import Assignment, Draft
 from rebalance.solver.formulation import (
-    Answer,
     Formulation,
     Price,
     Proposal,
+    Solved,
     about,
     affordable,
     unproven,
@@ -25,7 +25,7 @@ _LEAST_CANDIDATES = 100
 class Drains(Formulation[Drain]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
-    ) -> Answer | None:
+    ) -> Solved | None:
         chosen, pruned = self._candidates(
             (3 if wide else 1) * max(2 * self.budget, _LEAST_CANDIDATES)
         )
@@ -48,7 +48,7 @@ class Drains(Formulation[Drain]):
             for found, pods in chosen.items()
             for proposal in self._proposals(found, [drafts[p.key] for p in pods if p.key in drafts])
         ]
-        return Answer(proposals, solution.gain, None if pruned else solution.bound, bool(proposals))
+        return Solved(proposals, solution.gain, None if pruned else solution.bound, bool(proposals))
 
     def bound(self, evictions: int) -> int:
         prices = []

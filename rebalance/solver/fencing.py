@@ -9,6 +9,7 @@ from rebalance.proof.landing import Prediction, Wave, model_of, predict_landing,
 from rebalance.proof.plan import Move
 from rebalance.proof.simulation import Simulation
 from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.framework import likeliest
 
 _MOST_ROUNDS = 4
 
@@ -40,7 +41,7 @@ def with_landing(
     simulation: Simulation, draft: Move, victim: Pod, fenced: Mask, landing: Prediction
 ) -> Move:
     landing_set = simulation.names(landing.nodes)
-    best = simulation.placement.nodes[np.argmax(np.where(landing.nodes, landing.scores, -1))]
+    best = simulation.placement.nodes[likeliest(landing.nodes, landing.scores)]
     model = model_of(simulation, victim)
     models = set(simulation.gpu_models[landing.nodes].tolist()) - {model} if model else ()
     return replace(

@@ -26,7 +26,7 @@ class Proposal(NamedTuple):
     clears: tuple[int, ...] = ()
 
 
-class Answer(NamedTuple):
+class Solved(NamedTuple):
     proposals: list[Proposal]
     gain: int
     bound: int | None  # the model's own; none if candidates were pruned, as it then proves nothing
@@ -62,7 +62,7 @@ class Formulation(ABC, Generic[_Finding]):
     @abstractmethod
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
-    ) -> Answer | None:
+    ) -> Solved | None:
         """`wide` prunes less. None if time ran out."""
 
     @abstractmethod

@@ -13,7 +13,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
-from rebalance.proof import checker
+from rebalance.proof import checker, replay
 from rebalance.proof.assumptions import assumptions
 from rebalance.proof.plan import Measure, Move, Outcome, Plan, Step
 from rebalance.proof.plan_file import seal, stamped
@@ -40,7 +40,7 @@ def make_plan(
     simulation = Simulation(snapshot, policy, only=only, cooling=cooling)
     for goal in simulation.goals:
         goal.earlier_sources = tuple(move.source for move in spent)
-    start = simulation.checkpoint()
+    start = simulation.placement.checkpoint()
     planner = _Planner(simulation, _ledger(policy, spent), time.monotonic() + time_limit)
     plan = planner.plan()
     simulation.rollback(start)
@@ -53,7 +53,7 @@ def make_plan(
 
 def _ledger(policy: Policy, spent: Iterable[Move]) -> Ledger:
     ledger = Ledger(policy.budgets)
-    checker.spend_made(ledger, spent)
+    replay.spend_made(ledger, spent)
     return ledger
 
 

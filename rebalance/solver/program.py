@@ -33,15 +33,13 @@ class Solution(NamedTuple):
 class Program:
     def __init__(self) -> None:
         self._uppers: list[float] = []
-        self._lowers: list[float] = []
         self._gains: list[float] = []
         self._costs: list[float] = []
         self._entries: list[tuple[int, int, float]] = []
         self._limits: list[tuple[float, float]] = []
 
-    def variable(self, upper: float, *, lower: float = 0, gain: float = 0, cost: float = 0) -> int:
-        """A whole number. Gains must be whole numbers too."""
-        self._lowers.append(lower)
+    def variable(self, upper: float, *, gain: float = 0, cost: float = 0) -> int:
+        """A whole number from 0 to `upper`. Gains must be whole numbers too."""
         self._uppers.append(upper)
         self._gains.append(gain)
         self._costs.append(cost)
@@ -94,7 +92,7 @@ class Program:
         result = milp(
             objective,
             integrality=np.ones(len(objective), np.int32),
-            bounds=Bounds(np.array(self._lowers), np.array(self._uppers)),
+            bounds=Bounds(0, np.array(self._uppers)),
             constraints=LinearConstraint(matrix, least, most),
             options={"time_limit": seconds, "node_limit": _NODE_LIMIT, "mip_rel_gap": gap},
         )

@@ -8,16 +8,16 @@ from rebalance.goals.findings import Drain, Finding, Room, Skew
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker
 from rebalance.model.requests import requests
-from rebalance.proof import checker
+from rebalance.proof import checker, replay
 from rebalance.proof.plan import Step
 from rebalance.proof.scales import Scales
 from rebalance.proof.simulation import Simulation
 from rebalance.protection.budgets import Ledger
 from rebalance.solver.drafting import draft_steps
 from rebalance.solver.drains import Drains
-from rebalance.solver.formulation import Answer, Formulation, Proposal
-from rebalance.solver.promises import Promises
-from rebalance.solver.rooms import Rooms
+from rebalance.solver.earmarks import Earmarks
+from rebalance.solver.formulation import Formulation, Proposal, Solved
+from rebalance.solver.rooms.model import Rooms
 from rebalance.solver.setbacks import Setbacks
 from rebalance.solver.skews import Skews
 from rebalance.solver.steering import steer
@@ -98,8 +98,8 @@ class Search:
         kinds = {room.kind: room for room in reversed(rooms)}
         overdue = [room for room in rooms if room.overdue and kinds[room.kind] is room]
         for room in overdue[:_OVERDUE_TRIED] if len(kinds) > 1 and self._ledger.left() else ():
-            answer = self._solve([room], 1)
-            if answer and self._accept(answer.proposals):
+            solved = self._solve([room], 1)
+            if solved and self._accept(solved.proposals):
                 return True
         return False
 
@@ -109,39 +109,39 @@ class Search:
         while wanted and self._ledger.left() and (findings := self._findings(like)):
             if not first:
                 wanted = self.formulate(findings).bound(self._ledger.left())
-            answer = self._solve(findings, wanted) if wanted else None
-            if answer is None:
+            solved = self._solve(findings, wanted) if wanted else None
+            if solved is None:
                 break
-            if first and answer.bound is not None:
-                bound = answer.bound
+            if first and solved.bound is not None:
+                bound = solved.bound
             first = False
-            if not answer.proposals:
+            if not solved.proposals:
                 break
-            self._accept(answer.proposals)
+            self._accept(solved.proposals)
         return bound
 
-    def _solve(self, findings: Sequence[Finding], wanted: int) -> Answer | None:
+    def _solve(self, findings: Sequence[Finding], wanted: int) -> Solved | None:
         """Looks wider only if the pruned model falls short of what may be possible."""
-        answer = self.formulate(findings).solve(self.setbacks.cuts, self._deadline, wide=False)
-        if answer and answer.bound is None and answer.gain < wanted and not answer.partial:
+        solved = self.formulate(findings).solve(self.setbacks.cuts, self._deadline, wide=False)
+        if solved and solved.bound is None and solved.gain < wanted and not solved.partial:
             wider = self.formulate(findings).solve(self.setbacks.cuts, self._deadline, wide=True)
             self.timed_out |= wider is None
-            if wider and wider.gain > answer.gain:
+            if wider and wider.gain > solved.gain:
                 return wider
-        self.timed_out |= answer is None
-        return answer
+        self.timed_out |= solved is None
+        return solved
 
     def _accept(self, proposals: list[Proposal]) -> bool:
         """Carries out each proposal that the checker passes, and says if any did."""
         simulation, nodes = self._simulation, self._simulation.placement.nodes
         cleared = simulation.mask(nodes[node].name for each in proposals for node in each.clears)
         counted_on = simulation.names(simulation.pending.counted_on(cleared))
-        promises = Promises(simulation, [*self._sought, *counted_on])
+        earmarks = Earmarks(simulation, [*self._sought, *counted_on])
         for proposal in proposals:
-            promises.clear(nodes[node].name for node in proposal.clears)
+            earmarks.clear(nodes[node].name for node in proposal.clears)
             for victim, target, _ in proposal.drafts:
                 if target is not None:
-                    promises.hold(victim.key, target, requests(simulation.replacement(victim).pod))
+                    earmarks.hold(victim.key, target, requests(simulation.replacement(victim).pod))
         before, improved = len(self.steps), set[str]()
         for proposal in proposals:
             if time.monotonic() > self._deadline:
@@ -149,14 +149,14 @@ class Search:
                 break
             subjects = {found.subject for found in proposal.findings}
             ruled_out = (self.victims.ruled_out.get(draft.victim.key) for draft in proposal.drafts)
-            step = next(filter(None, ruled_out), None) or self._prove(proposal, promises)
-            promises.release(
+            step = next(filter(None, ruled_out), None) or self._prove(proposal, earmarks)
+            earmarks.release(
                 (nodes[node].name for node in proposal.clears),
                 (draft.victim.key for draft in proposal.drafts),
             )
             if isinstance(step, Step):
-                checker.spend(simulation, self._ledger, step)
-                checker.carry_out(simulation, step)
+                replay.spend(simulation, self._ledger, step)
+                replay.carry_out(simulation, step)
                 self.changed()
                 self.steps.append(step)
                 improved |= subjects
@@ -165,11 +165,11 @@ class Search:
                 self.setbacks.failed(proposal, step)
         return len(self.steps) > before
 
-    def _prove(self, proposal: Proposal, promises: Promises) -> Step | Blocker:
+    def _prove(self, proposal: Proposal, earmarks: Earmarks) -> Step | Blocker:
         failures = []
         for draft in draft_steps(self._simulation, self.goal.name, proposal):
             step = checker.refusal(self._simulation, draft, self._ledger) or steer(
-                self._simulation, draft, promises
+                self._simulation, draft, earmarks
             )
             if isinstance(step, Step):
                 return step

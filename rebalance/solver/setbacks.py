@@ -68,7 +68,7 @@ class Setbacks:
             if why.code == Code.NOT_ATTRACTED and self._failures[topic] >= _WARY_AFTER:
                 self._victims.grow_wary()
             if gap_taken:  # the same victims may still do for the pod that would take the gap
-                barred = self._barred.setdefault(topic, ~self._placement.everywhere())
+                barred = self._barred.setdefault(topic, self._placement.nowhere())
                 barred[list(proposal.clears)] = True
         if not proposal.clears:
             self._rule_out(proposal.drafts[0].victim, why)

@@ -14,7 +14,7 @@ from rebalance.protection.budgets import Account
 from rebalance.protection.disruption import disruption
 from rebalance.scheduler.arrays import Mask
 from rebalance.solver.assignment import Assignment
-from rebalance.solver.formulation import Answer, Formulation, Price, Proposal, affordable
+from rebalance.solver.formulation import Formulation, Price, Proposal, Solved, affordable
 from rebalance.solver.victims import Lane
 
 _UNPRUNED_PODS = 300
@@ -25,7 +25,7 @@ _MOST_MOVES = 200  # in one round, as a model of independent rules gains nothing
 class Skews(Formulation[Skew]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
-    ) -> Answer | None:
+    ) -> Solved | None:
         self._pruned = sum(len(found.pods) for found in self.findings) > _UNPRUNED_PODS
         pods = self._candidates(3 if wide else 1)
         assignment = Assignment(
@@ -37,7 +37,7 @@ class Skews(Formulation[Skew]):
             for pod in found.pods if found.namespace in namespaces else ():
                 self._rules_of.get(pod.key, []).append(found)
         self._involved = list(dict.fromkeys(f for rules in self._rules_of.values() for f in rules))
-        assignment.route(min(self.budget, _PLENTY), ~self.placement.everywhere(), self._split)
+        assignment.route(min(self.budget, _PLENTY), self.placement.nowhere(), self._split)
         for found in self._involved:
             _add_excess(assignment, found)
         solution = assignment.program.solve(deadline)
@@ -48,7 +48,7 @@ class Skews(Formulation[Skew]):
             for draft in assignment.drafts(solution)
         ]
         bound = None if self._pruned else solution.bound
-        return Answer(_interleaved(proposals), solution.gain, bound, partial=bool(proposals))
+        return Solved(_interleaved(proposals), solution.gain, bound, partial=bool(proposals))
 
     def bound(self, evictions: int) -> int:
         mendable = [

@@ -15,32 +15,32 @@ from rebalance.proof.walk import Failure
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.windows import ALWAYS_SCORED
 from rebalance.solver.aiming import Aim
-from rebalance.solver.promises import Promises
+from rebalance.solver.earmarks import Earmarks
 
 _MOST_CORRECTIONS = 12
 _WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT)
 
 
-def steer(simulation: Simulation, draft: Step, promises: Promises) -> Step | Blocker:
+def steer(simulation: Simulation, draft: Step, earmarks: Earmarks) -> Step | Blocker:
     """A draft's targets are hints. A blocker's subject is the victim at fault, if one is."""
-    return _steer(simulation, CALM, [(draft, simulation.mask(()))], promises)
+    return _steer(simulation, CALM, [(draft, simulation.placement.nowhere())], earmarks)
 
 
 def steer_again(
     simulation: Simulation, step: Step, wave: Wave, held: Collection[str], later: Sequence[Step]
 ) -> Step | Blocker:
     """Proves the moves that remain of a fix on the present state, keeping `held` if it can."""
-    promises = Promises(simulation)
+    earmarks = Earmarks(simulation)
     for fix, _ in later:
-        promises.clear(fix.clears)
+        earmarks.clear(fix.clears)
     cleared = simulation.mask(wave.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(held)), (bare, cleared)]
-    return _steer(simulation, wave, starts, promises)
+    return _steer(simulation, wave, starts, earmarks)
 
 
 def _steer(
-    simulation: Simulation, wave: Wave, starts: Sequence[tuple[Step, Mask]], promises: Promises
+    simulation: Simulation, wave: Wave, starts: Sequence[tuple[Step, Mask]], earmarks: Earmarks
 ) -> Step | Blocker:
     """Tries each draft with its standing fences, and then the last with the least demands."""
     first = starts[0][0]
@@ -53,8 +53,8 @@ def _steer(
         if isinstance(made, Blocker):
             return made
     scales = Scales(simulation, goal)
-    aims = [Aim(simulation, scales, d, victims, wave, fences, promises) for d, fences in starts]
-    aims.append(dataclasses.replace(aims[-1], promises=Promises(simulation), choosy=False))
+    aims = [Aim(simulation, scales, d, victims, wave, fences, earmarks) for d, fences in starts]
+    aims.append(dataclasses.replace(aims[-1], earmarks=Earmarks(simulation), choosy=False))
     lower = [each for each in simulation.goals if each.rank > goal.rank]
     # Pleasing lower goals saves them evictions; under sampling it would take too many fences.
     if lower and wave is CALM and len(simulation.placement.nodes) <= ALWAYS_SCORED:
@@ -68,7 +68,7 @@ def _steer(
 
 def _corrected(aim: Aim) -> Step | Blocker:
     simulation = aim.simulation
-    shunned = [simulation.mask(()) for _ in aim.victims]
+    shunned = [simulation.placement.nowhere() for _ in aim.victims]
     for _ in range(_MOST_CORRECTIONS):
         step = aim.take(shunned)
         if isinstance(step, Blocker):

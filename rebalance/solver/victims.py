@@ -53,7 +53,7 @@ class Victims:
         self.ledger = ledger
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
         self._wary = False
-        self._out_of_reach = simulation.mask(())
+        self._out_of_reach = simulation.placement.nowhere()
         self._protected: dict[str, Blocker | None] = {}
         self._lanes: dict[Hashable, Lane | Blocker] = {}
         self._alike_lanes: dict[Hashable, Lane] = {}
@@ -160,7 +160,7 @@ class Victims:
                 message = "each node that would do has a soft taint, which no fence outweighs"
                 return blocker(Code.NOT_ATTRACTED, victim.key, message)
         if self._wary and source.any():
-            found = fence_in(simulation, victim, ~source, simulation.mask(()), CALM)
+            found = fence_in(simulation, victim, ~source, simulation.placement.nowhere(), CALM)
             if isinstance(found, Blocker):
                 return found
         # With its own node left in, victims on different nodes share a lane.

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from rebalance.cluster import access, kubeconfig, plugins
+from rebalance.cluster import access, exec_plugins, kubeconfig
 from rebalance.cluster.api import RateLimit, pauses
 from rebalance.cluster.connection import connect, identify, who_am_i
 from rebalance.cluster.replies import Unreachable
@@ -81,7 +81,7 @@ def test_a_plugin_gives_the_token_and_is_run_again_after_a_401(live, tmp_path):
     ],
 )
 def test_a_failing_plugin_ends_the_command_before_any_request(live, monkeypatch, user, cause):
-    monkeypatch.setattr(plugins, "UNATTENDED_SECONDS", 2)
+    monkeypatch.setattr(exec_plugins, "UNATTENDED_SECONDS", 2)
     with pytest.raises(ClusterError, match=f"credential plugin .*{cause}"):
         connect(live.kubeconfig_with(user))
     assert live.proxy.requests == []

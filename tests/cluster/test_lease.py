@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rebalance.cluster.config_map import ConfigMap
 from rebalance.cluster.lease import Lease, LeaseHeld
-from rebalance.cluster.records import Records
 from tests.harness.waiting import wait_until
 
 PATH = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"
@@ -70,7 +70,7 @@ def test_a_lease_is_not_held_while_it_cannot_be_renewed_and_survives_lost_replie
 
 
 def test_records_keep_what_another_writer_stored_meanwhile(live, api):
-    records = Records(api, "kube-system", "rebalance")
+    records = ConfigMap(api, "kube-system", "rebalance")
     assert records.read() == {}
     assert records.update(lambda _: {"old": "1"}) == {"old": "1"}
     path = "/api/v1/namespaces/kube-system/configmaps/rebalance"

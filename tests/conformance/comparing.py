@@ -11,7 +11,7 @@ from rebalance.model.snapshot import Origin
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
-from rebalance.snapshot.reading import from_objects
+from tests.inputs import from_objects
 
 
 def replay(recording):
@@ -27,7 +27,7 @@ def replay(recording):
             last, node = recording.promised
             yield answer, scheduler, replace(pod, nominated_node=node) if pod.key == last else pod
         if answer.picked:
-            placement.replace(pod, replace(pod, node=answer.picked))
+            placement.add(replace(pod, node=answer.picked))
     assert not unasked
 
 

@@ -1,6 +1,6 @@
 import msgspec
 
-from rebalance.execution.memory import DAY, Remembered, Spent
+from rebalance.execution.remembered import DAY, Remembered, Spent
 
 HOUR = 3600
 

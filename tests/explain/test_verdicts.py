@@ -2,7 +2,7 @@
 
 import pytest
 
-from rebalance.goals.verdicts import waiting_verdicts
+from rebalance.goals.waiting.verdicts import waiting_verdicts
 from tests.harness.objects import GPU, ZONE, Cluster, avoiding, on_nodes, taint
 from tests.kueue.objects import MODEL, scheduler_for
 
@@ -44,7 +44,7 @@ def only_verdict(cluster):
 def test_a_waiting_pod_gets_the_verdict_of_its_cause(cluster, pod, kind, words):
     cluster.app("train", [None], **pod)
     found = only_verdict(cluster)
-    assert found.kind == kind
+    assert found.code == kind
     assert words in found.message
 
 
@@ -54,7 +54,7 @@ def test_a_taint_is_blamed_when_the_open_nodes_are_too_small(cluster):
 
     found = only_verdict(cluster)
 
-    assert found.kind == "taint"
+    assert found.code == "taint"
     assert "team=ml:NoSchedule on big" in found.message
     assert dict(found.funnel) == {"node(s) had untolerated taint(s)": 1, f"Insufficient {GPU}": 2}
 
@@ -80,14 +80,14 @@ def test_a_node_that_has_gpus_and_offers_none_is_named(cluster, capacity, kind):
 
     found = only_verdict(cluster)
 
-    assert found.kind == kind
+    assert found.code == kind
     assert "broken" in found.message
 
 
 def test_a_nominated_pod_is_left_to_preemption(cluster):
     (pod,) = cluster.app("urgent", [None], gpu=4)
     pod["status"]["nominatedNodeName"] = "a"
-    assert only_verdict(cluster).kind == "preempting"
+    assert only_verdict(cluster).code == "preempting"
 
 
 def test_a_bound_pod_that_does_not_start_shows_its_state(cluster):
@@ -97,7 +97,7 @@ def test_a_bound_pod_that_does_not_start_shows_its_state(cluster):
 
     found = only_verdict(cluster)
 
-    assert found.kind == "not_starting"
+    assert found.code == "not_starting"
     assert "ImagePullBackOff" in found.message
 
 
@@ -107,7 +107,7 @@ def test_pods_that_a_quota_refuses_are_counted_although_they_do_not_exist(cluste
 
     (stalled,) = waiting_verdicts(scheduler_for(cluster))
 
-    assert (stalled.subject, stalled.pods, stalled.verdict.kind) == (
+    assert (stalled.subject, stalled.pods, stalled.verdict.code) == (
         "shop/serve",
         3,
         "quota_exceeded",
@@ -118,6 +118,6 @@ def test_a_job_is_judged_whole_and_replicas_one_by_one(cluster):
     cluster.app("batch", [None] * 3, gpu=2, kind="Job")
     cluster.app("web", [None] * 3, gpu=2, kind="Deployment")
 
-    rows = [(s.subject, s.pods, s.verdict.kind) for s in waiting_verdicts(scheduler_for(cluster))]
+    rows = [(s.subject, s.pods, s.verdict.code) for s in waiting_verdicts(scheduler_for(cluster))]
 
     assert rows == [("shop/batch", 3, "short_of_capacity"), ("shop/web", 3, "fits")]

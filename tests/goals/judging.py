@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
-from rebalance.proof.checker import predict
-from rebalance.snapshot.reading import from_objects
+from rebalance.proof.replay import predict
 from rebalance.solver.planner import make_plan
+from tests.inputs import from_objects
 
 NOON = 1767268800  # twelve hours after the builder's pods were made
 

@@ -2,7 +2,12 @@
 
 import copy
 
+from rebalance.goals.registry import build_goal
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
 from tests.harness.objects import GPU, LONG_AGO, NOW, Cluster, owned_by
+from tests.inputs import from_objects
 
 GROUP = "kueue.x-k8s.io"
 MODEL = "nvidia.com/gpu.product"
@@ -93,9 +98,10 @@ def scattered(**settings):
 
 
 def scheduler_for(cluster):
-    from rebalance.policy.schema import Policy
-    from rebalance.scheduler.framework import Scheduler
-    from rebalance.scheduler.placement import Placement
-    from rebalance.snapshot.reading import from_objects
-
     return Scheduler(Placement(from_objects(cluster.objects)), Policy().scheduler)
+
+
+def find_demand(scheduler):
+    """What the `pending` goal would serve, and its blockers."""
+    goal = build_goal(scheduler, Policy(), "pending")
+    return goal.demands, list(goal.blockers())

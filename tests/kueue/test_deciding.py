@@ -8,8 +8,8 @@ from rebalance.execution.admit.deciding import judge, sent_back
 from rebalance.policy.schema import Admit, Policy
 from rebalance.proof.fitting import FitProofs
 from rebalance.scheduler.starting import start_on
-from rebalance.snapshot.reading import from_objects
 from tests.harness.objects import LONG_AGO, ZONE, Cluster, avoiding, joining, spread
+from tests.inputs import from_objects
 from tests.kueue.objects import OURS, THEIRS, Queued, scheduler_for
 
 

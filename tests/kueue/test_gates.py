@@ -2,18 +2,28 @@
 
 import pytest
 
-from rebalance.goals.demand import awaited, find_demand
-from rebalance.goals.verdicts import waiting_verdicts
+from rebalance.goals.waiting.pod_sets import awaited
+from rebalance.goals.waiting.verdicts import waiting_verdicts
 from rebalance.model.errors import InputError
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
-from rebalance.snapshot.reading import capture_files, from_objects, read_files
+from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.redaction import redact
 from rebalance.snapshot.saving import save
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, HOST, LONG_AGO, taint, tolerating
-from tests.kueue.objects import MODEL, OURS, THEIRS, Queued, condition, scattered, scheduler_for
+from tests.inputs import from_objects, read_files
+from tests.kueue.objects import (
+    MODEL,
+    OURS,
+    THEIRS,
+    Queued,
+    condition,
+    find_demand,
+    scattered,
+    scheduler_for,
+)
 
 
 def verdicts(cluster):
@@ -62,7 +72,7 @@ def test_each_job_is_held_at_its_own_gate(version):
         "rejected": ("kueue_rejected", f"check {THEIRS}"),
         "off": ("kueue_inactive", "deactivated"),
     }
-    assert {k: v.kind for k, v in found.items()} == {f"ml/{k}": v[0] for k, v in expected.items()}
+    assert {k: v.code for k, v in found.items()} == {f"ml/{k}": v[0] for k, v in expected.items()}
     for name, (_, words) in expected.items():
         assert words in found[f"ml/{name}"].message
     demands, _ = find_demand(scheduler_for(cluster))
@@ -172,7 +182,7 @@ def test_never_is_not_said_of_a_pool_that_could_grow_or_heal():
     cluster.job("many", 3, 10)
     cluster.job("unhealthy", 4)
 
-    assert {subject: each.kind for subject, each in verdicts(cluster).items()} == {
+    assert {subject: each.code for subject, each in verdicts(cluster).items()} == {
         "ml/other-flavor": "short_of_capacity",
         "ml/many": "short_of_capacity",
         "ml/unhealthy": "gpu_not_allocatable",
@@ -224,6 +234,6 @@ def test_a_redacted_snapshot_hides_the_names_and_keeps_the_gates(tmp_path):
 
     assert "secret" not in (tmp_path / "out.json").read_text()
     scheduler = Scheduler(Placement(read_files([tmp_path / "out.json"])), Policy().scheduler)
-    assert {each.subject: each.verdict.kind for each in waiting_verdicts(scheduler)} == {
-        names.subject(subject): each.kind for subject, each in verdicts(cluster).items()
+    assert {each.subject: each.verdict.code for each in waiting_verdicts(scheduler)} == {
+        names.subject(subject): each.code for subject, each in verdicts(cluster).items()
     }

@@ -2,10 +2,9 @@
 
 import pytest
 
-from rebalance.goals.demand import find_demand
 from rebalance.protection.groups import group_refusal
 from tests.harness.objects import HOST, Cluster
-from tests.kueue.objects import GROUP, Queued, scheduler_for
+from tests.kueue.objects import GROUP, Queued, find_demand, scheduler_for
 
 LWS = "leaderworkerset.sigs.k8s.io"
 MARKERS = [

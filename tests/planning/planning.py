@@ -2,9 +2,9 @@
 
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
-from rebalance.snapshot.reading import from_objects
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster
+from tests.inputs import from_objects
 
 ROOMY = {"total": 100, "perNode": 100, "perNamespace": 100}
 

@@ -9,8 +9,8 @@ from rebalance.model.errors import InputError
 from rebalance.proof.checker import check_plan
 from rebalance.proof.plan import Fix, Move, Plan
 from rebalance.proof.plan_file import encode_plan, is_edited, read_plan
-from rebalance.snapshot.reading import from_objects
 from tests.harness.objects import Cluster, spread, taint
+from tests.inputs import from_objects
 from tests.planning.planning import four_by_one, plan_of, policy_of, three_zones
 from tests.planning.test_spread import pulled_back
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from rebalance.proof.checker import predict
-from rebalance.snapshot.reading import from_objects
+from rebalance.proof.replay import predict
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, Cluster, spread, taint
+from tests.inputs import from_objects
 from tests.planning.planning import codes, four_by_one, outcome, plan_of, routes
 
 

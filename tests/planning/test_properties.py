@@ -7,10 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.goals import skew
-from rebalance.proof.checker import check_plan, predict
+from rebalance.proof.checker import check_plan
+from rebalance.proof.replay import predict
 from rebalance.proof.simulation import Simulation
-from rebalance.snapshot.reading import from_objects
 from rebalance.solver.planner import make_plan
+from tests.inputs import from_objects
 from tests.planning.planning import policy_of
 from tests.planning.random_clusters import mixed_cluster
 

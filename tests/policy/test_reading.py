@@ -8,9 +8,10 @@ import pytest
 
 from rebalance.goals.registry import check_goals
 from rebalance.model.errors import InputError
-from rebalance.policy.reading import load_policy, read_policy
+from rebalance.policy.reading import load_policy
 from rebalance.policy.schema import Policy
-from rebalance.policy.writing import format_policy, policy_to_data
+from rebalance.policy.writing import format_policy, to_data
+from tests.inputs import read_policy
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted((ROOT / "policies").glob("*.yaml"))
@@ -133,7 +134,7 @@ def test_a_damaged_policy_is_read_or_refused(tmp_path):
 def test_each_example_is_valid_and_reads_back_equal_once_written(tmp_path, path):
     policy = read(tmp_path, path.read_text())
     assert read(tmp_path, format_policy(policy)) == policy
-    assert read(tmp_path, json.dumps(policy_to_data(policy), indent="\t")) == policy
+    assert read(tmp_path, json.dumps(to_data(policy), indent="\t")) == policy
 
 
 def test_text_that_looks_like_a_number_is_written_as_text(tmp_path):
@@ -146,7 +147,7 @@ def test_the_commented_default_is_the_default():
 
 
 def test_the_reference_describes_every_key():
-    page, data = (ROOT / "docs/policy.md").read_text(), policy_to_data(Policy())
+    page, data = (ROOT / "docs/policy.md").read_text(), to_data(Policy())
     sections = [each for name, each in data.items() if isinstance(each, dict) and name != "goals"]
     keys = [*data, *(key for section in sections for key in section)]
     assert [key for key in keys if f"`{key}`" not in page] == []

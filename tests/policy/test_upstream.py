@@ -7,9 +7,9 @@ from rebalance.goals.registry import check_goals
 from rebalance.model.errors import InputError
 from rebalance.policy.reading import load_policy
 from rebalance.policy.upstream.plugins import PLUGINS
-from rebalance.snapshot.reading import from_objects
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster, spread
+from tests.inputs import from_objects
 
 SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
 PERCENTAGES = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50.5}}

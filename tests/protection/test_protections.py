@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from rebalance.model.errors import InputError
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration
+from rebalance.proof.simulation import Simulation
 from rebalance.protection.disruption import disruption
 from rebalance.protection.protections import Protections
 from rebalance.protection.selection import narrowed
 from rebalance.scheduler.placement import Placement
-from rebalance.snapshot.reading import from_objects
 from tests.harness.objects import LONG_AGO, Cluster, container, running, taint
+from tests.inputs import from_objects
 
 NOON = 1767268800  # twelve hours after the builder's pods started
 NOTHING = Protect(**dict.fromkeys(Protect.__struct_fields__, False))
@@ -275,7 +276,7 @@ def test_nodes_that_are_leaving_or_down_are_closed(cluster):
     cluster.node("b", ready=False)
     cluster.node("c", taints=[taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")])
     cluster.node("d", taints=[taint("karpenter.sh/disrupted")])
-    closed = Protections(placed(cluster), Policy()).closed_nodes()
+    closed = Simulation(placed(cluster).snapshot, Policy()).closed_nodes
     assert closed.tolist() == [False, True, True, True]
 
 

@@ -2,7 +2,7 @@
 
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.replacement import Replacements
-from rebalance.snapshot.reading import from_objects
+from tests.inputs import from_objects
 
 
 def find(snapshot, name):

@@ -9,10 +9,10 @@ from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
 from rebalance.scheduler.replacement import Replacements
 from rebalance.snapshot.kinds import KINDS
-from rebalance.snapshot.reading import from_objects
 from tests.harness.admin import ApiError
 from tests.harness.objects import Cluster, avoiding, spread, tolerating
 from tests.harness.waiting import wait_until
+from tests.inputs import from_objects
 from tests.replacement.predicting import limit_range, quota
 
 

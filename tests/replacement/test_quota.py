@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.quota import quota_headroom, quota_refusal
-from rebalance.snapshot.reading import from_objects
+from rebalance.scheduler.quota import quota_refusal
 from tests.harness.objects import GPU, Cluster
+from tests.inputs import from_objects
 from tests.replacement.predicting import quota
 
 
@@ -40,18 +40,29 @@ def test_the_answer_is_the_same_once_the_victim_has_left_the_placement():
     assert quota_refusal(placement, pod, victim, overlaps=False) is None
 
 
+def headroom(placement, pod, most=5):
+    """How many more such pods the quotas admit."""
+    with placement.trial():
+        for count in range(most):
+            another = replace(pod, name=f"another-{count}")
+            if quota_refusal(placement, another, None, overlaps=False):
+                return count
+            placement.add(another)
+    return None
+
+
 @pytest.mark.parametrize("used", [{"cpu": "3"}, None])
 def test_headroom_follows_the_placement(used):
     placement, pod, victim = three_pods({"cpu": "5500m"}, used)
-    assert quota_headroom(placement, pod) == 2
+    assert headroom(placement, pod) == 2
     with placement.trial():
         placement.add(pod)
-        assert quota_headroom(placement, pod) == 1
+        assert headroom(placement, pod) == 1
         placement.add(replace(pod, node="a"))
-        assert quota_headroom(placement, pod) == 1
+        assert headroom(placement, pod) == 1
         placement.remove(victim)
-        assert quota_headroom(placement, pod) == 2
-    assert quota_headroom(placement, pod) == 2
+        assert headroom(placement, pod) == 2
+    assert headroom(placement, pod) == 2
 
 
 def priority_scope(operator):
@@ -60,7 +71,7 @@ def priority_scope(operator):
 
 
 @pytest.mark.parametrize(
-    ("scope", "headroom"),
+    ("scope", "admitted"),
     [
         ({"scopes": ["BestEffort"]}, None),
         ({"scopes": ["NotBestEffort", "NotTerminating"]}, 0),
@@ -70,9 +81,9 @@ def priority_scope(operator):
         (priority_scope("NotIn"), 0),
     ],
 )
-def test_a_quota_counts_only_the_pods_in_its_scopes(scope, headroom):
+def test_a_quota_counts_only_the_pods_in_its_scopes(scope, admitted):
     placement, pod, _ = three_pods({"pods": "3"}, **scope)
-    assert quota_headroom(placement, pod) == headroom
+    assert headroom(placement, pod) == admitted
 
 
 def test_a_quota_on_limits_refuses_a_container_without_one():

@@ -7,8 +7,8 @@ import pytest
 from rebalance.model.requests import requests
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.replacement import Replacements
-from rebalance.snapshot.reading import from_objects
 from tests.harness.objects import LONG_AGO, REVISION, Cluster, container, spread, tolerating
+from tests.inputs import from_objects
 from tests.replacement.predicting import find, limit_range, predicted, template_of
 
 BARE = {"name": "main", "image": "app:1"}

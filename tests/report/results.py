@@ -4,11 +4,11 @@ import copy
 
 from rebalance.model.blockers import Blocker
 from rebalance.policy.schema import Policy
-from rebalance.proof.result import Result
-from rebalance.proof.run import Eviction, Run
-from rebalance.snapshot.reading import from_objects
+from rebalance.proof.results.result import Result
+from rebalance.proof.results.run import Eviction, Run
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster, running, spread, unschedulable
+from tests.inputs import from_objects
 
 CREATED = "2026-01-01T00:00:00Z"
 HALT = Blocker("not_ready", "shop/web-x", "shop/web-x was not Ready after 5m")

@@ -9,7 +9,7 @@ from rebalance.model.snapshot import Origin
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
-from rebalance.snapshot.reading import from_objects
+from tests.inputs import from_objects
 
 
 class Model:

@@ -9,9 +9,9 @@ from rebalance.model.selectors import Requirement, Selector
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
-from rebalance.snapshot.reading import from_objects
 from tests.conformance.random_clusters import scenario
 from tests.harness.objects import ZONE, Cluster
+from tests.inputs import from_objects
 from tests.scheduler.scheduling import Model
 
 WEB = Selector.of({"app": "web"})
@@ -54,7 +54,7 @@ def test_a_trial_is_undone_even_when_it_raises(model):
     placement, pod = model.placement, model.pod("web-0")
     before = placement.version
     with pytest.raises(RuntimeError), placement.trial():  # noqa: PT012
-        placement.replace(pod, replace(pod, node="b"))
+        placement.add(replace(pod, node="b"))
         assert placement.free("cpu").tolist() == [2500, -1000]
         raise RuntimeError
     assert placement.free("cpu").tolist() == [1000, 500]

@@ -6,11 +6,12 @@ import pytest
 
 from rebalance.policy.schema import Policy
 from rebalance.snapshot.completeness import FULL_DUMP
-from rebalance.snapshot.reading import capture_files, read_files
+from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.redaction import redact
 from rebalance.snapshot.saving import save
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster
+from tests.inputs import read_files
 from tests.snapshot.clusters import objects_of, varied, write_list
 
 

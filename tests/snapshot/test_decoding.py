@@ -10,8 +10,8 @@ from rebalance.model.requests import requests
 from rebalance.model.snapshot import Origin
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import NODE, POD
-from rebalance.snapshot.reading import from_objects
 from tests.harness.objects import Cluster, taint
+from tests.inputs import from_objects
 
 
 def pod_object(name="web", status=None, meta=None, **spec):

@@ -10,10 +10,10 @@ from itertools import groupby
 import pytest
 import yaml
 
-from rebalance.model import files
+from rebalance.files import reading as files
 from rebalance.model.errors import InputError
 from rebalance.snapshot import reading
-from rebalance.snapshot.reading import from_objects, read_files
+from tests.inputs import from_objects, read_files
 from tests.snapshot.clusters import content_of, objects_of, varied, write_list
 
 OBJECTS = objects_of(varied())

@@ -5,9 +5,9 @@ import subprocess
 from rebalance.cluster.connection import connect
 from rebalance.cluster.reading import read_snapshot
 from rebalance.snapshot.completeness import FULL_DUMP
-from rebalance.snapshot.reading import read_files
 from tests.harness.objects import Cluster, spread
 from tests.harness.programs import program
+from tests.inputs import read_files
 
 
 def test_kubectl_dumps_agree_with_the_live_cluster_or_are_found_partial(live, tmp_path):

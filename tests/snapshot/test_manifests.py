@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rebalance.model.errors import InputError
-from rebalance.snapshot.manifests import read_manifest
+from rebalance.snapshot.manifests import read_manifests
 
 GPU = "nvidia.com/gpu"
 SPEC = {"containers": [{"name": "main", "resources": {"limits": {GPU: 2}}}]}
@@ -15,7 +15,7 @@ TEMPLATE = {"metadata": {"labels": {"app": "train"}, "creationTimestamp": None},
 def read(tmp_path, *objects):
     path = tmp_path / "manifest.yaml"
     path.write_text("---\n" + "\n---\n".join(map(json.dumps, objects)))
-    return read_manifest(path)
+    return read_manifests(path)
 
 
 def made(kind, spec):
@@ -32,7 +32,7 @@ def made(kind, spec):
     ],
 )
 def test_a_pod_or_any_workload_is_read_beside_other_objects(tmp_path, kind, spec, replicas):
-    manifest = read(tmp_path, made("Service", {"ports": []}), made(kind, spec))
+    (manifest,) = read(tmp_path, made("Service", {"ports": []}), made(kind, spec))
     assert (manifest.namespace, manifest.name, manifest.replicas) == ("ml", "train", replicas)
     assert manifest.template.spec.containers[0].limits == {GPU: 2}
 
@@ -53,8 +53,8 @@ def test_what_the_api_server_would_reject_is_rejected(tmp_path, resources, cause
         read(tmp_path, pod)
 
 
-def test_a_manifest_must_hold_exactly_one_workload(tmp_path):
+def test_a_manifest_must_hold_a_workload_and_may_hold_several(tmp_path):
     with pytest.raises(InputError, match="holds no Pod"):
         read(tmp_path, made("Service", {}))
-    with pytest.raises(InputError, match="one workload at a time, not Pod train, Job train"):
-        read(tmp_path, made("Pod", SPEC), made("Job", {"template": TEMPLATE}))
+    both = read(tmp_path, made("Pod", SPEC), made("Job", {"template": TEMPLATE}))
+    assert [each.kind for each in both] == ["Pod", "Job"]

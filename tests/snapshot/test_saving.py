@@ -6,13 +6,14 @@ import stat
 
 import pytest
 
+from rebalance.files.writing import write_atomically
 from rebalance.model.errors import InputError, RebalanceError
-from rebalance.model.files import write_atomically
 from rebalance.model.snapshot import Origin
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.kinds import KINDS
-from rebalance.snapshot.reading import capture_files, read_files
+from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
+from tests.inputs import read_files
 from tests.snapshot.clusters import content_of, objects_of, varied, write_list
 
 

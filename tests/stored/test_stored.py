@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from rebalance.goals.registry import check_goals
-from rebalance.policy.reading import read_policy
 from rebalance.proof.checker import check_plan
 from rebalance.proof.plan_file import is_edited, read_plan
-from rebalance.snapshot.reading import read_files
+from tests.inputs import read_files, read_policy
 
 V1 = Path(__file__).parent / "v1"
 

@@ -9,15 +9,15 @@ from rebalance.cluster import access
 from rebalance.cluster.kueue import Checks, to_admit
 from rebalance.cluster.reading import read_snapshot
 from rebalance.execution.admit.deciding import Judged, judge, open_workloads, sent_back
+from rebalance.execution.admit.making_room import RoomMaker, hindered, making_room
 from rebalance.execution.admit.recording import Overtaken, Recorder
-from rebalance.execution.admit.room import Rooms, hindered, making_room
 from rebalance.execution.runner import new_run_id
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY
 from rebalance.model.snapshot import Snapshot
-from rebalance.proof.admissions import Admissions, Tally
 from rebalance.proof.plan import Plan
+from rebalance.proof.results.admissions import Admissions, Totals
 from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 
 log = logging.getLogger(__name__)
@@ -26,15 +26,15 @@ _TICK_SECONDS = 5  # waits grow and windows open without any object changing
 _PAUSE_SECONDS = 0.1
 _REPLAN_SECONDS = 30  # for one Workload
 
-Listener = Callable[[Admissions, Tally], None]
+Listener = Callable[[Admissions, Totals], None]
 
 
 class Controller:
-    def __init__(self, rooms: Rooms, checks: Checks, *, dry_run: bool, watch: bool) -> None:
-        self._rooms, self._checks, self._dry_run, self._watch = rooms, checks, dry_run, watch
-        self._api, self._mirror, self._policy = rooms.api, rooms.mirror, rooms.policy
+    def __init__(self, maker: RoomMaker, checks: Checks, *, dry_run: bool, watch: bool) -> None:
+        self._maker, self._checks, self._dry_run, self._watch = maker, checks, dry_run, watch
+        self._api, self._mirror, self._policy = maker.api, maker.mirror, maker.policy
         self._recorder = Recorder(
-            self._api, self._mirror, checks, rooms.journal, new_run_id(), dry_run=dry_run
+            self._api, self._mirror, checks, maker.journal, new_run_id(), dry_run=dry_run
         )
         self._tried: dict[str, tuple[float, Plan | Blocker | None]] = {}  # until when, and how
         self._served = ""  # the Workload for which room was made last, so that no other takes it
@@ -42,11 +42,8 @@ class Controller:
 
     def run(self, listener: Listener) -> Admissions:
         """Until all is decided or, when watching, until interrupted."""
-        if not self._dry_run and (lacking := access.missing(self._api, to_admit())):
-            missing = "; ".join(map(str, lacking))
-            raise ClusterError(
-                f"permissions are missing: {missing}. docs/deploy.md lists the roles."
-            )
+        if not self._dry_run:
+            access.require(self._api, to_admit())
         while True:
             began = time.monotonic()
             self._settle()
@@ -60,14 +57,14 @@ class Controller:
                 decisions=tuple(self._recorder.latest.values()),
                 halt=self._halt,
             )
-            listener(result, self._recorder.tally)
+            listener(result, self._recorder.totals)
             if not self._watch or not self._await_news(bool(open_now), time.monotonic() - began):
                 return result
 
     def _settle(self) -> None:
         """Decides, makes room for one Workload, and decides again, until nothing is left to do."""
         overtaken_since = math.inf
-        while not self._rooms.interrupted.is_set():
+        while not self._maker.interrupted.is_set():
             self._recorder.await_own_writes()
             self._mirror.drain()
             try:
@@ -79,7 +76,7 @@ class Controller:
                 overtaken_since = min(overtaken_since, time.monotonic())
                 if time.monotonic() - overtaken_since > self._api.patience:
                     raise ClusterError("Workloads keep changing before we can write") from None
-            self._rooms.interrupted.wait(_PAUSE_SECONDS)
+            self._maker.interrupted.wait(_PAUSE_SECONDS)
 
     def _pass(self) -> bool:
         """Returns whether it changed anything, after which all has to be judged again."""
@@ -107,7 +104,7 @@ class Controller:
 
     def _seek_room(self, snapshot: Snapshot, judged: Judged) -> bool:
         """Returns whether it ran a plan."""
-        if self._rooms.interrupted.is_set():
+        if self._maker.interrupted.is_set():
             return False
         outcome = self._plan(snapshot, judged)
         if not isinstance(outcome, Plan):
@@ -119,7 +116,7 @@ class Controller:
         self._recorder.await_own_writes()
         self._served = judged.workload.key
         try:
-            run = self._rooms.make(outcome)
+            run = self._maker.make(outcome)
         except RebalanceError as error:
             self._remember(self._served, self._failure(judged, error))
             return True
@@ -137,7 +134,7 @@ class Controller:
         if time.monotonic() < until:
             return outcome
         try:
-            outcome = self._rooms.plan(snapshot, judged, dry_run=self._dry_run)
+            outcome = self._maker.plan(snapshot, judged, dry_run=self._dry_run)
         except RebalanceError as error:
             outcome = self._failure(judged, error)
         if self._dry_run or not isinstance(outcome, Plan):
@@ -169,7 +166,7 @@ class Controller:
 
     def _await_news(self, deciding: bool, last_pass: float) -> bool:
         """False once interrupted. It rests as long as it worked, however busy the cluster is."""
-        interrupted = self._rooms.interrupted
+        interrupted = self._maker.interrupted
         end = time.monotonic() + _TICK_SECONDS
         interrupted.wait(min(last_pass, _TICK_SECONDS))
         while not interrupted.is_set():

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rebalance.goals.demand import Waiter, awaited, find_waiters
-from rebalance.goals.verdicts import Kind, Verdict, joint_verdict
+from rebalance.goals.waiting.demand import Waiter, find_waiters
+from rebalance.goals.waiting.pod_sets import awaited
+from rebalance.goals.waiting.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
+from rebalance.goals.waiting.verdicts import joint_verdict
 from rebalance.model.blockers import Code
 from rebalance.model.durations import format_duration
 from rebalance.model.kueue import PENDING, READY, REJECTED, RETRY, KueueWorkload
@@ -17,8 +19,8 @@ from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Admit, Policy
-from rebalance.proof.admissions import Decision
 from rebalance.proof.fitting import FitProofs
+from rebalance.proof.results.admissions import Decision
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.starting import Likeness, likeness, start
@@ -91,7 +93,7 @@ class _Judge:
             found = Verdict.of(held)
         else:
             found = self._room(pods, proven=self.passed(workload))
-        if found.kind == Kind.FITS:
+        if found.code == VerdictCode.FITS:
             self._ahead += pods
             return Judged(workload, self._decision(workload, READY, found))
         since = max(workload.reserved_at or 0, *(check.since for check in workload.checks))
@@ -99,25 +101,25 @@ class _Judge:
         return Judged(
             workload,
             self._decision(workload, PENDING, found),
-            wants_room=not held and found.kind in (Kind.FRAGMENTED, Kind.SHORT_OF_CAPACITY),
+            wants_room=not held and found.code in LACKS_ROOM,
             overdue=not other_check and waited >= self._settings.max_wait,
         )
 
     def _room(self, pods: Sequence[Pod], *, proven: bool) -> Verdict:
         """A Ready that was `proven` stands while the likely outcome fits, so it does not flap."""
         if not pods:
-            return Verdict(Kind.FITS.value, "it has no pods left to run")
+            return Verdict(VerdictCode.FITS.value, "it has no pods left to run")
         kinds = {likeness(pod): pod for pod in pods}.values()
         if unknown := next(filter(None, map(self._scheduler.unmodelled, kinds)), None):
             return Verdict.of(unknown)
         alone = joint_verdict(self._scheduler, pods)
-        if alone.kind != Kind.FITS or self._proofs.by_counting([*self._ahead, *pods]):
+        if alone.code != VerdictCode.FITS or self._proofs.by_counting([*self._ahead, *pods]):
             return alone
         # A burst of like jobs gets one answer. Only a no is shared, which errs towards waiting.
         key = (proven, len(self._ahead), pods[0].namespace, *(pod.spec for pod in pods))
         if key not in self._crowded_out:
             found = self._among_rivals(pods, kinds, proven=proven)
-            if found.kind == Kind.FITS or proven:
+            if found.code == VerdictCode.FITS or proven:
                 return found
             self._crowded_out[key] = found
         return self._crowded_out[key]
@@ -129,7 +131,7 @@ class _Judge:
         with self._placement.trial():
             started = [pod for pod in rivals if start(scheduler, pod)]
             found = joint_verdict(scheduler, pods)
-        if found.kind != Kind.FITS:
+        if found.code != VerdictCode.FITS:
             return replace(found, message=f"{found.message}, counting the room promised to others")
         together = [*started, *pods]
         if proven or self._proofs.by_counting(together) or self._proofs.by_trying(together):
@@ -165,7 +167,7 @@ class _Judge:
             cluster_queue=workload.cluster_queue,
             previous=READY if self.passed(workload) else PENDING,
             state=state,
-            reason=found.kind,
+            reason=found.code,
             message=found.message,
             waited_seconds=max(0, int(self._snapshot.taken_at - (workload.reserved_at or 0))),
         )

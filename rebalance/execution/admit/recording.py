@@ -12,7 +12,7 @@ from rebalance.cluster.replies import Refused
 from rebalance.execution.journal import Journal
 from rebalance.model.errors import ClusterError
 from rebalance.model.kueue import PENDING, READY, CheckState, KueueWorkload
-from rebalance.proof.admissions import Decision, Tally
+from rebalance.proof.results.admissions import Decision, Totals
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Recorder:
         self._journal, self._run, self._dry_run = journal, run, dry_run
         self._unseen: list[KueueWorkload] = []  # as they were before writes of ours
         self.latest: dict[str, Decision] = {}
-        self.tally = Tally(Counter(), Counter())
+        self.totals = Totals(Counter(), Counter())
 
     def record(self, workload: KueueWorkload, ours: list[CheckState], decision: Decision) -> None:
         """Writes only if the state or the reason is new, however often it is asked."""
@@ -85,8 +85,8 @@ class Recorder:
             self._run,
             warning=withdrawn or decision.state not in (READY, PENDING),
         )
-        self.tally.decisions[decision.state] += 1
-        self.tally.waited_seconds[decision.state] += decision.waited_seconds
+        self.totals.decisions[decision.state] += 1
+        self.totals.waited_seconds[decision.state] += decision.waited_seconds
 
     def _note(self, decision: Decision, verb: str) -> None:
         self._journal.note(

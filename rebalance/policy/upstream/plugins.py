@@ -6,14 +6,8 @@ from typing import Any, ClassVar, Literal
 from msgspec import field
 
 from rebalance.model.durations import format_duration
-from rebalance.policy.upstream.schema import (
-    Args,
-    LabelSelector,
-    MetricsSource,
-    Namespaces,
-    Thresholds,
-)
-from rebalance.policy.values import Count, Positive, Section
+from rebalance.policy.upstream.schema import Args, LabelSelector, MetricsSource, Namespaces
+from rebalance.policy.values import Count, Percentages, Positive, Section
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _QUERIED = "MetricResource"  # what upstream calls the result of a Prometheus query
@@ -217,7 +211,7 @@ class RemoveFailedPods(Labelled, frozen=True):
 class Utilization(Plugin, frozen=True, kw_only=True):
     point = "balance"
 
-    thresholds: Thresholds
+    thresholds: Percentages
     number_of_nodes: Count = 0
     evictable_namespaces: Namespaces = Namespaces()
 
@@ -266,7 +260,7 @@ class EvictionLimits(Section, frozen=True):
 class LowNodeUtilization(Utilization, frozen=True, kw_only=True):
     goal = "load"
 
-    target_thresholds: Thresholds
+    target_thresholds: Percentages
     use_deviation_thresholds: bool = False
     metrics_utilization: MetricsUtilization = MetricsUtilization()
     eviction_limits: EvictionLimits = EvictionLimits()

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from rebalance.model.yaml_text import Place
+from rebalance.files.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, at, decode_section, suggestion
 from rebalance.policy.upstream import evictor
 from rebalance.policy.upstream.plugins import PLUGINS, Plugin

@@ -1,8 +1,8 @@
 """The keys of a descheduler/v1alpha2 DeschedulerPolicy, with upstream's defaults."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
 from rebalance.model.selector_syntax import parse_selector
 from rebalance.model.selectors import Requirement, Selector
@@ -10,7 +10,6 @@ from rebalance.policy.values import Count, Duration, NamespaceName, Section, Sel
 
 API_VERSION = "descheduler/v1alpha2"
 MetricsSource = Literal["KubernetesMetrics", "Prometheus"]
-Thresholds = Annotated[dict[str, Annotated[float, Meta(ge=0, le=100)]], Meta(min_length=1)]
 
 
 class Expression(Section, frozen=True):

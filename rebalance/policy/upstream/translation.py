@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rebalance.model.nulls import without_nulls
-from rebalance.model.yaml_text import Place
+from rebalance.files.nulls import without_nulls
+from rebalance.files.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, decode_section, format_place
 from rebalance.policy.schema import Budgets, Policy
 from rebalance.policy.upstream import evictor

@@ -54,7 +54,7 @@ def _with_company(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
     placement = attempt.placement
     queries = [query for term in terms if (query := _own_query(attempt, term))]
     if len(queries) < len(terms):
-        return ~placement.everywhere()
+        return placement.nowhere()
     scopes = [query.namespaces for query in queries if query.namespaces is not None]
     selector = Selector().narrowed(*(r for query in queries for r in query.selector.requirements))
     joint = Query(frozenset.intersection(*scopes) if scopes else None, selector)
@@ -68,7 +68,7 @@ def _with_company(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
 
 def _shunned_by_pod(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
     placement = attempt.placement
-    shunned = ~placement.everywhere()
+    shunned = placement.nowhere()
     for term in terms:
         if query := _own_query(attempt, term):
             domains = placement.domains(term.topology_key)

@@ -40,7 +40,7 @@ def objections(attempt: Attempt) -> Objections:
     if not any(each.host_ports for each in spec.containers + spec.init_containers):
         return
     held = attempt.placement.shared(_HeldPorts)
-    taken = ~attempt.placement.everywhere()
+    taken = attempt.placement.nowhere()
     for wanted in held.ports(spec):
         for port, holders in held.by_number[wanted.port].items():
             if _clash(wanted, port):

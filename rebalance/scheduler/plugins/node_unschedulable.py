@@ -2,11 +2,11 @@
 
 from rebalance.model.nodes import Taint
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.node_rules import NodeRules, tolerated
+from rebalance.scheduler.node_rules import tolerated
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 def objections(attempt: Attempt) -> Objections:
     if not tolerated(attempt.pod.spec.tolerations, _CORDON):
-        yield "node(s) were unschedulable", attempt.placement.shared(NodeRules).cordoned
+        yield "node(s) were unschedulable", attempt.placement.cordoned

@@ -35,7 +35,7 @@ def _counted(attempt: Attempt, constraint: SpreadConstraint) -> Counts:
     selector = spread_rules.effective_selector(attempt.pod, constraint)
     if selector is None:
         return np.zeros(len(attempt.placement.nodes), np.int64)
-    query = Query(frozenset([attempt.pod.namespace]), selector)
+    query = Query.within(attempt.pod.namespace, selector)
     return attempt.placement.matching(query).staying.counts()
 
 

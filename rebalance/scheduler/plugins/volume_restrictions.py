@@ -8,8 +8,6 @@ from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.claims import claims_of
 from rebalance.scheduler.placement import Placement
 
-_NEVER_SHARED = "awsElasticBlockStore"
-
 
 class _Users:
     def __init__(self, placement: Placement) -> None:
@@ -34,7 +32,7 @@ def objections(attempt: Attempt) -> Objections:
 def _disks_in_use(attempt: Attempt) -> Objections:
     for disk in attempt.pod.spec.inline_disks:
         clashing = {InlineDisk(disk.kind, disk.identity, read_only=False)}
-        if not disk.read_only or disk.kind == _NEVER_SHARED:
+        if not disk.read_only:
             clashing.add(InlineDisk(disk.kind, disk.identity, read_only=True))
         for other in clashing:
             taken = attempt.placement.shared(_Users).of_disks[other].counts() > 0

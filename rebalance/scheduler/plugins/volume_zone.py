@@ -1,16 +1,15 @@
 """VolumeZone: a volume's zone and region labels must agree with the node's."""
 
-from rebalance.model.base import ZONE
+from rebalance.model.base import BETA_REGION, BETA_ZONE, REGION, ZONE
 from rebalance.model.selectors import Requirement
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.claims import volumes_of
 
-_REGION = "topology.kubernetes.io/region"
 _FALLBACKS = {
-    "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
+    BETA_ZONE: ZONE,
+    BETA_REGION: REGION,
     ZONE: ZONE,
-    _REGION: _REGION,
+    REGION: REGION,
 }
 
 
@@ -25,7 +24,7 @@ def objections(attempt: Attempt) -> Objections:
             fits = own.accepted(wanted) | ~own.labelled & placement.domains(fallback).accepted(
                 wanted
             )
-            zoned = ~placement.everywhere()
+            zoned = placement.nowhere()
             for label in _FALLBACKS:
                 zoned |= placement.domains(label).labelled
             yield "node(s) had no available volume zone", zoned & ~fits

@@ -4,13 +4,11 @@ from frozendict import frozendict
 from msgspec import field
 
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
-from rebalance.model.base import Frozen
+from rebalance.model.base import NAMESPACE_NAME, Frozen
 from rebalance.model.quantities import parse_millis
 from rebalance.model.selectors import Requirement
 from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Wire
 from rebalance.snapshot.wire.selectors import WireToleration, tolerations
-
-_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Scope(Wire):
@@ -87,7 +85,7 @@ def namespace(wire: Object, shared: Shared) -> Namespace:
         shared.cluster_id = metadata.uid
     return Namespace(
         name=metadata.name,
-        labels=shared.labels(metadata.labels | {_NAME_LABEL: metadata.name}),
+        labels=shared.labels(metadata.labels | {NAMESPACE_NAME: metadata.name}),
         annotations=shared.labels(metadata.annotations),
         terminating=metadata.deletion_timestamp is not None,
     )

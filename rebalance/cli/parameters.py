@@ -1,0 +1,60 @@
+"""The types of the values that flags take."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+SNAPSHOT_PATH = click.Path(allow_dash=True, readable=False)  # the reader names what is wrong
+COUNT = click.IntRange(min=0)
+
+
+class _Duration(click.ParamType[float]):
+    """Seconds, given bare or as Go writes them."""
+
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        from rebalance.model.durations import parse_duration
+
+        try:
+            seconds = float(value)
+        except ValueError:
+            try:
+                seconds = parse_duration(value)
+            except ValueError:
+                self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
+        if not 0 < seconds < math.inf:
+            self.fail(f"{value!r} is not a duration above zero", param, ctx)
+        return seconds
+
+
+DURATION = _Duration()
+
+
+class _NewFile(click.Path):
+    """Refused at once if its folder is missing, rather than after the work is done."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (folder := Path(value).parent).is_dir():
+            self.fail(f"the folder {str(folder)!r} does not exist", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+NEW_FILE = _NewFile(dir_okay=False, readable=False, path_type=Path)
+
+
+def http_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    with suppress(ValueError):
+        parts = urlsplit(url or "")
+        if url is None or (
+            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        ):
+            return url
+    raise click.BadParameter("expected a URL such as http://pushgateway.monitoring:9091")

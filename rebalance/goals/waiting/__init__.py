@@ -1,0 +1,1 @@
+"""What waits and why: the demand that `pending` serves, and the verdicts that reports give."""

@@ -1,0 +1,133 @@
+"""The pods that a Kueue Workload will have, built from its pod sets before they exist."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice, repeat
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from rebalance.model import kueue
+from rebalance.model.base import NO_LABELS
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.kueue import KueueWorkload, PodSet
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.scheduler.admission import admit
+
+
+def awaited(snapshot: Snapshot) -> list[Pod]:
+    """The pods to come of Workloads that are admitted, or that our check has passed."""
+    promised = [w for w in snapshot.kueue.workloads.values() if is_promised(snapshot, w)]
+    present = pods_by_workload(snapshot, snapshot.pods) if promised else {}
+    built = (pods_to_come(snapshot, each, present.get(each.key, ())) for each in promised)
+    return [pod for pods in built if not isinstance(pods, Blocker) for pod in pods]
+
+
+def is_promised(snapshot: Snapshot, workload: KueueWorkload) -> bool:
+    if not workload.holds_quota or workload.pods_ready or snapshot.kueue.runs_elsewhere(workload):
+        return False
+    if any(check.state in (kueue.RETRY, kueue.REJECTED) for check in workload.checks):
+        return False
+    ours = snapshot.kueue.our_checks(workload)
+    return workload.admitted or any(check.state == kueue.READY for check in ours)
+
+
+def released_pods(workload: KueueWorkload, present: Iterable[Pod]) -> list[Pod]:
+    """Those that are free to run on the quota that it holds now.
+
+    A pod that Kueue gates does not show its flavor yet, so one built from its pod set stands for
+    it. Before admission only built pods count: any others are left from an earlier admission.
+    """
+    return [
+        pod
+        for pod in present
+        if kueue.GATES.isdisjoint(pod.spec.scheduling_gates)
+        and (workload.admitted or is_built(pod, workload))
+    ]
+
+
+def is_built(pod: Pod, workload: KueueWorkload) -> bool:
+    """Whether a simulation made the pod from one of this Workload's pod sets."""
+    return pod.namespace == workload.namespace and pod.name.startswith(f"{workload.name}/")
+
+
+def pods_to_come(
+    snapshot: Snapshot, workload: KueueWorkload, present: Sequence[Pod]
+) -> tuple[Pod, ...] | Blocker:
+    """Those of a Workload with quota that are not among its `present` pods."""
+    released = released_pods(workload, present)
+    if len(released) >= workload.size:
+        return ()
+    counts = Counter(pod.labels.get(kueue.POD_SET_NAME, "") for pod in released)
+    pods: list[Pod] = []
+    for pod_set in workload.pod_sets:
+        have = counts[pod_set.name] if len(workload.pod_sets) > 1 else len(released)
+        if have < pod_set.count:
+            example = example_pod(snapshot, workload, pod_set, pod_set.flavors)
+            if isinstance(example, Blocker):
+                return example
+            pods += islice(_copies(example, pod_set), have, None)
+    return tuple(pods)
+
+
+def example_pod(
+    snapshot: Snapshot, workload: KueueWorkload, pod_set: PodSet, flavors: Iterable[str]
+) -> Pod | Blocker:
+    """A pod of the set, as Kueue would start it in these flavors and the API server admit it."""
+    template = pod_set.template
+    selector, tolerations = dict(template.spec.node_selector), list(template.spec.tolerations)
+    for name in flavors:
+        flavor = snapshot.kueue.flavors.get(name)
+        if flavor is None:
+            message = f"its ResourceFlavor {name} is not in the snapshot"
+            return blocker(Code.KUEUE_UNKNOWN, workload.subject, message)
+        selector |= flavor.node_labels
+        tolerations += flavor.tolerations
+    spec = replace(
+        template.spec,
+        node_selector=frozendict(selector),
+        tolerations=tuple(dict.fromkeys(tolerations)),
+        scheduling_gates=tuple(g for g in template.spec.scheduling_gates if g not in kueue.GATES),
+    )
+    template = replace(
+        template,
+        spec=spec,
+        labels=frozendict({**template.labels, kueue.POD_SET_NAME: pod_set.name}),
+        annotations=frozendict({**template.annotations, kueue.WORKLOAD_NAME: workload.name}),
+    )
+    job = workload.job
+    owner = job if job and job.kind != "Pod" else None
+    # No real pod has a slash in its name.
+    pod = admit(snapshot, workload.namespace, f"{workload.name}/{pod_set.name}", template, owner)
+    if isinstance(pod, Blocker):
+        return replace(pod, subject=workload.subject)
+    return replace(pod, created=workload.created)
+
+
+def _copies(example: Pod, pod_set: PodSet) -> Iterable[Pod]:
+    def pinned(labels: Mapping[str, str]) -> Pod:
+        selector = frozendict({**example.spec.node_selector, **labels})
+        return replace(example, spec=replace(example.spec, node_selector=selector))
+
+    assigned = (repeat(pinned(each.node_labels), each.count) for each in pod_set.domains)
+    pods = chain(chain.from_iterable(assigned), repeat(pinned(NO_LABELS)))
+    for index, pod in zip(range(pod_set.count), pods, strict=False):
+        yield replace(pod, name=f"{example.name}-{index}")
+
+
+def pods_by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> Mapping[str, list[Pod]]:
+    """The pods that are not on their way out, by the key of their Workload."""
+    found = defaultdict(list)
+    unqueued = set[tuple[str, Owner]]()  # owners already looked up, since most have no Workload
+    for pod in pods if snapshot.kueue.workloads else ():
+        plain = pod.owner if kueue.WORKLOAD_NAME not in pod.annotations else None
+        if kueue.MANAGED in pod.labels:
+            plain = None
+        if (pod.namespace, plain) in unqueued or pod.finished or pod.terminating:
+            continue
+        if workload := snapshot.kueue_workload(pod):
+            found[workload.key].append(pod)
+        elif plain:
+            unqueued.add((pod.namespace, plain))
+    return found

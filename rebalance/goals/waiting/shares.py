@@ -1,0 +1,54 @@
+"""Divides the room for a job's pods among the domains that its own hard rules send them to."""
+
+import dataclasses
+from collections import Counter
+
+import numpy as np
+
+from rebalance.goals.findings import Need
+from rebalance.model.base import HOSTNAME
+from rebalance.model.pods import Pod
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.membership import Query
+from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
+from rebalance.scheduler.usage import TOO_LARGE
+
+
+def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
+    """Without them, the cheapest room might be where only the first pod can start."""
+    placement = scheduler.placement
+    for term in pod.spec.affinity if need.count > 1 else ():
+        if not term.weight and term.selector and term.selector.matches(pod.labels):
+            return [dataclasses.replace(need, together=term.topology_key)]
+    for rule in pod.spec.spread:
+        selector = effective_selector(pod, rule)
+        binds = rule.hard and rule.topology_key != HOSTNAME and need.count > rule.max_skew
+        if not (binds and selector and selector.matches(pod.labels) and need.nodes.any()):
+            continue
+        domains, eligible = (
+            placement.domains(rule.topology_key),
+            eligible_nodes(placement, pod, rule),
+        )
+        members = placement.matching(Query.within(pod.namespace, selector))
+        totals = domains.totals(members.staying.counts() * eligible)
+        nodes = eligible & scheduler.feasible(pod, ("NodeResourcesFit", "PodTopologySpread"))
+        for name, amount in need.requests.items():
+            nodes &= placement.allocatable(name) >= min(amount, TOO_LARGE)
+        if counts := dict(zip(domains.ids[nodes].tolist(), totals[nodes].tolist(), strict=True)):
+            return [
+                Need(need.requests, nodes & np.isin(domains.ids, group), count, need.alone)
+                for group, count in _levelled(counts, need.count).items()
+            ]
+    return [need]
+
+
+def _levelled(counts: dict[int, int], pods: int) -> Counter[tuple[int, ...]]:
+    """How many pods go to each group of domains. The last few choose, but never alike."""
+    groups: Counter[tuple[int, ...]] = Counter()
+    while pods:
+        least = min(counts.values())
+        lowest = [domain for domain, count in counts.items() if count == least]
+        arriving = min(pods, len(lowest))
+        groups.update(tuple(lowest[turn::arriving]) for turn in range(arriving))
+        counts, pods = counts | dict.fromkeys(lowest, least + 1), pods - arriving
+    return groups

@@ -1,0 +1,27 @@
+"""How counts, lists and times are put in any message."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+def timestamp(seconds: float) -> str:
+    """RFC 3339, in UTC."""
+    return datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    """Such as "1 pod waits" and "2 pods wait". The plural is `one` plus s unless given."""
+    return f"{number} {one if number == 1 else many or one + 's'}"
+
+
+def listed(items: Sequence[str], most: int | None) -> str:
+    """The first `most` items, and how many more there are."""
+    if most is None or len(items) <= most:
+        return ", ".join(items)
+    return f"{', '.join(items[:most])} and {len(items) - most} more"
+
+
+def only_if(doubt: str) -> str:
+    return f"This holds only if {doubt}."

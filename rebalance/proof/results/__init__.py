@@ -1,0 +1,1 @@
+"""What each command reports, as data. `result.Result` is what the views are made from."""

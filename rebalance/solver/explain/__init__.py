@@ -1,0 +1,1 @@
+"""The answers of `explain`, which asks the planner for the cheapest fix."""

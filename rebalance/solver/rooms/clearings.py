@@ -1,0 +1,165 @@
+"""The fewest victims that could make room for a need on each node, wherever they would go.
+
+It ranks the candidates, so that the model's size follows the budget and not the cluster, and it
+gives the plan its bound.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.goals.findings import Need
+from rebalance.model.base import PODS, Resources
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.scheduler.usage import TOO_LARGE
+from rebalance.solver.rooms.freeing import Floats, Freeing
+from rebalance.solver.spare import Spare, amount
+from rebalance.solver.victims import Victims
+
+_FINAL = 2  # steps to a node's price
+_MOST_PODS_A_NODE = 16  # more than this are found in later rounds
+
+
+class Clearing(NamedTuple):
+    price: float  # evictions for each pod that would fit, at best
+    node: int
+    pods: int  # how many more could fit
+    victims: int  # for the first of them
+
+
+class Clearings:
+    def __init__(self, victims: Victims, spare: Spare, need: Need, wanted: int) -> None:
+        self._spare = spare
+        self._victims = victims
+        self._placement = placement = victims.placement
+        self.need = need
+        self._asked = {
+            name: min(each, TOO_LARGE) for name, each in {**need.requests, PODS: 1}.items()
+        }
+        self.free = {name: placement.free(name) for name in self._asked}
+        most = np.minimum.reduce([placement.allocatable(n) // a for n, a in self._asked.items()])
+        self.slots = np.where(need.nodes, placement.slots(need.requests), 0)
+        most = np.where(need.nodes, np.minimum(most, 1) if need.alone else most, 0)
+        self.slots = np.minimum(self.slots, most)
+        most = np.where(victims.simulation.closed_nodes, self.slots, most)
+        self._more = np.minimum(most - self.slots, min(wanted, _MOST_PODS_A_NODE))
+        self._first, self._guess = self._guess_prices()
+
+    @property
+    def fits_no_node(self) -> bool:
+        return not (self._more.any() or self.slots.any())
+
+    def likeliest_nodes(self, most_victims: float = math.inf) -> list[int]:
+        """By their price if every pod could move; last, those that this plan's arrivals block."""
+        nodes = np.flatnonzero((self._first <= most_victims) & (self._more > 0))
+        return [*nodes[np.argsort(self._guess[nodes], kind="stable")].tolist()]
+
+    def cheapest(
+        self, *, spotted: bool, visits: int, most_victims: float = math.inf
+    ) -> Iterator[Clearing]:
+        """By price. `spotted` counts only on victims that some node has room for now.
+
+        A node's price is raised in steps, each dearer to work out: the guess, the price if no pod
+        were protected, and the price. After `visits` nodes the rest are given at the guess.
+        """
+        guesses = self._guess.tolist()
+        queue: list[tuple[float, int, int, Clearing | None]] = [  # sorted, and so a heap
+            (guesses[node], node, 0, None)
+            for node in self.likeliest_nodes(most_victims)
+            if guesses[node] < math.inf
+        ]
+        while queue:
+            price, node, step, found = heapq.heappop(queue)
+            if step == _FINAL and found:
+                yield found
+            elif not step and (visits := visits - 1) < 0:
+                if not spotted:
+                    yield Clearing(price, node, int(self._more[node]), int(self._first[node]))
+            else:
+                pods = (
+                    self.movable(node, spotted=spotted)
+                    if step
+                    else self._helpful(node, spotted=spotted)
+                )
+                if (found := self.on(node, pods)) and found.victims <= most_victims:
+                    heapq.heappush(queue, (found.price, node, step + 1, found))
+
+    def movable(self, node: int, *, spotted: bool) -> list[Pod]:
+        """The pods on the node that may go and whose going would help, the most helpful first."""
+        victims, lacking = self._victims, self.lacking(node, 1)
+        pods = [
+            pod
+            for pod in self._helpful(node, spotted=spotted)
+            if not (victims.ruled_out.get(pod.key) or victims.protection(pod))
+        ]
+        return sorted(pods, key=lambda pod: (-_share(requests(pod), lacking), pod.key))
+
+    def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
+        lacking = self.lacking(node, int(self._more[node]))
+        sizes = [(pod, requests(pod)) for pod in self._placement.pods_on(node)]
+        helpful = {
+            size
+            for size in {size for _, size in sizes}
+            if any(amount(size, name) for name in lacking)
+            and (not (spotted or self._as_large(size)) or self._spare.fits(size).any())
+        }
+        return [pod for pod, size in sizes if size in helpful]
+
+    def on(self, node: int, pods: list[Pod]) -> Clearing | None:
+        sizes = [requests(pod) for pod in pods]
+        costs = []
+        for count in range(1, int(self._more[node]) + 1):
+            if (fewest := _fewest(sizes, self.lacking(node, count))) is None:
+                break
+            costs.append(fewest)
+        if not costs:
+            return None
+        return Clearing(min(c / n for n, c in enumerate(costs, 1)), node, len(costs), costs[0])
+
+    def lacking(self, node: int, more: int) -> dict[str, int]:
+        """What the node lacks for so many more pods than fit now."""
+        pods = int(self.slots[node]) + more
+        short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
+        return {name: missing for name, missing in short.items() if missing > 0}
+
+    def _as_large(self, size: Resources) -> bool:
+        """If such a pod has no spot, then making room for it is the same problem over again."""
+        asked = self.need.requests
+        names = [name for name in asked if "/" in name] or asked
+        return all(size.get(name, 0) >= asked[name] for name in names)
+
+    def _guess_prices(self) -> tuple[Floats, Floats]:
+        """The victims for the first pod, and the price, if each resource alone decided."""
+        freeing = self._placement.shared(Freeing)
+        first = best = np.full(len(self._more), math.inf)
+        for count in range(1, int(self._more.max(initial=0)) + 1):
+            victims = np.where(self._more >= count, 0, math.inf)
+            for name, asked in self._asked.items():
+                lacking = (self.slots + count) * float(asked) - self.free[name]
+                if (lacking[self._more >= count] > 0).any():
+                    victims = np.maximum(victims, freeing.fewest(name, lacking))
+            first, best = victims if count == 1 else first, np.minimum(best, victims / count)
+        return first, best
+
+
+def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:
+    return sum(min(1, amount(amounts, name) / missing) for name, missing in lacking.items())
+
+
+def _fewest(sizes: list[Resources], lacking: Mapping[str, int]) -> int | None:
+    """A lower bound: the pods that must go, and then the largest for each resource alone."""
+    spare = {n: sum(amount(s, n) for s in sizes) - missing for n, missing in lacking.items()}
+    if min(spare.values(), default=0) < 0:
+        return None
+    optional = [s for s in sizes if all(amount(s, name) <= spare[name] for name in spare)]
+    others = 0
+    for name, left_over in spare.items():
+        amounts = sorted((amount(size, name) for size in optional), reverse=True)
+        missing = sum(amounts) - left_over
+        others = max(others, sum(freed < missing for freed in accumulate(amounts, initial=0)))
+    return len(sizes) - len(optional) + others

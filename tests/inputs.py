@@ -1,0 +1,28 @@
+"""The product's readers, reduced to what a test wants of them."""
+
+import json
+from dataclasses import replace
+
+from rebalance.model.snapshot import Snapshot
+from rebalance.policy.reading import load_policy
+from rebalance.snapshot.documents import head_of
+from rebalance.snapshot.intake import Intake
+from rebalance.snapshot.reading import capture_files, naming
+
+
+def read_policy(path):
+    return load_policy(path).policy
+
+
+def read_files(paths):
+    return capture_files(paths).snapshot()
+
+
+def from_objects(objects, taken_at=None):
+    """Takes the objects to be the whole cluster. The time defaults to the latest in them."""
+    intake, document = Intake(keep=False), json.dumps(list(objects)).encode()
+    with naming("the objects"):
+        intake.take(head_of(document), document)
+    capture = intake.capture()
+    snapshot = replace(capture, from_dump=False, notes=()).snapshot() if capture else Snapshot()
+    return snapshot if taken_at is None else replace(snapshot, taken_at=taken_at)
