@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
-from rebalance.scheduler.controllers import REVISION, controller_of, next_revision
+from rebalance.scheduler.controllers import REVISION, controller_of, next_revision, position_in_set
 from rebalance.scheduler.placement import Placement
 
 
@@ -60,6 +60,19 @@ class Health:
         workload = controller_of(self._placement.snapshot, pod)
         if workload and workload.failure:
             return f"its controller cannot create pods: {workload.failure}"
+        return ""
+
+    def holdup(self, pod: Pod) -> str:
+        """Why an OrderedReady StatefulSet would not make this pod again yet; empty if it would."""
+        workload = controller_of(self._placement.snapshot, pod)
+        if not (workload and workload.stateful and workload.stateful.ordered):
+            return ""
+        first = workload.stateful.first_ordinal
+        for ordinal in range(first, first + position_in_set(workload, pod)):
+            name = f"{workload.name}-{ordinal}"
+            earlier = self._placement.pod(f"{pod.namespace}/{name}")
+            if earlier is None or earlier.terminating or not earlier.ready:
+                return f"StatefulSet {workload.name} would not recreate it until {name} is Ready"
         return ""
 
     def rollout(self, pod: Pod) -> str:

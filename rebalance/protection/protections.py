@@ -124,6 +124,7 @@ class Protections:
             yield Code.DEGRADED, self._health.degradation(pod, sick=sick)
 
     def _for_now(self, pod: Pod) -> _Reasons:
+        yield Code.NOT_RECREATED, self._health.holdup(pod)
         if self._cooling:
             left = self._cooling.get(self._snapshot.workload_key(pod), 0) - self._snapshot.taken_at
             if left > 0:

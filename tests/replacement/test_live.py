@@ -10,7 +10,7 @@ from rebalance.scheduler.quota import quota_refusal
 from rebalance.scheduler.replacement import Replacements
 from rebalance.snapshot.kinds import KINDS
 from tests.harness.admin import ApiError
-from tests.harness.objects import Cluster, avoiding, spread, tolerating
+from tests.harness.objects import Cluster, avoiding, running, spread, tolerating
 from tests.harness.waiting import wait_until
 from tests.inputs import from_objects
 from tests.replacement.predicting import limit_range, quota
@@ -101,6 +101,36 @@ def test_a_replacement_that_we_expect_to_be_refused_is_refused(live, rule, code,
     owner = cluster.find("ReplicaSet", "web")
     wait_until(lambda: words in str(live.get(owner)["status"].get("conditions")), what=words)
     assert [pod["metadata"]["name"] for pod in live.pods("web")] == ["web-1"]
+
+
+@pytest.mark.parametrize(("order", "code"), [("OrderedReady", "not_recreated"), ("Parallel", None)])
+def test_a_stateful_set_recreates_a_pod_behind_an_unready_one_only_if_we_say_so(live, order, code):
+    cluster = Cluster()
+    first, _ = cluster.app(
+        "db",
+        [cluster.node("a")] * 2,
+        kind="StatefulSet",
+        owner={"podManagementPolicy": order},
+        annotations={"rebalance/evict": "true"},
+    )
+    live.load(cluster)
+    live.catch_up()
+    live.patch(first, {"status": running(ready=False)}, "status")
+    snapshot = snapshot_of(live)
+    protections = Protections(Placement(snapshot), Policy())
+    refusals = [protections.refusal(pod) for pod in in_shop(snapshot)]
+    assert [each and each.code for each in refusals] == [None, code]
+
+    def is_recreated():
+        return {pod["metadata"]["uid"] for pod in live.pods("db")} - {p.uid for p in snapshot.pods}
+
+    evict(live, "db-1")
+    if code:
+        wait_until(lambda: len(live.pods("db")) == 1)
+        live.kubelet.settle()
+        assert not is_recreated()
+        live.kubelet.make_ready(live.pod("db-0"))
+    wait_until(is_recreated)
 
 
 def test_the_eviction_api_refuses_exactly_the_pods_that_we_say_their_pdbs_hold(live):
