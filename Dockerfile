@@ -10,8 +10,7 @@ RUN /opt/rebalance/bin/pip install --only-binary :all: --constraint constraints.
 
 FROM ${BASE}
 COPY --from=build /opt/rebalance /opt/rebalance
-# OpenBLAS would start a thread for each of the node's cores, whatever the pod's share.
-ENV PATH=/opt/rebalance/bin:$PATH HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
+ENV PATH=/opt/rebalance/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
 USER 65532:65532
 ENTRYPOINT ["rebalance"]
 CMD ["--help"]

@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.executing import RunFlags, watching
+from rebalance.cli.executing import RunFlags, mirror_of
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import connect, load_policy
+from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
     ClusterFlags,
     PolicyFlags,
     brief_format_option,
     cluster_options,
     examples,
+    journal_option,
     log_options,
     metrics_file_option,
     policy_options,
     pushgateway_option,
     time_limit_option,
 )
-from rebalance.cli.parameters import FILE
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
@@ -50,7 +51,7 @@ _PUBLISH_SECONDS = 15
 @time_limit_option
 @cluster_options
 @policy_options
-@click.option("--journal", type=FILE, help="Append a JSON line for each action to this file.")
+@journal_option
 @brief_format_option
 @metrics_file_option
 @pushgateway_option
@@ -80,7 +81,7 @@ def admit(
     policy = load_policy(policy_flags)
     api = connect(cluster)
     checks, record = Checks(api), Journal((journal,) if journal else ())
-    with watching(api, policy, RunFlags()) as mirror, interruptions() as interrupted:
+    with mirror_of(api, policy, RunFlags()) as mirror, interruptions() as interrupted:
         doing = "deciding" if execute else "a dry run of"
         record.write("admit-start", f"{doing} Kueue's checks in context {api.context}")
         maker = RoomMaker(api, mirror, policy, time_limit, record, interrupted)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.executing import RunFlags, execute_and_show, run_options, watching
+from rebalance.cli.executing import RunFlags, execute_and_show, mirror_of, run_options
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import connect, load_policy
+from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
     ClusterFlags,
     Output,
@@ -20,6 +20,7 @@ from rebalance.cli.options import (
     policy_options,
 )
 from rebalance.cli.parameters import FILE
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import plan_preview
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.wording import counted
@@ -65,7 +66,7 @@ def apply(
     policy = run_flags.applied_to(load_policy(policy_flags, saved.policy))
     api = connect(cluster)
     require_cluster(plan_file, saved, identify(api))
-    with watching(api, policy, run_flags) as mirror:
+    with mirror_of(api, policy, run_flags) as mirror:
         if saved.moves and not yes:
             plan_preview(mirror.snapshot(), saved)
             place = f"context {api.context} at {api.server}"

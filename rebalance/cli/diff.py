@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_capture, load_policy, redacted
+from rebalance.cli.inputs import load_capture, redacted
 from rebalance.cli.options import (
     Output,
     PolicyFlags,
@@ -16,6 +16,7 @@ from rebalance.cli.options import (
     redact_option,
 )
 from rebalance.cli.parameters import FILE, SNAPSHOT_PATH
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import show
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import connect, load_policy
+from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
     ClusterFlags,
     PolicyFlags,
@@ -16,6 +16,7 @@ from rebalance.cli.options import (
     log_options,
     policy_options,
 )
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_data, print_text
 from rebalance.model.errors import RebalanceError
 from rebalance.report.text import printable

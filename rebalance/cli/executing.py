@@ -2,8 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,10 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from rebalance.cli.exits import Exit
-from rebalance.cli.logs import progress
-from rebalance.cli.options import Output, gathered
-from rebalance.cli.parameters import DURATION, FILE
-from rebalance.cli.preloading import solver_loading_meanwhile
+from rebalance.cli.inputs import read_cluster
+from rebalance.cli.options import Output, gathered, journal_option
+from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import show_run
 from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
@@ -49,7 +46,7 @@ run_options = gathered(
     "run_flags",
     RunFlags,
     click.option("--deadline", type=DURATION, help="Begin no fix that may not be done by then."),
-    click.option("--journal", type=FILE, help="Append a JSON line for each action to this file."),
+    journal_option,
     click.option(
         "--save-to",
         type=click.Path(file_okay=False, path_type=Path),
@@ -59,16 +56,10 @@ run_options = gathered(
 )
 
 
-@contextmanager
-def watching(api: "Api", policy: "Policy", flags: RunFlags) -> Iterator["Mirror"]:
+def mirror_of(api: "Api", policy: "Policy", flags: RunFlags) -> "Mirror":
     from rebalance.cluster.mirror import Mirror
-    from rebalance.goals.registry import needs
 
-    with ExitStack() as stack:
-        with progress(f"Reading the cluster of context {api.context}"), solver_loading_meanwhile():
-            mirror = Mirror(api, needs(policy), policy.prometheus, keep=bool(flags.save_to))
-            stack.enter_context(mirror)
-        yield mirror
+    return Mirror(read_cluster(api, policy, keep=bool(flags.save_to)))
 
 
 def execute_and_show(
@@ -90,7 +81,7 @@ def execute_and_show(
     run_id, before = new_run_id(), mirror.snapshot()
     folder = RunFolder(flags.save_to, run_id) if flags.save_to else None
     if folder:
-        folder.save_before(mirror.reading, plan)
+        folder.save_before(mirror.reading.capture(), plan)
     journal = Journal(tuple(path for path in (flags.journal, folder and folder.journal) if path))
     run = execute(
         api,
@@ -105,7 +96,7 @@ def execute_and_show(
     failed = bool(run.halt and run.halt.code == Code.FAILED)
     try:
         if folder:
-            folder.save_after(mirror.reading, run)
+            folder.save_after(mirror.reading.capture(), run)
             log.info("the run is saved in %s", folder.path)
     except RebalanceError as error:
         log.error("%s", error)

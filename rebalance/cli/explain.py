@@ -10,8 +10,10 @@ from rebalance.cli.logs import progress
 from rebalance.cli.options import (
     PolicyFlags,
     Source,
+    all_option,
     examples,
     log_options,
+    page_format_option,
     policy_options,
     source_options,
     time_limit_option,
@@ -38,14 +40,8 @@ from rebalance.cli.showing import print_data, print_text, width_of
 @time_limit_option
 @source_options
 @policy_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml", "markdown", "html"]),
-    default="table",
-    help="The report's format.",
-)
-@click.option("--all", "everything", is_flag=True, help="Do not shorten a long report.")
+@page_format_option
+@all_option
 @log_options
 def explain(
     name: str | None,

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 from importlib import import_module
 from typing import Any, cast
 
@@ -57,6 +58,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         configure_logging()
         _collect_garbage_rarely()
+        # It would start a spinning thread for each of the node's cores, whatever the pod's share.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except RebalanceError as error:

@@ -44,6 +44,10 @@ class PolicyFlags:
     max_per_namespace: int | None = None
     ready_timeout: float | None = None
 
+    @property
+    def namespace_names(self) -> list[str]:
+        return [name.strip() for given in self.namespaces for name in given.split(",")]
+
 
 @dataclass(frozen=True)
 class Planning:
@@ -152,6 +156,9 @@ planning_options = gathered(
     time_limit_option,
 )
 
+journal_option = click.option(
+    "--journal", type=FILE, help="Append a JSON line for each action to this file."
+)
 metrics_file_option = click.option(
     "--metrics-file", type=NEW_FILE, help="Write Prometheus metrics to this file."
 )
@@ -164,11 +171,13 @@ _format_option = functools.partial(
 )
 brief_format_option = _format_option(type=click.Choice(["table", "json", "yaml"]))
 
+page_format_option = _format_option(type=click.Choice([f for f in FORMATS if f != "csv"]))
+all_option = click.option("--all", "everything", is_flag=True, help="Do not shorten a long report.")
 output_options = gathered(
     "output",
     Output,
     _format_option("format", type=click.Choice(FORMATS)),
-    click.option("--all", "everything", is_flag=True, help="Do not shorten a long report."),
+    all_option,
     metrics_file_option,
     pushgateway_option,
 )

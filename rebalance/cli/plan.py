@@ -21,7 +21,6 @@ from rebalance.cli.options import (
     source_options,
 )
 from rebalance.cli.parameters import NEW_FILE
-from rebalance.cli.preloading import solver_loading_meanwhile
 from rebalance.cli.showing import show_plan
 
 log = logging.getLogger(__name__)
@@ -51,8 +50,7 @@ def plan(
         raise click.UsageError("--out takes a file; -o json prints the same plan")
     if out:
         refuse_to_replace(out, source, policy_flags)
-    with solver_loading_meanwhile():
-        snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
+    snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
     with progress("Planning"):
         from rebalance.solver.planner import make_plan
 

@@ -2,8 +2,8 @@
 
 import click
 
-from rebalance.cli.inputs import load_policy
 from rebalance.cli.options import PolicyFlags, examples, log_options, policy_options
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_data, print_text
 
 _EXAMPLES = examples(

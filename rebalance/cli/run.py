@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.executing import RunFlags, execute_and_show, run_options, watching
-from rebalance.cli.inputs import connect, load_policy
+from rebalance.cli.executing import RunFlags, execute_and_show, mirror_of, run_options
+from rebalance.cli.inputs import connect, read_cluster
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
     ClusterFlags,
@@ -21,7 +21,7 @@ from rebalance.cli.options import (
     planning_options,
     policy_options,
 )
-from rebalance.cli.preloading import solver_loading_meanwhile
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def run(
     if not execute:
         _dry_run(api, policy, planning, run_flags, output)
         return
-    with watching(api, policy, run_flags) as mirror, interruptions() as interrupted:
+    with mirror_of(api, policy, run_flags) as mirror, interruptions() as interrupted:
         plan = _plan(mirror.snapshot(), policy, planning, Memory(api, policy.guards).recall())
         execute_and_show(
             api,
@@ -86,18 +86,15 @@ def run(
 def _dry_run(
     api: "Api", policy: "Policy", planning: Planning, flags: RunFlags, output: Output
 ) -> None:
-    from rebalance.cluster.reading import Reading
     from rebalance.execution.folder import RunFolder
     from rebalance.execution.memory import Memory
     from rebalance.execution.runner import new_run_id
-    from rebalance.goals.registry import needs
 
-    with progress(f"Reading the cluster of context {api.context}"), solver_loading_meanwhile():
-        reading = Reading(api, needs(policy), policy.prometheus, keep=bool(flags.save_to))
-    snapshot = reading.snapshot()
+    capture = read_cluster(api, policy, keep=bool(flags.save_to)).capture()
+    snapshot = capture.snapshot()
     plan = _plan(snapshot, policy, planning, Memory(api, policy.guards).peek())
     if flags.save_to:
-        RunFolder(flags.save_to, new_run_id()).save_before(reading, plan)
+        RunFolder(flags.save_to, new_run_id()).save_before(capture, plan)
     show_plan(output, snapshot, plan, "add --execute")
 
 

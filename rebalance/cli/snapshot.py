@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_capture, load_policy, redacted, refuse_to_replace
+from rebalance.cli.inputs import load_capture, redacted, refuse_to_replace
 from rebalance.cli.options import (
     PolicyFlags,
     Source,
@@ -15,6 +15,7 @@ from rebalance.cli.options import (
     source_options,
 )
 from rebalance.cli.parameters import NEW_FILE
+from rebalance.cli.policies import load_policy
 from rebalance.model.wording import counted
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import click
 
-from rebalance.cli.inputs import connect, load_policy
+from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
     ClusterFlags,
     PolicyFlags,
@@ -12,6 +12,7 @@ from rebalance.cli.options import (
     policy_file_option,
 )
 from rebalance.cli.parameters import DURATION
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_text
 from rebalance.report.text import printable
 

@@ -5,11 +5,12 @@ import math
 import random
 import threading
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from urllib.parse import urlencode
 
 import msgspec
 import urllib3
+from isal import isal_zlib
 from urllib3 import exceptions
 
 from rebalance.cluster.credentials import Credentials, Session
@@ -19,14 +20,19 @@ from rebalance.model.errors import ClusterError
 log = logging.getLogger(__name__)
 
 Query = Mapping[str, str | int]
+Peek = Callable[[bytes], None]
+"""Is shown the start of a body while the rest is on its way, once for each attempt."""
 
 MERGE_PATCH = "application/merge-patch+json"
 NETWORK_ERRORS = (exceptions.HTTPError, OSError)
+
+PEEKED_BYTES = 2048
 
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 65  # the server itself gives up at 60
 _FIRST_CONTACT_SECONDS = 1  # a server that has never answered is more likely wrong than restarting
 _WARM_UP_SECONDS = 10  # a restarted server denies everything until it has loaded its RBAC rules
+_GZIP = 31  # the window bits that stand for that format
 _TRANSIENT = frozenset({429, 500, 502, 503, 504})
 
 
@@ -83,6 +89,7 @@ class Api:
         content_type: str = "",
         patience: float | None = None,
         timeout: float = _READ_SECONDS,
+        peek: Peek | None = None,
     ) -> Reply:
         """Returns a success or a status in `allow`; anything else is a ClusterError.
 
@@ -97,7 +104,7 @@ class Api:
             failure: ClusterError
             try:
                 response = self.open(method, path, body, query, content_type, timeout)
-                reply = self.read(f"{method} {path}", response)
+                reply = self.read(f"{method} {path}", response, peek)
             except Unreachable as error:
                 failure = error
             else:
@@ -152,10 +159,12 @@ class Api:
         self._has_answered = True
         return response
 
-    def read(self, request: str, response: urllib3.BaseHTTPResponse) -> Reply:
+    def read(
+        self, request: str, response: urllib3.BaseHTTPResponse, peek: Peek | None = None
+    ) -> Reply:
         try:
-            body = response.read()
-        except NETWORK_ERRORS as error:
+            body = _body(response, peek)
+        except (*NETWORK_ERRORS, isal_zlib.error) as error:  # type: ignore[misc]
             raise self.unreachable(error) from error
         wait = response.headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdecimal() else None
@@ -168,6 +177,16 @@ class Api:
         sent = not isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError)
         place = f"{self.server} (context {self.context})"
         return Unreachable(f"cannot reach {place}: {network_cause(error)}", sent)
+
+
+def _body(response: urllib3.BaseHTTPResponse, peek: Peek | None) -> bytes:
+    """Unpacked here, as ISA-L does that in a quarter of the time that urllib3 takes."""
+    packed = response.headers.get("Content-Encoding") == "gzip"
+    body = response.read(PEEKED_BYTES, decode_content=False)
+    if peek:
+        peek(isal_zlib.decompressobj(_GZIP).decompress(body, PEEKED_BYTES) if packed else body)
+    body += response.read(decode_content=False)
+    return isal_zlib.decompress(body, _GZIP) if packed else body
 
 
 def network_cause(error: BaseException) -> str:

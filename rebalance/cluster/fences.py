@@ -5,33 +5,16 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
-
 from rebalance.cluster.api import Api
 from rebalance.cluster.listing import list_pages
 from rebalance.cluster.replies import Object, Unreachable
 from rebalance.cluster.updating import update
-from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Taint
+from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE
+from rebalance.model.snapshot import Origin
+from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.kinds import NODE
 
-_NODES = "/api/v1/nodes"
 _AT_ONCE = 8
-
-
-class _Name(msgspec.Struct):
-    name: str
-
-
-class _Spec(msgspec.Struct):
-    taints: tuple[Taint, ...] = ()
-
-
-class _Node(msgspec.Struct):
-    metadata: _Name
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-
-
-class _Nodes(msgspec.Struct):
-    items: list[_Node]
 
 
 def fence(api: Api, nodes: Iterable[str], expires: float) -> None:
@@ -53,14 +36,10 @@ def lift_all(api: Api) -> list[str]:
 
 
 def standing(api: Api) -> dict[str, float]:
-    """The expiry of each fenced node, read afresh. An unreadable expiry counts as long past."""
-    found: dict[str, float] = {}
-    for page in list_pages(api, _NODES):
-        for node in msgspec.json.decode(page.body, type=_Nodes).items:
-            for taint in node.spec.taints:
-                if taint.key == FENCE_KEY:
-                    found[node.metadata.name] = int(taint.value) if taint.value.isdecimal() else 0
-    return found
+    """The expiry of each fenced node, read afresh."""
+    builder = SnapshotBuilder()
+    builder.replace(list_pages(api, NODE))
+    return builder.build(Origin(), taken_at=0).fences
 
 
 def _set_on_each(api: Api, nodes: Iterable[str], ours: list[Object]) -> None:
@@ -76,7 +55,7 @@ def _set_on_each(api: Api, nodes: Iterable[str], ours: list[Object]) -> None:
     def set_on(name: str) -> None:
         try:
             if not server_is_down.is_set():
-                update(api, f"{_NODES}/{name}", patch)
+                update(api, f"{NODE.path()}/{name}", patch)
         except Unreachable:
             server_is_down.set()
             raise

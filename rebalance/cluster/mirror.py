@@ -7,46 +7,23 @@ still between one drain and the next.
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Self
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.listing import list_pages
 from rebalance.cluster.reading import Reading
 from rebalance.cluster.watching import Watch
-from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
-from rebalance.policy.schema import Prometheus
+from rebalance.snapshot.builder import Change
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import POD
 
 
-class Change(NamedTuple):
-    """Model objects, or None for absent. A finished pod is absent, unless a goal needs it."""
-
-    kind: str
-    old: Any
-    new: Any
-
-
-class _ListRestarted(Exception):
-    pass
-
-
 class Mirror:
-    """A context manager, for one thread. It takes the arguments of a `Reading`."""
+    """A context manager, for one thread. It keeps `reading` current."""
 
-    def __init__(
-        self,
-        api: Api,
-        needs: Needs | None = None,
-        prometheus: Prometheus | None = None,
-        *,
-        keep: bool = False,
-    ) -> None:
-        self._api = api
-        self.reading = Reading(api, needs, prometheus, keep=keep)
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self._api = reading.api
         self._watches: dict[Kind, Watch] = {}
         self._heard = deque[tuple[Kind, bytes]]()
         self._changes: list[Change] = []  # kept here, so that a drain that fails loses none
@@ -54,8 +31,8 @@ class Mirror:
 
     def __enter__(self) -> Self:
         try:
-            for kind, version in self.reading.list_versions.items():
-                self._watch(kind, version)
+            for kind in self.reading.list_versions:
+                self._watch(kind)
             while not self.connected:
                 self.wait(0.2)
                 self.drain()
@@ -87,15 +64,18 @@ class Mirror:
     def drain(self) -> list[Change]:
         """What changed since the last call, in order within each kind, as far as the model sees.
 
+        A finished pod counts as absent, unless a goal needs it.
         Raises ClusterError once a watch has been down for longer than the client's patience.
         """
         self._news.clear()
         expired = [kind for kind, watch in self._watches.items() if watch.expired]
         for _ in range(len(self._heard)):
             kind, line = self._heard.popleft()
-            self._note(kind, *self.reading.builder.apply_event(kind, line))
+            self._note(self.reading.builder.apply_event(kind, line))
         for kind in expired:
-            self._list_again(kind)
+            for change in self.reading.list_again([kind]):
+                self._note(change)
+            self._watch(kind)
         for kind, watch in self._watches.items():
             since = watch.down_since
             if since is not None and time.monotonic() - since > self._api.patience:
@@ -103,38 +83,18 @@ class Mirror:
         changes, self._changes = self._changes, []
         return changes
 
-    def _note(self, kind: Kind, old: Any, new: Any) -> None:
+    def _note(self, change: Change) -> None:
+        kind, old, new = change
         if kind is POD and old and new and old.uid != new.uid:  # a namesake, seen by a new list
-            self._changes += [Change(kind.kind, old, None), Change(kind.kind, None, new)]
+            self._changes += [Change(kind, old, None), Change(kind, None, new)]
         elif old != new:
-            self._changes.append(Change(kind.kind, old, new))
+            self._changes.append(change)
 
-    def _watch(self, kind: Kind, version: str) -> None:
+    def _watch(self, kind: Kind) -> None:
         def deliver(line: bytes) -> None:
             self._heard.append((kind, line))
             self._news.set()
 
-        path, query = self.reading.paths[kind], self.reading.query(kind)
+        reading = self.reading
+        path, query, version = reading.path(kind), reading.query(kind), reading.list_versions[kind]
         self._watches[kind] = Watch(self._api, path, query, version, deliver, self._news.set)
-
-    def _list_again(self, kind: Kind) -> None:
-        pages = list_pages(self._api, self.reading.paths[kind], self.reading.query(kind))
-        page = next(pages)
-
-        def bodies() -> Iterator[bytes]:
-            nonlocal page
-            yield page.body
-            for page in pages:
-                if page.first:
-                    raise _ListRestarted
-                yield page.body
-
-        while True:  # list_pages bounds the restarts
-            try:
-                changes = self.reading.builder.replace(kind, bodies())
-                break
-            except _ListRestarted:
-                continue
-        for old, new in changes:
-            self._note(kind, old, new)
-        self._watch(kind, page.version)

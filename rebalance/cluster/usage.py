@@ -10,7 +10,7 @@ from rebalance.cluster.discovery import locate
 from rebalance.cluster.listing import list_pages
 from rebalance.model.errors import ClusterError, InputError
 from rebalance.policy.schema import Prometheus
-from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.builder import Page, SnapshotBuilder
 from rebalance.snapshot.kinds import NODE_METRICS, POD_METRICS
 
 _MILLIONTHS = 1_000_000
@@ -25,7 +25,7 @@ def read_metrics_api(api: Api, builder: SnapshotBuilder) -> None:
             "Install metrics-server, or judge by requests."
         )
     for kind, version in versions.items():
-        builder.replace(kind, (page.body for page in list_pages(api, kind.path(version))))
+        builder.replace(list_pages(api, kind, version))
 
 
 def read_query(server: Prometheus, query: str, builder: SnapshotBuilder) -> None:
@@ -45,4 +45,4 @@ def read_query(server: Prometheus, query: str, builder: SnapshotBuilder) -> None
             )
         usage[node] = round(sample.value * _MILLIONTHS)
     items = [{"metadata": {"name": node}, "usage": {"query": str(n)}} for node, n in usage.items()]
-    builder.replace(NODE_METRICS, [msgspec.json.encode({"items": items})])
+    builder.replace([Page(NODE_METRICS, msgspec.json.encode({"items": items}))])

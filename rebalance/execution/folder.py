@@ -1,11 +1,9 @@
 """The folder that holds everything about one run."""
 
-import time
 from pathlib import Path
 
 import msgspec
 
-from rebalance.cluster.reading import Reading
 from rebalance.files.writing import write_atomically
 from rebalance.model.errors import InputError
 from rebalance.proof.plan import Plan
@@ -26,14 +24,11 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"--save-to: cannot make {self.path}: {error.strerror}") from error
 
-    def save_before(self, reading: Reading, plan: Plan) -> None:
-        self._save_snapshot("before.json.gz", reading)
+    def save_before(self, capture: Capture, plan: Plan) -> None:
+        save(capture, self.path / "before.json.gz")
         write_atomically(self.path / "plan.json", encode_plan(plan))
 
-    def save_after(self, reading: Reading, run: Run) -> None:
+    def save_after(self, capture: Capture, run: Run) -> None:
         document = {"apiVersion": "rebalance/v1", "kind": "Run", **msgspec.to_builtins(run)}
         write_atomically(self.path / "run.json", msgspec.json.format(msgspec.json.encode(document)))
-        self._save_snapshot("after.json.gz", reading)
-
-    def _save_snapshot(self, name: str, reading: Reading) -> None:
-        save(Capture(reading.builder, reading.origin, time.time()), self.path / name)
+        save(capture, self.path / "after.json.gz")

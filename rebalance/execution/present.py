@@ -32,7 +32,7 @@ class Present:
         self._headroom: dict[tuple[type, str, str], tuple[Pdb | Quota, Pdb | Quota]] = {}
         mirror.drain()
         now = mirror.snapshot()
-        self.fenced = {n.name: n.fence_expires for n in now.nodes if n.fence_expires is not None}
+        self.fenced = now.fences
         self.waiting = {pod.uid: pod for pod in now.pods if pod.waiting}
         self.promises = Promises(self.waiting)
 

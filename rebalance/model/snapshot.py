@@ -83,6 +83,11 @@ class Snapshot:
     def kueue_workload(self, pod: Pod) -> KueueWorkload | None:
         return self.kueue.workload_of(pod, self.top_owner(pod)) if self.kueue.workloads else None
 
+    @property
+    def fences(self) -> dict[str, float]:
+        """When each fenced node's fence expires."""
+        return {n.name: n.fence_expires for n in self.nodes if n.fence_expires is not None}
+
     @cached_property
     def gangs(self) -> Gangs:
         return Gangs(self.pods, self.pod_groups)

@@ -4,20 +4,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from rebalance.model.errors import InputError
 from rebalance.model.renaming import Renaming
 from rebalance.model.selector_syntax import format_selector, parse_selector
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
-from rebalance.policy.schema import Policy
+from rebalance.policy.schema import Guards, Policy, Prometheus
 from rebalance.policy.writing import to_data
 
 
 def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
-    """Only what planning reads is renamed: `guards` and `prometheus` stay as they are."""
-    data = to_data(policy)
-    kept = {key: data.pop(key) for key in ("guards", "prometheus")}
-    return decode_section(_Renamer(renaming).renamed(data) | kept, Policy)
+    """A plan prints its policy, so the names that planning never reads are blanked out."""
+    usual = Guards()
+    blanked = replace(
+        policy,
+        guards=replace(policy.guards, namespace=usual.namespace, name=usual.name, health=()),
+        prometheus=Prometheus(url=policy.prometheus.url and "https://redacted.invalid"),
+    )
+    return decode_section(_Renamer(renaming).renamed(to_data(blanked)), Policy)
 
 
 class _Renamer:
@@ -34,6 +40,7 @@ class _Renamer:
             (self._selector, "labels namespaceLabels nodeLabels"),
             (self._taint, "included excluded"),
             (self._owner, "owners"),
+            (lambda text: text and "redacted", "query"),
         ):
             self._texts |= dict.fromkeys(keys.split(), rename)
 

@@ -17,21 +17,27 @@ from rebalance.snapshot.wire.base import Object, Shared
 
 Key = tuple[str, str]  # namespace and name
 
+_FAULTS = (ValueError, OverflowError, RecursionError)
 
-class ListMeta(msgspec.Struct, rename="camel"):
-    resource_version: str = ""
-    continue_token: str = msgspec.field(default="", name="continue")
+
+class Page(NamedTuple):
+    """One response to a list request."""
+
+    kind: Kind
+    body: bytes
+    first: bool = True  # also after a restart, when the earlier pages must be forgotten
+    version: str = ""  # of the whole list: where a watch would go on
 
 
 class Change(NamedTuple):
     """Model objects, None where there is none. They are equal if nothing that we read changed."""
 
+    kind: Kind
     old: Any
     new: Any
 
 
-class _Page(msgspec.Struct):
-    metadata: ListMeta = msgspec.field(default_factory=ListMeta)
+class _RawList(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
@@ -73,53 +79,41 @@ class SnapshotBuilder:
         if self._trimmed is not None:
             self._trimmed.setdefault(kind, {})
 
-    def add_page(self, kind: Kind, raw: bytes) -> ListMeta:
-        """Takes one response to a list request."""
-        page: _Page = _decode(raw, _Page, f"the list of {kind.resource}")
-        self.mark_listed(kind)
-        for item in page.items or ():
-            self.add(kind, item)
-        return page.metadata
+    def replace(self, pages: Iterable[Page]) -> Iterator[Change]:
+        """Takes whole new listings, interleaved or not. If one breaks off, the earlier all stay.
 
-    def replace(self, kind: Kind, pages: Iterable[bytes]) -> list[Change]:
-        """Takes a whole new listing of a kind, and returns what differs from before.
-
-        If the listing breaks off, the earlier one stays.
+        What differs from before is worked out only as it is asked for.
         """
-        before = self._objects.pop(kind, {})
-        trimmed = self._trimmed.pop(kind, {}) if self._trimmed is not None else {}
-        self._fields.pop(kind.into, None)
-        self.mark_listed(kind)
-        try:
-            for page in pages:
-                self.add_page(kind, page)
-        except BaseException:
-            self._objects[kind] = before
-            if self._trimmed is not None:
-                self._trimmed[kind] = trimmed
-            raise
-        after = self._objects[kind]
-        changes = (Change(before.get(key), after.get(key)) for key in sorted({*before, *after}))
-        return [change for change in changes if change.old != change.new]
+        fresh = SnapshotBuilder(keep=self._trimmed is not None)
+        fresh.shared = self.shared
+        for page in pages:
+            fresh._add_page(page)
+        before = {kind: self._objects.get(kind, {}) for kind in fresh.listed}
+        self._objects |= fresh._objects
+        if self._trimmed is not None:
+            self._trimmed |= fresh._trimmed or {}
+        for kind in before:
+            self._fields.pop(kind.into, None)
+        return chain.from_iterable(_changes(k, old, fresh._objects[k]) for k, old in before.items())
 
     def apply_event(self, kind: Kind, line: bytes) -> Change:
         """Takes one line of a watch. A BOOKMARK or an ERROR changes nothing."""
         event = _decode(line, _Event, f"a watch event for {kind.resource}")
         if event.type not in ("ADDED", "MODIFIED", "DELETED"):
-            return Change(None, None)
+            return Change(kind, None, None)
         key, wire, new = self._convert(kind, event.object)
         if event.type != "DELETED":
-            return Change(self._store(kind, key, wire, new), new)
+            return Change(kind, self._store(kind, key, wire, new), new)
         old = self._store(kind, key, wire, None)
         if self._trimmed is not None:
             del self._trimmed[kind][key]
-        return Change(old, None)
+        return Change(kind, old, None)
 
     def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> Change | None:
         """Takes one object as JSON, and tells if it replaced a different one of its name."""
         key, wire, new = self._convert(kind, raw)
         old = self._store(kind, key, wire, new)
-        return None if old is None or old == new else Change(old, new)
+        return None if old is None or old == new else Change(kind, old, new)
 
     def build(self, origin: Origin, taken_at: float) -> Snapshot:
         """Gathers again only the fields whose kinds changed since the last call."""
@@ -138,6 +132,21 @@ class SnapshotBuilder:
             raise ValueError("the builder was not made with keep=True")
         return _in_order(self._trimmed.get(kind, {}))
 
+    def _add_page(self, page: Page) -> None:
+        kind = page.kind
+        if page.first:
+            self._objects[kind] = {}
+            if self._trimmed is not None:
+                self._trimmed[kind] = {}
+        try:
+            for wire in kind.decode_list(page.body).items:
+                self._store(kind, *self._from_wire(kind, wire))
+        except _FAULTS:
+            # One by one is slower, but allows for nulls and names the object at fault.
+            listed: _RawList = _decode(page.body, _RawList, f"the list of {kind.resource}")
+            for item in listed.items or ():
+                self.add(kind, item)
+
     def _convert(self, kind: Kind, raw: bytes | msgspec.Raw) -> tuple[Key, Object, Any]:
         try:
             try:
@@ -145,15 +154,18 @@ class SnapshotBuilder:
             except msgspec.ValidationError:
                 # Kubernetes reads null as absent. It is rare, so the wire types do not allow it.
                 wire = kind.decode(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))))
-            metadata = wire.metadata
-            if not metadata.name:
-                raise ValueError("metadata.name is missing")
-            metadata.namespace = _namespace(metadata.namespace) if kind.namespaced else ""
-            if metadata.annotations:
-                metadata.annotations = only_read(metadata.annotations)
-            return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
-        except (ValueError, OverflowError, RecursionError) as error:
+            return self._from_wire(kind, wire)
+        except _FAULTS as error:
             raise InputError(f"{kind.kind}{_name_of(raw)}: {error}") from error
+
+    def _from_wire(self, kind: Kind, wire: Object) -> tuple[Key, Object, Any]:
+        metadata = wire.metadata
+        if not metadata.name:
+            raise ValueError("metadata.name is missing")
+        metadata.namespace = _namespace(metadata.namespace) if kind.namespaced else ""
+        if metadata.annotations:
+            metadata.annotations = only_read(metadata.annotations)
+        return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
 
     def _store(self, kind: Kind, key: Key, wire: Object, new: Any) -> Any:
         """Returns the object that was there before."""
@@ -178,6 +190,12 @@ def _namespace(written: str) -> str:
     if written != written.strip().lower() or not written.isascii():
         raise ValueError(f"{written!r:.80} is not the name of a namespace")
     return written or "default"
+
+
+def _changes(kind: Kind, before: dict[Key, Any], after: dict[Key, Any]) -> Iterator[Change]:
+    for key in sorted({*before, *after}):
+        if (old := before.get(key)) != (new := after.get(key)):
+            yield Change(kind, old, new)
 
 
 def _in_order(objects: dict[Key, Any]) -> Iterator[Any]:

@@ -15,6 +15,7 @@ from rebalance.snapshot.documents import Head, head_of
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import ALL_KINDS, find_kind
 from rebalance.snapshot.saving import API_VERSION, Header
+from rebalance.snapshot.wire.base import ListMetadata
 
 # kubectl starts every object so, which saves reading each one twice.
 _OPENING = re.compile(
@@ -23,11 +24,6 @@ _OPENING = re.compile(
 _ONLY_A_PAGE = "a list in the dump is one page of several, and its last page is missing"
 _NARROW_CLUSTER_INFO = "`kubectl cluster-info dump` was run without --all-namespaces"
 _LEAST_NAMESPACES = 4  # the built-in ones
-
-
-class _ListMetadata(msgspec.Struct, rename="camel"):
-    resource_version: str | None = None
-    more: str | None = msgspec.field(default=None, name="continue")
 
 
 class Intake:
@@ -54,7 +50,7 @@ class Intake:
         elif not name:
             raise ValueError("an object has no `kind`; is this kubectl's output, and all of it?")
         elif (kind := _known(name, api_version)) and (change := self._builder.add(kind, document)):
-            self._note_repeat(kind, change)
+            self._note_repeat(change)
 
     def capture(self) -> Capture | None:
         """None if nothing that we read was found."""
@@ -106,9 +102,9 @@ class Intake:
         # kubectl's YAML has `kind: List` after the items, so a file cut anywhere else lacks it.
         if head.api_version and not head.kind:
             raise ValueError("the list has no `kind`; is it cut off?")
-        metadata = msgspec.json.decode(head.metadata, type=_ListMetadata | None) or _ListMetadata()
+        metadata = msgspec.json.decode(head.metadata, type=ListMetadata | None) or ListMetadata()
         listing = name, metadata.resource_version
-        self._pages[listing] = self._pages.get(listing, False) or not metadata.more
+        self._pages[listing] = self._pages.get(listing, False) or not metadata.continue_token
         if kind:
             self._builder.mark_listed(kind)
         self._take_items(head, kind)
@@ -124,12 +120,12 @@ class Intake:
                         continue
                     kind, opening = _known(found[2].decode(), found[1].decode()), found[0]
                 if kind and (change := add(kind, item)):
-                    self._note_repeat(kind, change)
+                    self._note_repeat(change)
             except (ValueError, InputError) as error:
                 raise ValueError(f"items[{index}]: {error}") from error
 
-    def _note_repeat(self, kind: Kind, change: Change) -> None:
-        old, new = change
+    def _note_repeat(self, change: Change) -> None:
+        kind, old, new = change
         self._repeats += 1
         if getattr(old, "uid", "") != getattr(new, "uid", ""):
             raise ValueError(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -45,6 +46,11 @@ class Kind:
     @cached_property
     def decode(self) -> Callable[[Any], Object]:
         return msgspec.json.Decoder(self.wire).decode
+
+    @cached_property
+    def decode_list(self) -> Callable[[bytes], Any]:
+        items = GenericAlias(list, self.wire)
+        return msgspec.json.Decoder(msgspec.defstruct("List", [("items", items)])).decode
 
 
 def by(key: Callable[[Any], Hashable], value: Callable[[Any], Any] = lambda each: each) -> Gather:

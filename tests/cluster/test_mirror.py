@@ -7,7 +7,9 @@ import pytest
 from rebalance.cluster import listing, watching
 from rebalance.cluster.connection import connect
 from rebalance.cluster.mirror import Mirror
+from rebalance.cluster.reading import Reading
 from rebalance.model.errors import ClusterError
+from rebalance.snapshot.kinds import NODE, POD
 from tests.harness.admin import path_of
 from tests.harness.objects import Cluster
 from tests.harness.waiting import wait_until
@@ -44,7 +46,7 @@ def remove(live, pod):
 
 
 def test_a_replacement_is_seen_from_creation_to_ready_without_another_list(live, api, web):
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         before = mirror.snapshot()
         live.delete(web.find("Pod", "web-0"))
         live.wait_ready("web", 3)
@@ -59,7 +61,7 @@ def test_a_replacement_is_seen_from_creation_to_ready_without_another_list(live,
             ),
         )
     (move,) = live.kubelet.moves
-    pods = [change for change in changes if change.kind == "Pod"]
+    pods = [change for change in changes if change.kind is POD]
     steps = [(new.node, new.ready) for _, _, new in pods if new and new.name == move.replacement]
     assert steps == [("", False), ("n-1", False), ("n-1", True)]
     assert [old.name for _, old, new in pods if new is None] == ["web-0"]
@@ -68,15 +70,15 @@ def test_a_replacement_is_seen_from_creation_to_ready_without_another_list(live,
 
 @pytest.mark.usefixtures("solo")
 def test_a_change_that_the_model_does_not_see_is_left_out(live, api):
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         live.call("PATCH", "/api/v1/nodes/n-0/status", {"status": {"nodeInfo": {"bootID": "2"}}})
         ((kind, old, new),) = drain_until(mirror, mark(live, "1"))
-    assert (kind, old.labels.get("mark"), new.labels["mark"]) == ("Node", None, "1")
+    assert (kind, old.labels.get("mark"), new.labels["mark"]) == (NODE, None, "1")
 
 
 @pytest.mark.usefixtures("solo")
 def test_a_broken_watch_is_known_and_resumes_where_it_was_even_at_a_bookmark(live, api):
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         drain_until(mirror, mark(live, "1"))
         live.proxy.on("watch", "nodes", times=None).drop_request()
         live.proxy.cut_watches("nodes")
@@ -105,21 +107,21 @@ def test_what_an_expired_watch_missed_arrives_as_ordinary_changes(live, api, sol
         remove(live, reborn)
         live.load([reborn])
 
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         live.proxy.on("watch", "pods").before(meanwhile).expire_watch()
         live.proxy.on("list", "pods", skip=1).answer(410)
         live.proxy.cut_watches("pods")
         changes = drain_until(mirror, lambda now: len(now.pods) == 2)
         wait_until(lambda: mirror.connected)
     assert len(live.proxy.seen("list", "pods")) == 3 + 2 + 2  # at first, cut short, and again
-    steps = [(old and old.name, new and new.name) for kind, old, new in changes if kind == "Pod"]
+    steps = [(old and old.name, new and new.name) for kind, old, new in changes if kind is POD]
     assert steps == [("solo-0", None), ("solo-1", None), (None, "solo-1")]
 
 
 @pytest.mark.usefixtures("solo")
 def test_a_list_that_breaks_off_leaves_the_last_whole_copy(live, api, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 1)
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         live.proxy.on("watch", "pods").answer(410)
         live.proxy.on("list", "pods", skip=1).answer(400)
         live.proxy.cut_watches("pods")
@@ -130,13 +132,13 @@ def test_a_list_that_breaks_off_leaves_the_last_whole_copy(live, api, monkeypatc
 
 @pytest.mark.usefixtures("solo")
 def test_it_follows_the_cluster_across_a_restart_of_the_api_server(live, api):
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         live.plane.stop("kube-apiserver")
         wait_until(lambda: not mirror.connected)
         live.restart_api_server()
         is_marked = mark(live, "1")
         changes = drain_until(mirror, lambda now: is_marked(now) and mirror.connected)
-    assert [change.kind for change in changes] == ["Node"]
+    assert [change.kind for change in changes] == [NODE]
 
 
 def test_a_watch_whose_next_turn_is_never_answered_counts_as_down(live, api, monkeypatch):
@@ -144,14 +146,14 @@ def test_a_watch_whose_next_turn_is_never_answered_counts_as_down(live, api, mon
     monkeypatch.setattr(watching, "_CHANGEOVER_SECONDS", 0.5)
     answered = threading.Event()
     live.proxy.on("watch", "pods", skip=1).before(lambda _: answered.wait(60))
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         wait_until(lambda: not mirror.connected, seconds=10)  # before the request times out
         answered.set()
         wait_until(lambda: mirror.connected)
 
 
 def test_a_watch_that_stays_down_is_an_error(live, api):
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         api.patience = 0.5
         live.proxy.on("watch", "poddisruptionbudgets", times=None).answer(503)
         live.proxy.cut_watches("poddisruptionbudgets")
@@ -161,6 +163,6 @@ def test_a_watch_that_stays_down_is_an_error(live, api):
 
 def test_a_missing_right_to_watch_is_named_at_the_start(live):
     token = live.account([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}])
-    mirror = Mirror(connect(live.kubeconfig_with({"token": token})))
+    mirror = Mirror(Reading(connect(live.kubeconfig_with({"token": token}))))
     with pytest.raises(ClusterError, match=r"^a permission is missing.*cannot watch"):
         mirror.__enter__()

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from rebalance.cluster.prometheus import Result, Sample, query
-from rebalance.cluster.reading import read_snapshot
+from rebalance.cluster.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.policy.schema import Prometheus
@@ -55,7 +55,9 @@ def test_a_silent_server_times_out_and_its_password_is_not_shown():
 
 def test_a_query_gives_each_nodes_usage_in_millionths(server, api):
     def usage(expression):
-        return read_snapshot(api, Needs(usage="prometheus", query=expression), server).node_usage
+        return (
+            Reading(api, Needs(usage="prometheus", query=expression), server).snapshot().node_usage
+        )
 
     by_node = 'label_replace(vector(0.25), "node", "n-0", "", "")'
     by_instance = 'label_replace(vector(1), "instance", "n-1:9100", "", "")'

@@ -1,11 +1,14 @@
 """Lists, and the Snapshot made from them."""
 
+import random
+import time
+
 import pytest
 
 from rebalance.cluster import access, listing
 from rebalance.cluster.connection import connect
 from rebalance.cluster.discovery import locate
-from rebalance.cluster.reading import read_snapshot
+from rebalance.cluster.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kinds import KINDS
@@ -25,7 +28,7 @@ def test_a_snapshot_holds_the_cluster_and_is_read_in_pages_with_no_write(
     live, api, web, monkeypatch
 ):
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
-    snapshot = read_snapshot(api)
+    snapshot = Reading(api).snapshot()
     assert [(pod.name, pod.node) for pod in snapshot.pods] == [
         (f"web-{i}", "n-0") for i in range(3)
     ]
@@ -44,11 +47,54 @@ def test_a_list_that_expires_starts_again_and_forgets_its_first_pages(live, api,
     live.proxy.on("list", "pods", where=is_later_page).before(lambda _: live.delete(first)).answer(
         410
     )
-    assert names(read_snapshot(api)) == ["solo-1", "solo-2"]
+    assert names(Reading(api).snapshot()) == ["solo-1", "solo-2"]
     monkeypatch.setattr(listing, "PAGE_SIZE", 1)
     live.proxy.on("list", "pods", where=is_later_page, times=None).answer(410)
     with pytest.raises(ClusterError, match="/api/v1/pods expired 4 times"):
-        read_snapshot(api)
+        Reading(api).snapshot()
+
+
+def bulky(live, count, size):
+    """Unbound pods whose pages are longer than what the client looks at early."""
+    cluster = Cluster()
+    pods = cluster.app("solo", [None] * count, kind=None)
+    for pod in pods:
+        pod["metadata"]["annotations"]["large"] = random.Random(1).randbytes(size // 2).hex()
+    live.load(cluster)
+    return pods
+
+
+@pytest.mark.parametrize("size", [5_000, 200_000], ids=["plain", "compressed"])
+def test_the_next_page_is_asked_for_while_one_arrives_and_no_further_one(
+    live, api, monkeypatch, size
+):
+    bulky(live, 3, size)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+    asked = []
+
+    def hold(_):
+        wait_until(lambda: len(live.proxy.seen("list", "pods")) > 1)
+        time.sleep(0.3)
+        asked.append(len(live.proxy.seen("list", "pods")))
+
+    live.proxy.on("list", "pods").before_last_byte(hold)
+    assert names(Reading(api).snapshot()) == ["solo-0", "solo-1", "solo-2"]
+    assert (asked, len(live.proxy.seen("list", "pods"))) == ([2], 3)
+
+
+def test_a_first_page_that_is_cut_off_is_not_joined_to_the_rest_of_its_old_list(
+    live, api, monkeypatch
+):
+    *_, last = bulky(live, 3, 5_000)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+
+    def cut(_):
+        wait_until(lambda: len(live.proxy.seen("list", "pods")) > 1)
+        live.delete(last)
+        return True
+
+    live.proxy.on("list", "pods").before_last_byte(cut)
+    assert names(Reading(api).snapshot()) == ["solo-0", "solo-1"]
 
 
 def test_finished_pods_stay_on_the_server_unless_a_goal_needs_them(live, api):
@@ -56,8 +102,8 @@ def test_finished_pods_stay_on_the_server_unless_a_goal_needs_them(live, api):
     done, _ = cluster.app("solo", [cluster.node("n-0")] * 2, kind=None)
     done["status"] = {"phase": "Succeeded"}
     live.load(cluster)
-    assert names(read_snapshot(api)) == ["solo-1"]
-    assert names(read_snapshot(api, Needs(finished_pods=True))) == ["solo-0", "solo-1"]
+    assert names(Reading(api).snapshot()) == ["solo-1"]
+    assert names(Reading(api, Needs(finished_pods=True)).snapshot()) == ["solo-0", "solo-1"]
 
 
 def test_a_large_list_comes_compressed(live, api):
@@ -74,7 +120,7 @@ def test_a_kind_that_may_not_be_listed_is_an_error_and_not_an_empty_list(live):
     token = live.account([{"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}])
     api = connect(live.kubeconfig_with({"token": token}))
     with pytest.raises(ClusterError, match=r'permission is missing.*"poddisruptionbudgets"'):
-        read_snapshot(api)
+        Reading(api).snapshot()
     lacking = access.missing(api, access.to_read(api))
     assert list(map(str, lacking)) == ["list poddisruptionbudgets.policy"]
 
@@ -101,14 +147,14 @@ def test_an_optional_kind_is_read_in_the_version_that_the_cluster_serves(live, a
     definition(cluster, "kueue.x-k8s.io", "v1beta1", "Workload", "workloads", "Namespaced")
     live.load(cluster)
     assert wait_until(optional) == {"workloads.kueue.x-k8s.io": "v1beta1"}
-    read_snapshot(api)
+    Reading(api).snapshot()
     (request,) = live.proxy.seen("list", "workloads")
     assert (request.path, request.status) == ("/apis/kueue.x-k8s.io/v1beta1/workloads", 200)
 
 
 def test_usage_comes_from_the_metrics_api_and_its_absence_is_an_error(live, api):
     with pytest.raises(ClusterError, match=r"does not serve metrics\.k8s\.io"):
-        read_snapshot(api, Needs(usage="metrics"))
+        Reading(api, Needs(usage="metrics")).snapshot()
     # Custom resources stand in for metrics-server, which needs real kubelets.
     served = Cluster()
     definition(served, "metrics.k8s.io", "v1beta1", "NodeMetrics", "nodes", "Cluster")
@@ -117,5 +163,5 @@ def test_usage_comes_from_the_metrics_api_and_its_absence_is_an_error(live, api)
     usage = {"metadata": {"name": "n-0"}, "usage": {"cpu": "1500000n", "memory": "2Ki"}}
     usage |= {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics"}
     live.call("POST", "/apis/metrics.k8s.io/v1beta1/nodes", usage)
-    snapshot = read_snapshot(api, Needs(usage="metrics"))
+    snapshot = Reading(api, Needs(usage="metrics")).snapshot()
     assert snapshot.node_usage == {"n-0": {"cpu": 2, "memory": 2048}}

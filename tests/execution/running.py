@@ -5,6 +5,7 @@ from collections import Counter
 
 from rebalance.cluster.connection import connect
 from rebalance.cluster.mirror import Mirror
+from rebalance.cluster.reading import Reading
 from rebalance.execution.journal import Journal
 from rebalance.execution.memory import Memory
 from rebalance.execution.runner import execute
@@ -61,7 +62,7 @@ class Runner:
         """`meanwhile(plan)` is called between planning and executing."""
         policy, api = policy_of(**keys), connect(self.kubeconfig)
         earlier = len(self.live.evicted())
-        with Mirror(api, needs(policy), policy.prometheus) as mirror:
+        with Mirror(Reading(api, needs(policy), policy.prometheus)) as mirror:
             api.patience = self.patience or api.patience
             self.plan = make_plan(mirror.snapshot(), policy)
             if meanwhile:

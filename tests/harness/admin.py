@@ -79,7 +79,7 @@ class Admin:
         """The objects of a collection, each with its kind."""
         listing = self.call("GET", path)
         kind = {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List")}
-        return [kind | item for item in listing["items"]]
+        return [kind | item for item in listing.get("items") or ()]
 
     def watch(self, path, version, seconds):
         query = f"watch=1&resourceVersion={version}&timeoutSeconds={seconds}"

@@ -64,7 +64,7 @@ class Rule:
     def __init__(self, matches, skip, times):
         self._matches, self._skip, self._times = matches, skip, times
         self.hits = 0
-        self.reply = self.first = self.then = None
+        self.reply = self.first = self.then = self.midway = None
         self.drops = ""
 
     def claims(self, request):
@@ -105,6 +105,14 @@ class Rule:
     def after(self, callback):
         """Call `callback(request)` once the server has answered, before the client hears."""
         self.then = callback
+        return self
+
+    def before_last_byte(self, callback):
+        """Call `callback(request)` when the client has all but one byte of the reply.
+
+        If it returns true, close the connection without that byte.
+        """
+        self.midway = callback
         return self
 
 
@@ -175,7 +183,7 @@ class Proxy:
     def _call(self, callback, request):
         try:
             if callback:
-                callback(request)
+                return callback(request)
         except Exception as error:  # noqa: BLE001 (it belongs to the test, on another thread)
             self.errors.append(error)
 
@@ -221,7 +229,14 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionAbortedError
         if request.verb == "watch" and response.status == 200:
             return self._stream(request, response)
-        return self._reply(response.status, _end_to_end(response.headers), response.read())
+        body = response.read()
+        self._start(response.status, _end_to_end(response.headers) | {"Content-Length": len(body)})
+        if rule.midway:
+            self.wfile.write(body[:-1])
+            if self.proxy._call(rule.midway, request):
+                raise ConnectionAbortedError
+            body = body[-1:]
+        return self.wfile.write(body)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay  # noqa: N815
 

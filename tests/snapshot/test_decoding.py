@@ -8,7 +8,7 @@ from rebalance.model.errors import InputError
 from rebalance.model.pods import HostPort
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Origin
-from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.builder import Page, SnapshotBuilder
 from rebalance.snapshot.kinds import NODE, POD
 from tests.harness.objects import Cluster, taint
 from tests.inputs import from_objects
@@ -143,8 +143,8 @@ def test_a_bad_value_is_reported_with_its_object(parts, message):
         decoded_pod(**parts)
 
 
-def page(*objects, **metadata):
-    return json.dumps({"metadata": metadata, "items": objects}).encode()
+def page(*objects, kind=POD, first=True):
+    return Page(kind, json.dumps({"items": objects}).encode(), first)
 
 
 def event(kind, changed):
@@ -153,16 +153,14 @@ def event(kind, changed):
 
 def test_watch_events_change_later_snapshots_and_leave_earlier_ones():
     builder = SnapshotBuilder(keep=True)
-    meta = builder.add_page(POD, page(pod_object("b"), resourceVersion="7", **{"continue": "x"}))
-    builder.add_page(NODE, page({"metadata": {"name": "n"}}))
-    assert (meta.resource_version, meta.continue_token) == ("7", "x")
+    builder.replace([page(pod_object("b")), page({"metadata": {"name": "n"}}, kind=NODE)])
     before = builder.build(Origin(), 1)
 
     assert builder.apply_event(POD, event("ADDED", pod_object("a"))).old is None
-    old, new = builder.apply_event(POD, event("MODIFIED", pod_object("a", nodeName="n")))
+    _, old, new = builder.apply_event(POD, event("MODIFIED", pod_object("a", nodeName="n")))
     assert (old.node, new.node) == ("", "n")
-    assert builder.apply_event(POD, event("BOOKMARK", {"metadata": {}})) == (None, None)
-    assert builder.apply_event(POD, event("DELETED", pod_object("b"))) == (before.pods[0], None)
+    assert builder.apply_event(POD, event("BOOKMARK", {"metadata": {}})) == (POD, None, None)
+    assert builder.apply_event(POD, event("DELETED", pod_object("b")))[1:] == (before.pods[0], None)
 
     after = builder.build(Origin(), 2)
     assert ([pod.name for pod in before.pods], after.pods) == (["b"], (new,))
@@ -172,7 +170,16 @@ def test_watch_events_change_later_snapshots_and_leave_earlier_ones():
 
 def test_a_new_listing_tells_only_what_differs():
     builder = SnapshotBuilder()
-    builder.add_page(POD, page(pod_object("gone"), pod_object("same")))
-    changes = builder.replace(POD, [page(pod_object("same")), page(pod_object("new"))])
-    names = [(old and old.name, new and new.name) for old, new in changes]
+    builder.replace([page(pod_object("gone"), pod_object("same"))])
+    changes = builder.replace([page(pod_object("same")), page(pod_object("new"), first=False)])
+    names = [(old and old.name, new and new.name) for _, old, new in changes]
     assert names == [("gone", None), (None, "new")]
+
+
+def test_a_page_may_hold_nulls_and_names_the_object_at_fault():
+    builder = SnapshotBuilder()
+    builder.replace([page(pod_object("plain"), pod_object("nulled", tolerations=None))])
+    assert [pod.name for pod in builder.build(Origin(), 1).pods] == ["nulled", "plain"]
+    with pytest.raises(InputError, match=r"Pod \S*bad: .*priority"):
+        builder.replace([page(pod_object("good"), pod_object("bad", priority="high"))])
+    assert [pod.name for pod in builder.build(Origin(), 1).pods] == ["nulled", "plain"]

@@ -3,7 +3,7 @@
 import subprocess
 
 from rebalance.cluster.connection import connect
-from rebalance.cluster.reading import read_snapshot
+from rebalance.cluster.reading import Reading
 from rebalance.snapshot.completeness import FULL_DUMP
 from tests.harness.objects import Cluster, spread
 from tests.harness.programs import program
@@ -24,7 +24,7 @@ def test_kubectl_dumps_agree_with_the_live_cluster_or_are_found_partial(live, tm
     cluster.app("web", ["a", "a"], kind="Deployment", topologySpreadConstraints=[spread("web")])
     cluster.app("db", ["a"], namespace="data", kind="StatefulSet")
     live.load(cluster)
-    expected = read_snapshot(connect(str(live.kubeconfig), None))
+    expected = Reading(connect(str(live.kubeconfig), None)).snapshot()
     assert [pod.key for pod in expected.pods] == ["data/db-0", "shop/web-0", "shop/web-1"]
 
     full = FULL_DUMP.removeprefix("kubectl ")

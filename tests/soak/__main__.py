@@ -16,6 +16,7 @@ from collections import Counter
 from rebalance.cluster.connection import connect
 from rebalance.cluster.fences import lift_all
 from rebalance.cluster.mirror import Mirror
+from rebalance.cluster.reading import Reading
 from rebalance.execution.memory import Memory
 from rebalance.execution.runner import execute
 from rebalance.model.errors import ClusterError
@@ -39,7 +40,7 @@ def soak_cluster(live, seed):
     live.load(case.cluster)
     api, direct = connect(live.kubeconfig), connect(live.direct_kubeconfig)
     api.patience = PATIENCE
-    with Mirror(api) as mirror:
+    with Mirror(Reading(api)) as mirror:
         for _ in range(RUNS_A_CLUSTER):
             began = time.monotonic()
             row = soak_once(live, case, rng, api, direct, mirror)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from rebalance.cluster import access
 from rebalance.cluster.kueue import Checks, to_admit
-from rebalance.cluster.reading import read_snapshot
+from rebalance.cluster.reading import Reading
 from rebalance.execution.admit.deciding import Judged, judge, open_workloads, sent_back
 from rebalance.execution.admit.making_room import RoomMaker, hindered, making_room
 from rebalance.execution.admit.recording import Overtaken, Recorder
@@ -97,7 +97,7 @@ class Controller:
 
     def _confirm_withdrawals(self, verdicts: Sequence[Judged]) -> None:
         """Each kind's watch lags by itself, so a Ready is taken back only on a fresh list."""
-        fresh = judge(read_snapshot(self._api), self._policy, self._served)
+        fresh = judge(Reading(self._api).snapshot(), self._policy, self._served)
         confirmed = {each.workload.key for each in fresh if _withdraws(each)}
         if any(_withdraws(each) and each.workload.key not in confirmed for each in verdicts):
             raise Overtaken
@@ -171,7 +171,7 @@ class Controller:
         interrupted.wait(min(last_pass, _TICK_SECONDS))
         while not interrupted.is_set():
             kinds = {change.kind for change in self._mirror.drain()}
-            ours = kinds if deciding else kinds & {WORKLOAD.kind, ADMISSION_CHECK.kind}
+            ours = kinds if deciding else kinds & {WORKLOAD, ADMISSION_CHECK}
             if ours or time.monotonic() > end:
                 return True
             self._mirror.wait(_PAUSE_SECONDS)

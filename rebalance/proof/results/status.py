@@ -71,7 +71,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         pools=pools,
         skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
         waiting=tuple(_waiting(snapshot, Scheduler(as_it_is, policy.scheduler))),
-        fenced_nodes=tuple(node.name for node in snapshot.nodes if node.fence_expires is not None),
+        fenced_nodes=tuple(snapshot.fences),
         partial=snapshot.partial,
         assumptions=tuple(snapshot_assumptions(snapshot)),
     )

@@ -48,6 +48,11 @@ class Metadata(Wire):
     owner_references: tuple[OwnerReference, ...] = ()
 
 
+class ListMetadata(Wire):
+    resource_version: str | None = None
+    continue_token: str | None = field(default=None, name="continue")
+
+
 class Object(Wire):
     metadata: Metadata = field(default_factory=Metadata)
 
