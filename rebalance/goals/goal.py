@@ -1,5 +1,6 @@
 """What a goal must provide. The solver, the checker and the reports need nothing else."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
@@ -86,6 +87,10 @@ class Goal(ABC, Generic[_Settings]):
     def order(self, costs: Costs) -> list[Counts]:
         """A change as numbers to compare with zero in turn: the first that is not zero decides."""
         return [total(costs.values())]
+
+    def most_evictions(self, costs: Costs) -> float:
+        """How many evictions a change is worth."""
+        return math.inf
 
     def shunned(self, victim: Pod) -> Iterable[tuple[Mask, str]]:
         """Nodes on which this goal's own moves must not land, whatever the costs say.

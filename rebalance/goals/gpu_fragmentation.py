@@ -74,7 +74,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
                     tier=tier,
                     needs=(wanted,),
                     keeps=(*(each.need for each in larger), shape.need),
-                    most_victims=self.settings.max_evictions_per_slot or shape.gpus,
+                    most_victims=self._price(shape),
                 )
 
     def arrival_cost(self, pod: Pod) -> Costs:
@@ -84,6 +84,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def order(self, costs: Costs) -> list[Counts]:
         nothing = np.zeros(1, np.int64)
         return [costs.get(shape, nothing) for shape in self.shapes] or [nothing]
+
+    def most_evictions(self, costs: Costs) -> float:
+        return max(-int(costs[shape][0]) * self._price(shape) for shape in self.shapes)
 
     def slots(self, shape: Shape) -> Counts:
         return self._slots_after(shape, {})
@@ -150,6 +153,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             for name, amount in {**shape.need.requests, PODS: 1}.items()
         ]
         return np.where(shape.need.nodes, np.maximum(np.minimum.reduce(fitting), 0), 0)
+
+    def _price(self, shape: Shape) -> int:
+        return self.settings.max_evictions_per_slot or shape.gpus
 
     def _is_gpu(self, resource: str) -> bool:
         return is_gpu(resource, self.policy.gpus.resources)

@@ -63,6 +63,9 @@ class Scales:
         """Above zero where the goal is better off."""
         return -leading(self.order(effect))
 
+    def most_evictions(self, effect: Effect) -> float:
+        return self.goal.most_evictions(_costs(effect, self.goal))
+
     def harmless(self, effect: Effect) -> Mask:
         mask: Mask = np.ones(1, np.bool_)
         for guard in self.guards:

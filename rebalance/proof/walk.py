@@ -135,6 +135,10 @@ class Walk:
             if gain <= 0:
                 return self._fail(path, Code.NOT_BETTER, f"it might not improve {self._fix.goal}")
         if not path.stray:
+            most = self._scales.most_evictions(path.effect)
+            if len(self._moves) > most and not self._wave.begun:  # its price was for the whole
+                message = f"it takes {len(self._moves)} evictions, and is worth {most}"
+                return self._fail(path, Code.TOO_COSTLY, message)
             self.gain = gain
         return None
 

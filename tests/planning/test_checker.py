@@ -12,6 +12,7 @@ from rebalance.proof.plan_file import encode_plan, is_edited, read_plan
 from tests.harness.objects import Cluster, spread, taint
 from tests.inputs import from_objects
 from tests.planning.planning import four_by_one, plan_of, policy_of, three_zones
+from tests.planning.test_gpu_fragmentation import slots_of
 from tests.planning.test_spread import pulled_back
 
 
@@ -34,6 +35,13 @@ def test_a_move_without_the_fence_that_it_needs_fails():
 def test_a_plan_over_its_own_budget_fails():
     plan = replace(plan_of(skewed()), policy=policy_of(budgets={"total": 1}))
     assert failures(skewed(), plan) == ["budget_total"]
+
+
+def test_a_slot_that_costs_more_than_the_policy_allows_fails():
+    plan = plan_of(four_by_one(), goals=slots_of(4, maxEvictionsPerSlot=3))
+    assert (len(plan.moves), failures(four_by_one(), plan)) == (3, [])
+    stricter = policy_of(goals=slots_of(4, maxEvictionsPerSlot=2))
+    assert failures(four_by_one(), replace(plan, policy=stricter)) == ["too_costly"]
 
 
 def test_fences_fail_under_a_policy_without_steering():

@@ -33,21 +33,10 @@ def test_one_node_is_cleared_into_the_gaps_of_the_others():
     assert outcome(plan, "pending").optimal
 
 
-def test_a_chain_moves_first_the_pod_that_makes_room_for_the_victim():
+@pytest.mark.parametrize("others", [0, 30], ids=["modelled whole", "pruned"])
+def test_a_chain_moves_first_the_pod_that_makes_room_for_the_victim(others):
     cluster = Cluster()
-    cluster.app("pair", [cluster.node("eight", gpu=8)], gpu=2)
-    cluster.app("single", [cluster.node("two-a", gpu=2)], gpu=1)
-    cluster.app("bare", [cluster.node("two-b", gpu=2)], gpu=1, kind=None)
-    cluster.app("train", [None], gpu=8)
-    assert routes(plan_of(cluster)) == [
-        ("single-0", "two-a", "two-b"),
-        ("pair-0", "eight", "two-a"),
-    ]
-
-
-def test_a_chain_is_found_in_a_cluster_too_large_to_model_whole():
-    cluster = Cluster()
-    for index in range(30):
+    for index in range(others):
         cluster.app(f"full-{index}", [cluster.node(f"full-{index}", gpu=1)], gpu=1, kind=None)
     cluster.app("pair", [cluster.node("eight", gpu=8)], gpu=2)
     cluster.app("single", [cluster.node("two-a", gpu=2)], gpu=1)
