@@ -6,9 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import gpu_trace, services
+from benchmarks import gpu_trace, live, services
 from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
-from tests.harness.live import live_cluster
 
 DEMO = Path(__file__).parent.parent / "snapshots/demo.json"
 
@@ -46,33 +45,20 @@ def scale(path, nodes, seed):
     show(f"json.load, {path.stat().st_size / 1e6:.0f} MB", baseline)
     show(f"plan, {nodes:,} nodes", plain, baseline, "json.load")
     show_gains(made)
-    show("  the same", plain._replace(phases={}), fifth, "a fifth the size")
+    show("  the same", plain._replace(phases=None), fifth, "a fifth the size")
     for shape in services.hard_shapes(nodes):
         measured, made = planned(shape)
         show(shape.name, measured, plain, "the plain one")
         show_gains(made)
 
 
-def trace(path, folder, seed, live):
+def trace(path, folder, seed, also_live):
     cluster = gpu_trace.fragmented(folder, seed)
     measured, made = plan(cluster.write(path), *gpu_trace.BUDGETS)
     show("plan, the GPU trace", measured, json_load(path), "json.load")
     show_gains(made)
-    if live:
-        with live_cluster() as running:
-            running.load(cluster)
-            running.kubelet.settle(10)
-            running.kubelet.forget()
-            waiting = _waiting(running)
-            kubeconfig = ("--kubeconfig", running.direct_kubeconfig)
-            run = rebalance("run", "--execute", *kubeconfig, *gpu_trace.BUDGETS)
-            show("run, the GPU trace", run, measured, "the plan")
-            started = waiting - _waiting(running)
-            print(f"    {len(running.kubelet.moves)} evictions started {started} of {waiting} jobs")
-
-
-def _waiting(running):
-    return sum("nodeName" not in pod["spec"] for pod in running.pods())
+    if also_live:
+        live.run_trace(cluster, measured)
 
 
 def main():
@@ -84,15 +70,21 @@ def main():
     parser.add_argument(
         "--trace", type=Path, help="the folder of cluster-trace-gpu-v2023's CSV files"
     )
-    parser.add_argument("--live", action="store_true", help="also run the trace on a control plane")
+    parser.add_argument(
+        "--live",
+        action="store_true",
+        help="also on a control plane: the trace, and a fifth of --nodes",
+    )
     options = parser.parse_args()
-    if 0 < options.nodes < 250 or (options.live and not options.trace):
-        parser.error("--nodes must be 0 or at least 250, and --live needs --trace")
+    if 0 < options.nodes < 250:
+        parser.error("--nodes must be 0 or at least 250")
     start_up()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cluster.json")
         if options.nodes:
             scale(path, options.nodes, options.seed)
+        if options.nodes and options.live:
+            live.plan_and_run(services.Shape("live", options.nodes // 5), options.seed)
         if options.trace:
             trace(path, options.trace, options.seed, options.live)
 

@@ -23,9 +23,8 @@ _PEAK_UNITS_A_MIB = 1024**2 if sys.platform == "darwin" else 1024
 
 class Measured(NamedTuple):
     seconds: float
-    mib: float
-    phases: dict
-    output: str
+    mib: float | None = None
+    phases: dict | None = None
 
 
 def measure(*command):
@@ -47,7 +46,7 @@ def measure(*command):
         seconds, peak = json.loads(report.read_text())
     logged = [json.loads(line) for line in done.stderr.splitlines() if line.startswith("{")]
     phases = {line["work"]: line["seconds"] for line in logged if "work" in line}
-    return Measured(seconds, peak / _PEAK_UNITS_A_MIB, phases, done.stdout)
+    return Measured(seconds, peak / _PEAK_UNITS_A_MIB, phases)
 
 
 def rebalance(*arguments):
@@ -59,10 +58,12 @@ def json_load(path):
 
 
 def show(name, measured, baseline=None, against=""):
-    line = f"{name:<34}{measured.seconds:7.2f} s {measured.mib:6.0f} MiB"
+    line = f"{name:<34}{measured.seconds:7.2f} s"
+    line += f" {measured.mib:6.0f} MiB" if measured.mib else ""
     if baseline:
         line += f"   time x{measured.seconds / baseline.seconds:.2f}"
-        line += f", memory x{measured.mib / baseline.mib:.2f} of {against}"
+        line += f", memory x{measured.mib / baseline.mib:.2f}" if baseline.mib else ""
+        line += f" of {against}"
     print(line, flush=True)
     if measured.phases:
         print("    " + "; ".join(f"{work} {took} s" for work, took in measured.phases.items()))

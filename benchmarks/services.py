@@ -45,12 +45,13 @@ def write(shape, path, seed):
     """As kubectl would print it, an object at a time."""
     with path.open("w") as file:
         file.write('{"apiVersion": "v1", "kind": "List", "items": [')
-        for index, item in enumerate(_objects(shape, random.Random(seed))):
+        for index, item in enumerate(objects(shape, seed)):
             file.write(("," if index else "") + json.dumps(item))
         file.write("]}")
 
 
-def _objects(shape, rng):
+def objects(shape, seed):
+    rng = random.Random(seed)
     zones = {
         zone: [f"{zone}-{n}" for n in range(i, shape.nodes, 3)] for i, zone in enumerate("abc")
     }

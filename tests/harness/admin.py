@@ -81,6 +81,12 @@ class Admin:
         kind = {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List")}
         return [kind | item for item in listing.get("items") or ()]
 
+    def discard(self, path):
+        """Reads a reply and keeps none of it, to time the server alone."""
+        response = self._send("GET", path, preload_content=False)
+        while response.read(1 << 20):
+            pass
+
     def watch(self, path, version, seconds):
         query = f"watch=1&resourceVersion={version}&timeoutSeconds={seconds}"
         return map(json.loads, self._send("GET", f"{path}?{query}", preload_content=False))
