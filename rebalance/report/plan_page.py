@@ -119,7 +119,7 @@ def _gain(plan: Plan, outcome: Outcome) -> str:
             label = each.label[:1].lower() + each.label[1:]
             return f"take {label} from {each.before} to {each.after}"
     # The fixes of higher goals have used up more than this one gains.
-    return f"win back {outcome.gain} for {outcome.goal}"
+    return f"improve {outcome.goal} by {outcome.gain}"
 
 
 def _brief(move: Move, plan: Plan) -> dict[str, object]:
