@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 import urllib3
-from isal import isal_zlib
+from isal import igzip, isal_zlib
 from urllib3 import exceptions
 
 from rebalance.cluster.credentials import Credentials, Session
@@ -164,7 +164,7 @@ class Api:
     ) -> Reply:
         try:
             body = _body(response, peek)
-        except (*NETWORK_ERRORS, isal_zlib.error) as error:  # type: ignore[misc]
+        except (*NETWORK_ERRORS, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
             raise self.unreachable(error) from error
         wait = response.headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdecimal() else None
@@ -180,13 +180,13 @@ class Api:
 
 
 def _body(response: urllib3.BaseHTTPResponse, peek: Peek | None) -> bytes:
-    """Unpacked here, as ISA-L does that in a quarter of the time that urllib3 takes."""
+    """Unpacked here, as ISA-L is faster than the zlib that urllib3 would use."""
     packed = response.headers.get("Content-Encoding") == "gzip"
     body = response.read(PEEKED_BYTES, decode_content=False)
     if peek:
         peek(isal_zlib.decompressobj(_GZIP).decompress(body, PEEKED_BYTES) if packed else body)
     body += response.read(decode_content=False)
-    return isal_zlib.decompress(body, _GZIP) if packed else body
+    return igzip.decompress(body) if packed else body  # type: ignore[no-untyped-call]
 
 
 def network_cause(error: BaseException) -> str:
