@@ -86,7 +86,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return [costs.get(shape, nothing) for shape in self.shapes] or [nothing]
 
     def most_evictions(self, costs: Costs) -> float:
-        return max(-int(costs[shape][0]) * self._price(shape) for shape in self.shapes)
+        """The largest shape that changes decides, as in `order`."""
+        largest = next(shape for shape in self.shapes if costs[shape][0])
+        return -int(costs[largest][0]) * self._price(largest)
 
     def slots(self, shape: Shape) -> Counts:
         return self._slots_after(shape, {})

@@ -37,10 +37,11 @@ def test_a_plan_over_its_own_budget_fails():
     assert failures(skewed(), plan) == ["budget_total"]
 
 
-def test_a_slot_that_costs_more_than_the_policy_allows_fails():
+@pytest.mark.parametrize("shapes", [(4,), (4, 2)])
+def test_a_slot_that_costs_more_than_the_policy_allows_fails(shapes):
     plan = plan_of(four_by_one(), goals=slots_of(4, maxEvictionsPerSlot=3))
     assert (len(plan.moves), failures(four_by_one(), plan)) == (3, [])
-    stricter = policy_of(goals=slots_of(4, maxEvictionsPerSlot=2))
+    stricter = policy_of(goals=slots_of(*shapes, maxEvictionsPerSlot=2))
     assert failures(four_by_one(), replace(plan, policy=stricter)) == ["too_costly"]
 
 

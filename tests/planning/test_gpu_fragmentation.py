@@ -9,8 +9,8 @@ from tests.inputs import from_objects
 from tests.planning.planning import codes, four_by_one, outcome, plan_of, routes
 
 
-def slots_of(gpus, **settings):
-    return {"gpuFragmentation": {"shapes": [{"requests": {GPU: gpus}}], **settings}}
+def slots_of(*gpus, **settings):
+    return {"gpuFragmentation": {"shapes": [{"requests": {GPU: n}} for n in gpus], **settings}}
 
 
 def test_a_slot_of_the_policys_shape_is_freed_and_the_next_plan_is_empty():
