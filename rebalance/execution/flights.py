@@ -8,7 +8,7 @@ from rebalance.execution.halts import Halted
 from rebalance.model.blockers import Code
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
-from rebalance.model.workloads import Workload
+from rebalance.model.workloads import StatefulTerms, Workload
 from rebalance.proof.plan import Move
 from rebalance.proof.results.run import EVICTED, Eviction
 
@@ -58,6 +58,16 @@ class Flight:
         """Whether the workload has all that it wants back."""
         pod = self.replacement
         return self.unreplaced or (pod is not None and (pod.ready or pod.phase == "Succeeded"))
+
+    @property
+    def in_order(self) -> StatefulTerms | None:
+        return self.controller.in_order if self.controller else None
+
+    @property
+    def available(self) -> bool:
+        """Whether its StatefulSet would now make a later pod again."""
+        terms, pod = self.in_order, self.replacement
+        return not (terms and pod) or terms.is_available(pod, time.time())
 
     @property
     def done(self) -> bool:

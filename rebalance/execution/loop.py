@@ -173,6 +173,7 @@ class Loop:
             return not pending and not present.promises.awaited()
 
         means.vigil.wait(lambda: all(flight.done for flight in wave))
+        self._await_availability()
         pods = [flight.victim.key for flight in wave]
         means.journal.note("settled", f"a wave of {len(wave)} is Ready", pods=pods)
         owners = present.snapshot()
@@ -186,6 +187,14 @@ class Loop:
             self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
             self._count_miss()
         means.fencing.keep_only({n for task in self._tasks for m in task.moves for n in m.fences})
+
+    def _await_availability(self) -> None:
+        """A StatefulSet's minReadySeconds, if it is to lose another pod."""
+        later = {move.workload for task in self._tasks for move in task.moves}
+        flights = [each for each in self._flights.wave if each.move.workload in later]
+        longest = max((f.in_order.min_ready_seconds for f in flights if f.in_order), default=0)
+        # A kubelet's clock may run ahead, and then the next move's proof refuses it.
+        self._means.vigil.wait(lambda: all(f.available for f in flights), longest + _STATUS_SECONDS)
 
     def _plan_again(self, time_limit: float) -> None:
         self._means.fencing.keep_only(())

@@ -31,6 +31,8 @@ def admits(wave: Sequence[Flight], move: Move) -> bool:
     """A workload has one pod in a wave, or what its PDB allowed when the wave first drew on it."""
     if not move.target:
         return True  # a finished pod serves nobody
+    if any(flight.in_order and flight.move.workload == move.workload for flight in wave):
+        return False  # a later pod's replacement would wait for this one
     others = [flight.move for flight in wave if flight.move.target]
     if any(m.workload == move.workload and not (m.pdb and move.pdb) for m in others):
         return False
@@ -69,7 +71,10 @@ def expected_seconds(simulation: Simulation, task: Task, size: int, longest_wave
     for move in task.moves:
         if (victim := simulation.pod(move.pod)) and not victim.finished:
             start = (victim.ready_at or 0) - (victim.scheduled_at or victim.created)
-            delay = replacement_delay(victim, controller_of(simulation.snapshot, victim))
+            controller = controller_of(simulation.snapshot, victim)
+            delay = replacement_delay(victim, controller)
+            if controller and controller.in_order:
+                delay += controller.in_order.min_ready_seconds
             seconds = max(seconds, delay + min(max(start, 0), guards.ready_timeout))
     waves, left = 0, len(task.moves)
     while left > 0:

@@ -35,11 +35,14 @@ class WaitingPods:
             self._alike[self._positions[likeness(pod)]][pod.key] = pod
 
     def start_those_that_fit(self) -> None:
-        """The scheduler is about to, so their room is not ours to promise."""
+        """The scheduler is about to, so their room is not ours to promise.
+
+        They are not taken to be Ready: their workloads are short of them until they are.
+        """
         for alike in self._alike:
             for pod in self._still_waiting(alike):
                 unpredictable = pod.nominated_node or self._scheduler.unmodelled(pod)
-                if unpredictable or not start(self._scheduler, pod):
+                if unpredictable or not start(self._scheduler, pod, ready=False):
                     break
 
     def with_room_on(self, position: int) -> list[Pod]:

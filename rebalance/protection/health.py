@@ -64,15 +64,19 @@ class Health:
 
     def holdup(self, pod: Pod) -> str:
         """Why an OrderedReady StatefulSet would not make this pod again yet; empty if it would."""
-        workload = controller_of(self._placement.snapshot, pod)
-        if not (workload and workload.stateful and workload.stateful.ordered):
+        snapshot = self._placement.snapshot
+        workload = controller_of(snapshot, pod)
+        if not (pod.owner and workload and (terms := workload.in_order)):
             return ""
-        first = workload.stateful.first_ordinal
-        for ordinal in range(first, first + position_in_set(workload, pod)):
-            name = f"{workload.name}-{ordinal}"
-            earlier = self._placement.pod(f"{pod.namespace}/{name}")
-            if earlier is None or earlier.terminating or not earlier.ready:
-                return f"StatefulSet {workload.name} would not recreate it until {name} is Ready"
+        available = {
+            position_in_set(workload, each)
+            for each in self._placement.owned_by(pod.namespace, pod.owner)
+            if terms.is_available(each, snapshot.taken_at)
+        }
+        for position in range(position_in_set(workload, pod)):
+            if position not in available:
+                ordinal = terms.first_ordinal + position
+                return f"its StatefulSet would not recreate it until pod {ordinal} is available"
         return ""
 
     def rollout(self, pod: Pod) -> str:

@@ -33,7 +33,7 @@ def one_per_node(pod: Pod) -> bool:
     )
 
 
-def start_on(placement: Placement, pod: Pod, position: int) -> None:
+def start_on(placement: Placement, pod: Pod, position: int, *, ready: bool = True) -> None:
     now = placement.snapshot.taken_at
     node = placement.nodes[position].name
     placement.add(
@@ -42,14 +42,14 @@ def start_on(placement: Placement, pod: Pod, position: int) -> None:
             node=node,
             uid=PREDICTED_UID,
             phase="Running",
-            ready=True,
+            ready=ready,
             nominated_node="",
             started=now,
         )
     )
 
 
-def start(scheduler: Scheduler, pod: Pod) -> bool:
+def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
     """Puts the pod on a node that the scheduler could give it, if there is one."""
     placement = scheduler.placement
     if not placement.slots(requests(pod)).any():
@@ -57,7 +57,7 @@ def start(scheduler: Scheduler, pod: Pod) -> bool:
     landing = scheduler.landing(pod, placement.nowhere())
     if not landing.nodes.any():
         return False
-    start_on(placement, pod, likeliest(landing.nodes, landing.scores))
+    start_on(placement, pod, likeliest(landing.nodes, landing.scores), ready=ready)
     return True
 
 

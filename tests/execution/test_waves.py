@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from tests.execution.clusters import QUICK, pulled_back, skewed, stranded
 from tests.execution.running import EVICTION, codes, fenced
 from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster, taint
@@ -49,6 +51,32 @@ def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
     runner()
     assert live.nodes_of("web") == list("aabbcc")
     assert live.kubelet.most_down["web"] == 1
+
+
+def retiring(**owner):
+    """`cache` fills the first wave, so that both of `db`'s pods on `old` could join the second."""
+    cluster = Cluster()
+    old, new = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
+    cluster.app("cache", [old])
+    cluster.app("db", [old, old, new], kind="StatefulSet", owner=owner)
+    cluster.pdb("db", 3, 2)
+    return cluster
+
+
+@pytest.mark.parametrize(("order", "down"), [("OrderedReady", 1), ("Parallel", 2)])
+def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, runner, order, down):
+    live.load(retiring(podManagementPolicy=order))
+    live.kubelet.start_seconds = 2
+    assert runner(goals={"taints": {}}).halt is None
+    assert (live.nodes_of("db"), live.kubelet.most_down["db"]) == (["new"] * 3, down)
+
+
+def test_an_ordered_stateful_set_gets_its_min_ready_seconds_between_evictions(live, runner):
+    live.load(retiring(minReadySeconds=4))
+    run = runner(goals={"taints": {}}, replan=False)
+    assert (run.halt, run.skipped, live.nodes_of("db")) == (None, (), ["new"] * 3)
+    first, second = (each for each in run.evictions if each.workload == "shop/db")
+    assert second.at - first.at > 3  # a Ready time is in whole seconds
 
 
 def test_a_wave_leaves_room_in_a_quota_for_each_replacement(live, runner):

@@ -1,7 +1,7 @@
 import pytest
 
 from rebalance.model.errors import InputError
-from tests.goals.judging import planned
+from tests.goals.judging import plan_of, planned
 from tests.harness.objects import Cluster, taint, tolerating
 
 
@@ -45,3 +45,15 @@ def test_the_settings_choose_the_taints(effect, settings, moves):
 def test_two_lists_of_taints_are_refused():
     with pytest.raises(InputError, match=r"goals\.taints.*not both"):
         planned(tainted(), {"taints": {"included": ["a"], "excluded": ["b"]}})
+
+
+@pytest.mark.parametrize(
+    ("kind", "protect", "code"),
+    [("ReplicaSet", True, "degraded"), ("StatefulSet", False, "not_recreated")],
+)
+def test_a_sibling_that_fits_but_still_waits_is_not_counted_as_ready(kind, protect, code):
+    cluster = Cluster()
+    cluster.node("new")
+    cluster.app("db", [None, cluster.node("old", taints=[taint("retired")])], kind=kind)
+    _, plan = plan_of(cluster, {"taints": {}}, protect={"degraded": protect})
+    assert (plan.moves, [each.code for each in plan.blockers]) == ((), [code])

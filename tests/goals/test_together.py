@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from rebalance.goals.registry import goal_types
 from rebalance.solver.planner import make_plan
 from tests.goals.judging import after, plan_of
 from tests.harness.objects import Cluster, avoiding, on_nodes, spread, taint
@@ -53,3 +54,8 @@ def test_the_third_plan_is_empty(seed):
     snapshot = after(snapshot, plan)
     second = make_plan(snapshot, plan.policy)
     assert make_plan(after(snapshot, second), plan.policy).moves == ()
+
+
+def test_no_two_goals_share_a_rank():
+    ranks = [goal.rank for goal in goal_types().values()]
+    assert len(set(ranks)) == len(ranks)

@@ -1,19 +1,23 @@
 """A redacted snapshot holds no original name, and gives the same plan under the new ones."""
 
+import dataclasses
 import random
+import typing
 
+import msgspec
 import pytest
 
+from rebalance.goals.registry import settings_types
 from rebalance.model.errors import InputError
 from rebalance.model.renaming import Renaming
 from rebalance.policy.decoding import decode_section
-from rebalance.policy.renaming import rename_policy
+from rebalance.policy.renaming import _Renamer, rename_policy
 from rebalance.policy.schema import Policy
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.redaction import redact
 from rebalance.snapshot.saving import save
 from rebalance.solver.planner import make_plan
-from tests.harness.objects import container
+from tests.harness.objects import Cluster, container, taint
 from tests.snapshot.clusters import PRIVATE_WORDS, objects_of, varied, write_list
 
 DEFAULTED = "LimitRanger plugin set: cpu request for container"
@@ -96,6 +100,16 @@ def test_the_plan_is_the_same_under_the_new_names(tmp_path, keys):
     assert [each.code for each in again.blockers] == [each.code for each in plan.blockers]
 
 
+def test_a_stateful_sets_pods_keep_their_order_under_the_new_names(tmp_path):
+    cluster = Cluster()
+    old, new = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
+    cluster.app("ledger", [new, old], kind="StatefulSet")
+    [redacted], renaming = redact([captured(tmp_path, cluster)])
+    snapshot = dataclasses.replace(redacted.snapshot(), partial="")
+    (move,) = make_plan(snapshot, Policy(goals={"taints": {}})).moves
+    assert (move.pod, move.target) == (renaming.subject("shop/ledger-1"), renaming.name(new))
+
+
 def test_the_key_decides_the_pseudonyms(tmp_path):
     capture = captured(tmp_path, varied())
     keys = (b"one", b"one", b"two", None, None)
@@ -122,3 +136,25 @@ def test_a_policy_that_compares_hidden_numbers_is_refused(tmp_path):
     policy = decode_section({"select": {"nodeLabels": "initech.com/size>9500"}}, Policy)
     with pytest.raises(InputError, match=r"compares the label initech\.com/size"):
         rename_policy(policy, renaming)
+
+
+# Settings that hold only Kubernetes' own words, or whose keys the renaming goes by.
+WITHOUT_NAMES = {
+    *("constraints", "excludeOwnerKinds", "ownerKinds", "reasons", "source", "states"),
+    *("reason", "status", "type", "low", "high", "requests", "nodeSelector", "select", "protect"),
+}
+
+
+def text_settings(kind, key=""):
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        fields = msgspec.structs.fields(kind)
+        return {name for each in fields for name in text_settings(each.type, each.encode_name)}
+    inner = (name for part in typing.get_args(kind) for name in text_settings(part, key))
+    return {key} if kind is str else set(inner)
+
+
+def test_every_setting_of_a_goal_that_may_hold_a_name_is_renamed():
+    settings = set().union(*map(text_settings, settings_types().values())) - WITHOUT_NAMES
+    renamer = _Renamer(Renaming(b"key"))
+    assert "nodeLabels" in settings
+    assert [key for key in settings if "osprey" in renamer.renamed("osprey", key)] == []

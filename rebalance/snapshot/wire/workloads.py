@@ -72,6 +72,7 @@ class StatefulSpec(ControllerSpec):
     update_strategy: UpdateStrategy = field(default_factory=UpdateStrategy)
     ordinals: Ordinals = field(default_factory=Ordinals)
     pod_management_policy: str = ""
+    min_ready_seconds: Int32 = 0
 
 
 class StatefulSet(Controller):
@@ -183,6 +184,7 @@ def stateful_set(wire: StatefulSet, shared: Shared) -> Workload:
         partition=wire.spec.update_strategy.rolling_update.partition,
         first_ordinal=wire.spec.ordinals.start,
         ordered=wire.spec.pod_management_policy != "Parallel",
+        min_ready_seconds=wire.spec.min_ready_seconds,
     )
     return replace(workload("StatefulSet", wire, shared), stateful=terms)
 
