@@ -49,7 +49,7 @@ class Room(Finding):
     keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay; a slot's own is last
     most_victims: int | None = None
 
-    @property
+    @cached_property
     def kind(self) -> Hashable:
         """Equal for rooms that ask for the same."""
         return tuple((need.key, need.count) for need in self.needs)

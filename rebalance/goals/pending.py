@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.starting import Likeness, likeness, one_per_node, start_all
+
+_described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
 
 
 class PendingSettings(GoalSettings, frozen=True):
@@ -42,7 +44,7 @@ class Pending(Goal[PendingSettings]):
                 each = " each" if len(pods) > 1 else ""
                 yield Room(
                     subject=demand.subject,
-                    problem=f"needs {format_resources(needs[0].requests)}{each}",
+                    problem=f"needs {_described(needs[0].requests)}{each}",
                     remedy=f"make room on {{clears}} to start {demand.subject}",
                     tier=-demand.priority,
                     needs=needs,

@@ -139,7 +139,11 @@ class Simulation:
         return mask
 
     def names(self, mask: Mask) -> tuple[str, ...]:
-        return tuple(self.placement.nodes[i].name for i in np.flatnonzero(mask).tolist())
+        return tuple(self._names[mask].tolist())
+
+    @cached_property
+    def _names(self) -> NDArray[np.object_]:
+        return np.array(list(self.placement.index), np.object_)
 
     @cached_property
     def closed_nodes(self) -> Mask:

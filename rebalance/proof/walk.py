@@ -11,9 +11,10 @@ from rebalance.model.pods import Pod
 from rebalance.proof.gaps import Gaps
 from rebalance.proof.landing import Prediction, Wave, bans, depart, predict_landing
 from rebalance.proof.outcomes import Outcomes
-from rebalance.proof.plan import Step
+from rebalance.proof.plan import Move, Step
 from rebalance.proof.scales import Effect, Scales, combined, on_node
 from rebalance.proof.simulation import Simulation
+from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.starting import start_on
 
 _MOST_STATES = 600  # a fix with more is left unproven, so that one fix cannot take all the time
@@ -106,12 +107,17 @@ class Walk:
                 name = self._placement.nodes[nodes[0]].name
                 message = f"{move.pod}'s replacement could land on {name}, {ban.reason}"
                 return Failure(blocker(ban.code, self._fix.subject, message), Stray(index, nodes))
-        stated = self._simulation.mask(move.landing_set)
-        as_stated = move.target in move.landing_set and np.array_equal(stated, landing.nodes)
-        if not path.stray and not as_stated:
+        if not path.stray and not self._is_as_stated(move, landing.nodes):
             message = f"{move.pod}'s replacement would not land where the plan says"
             return self._fail(path, Code.NOT_ATTRACTED, message)
         return None
+
+    def _is_as_stated(self, move: Move, nodes: Mask) -> bool:
+        """Comparing the names is quicker, but the plan may name nodes that have gone since."""
+        return move.target in move.landing_set and (
+            move.landing_set == self._simulation.names(nodes)
+            or np.array_equal(self._simulation.mask(move.landing_set), nodes)
+        )
 
     def _land(self, index: int, node: int, path: _Path) -> Failure | None:
         start_on(self._placement, self._replacements[index], node)

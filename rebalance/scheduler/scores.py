@@ -30,7 +30,7 @@ Score: TypeAlias = Counts | Relative | None
 
 def percent(part: Counts, whole: Counts | int) -> Counts:
     """100 * part // whole, for a part from 0 to the whole, and 0 where the whole is."""
-    if np.max(whole) >= _EXACT_AS_FLOAT:
+    if np.asarray(whole).max() >= _EXACT_AS_FLOAT:
         return MAX_SCORE * part // np.maximum(whole, 1)
     return (MAX_SCORE * part / np.maximum(whole, 1)).astype(np.int64)  # four times as fast
 

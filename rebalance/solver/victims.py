@@ -53,6 +53,7 @@ class Victims:
         self.ledger = ledger
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
         self._wary = False
+        self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
         self._protected: dict[str, Blocker | None] = {}
         self._lanes: dict[Hashable, Lane | Blocker] = {}
@@ -159,10 +160,11 @@ class Victims:
             if not elsewhere.any():
                 message = "each node that would do has a soft taint, which no fence outweighs"
                 return blocker(Code.NOT_ATTRACTED, victim.key, message)
-        if self._wary and source.any():
-            found = fence_in(simulation, victim, ~source, simulation.placement.nowhere(), CALM)
+        if self._wary and source.any() and victim.key not in self._steerable:
+            found = fence_in(simulation, victim, ~source, self.placement.nowhere(), CALM)
             if isinstance(found, Blocker):
                 return found
+            self._steerable.add(victim.key)
         # With its own node left in, victims on different nodes share a lane.
         nodes = elsewhere if improving else elsewhere | (nodes & source)
         alone = one_per_node(pod)

@@ -56,7 +56,9 @@ def score(attempt: Attempt, found: Positions) -> Score:
         capacity = placement.allocatable(resource.name)[found]
         used = usage.sums[resource.name][found] + min(asked.get(resource.name, 0), LARGEST_AMOUNT)
         points = _points(strategy, np.minimum(used, capacity), capacity)
-        weight = (resource.weight or 1) * ((capacity > 0) & (points > 0 if by_ratio else True))
+        weight = (resource.weight or 1) * (capacity > 0)
+        if by_ratio:
+            weight *= points > 0
         total += points * weight
         weights += weight
     average = total / np.maximum(weights, 1)

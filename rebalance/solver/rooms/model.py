@@ -46,10 +46,12 @@ class Rooms(Formulation[Room]):
         super().__init__(victims, findings)
         self.spare = Spare(self.placement, findings[0].keeps)
         self._blockers = RoomBlockers(victims, self.spare)
-        self._alike: defaultdict[Hashable, list[Room]] = defaultdict(list)
+        alike: defaultdict[Hashable, list[Room]] = defaultdict(list)
         for room in findings:
-            if not self._blockers.shortfall(room):
-                self._alike[room.kind].append(room)
+            alike[room.kind].append(room)
+        self._alike = {
+            k: rooms for k, rooms in alike.items() if not self._blockers.shortfall(rooms[0])
+        }
 
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
