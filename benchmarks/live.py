@@ -42,7 +42,7 @@ def _loaded(live, objects):
 
 def _listing(live):
     began = time.monotonic()
-    live.discard("/api/v1/pods")
+    live.admin.discard("/api/v1/pods")
     return Measured(time.monotonic() - began)
 
 
