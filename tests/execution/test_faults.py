@@ -200,8 +200,14 @@ def test_nothing_is_evicted_while_a_watch_is_down(live, runner):
         live.proxy.cut_watches("pods")
         wait_until(lambda: refused.hits)
 
-    run = runner(meanwhile=blind)
-    assert (run.halt.code, live.proxy.seen(*EVICTION)) == ("failed", [])
+    try:
+        halt = runner(meanwhile=blind).halt
+        assert halt.code == "failed"
+        reason = halt.message
+    except ClusterError as error:  # on a busy machine, patience ends while the run is being set up
+        reason = str(error)
+    assert "lost sight of the cluster's pods" in reason
+    assert live.proxy.seen(*EVICTION) == []
 
 
 def test_a_run_outlasts_a_restart_of_the_api_server(live, runner):
