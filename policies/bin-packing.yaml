@@ -1,5 +1,5 @@
 # Empty lightly used nodes for an autoscaler to remove, on a scheduler that packs.
-apiVersion: rebalance/v1
+apiVersion: rebalance/v2
 kind: Policy
 goals:
   pending: {}

@@ -1,5 +1,5 @@
 # A few evictions at a time, in office hours, for workloads that have opted in and have a PDB.
-apiVersion: rebalance/v1
+apiVersion: rebalance/v2
 kind: Policy
 budgets: {total: 5, perNode: 2, perNamespace: 2, perDay: 20}
 protect:

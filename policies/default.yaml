@@ -1,4 +1,5 @@
 # The policy that applies when none is given. Every key is optional, and docs/policy.md has them all.
+# For a new policy, start from rebalance/v2, which has better defaults.
 apiVersion: rebalance/v1
 kind: Policy
 
@@ -20,6 +21,8 @@ protect:
   kubeSystem: true
   localStorage: true            # emptyDir, hostPath and ephemeral volumes
   persistentVolumeClaims: true
+  onlyReplica: null             # unset: it may go, but not for a slot that nobody waits for
+  onDemand: false
   jobs: true                    # a Job's pod loses its progress
   degraded: true                # workloads with a pod that is not Ready
   rollouts: true

@@ -1,5 +1,5 @@
 # Bring workloads back across zones after an outage, with no right to patch nodes.
-apiVersion: rebalance/v1
+apiVersion: rebalance/v2
 kind: Policy
 goals:
   spread: {}

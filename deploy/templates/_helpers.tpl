@@ -5,7 +5,7 @@ labels:
 {{- end }}
 
 {{- define "rebalance.policy" -}}
-apiVersion: rebalance/v1
+apiVersion: {{ .Values.policy.apiVersion | default "rebalance/v1" }}
 kind: Policy
 {{ omit .Values.policy "apiVersion" "kind" | toYaml }}
 {{- end }}

@@ -17,7 +17,7 @@ from rebalance.cli.options import (
     examples,
     log_options,
     output_options,
-    policy_options,
+    plan_policy_options,
 )
 from rebalance.cli.parameters import FILE
 from rebalance.cli.policies import load_policy
@@ -36,7 +36,7 @@ from rebalance.report.text import printable
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @cluster_options
-@policy_options
+@plan_policy_options
 @run_options
 @output_options
 @log_options

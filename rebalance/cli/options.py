@@ -11,7 +11,15 @@ from typing import Any
 import click
 
 from rebalance.cli.logs import configure_logging
-from rebalance.cli.parameters import COUNT, DURATION, FILE, NEW_FILE, SNAPSHOT_PATH, http_url
+from rebalance.cli.parameters import (
+    COUNT,
+    DURATION,
+    FILE,
+    NEW_FILE,
+    POLICY,
+    SNAPSHOT_PATH,
+    http_url,
+)
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -43,6 +51,7 @@ class PolicyFlags:
     max_per_node: int | None = None
     max_per_namespace: int | None = None
     ready_timeout: float | None = None
+    allow: tuple[str, ...] = ()
 
     @property
     def namespace_names(self) -> list[str]:
@@ -108,16 +117,21 @@ _snapshot_option = click.option(
 source_options = gathered("source", Source, _snapshot_option, cluster_options, redact_option)
 plain_source_options = gathered("source", Source, _snapshot_option, cluster_options)
 
-_policy_file = click.option(
-    "--policy", type=FILE, help="A Policy, or the upstream descheduler's DeschedulerPolicy."
+_policy_file = functools.partial(
+    click.option,
+    "--policy",
+    type=POLICY,
+    help="`recommended`, a Policy, or the upstream descheduler's DeschedulerPolicy.",
 )
-
-policy_file_option = gathered("policy_flags", PolicyFlags, _policy_file)
-
-policy_options = gathered(
-    "policy_flags",
-    PolicyFlags,
-    _policy_file,
+_policy_or_default = _policy_file(envvar="REBALANCE_POLICY", show_envvar=True)
+policy_file_option = gathered("policy_flags", PolicyFlags, _policy_or_default)
+_overrides = (
+    click.option(
+        "--allow",
+        metavar="KEY",
+        multiple=True,
+        help="Lift this key of `protect`, such as onlyReplica. Repeatable.",
+    ),
     click.option(
         "-n",
         "--namespace",
@@ -134,6 +148,9 @@ policy_options = gathered(
         "--ready-timeout", type=DURATION, help="Halt if a replacement is not Ready by then."
     ),
 )
+policy_options = gathered("policy_flags", PolicyFlags, _policy_or_default, *_overrides)
+# A reviewed plan holds its policy, which a variable left in the shell must not replace.
+plan_policy_options = gathered("policy_flags", PolicyFlags, _policy_file(), *_overrides)
 
 time_limit_option = click.option(
     "--time-limit",

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+POLICY = click.Path(readable=False, path_type=Path)  # a folder may be called `recommended`
 SNAPSHOT_PATH = click.Path(allow_dash=True, readable=False)  # the reader names what is wrong
 COUNT = click.IntRange(min=0)
 

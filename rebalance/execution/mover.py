@@ -125,6 +125,7 @@ class Mover:
         self, simulation: Simulation, task: Task, later: Sequence[Step], others: Sequence[Flight]
     ) -> Step | Blocker:
         placement, promises = simulation.placement, self._means.present.promises
+        simulation.earlier_moves = tuple(f.move for f in self._flights.all if f.victim_left)
         with placement.trial():
             # Our own pods in flight must not make their workloads count as degraded.
             for flight in others:

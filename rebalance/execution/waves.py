@@ -36,6 +36,8 @@ def admits(wave: Sequence[Flight], move: Move) -> bool:
     others = [flight.move for flight in wave if flight.move.target]
     if any(m.workload == move.workload and not (m.pdb and move.pdb) for m in others):
         return False
+    if 0 < move.replicas - 1 <= sum(m.workload == move.workload for m in others):
+        return False  # whatever its PDB allows, a workload keeps one pod
     under_pdb = [other for other in others if move.pdb and other.pdb == move.pdb]
     return not under_pdb or len(under_pdb) < (under_pdb[0].disruptions_allowed or 0)
 

@@ -8,9 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from rebalance.model.base import CPU, NO_RESOURCES, PODS
+from rebalance.model.nodes import Node
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.requests import requests, scoring_requests
 from rebalance.model.selector_syntax import parse_selector
+from rebalance.model.well_known import VIRTUAL_NODE_LABEL, VIRTUAL_NODE_TAINT
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.replacement import PREDICTED_SUFFIX
@@ -22,8 +24,14 @@ QUERY = "query"
 
 
 def pool_of(placement: Placement, node_labels: str) -> Mask:
-    """The Ready nodes that a selector matches."""
-    return placement.ready & placement.nodes_matching(parse_selector(node_labels))
+    """The Ready nodes that a selector matches. A virtual node's size is made up, so it is none."""
+    real = np.array([not _is_virtual(node) for node in placement.nodes], np.bool_)
+    return real & placement.ready & placement.nodes_matching(parse_selector(node_labels))
+
+
+def _is_virtual(node: Node) -> bool:
+    tainted = any(taint.key == VIRTUAL_NODE_TAINT for taint in node.taints)
+    return tainted or VIRTUAL_NODE_LABEL in node.labels.items()
 
 
 class Gauges:

@@ -53,7 +53,9 @@ class Goal(ABC, Generic[_Settings]):
     settings_type: ClassVar[type[GoalSettings]] = GoalSettings
     gains: ClassVar[str]  # completes "More evictions could ...", with {} for the amount
     higher_is_better: ClassVar[bool] = False  # of its figures
-    may_return: ClassVar[bool] = False  # the replacement may land on the source
+    may_return = False  # the replacement may land on the source
+    may_gather = False  # a fix may put all the pods of a workload on one node
+    makes_slots: ClassVar[bool] = False  # nobody waits for the room that it makes
     makes_room: ClassVar[bool] = False  # its fixes clear nodes for other pods to use
     takes_sick: ClassVar[bool] = False  # its victims may be unready
 
@@ -97,6 +99,10 @@ class Goal(ABC, Generic[_Settings]):
 
         Each reason completes "the replacement could land on <node>, ...".
         """
+        return ()
+
+    def avoided(self, victim: Pod) -> Iterable[Mask]:
+        """Nodes on which the replacement should land only if no other will do, the worst first."""
         return ()
 
     def blockers(self) -> Iterable[Blocker]:

@@ -53,6 +53,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     gains = "free {} more slots"
     higher_is_better = True
     makes_room = True
+    makes_slots = True
 
     def figures(self) -> dict[str, int]:
         return {f"Slots of {shape.label}": int(self.slots(shape).sum()) for shape in self.shapes}

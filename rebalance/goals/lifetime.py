@@ -1,12 +1,13 @@
 """The `lifetime` goal: replace the pods that have lived too long, or too long in some state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rebalance.goals.goal import GoalSettings, Needs
 from rebalance.goals.offences import Offences, exit_codes_of, is_owned_by, states_of
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Condition, Pod
 from rebalance.policy.values import Duration, Section
+from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.starting import PREDICTED_UID
 
 _ROUTINE = ("PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady")
@@ -86,6 +87,10 @@ class Lifetime(Offences[LifetimeSettings]):
     def complaint(self, pod: Pod) -> str:
         state = " and in a listed state" if self.settings.picks_by_state else ""
         return f"older than {format_duration(self.settings.max_age)}{state}"
+
+    def avoided(self, victim: Pod) -> Iterable[Mask]:
+        """The node may be why it is not Ready."""
+        return () if victim.ready else self.nodes_of_offenders(victim)
 
     def _is_in_state(self, pod: Pod) -> bool:
         settings, now = self.settings, self.placement.snapshot.taken_at

@@ -17,6 +17,7 @@ from rebalance.model.pods import Pod
 from rebalance.policy.values import Percentages, Positive, SelectorText
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import Likeness, likeness
 
@@ -169,6 +170,14 @@ class Load(Goal[LoadSettings]):
         underused: Mask = low & self._pool & ~self.placement.cordoned
         return underused
 
+    def _open_to_workloads(self) -> Mask:
+        """A node that no pod could move to would only drag the overall load down."""
+        rules, nodes = self.placement.shared(NodeRules), self.placement.nowhere()
+        pods = self.placement.snapshot.pods
+        for tolerations in {pod.spec.tolerations for pod in pods if not belongs_to_node(pod)}:
+            nodes |= rules.tolerable(tolerations)
+        return nodes
+
     def _lost(self, node: str) -> int:
         pods = self.placement.pods_on(self.placement.index[node])
         had = self._pods_at_snapshot[node] + self.earlier_sources.count(node)
@@ -199,7 +208,8 @@ class Load(Goal[LoadSettings]):
         low = np.array([settings.low[name] for name in gauges.resources], np.float64)
         high = np.array([settings.high[name] for name in gauges.resources], np.float64)
         if settings.deviation:
-            whole = np.maximum(gauges.allocatable[:, self._pool].sum(axis=1), 1)
-            overall = 100 * gauges.at_snapshot[:, self._pool].sum(axis=1) / whole
+            nodes = self._pool & self._open_to_workloads()
+            whole = np.maximum(gauges.allocatable[:, nodes].sum(axis=1), 1)
+            overall = 100 * gauges.at_snapshot[:, nodes].sum(axis=1) / whole
             low, high = np.maximum(overall - low, 0), np.minimum(overall + high, 100)
         return gauges.limit(low.tolist()), gauges.limit(high.tolist())

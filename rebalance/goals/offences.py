@@ -12,6 +12,7 @@ from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted
+from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.controllers import belongs_to_node
 
 _Settings = TypeVar("_Settings", bound=GoalSettings)
@@ -71,6 +72,16 @@ class Offences(Goal[_Settings]):
             and (amount := self.offence(pod))
             and not belongs_to_node(pod)
         }
+
+    def nodes_of_offenders(self, victim: Pod) -> Iterator[Mask]:
+        """The victim's node, and then those of its siblings that offend too."""
+        placement = self.placement
+        siblings = placement.owned_by(victim.namespace, victim.owner) if victim.owner else ()
+        for pods in ([victim], siblings):
+            nodes = placement.nowhere()
+            bound = (pod for pod in pods if pod.node in placement.index and self.offence(pod))
+            nodes[[placement.index[pod.node] for pod in bound]] = True
+            yield nodes
 
     def arrival_cost(self, pod: Pod) -> Costs:
         return {}

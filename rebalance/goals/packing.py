@@ -1,7 +1,7 @@
 """The `packing` goal: empty lightly used nodes, whole or not at all."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import cast
 
@@ -15,6 +15,8 @@ from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.goals.load import Load, LoadSettings
 from rebalance.goals.registry import settings_of
 from rebalance.model.base import CPU, MEMORY
+from rebalance.model.gpus import is_gpu
+from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.policy.decoding import PolicyError
@@ -130,7 +132,7 @@ class Packing(Goal[PackingSettings]):
         return self._pool & (self._tenants.count > 0)
 
     def _light(self) -> Mask:
-        light: Mask = self._pool & (self._gauges.now <= self._floor).all(axis=0)
+        light: Mask = self._judged & (self._gauges.now <= self._floor).all(axis=0)
         return light
 
     def _fullness(self) -> NDArray[np.float64]:
@@ -142,9 +144,28 @@ class Packing(Goal[PackingSettings]):
         return Gauges(self.placement, sorted(self.settings.low))
 
     @cached_property
+    def _judged(self) -> Mask:
+        """The nodes that `low` speaks of. Having none of a resource is not using little of it."""
+        named, also = self.settings.low.keys(), self.policy.gpus.resources
+
+        def is_judged(node: Node) -> bool:
+            offered = {name for name, amount in node.allocatable.items() if amount}
+            devices = {name for name in offered if is_gpu(name, also) or _is_like(name, named)}
+            other_devices = devices and any("/" in n for n in named) and devices.isdisjoint(named)
+            return not (offered.isdisjoint(named) or other_devices)
+
+        return self._pool & np.array(list(map(is_judged, self.placement.nodes)), np.bool_)
+
+    @cached_property
     def _floor(self) -> Counts:
         return self._gauges.limit([self.settings.low[name] for name in self._gauges.resources])
 
     @cached_property
     def _tenants(self) -> _Tenants:
         return _Tenants(self.placement, self._gauges, self.settings.only_requesting)
+
+
+def _is_like(resource: str, named: Iterable[str]) -> bool:
+    """Whether it is of the same vendor as one of the named, as nvidia.com/h100 and /a100 are."""
+    vendor, slash, _ = resource.partition("/")
+    return bool(slash) and any(each.startswith(f"{vendor}/") for each in named)

@@ -1,7 +1,8 @@
 """The `pending` goal: start the waiting pods that lack only room."""
 
+import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.goals.waiting.demand import Demand, Waiter, find_waiters
+from rebalance.goals.waiting.expected_room import ExpectedStart, expected_starts
 from rebalance.goals.waiting.shares import shares
 from rebalance.goals.waiting.verdicts import verdict
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
@@ -25,6 +28,8 @@ _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the 
 class PendingSettings(GoalSettings, frozen=True):
     # The oldest job that has waited this long is served first, whatever else that costs its tier.
     overdue_after: Duration = Duration(3600)
+    min_priority: int | None = None  # placeholders of negative priority wait on purpose
+    min_wait: Duration = Duration(0)  # time for the scheduler and an autoscaler to act first
 
 
 class Pending(Goal[PendingSettings]):
@@ -33,6 +38,8 @@ class Pending(Goal[PendingSettings]):
     settings_type = PendingSettings
     gains = "start {} more waiting pods"
     makes_room = True
+    may_gather = True
+    asked_for = ""  # what --for names is served whatever minPriority and minWait say
 
     def figures(self) -> dict[str, int]:
         return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
@@ -79,13 +86,55 @@ class Pending(Goal[PendingSettings]):
     @cached_property
     def waiters(self) -> list[Waiter]:
         """Those that are held too."""
-        return list(find_waiters(self.scheduler))
+        expected = {id(each.demand): each for each in self._expected_starts}
+
+        def holding(waiter: Waiter) -> Blocker | None:
+            if start := expected.get(id(waiter.demand)):
+                message = f"it is about to get room with no eviction: {start.cause}"
+                return blocker(Code.ROOM_EXPECTED, waiter.demand.subject, message)
+            return waiter.held or self._left_waiting(waiter)
+
+        return [dataclasses.replace(waiter, held=holding(waiter)) for waiter in self._waiters]
 
     @cached_property
     def demands(self) -> list[Demand]:
-        free = [waiter.demand for waiter in self.waiters if not waiter.held]
-        # A pod that exists takes a gap before one that a queue has yet to make.
-        return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))
+        return _in_queue_order(self.waiters)
+
+    @cached_property
+    def expected_nodes(self) -> frozenset[str]:
+        """Where waiting pods are about to start, on room that is not free yet."""
+        return frozenset(name for each in self._expected_starts for name in each.nodes)
+
+    def holding(self, keys: Collection[str]) -> Blocker | None:
+        """Why no room should be made for one of these pods."""
+        held = (w for w in self.waiters if w.held and any(p.key in keys for p in w.demand.pods))
+        return next((waiter.held for waiter in held), None) if keys else None
+
+    @cached_property
+    def _waiters(self) -> list[Waiter]:
+        return list(find_waiters(self.scheduler))
+
+    @cached_property
+    def _expected_starts(self) -> list[ExpectedStart]:
+        demands = _in_queue_order(self._waiters)
+        return list(
+            expected_starts(self.placement, self.policy.scheduler, demands) if demands else ()
+        )
+
+    def _left_waiting(self, waiter: Waiter) -> Blocker | None:
+        settings, snapshot, demand = self.settings, self.placement.snapshot, waiter.demand
+        if self.asked_for in demand.names:
+            return None
+        if settings.min_priority is not None and demand.priority < settings.min_priority:
+            message = (
+                f"its priority {demand.priority} is below minPriority, {settings.min_priority}"
+            )
+            return blocker(Code.LOW_PRIORITY, demand.subject, message)
+        timed = settings.min_wait and not snapshot.from_dump
+        if timed and snapshot.taken_at - waiter.unschedulable_since < settings.min_wait:
+            message = f"it has not yet waited for minWait, {format_duration(settings.min_wait)}"
+            return blocker(Code.WAITED_BRIEFLY, demand.subject, message)
+        return None
 
     def counted_on(self, cleared: Mask) -> Mask:
         """For each queued pod that fits now, a node with its room that no fix is about to use."""
@@ -123,3 +172,9 @@ class Pending(Goal[PendingSettings]):
 
     def _nodes_but_for_room(self, pod: Pod) -> Mask:
         return self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+
+
+def _in_queue_order(waiters: Iterable[Waiter]) -> list[Demand]:
+    free = [waiter.demand for waiter in waiters if not waiter.held]
+    # A pod that exists takes a gap before one that a queue has yet to make.
+    return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))

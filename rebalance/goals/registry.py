@@ -12,6 +12,7 @@ from rebalance import goals
 from rebalance.goals.goal import Goal, GoalSettings, Needs
 from rebalance.policy.decoding import PolicyError, decode_section, suggestion
 from rebalance.policy.schema import Policy, Protect, Select
+from rebalance.policy.versions import with_defaults
 from rebalance.scheduler.framework import Scheduler
 
 
@@ -32,7 +33,9 @@ def settings_types() -> dict[str, type[GoalSettings]]:
 
 
 def settings_of(policy: Policy, name: str) -> GoalSettings:
-    return decode_section(policy.goals.get(name, {}), settings_types()[name], f"goals.{name}")
+    place = f"goals.{name}"
+    raw = with_defaults(policy.api_version, place, policy.goals.get(name))
+    return decode_section(raw, settings_types()[name], place)
 
 
 def build_goal(scheduler: Scheduler, policy: Policy, name: str) -> Goal[Any]:

@@ -1,15 +1,21 @@
 """The `restarts` goal: replace the pods whose containers have restarted too often."""
 
+from collections.abc import Iterable
+
 from rebalance.goals.goal import GoalSettings
 from rebalance.goals.offences import Offences, states_of
 from rebalance.model.pods import Pod
+from rebalance.policy.schema import Policy
 from rebalance.policy.values import Positive
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.framework import Scheduler
 
 
 class RestartsSettings(GoalSettings, frozen=True):
     min_restarts: Positive = 100  # of all its containers together
     states: tuple[str, ...] = ()
     include_init_containers: bool = False
+    same_node: bool = True  # evict even a pod that can only come back to its node
 
 
 class Restarts(Offences[RestartsSettings]):
@@ -19,8 +25,15 @@ class Restarts(Offences[RestartsSettings]):
     gains = "replace {} more pods that keep restarting"
     label = "Pods that keep restarting"
     remedy = "replace a pod of {subject} that keeps restarting"
-    may_return = True
     takes_sick = True
+
+    def __init__(self, scheduler: Scheduler, policy: Policy, settings: RestartsSettings) -> None:
+        super().__init__(scheduler, policy, settings)
+        self.may_return = settings.same_node
+
+    def avoided(self, victim: Pod) -> Iterable[Mask]:
+        """The node may be why it crashes."""
+        return self.nodes_of_offenders(victim)
 
     def offence(self, pod: Pod) -> int:
         settings, init = self.settings, self.settings.include_init_containers

@@ -1,4 +1,4 @@
-"""The `spread` goal: fewer pods out of place under the topology spread constraints they declare."""
+"""The `spread` goal: fewer pods out of place under the spread rules that they declare."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
@@ -13,12 +13,15 @@ from rebalance.goals.findings import Skew
 from rebalance.goals.goal import Costs, Goal, GoalSettings, total
 from rebalance.model.base import Frozen, Labels
 from rebalance.model.pods import Pod, PodSpec, SpreadConstraint
+from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.arrays import Counts
+from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.membership import Query, QueryIndex
-from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
+from rebalance.scheduler.pod_terms import term_matches
+from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes, included_nodes
+from rebalance.scheduler.usage import TOO_LARGE
 
 
 class SpreadSettings(GoalSettings, frozen=True):
@@ -27,6 +30,8 @@ class SpreadSettings(GoalSettings, frozen=True):
         "DoNotSchedule",
         "ScheduleAnyway",
     )
+    # Mend a preferred anti-affinity between a workload's own pods. It is kept in any case.
+    preferences: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,7 @@ class _Rule(Frozen, frozen=True):
     hard: bool
     capped: bool
     layout: _Layout
+    preference: bool  # it stands for a preferred anti-affinity
 
 
 class Spread(Goal[SpreadSettings]):
@@ -68,10 +74,11 @@ class Spread(Goal[SpreadSettings]):
     def findings(self) -> Iterator[Skew]:
         for rules in self._rules.values():
             for rule, subject in rules.items():
-                kind = "DoNotSchedule" if rule.hard else "ScheduleAnyway"
+                if not self._mends(rule):
+                    continue
                 if rule not in self._skews:
                     self._skews[rule] = self._skew(rule, subject)
-                if kind in self.settings.constraints and (found := self._skews[rule]):
+                if found := self._skews[rule]:
                     yield found
 
     def arrival_cost(self, pod: Pod) -> Costs:
@@ -106,6 +113,11 @@ class Spread(Goal[SpreadSettings]):
         worsened = total(np.maximum(cost, 0) for cost in costs.values())
         return [worsened, total(costs.values())]
 
+    def _mends(self, rule: _Rule) -> bool:
+        if rule.preference:
+            return self.settings.preferences
+        return ("DoNotSchedule" if rule.hard else "ScheduleAnyway") in self.settings.constraints
+
     @cached_property
     def _rules(self) -> dict[str, dict[_Rule, str]]:
         """By namespace, each with the first workload that declares it."""
@@ -114,28 +126,46 @@ class Spread(Goal[SpreadSettings]):
         declaring = {
             (pod.namespace, id(pod.spec), id(pod.labels)): pod
             for pod in reversed(snapshot.pods)
-            if pod.spec.spread and not (pod.terminating or pod.finished)
+            if (pod.spec.spread or pod.spec.anti_affinity) and not (pod.terminating or pod.finished)
         }
         for pod in sorted(declaring.values(), key=lambda pod: (pod.namespace, pod.name)):
-            for constraint in pod.spec.spread:
-                if rule := self._rule(pod, constraint):
-                    rules[pod.namespace].setdefault(rule, snapshot.workload_key(pod))
+            for rule in filter(None, self._declared_by(pod)):
+                rules[pod.namespace].setdefault(rule, snapshot.workload_key(pod))
         return dict(rules)
 
-    def _rule(self, pod: Pod, constraint: SpreadConstraint) -> _Rule | None:
-        selector = effective_selector(pod, constraint)
+    def _declared_by(self, pod: Pod) -> Iterator[_Rule | None]:
+        placement = self.placement
+        for constraint in pod.spec.spread:
+            yield self._rule(pod, constraint, eligible_nodes(placement, pod, constraint))
+        for term in pod.spec.anti_affinity:
+            if term.weight and term_matches(placement, pod, term, pod):
+                # The scheduler picks the domain with the fewest, among the nodes that fit the pod.
+                even = SpreadConstraint(
+                    term.topology_key,
+                    hard=False,
+                    selector=term.selector,
+                    match_label_keys=term.match_label_keys,
+                    honor_taints=True,
+                )
+                nodes = included_nodes(placement, pod, even).copy()
+                for name, amount in requests(pod).items():
+                    nodes &= placement.allocatable(name) >= min(amount, TOO_LARGE)
+                yield self._rule(pod, even, nodes, preference=True)
+
+    def _rule(
+        self, pod: Pod, constraint: SpreadConstraint, eligible: Mask, *, preference: bool = False
+    ) -> _Rule | None:
+        selector, key = effective_selector(pod, constraint), constraint.topology_key
         if selector is None:
             return None
-        key, eligible = constraint.topology_key, eligible_nodes(self.placement, pod, constraint)
         layout = self._layouts.get((key, eligible.tobytes()))
         if layout is None:
             domain_of = np.where(eligible, self.placement.domains(key).ids, -1).astype(np.int64)
             layout = _Layout(domain_of, len(np.unique(domain_of[domain_of >= 0])))
             self._layouts[key, eligible.tobytes()] = layout
         capped = layout.domains < constraint.min_domains
-        return _Rule(
-            pod.namespace, selector, key, constraint.max_skew, constraint.hard, capped, layout
-        )
+        max_skew, hard = constraint.max_skew, constraint.hard
+        return _Rule(pod.namespace, selector, key, max_skew, hard, capped, layout, preference)
 
     def _forget(self, pod: Pod, _position: int, _sign: int) -> None:
         for rule in self._rules_counting(pod.namespace, pod.labels) if self._skews else ():

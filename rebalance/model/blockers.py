@@ -5,6 +5,10 @@ from enum import StrEnum
 from rebalance.model.base import Frozen
 
 
+def _lifted_by(key: str) -> str:
+    return f'annotate the pod with rebalance/evict: "true", or add --allow {key}'
+
+
 class Code(StrEnum):
     """Each member is a stable code and its usual remedy."""
 
@@ -36,6 +40,18 @@ class Code(StrEnum):
     INVALID_PLAN = "invalid_plan", "make a new plan"
     STALE = "stale", "make a new plan"
     PARTIAL_SNAPSHOT = "partial_snapshot", "take a full snapshot with `rebalance snapshot`"
+
+    # Moves that the scheduler would allow, and that would do harm.
+    OTHER_PLATFORM = "other_platform", "if its image runs there, name that in its node affinity"
+    CLAIM_IN_USE = "claim_in_use", "give each pod its own claim, or use ReadWriteMany"
+    COMPANION_NEEDED = "companion_needed", "run a second such pod there, or move both by hand"
+    WOULD_GATHER = "would_gather", "add room on another node"
+    ON_DEMAND = "on_demand", _lifted_by("onDemand")
+
+    # Waiting pods that need no eviction, or not yet.
+    ROOM_EXPECTED = "room_expected", "wait for it"
+    LOW_PRIORITY = "low_priority", "serve it with --for, or lower goals.pending.minPriority"
+    WAITED_BRIEFLY = "waited_briefly", "wait, or serve it now with --for"
 
     # Waiting pods that no eviction would start.
     SHORT_OF_CAPACITY = "short_of_capacity", "add nodes, or lower the pod's requests"
@@ -82,16 +98,17 @@ class Code(StrEnum):
     NOT_SELECTED = "not_selected", "widen `select` in the policy, or -n and -l"
     COOLING = "cooling_down", "wait, or lower guards.cooldown"
     PDB_EXHAUSTED = "pdb_exhausted", "wait for the pods to be Ready, or loosen the PDB"
-    SYSTEM_CRITICAL = "system_critical", "set protect.systemCritical to false"
-    KUBE_SYSTEM = "kube_system", "set protect.kubeSystem to false"
-    LOCAL_STORAGE = "local_storage", "set protect.localStorage to false"
-    HAS_CLAIM = "persistent_volume_claim", "set protect.persistentVolumeClaims to false"
-    JOB_POD = "job_pod", "set protect.jobs to false"
-    DEGRADED = "degraded", "wait for the pods to be Ready, or set protect.degraded to false"
-    ROLLING_OUT = "rolling_out", "wait for the rollout, or set protect.rollouts to false"
-    WOULD_UPGRADE = "would_upgrade", "finish the update, or set protect.upgrades to false"
-    OPTED_OUT = "opted_out", "remove the marker, or set protect.optOuts to false"
-    NO_PDB = "no_pdb", "give the workload a PDB, or set protect.withoutPdb to false"
+    SYSTEM_CRITICAL = "system_critical", _lifted_by("systemCritical")
+    KUBE_SYSTEM = "kube_system", _lifted_by("kubeSystem")
+    LOCAL_STORAGE = "local_storage", _lifted_by("localStorage")
+    HAS_CLAIM = "persistent_volume_claim", _lifted_by("persistentVolumeClaims")
+    JOB_POD = "job_pod", _lifted_by("jobs")
+    ONLY_REPLICA = "only_replica", "run a second replica, or add --allow onlyReplica"
+    DEGRADED = "degraded", "wait for the pods to be Ready, or add --allow degraded"
+    ROLLING_OUT = "rolling_out", "wait for the rollout, or add --allow rollouts"
+    WOULD_UPGRADE = "would_upgrade", "finish the update, or add --allow upgrades"
+    OPTED_OUT = "opted_out", "remove the marker, or add --allow optOuts"
+    NO_PDB = "no_pdb", "give the workload a PDB, or add --allow withoutPdb"
     TEMPLATE_PINNED = "template_pinned", "replace nodeName in the template with a nodeSelector"
     TEMPLATE_UNKNOWN = "template_unknown", "finish the update"
     TEMPLATE_GATED = "template_gated", "remove schedulingGates from the template"

@@ -1,5 +1,7 @@
 """Pods. What identical pods have in common is one shared PodSpec."""
 
+from typing import Literal
+
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 from rebalance.model.nodes import Toleration
 from rebalance.model.selectors import NodeTerm, Selector
@@ -60,6 +62,13 @@ class InlineDisk(Frozen, frozen=True):
     read_only: bool = False
 
 
+class LocalVolume(Frozen, frozen=True):
+    """A hostPath, or an emptyDir on disk or in memory."""
+
+    name: str
+    medium: Literal["host", "disk", "memory"]
+
+
 class PodSpec(Frozen, frozen=True):
     """What placement depends on, apart from the node's name."""
 
@@ -77,7 +86,8 @@ class PodSpec(Frozen, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     claims: tuple[str, ...] = ()  # PersistentVolumeClaims, by name
     ephemeral_volumes: tuple[str, ...] = ()  # volume names; each has the claim <pod>-<volume>
-    local_volumes: tuple[str, ...] = ()  # names of emptyDir and hostPath volumes
+    read_only_claims: tuple[str, ...] = ()  # those of `claims` that it mounts so
+    local_volumes: tuple[LocalVolume, ...] = ()
     inline_disks: tuple[InlineDisk, ...] = ()
     image_volumes: tuple[str, ...] = ()
     device_claims: tuple[str, ...] = ()  # DRA
@@ -132,6 +142,7 @@ class Pod(Frozen, frozen=True):
     phase: str = "Running"
     ready: bool = True
     terminating: bool = False
+    grace_ends: float = 0  # of a terminating pod
     nominated_node: str = ""
     resized: tuple[Container, ...] = ()  # containers that a resize makes count differently
     created: float = 0

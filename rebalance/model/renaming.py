@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from rebalance.model import well_known as known
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.pods import DEFAULT_SCHEDULER
 
@@ -17,6 +18,9 @@ _PUBLIC_NAMES = {
     *BUILT_IN_PRIORITIES,
     DEFAULT_SCHEDULER,
     _SYSTEM,
+    *known.SIDECAR_VOLUMES,
+    *known.SPOT_LABELS.values(),
+    *(value for _, value in (*known.COORDINATORS, known.VIRTUAL_NODE_LABEL)),
 }
 _PUBLIC_KEYS = {
     "app",
@@ -28,6 +32,10 @@ _PUBLIC_KEYS = {
     "pod-group-name",
     "pod-template-hash",
     "runai-gpu-group",
+    known.VIRTUAL_NODE_TAINT,
+    *known.SPOT_LABELS,
+    *known.STARTUP_TAINTS,
+    *(key for key, _ in (*known.COORDINATORS, known.VIRTUAL_NODE_LABEL)),
 }
 _PUBLIC_DOMAIN = re.compile(
     # These three are made up of the cluster owner's own words.

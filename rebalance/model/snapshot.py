@@ -51,6 +51,7 @@ class Snapshot:
     pod_groups: tuple[PodGroup, ...] = ()
     node_usage: Mapping[str, Resources] = field(default_factory=dict)  # measured, when asked for
     pod_usage: Mapping[str, Resources] = field(default_factory=dict)
+    from_dump: bool = False  # then `taken_at` is only the latest time that an object shows
     missing_kinds: tuple[str, ...] = ()  # kinds that a dump may have left out
     partial: str = ""  # why the pods or nodes seem incomplete, so that nothing is proven
     doubt: str = ""  # the assumption that reports lead with, where that cannot be told

@@ -15,6 +15,12 @@ class Claim(Frozen, frozen=True):
     lost: bool = False
     terminating: bool = False
 
+    def spans_nodes(self, *, read_only: bool) -> bool:
+        """Whether other nodes can mount it while a pod mounts it in this way."""
+        modes = set(self.access_modes)
+        readable = "ReadOnlyMany" in modes and (read_only or len(modes) == 1)
+        return readable or "ReadWriteMany" in modes
+
 
 class Volume(Frozen, frozen=True):
     name: str

@@ -131,6 +131,9 @@ def _instead_of(key: str, fields: Mapping[str, msgspec.structs.FieldInfo]) -> st
 def _one_of(raw: Any, options: tuple[Any, ...], place: Place) -> Any:
     if raw is None and type(None) in options:
         return None
+    if bool in options and (words := [w for each in options for w in typing.get_args(each)]):
+        with at(place):
+            return _choice(_TRUTHS.get(str(raw).lower(), raw), (True, False, *words))
     errors = []
     for option in options:
         if option is not type(None):
@@ -142,8 +145,8 @@ def _one_of(raw: Any, options: tuple[Any, ...], place: Place) -> Any:
 
 
 def _choice(raw: Any, choices: tuple[Any, ...]) -> Any:
-    if raw not in choices:
-        known = [str(each) for each in choices]
+    if not any(raw == each and type(raw) is type(each) for each in choices):
+        known = [str(each).lower() if isinstance(each, bool) else each for each in choices]
         raise ValueError(f"{_shown(raw)} is not allowed; {suggestion(str(raw), known)}")
     return raw
 

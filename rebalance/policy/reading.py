@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from rebalance.files.reading import MEBIBYTE, FilePath, display_name, read_content
 from rebalance.files.yaml_text import Place
@@ -11,6 +12,7 @@ from rebalance.policy.decoding import PolicyError, decode_section
 from rebalance.policy.finding import Found, find_policy
 from rebalance.policy.schema import Policy
 from rebalance.policy.upstream.translation import translate
+from rebalance.policy.versions import RECOMMENDED, V2, decode_policy
 
 MOST_BYTES = 4 * MEBIBYTE
 
@@ -37,6 +39,8 @@ def load_policy(path: FilePath | None) -> LoadedPolicy:
     """Ours or upstream's. The goals check their own settings, later. Raises InputError."""
     if path is None:
         return LoadedPolicy(Policy())
+    if str(path) == RECOMMENDED and not Path(path).is_file():
+        return LoadedPolicy(decode_policy({"apiVersion": V2}))
     found = _find(path)
     loaded = LoadedPolicy(Policy(), display_name(path), found.notices, found.lines)
     with loaded.locating():
@@ -63,7 +67,7 @@ def _decode(found: Found) -> Policy:
         if head.get("kind") == "KubeSchedulerConfiguration":
             raise PolicyError("kind", "a scheduler's configuration goes under the key `scheduler`")
         decode_section(head, Policy)
-    return decode_section(found.value, Policy)
+    return decode_policy(found.value)
 
 
 def _line(lines: Mapping[Place, int], place: Place) -> int:

@@ -1,4 +1,4 @@
-"""The policy's keys and defaults. Every key is optional."""
+"""The policy's keys, with the defaults of `rebalance/v1`. Every key is optional."""
 
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -50,8 +50,11 @@ class Protect(Section, frozen=True):
 
     system_critical: bool = True
     kube_system: bool = True
-    local_storage: bool = True
-    persistent_volume_claims: bool = True
+    local_storage: bool | Literal["data"] = True
+    persistent_volume_claims: bool | Literal["exclusive"] = True
+    # Unset, an only replica may go, but not for a slot that nobody waits for.
+    only_replica: bool | None = None
+    on_demand: bool = False
     jobs: bool = True
     degraded: bool = True
     rollouts: bool = True
@@ -131,7 +134,7 @@ def _default_goals() -> dict[str, dict[str, Any]]:
 
 
 class Policy(Section, frozen=True):
-    api_version: Literal["rebalance/v1"] = "rebalance/v1"
+    api_version: Literal["rebalance/v1", "rebalance/v2"] = "rebalance/v1"
     kind: Literal["Policy"] = "Policy"
     # Each goal's file declares its own settings; any goal also takes `select` and `protect`.
     goals: dict[str, dict[str, Any]] = field(default_factory=_default_goals)

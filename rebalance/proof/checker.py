@@ -54,6 +54,8 @@ def refusal(simulation: Simulation, step: Step, ledger: Ledger) -> Blocker | Non
     victims = victims_of(simulation, step)
     if isinstance(victims, Blocker):
         return victims
+    if held := simulation.pending.holding(step.fix.serves):
+        return held
     placement = simulation.placement
     with placement.trial():
         for victim in victims:

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from rebalance.goals.goal import Goal
-from rebalance.model.blockers import Code
 from rebalance.model.gpus import is_gpu
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -33,12 +31,6 @@ class Prediction(NamedTuple):
     feasible: Mask  # whichever way the race goes
     scores: Counts
     sampled: bool
-
-
-class Ban(NamedTuple):
-    nodes: Mask
-    code: Code
-    reason: str  # completes "the replacement could land on <node>, ..."
 
 
 def races(simulation: Simulation, victim: Pod, wave: Wave) -> Iterator[None]:
@@ -80,19 +72,6 @@ def predict_landing(simulation: Simulation, victim: Pod, fenced: Mask, wave: Wav
         scores=each[0].scores,
         sampled=any(landing.sampled for landing in each),
     )
-
-
-def bans(simulation: Simulation, goal: Goal[Any], victim: Pod, wave: Wave) -> Iterator[Ban]:
-    """The nodes that the replacement must not land on, whatever that would do for the goal."""
-    if not goal.may_return:
-        yield Ban(simulation.mask([victim.node]), Code.NOT_ATTRACTED, "where it is now")
-    yield Ban(simulation.closed_nodes, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
-    for nodes, reason in goal.shunned(victim):
-        yield Ban(nodes, Code.NOT_BETTER, reason)
-    if wave.keep_clear:
-        yield Ban(simulation.mask(wave.keep_clear), Code.NOT_ATTRACTED, "which was just cleared")
-    if not simulation.policy.gpus.allow_model_change and (model := model_of(simulation, victim)):
-        yield Ban(simulation.gpu_models != model, Code.MODEL_CHANGE, f"which has no {model}")
 
 
 def model_of(simulation: Simulation, pod: Pod) -> str:

@@ -29,6 +29,7 @@ class Move(Record, frozen=True, kw_only=True):
     requests: dict[str, int] = {}  # millicores for cpu, whole units for the rest
     ready_replicas: int = 0
     replicas: int = 0
+    outage: bool = False  # its workload has no Ready pod until the replacement is
     pdb: str = ""  # namespace/name
     disruptions_allowed: int | None = None
     cluster_queue: str = ""

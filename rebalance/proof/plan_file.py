@@ -13,8 +13,8 @@ from rebalance.goals.registry import check_goals
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
-from rebalance.policy.decoding import PolicyError, decode_section
-from rebalance.policy.schema import Policy
+from rebalance.policy.decoding import PolicyError
+from rebalance.policy.versions import decode_policy
 from rebalance.policy.writing import encode_value
 from rebalance.proof.plan import Plan
 
@@ -59,7 +59,7 @@ def read_plan(path: str | Path) -> Plan:
         if data.get("apiVersion") != "rebalance/v1":
             raise InputError(f"{path}: this rebalance cannot read a plan of that apiVersion")
         plan = msgspec.convert({key: data[key] for key in data.keys() - {"policy"}}, Plan)
-        policy = decode_section(data.get("policy"), Policy, "policy")
+        policy = decode_policy(data.get("policy"), "policy")
         check_goals(policy)
     except (msgspec.DecodeError, PolicyError) as error:
         raise InputError(f"{path}: {error}") from error

@@ -38,6 +38,7 @@ def carry_out(simulation: Simulation, step: Step) -> None:
         start_on(placement, replacement, placement.index[move.target])
         gaps.after(step.moves, index)
     gaps.start_the_rest()
+    simulation.earlier_moves += step.moves
 
 
 def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:

@@ -43,9 +43,10 @@ class Scales:
         ]
 
     def departure(self, victim: Pod) -> Effect:
+        guards = () if victim.finished else self.guards  # it holds no room, and no rule counts it
         return {
             (goal.name, part): cost
-            for goal in (self.goal, *self.guards)
+            for goal in (self.goal, *guards)
             for part, cost in goal.departure_cost(victim).items()
         }
 

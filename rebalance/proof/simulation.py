@@ -19,6 +19,7 @@ from rebalance.model.gpus import gpu_model
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Policy
+from rebalance.proof.plan import Move
 from rebalance.proof.waiting import WaitingPods
 from rebalance.protection.budgets import Account, Ledger
 from rebalance.protection.markers import is_leaving
@@ -47,6 +48,7 @@ class Simulation:
         self.snapshot = snapshot
         self.policy = policy
         self.only = only
+        self.earlier_moves: tuple[Move, ...] = ()  # of this plan or run, and already made
         self.most_fences = policy.guards.max_fences if policy.steering == "fence" else 0
         self.placement = Placement(snapshot)
         self.scheduler = Scheduler(self.placement, policy.scheduler)
@@ -65,6 +67,7 @@ class Simulation:
             if only or name in policy.goals
         ]
 
+        self.pending.asked_for = only
         self.wanted = self.pending.wanted  # taken before any of them is started
         self.waiting = WaitingPods(self.scheduler)
         self.waiting.start_those_that_fit()
@@ -111,8 +114,8 @@ class Simulation:
         """Why this goal may not evict the pod, wherever its replacement would go."""
         if pod.uid == PREDICTED_UID:
             return blocker(Code.JUST_PLACED, pod.key, "it is only now being given its node")
-        for protections in self._protections_for(goal):
-            if refused := protections.refusal(pod, sick=goal.takes_sick):
+        for protections in self.protections_for(goal):
+            if refused := protections.refusal(pod, sick=goal.takes_sick, for_slot=goal.makes_slots):
                 return refused
         if pod.finished:
             return None
@@ -160,7 +163,7 @@ class Simulation:
     def _finished(self) -> dict[str, Pod]:
         return {pod.key: pod for pod in self.snapshot.pods if pod.finished}
 
-    def _protections_for(self, goal: Goal[Any]) -> list[Protections]:
+    def protections_for(self, goal: Goal[Any]) -> list[Protections]:
         if goal.name not in self._goal_protections:
             self._goal_protections[goal.name] = [
                 self.protections

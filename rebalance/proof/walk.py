@@ -9,7 +9,8 @@ import numpy as np
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.proof.gaps import Gaps
-from rebalance.proof.landing import Prediction, Wave, bans, depart, predict_landing
+from rebalance.proof.harmlessness import Eviction, bans
+from rebalance.proof.landing import Prediction, Wave, depart, predict_landing
 from rebalance.proof.outcomes import Outcomes
 from rebalance.proof.plan import Move, Step
 from rebalance.proof.scales import Effect, Scales, combined, on_node
@@ -102,7 +103,8 @@ class Walk:
         move = self._moves[index]
         if not landing.feasible.any():
             return self._fail(path, Code.NO_SPOT, f"no node has room for {move.pod}'s replacement")
-        for ban in bans(self._simulation, self._scales.goal, self._victims[index], self._wave):
+        goal, victim, earlier = self._scales.goal, self._victims[index], self._moves[:index]
+        for ban in bans(Eviction(self._simulation, goal, victim, self._wave, earlier)):
             if nodes := np.flatnonzero(landing.nodes & ban.nodes).tolist():
                 name = self._placement.nodes[nodes[0]].name
                 message = f"{move.pod}'s replacement could land on {name}, {ban.reason}"

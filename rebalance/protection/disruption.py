@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from rebalance.model.pods import Pod
 from rebalance.model.requests import quality_of_service
-from rebalance.protection.health import replica_count
+from rebalance.protection.health import Health
 from rebalance.scheduler.placement import Placement
 
 _COST_KEYS = (
@@ -27,22 +27,18 @@ class _Scales:
 
 
 def disruption(placement: Placement, pod: Pod) -> float:
-    """In [0, 1): by priority, then quality of service, then deletion cost, then being alone."""
+    """In [0, 1): by being an only replica, then priority, quality of service and deletion cost."""
     scales = placement.shared(_Scales)
     digits = (
+        (int(placement.shared(Health).is_only_replica(pod)), 2),
         _place(scales.priorities, pod.spec.priority),
         (_CLASSES.index(quality_of_service(pod.spec)), len(_CLASSES)),
         _place(scales.costs, _deletion_cost(pod)),
-        (int(is_only_replica(placement, pod)), 2),
     )
     number = 0
     for digit, base in digits:
         number = number * base + digit
     return number / math.prod(base for _, base in digits)
-
-
-def is_only_replica(placement: Placement, pod: Pod) -> bool:
-    return not pod.finished and replica_count(placement, pod) <= 1
 
 
 def _place(scale: list[int], value: int) -> tuple[int, int]:

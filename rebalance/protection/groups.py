@@ -5,6 +5,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.well_known import COORDINATORS
 from rebalance.model.workloads import Workload
 from rebalance.scheduler.placement import Placement
 
@@ -23,6 +24,9 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     if gang := snapshot.gangs.of(pod):
         message = f"it is a member of the {gang.system} gang {gang.name}"
         return blocker(Code.GANG_MEMBER, pod.key, message)
+    for (key, value), role in () if pod.finished else COORDINATORS.items():
+        if pod.labels.get(key) == value:
+            return blocker(Code.GANG_MEMBER, pod.key, f"it is {role}, which would end with it")
     if workload and workload.size > 1:
         message = f"it is one of {workload.size} pods that Kueue admitted together"
         return blocker(Code.MULTI_POD_WORKLOAD, pod.key, message)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
+from rebalance.protection.jobs import is_job_pod
 from rebalance.scheduler.controllers import REVISION, controller_of, next_revision, position_in_set
 from rebalance.scheduler.placement import Placement
 
@@ -40,13 +41,34 @@ class Health:
             owned = self._placement.owned_by(pod.namespace, pod.owner)
             active = [each for each in owned if not each.terminating]
             workload = controller_of(self._placement.snapshot, pod)
+            bound = [each for each in active if each.node in self._placement.index]
             self._counted[key] = Census(
                 _wanted(workload) if workload else len(active),
                 len(active),
-                sum(bool(each.node) for each in active),
-                sum(each.ready for each in active),
+                len(bound),
+                sum(each.ready for each in bound),
             )
         return self._counted[key]
+
+    def replicas(self, pod: Pod) -> list[Pod]:
+        """The other pods of its workload that stay on a node, those of other ReplicaSets too."""
+        placement = self._placement
+        owners = [pod.owner] if pod.owner else []
+        if (workload := controller_of(placement.snapshot, pod)) and workload.owner:
+            generations = self._generations.get((pod.namespace, workload.owner), ())
+            owners = [Owner(each.kind, each.name, each.uid) for each in generations] or owners
+        return [
+            each
+            for owner in owners
+            for each in placement.owned_by(pod.namespace, owner)
+            if each.node in placement.index and not each.terminating and each.name != pod.name
+        ]
+
+    def is_only_replica(self, pod: Pod) -> bool:
+        """Whether its workload would have no Ready pod without it. A Job serves nobody."""
+        if not pod.ready or pod.finished or is_job_pod(pod) or self.census(pod).ready > 1:
+            return False
+        return not any(each.ready for each in self.replicas(pod))
 
     def degradation(self, pod: Pod, *, sick: bool) -> str:
         """What is wrong with the pod's workload; empty if nothing is."""

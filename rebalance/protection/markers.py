@@ -10,6 +10,7 @@ from rebalance.model.pods import Pod
 EVICT = "rebalance/evict"
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DISPOSABLE_VOLUMES = f"{_SAFE_TO_EVICT}-local-volumes"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _COOLDOWN = "volcano.sh/cooldown-time"
 
@@ -75,13 +76,10 @@ def opts_in(pod: Pod) -> bool:
     return bool(said) and not any(_OPT_OUTS[EVICT](value or "") for value in said)
 
 
-def precious_volumes(pod: Pod) -> list[str]:
-    """The volumes whose contents an eviction loses, without those declared disposable."""
-    if _mark(pod, _SAFE_TO_EVICT) == "true":
-        return []
-    disposable = {name.strip() for name in _mark(pod, f"{_SAFE_TO_EVICT}-local-volumes").split(",")}
-    volumes = pod.spec.local_volumes + pod.spec.ephemeral_volumes
-    return [name for name in volumes if name not in disposable]
+def is_disposable(pod: Pod, volume: str) -> bool:
+    """Whether the pod declares that it can lose what is in the volume."""
+    listed = _mark(pod, DISPOSABLE_VOLUMES).split(",")
+    return _mark(pod, _SAFE_TO_EVICT) == "true" or volume in map(str.strip, listed)
 
 
 def is_leaving(node: Node) -> bool:

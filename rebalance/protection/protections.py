@@ -1,6 +1,7 @@
 """Whether a pod may be a victim, and if not, the one reason most worth telling."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from frozendict import frozendict
 
@@ -10,12 +11,14 @@ from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Pdb
 from rebalance.policy.schema import Policy, Select
+from rebalance.policy.versions import RECOMMENDED, V1, with_recommended_protections
 from rebalance.protection import markers
 from rebalance.protection.groups import group_refusal
 from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
 from rebalance.protection.selection import Selection
+from rebalance.protection.storage import exclusive_claims, protected_volumes
 from rebalance.scheduler.controllers import (
     belongs_to_node,
     controller_of,
@@ -49,10 +52,15 @@ class Protections:
         self._selections = [Selection(placement, each) for each in selects if each != Select()]
         self._surroundings: dict[tuple[str, str], str] = {}
 
-    def refusal(self, pod: Pod, *, sick: bool = False) -> Blocker | None:
-        """With `sick`, the pod's own unreadiness is not held against its workload."""
+    def refusal(self, pod: Pod, *, sick: bool = False, for_slot: bool = False) -> Blocker | None:
+        """With `sick`, the pod's own unreadiness is not held against its workload.
+
+        `for_slot` says that the eviction would free room that nobody waits for.
+        """
         if pod.terminating:
             return blocker(Code.TERMINATING, pod.key, "it is already terminating")
+        if not pod.finished and pod.node not in self._placement.index:
+            return blocker(Code.STALE, pod.key, "its node is gone", "wait until it is collected")
         if not belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
             return refused
         kept_bare = pod.owner is None and self._policy.protect.finished_bare_pods
@@ -60,15 +68,41 @@ class Protections:
             refused := never_recreated(self._snapshot, self._policy.owners, pod)
         ):
             return refused
-        for code, why in self._reasons(pod, sick):
+        for code, why in self._reasons(pod, sick, for_slot):
             if why:
-                return blocker(code, pod.key, why)
+                return blocker(code, pod.key, why, self._remedy(code, pod, sick, for_slot))
         return None
+
+    def keeps_off_spot(self, pod: Pod) -> bool:
+        return self._policy.protect.on_demand and not markers.opts_in(pod)
 
     def pdb(self, pod: Pod) -> Pdb | None:
         return next(iter(self._pdbs.covering(pod)), None)
 
-    def _reasons(self, pod: Pod, sick: bool) -> _Reasons:
+    def _remedy(self, code: Code, pod: Pod, sick: bool, for_slot: bool) -> str:
+        """The narrowest for a pod that its storage protects; empty for the code's usual one."""
+        if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
+            return ""
+        if self._policy.api_version == V1:
+            reasons = self._recommended._reasons(pod, sick, for_slot)
+            if not any(why for _, why in reasons):
+                return f"use --policy {RECOMMENDED}, which would not protect it"
+        if code is Code.LOCAL_STORAGE:
+            volumes = ",".join(self._protected_volumes(pod))
+            marker = f'{markers.DISPOSABLE_VOLUMES}: "{volumes}"'
+            return f"if it can lose that, annotate it with {marker}, or add --allow localStorage"
+        shared = not exclusive_claims(self._snapshot, pod)
+        return "set protect.persistentVolumeClaims to exclusive" if shared else ""
+
+    @cached_property
+    def _recommended(self) -> "Protections":
+        policy = with_recommended_protections(self._policy)
+        return Protections(self._placement, policy, self._cooling)
+
+    def _protected_volumes(self, pod: Pod) -> list[str]:
+        return protected_volumes(pod, only_data=self._policy.protect.local_storage == "data")
+
+    def _reasons(self, pod: Pod, sick: bool, for_slot: bool) -> _Reasons:
         """What lasts comes before what passes, so that nobody waits in vain."""
         if not pod.finished:
             yield from self._never(pod)
@@ -77,6 +111,7 @@ class Protections:
         if not markers.opts_in(pod):
             yield from self._by_standing(pod)
             yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod, sick)
+            yield Code.ONLY_REPLICA, self._outage(pod, for_slot)
         if not pod.finished:
             yield from self._for_now(pod)
 
@@ -106,10 +141,13 @@ class Protections:
 
     def _by_loss(self, pod: Pod, sick: bool) -> _Reasons:
         protect = self._policy.protect
-        if protect.local_storage and (volumes := markers.precious_volumes(pod)):
+        if protect.local_storage and (volumes := self._protected_volumes(pod)):
             yield Code.LOCAL_STORAGE, f"it would lose what is in its volume {volumes[0]}"
-        if protect.persistent_volume_claims and pod.spec.claims:
-            yield Code.HAS_CLAIM, f"it uses the PersistentVolumeClaim {pod.spec.claims[0]}"
+        claims = list(pod.spec.claims) if protect.persistent_volume_claims else []
+        if protect.persistent_volume_claims == "exclusive":
+            claims = exclusive_claims(self._snapshot, pod)
+        if claims:
+            yield Code.HAS_CLAIM, f"it uses the PersistentVolumeClaim {claims[0]}"
         if protect.jobs and is_job_pod(pod):
             yield Code.JOB_POD, "it is a Job's pod, and would lose its progress"
         if protect.without_pdb and not self._pdbs.covering(pod):
@@ -122,6 +160,14 @@ class Protections:
             yield Code.WOULD_UPGRADE, f"{changed}, so an eviction would update it"
         if protect.degraded:
             yield Code.DEGRADED, self._health.degradation(pod, sick=sick)
+
+    def _outage(self, pod: Pod, for_slot: bool) -> str:
+        protected = self._policy.protect.only_replica
+        if protected is None:  # a PDB that does not allow it has its own blocker
+            protected = for_slot and not self.pdb(pod)
+        if not (protected and self._health.is_only_replica(pod)):
+            return ""
+        return f"it is the only Ready pod of {self._snapshot.workload_key(pod)}"
 
     def _for_now(self, pod: Pod) -> _Reasons:
         yield Code.NOT_RECREATED, self._health.holdup(pod)

@@ -9,6 +9,7 @@ from rebalance.goals.pending import Pending
 from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
 from rebalance.model.wording import counted, listed
+from rebalance.policy.versions import RECOMMENDED
 from rebalance.proof.plan import Move, Outcome, Plan
 from rebalance.proof.results.result import Result
 from rebalance.report import sections, tables
@@ -24,6 +25,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
         blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
     blocks += fix_tables(plan, detail)
     blocks += note("Impact", _impact(plan, detail.rows))
+    blocks += note("Outage", _outages(plan, detail.rows), warns=True)
     blocks += sections.packing(result.predicted_packing, "would take")
     blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
@@ -159,7 +161,7 @@ def _proof(move: Move) -> dict[str, object]:
 def _impact(plan: Plan, most: int | None) -> Iterator[str]:
     if not plan.moves:
         return
-    only = sum(move.replicas == 1 and bool(move.target) for move in plan.moves)
+    only = sum(move.outage for move in plan.moves)
     disrupted = listed(tables.namespaces(move.pod for move in plan.moves), most)
     yield f"evicts in {disrupted}; only replicas: {only}"
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
@@ -168,6 +170,13 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
         yield f"evicts in ClusterQueue {listed(queues, most)}"
     if queues := tables.tally(queue for fix in plan.fixes for queue in fix.serves_queues):
         yield f"serves ClusterQueue {listed(queues, most)}"
+
+
+def _outages(plan: Plan, most: int | None) -> Iterator[str]:
+    if down := list(dict.fromkeys(move.workload for move in plan.moves if move.outage)):
+        yield f"down until a replacement is Ready: {listed(down, most)}"
+        if plan.policy.protect.only_replica is None:
+            yield f"--policy {RECOMMENDED} would not evict an only replica"
 
 
 def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:

@@ -36,6 +36,7 @@ def inherit(snapshot: Snapshot, victim: Pod, template: Template, *, upgraded: bo
         pod_limits=_larger(new.pod_limits, old.pod_limits),
         tolerations=_union(old.tolerations, new.tolerations),
         claims=_union(old.claims, new.claims),
+        read_only_claims=_union(old.read_only_claims, new.read_only_claims),
         ephemeral_volumes=_union(old.ephemeral_volumes, new.ephemeral_volumes),
         local_volumes=_union(old.local_volumes, new.local_volumes),
         inline_disks=_union(old.inline_disks, new.inline_disks),

@@ -98,10 +98,10 @@ class Members:
         return self._tallies
 
     def _count(self, tallies: tuple[Tally, Tally], pod: Pod, sign: int) -> None:
-        if (position := self._positions.get(pod.node)) is not None:
-            tallies[0].add(position, sign)
-            if not pod.terminating:
-                tallies[1].add(position, sign)
+        position = self._positions[pod.node]
+        tallies[0].add(position, sign)
+        if not pod.terminating:
+            tallies[1].add(position, sign)
 
 
 class Membership:
@@ -111,7 +111,7 @@ class Membership:
         self._positions = positions
         self._scopes: defaultdict[str, _Pods] = defaultdict(dict)
         for key, pod in pods:
-            if pod.node:
+            if pod.node in positions:
                 self._scopes[pod.namespace][key] = self._scopes[_CLUSTER][key] = pod
         self._labels: defaultdict[str, dict[str, defaultdict[str, _Pods]]] = defaultdict(dict)
         self._answers: dict[Query, Members] = {}
@@ -136,7 +136,7 @@ class Membership:
         return members
 
     def change(self, key: str, pod: Pod, sign: int) -> None:
-        if not pod.node:
+        if pod.node not in self._positions:
             return
         for scope in (pod.namespace, _CLUSTER):
             _file(self._scopes[scope], key, pod, sign)

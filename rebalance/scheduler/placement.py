@@ -84,7 +84,7 @@ class Placement:
         return [p for p in pods if not owner.uid or (p.owner and p.owner.uid in ("", owner.uid))]
 
     def members(self, namespace: str, selector: Selector) -> Collection[Pod]:
-        """The bound pods that match, terminating ones included."""
+        """The pods on nodes that match: terminating ones too, but none whose node is gone."""
         return self.matching(Query.within(namespace, selector)).pods.values()
 
     def matching(self, query: Query) -> Members:

@@ -49,6 +49,7 @@ class HeldTerm(NamedTuple):
     repels: bool
     weight: int  # 0 for a required term
     holders: Tally
+    query: Query  # the pods that it matches
 
 
 class ResidentTerms:
@@ -78,6 +79,7 @@ class ResidentTerms:
                 key = (query, term.topology_key, repels, term.weight)
                 if key not in self._tallies:
                     tally = self._tallies[key] = Tally(len(self._placement.nodes))
-                    self._index.add(query, HeldTerm(term.topology_key, repels, term.weight, tally))
+                    held = HeldTerm(term.topology_key, repels, term.weight, tally, query)
+                    self._index.add(query, held)
                 tallies.append(self._tallies[key])
         return tallies

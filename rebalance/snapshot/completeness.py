@@ -46,6 +46,7 @@ def assessed(snapshot: Snapshot, builder: SnapshotBuilder, gap: str) -> Snapshot
         assumptions.append(FULL_DUMP_ADVICE)
     return replace(
         snapshot,
+        from_dump=True,
         missing_kinds=dump.missing,
         partial=partial,
         doubt=doubt,

@@ -27,7 +27,7 @@ _WORD_FIELDS = {
     *("nodeTaintsPolicy", "operator", "phase", "podManagementPolicy", "podReplacementPolicy"),
     *("preemptionPolicy", "protocol", "queueingStrategy", "reason", "resize", "restartPolicy"),
     *("scopeName", "scopes", "state", "status", "stopPolicy", "type", "volumeBindingMode"),
-    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable"),
+    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "medium"),
 }
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),

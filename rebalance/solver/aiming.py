@@ -12,7 +12,8 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.proof.gaps import Gaps
-from rebalance.proof.landing import Wave, bans, depart, races
+from rebalance.proof.harmlessness import Eviction, allowed, gathering
+from rebalance.proof.landing import Wave, depart, races
 from rebalance.proof.plan import Step
 from rebalance.proof.scales import Effect, Scales, combined, on_node
 from rebalance.proof.simulation import Simulation
@@ -80,9 +81,10 @@ class Aim:
         """`effect` is that of the fix so far, with this replacement on each node."""
         simulation, scales, (fix, drafts) = self.simulation, self.scales, self.draft
         victim, hint = self.victims[index], simulation.mask([drafts[index].target])
-        wanted = usable & ~(simulation.mask(fix.clears) & ~hint)
-        for ban in bans(simulation, scales.goal, victim, self.wave):
-            wanted &= ~ban.nodes
+        eviction = Eviction(simulation, scales.goal, victim, self.wave, drafts[:index])
+        wanted = allowed(eviction, usable & ~(simulation.mask(fix.clears) & ~hint))
+        if isinstance(wanted, Blocker):
+            return wanted
         if not wanted.any():
             return blocker(Code.NO_SPOT, victim.key, "no other node has room for its replacement")
         wanted &= scales.harmless(effect)
@@ -99,7 +101,9 @@ class Aim:
             wanted = _least(wanted, scales.order(effect)[: focus + 1])
         needed = requests(simulation.replacement(victim).pod)
         unmarked = hint | ~self.earmarks.broken_by(needed, drafts[: index + 1])
-        for preferred in (unmarked, ~self.earmarks.sought):
+        avoided = [*scales.goal.avoided(victim), *(ban.nodes for ban in gathering(eviction))]
+        preferences = [~nodes for nodes in avoided if self.choosy]
+        for preferred in (*preferences, unmarked, ~self.earmarks.sought):
             wanted = wanted & preferred if (wanted & preferred).any() else wanted
         return wanted
 

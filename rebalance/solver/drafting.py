@@ -47,7 +47,8 @@ def _fix(simulation: Simulation, goal: str, proposal: Proposal) -> Fix:
 def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     victim, snapshot = draft.victim, simulation.snapshot
     pdb = None if victim.finished else simulation.protections.pdb(victim)
-    census = simulation.placement.shared(Health).census(victim)
+    health = simulation.placement.shared(Health)
+    census = health.census(victim)
     return Move(
         pod=victim.key,
         source=victim.node,
@@ -58,6 +59,7 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         requests=dict(requests(victim)),
         ready_replicas=census.ready if victim.owner else 0,
         replicas=census.wanted if victim.owner else 0,
+        outage=health.is_only_replica(victim),
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,
         cluster_queue=snapshot.kueue.cluster_queue_of(victim),

@@ -40,10 +40,12 @@ def make_plan(
     simulation = Simulation(snapshot, policy, only=only, cooling=cooling)
     for goal in simulation.goals:
         goal.earlier_sources = tuple(move.source for move in spent)
+    simulation.earlier_moves = spent
     start = simulation.placement.checkpoint()
     planner = _Planner(simulation, _ledger(policy, spent), time.monotonic() + time_limit)
     plan = planner.plan()
     simulation.rollback(start)
+    simulation.earlier_moves = spent
     if failures := checker.check_steps(simulation, plan, _ledger(policy, spent)):
         raise RebalanceError(
             f"the plan failed its own check, which is a bug in rebalance: {failures[0].message}"

@@ -61,7 +61,7 @@ class Search:
             gained = self._gain()
             findings = self._findings(tier[0])
             bound = self.formulate(findings).bound(self._ledger.left()) if findings else 0
-            proven = self._solve_in_rounds(tier[0], bound, first=not self._serve_overdue(findings))
+            proven = self._solve_tier(tier[0], bound)
             self.bound += max(self._gain() - gained, min(bound, proven))
 
     def changed(self) -> None:
@@ -91,6 +91,21 @@ class Search:
         present = self._present_findings()
         alike = (each for each in present if each.tier == like.tier and type(each) is type(like))
         return list(self.setbacks.still_open(alike))
+
+    def _solve_tier(self, like: Finding, bound: int) -> int:
+        """A goal that may gather a workload does so only for what it cannot gain otherwise."""
+        may_gather, self.goal.may_gather = self.goal.may_gather, False
+        self.victims.gathering_banned, self.setbacks.gathering_refused = False, False
+        self.changed()
+        first = not self._serve_overdue(self._findings(like))
+        proven = self._solve_in_rounds(like, bound, first=first)
+        self.goal.may_gather = may_gather
+        if not (may_gather and (self.victims.gathering_banned or self.setbacks.gathering_refused)):
+            return proven
+        self.setbacks.forget(self._present_findings())
+        self.changed()
+        self._solve_in_rounds(like, bound, first=False)
+        return bound
 
     def _serve_overdue(self, findings: Sequence[Finding]) -> bool:
         """Or cheap small jobs would take every run's budget, and a large one wait for ever."""

@@ -31,6 +31,7 @@ class Setbacks:
         self._failures: Counter[Hashable] = Counter()
         self._barred: dict[Hashable, Mask] = {}  # nodes that may not be cleared for this demand
         self._missed: Counter[int] = Counter()  # by target that has a soft taint
+        self.gathering_refused = False
         self.outdated = False  # a fix has been made since something failed
 
     def last(self, found: Finding) -> Blocker | None:
@@ -53,6 +54,14 @@ class Setbacks:
             else:
                 yield found
 
+    def forget(self, findings: Iterable[Finding]) -> None:
+        """Once the rules have been loosened."""
+        self.cuts.clear()
+        self._victims.ruled_out.clear()
+        for topic in map(_topic, findings):
+            self._failures[topic] = 0
+            self._last.pop(topic, None)
+
     def passed(self, proposal: Proposal) -> None:
         self.outdated |= bool(self._last)
         for topic in map(_topic, proposal.findings):
@@ -60,6 +69,7 @@ class Setbacks:
             self._last.pop(topic, None)
 
     def failed(self, proposal: Proposal, why: Blocker) -> None:
+        self.gathering_refused |= why.code == Code.WOULD_GATHER
         gap_taken = why.code == Code.GAP_TAKEN
         victims = {draft.victim.key: draft.victim for draft in proposal.drafts}
         for topic in set(map(_topic, proposal.findings)):

@@ -9,7 +9,8 @@ from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.proof.landing import CALM, bans, races
+from rebalance.proof.harmlessness import Eviction, allowed, gathering
+from rebalance.proof.landing import CALM, races
 from rebalance.proof.scales import Scales, combined
 from rebalance.proof.simulation import Simulation
 from rebalance.protection.budgets import Account, Ledger
@@ -52,6 +53,7 @@ class Victims:
         self.scales = scales
         self.ledger = ledger
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
+        self.gathering_banned = False  # for some lane
         self._wary = False
         self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
@@ -111,6 +113,8 @@ class Victims:
         elsewhere = lane.nodes & ~self.simulation.mask([pod.node])
         if lane.anywhere or self.placement.slots(lane.requests)[elsewhere].any():
             return None
+        if banned := self._banned_from_every_spot(pod):
+            return banned
         where = "where it would help" if improving else "that it may move to"
         return blocker(Code.NO_SPOT, pod.key, f"no node {where} has room for its replacement")
 
@@ -128,6 +132,12 @@ class Victims:
                 group.pods.append(pod)
         return list(groups.values())
 
+    def _banned_from_every_spot(self, victim: Pod) -> Blocker | None:
+        simulation = self.simulation
+        spots = simulation.scheduler.feasible(simulation.replacement(victim).pod)
+        left = allowed(Eviction(simulation, self.scales.goal, victim, CALM), spots)
+        return left if isinstance(left, Blocker) else None
+
     def _find_lane(self, victim: Pod, *, improving: bool) -> Lane | Blocker:
         simulation, scales = self.simulation, self.scales
         if victim.finished:
@@ -141,13 +151,11 @@ class Victims:
             self.placement.remove(victim)
             effect = combined(departure, scales.arrival(pod))
         source = simulation.mask([] if scales.goal.may_return else [victim.node])
-        elsewhere = nodes & ~source
-        for ban in bans(simulation, scales.goal, victim, CALM):
-            if (elsewhere & ban.nodes).any() and not (elsewhere & ~ban.nodes).any():
-                message = f"its replacement could only go to a node {ban.reason}"
-                code = Code.NO_SPOT if ban.code is Code.NOT_ATTRACTED else ban.code
-                return blocker(code, victim.key, message)
-            elsewhere &= ~ban.nodes
+        eviction = Eviction(simulation, scales.goal, victim, CALM)
+        self.gathering_banned |= any((ban.nodes & nodes).any() for ban in gathering(eviction))
+        elsewhere = allowed(eviction, nodes & ~source)
+        if isinstance(elsewhere, Blocker):
+            return elsewhere
         helps = scales.gain(effect) > 0 if improving else self.placement.everywhere()
         if not (elsewhere & helps).any():
             return self._closed(victim, pod, helps & ~source)

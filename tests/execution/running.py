@@ -10,8 +10,8 @@ from rebalance.execution.journal import Journal
 from rebalance.execution.memory import Memory
 from rebalance.execution.runner import execute
 from rebalance.goals.registry import needs
-from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
+from rebalance.policy.versions import decode_policy
 from rebalance.solver.planner import make_plan
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"
@@ -20,7 +20,7 @@ EVICTION = "create", "pods/eviction"
 
 
 def policy_of(guards=None, **keys):
-    return decode_section({"guards": {"readyTimeout": "30s", **(guards or {})}, **keys}, Policy)
+    return decode_policy({"guards": {"readyTimeout": "30s", **(guards or {})}, **keys})
 
 
 def fenced(live):

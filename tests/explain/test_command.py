@@ -64,7 +64,7 @@ def test_a_running_pod_is_moved_protected_or_not_needed(explain):
     assert verdicts(explain("shop/serve-b")) == [("stays", 3)]
     (protected,) = explain("shop/cache-0")["answers"]
     assert protected["verdict"] == "local_storage"
-    assert "protect.localStorage" in protected["remedy"]
+    assert "--allow localStorage" in protected["remedy"]
 
 
 @pytest.mark.parametrize("name", ["ml/half", "ml/job-half"])

@@ -4,8 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from rebalance.policy.decoding import decode_section
-from rebalance.policy.schema import Policy
+from rebalance.policy.versions import decode_policy
 from rebalance.proof.replay import predict
 from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects
@@ -27,7 +26,7 @@ class Result:
 
 def plan_of(cluster, goals, **policy):
     snapshot = from_objects(cluster.objects, NOON)
-    return snapshot, make_plan(snapshot, decode_section({"goals": goals, **policy}, Policy, ""))
+    return snapshot, make_plan(snapshot, decode_policy({"goals": goals, **policy}))
 
 
 def after(snapshot, plan):

@@ -59,7 +59,7 @@ def test_with_only_requesting_a_node_is_emptied_of_its_gpu_pods_alone():
 
 def test_packing_does_not_undo_a_goal_of_higher_rank():
     cluster = loaded(a=0, b=0)
-    cluster.app("web", ["a", "b"])
+    cluster.app("web", ["a", "b", cluster.node("full", cpu=1)])
     assert len(planned(cluster, GOAL).moves) == 1
     assert planned(cluster, GOAL | {"duplicates": {}}).moves == []
 

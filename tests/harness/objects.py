@@ -262,9 +262,9 @@ class Cluster:
         policy = {key: fields[key] for key in fields.keys() & {"preemptionPolicy"}}
         return {"priorityClassName": name, "priority": value, **policy}
 
-    def zonal_claim(self, name, zone, namespace="shop"):
+    def zonal_claim(self, name, zone, namespace="shop", modes=("ReadWriteOnce",)):
         """A bound claim whose volume attaches in one zone only. Returns the pod's volume entry."""
-        claim, bound = _claim_spec(), {"phase": "Bound"}
+        claim, bound = _claim_spec(modes), {"phase": "Bound"}
         volume = {
             "capacity": claim["resources"]["requests"],
             "accessModes": claim["accessModes"],
@@ -279,8 +279,8 @@ class Cluster:
         return {"name": "data", "persistentVolumeClaim": {"claimName": name}}
 
 
-def _claim_spec():
-    return {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+def _claim_spec(modes=("ReadWriteOnce",)):
+    return {"accessModes": list(modes), "resources": {"requests": {"storage": "10Gi"}}}
 
 
 def _owner_spec(kind, template, replicas):

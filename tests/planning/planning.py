@@ -1,7 +1,6 @@
 """Plans offline, from a cluster built in a few lines."""
 
-from rebalance.policy.decoding import decode_section
-from rebalance.policy.schema import Policy
+from rebalance.policy.versions import decode_policy
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster
 from tests.inputs import from_objects
@@ -10,7 +9,7 @@ ROOMY = {"total": 100, "perNode": 100, "perNamespace": 100}
 
 
 def policy_of(**keys):
-    return decode_section({**keys, "budgets": ROOMY | keys.get("budgets", {})}, Policy)
+    return decode_policy({**keys, "budgets": ROOMY | keys.get("budgets", {})})
 
 
 def plan_of(cluster, only="", time_limit=600, **policy):

@@ -78,7 +78,8 @@ def both_answers(seed, waiting):
     goal, settings = "pending", {}
     if not waiting:
         goal, settings = "gpuFragmentation", {"shapes": [shape], "maxEvictionsPerSlot": budget}
-    plan = plan_of(built(nodes, job, waiting), goals={goal: settings}, budgets={"total": budget})
+    policy = {"goals": {goal: settings}, "budgets": {"total": budget}}
+    plan = plan_of(built(nodes, job, waiting), protect={"onlyReplica": False}, **policy)
     found = outcome(plan, goal)
     assert found.bound >= found.gain
     return (found.gain, found.evictions), best_by_search(nodes, job, waiting, budget)

@@ -1,12 +1,18 @@
 """Freeing slots before anything waits for them."""
 
+from functools import partial
+
 import pytest
 
 from rebalance.proof.replay import predict
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, Cluster, spread, taint
 from tests.inputs import from_objects
-from tests.planning.planning import codes, four_by_one, outcome, plan_of, routes
+from tests.planning import planning
+from tests.planning.planning import codes, four_by_one, outcome, routes
+
+# These clusters are of only replicas, which by default do not go down for a slot.
+plan_of = partial(planning.plan_of, protect={"onlyReplica": False})
 
 
 def slots_of(*gpus, **settings):
@@ -58,6 +64,7 @@ def test_a_large_slot_is_never_given_up_for_small_ones():
 def test_it_does_not_undo_a_spread():
     cluster = Cluster()
     nodes = [cluster.node(zone, zone, gpu=2) for zone in "ab"]
+    nodes.append(cluster.node("c", "c", gpu=1))
     cluster.app("web", nodes, gpu=1, topologySpreadConstraints=[spread("web", hard=False)])
     plan = plan_of(cluster, goals=slots_of(2))
     assert (plan.moves, codes(plan)) == ((), {f"2 {GPU}": "not_better"})
@@ -143,7 +150,8 @@ def test_a_slot_is_freed_of_a_cpu_pod_where_no_pod_uses_a_gpu_yet():
 def test_the_bound_does_not_count_on_the_gpus_of_a_slot_that_no_pod_can_use():
     cluster = Cluster()
     cluster.node("closed", gpu=2, taints=[taint("repair")])
-    cluster.app("serve", [cluster.node(name, gpu=2) for name in "ab"], gpu=1)
+    for name in "ab":
+        cluster.app(f"serve-{name}", [cluster.node(name, gpu=2)], gpu=1)
     for index in range(30):  # too many to model whole
         cluster.node(f"plain-{index}")
     found = outcome(plan_of(cluster, goals=slots_of(2)), "gpuFragmentation")

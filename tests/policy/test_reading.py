@@ -100,7 +100,7 @@ FAULTS = {
     "goals:\n  gpuFragmentation:\n    shapes:\n    - requests:\n        memory: 1GB": (
         r"line 5: goals.gpuFragmentation.shapes\[0\].requests.memory: '1GB' is not a quantity"
     ),
-    "apiVersion: rebalance/v2\nnovelty: 1": "line 1: apiVersion: .*rebalance/v1",
+    "apiVersion: rebalance/v3\nnovelty: 1": "line 1: apiVersion: .*rebalance/v2",
     "kind: KubeSchedulerConfiguration": "goes under the key `scheduler`",
     "kind: Pod\nmetadata: {name: a}": "it holds no policy, only: Pod",
     "steering: none\n---\nbudgets: {}": "it holds 2 policies, at lines 1 and 3",
@@ -147,7 +147,8 @@ def test_the_commented_default_is_the_default():
 
 
 def test_the_reference_describes_every_key():
-    page, data = (ROOT / "docs/policy.md").read_text(), to_data(Policy())
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("policy", "protections"))
+    data = to_data(Policy())
     sections = [each for name, each in data.items() if isinstance(each, dict) and name != "goals"]
     keys = [*data, *(key for section in sections for key in section)]
     assert [key for key in keys if f"`{key}`" not in page] == []

@@ -280,7 +280,7 @@ def test_nodes_that_are_leaving_or_down_are_closed(cluster):
     assert closed.tolist() == [False, True, True, True]
 
 
-def test_victims_are_ordered_by_priority_then_class_then_cost_then_being_alone(cluster):
+def test_victims_are_ordered_by_being_alone_then_priority_then_class_then_cost(cluster):
     def cost(value):
         return {"annotations": {"controller.kubernetes.io/pod-deletion-cost": value}}
 
@@ -290,10 +290,10 @@ def test_victims_are_ordered_by_priority_then_class_then_cost_then_being_alone(c
         "best-effort": {"containers": [container(resources={})], **cost("9")},
         "cheap": cost("-1"),
         "plain": cost("nonsense"),
-        "alone": {},
         "dear": cost("1"),
         "guaranteed": {"containers": [container(resources=limits)]},
         "high": {"priority": 1, "containers": [container(resources={})]},
+        "alone": {"priority": -1},
     }
     for name, keys in in_order.items():
         cluster.app(name, ["a"] * (1 if name == "alone" else 2), **keys)

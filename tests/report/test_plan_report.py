@@ -54,7 +54,12 @@ def test_the_report_leads_with_the_answer_and_ends_with_the_next_command(plan, t
 def test_the_report_that_the_docs_quote_is_current():
     root = Path(__file__).parents[2]
     quoted = (root / "docs/reports.md").read_text().split("```text\n")[1].partition("```")[0]
-    assert quoted in rebalance("plan", "--snapshot", root / "snapshots/demo.json").stdout
+    assert (
+        quoted
+        in rebalance(
+            "plan", "--snapshot", root / "snapshots/demo.json", "--policy", "recommended"
+        ).stdout
+    )
 
 
 def test_the_command_for_a_full_dump_fits_the_terminal_and_can_be_pasted(plan):

@@ -38,8 +38,8 @@ def test_terminating_pods_hold_room_and_finished_ones_do_not(model):
     assert model.pod("web-5") is None
 
 
-def test_members_are_bound_pods_even_on_a_node_that_is_absent(model):
-    assert names(model.placement.members("shop", WEB)) == ["web-0", "web-1", "web-2", "web-3"]
+def test_members_leave_out_a_pod_whose_node_is_gone_as_the_scheduler_does(model):
+    assert names(model.placement.members("shop", WEB)) == ["web-0", "web-1", "web-2"]
     assert names(model.placement.waiting()) == ["web-4"]
     assert not model.placement.members("other", WEB)
 

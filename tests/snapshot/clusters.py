@@ -84,7 +84,7 @@ def objects_of(cluster):
 
 def content_of(snapshot):
     """What was decoded, without what was concluded about the dump."""
-    concluded = ("missing_kinds", "assumptions", "partial", "gangs", "kueue")
+    concluded = ("from_dump", "missing_kinds", "assumptions", "partial", "gangs", "kueue")
     return {name: value for name, value in vars(snapshot).items() if name not in concluded}
 
 

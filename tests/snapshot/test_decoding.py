@@ -38,7 +38,11 @@ def test_pods_that_differ_in_node_and_token_volume_share_one_spec():
     first, second = from_objects([real("a"), real("b")]).pods
     assert first.spec is second.spec
     assert first.labels is second.labels
-    assert (first.node, second.node, first.spec.local_volumes) == ("node-a", "node-b", ("scratch",))
+    assert (
+        first.node,
+        second.node,
+    ) == ("node-a", "node-b")
+    assert [each.name for each in first.spec.local_volumes] == ["scratch"]
 
 
 def test_a_limit_becomes_the_request_of_a_pod_but_not_of_a_template():

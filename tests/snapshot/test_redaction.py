@@ -72,7 +72,7 @@ def test_markers_comparisons_and_ordinals_keep_their_meaning(tmp_path):
     matching = [node.name for node in snapshot.nodes if term.matches(node.name, node.labels)]
     assert matching == [name("osprey-10"), name("osprey-11")]
     values = {*pod.annotations.values()}
-    assert {"30m", "-2147483647", f"{pod.spec.local_volumes[0]}, {name('ledger')}"} <= values
+    assert {"30m", "-2147483647", f"{pod.spec.local_volumes[0].name}, {name('ledger')}"} <= values
     assert f"{DEFAULTED} {name('zircon')}" in values
     assert name("ledger-1").startswith(name("ledger"))
     assert name("ledger-1").endswith("-1")
@@ -103,7 +103,7 @@ def test_the_plan_is_the_same_under_the_new_names(tmp_path, keys):
 def test_a_stateful_sets_pods_keep_their_order_under_the_new_names(tmp_path):
     cluster = Cluster()
     old, new = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
-    cluster.app("ledger", [new, old], kind="StatefulSet")
+    cluster.app("ledger", [new, old, cluster.node("full", cpu=1)], kind="StatefulSet")
     [redacted], renaming = redact([captured(tmp_path, cluster)])
     snapshot = dataclasses.replace(redacted.snapshot(), partial="")
     (move,) = make_plan(snapshot, Policy(goals={"taints": {}})).moves

@@ -46,6 +46,16 @@ class Waiter:
     def size(self) -> int:
         return len(self.demand.pods) or (self.workload.size if self.workload else 0)
 
+    @property
+    def unschedulable_since(self) -> float:
+        """When the scheduler first refused one of its pods, or a queued job got its quota."""
+        if not self.demand.exists:
+            return (self.workload and self.workload.reserved_at) or self.demand.since
+        return min(
+            next((c.since for c in pod.conditions if c.type == "PodScheduled"), pod.created)
+            for pod in self.demand.pods
+        )
+
 
 def find_waiters(scheduler: Scheduler) -> Iterator[Waiter]:
     placement = scheduler.placement

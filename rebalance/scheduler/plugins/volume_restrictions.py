@@ -1,6 +1,6 @@
 """VolumeRestrictions: disks that two pods on a node cannot share, and ReadWriteOncePod claims."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from rebalance.model.pods import InlineDisk, Pod
 from rebalance.scheduler.arrays import Tally
@@ -9,9 +9,11 @@ from rebalance.scheduler.claims import claims_of
 from rebalance.scheduler.placement import Placement
 
 
-class _Users:
+class VolumeUsers:
+    """Use `placement.shared(VolumeUsers)`."""
+
     def __init__(self, placement: Placement) -> None:
-        self.of_claims: Counter[tuple[str, str]] = Counter()
+        self.of_claims: defaultdict[tuple[str, str], dict[str, Pod]] = defaultdict(dict)
         self.of_disks: defaultdict[InlineDisk, Tally] = defaultdict(
             lambda: Tally(len(placement.nodes))
         )
@@ -19,7 +21,11 @@ class _Users:
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         for claim in pod.spec.claims:
-            self.of_claims[pod.namespace, claim] += sign
+            users = self.of_claims[pod.namespace, claim]
+            if sign > 0:
+                users[pod.name] = pod
+            else:
+                users.pop(pod.name, None)
         for disk in pod.spec.inline_disks:
             self.of_disks[disk].add(position, sign)
 
@@ -35,7 +41,7 @@ def _disks_in_use(attempt: Attempt) -> Objections:
         if not disk.read_only:
             clashing.add(InlineDisk(disk.kind, disk.identity, read_only=True))
         for other in clashing:
-            taken = attempt.placement.shared(_Users).of_disks[other].counts() > 0
+            taken = attempt.placement.shared(VolumeUsers).of_disks[other].counts() > 0
             for position, pods in attempt.nominees.items():
                 taken[position] |= any(other in pod.spec.inline_disks for pod in pods)
             yield "node(s) had no available disk", taken
@@ -50,7 +56,7 @@ def _claims_in_use(attempt: Attempt) -> Objections:
         reason += "ReadWriteOncePod access mode"
     for claim in claims_of(placement.snapshot, attempt.pod):
         if "ReadWriteOncePod" in claim.access_modes:
-            in_use = placement.shared(_Users).of_claims[claim.namespace, claim.name] > 0
+            in_use = bool(placement.shared(VolumeUsers).of_claims[claim.namespace, claim.name])
             taken = placement.everywhere() & in_use
             # Without inline disks the scheduler skips the plugin, and overlooks nominated pods.
             for position, pods in attempt.nominees.items() if attempt.pod.spec.inline_disks else ():

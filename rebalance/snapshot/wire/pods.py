@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rebalance.model.base import NO_LABELS
 from rebalance.model.pods import Condition, Container, Pod, PodSpec
-from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire
+from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.specs import Spec, pod_spec
 
 
@@ -93,6 +93,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         phase=intern(status.phase or "Pending"),
         ready=ready,
         terminating=metadata.deletion_timestamp is not None,
+        grace_ends=seconds(metadata.deletion_timestamp),
         nominated_node=status.nominated_node_name,
         resized=_resized(wire, spec, shared, infeasible) if status.container_statuses else (),
         created=past(metadata.creation_timestamp),

@@ -10,6 +10,7 @@ from rebalance.model.pods import (
     Container,
     HostPort,
     InlineDisk,
+    LocalVolume,
     PodSpec,
     Template,
 )
@@ -56,6 +57,7 @@ class Source(Wire):
     pool: str = ""
     image: str = ""
     read_only: bool = False
+    medium: str = ""
 
 
 class PodVolume(Wire):
@@ -145,6 +147,7 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
     nodes = affinity.node_affinity or rules.NodeAffinity()
     resources = wire.resources or Requirements()
     volumes = wire.volumes
+    claims = [each.persistent_volume_claim for each in volumes if each.persistent_volume_claim]
     group = (wire.scheduling_group or Group()).pod_group_name or (wire.workload_ref or Named()).name
     return PodSpec(
         containers=containers(wire.containers, init=False),
@@ -159,13 +162,10 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         anti_affinity=rules.pod_terms(affinity.pod_anti_affinity),
         spread=tuple(map(rules.spread_constraint, wire.topology_spread_constraints)),
         tolerations=shared.one(tolerations(wire.tolerations)),
-        claims=tuple(
-            each.persistent_volume_claim.claim_name
-            for each in volumes
-            if each.persistent_volume_claim
-        ),
+        claims=tuple(each.claim_name for each in claims),
+        read_only_claims=tuple(each.claim_name for each in claims if each.read_only),
         ephemeral_volumes=tuple(each.name for each in volumes if each.ephemeral),
-        local_volumes=tuple(each.name for each in volumes if each.empty_dir or each.host_path),
+        local_volumes=tuple(_local_volumes(volumes)),
         inline_disks=tuple(_inline_disks(volumes)),
         image_volumes=tuple(each.image.reference for each in volumes if each.image),
         device_claims=tuple(each.name for each in wire.resource_claims),
@@ -195,6 +195,14 @@ def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> C
         host_ports=tuple(host_ports),
         sidecar=init and wire.restart_policy == "Always",
     )
+
+
+def _local_volumes(volumes: Iterable[PodVolume]) -> Iterator[LocalVolume]:
+    for volume in volumes:
+        if volume.host_path:
+            yield LocalVolume(volume.name, "host")
+        elif volume.empty_dir:  # any medium but the default is Memory or HugePages
+            yield LocalVolume(volume.name, "memory" if volume.empty_dir.medium else "disk")
 
 
 def _inline_disks(volumes: Iterable[PodVolume]) -> Iterator[InlineDisk]:

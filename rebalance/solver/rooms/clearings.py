@@ -16,6 +16,7 @@ from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.protection.health import Health
 from rebalance.scheduler.usage import TOO_LARGE
 from rebalance.solver.rooms.freeing import Floats, Freeing
 from rebalance.solver.spare import Spare, amount
@@ -37,6 +38,7 @@ class Clearings:
         self._spare = spare
         self._victims = victims
         self._placement = placement = victims.placement
+        self._health = placement.shared(Health)
         self.need = need
         self._asked = {
             name: min(each, TOO_LARGE) for name, each in {**need.requests, PODS: 1}.items()
@@ -62,19 +64,19 @@ class Clearings:
     def cheapest(
         self, *, spotted: bool, visits: int, most_victims: float = math.inf
     ) -> Iterator[Clearing]:
-        """By price. `spotted` counts only on victims that some node has room for now.
+        """By price, only replicas last. `spotted` counts only on victims that fit elsewhere now.
 
         A node's price is raised in steps, each dearer to work out: the guess, the price if no pod
         were protected, and the price. After `visits` nodes the rest are given at the guess.
         """
         guesses = self._guess.tolist()
-        queue: list[tuple[float, int, int, Clearing | None]] = [  # sorted, and so a heap
-            (guesses[node], node, 0, None)
+        queue: list[tuple[float, bool, int, int, Clearing | None]] = [  # sorted, and so a heap
+            (guesses[node], False, node, 0, None)
             for node in self.likeliest_nodes(most_victims)
             if guesses[node] < math.inf
         ]
         while queue:
-            price, node, step, found = heapq.heappop(queue)
+            price, _, node, step, found = heapq.heappop(queue)
             if step == _FINAL and found:
                 yield found
             elif not step and (visits := visits - 1) < 0:
@@ -87,7 +89,15 @@ class Clearings:
                     else self._helpful(node, spotted=spotted)
                 )
                 if (found := self.on(node, pods)) and found.victims <= most_victims:
-                    heapq.heappush(queue, (found.price, node, step + 1, found))
+                    outage = bool(step) and self._takes_only_replica(found, pods)
+                    heapq.heappush(queue, (found.price, outage, node, step + 1, found))
+
+    def _takes_only_replica(self, found: Clearing, pods: list[Pod]) -> bool:
+        others = [pod for pod in pods if not self._health.is_only_replica(pod)]
+        if len(others) == len(pods):
+            return False
+        without = self.on(found.node, others)
+        return without is None or without.price > found.price
 
     def movable(self, node: int, *, spotted: bool) -> list[Pod]:
         """The pods on the node that may go and whose going would help, the most helpful first."""
@@ -97,7 +107,8 @@ class Clearings:
             for pod in self._helpful(node, spotted=spotted)
             if not (victims.ruled_out.get(pod.key) or victims.protection(pod))
         ]
-        return sorted(pods, key=lambda pod: (-_share(requests(pod), lacking), pod.key))
+        alone = self._health.is_only_replica
+        return sorted(pods, key=lambda p: (-_share(requests(p), lacking), alone(p), p.key))
 
     def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         lacking = self.lacking(node, int(self._more[node]))

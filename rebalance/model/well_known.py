@@ -1,0 +1,56 @@
+"""Labels, taints and volume names by which other projects say what a node or a pod is."""
+
+OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+SPOT_LABELS = {
+    "karpenter.sh/capacity-type": "spot",
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "cloud.google.com/gke-provisioning": "spot",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+    "kubernetes.azure.com/priority": "spot",
+    "node.kubernetes.io/lifecycle": "spot",
+    "machine.openshift.io/interruptible-instance": "",
+}
+
+VIRTUAL_NODE_LABEL = ("type", "virtual-kubelet")
+VIRTUAL_NODE_TAINT = "virtual-kubelet.io/provider"
+
+# A new node carries these until its kubelet, its network or its storage driver is up.
+STARTUP_TAINTS = frozenset(
+    {
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "node.cluster.x-k8s.io/uninitialized",
+        "karpenter.sh/unregistered",
+        "node.cilium.io/agent-not-ready",
+        "ebs.csi.aws.com/agent-not-ready",
+        "efs.csi.aws.com/agent-not-ready",
+    }
+)
+STARTUP_TAINT_DOMAINS = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+
+# Disk emptyDirs that a service mesh injects, and fills again in each new pod.
+SIDECAR_VOLUMES = frozenset(
+    {
+        "workload-socket",
+        "credential-socket",
+        "workload-certs",
+        "istio-envoy",
+        "istio-data",
+        "linkerd-proxy-init-xtables-lock",
+    }
+)
+
+# Pods that hold the state of a whole job, which ends with them.
+COORDINATORS = {
+    ("ray.io/node-type", "head"): "the head of a Ray cluster",
+    ("spark-role", "driver"): "the driver of a Spark application",
+    ("dask.org/component", "scheduler"): "the scheduler of a Dask cluster",
+}
