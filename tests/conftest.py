@@ -19,7 +19,9 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     # No test may find the developer's own cluster.
-    for name in [name for name in os.environ if name.startswith(("KUBERNETES_", "REBALANCE_POLICY"))]:
+    for name in [
+        name for name in os.environ if name.startswith(("KUBERNETES_", "REBALANCE_POLICY"))
+    ]:
         del os.environ[name]
     os.environ["KUBECONFIG"] = os.devnull
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the control plane is stopped

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.reading import load_policy
+from rebalance.snapshot.document_loader import DocumentLoader
 from rebalance.snapshot.documents import head_of
-from rebalance.snapshot.intake import Intake
 from rebalance.snapshot.reading import capture_files, naming
 
 
@@ -20,9 +20,9 @@ def read_files(paths):
 
 def from_objects(objects, taken_at=None):
     """Takes the objects to be the whole cluster. The time defaults to the latest in them."""
-    intake, document = Intake(keep=False), json.dumps(list(objects)).encode()
+    loader, document = DocumentLoader(keep=False), json.dumps(list(objects)).encode()
     with naming("the objects"):
-        intake.take(head_of(document), document)
-    capture = intake.capture()
+        loader.take(head_of(document), document)
+    capture = loader.capture()
     snapshot = replace(capture, from_dump=False, notes=()).snapshot() if capture else Snapshot()
     return snapshot if taken_at is None else replace(snapshot, taken_at=taken_at)

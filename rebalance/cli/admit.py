@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.executing import RunFlags, mirror_of
+from rebalance.cli.executing import RunFlags, informer_of
 from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
@@ -32,7 +32,7 @@ from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
-    from rebalance.proof.results.admissions import Admissions, Totals
+    from rebalance.results.admissions import Admissions, Totals
 
 log = logging.getLogger(__name__)
 
@@ -73,19 +73,19 @@ def admit(
     policy allows. A dry run without --execute.
     """
     from rebalance.cluster.kueue import Checks
-    from rebalance.execution.admit.controller import Controller
-    from rebalance.execution.admit.making_room import RoomMaker
+    from rebalance.commands.admit.controller import Controller
+    from rebalance.commands.admit.making_room import RoomMaker
     from rebalance.execution.halts import interruptions
     from rebalance.execution.journal import Journal
 
     policy = load_policy(policy_flags)
     api = connect(cluster)
     checks, record = Checks(api), Journal((journal,) if journal else ())
-    with mirror_of(api, policy, RunFlags()) as mirror, interruptions() as interrupted:
+    with informer_of(api, policy, RunFlags()) as informer, interruptions() as interrupted:
         doing = "deciding" if execute else "a dry run of"
         record.write("admit-start", f"{doing} Kueue's checks in context {api.context}")
-        maker = RoomMaker(api, mirror, policy, time_limit, record, interrupted)
-        publisher = _Publisher(metrics_file, pushgateway, mirror.reading.origin.cluster_id)
+        maker = RoomMaker(api, informer, policy, time_limit, record, interrupted)
+        publisher = _Publisher(metrics_file, pushgateway, informer.reading.origin.cluster_id)
         result = Controller(maker, checks, dry_run=not execute, watch=watch).run(publisher.publish)
     if output == "table":
         from rebalance.report import terminal

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.executing import RunFlags, execute_and_show, mirror_of, run_options
+from rebalance.cli.executing import RunFlags, execute_and_show, informer_of, run_options
 from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
@@ -20,7 +20,7 @@ from rebalance.cli.options import (
     plan_policy_options,
 )
 from rebalance.cli.parameters import FILE
-from rebalance.cli.policies import load_policy
+from rebalance.cli.policies import load_plan, load_policy
 from rebalance.cli.showing import plan_preview
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.wording import counted
@@ -58,25 +58,24 @@ def apply(
 
     from rebalance.cluster.connection import identify
     from rebalance.execution.halts import interruptions
-    from rebalance.execution.review import require_cluster, require_fresh
-    from rebalance.proof.plan_file import read_plan
+    from rebalance.plan.validity import require_cluster, require_fresh
 
-    saved = read_plan(plan_file)
+    saved = load_plan(plan_file)
     require_fresh(plan_file, saved, time.time())
     policy = run_flags.applied_to(load_policy(policy_flags, saved.policy))
     api = connect(cluster)
     require_cluster(plan_file, saved, identify(api))
-    with mirror_of(api, policy, run_flags) as mirror:
+    with informer_of(api, policy, run_flags) as informer:
         if saved.moves and not yes:
-            plan_preview(mirror.snapshot(), saved)
+            plan_preview(informer.snapshot(), saved)
             place = f"context {api.context} at {api.server}"
             _confirm(f"Evict {counted(len(saved.moves), 'pod')} in {printable(place)}?")
             require_fresh(plan_file, saved, time.time())
-            mirror.drain()
+            informer.drain()
         with interruptions() as interrupted:
             plan, now = replace(saved, policy=policy), time.time()
             run = execute_and_show(
-                api, mirror, plan, run_flags, output, interrupted=interrupted, started=now
+                api, informer, plan, run_flags, output, interrupted=interrupted, started=now
             )
     if run.skipped:
         raise SystemExit(Exit.STALE)

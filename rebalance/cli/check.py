@@ -16,6 +16,7 @@ from rebalance.cli.options import (
     plain_source_options,
 )
 from rebalance.cli.parameters import FILE
+from rebalance.cli.policies import load_plan
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.model.wording import counted, only_if
 from rebalance.report.text import wrapped
@@ -37,12 +38,12 @@ def check(plan_file: Path, source: Source, output: str) -> None:
     It uses the policy that the plan holds. The exit status is 1 if a proof fails, or if the plan
     was edited.
     """
-    from rebalance.execution.review import require_cluster
+    from rebalance.checker.checker import check_plan
     from rebalance.model.blockers import Code, blocker
-    from rebalance.proof.checker import check_plan
-    from rebalance.proof.plan_file import is_edited, read_plan
+    from rebalance.plan.file import is_edited
+    from rebalance.plan.validity import require_cluster
 
-    plan = read_plan(plan_file)
+    plan = load_plan(plan_file)
     snapshot = load_capture(source, plan.policy).snapshot()
     if snapshot.origin.cluster_id:
         require_cluster(plan_file, plan, snapshot.origin)

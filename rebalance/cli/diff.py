@@ -16,7 +16,7 @@ from rebalance.cli.options import (
     redact_option,
 )
 from rebalance.cli.parameters import FILE, SNAPSHOT_PATH
-from rebalance.cli.policies import load_policy
+from rebalance.cli.policies import load_plan, load_policy
 from rebalance.cli.showing import show
 
 
@@ -45,14 +45,13 @@ def diff(
 
     Each is a snapshot, a kubectl dump or a folder of them.
     """
-    from rebalance.proof.plan_file import read_plan
-    from rebalance.proof.results.result import Result
+    from rebalance.results.result import Result
 
     if before == after == "-":
         raise click.UsageError("only one of the snapshots can come from stdin")
     if plan_file and redact:
         raise click.UsageError("--plan cannot go with --redact, as a plan holds the real names")
-    plan = read_plan(plan_file) if plan_file else None
+    plan = load_plan(plan_file) if plan_file else None
     policy = plan.policy if plan and not policy_flags.policy else load_policy(policy_flags)
     sources = (Source(snapshots=(path,)) for path in (before, after))
     captures = [load_capture(source, policy, keep=redact) for source in sources]

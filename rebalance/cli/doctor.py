@@ -22,7 +22,7 @@ from rebalance.model.errors import RebalanceError
 from rebalance.report.text import printable
 
 if TYPE_CHECKING:
-    from rebalance.execution.doctor import Check
+    from rebalance.commands.doctor import Check
 
 
 @click.command(
@@ -51,7 +51,7 @@ def doctor(execute: bool, cluster: ClusterFlags, policy_flags: PolicyFlags, outp
 
 
 def _examine(cluster: ClusterFlags, flags: PolicyFlags, executing: bool) -> Iterator["Check"]:
-    from rebalance.execution.doctor import Check, examine
+    from rebalance.commands.doctor import Check, examine
     from rebalance.policy.schema import Policy
 
     try:

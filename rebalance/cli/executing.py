@@ -18,10 +18,10 @@ from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
     from rebalance.cluster.api import Api
-    from rebalance.cluster.mirror import Mirror
+    from rebalance.cluster.informer import Informer
+    from rebalance.plan.plan import Plan
     from rebalance.policy.schema import Policy
-    from rebalance.proof.plan import Plan
-    from rebalance.proof.results.run import Run
+    from rebalance.results.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -56,15 +56,15 @@ run_options = gathered(
 )
 
 
-def mirror_of(api: "Api", policy: "Policy", flags: RunFlags) -> "Mirror":
-    from rebalance.cluster.mirror import Mirror
+def informer_of(api: "Api", policy: "Policy", flags: RunFlags) -> "Informer":
+    from rebalance.cluster.informer import Informer
 
-    return Mirror(read_cluster(api, policy, keep=bool(flags.save_to)))
+    return Informer(read_cluster(api, policy, keep=bool(flags.save_to)))
 
 
 def execute_and_show(
     api: "Api",
-    mirror: "Mirror",
+    informer: "Informer",
     plan: "Plan",
     flags: RunFlags,
     output: Output,
@@ -78,14 +78,14 @@ def execute_and_show(
     from rebalance.execution.journal import Journal
     from rebalance.execution.runner import execute, new_run_id
 
-    run_id, before = new_run_id(), mirror.snapshot()
+    run_id, before = new_run_id(), informer.snapshot()
     folder = RunFolder(flags.save_to, run_id) if flags.save_to else None
     if folder:
-        folder.save_before(mirror.reading.capture(), plan)
+        folder.save_before(informer.reading.capture(), plan)
     journal = Journal(tuple(path for path in (flags.journal, folder and folder.journal) if path))
     run = execute(
         api,
-        mirror,
+        informer,
         plan,
         journal=journal,
         interrupted=interrupted,
@@ -96,12 +96,12 @@ def execute_and_show(
     failed = bool(run.halt and run.halt.code == Code.FAILED)
     try:
         if folder:
-            folder.save_after(mirror.reading.capture(), run)
+            folder.save_after(informer.reading.capture(), run)
             log.info("the run is saved in %s", folder.path)
     except RebalanceError as error:
         log.error("%s", error)
         failed |= not run.halt  # the exit status must above all say that it halted
-    show_run(output, before, plan, run, mirror.snapshot())
+    show_run(output, before, plan, run, informer.snapshot())
     if failed or run.halt:
         raise SystemExit(Exit.FAILED if failed else Exit.HALTED)
     return run

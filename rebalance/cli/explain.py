@@ -57,9 +57,9 @@ def explain(
     NS/NAME is a pod, any of its owners, a gang, or a job that is queued in Kueue.
     """
     _check_usage(name, manifest, source)
+    from rebalance.commands.explain.manifests import explain_manifests
+    from rebalance.commands.explain.named import explain_named
     from rebalance.snapshot.manifests import read_manifests
-    from rebalance.solver.explain.manifests import explain_manifests
-    from rebalance.solver.explain.named import explain_named
 
     manifests = read_manifests(manifest) if manifest else ()
     snapshot, policy, name = load_inputs(source, policy_flags, name or "")

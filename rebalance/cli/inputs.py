@@ -16,9 +16,9 @@ from rebalance.cli.preloading import preloading
 if TYPE_CHECKING:
     from rebalance.cluster.api import Api
     from rebalance.cluster.reading import Reading
-    from rebalance.model.renaming import Renaming
     from rebalance.model.snapshot import Snapshot
     from rebalance.policy.schema import Policy
+    from rebalance.redaction.pseudonyms import Renaming
     from rebalance.snapshot.capture import Capture
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,8 @@ def redacted(
 ) -> tuple[list["Capture"], "Policy", "Renaming"]:
     """The captures must have been loaded with `keep`."""
 
-    from rebalance.policy.renaming import rename_policy
-    from rebalance.snapshot.redaction import redact
+    from rebalance.redaction.policy import rename_policy
+    from rebalance.redaction.snapshot import redact
 
     with progress("Redacting"):
         renamed, renaming = redact(captures, os.fsencode(os.getenv("REBALANCE_REDACT_KEY", "")))

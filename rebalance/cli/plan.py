@@ -57,7 +57,7 @@ def plan(
         made = make_plan(snapshot, policy, only=only, time_limit=planning.time_limit)
     if out:
         from rebalance.files.writing import write_atomically
-        from rebalance.proof.plan_file import encode_plan
+        from rebalance.plan.file import encode_plan
 
         write_atomically(out, encode_plan(made))
     show_plan(output, snapshot, made, _next_command(out, source))

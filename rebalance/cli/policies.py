@@ -1,12 +1,14 @@
 """Loads a command's policy, and applies the flags to it."""
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rebalance.cli.options import PolicyFlags
 from rebalance.model.errors import InputError
 
 if TYPE_CHECKING:
+    from rebalance.plan.plan import Plan
     from rebalance.policy.schema import Policy
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,18 @@ def load_policy(flags: PolicyFlags, default: "Policy | None" = None) -> "Policy"
     for notice in loaded.notices:
         log.warning("%s", notice)
     return _overridden(loaded.policy, flags)
+
+
+def load_plan(path: Path) -> "Plan":
+    """With the goals of its policy checked, as those of a policy file are."""
+    from rebalance.goals.registry import check_goals
+    from rebalance.plan.file import read_plan
+    from rebalance.policy.reading import LoadedPolicy
+
+    plan = read_plan(path)
+    with LoadedPolicy(plan.policy, str(path)).locating():
+        check_goals(plan.policy)
+    return plan
 
 
 def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":

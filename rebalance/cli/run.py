@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.executing import RunFlags, execute_and_show, mirror_of, run_options
+from rebalance.cli.executing import RunFlags, execute_and_show, informer_of, run_options
 from rebalance.cli.inputs import connect, read_cluster
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
@@ -26,10 +26,10 @@ from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
     from rebalance.cluster.api import Api
-    from rebalance.execution.remembered import Remembered
+    from rebalance.execution.persisted_state import PersistedState
     from rebalance.model.snapshot import Snapshot
+    from rebalance.plan.plan import Plan
     from rebalance.policy.schema import Policy
-    from rebalance.proof.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def run(
     A dry run without --execute. An eviction cannot be undone.
     """
     from rebalance.execution.halts import interruptions
-    from rebalance.execution.memory import Memory
+    from rebalance.execution.state_store import StateStore
 
     started = time.time()
     policy = run_flags.applied_to(load_policy(policy_flags))
@@ -69,11 +69,11 @@ def run(
     if not execute:
         _dry_run(api, policy, planning, run_flags, output)
         return
-    with mirror_of(api, policy, run_flags) as mirror, interruptions() as interrupted:
-        plan = _plan(mirror.snapshot(), policy, planning, Memory(api, policy.guards).recall())
+    with informer_of(api, policy, run_flags) as informer, interruptions() as interrupted:
+        plan = _plan(informer.snapshot(), policy, planning, StateStore(api, policy.guards).recall())
         execute_and_show(
             api,
-            mirror,
+            informer,
             plan,
             run_flags,
             output,
@@ -87,27 +87,27 @@ def _dry_run(
     api: "Api", policy: "Policy", planning: Planning, flags: RunFlags, output: Output
 ) -> None:
     from rebalance.execution.folder import RunFolder
-    from rebalance.execution.memory import Memory
     from rebalance.execution.runner import new_run_id
+    from rebalance.execution.state_store import StateStore
 
     capture = read_cluster(api, policy, keep=bool(flags.save_to)).capture()
     snapshot = capture.snapshot()
-    plan = _plan(snapshot, policy, planning, Memory(api, policy.guards).peek())
+    plan = _plan(snapshot, policy, planning, StateStore(api, policy.guards).peek())
     if flags.save_to:
         RunFolder(flags.save_to, new_run_id()).save_before(capture, plan)
     show_plan(output, snapshot, plan, "add --execute")
 
 
 def _plan(
-    snapshot: "Snapshot", policy: "Policy", planning: Planning, remembered: "Remembered"
+    snapshot: "Snapshot", policy: "Policy", planning: Planning, persisted: "PersistedState"
 ) -> "Plan":
     with progress("Planning"):
         from rebalance.solver.planner import make_plan
 
         return make_plan(
             snapshot,
-            remembered.within_daily_budget(policy, time.time()),
+            persisted.within_daily_budget(policy, time.time()),
             only=planning.only,
             time_limit=planning.time_limit,
-            cooling=remembered.cooling(time.time()),
+            cooling=persisted.cooling(time.time()),
         )

@@ -14,9 +14,9 @@ from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
     from rebalance.model.snapshot import Snapshot
-    from rebalance.proof.plan import Plan
-    from rebalance.proof.results.result import Result
-    from rebalance.proof.results.run import Run
+    from rebalance.plan.plan import Plan
+    from rebalance.results.result import Result
+    from rebalance.results.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _NARROWEST, _USUAL_WIDTH = 40, 80
 
 
 def show_plan(output: Output, snapshot: "Snapshot", plan: "Plan", next_command: str = "") -> None:
-    from rebalance.proof.results.result import Result
+    from rebalance.results.result import Result
 
     show(output, Result(snapshot, plan.policy, plan), next_command)
 
@@ -32,7 +32,7 @@ def show_plan(output: Output, snapshot: "Snapshot", plan: "Plan", next_command: 
 def show_run(
     output: Output, before: "Snapshot", plan: "Plan", run: "Run", after: "Snapshot"
 ) -> None:
-    from rebalance.proof.results.result import Result
+    from rebalance.results.result import Result
 
     result = Result(before, plan.policy, plan, run, after)
     for deliver in (_print_result, _publish):
@@ -50,8 +50,8 @@ def show(output: Output, result: "Result", next_command: str = "") -> None:
 
 def plan_preview(snapshot: "Snapshot", plan: "Plan") -> None:
     """The plan on stderr, for a person who is about to be asked."""
-    from rebalance.proof.results.result import Result
     from rebalance.report.views import render
+    from rebalance.results.result import Result
 
     result = Result(snapshot, plan.policy, plan)
     text = render(result, "table", everything=True, width=width_of(sys.stderr), next_command="")

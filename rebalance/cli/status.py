@@ -28,7 +28,7 @@ from rebalance.cli.showing import show
 @log_options
 def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
     """Show skew, fragmentation and waiting pods."""
-    from rebalance.proof.results.result import Result
+    from rebalance.results.result import Result
 
     snapshot, policy, _ = load_inputs(source, policy_flags)
     show(output, Result(snapshot, policy))

@@ -35,10 +35,10 @@ def stop(reason: str, wait: float, cluster: ClusterFlags, policy_flags: PolicyFl
     The run ends before its next eviction. --policy is needed only if it sets guards.namespace or
     guards.name.
     """
-    from rebalance.execution import switch
+    from rebalance.commands.stop import stop_runs
 
     guards, api = load_policy(policy_flags).guards, connect(cluster)
-    stopped = switch.stop(api, guards, reason, wait)
+    stopped = stop_runs(api, guards, reason, wait)
     lines = [f"Runs in context {api.context} are held until `rebalance resume`."]
     if not stopped.holder:
         lines.append(f"No run holds the Lease {guards.namespace}/{guards.name}.")
@@ -61,10 +61,10 @@ def resume(cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
 
     Cooldowns and the day's budget stay as they are.
     """
-    from rebalance.execution.memory import Memory
+    from rebalance.execution.state_store import StateStore
 
     guards, api = load_policy(policy_flags).guards, connect(cluster)
-    holds = Memory(api, guards).resume()
+    holds = StateStore(api, guards).resume()
     verdict = "are allowed again" if holds else "were not held"
     lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {h}" for h in holds)]
     print_text("\n".join(map(printable, lines)))

@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 from rebalance.cluster import fences
 from rebalance.cluster.api import Api
+from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.journal import Journal
-from rebalance.execution.present import Present
-from rebalance.execution.vigil import Vigil
+from rebalance.execution.waiting import RunWaiter
 from rebalance.model.errors import ClusterError
 from rebalance.model.wording import counted
 
@@ -21,16 +21,21 @@ _MARGIN_SECONDS = 600
 
 class Fencing:
     def __init__(
-        self, api: Api, present: Present, vigil: Vigil, journal: Journal, ready_timeout: float
+        self,
+        api: Api,
+        cache: ClusterCache,
+        waiter: RunWaiter,
+        journal: Journal,
+        ready_timeout: float,
     ) -> None:
-        self._api, self._present, self._vigil, self._journal = api, present, vigil, journal
+        self._api, self._cache, self._waiter, self._journal = api, cache, waiter, journal
         # A fence is renewed at half of this, so it outlasts the wave that it is held for.
         self._lifetime = 2 * (ready_timeout + _MARGIN_SECONDS)
         self._placed: dict[str, float] = {}  # noted before the request, whose reply may be lost
 
     @property
     def held(self) -> frozenset[str]:
-        return frozenset(self._present.fenced)
+        return frozenset(self._cache.fenced)
 
     def lift_leftovers(self) -> int:
         """Whatever their expiry: the Lease is ours, so no live run holds them."""
@@ -39,7 +44,7 @@ class Fencing:
             message = f"lifting {counted(len(nodes), 'fence')} that an earlier run left"
             self._journal.note("lift", message, logging.WARNING, nodes=nodes)
             fences.lift(self._api, nodes)
-            self._vigil.linger(lambda: not self.held, _ECHO_SECONDS)
+            self._waiter.linger(lambda: not self.held, _ECHO_SECONDS)
         return len(nodes)
 
     def hold(self, wanted: Collection[str]) -> bool:
@@ -47,7 +52,7 @@ class Fencing:
 
         The scheduler watches nodes as we do, so that is the best sign that it knows of them.
         """
-        now, fenced = time.time(), self._present.fenced
+        now, fenced = time.time(), self._cache.fenced
         new = sorted(n for n in wanted if fenced.get(n, 0) < now + self._lifetime / 2)
         if new:
             expires = math.ceil(now + self._lifetime)
@@ -56,7 +61,7 @@ class Fencing:
             self._placed |= dict.fromkeys(new, expires)
             fences.fence(self._api, new, expires)
         self._lift(self.held - set(wanted))
-        return self._vigil.wait(lambda: self.held == set(wanted), _ECHO_SECONDS)
+        return self._waiter.wait(lambda: self.held == set(wanted), _ECHO_SECONDS)
 
     def keep_only(self, listed: Collection[str]) -> None:
         self.hold(self.held.intersection(listed))
@@ -64,7 +69,7 @@ class Fencing:
     def release(self) -> tuple[str, ...]:
         """Lifts ours, and returns the nodes on which that may have failed."""
         # A run that took the Lease from us may have put its own fence in the place of ours.
-        fenced = self._present.fenced
+        fenced = self._cache.fenced
         ours = [node for node, expires in self._placed.items() if fenced.get(node, 0) <= expires]
         try:
             self._lift(ours)

@@ -6,9 +6,9 @@ import msgspec
 
 from rebalance.files.writing import write_atomically
 from rebalance.model.errors import InputError
-from rebalance.proof.plan import Plan
-from rebalance.proof.plan_file import encode_plan
-from rebalance.proof.results.run import Run
+from rebalance.plan.file import encode_plan
+from rebalance.plan.plan import Plan
+from rebalance.results.run import Run
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.saving import save
 

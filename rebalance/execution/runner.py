@@ -12,22 +12,22 @@ from msgspec.structs import replace
 from rebalance.cluster import access
 from rebalance.cluster.api import Api
 from rebalance.cluster.connection import who_am_i
+from rebalance.cluster.informer import Informer
 from rebalance.cluster.lease import Lease, LeaseHeld
-from rebalance.cluster.mirror import Mirror
+from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
-from rebalance.execution.memory import Memory, local_user
-from rebalance.execution.mover import Means
-from rebalance.execution.present import Present
-from rebalance.execution.remembered import Spent
-from rebalance.execution.vigil import Vigil
+from rebalance.execution.mover import RunContext
+from rebalance.execution.persisted_state import Spent
+from rebalance.execution.state_store import StateStore, local_user
+from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.wording import counted
-from rebalance.proof.plan import Plan
-from rebalance.proof.results.run import EVICTED, Run
+from rebalance.plan.plan import Plan
+from rebalance.results.run import EVICTED, Run
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def new_run_id() -> str:
 
 def execute(
     api: Api,
-    mirror: Mirror,
+    informer: Informer,
     plan: Plan,
     *,
     journal: Journal = _NO_FILE,
@@ -80,52 +80,54 @@ def execute(
         except LeaseHeld as error:
             run = replace(run, halt=blocker(Code.LEASE_HELD, lease.place, str(error)))
         else:
-            memory = Memory(api, guards)
-            remembered = memory.recall()
-            present = Present(mirror, plan, remembered.cooling(time.time()))
-            vigil = Vigil(mirror, present, lease, memory, interrupted, guards.ready_timeout)
-            fencing = Fencing(api, present, vigil, journal, guards.ready_timeout)
-            means = Means(
-                run.id, run.started, plan.policy, api, journal, memory, present, vigil, fencing
+            store = StateStore(api, guards)
+            persisted = store.recall()
+            cache = ClusterCache(informer, plan, persisted.cooling(time.time()))
+            waiter = RunWaiter(informer, cache, lease, store, interrupted, guards.ready_timeout)
+            fencing = Fencing(api, cache, waiter, journal, guards.ready_timeout)
+            context = RunContext(
+                run.id, run.started, plan.policy, api, journal, store, cache, waiter, fencing
             )
-            loop = Loop(means, plan, replan_within, remembered.left_today(plan.policy, time.time()))
-            run = _work(run, means, loop)
+            loop = Loop(
+                context, plan, replan_within, persisted.left_today(plan.policy, time.time())
+            )
+            run = _work(run, context, loop)
     _note_end(journal, run)
     return replace(run, ended=time.time())
 
 
-def _work(run: Run, means: Means, loop: Loop) -> Run:
+def _work(run: Run, context: RunContext, loop: Loop) -> Run:
     halt: Blocker | None = None
     harmful = False
-    leftovers = means.fencing.lift_leftovers()
+    leftovers = context.fencing.lift_leftovers()
     try:
-        means.memory.check()
+        context.store.check()
         loop.run()
     except Halted as halted:
         halt, harmful = halted.blocker, halted.harmful
     except RebalanceError as error:
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
-        fences_left = means.fencing.release()
+        fences_left = context.fencing.release()
     with suppress(ClusterError):  # the last that we saw will have to do
-        means.present.catch_up()
-        means.present.measure_again()
-    flights = means.present.flights
-    in_flight = tuple(flight.victim.key for flight in flights.unsettled())
+        context.cache.catch_up()
+        context.cache.measure_again()
+    tracker = context.cache.tracker
+    in_flight = tuple(state.victim.key for state in tracker.unsettled())
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
     try:
         if halt and harmful:
-            means.memory.remember_halt(run.id, halt)
+            context.store.remember_halt(run.id, halt)
             halt = replace(halt, remedy=f"{halt.remedy}; then run `rebalance resume`")
-        if means.memory.claimed:
-            spent = Spent(run=run.id, at=round(time.time()), evictions=len(flights.all))
-            means.memory.settle(spent, in_flight)
+        if context.store.claimed:
+            spent = Spent(run=run.id, at=round(time.time()), evictions=len(tracker.all))
+            context.store.settle(spent, in_flight)
     except ClusterError as error:
-        log.error("%s does not show how this run ended: %s", means.memory.place, error)
+        log.error("%s does not show how this run ended: %s", context.store.place, error)
     return replace(
         run,
-        evictions=flights.records(),
+        evictions=tracker.records(),
         skipped=tuple(loop.skipped),
         halt=halt,
         in_flight=in_flight,

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rebalance.execution.flights import Flight, replacement_delay
-from rebalance.proof.plan import Fix, Move, Step
-from rebalance.proof.simulation import Simulation
+from rebalance.execution.move_state import MoveState, replacement_delay
+from rebalance.plan.plan import Fix, Move, Step
 from rebalance.scheduler.controllers import controller_of
+from rebalance.simulation.simulation import Simulation
 
 
 @dataclass(eq=False)
@@ -27,13 +27,13 @@ class Task:
         return {move.namespace for move in self.moves}
 
 
-def admits(wave: Sequence[Flight], move: Move) -> bool:
+def admits(wave: Sequence[MoveState], move: Move) -> bool:
     """A workload has one pod in a wave, or what its PDB allowed when the wave first drew on it."""
     if not move.target:
         return True  # a finished pod serves nobody
-    if any(flight.in_order and flight.move.workload == move.workload for flight in wave):
+    if any(state.in_order and state.move.workload == move.workload for state in wave):
         return False  # a later pod's replacement would wait for this one
-    others = [flight.move for flight in wave if flight.move.target]
+    others = [state.move for state in wave if state.move.target]
     if any(m.workload == move.workload and not (m.pdb and move.pdb) for m in others):
         return False
     if 0 < move.replicas - 1 <= sum(m.workload == move.workload for m in others):
@@ -42,7 +42,7 @@ def admits(wave: Sequence[Flight], move: Move) -> bool:
     return not under_pdb or len(under_pdb) < (under_pdb[0].disruptions_allowed or 0)
 
 
-def next_task(tasks: Sequence[Task], wave: Sequence[Flight]) -> Task | None:
+def next_task(tasks: Sequence[Task], wave: Sequence[MoveState]) -> Task | None:
     """The first whose next move may join the wave, if it is independent of those that it passes.
 
     A fix that is begun stands first and is never passed, so a halt leaves at most one half done.

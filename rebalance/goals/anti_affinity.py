@@ -11,13 +11,13 @@ from functools import cache
 import numpy as np
 
 from rebalance.goals.goal import Costs, GoalSettings
-from rebalance.goals.offences import Offences
+from rebalance.goals.per_pod_goal import PerPodGoal
 from rebalance.model.pods import Pod, PodSpec
-from rebalance.scheduler.arrays import Counts, Tally
+from rebalance.scheduler.arrays import Counts, NodeCounts
 from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.pod_terms import term_query
-from rebalance.scheduler.starting import Likeness, likeness
+from rebalance.scheduler.starting import EquivalenceKey, equivalence_key
 
 _Term = tuple[Query, str]  # the pods that it repels, and its topology key
 
@@ -25,7 +25,7 @@ _Term = tuple[Query, str]  # the pods that it repels, and its topology key
 class _Conflicts:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._holders: dict[_Term, Tally] = {}
+        self._holders: dict[_Term, NodeCounts] = {}
         self._index: QueryIndex[_Term] = QueryIndex()
         self._terms = cache(self._file_terms)
         placement.watch(self._change)
@@ -76,37 +76,37 @@ class _Conflicts:
         )
         for term in terms:
             if term not in self._holders:
-                self._holders[term] = Tally(len(self._placement.nodes))
+                self._holders[term] = NodeCounts(len(self._placement.nodes))
                 self._index.add(term[0], term)
         return list(terms)
 
 
-class AntiAffinity(Offences[GoalSettings]):
+class AntiAffinity(PerPodGoal[GoalSettings]):
     name = "antiAffinity"
     rank = 12
     gains = "end {} more anti-affinity conflicts"
     label = "Pods in anti-affinity conflicts"
     remedy = "move {subject} away from the pods that it must not be with"
 
-    def suspects(self) -> Iterator[Pod]:
+    def candidates(self) -> Iterator[Pod]:
         """Exactly the pods in conflict, found with one array for all that are alike."""
         conflicts, index = self.placement.shared(_Conflicts), self.placement.index
-        alike: defaultdict[Likeness, list[Pod]] = defaultdict(list)
+        alike: defaultdict[EquivalenceKey, list[Pod]] = defaultdict(list)
         for pod in self.placement.pods():
             if pod.node in index and not pod.terminating:
-                alike[likeness(pod)].append(pod)
+                alike[equivalence_key(pod)].append(pod)
         for pods in alike.values():
             if conflicts.concern(pods[0]):
                 by_node = conflicts.by_node(pods[0], placed=True)
                 yield from (pod for pod in pods if by_node[index[pod.node]])
 
-    def offence(self, pod: Pod) -> int:
+    def violation(self, pod: Pod) -> int:
         conflicts = self.placement.shared(_Conflicts)
         if pod.terminating or not conflicts.concern(pod):
             return 0
         return int(conflicts.by_node(pod, placed=True)[self.placement.index[pod.node]])
 
-    def complaint(self, pod: Pod) -> str:
+    def problem_of(self, pod: Pod) -> str:
         return f"in conflict with a required anti-affinity, as on {pod.node}"
 
     def tier(self, relief: dict[Pod, int]) -> int:

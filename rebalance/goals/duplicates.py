@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rebalance.goals.findings import Drain
+from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings
-from rebalance.goals.offences import is_owned_by
+from rebalance.goals.per_pod_goal import is_owned_by
 from rebalance.model.pods import Owner, Pod
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.controllers import belongs_to_node
@@ -34,7 +34,7 @@ class Duplicates(Goal[DuplicatesSettings]):
     def figures(self) -> dict[str, int]:
         return {"Duplicate replicas": sum(found.excess for found in self.findings())}
 
-    def findings(self) -> Iterator[Drain]:
+    def findings(self) -> Iterator[Evacuation]:
         for family, known in self._families.items():
             pods = self._staying(family)
             counts = Counter(pod.node for pod in pods)
@@ -44,7 +44,7 @@ class Duplicates(Goal[DuplicatesSettings]):
             if excess := sum(max(count - share, 0) for count in counts.values()):
                 subject = self.placement.snapshot.workload_key(known[0])
                 node, most = counts.most_common(1)[0]
-                yield Drain(
+                yield Evacuation(
                     subject=subject,
                     problem=f"has {most} pods on {node}, where a node's share is {share}",
                     remedy=f"spread {subject} from {{source}} over more nodes",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rebalance.goals.goal import GoalSettings, Needs
-from rebalance.goals.offences import Offences, exit_codes_of, is_owned_by, states_of
+from rebalance.goals.per_pod_goal import PerPodGoal, exit_codes_of, is_owned_by, states_of
 from rebalance.model.pods import Pod
 from rebalance.policy.values import Duration
 
@@ -19,7 +19,7 @@ class FailedSettings(GoalSettings, frozen=True):
         return Needs(finished_pods=True)
 
 
-class Failed(Offences[FailedSettings]):
+class Failed(PerPodGoal[FailedSettings]):
     name = "failed"
     rank = 90
     settings_type = FailedSettings
@@ -27,10 +27,10 @@ class Failed(Offences[FailedSettings]):
     label = "Failed pods"
     remedy = "clear a failed pod of {subject}"
 
-    def suspects(self) -> Iterator[Pod]:
+    def candidates(self) -> Iterator[Pod]:
         return (pod for pod in self.placement.snapshot.pods if pod.finished)
 
-    def offence(self, pod: Pod) -> int:
+    def violation(self, pod: Pod) -> int:
         settings, snapshot = self.settings, self.placement.snapshot
         init = settings.include_init_containers
         reasons, codes = {*settings.reasons}, {*settings.exit_codes}
@@ -42,5 +42,5 @@ class Failed(Offences[FailedSettings]):
             and not is_owned_by(snapshot, pod, settings.exclude_owner_kinds)
         )
 
-    def complaint(self, pod: Pod) -> str:
+    def problem_of(self, pod: Pod) -> str:
         return "that failed"

@@ -72,7 +72,7 @@ class Skew(Finding):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Drain(Finding):
+class Evacuation(Finding):
     """Move pods off where they are, to wherever the goal's costs say is better."""
 
     relief: Mapping[Pod, int]  # the most that moving each pod takes off `excess`

@@ -94,7 +94,7 @@ class Goal(ABC, Generic[_Settings]):
         """How many evictions a change is worth."""
         return math.inf
 
-    def shunned(self, victim: Pod) -> Iterable[tuple[Mask, str]]:
+    def forbidden_nodes(self, victim: Pod) -> Iterable[tuple[Mask, str]]:
         """Nodes on which this goal's own moves must not land, whatever the costs say.
 
         Each reason completes "the replacement could land on <node>, ...".

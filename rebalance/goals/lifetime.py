@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rebalance.goals.goal import GoalSettings, Needs
-from rebalance.goals.offences import Offences, exit_codes_of, is_owned_by, states_of
+from rebalance.goals.per_pod_goal import PerPodGoal, exit_codes_of, is_owned_by, states_of
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Condition, Pod
 from rebalance.policy.values import Duration, Section
@@ -59,7 +59,7 @@ class LifetimeSettings(GoalSettings, frozen=True):
         return Needs(finished_pods=self.picks_by_state)
 
 
-class Lifetime(Offences[LifetimeSettings]):
+class Lifetime(PerPodGoal[LifetimeSettings]):
     name = "lifetime"
     rank = 82
     settings_type = LifetimeSettings
@@ -69,12 +69,12 @@ class Lifetime(Offences[LifetimeSettings]):
     may_return = True
     takes_sick = True
 
-    def suspects(self) -> Iterator[Pod]:
+    def candidates(self) -> Iterator[Pod]:
         yield from self.placement.pods()
         if self.settings.picks_by_state:
             yield from (pod for pod in self.placement.snapshot.pods if pod.finished)
 
-    def offence(self, pod: Pod) -> int:
+    def violation(self, pod: Pod) -> int:
         settings, snapshot = self.settings, self.placement.snapshot
         old = pod.uid != PREDICTED_UID and snapshot.taken_at - pod.created > settings.max_age
         return int(
@@ -84,13 +84,13 @@ class Lifetime(Offences[LifetimeSettings]):
             and not is_owned_by(snapshot, pod, settings.exclude_owner_kinds)
         )
 
-    def complaint(self, pod: Pod) -> str:
+    def problem_of(self, pod: Pod) -> str:
         state = " and in a listed state" if self.settings.picks_by_state else ""
         return f"older than {format_duration(self.settings.max_age)}{state}"
 
     def avoided(self, victim: Pod) -> Iterable[Mask]:
         """The node may be why it is not Ready."""
-        return () if victim.ready else self.nodes_of_offenders(victim)
+        return () if victim.ready else self.nodes_of_violators(victim)
 
     def _is_in_state(self, pod: Pod) -> bool:
         settings, now = self.settings, self.placement.snapshot.taken_at

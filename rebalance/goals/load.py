@@ -8,9 +8,15 @@ from typing import Literal
 import numpy as np
 from msgspec import field
 
-from rebalance.goals.findings import Drain
-from rebalance.goals.gauges import QUERY, Amounts, Gauges, MeasuredGauges, pool_of
+from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Needs
+from rebalance.goals.node_utilization import (
+    QUERY,
+    Amounts,
+    MeasuredUtilization,
+    NodeUtilization,
+    pool_of,
+)
 from rebalance.model.base import CPU, MEMORY, PODS
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -19,7 +25,7 @@ from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.replacement import Replacement, Replacements
-from rebalance.scheduler.starting import Likeness, likeness
+from rebalance.scheduler.starting import EquivalenceKey, equivalence_key
 
 _MEASURABLE = {"metrics": {CPU, MEMORY, PODS}, "prometheus": {QUERY}}
 
@@ -59,17 +65,17 @@ class Load(Goal[LoadSettings]):
     gains = "relieve {} more thousandths of a node"
 
     def figures(self) -> dict[str, int]:
-        overload = self._overload(self._gauges.now)
+        overload = self._overload(self._utilization.now)
         return {
             "Overloaded nodes": int(np.count_nonzero(overload)),
             "Overload, in thousandths of a node": int(overload.sum()),
         }
 
-    def findings(self) -> Iterator[Drain]:
+    def findings(self) -> Iterator[Evacuation]:
         return (found for found in self._overloaded() if found.relief)
 
     def blockers(self) -> Iterator[Blocker]:
-        if not self._gauges.known.any():
+        if not self._utilization.known.any():
             message = f"the snapshot holds no usage from {self.settings.source}"
             yield blocker(Code.NO_USAGE, "nodes", message)
         underused, wanted = int(self._underused().sum()), self.settings.min_underused_nodes
@@ -83,14 +89,16 @@ class Load(Goal[LoadSettings]):
             yield blocker(Code.NO_SPOT, found.subject, f"it {found.problem}, but {why}", remedy)
 
     def arrival_cost(self, pod: Pod) -> Costs:
-        now = self._gauges.now
-        return {self.name: self._overload(now + self._gauges.weights([pod])) - self._overload(now)}
+        now = self._utilization.now
+        return {
+            self.name: self._overload(now + self._utilization.weights([pod])) - self._overload(now)
+        }
 
-    def shunned(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
+    def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield ~self._pool, "which is not among the nodes that `load` compares"
         made = self._replacements.of(victim)
         arriving = made.pod if isinstance(made, Replacement) else victim
-        yield self._too_full(self._gauges.amounts(arriving)), "which it would overload"
+        yield self._too_full(self._utilization.amounts(arriving)), "which it would overload"
         # A query does not tell what one pod weighs, so its effect is measured before the next goes.
         most = self.settings.max_evictions_per_node or (1 if self.settings.query else None)
         if most and self._lost(victim.node) >= most:
@@ -98,17 +106,17 @@ class Load(Goal[LoadSettings]):
         if self.settings.source != "requests" and victim.node in self.earlier_sources:
             yield self._pool, f"but the usage of {victim.node} may not show this run's moves yet"
 
-    def _overloaded(self) -> Iterator[Drain]:
+    def _overloaded(self) -> Iterator[Evacuation]:
         """The worst first, each with those of its pods that an underused node could take."""
-        gauges, underused = self._gauges, self._underused()
+        utilization, underused = self._utilization, self._underused()
         if underused.sum() < self.settings.min_underused_nodes:
             underused = np.zeros_like(underused)
-        overload = self._overload(gauges.now)
+        overload = self._overload(utilization.now)
         takes = cache(partial(self._takes, underused))
         for position in np.argsort(-overload, kind="stable")[: np.count_nonzero(overload)].tolist():
             node = self.placement.nodes[position].name
             relief = self._relief(position) if underused.any() else {}
-            yield Drain(
+            yield Evacuation(
                 subject=node,
                 problem=self._problem(position),
                 remedy=f"relieve {node}",
@@ -118,23 +126,25 @@ class Load(Goal[LoadSettings]):
 
     def _relief(self, position: int) -> dict[Pod, int]:
         """What each pod's going would take off the node's overload."""
-        gauges, column = self._gauges, slice(position, position + 1)
+        utilization, column = self._utilization, slice(position, position + 1)
         pods = [
             pod
             for pod in self.placement.pods_on(position)
-            if gauges.is_known(pod) and not (pod.terminating or belongs_to_node(pod))
+            if utilization.is_known(pod) and not (pod.terminating or belongs_to_node(pod))
         ]
-        now = gauges.now[:, column]
-        eased = self._overload(now, column) - self._overload(now - gauges.weights(pods), column)
+        now = utilization.now[:, column]
+        eased = self._overload(now, column) - self._overload(
+            now - utilization.weights(pods), column
+        )
         return {pod: amount for pod, amount in zip(pods, eased.tolist(), strict=True) if amount}
 
     def _is_offered(self, pod: Pod, takes: Callable[..., bool]) -> bool:
         made = self._replacements.of(pod)
         if isinstance(made, Blocker):
             return True  # so that this is what the plan reports
-        return takes(likeness(made.pod), made.overlaps, self._gauges.amounts(made.pod))
+        return takes(equivalence_key(made.pod), made.overlaps, self._utilization.amounts(made.pod))
 
-    def _takes(self, nodes: Mask, kind: Likeness, overlaps: bool, amounts: Amounts) -> bool:
+    def _takes(self, nodes: Mask, kind: EquivalenceKey, overlaps: bool, amounts: Amounts) -> bool:
         """Whether one of the nodes could take such a pod and stay within `high`."""
         nodes = nodes & ~self._too_full(amounts)
         namespace, labels, spec = kind
@@ -145,28 +155,30 @@ class Load(Goal[LoadSettings]):
         return bool(nodes.any() and (nodes & self.scheduler.feasible(pod, ignored)).any())
 
     def _problem(self, position: int) -> str:
-        now, ceiling = self._gauges.now[:, position], self._limits[1][:, position]
-        whole = np.maximum(self._gauges.allocatable[:, position], 1)
+        now, ceiling = self._utilization.now[:, position], self._limits[1][:, position]
+        whole = np.maximum(self._utilization.allocatable[:, position], 1)
         row = int(np.argmax((now - ceiling) / whole))
         load, limit = now[row] / whole[row], ceiling[row] / whole[row]
-        return f"is at {load:.0%} of its {self._gauges.resources[row]}, above {limit:.0%}"
+        return f"is at {load:.0%} of its {self._utilization.resources[row]}, above {limit:.0%}"
 
     def _overload(self, load: Counts, nodes: slice = slice(None)) -> Counts:
-        whole = self._gauges.allocatable[:, nodes]
+        whole = self._utilization.allocatable[:, nodes]
         above = np.maximum(load - self._limits[1][:, nodes], 0) * (whole > 0)
         thousandths: Counts = (-(-above * 1000 // np.maximum(whole, 1))).sum(axis=0)
         return thousandths * self._pool[nodes]
 
     def _too_full(self, amounts: Amounts) -> Mask:
-        gauges = self._gauges
-        load = gauges.now + gauges.unmeasured + np.array(amounts)[:, None]
-        too_full: Mask = ((load > self._limits[1]) & (gauges.allocatable > 0)).any(axis=0)
+        utilization = self._utilization
+        load = utilization.now + utilization.unmeasured + np.array(amounts)[:, None]
+        too_full: Mask = ((load > self._limits[1]) & (utilization.allocatable > 0)).any(axis=0)
         return too_full
 
     def _underused(self) -> Mask:
         """A node that was underused at the start may be filled up to `high`."""
-        gauges, floor = self._gauges, self._limits[0]
-        low = (gauges.at_snapshot <= floor).all(axis=0) | (gauges.now <= floor).all(axis=0)
+        utilization, floor = self._utilization, self._limits[0]
+        low = (utilization.at_snapshot <= floor).all(axis=0) | (utilization.now <= floor).all(
+            axis=0
+        )
         underused: Mask = low & self._pool & ~self.placement.cordoned
         return underused
 
@@ -193,23 +205,23 @@ class Load(Goal[LoadSettings]):
         return Counter(pod.node for pod in pods if not (pod.terminating or pod.finished))
 
     @cached_property
-    def _gauges(self) -> Gauges:
-        kind = Gauges if self.settings.source == "requests" else MeasuredGauges
+    def _utilization(self) -> NodeUtilization:
+        kind = NodeUtilization if self.settings.source == "requests" else MeasuredUtilization
         return kind(self.placement, sorted(self.settings.high))
 
     @cached_property
     def _pool(self) -> Mask:
-        return pool_of(self.placement, self.settings.node_labels) & self._gauges.known
+        return pool_of(self.placement, self.settings.node_labels) & self._utilization.known
 
     @cached_property
     def _limits(self) -> tuple[Counts, Counts]:
         """`low` and `high` as amounts. No move within the pool shifts them, so none can swing."""
-        gauges, settings = self._gauges, self.settings
-        low = np.array([settings.low[name] for name in gauges.resources], np.float64)
-        high = np.array([settings.high[name] for name in gauges.resources], np.float64)
+        utilization, settings = self._utilization, self.settings
+        low = np.array([settings.low[name] for name in utilization.resources], np.float64)
+        high = np.array([settings.high[name] for name in utilization.resources], np.float64)
         if settings.deviation:
             nodes = self._pool & self._open_to_workloads()
-            whole = np.maximum(gauges.allocatable[:, nodes].sum(axis=1), 1)
-            overall = 100 * gauges.at_snapshot[:, nodes].sum(axis=1) / whole
+            whole = np.maximum(utilization.allocatable[:, nodes].sum(axis=1), 1)
+            overall = 100 * utilization.at_snapshot[:, nodes].sum(axis=1) / whole
             low, high = np.maximum(overall - low, 0), np.minimum(overall + high, 100)
-        return gauges.limit(low.tolist()), gauges.limit(high.tolist())
+        return utilization.limit(low.tolist()), utilization.limit(high.tolist())

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from rebalance.goals.goal import Costs, GoalSettings, at_node
-from rebalance.goals.offences import Offences
+from rebalance.goals.per_pod_goal import PerPodGoal
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts
@@ -25,7 +25,7 @@ class NodeAffinitySettings(GoalSettings, frozen=True):
             raise ValueError("`required` or `preferred` must be true")
 
 
-class NodeAffinity(Offences[NodeAffinitySettings]):
+class NodeAffinity(PerPodGoal[NodeAffinitySettings]):
     name = "nodeAffinity"
     rank = 25
     settings_type = NodeAffinitySettings
@@ -39,19 +39,19 @@ class NodeAffinity(Offences[NodeAffinitySettings]):
         super().__init__(scheduler, policy, settings)
         self._costs = lru_cache(CACHED_ARRAYS)(self._find_costs)
 
-    def suspects(self) -> Iterator[Pod]:
+    def candidates(self) -> Iterator[Pod]:
         for pod in self.placement.pods():
             if pod.spec.node_selector or pod.spec.required_nodes or pod.spec.preferred_nodes:
                 yield pod
 
-    def offence(self, pod: Pod) -> int:
+    def violation(self, pod: Pod) -> int:
         source = self.placement.index[pod.node]
         for cost in self._costs(pod.spec).values():  # the required part comes first
             if amount := int(cost[source]):
                 return amount
         return 0
 
-    def complaint(self, pod: Pod) -> str:
+    def problem_of(self, pod: Pod) -> str:
         if self.order(self.departure_cost(pod))[0][0]:
             return f"whose required node labels {pod.node} lacks"
         return f"that would prefer another node to {pod.node}"

@@ -9,10 +9,10 @@ import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
-from rebalance.goals.findings import Drain
-from rebalance.goals.gauges import Gauges, pool_of
+from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings
 from rebalance.goals.load import Load, LoadSettings
+from rebalance.goals.node_utilization import NodeUtilization, pool_of
 from rebalance.goals.registry import settings_of
 from rebalance.model.base import CPU, MEMORY
 from rebalance.model.gpus import is_gpu
@@ -36,11 +36,13 @@ class PackingSettings(GoalSettings, frozen=True):
     node_labels: SelectorText = ""
 
 
-class _Tenants:
+class _Residents:
     """How many pods keep each node in use, and how many of those no controller would recreate."""
 
-    def __init__(self, placement: Placement, gauges: Gauges, only_requesting: bool) -> None:
-        self._gauges = gauges if only_requesting else None
+    def __init__(
+        self, placement: Placement, utilization: NodeUtilization, only_requesting: bool
+    ) -> None:
+        self._utilization = utilization if only_requesting else None
         self.count: Counts = np.zeros(len(placement.nodes), np.int64)
         self.bare: Counts = np.zeros_like(self.count)
         placement.watch(self._change)
@@ -48,7 +50,7 @@ class _Tenants:
     def includes(self, pod: Pod) -> bool:
         if pod.terminating or belongs_to_node(pod):
             return False
-        return self._gauges is None or any(self._gauges.amounts(pod))
+        return self._utilization is None or any(self._utilization.amounts(pod))
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         if self.includes(pod):
@@ -80,29 +82,31 @@ class Packing(Goal[PackingSettings]):
     def figures(self) -> dict[str, int]:
         return {"Nodes in use": int(self._in_use().sum())}
 
-    def findings(self) -> Iterator[Drain]:
+    def findings(self) -> Iterator[Evacuation]:
         """The node with the fewest pods first, as it costs the fewest evictions."""
         light = self._light()
         if light.sum() < self.settings.min_underused_nodes or self._in_use().sum() < 2:
             return
-        tenants, fullness = self._tenants, self._fullness()
+        residents, fullness = self._residents, self._fullness()
         found = np.flatnonzero(light & self._in_use()).tolist()
-        for position in sorted(found, key=lambda each: (tenants.count[each], fullness[each])):
+        for position in sorted(found, key=lambda each: (residents.count[each], fullness[each])):
             node = self.placement.nodes[position].name
-            yield Drain(
+            yield Evacuation(
                 subject=node,
                 problem=f"is only {fullness[position]:.0%} used",
                 remedy=f"empty {node}",
-                relief=dict.fromkeys(filter(tenants.includes, self.placement.pods_on(position)), 1),
+                relief=dict.fromkeys(
+                    filter(residents.includes, self.placement.pods_on(position)), 1
+                ),
                 empties=node,
             )
 
     def arrival_cost(self, pod: Pod) -> Costs:
-        if not self._tenants.includes(pod):
+        if not self._residents.includes(pod):
             return {}
         return {self.name: (self._pool & ~self._in_use()).astype(np.int64)}
 
-    def shunned(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
+    def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield ~self._pool, "which is not among the nodes that `packing` packs"
         yield self._pool & ~self._in_use(), "which is empty"
         # With more light nodes than fences, any node in use must do.
@@ -121,27 +125,27 @@ class Packing(Goal[PackingSettings]):
         spots = self.scheduler.feasible(replacement) & self._in_use()
         spots[source] = False
         leaving: Counter[str] = Counter()
-        for pod in filter(self._tenants.includes, self.placement.pods_on(source)):
+        for pod in filter(self._residents.includes, self.placement.pods_on(source)):
             leaving.update(requests(pod))
         if not (spots & ~light & (self.placement.slots(leaving) > 0)).any():
-            worth = np.where(spots & light, self._fullness() + (self._tenants.bare > 0), -1)
+            worth = np.where(spots & light, self._fullness() + (self._residents.bare > 0), -1)
             light[len(worth) - 1 - int(np.argmax(worth[::-1]))] = False
         return light
 
     def _in_use(self) -> Mask:
-        return self._pool & (self._tenants.count > 0)
+        return self._pool & (self._residents.count > 0)
 
     def _light(self) -> Mask:
-        light: Mask = self._judged & (self._gauges.now <= self._floor).all(axis=0)
+        light: Mask = self._judged & (self._utilization.now <= self._floor).all(axis=0)
         return light
 
     def _fullness(self) -> NDArray[np.float64]:
-        shares = self._gauges.now / np.maximum(self._gauges.allocatable, 1)
+        shares = self._utilization.now / np.maximum(self._utilization.allocatable, 1)
         return cast(NDArray[np.float64], shares.max(axis=0))
 
     @cached_property
-    def _gauges(self) -> Gauges:
-        return Gauges(self.placement, sorted(self.settings.low))
+    def _utilization(self) -> NodeUtilization:
+        return NodeUtilization(self.placement, sorted(self.settings.low))
 
     @cached_property
     def _judged(self) -> Mask:
@@ -158,11 +162,13 @@ class Packing(Goal[PackingSettings]):
 
     @cached_property
     def _floor(self) -> Counts:
-        return self._gauges.limit([self.settings.low[name] for name in self._gauges.resources])
+        return self._utilization.limit(
+            [self.settings.low[name] for name in self._utilization.resources]
+        )
 
     @cached_property
-    def _tenants(self) -> _Tenants:
-        return _Tenants(self.placement, self._gauges, self.settings.only_requesting)
+    def _residents(self) -> _Residents:
+        return _Residents(self.placement, self._utilization, self.settings.only_requesting)
 
 
 def _is_like(resource: str, named: Iterable[str]) -> bool:

@@ -7,12 +7,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from rebalance.demand.expected_room import ExpectedStart, expected_starts
+from rebalance.demand.verdicts import verdict
+from rebalance.demand.waiters import Demand, Waiter, find_waiters
+from rebalance.goals.domain_shares import shares
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings
-from rebalance.goals.waiting.demand import Demand, Waiter, find_waiters
-from rebalance.goals.waiting.expected_room import ExpectedStart, expected_starts
-from rebalance.goals.waiting.shares import shares
-from rebalance.goals.waiting.verdicts import verdict
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
@@ -20,7 +20,7 @@ from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
 from rebalance.scheduler.arrays import Mask
-from rebalance.scheduler.starting import Likeness, likeness, one_per_node, start_all
+from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
 
@@ -73,9 +73,9 @@ class Pending(Goal[PendingSettings]):
         for demand, pods, needs in self._unmet():
             if not all(need.nodes.any() for need in needs):
                 held = next(pod for pod in pods if not self._nodes_but_for_room(pod).any())
-                if likeness(held) not in reasons:
-                    reasons[likeness(held)] = verdict(self.scheduler, held)
-                why = reasons[likeness(held)]
+                if equivalence_key(held) not in reasons:
+                    reasons[equivalence_key(held)] = verdict(self.scheduler, held)
+                why = reasons[equivalence_key(held)]
                 yield blocker(Code.HELD_BY_CONSTRAINT, demand.subject, why.message, why.remedy)
 
     @cached_property
@@ -147,15 +147,15 @@ class Pending(Goal[PendingSettings]):
         return nodes
 
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
-        known: dict[tuple[Likeness, int], list[Need]] = {}
+        known: dict[tuple[EquivalenceKey, int], list[Need]] = {}
         for demand in self.demands:
             pods = tuple(pod for pod in demand.pods if self._waits(pod, demand))
             if not pods or (not demand.exists and self._fit_now(pods)):
                 continue
             needs = []
-            for kind, count in Counter(map(likeness, pods)).items():
+            for kind, count in Counter(map(equivalence_key, pods)).items():
                 if (kind, count) not in known:
-                    pod = next(pod for pod in pods if likeness(pod) == kind)
+                    pod = next(pod for pod in pods if equivalence_key(pod) == kind)
                     nodes = self._nodes_but_for_room(pod)
                     need = Need(requests(pod), nodes, count, one_per_node(pod))
                     known[kind, count] = shares(self.scheduler, pod, need)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rebalance.goals.goal import GoalSettings
-from rebalance.goals.offences import Offences, states_of
+from rebalance.goals.per_pod_goal import PerPodGoal, states_of
 from rebalance.model.pods import Pod
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import Positive
@@ -18,7 +18,7 @@ class RestartsSettings(GoalSettings, frozen=True):
     same_node: bool = True  # evict even a pod that can only come back to its node
 
 
-class Restarts(Offences[RestartsSettings]):
+class Restarts(PerPodGoal[RestartsSettings]):
     name = "restarts"
     rank = 80
     settings_type = RestartsSettings
@@ -33,13 +33,13 @@ class Restarts(Offences[RestartsSettings]):
 
     def avoided(self, victim: Pod) -> Iterable[Mask]:
         """The node may be why it crashes."""
-        return self.nodes_of_offenders(victim)
+        return self.nodes_of_violators(victim)
 
-    def offence(self, pod: Pod) -> int:
+    def violation(self, pod: Pod) -> int:
         settings, init = self.settings, self.settings.include_init_containers
         if pod.finished or pod.restarts + pod.init_restarts * init < settings.min_restarts:
             return 0
         return int(not settings.states or bool(states_of(pod, with_init=init) & {*settings.states}))
 
-    def complaint(self, pod: Pod) -> str:
+    def problem_of(self, pod: Pod) -> str:
         return f"with {self.settings.min_restarts} restarts or more"

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rebalance.goals.goal import Costs, GoalSettings
-from rebalance.goals.offences import Offences
+from rebalance.goals.per_pod_goal import PerPodGoal
 from rebalance.model.nodes import PREFER_NO_SCHEDULE, Taint
 from rebalance.model.pods import Pod
 from rebalance.scheduler.node_rules import tolerated
@@ -23,7 +23,7 @@ class TaintsSettings(GoalSettings, frozen=True):
             raise ValueError("give `included` or `excluded`, not both")
 
 
-class Taints(Offences[TaintsSettings]):
+class Taints(PerPodGoal[TaintsSettings]):
     name = "taints"
     rank = 14
     settings_type = TaintsSettings
@@ -31,14 +31,14 @@ class Taints(Offences[TaintsSettings]):
     label = "Pods on tainted nodes"
     remedy = "move {subject} off the tainted {source}"
 
-    def suspects(self) -> Iterator[Pod]:
+    def candidates(self) -> Iterator[Pod]:
         for position in {each for nodes in self._tainted.values() for each in nodes}:
             yield from self.placement.pods_on(position)
 
-    def offence(self, pod: Pod) -> int:
+    def violation(self, pod: Pod) -> int:
         return int(self._untolerated(pod) is not None)
 
-    def complaint(self, pod: Pod) -> str:
+    def problem_of(self, pod: Pod) -> str:
         taint = self._untolerated(pod)
         return f"that the taint {taint.key if taint else ''} would keep off {pod.node}"
 

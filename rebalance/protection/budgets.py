@@ -9,7 +9,7 @@ from rebalance.model.wording import counted
 from rebalance.policy.schema import Budgets
 
 
-class Account(NamedTuple):
+class Budget(NamedTuple):
     """One budget: the total, or that of one node, namespace or ClusterQueue."""
 
     code: Code
@@ -20,10 +20,10 @@ class Account(NamedTuple):
         return f"the budget of {kind} {self.name}" if self.name else "the total budget"
 
 
-TOTAL = Account(Code.BUDGET_TOTAL)
+TOTAL = Budget(Code.BUDGET_TOTAL)
 
 
-class Ledger:
+class BudgetTracker:
     def __init__(self, budgets: Budgets) -> None:
         self.per_node = budgets.per_node
         self._limits = {
@@ -33,27 +33,27 @@ class Ledger:
         }
         if budgets.per_cluster_queue is not None:
             self._limits[Code.BUDGET_CLUSTER_QUEUE] = budgets.per_cluster_queue
-        self._spent: Counter[Account] = Counter()
+        self._spent: Counter[Budget] = Counter()
 
-    def accounts(self, namespace: str, node: str, cluster_queue: str = "") -> tuple[Account, ...]:
+    def charged_for(self, namespace: str, node: str, cluster_queue: str = "") -> tuple[Budget, ...]:
         """Those that one eviction is charged to."""
         named = (
-            Account(Code.BUDGET_NODE, node),
-            Account(Code.BUDGET_NAMESPACE, namespace),
-            Account(Code.BUDGET_CLUSTER_QUEUE, cluster_queue),
+            Budget(Code.BUDGET_NODE, node),
+            Budget(Code.BUDGET_NAMESPACE, namespace),
+            Budget(Code.BUDGET_CLUSTER_QUEUE, cluster_queue),
         )
         return (TOTAL, *(each for each in named if each.name and each.code in self._limits))
 
-    def left(self, account: Account = TOTAL) -> int:
-        return max(0, self._limits[account.code] - self._spent[account])
+    def left(self, budget: Budget = TOTAL) -> int:
+        return max(0, self._limits[budget.code] - self._spent[budget])
 
-    def spend(self, charges: Iterable[Account]) -> None:
+    def spend(self, charges: Iterable[Budget]) -> None:
         self._spent.update(charges)
 
-    def refusal(self, subject: str, charges: Iterable[Account]) -> Blocker | None:
-        for account, needed in Counter(charges).items():
-            if needed > (left := self.left(account)):
+    def refusal(self, subject: str, charges: Iterable[Budget]) -> Blocker | None:
+        for budget, needed in Counter(charges).items():
+            if needed > (left := self.left(budget)):
                 evictions = counted(needed, "eviction")
-                message = f"it takes {evictions}, and {account} has {left} left"
-                return blocker(account.code, subject, message)
+                message = f"it takes {evictions}, and {budget} has {left} left"
+                return blocker(budget.code, subject, message)
         return None

@@ -17,7 +17,7 @@ _COST_KEYS = (
 _CLASSES = ("BestEffort", "Burstable", "Guaranteed")
 
 
-class _Scales:
+class _Ranks:
     """The priorities and costs that occur, in order. Ranks keep close values apart."""
 
     def __init__(self, placement: Placement) -> None:
@@ -28,12 +28,12 @@ class _Scales:
 
 def disruption(placement: Placement, pod: Pod) -> float:
     """In [0, 1): by being an only replica, then priority, quality of service and deletion cost."""
-    scales = placement.shared(_Scales)
+    ranks = placement.shared(_Ranks)
     digits = (
         (int(placement.shared(Health).is_only_replica(pod)), 2),
-        _place(scales.priorities, pod.spec.priority),
+        _place(ranks.priorities, pod.spec.priority),
         (_CLASSES.index(quality_of_service(pod.spec)), len(_CLASSES)),
-        _place(scales.costs, _deletion_cost(pod)),
+        _place(ranks.costs, _deletion_cost(pod)),
     )
     number = 0
     for digit, base in digits:
@@ -41,9 +41,9 @@ def disruption(placement: Placement, pod: Pod) -> float:
     return number / math.prod(base for _, base in digits)
 
 
-def _place(scale: list[int], value: int) -> tuple[int, int]:
+def _place(ranked: list[int], value: int) -> tuple[int, int]:
     """A value that the snapshot lacks counts as the next lower one."""
-    return max(bisect_right(scale, value) - 1, 0), max(len(scale), 1)
+    return max(bisect_right(ranked, value) - 1, 0), max(len(ranked), 1)
 
 
 def _deletion_cost(pod: Pod) -> int:

@@ -10,7 +10,7 @@ from rebalance.scheduler.controllers import REVISION, controller_of, next_revisi
 from rebalance.scheduler.placement import Placement
 
 
-class Census(NamedTuple):
+class ReplicaCounts(NamedTuple):
     """The pods of one controller."""
 
     wanted: int
@@ -25,15 +25,15 @@ class Health:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         self._version = -1
-        self._counted: dict[tuple[str, Owner | None], Census] = {}
+        self._counted: dict[tuple[str, Owner | None], ReplicaCounts] = {}
         self._generations: defaultdict[tuple[str, Owner], list[Workload]] = defaultdict(list)
         for workload in placement.snapshot.workloads.values():
             if workload.kind == "ReplicaSet" and workload.owner:
                 self._generations[workload.namespace, workload.owner].append(workload)
 
-    def census(self, pod: Pod) -> Census:
+    def replica_counts(self, pod: Pod) -> ReplicaCounts:
         if pod.owner is None:
-            return Census(1, 1, int(bool(pod.node)), int(pod.ready))
+            return ReplicaCounts(1, 1, int(bool(pod.node)), int(pod.ready))
         if self._version != self._placement.version:
             self._version, self._counted = self._placement.version, {}
         key = pod.namespace, pod.owner
@@ -42,7 +42,7 @@ class Health:
             active = [each for each in owned if not each.terminating]
             workload = controller_of(self._placement.snapshot, pod)
             bound = [each for each in active if each.node in self._placement.index]
-            self._counted[key] = Census(
+            self._counted[key] = ReplicaCounts(
                 _wanted(workload) if workload else len(active),
                 len(active),
                 len(bound),
@@ -66,19 +66,23 @@ class Health:
 
     def is_only_replica(self, pod: Pod) -> bool:
         """Whether its workload would have no Ready pod without it. A Job serves nobody."""
-        if not pod.ready or pod.finished or is_job_pod(pod) or self.census(pod).ready > 1:
+        if not pod.ready or pod.finished or is_job_pod(pod) or self.replica_counts(pod).ready > 1:
             return False
         return not any(each.ready for each in self.replicas(pod))
 
     def degradation(self, pod: Pod, *, sick: bool) -> str:
         """What is wrong with the pod's workload; empty if nothing is."""
-        census = self.census(pod)
-        whole = census.ready >= census.wanted
+        replica_counts = self.replica_counts(pod)
+        whole = replica_counts.ready >= replica_counts.wanted
         if sick and not pod.ready:
             # It serves nobody, so it may go if a fresh pod can be expected to do better.
-            whole = census.bound >= census.wanted and (census.ready > 0 or census.wanted == 1)
+            whole = replica_counts.bound >= replica_counts.wanted and (
+                replica_counts.ready > 0 or replica_counts.wanted == 1
+            )
         if not whole:
-            return f"{census.ready} of its workload's {census.wanted} pods are Ready"
+            return (
+                f"{replica_counts.ready} of its workload's {replica_counts.wanted} pods are Ready"
+            )
         workload = controller_of(self._placement.snapshot, pod)
         if workload and workload.failure:
             return f"its controller cannot create pods: {workload.failure}"
@@ -126,7 +130,7 @@ class Health:
 
 def replica_count(placement: Placement, pod: Pod) -> int:
     """How many pods the pod's controller has, terminating ones aside."""
-    return placement.shared(Health).census(pod).active
+    return placement.shared(Health).replica_counts(pod).active
 
 
 def _wanted(workload: Workload) -> int:

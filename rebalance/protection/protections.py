@@ -120,9 +120,9 @@ class Protections:
             names = " and ".join(pdb.name for pdb in pdbs)
             yield Code.TWO_PDBS, f"PDBs {names} cover it, and the API evicts no such pod"
         yield Code.JOB_WOULD_FAIL, job_failure(self._placement, pod)
-        census = self._health.census(pod)
-        if census.active > census.wanted:
-            surplus = f"has {census.active} pods and wants {census.wanted}"
+        replica_counts = self._health.replica_counts(pod)
+        if replica_counts.active > replica_counts.wanted:
+            surplus = f"has {replica_counts.active} pods and wants {replica_counts.wanted}"
             yield Code.NOT_RECREATED, f"its controller {surplus}, so it would make no other"
 
     def _by_standing(self, pod: Pod) -> _Reasons:
@@ -136,7 +136,11 @@ class Protections:
             yield Code.KUBE_SYSTEM, "it runs in kube-system"
 
     def _by_accounting(self, pod: Pod) -> _Reasons:
-        if self._policy.protect.jobs and is_job_pod(pod) and self._health.census(pod).active:
+        if (
+            self._policy.protect.jobs
+            and is_job_pod(pod)
+            and self._health.replica_counts(pod).active
+        ):
             yield Code.JOB_POD, "its Job still runs, and may not have counted this pod yet"
 
     def _by_loss(self, pod: Pod, sick: bool) -> _Reasons:

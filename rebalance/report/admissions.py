@@ -9,8 +9,8 @@ from prometheus_client.metrics_core import Metric
 
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
 from rebalance.model.wording import counted
-from rebalance.proof.results.admissions import Admissions, Totals
 from rebalance.report.page import Page, note, table
+from rebalance.results.admissions import Admissions, Totals
 
 _STATES = (READY, PENDING, RETRY, REJECTED)
 

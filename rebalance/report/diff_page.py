@@ -7,13 +7,13 @@ import pandas as pd
 from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted, listed
-from rebalance.proof.results.diff import Diff
-from rebalance.proof.results.pairing import Replacement
-from rebalance.proof.results.result import Result
-from rebalance.proof.results.run import EVICTED, Run
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, Tone, note, table
 from rebalance.report.plan_page import fix_tables, short_hash
+from rebalance.results.diff import Diff
+from rebalance.results.pairing import Replacement
+from rebalance.results.result import Result
+from rebalance.results.run import EVICTED, Run
 
 _MEASURES = {"better": "improved", "same": "did not change", "worse": "got worse"}
 

@@ -4,9 +4,9 @@ import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted, listed
-from rebalance.proof.results.explanation import Answer, Explanation
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, note, table
+from rebalance.results.explanation import Answer, Explanation
 
 _CONTENT = ("fits", "admitted", "stays")
 

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from rebalance.proof.plan import Move
-from rebalance.proof.results.pairing import Replacement
-from rebalance.proof.results.pools import Pool
-from rebalance.proof.results.result import Result
+from rebalance.plan.plan import Move
 from rebalance.report import tables
 from rebalance.report.text import printable
+from rebalance.results.pairing import Replacement
+from rebalance.results.pools import Pool
+from rebalance.results.result import Result
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

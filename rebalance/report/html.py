@@ -7,11 +7,11 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rebalance.model.base import CPU
-from rebalance.proof.results.layout import Layout, Tile
-from rebalance.proof.results.pools import Pool
 from rebalance.report.page import Block, Detail, Page, Table
 from rebalance.report.tables import pool_name
 from rebalance.report.text import printable
+from rebalance.results.layout import Layout, Tile
+from rebalance.results.pools import Pool
 
 _NAMED_NODES = 24  # a group of up to so many is drawn large, with names
 _MOST_CELLS = 16  # more GPUs than that are drawn as a plain bar

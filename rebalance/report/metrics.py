@@ -8,11 +8,11 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily
 
 from rebalance.model.blockers import Code
-from rebalance.proof.plan import Plan
-from rebalance.proof.results.pools import Pool
-from rebalance.proof.results.result import Result
-from rebalance.proof.results.run import EVICTED, Run
+from rebalance.plan.plan import Plan
 from rebalance.report.text import printable
+from rebalance.results.pools import Pool
+from rebalance.results.result import Result
+from rebalance.results.run import EVICTED, Run
 
 LAST_SUCCESS = "rebalance_last_success_timestamp_seconds"
 
@@ -21,10 +21,12 @@ _NO_RUN = Run(id="", started=0, ended=0)
 
 def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     now = time.time()
-    gauges = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
+    utilization = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
     if not (result.run and result.run.halt):
-        gauges.append(GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now))
-    gauges.append(
+        utilization.append(
+            GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now)
+        )
+    utilization.append(
         _labelled(
             "goal_measure",
             "A goal's measure on the cluster as last seen, never a prediction.",
@@ -32,11 +34,11 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
             _measures(result),
         )
     )
-    gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
+    utilization += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
     if result.plan:
-        gauges += _plan_gauges(result.plan)
-        gauges += _run_gauges(result.run or _NO_RUN)
-    return gauges
+        utilization += _plan_gauges(result.plan)
+        utilization += _run_gauges(result.run or _NO_RUN)
+    return utilization
 
 
 def _measures(result: Result) -> dict[tuple[str, ...], float]:

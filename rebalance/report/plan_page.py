@@ -9,11 +9,11 @@ from rebalance.goals.pending import Pending
 from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
 from rebalance.model.wording import counted, listed
+from rebalance.plan.plan import Move, Outcome, Plan
 from rebalance.policy.versions import RECOMMENDED
-from rebalance.proof.plan import Move, Outcome, Plan
-from rebalance.proof.results.result import Result
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Page, note, table
+from rebalance.results.result import Result
 
 _NAMED = 4  # nodes of a landing set, fences, or victims that change model
 

@@ -8,13 +8,13 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from rebalance.goals.registry import settings_types
+from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration, Quantity
 from rebalance.policy.writing import encode_value
-from rebalance.proof.plan import Plan
-from rebalance.proof.results.diff import Diff
-from rebalance.proof.results.result import RunResult
-from rebalance.proof.results.status import Status
+from rebalance.results.diff import Diff
+from rebalance.results.result import RunResult
+from rebalance.results.status import Status
 
 _DOCUMENTS = {"policy": Policy, "plan": Plan, "status": Status, "diff": Diff, "run": RunResult}
 _SCALARS: dict[type, dict[str, Any]] = {

@@ -6,9 +6,9 @@ import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import only_if, timestamp
-from rebalance.proof.results.replicas import Packing
 from rebalance.report import tables
 from rebalance.report.page import Block, Detail, Note, note, table
+from rebalance.results.replicas import Packing
 from rebalance.snapshot.completeness import FULL_DUMP, FULL_DUMP_ADVICE
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from rebalance.model.quantities import format_resources
 from rebalance.model.wording import counted, listed
-from rebalance.proof.results.pools import Pool
-from rebalance.proof.results.result import Result
-from rebalance.proof.results.status import Skewed, Status
 from rebalance.report import sections, tables
 from rebalance.report.page import Detail, Page, note, table
+from rebalance.results.pools import Pool
+from rebalance.results.result import Result
+from rebalance.results.status import Skewed, Status
 
 _DOMAINS_NAMED = 4
 

@@ -6,9 +6,9 @@ import msgspec
 import pandas as pd
 
 from rebalance.model.blockers import Blocker
-from rebalance.proof.plan import Measure
-from rebalance.proof.results.diff import Change
-from rebalance.proof.results.pools import Pool
+from rebalance.plan.plan import Measure
+from rebalance.results.diff import Change
+from rebalance.results.pools import Pool
 
 
 def records(kind: type[msgspec.Struct], items: Iterable[msgspec.Struct]) -> pd.DataFrame:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from rebalance.proof.results.layout import Layout
-from rebalance.proof.results.result import Result
 from rebalance.report import export, markdown, terminal
 from rebalance.report.diff_page import diff_page
 from rebalance.report.page import Detail, Page
 from rebalance.report.plan_page import plan_page
 from rebalance.report.status_page import status_page
+from rebalance.results.layout import Layout
+from rebalance.results.result import Result
 
 # Markdown must fit a pull request's comment, and HTML must stay quick to open.
 _ROWS = {"table": 5, "markdown": 15, "html": 500}

@@ -13,7 +13,7 @@ CACHED_ARRAYS = 1024  # for each cache of arrays; at 5,000 nodes a full one hold
 _SPARSE_NODES = 96
 
 
-class Tally:
+class NodeCounts:
     """A count for each node. It starts as a dict, since most workloads touch few nodes."""
 
     __slots__ = ("_dense", "_size", "_sparse", "total")

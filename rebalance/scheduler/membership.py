@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from rebalance.model.base import Frozen
 from rebalance.model.pods import Pod
 from rebalance.model.selectors import Requirement, Selector
-from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.arrays import NodeCounts
 
 _Item = TypeVar("_Item")
 _Pods = dict[str, Pod]
@@ -54,16 +54,16 @@ class QueryIndex(Generic[_Item]):
             self._loose.setdefault(scope, []).append((query, item))
             return
         # The emptiest shelf, so that a label common to all workloads does not gather them all.
-        for shelf in min(choices, key=lambda s: sum(len(self._anchored.get(k, ())) for k in s)):
-            self._anchored.setdefault(shelf, []).append((query, item))
+        for bucket in min(choices, key=lambda s: sum(len(self._anchored.get(k, ())) for k in s)):
+            self._anchored.setdefault(bucket, []).append((query, item))
 
     def matching(self, pod: Pod) -> Iterator[_Item]:
         for scope in (pod.namespace, _CLUSTER):
             if scope not in self._scopes:
                 continue
-            shelves = [self._anchored.get((scope, *label), ()) for label in pod.labels.items()]
-            for shelf in (*shelves, self._loose.get(scope, ())):
-                yield from (item for query, item in shelf if query.matches(pod))
+            buckets = [self._anchored.get((scope, *label), ()) for label in pod.labels.items()]
+            for bucket in (*buckets, self._loose.get(scope, ())):
+                yield from (item for query, item in bucket if query.matches(pod))
 
 
 class Members:
@@ -74,14 +74,14 @@ class Members:
     def __init__(self, pods: _Pods, positions: Mapping[str, int]) -> None:
         self.pods = pods
         self._positions = positions
-        self._tallies: tuple[Tally, Tally] | None = None
+        self._tallies: tuple[NodeCounts, NodeCounts] | None = None
 
     @property
-    def present(self) -> Tally:
+    def present(self) -> NodeCounts:
         return self._counted()[0]
 
     @property
-    def staying(self) -> Tally:
+    def staying(self) -> NodeCounts:
         """Without the terminating pods."""
         return self._counted()[1]
 
@@ -90,14 +90,14 @@ class Members:
         if self._tallies:
             self._count(self._tallies, pod, sign)
 
-    def _counted(self) -> tuple[Tally, Tally]:
+    def _counted(self) -> tuple[NodeCounts, NodeCounts]:
         if self._tallies is None:
-            self._tallies = Tally(len(self._positions)), Tally(len(self._positions))
+            self._tallies = NodeCounts(len(self._positions)), NodeCounts(len(self._positions))
             for pod in self.pods.values():
                 self._count(self._tallies, pod, 1)
         return self._tallies
 
-    def _count(self, tallies: tuple[Tally, Tally], pod: Pod, sign: int) -> None:
+    def _count(self, tallies: tuple[NodeCounts, NodeCounts], pod: Pod, sign: int) -> None:
         position = self._positions[pod.node]
         tallies[0].add(position, sign)
         if not pod.terminating:

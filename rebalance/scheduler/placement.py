@@ -132,20 +132,20 @@ class Placement:
 
     def _reindex(self, key: str, pod: Pod, sign: int) -> None:
         self.fingerprint += sign * hash(pod)
-        shelves = [self._waiting] if pod.waiting else []
+        buckets = [self._waiting] if pod.waiting else []
         if pod.waiting and pod.nominated_node:
-            shelves.append(self._nominated)
+            buckets.append(self._nominated)
         if (position := self.index.get(pod.node)) is not None:
-            shelves.append(self._on[position])
+            buckets.append(self._on[position])
             for watcher in self._watchers:
                 watcher(pod, position, sign)
         if pod.owner and self._owned is not None:
-            shelves.append(self._owned[pod.namespace, pod.owner.kind, pod.owner.name])
-        for shelf in shelves:
+            buckets.append(self._owned[pod.namespace, pod.owner.kind, pod.owner.name])
+        for bucket in buckets:
             if sign > 0:
-                shelf[key] = pod
+                bucket[key] = pod
             else:
-                del shelf[key]
+                del bucket[key]
         if self._membership is not None:
             self._membership.change(key, pod, sign)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rebalance.model.base import NAMESPACE_NAME
 from rebalance.model.pods import Pod, PodSpec, PodTerm
 from rebalance.model.selectors import Selector
-from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.arrays import NodeCounts
 from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.placement import Placement
 
@@ -48,7 +48,7 @@ class HeldTerm(NamedTuple):
     topology_key: str
     repels: bool
     weight: int  # 0 for a required term
-    holders: Tally
+    holders: NodeCounts
     query: Query  # the pods that it matches
 
 
@@ -58,7 +58,7 @@ class ResidentTerms:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         self._index: QueryIndex[HeldTerm] = QueryIndex()
-        self._tallies: dict[tuple[Query, str, bool, int], Tally] = {}
+        self._tallies: dict[tuple[Query, str, bool, int], NodeCounts] = {}
         self._tallies_of = cache(self._file_terms)
         placement.watch(self._change)
 
@@ -70,7 +70,7 @@ class ResidentTerms:
             for tally in self._tallies_of(pod.namespace, pod.spec):
                 tally.add(position, sign)
 
-    def _file_terms(self, namespace: str, spec: PodSpec) -> list[Tally]:
+    def _file_terms(self, namespace: str, spec: PodSpec) -> list[NodeCounts]:
         tallies = []
         for repels, terms in ((False, spec.affinity), (True, spec.anti_affinity)):
             for term in terms:
@@ -78,7 +78,7 @@ class ResidentTerms:
                     continue
                 key = (query, term.topology_key, repels, term.weight)
                 if key not in self._tallies:
-                    tally = self._tallies[key] = Tally(len(self._placement.nodes))
+                    tally = self._tallies[key] = NodeCounts(len(self._placement.nodes))
                     held = HeldTerm(term.topology_key, repels, term.weight, tally, query)
                     self._index.add(query, held)
                 tallies.append(self._tallies[key])

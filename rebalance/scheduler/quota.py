@@ -42,7 +42,7 @@ def quota_refusal(
     return None
 
 
-class _Tally:
+class _QuotaUsage:
     """The pods of each namespace that has a quota, by spec: at the snapshot, and the change."""
 
     def __init__(self, placement: Placement) -> None:
@@ -76,13 +76,13 @@ def _quotas_over(placement: Placement, pod: Pod) -> list[Quota]:
 
 def _room(placement: Placement, quota: Quota, spec: PodSpec) -> Iterator[tuple[str, int, int]]:
     """For each name under which the quota charges such a pod: the charge, and what is unused."""
-    tally = placement.shared(_Tally)
-    change = tally.change(quota.namespace)
+    usage = placement.shared(_QuotaUsage)
+    change = usage.change(quota.namespace)
     for name, hard in quota.hard.items():
         if charge := _charges(spec).get(name):
             used = quota.used.get(name)
             if used is None:
-                used = _total(quota, name, tally.at_snapshot[quota.namespace])
+                used = _total(quota, name, usage.at_snapshot[quota.namespace])
             yield name, charge, hard - used - _total(quota, name, change)
 
 

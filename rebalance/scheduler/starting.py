@@ -14,10 +14,10 @@ from rebalance.scheduler.placement import Placement
 PREDICTED_UID = "predicted"
 """Marks a pod that only the simulation has put on its node, so that it is never a victim."""
 
-Likeness: TypeAlias = tuple[str, Labels, PodSpec]
+EquivalenceKey: TypeAlias = tuple[str, Labels, PodSpec]
 
 
-def likeness(pod: Pod) -> Likeness:
+def equivalence_key(pod: Pod) -> EquivalenceKey:
     """Equal for pods that the scheduler cannot tell apart."""
     return pod.namespace, pod.labels, pod.spec
 

@@ -16,7 +16,7 @@ from rebalance.model.nodes import Node
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Positions
 from rebalance.scheduler.placement import Placement
 
-_Census = tuple[tuple[int, int], ...]  # for each zone, its nodes and its feasible nodes
+_ZoneSizes = tuple[tuple[int, int], ...]  # for each zone, its nodes and its feasible nodes
 
 ALWAYS_SCORED = 100
 _LIST_LABELS = (
@@ -51,8 +51,8 @@ class Windows:
         if zones.any():
             zone_of, listed = zones[found], np.bincount(zones).tolist()
             feasible = np.bincount(zone_of, minlength=len(listed)).tolist()
-            census = tuple(zip(listed, feasible, strict=True))
-            for zone, exceeded in _certain_zones(census, size, workers).items():
+            zone_sizes = tuple(zip(listed, feasible, strict=True))
+            for zone, exceeded in _certain_zones(zone_sizes, size, workers).items():
                 self._certain.append(((zone_of == zone).nonzero()[0], exceeded))
 
     def surely_reached(self, values: Counts) -> Counts:
@@ -75,23 +75,23 @@ class Windows:
 
 
 @lru_cache(CACHED_ARRAYS)
-def _certain_zones(census: _Census, size: int, workers: int) -> dict[int, int]:
+def _certain_zones(zone_sizes: _ZoneSizes, size: int, workers: int) -> dict[int, int]:
     """For each zone that no window misses, n such that every window holds over n of its nodes."""
     exceeded = {}
-    for zone, (_, feasible) in enumerate(census):
-        most_found = partial(_most_found, census, workers, zone)
+    for zone, (_, feasible) in enumerate(zone_sizes):
+        most_found = partial(_most_found, zone_sizes, workers, zone)
         if most_found(0) < size:
             exceeded[zone] = bisect_left(range(feasible + 1), size, key=most_found) - 1
     return exceeded
 
 
-def _most_found(census: _Census, workers: int, zone: int, taken: int) -> int:
+def _most_found(zone_sizes: _ZoneSizes, workers: int, zone: int, taken: int) -> int:
     """The most feasible nodes in a window that holds only `taken` of this zone's."""
-    own_listed, own_feasible = census[zone]
+    own_listed, own_feasible = zone_sizes[zone]
     # Between two of the zone's nodes the list has at most one of each other zone, and each
     # stretch may add one more. Once the zone has run out, larger zones go on without it.
     reach = taken + own_listed - own_feasible + workers
-    others = census[:zone] + census[zone + 1 :]
+    others = zone_sizes[:zone] + zone_sizes[zone + 1 :]
     return taken + sum(min(found, reach + max(listed - own_listed, 0)) for listed, found in others)
 
 

@@ -8,8 +8,8 @@ from rebalance.files.reading import STANDARD_STREAM, FilePath, display_name, rea
 from rebalance.model.errors import InputError
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.completeness import FULL_DUMP
+from rebalance.snapshot.document_loader import DocumentLoader
 from rebalance.snapshot.documents import MOST_BYTES, documents
-from rebalance.snapshot.intake import Intake
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 
@@ -20,14 +20,14 @@ def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
     With `keep`, the capture can be saved and redacted.
     """
     paths = list(dict.fromkeys(paths))
-    intake = Intake(keep=keep)
+    loader = DocumentLoader(keep=keep)
     for path in paths:
         for file in _files_in(path):
             content = read_content(file, MOST_BYTES)
             with naming(file):
                 for head, document in documents(content):
-                    intake.take(head, document)
-    capture = intake.capture()
+                    loader.take(head, document)
+    capture = loader.capture()
     if capture is None:
         names = ", ".join(map(display_name, paths))
         raise InputError(f"{names}: there are no nodes or pods here; for a dump, run `{FULL_DUMP}`")

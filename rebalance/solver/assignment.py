@@ -13,11 +13,11 @@ import numpy as np
 
 from rebalance.model.base import PODS
 from rebalance.model.pods import Pod
-from rebalance.protection.budgets import Account
+from rebalance.protection.budgets import Budget
 from rebalance.scheduler.arrays import Mask
+from rebalance.solver.capacity import Capacity, amount
 from rebalance.solver.program import Program, Solution
-from rebalance.solver.spare import Spare, amount
-from rebalance.solver.victims import Group, Lane, Victims
+from rebalance.solver.victims import Group, ReplacementClass, Victims
 
 _PHASE_COST = 1e-3  # so that a move is made as early as it can be
 
@@ -36,7 +36,7 @@ class Departure(NamedTuple):
 
 class Arrival(NamedTuple):
     variable: int
-    lane: Lane
+    replacement_class: ReplacementClass
     node: int  # the target, or one of many that are as good
     phase: int
     counted: bool  # against that node's room
@@ -46,7 +46,7 @@ class Assignment:
     def __init__(
         self,
         victims: Victims,
-        spare: Spare,
+        capacity: Capacity,
         groups: list[Group],
         cuts: Iterable[Collection[str]],
         *,
@@ -56,8 +56,8 @@ class Assignment:
         self.program = Program()
         self._victims = victims
         self._phases = phases
-        self._spare = spare
-        self.budget = victims.ledger.left()
+        self._capacity = capacity
+        self.budget = victims.budgets.left()
         self.departures = [
             Departure(self._eviction(group, phase), group, phase)
             for group in groups
@@ -78,27 +78,34 @@ class Assignment:
         return list(dict.fromkeys(d for pod in pods for d in self._of_pod.get(pod.key, ())))
 
     def route(
-        self, plenty: int, contested: Mask, split: Callable[[Lane, Mask], list[Mask]] | None = None
+        self,
+        plenty: int,
+        contested: Mask,
+        split: Callable[[ReplacementClass, Mask], list[Mask]] | None = None,
     ) -> None:
         """Gives every lane its targets, and every target its limit of room.
 
         `split` divides a lane's nodes into sets that are alike to the goal. A set with `plenty` of
         nodes that have room and are not `contested` is one variable, and its room is not counted.
         """
-        lanes: defaultdict[Lane, list[Departure]] = defaultdict(list)
+        classes: defaultdict[ReplacementClass, list[Departure]] = defaultdict(list)
         for departure in self.departures:
-            lanes[departure.group.lane].append(departure)
-        for lane, departures in lanes.items():
+            classes[departure.group.replacement_class].append(departure)
+        for replacement_class, departures in classes.items():
             most = min(self.budget, sum(len(d.group.pods) for d in departures if not d.phase))
-            fitting = lane.nodes if lane.anywhere else lane.nodes & self._spare.fits(lane.requests)
+            fitting = (
+                replacement_class.nodes
+                if replacement_class.anywhere
+                else replacement_class.nodes & self._capacity.fits(replacement_class.requests)
+            )
             first = len(self.arrivals)
             roomy = False
-            for nodes in split(lane, fitting) if split else [fitting]:
-                roomy = lane.anywhere or int((nodes & ~contested).sum()) >= plenty
+            for nodes in split(replacement_class, fitting) if split else [fitting]:
+                roomy = replacement_class.anywhere or int((nodes & ~contested).sum()) >= plenty
                 for node in [int(np.argmax(nodes))] if roomy else np.flatnonzero(nodes).tolist():
-                    self._arrive(lane, node, 0, most, counted=not roomy)
+                    self._arrive(replacement_class, node, 0, most, counted=not roomy)
             if not roomy:
-                self._add_chains(lane, most)
+                self._add_chains(replacement_class, most)
             for phase in range(self._phases):
                 gone = [(d.variable, 1) for d in departures if d.phase == phase]
                 come = [(a.variable, -1) for a in self.arrivals[first:] if a.phase == phase]
@@ -112,14 +119,14 @@ class Assignment:
 
     def drafts(self, solution: Solution) -> list[Draft]:
         values = solution.values
-        spots: defaultdict[tuple[Lane, int], list[Arrival]] = defaultdict(list)
+        spots: defaultdict[tuple[ReplacementClass, int], list[Arrival]] = defaultdict(list)
         for arrival in self.arrivals:
-            spots[arrival.lane, arrival.phase] += [arrival] * values[arrival.variable]
+            spots[arrival.replacement_class, arrival.phase] += [arrival] * values[arrival.variable]
         unused = {d.group: list(d.group.pods) for d in self.departures}
         drafts = []
         for variable, group, phase in self.departures:
             for _ in range(values[variable]):
-                free = spots[group.lane, phase]
+                free = spots[group.replacement_class, phase]
                 spot = next((each for each in free if each.node != group.source), free[0])
                 free.remove(spot)
                 target = spot.node if spot.counted else None
@@ -132,12 +139,12 @@ class Assignment:
         return self.program.variable(len(group.pods), cost=1 + lesser)
 
     def _limit_evictions(self, groups: list[Group], cuts: Iterable[Collection[str]]) -> None:
-        charged: defaultdict[Account, list[tuple[int, float]]] = defaultdict(list)
+        charged: defaultdict[Budget, list[tuple[int, float]]] = defaultdict(list)
         for variable, group, _ in self.departures:
-            for account in group.accounts:
-                charged[account].append((variable, 1))
-        for account, terms in charged.items():
-            self.program.require(terms, most=self._victims.ledger.left(account))
+            for budget in group.charges:
+                charged[budget].append((variable, 1))
+        for budget, terms in charged.items():
+            self.program.require(terms, most=self._victims.budgets.left(budget))
         for group in groups if self._phases > 1 else ():
             terms = [(d.variable, 1) for d in self.departures_of(group.pods)]
             self.program.require(terms, most=len(group.pods))
@@ -146,31 +153,41 @@ class Assignment:
                 variables = {d.variable for key in cut for d in self._of_pod[key]}
                 self.program.require([(v, 1) for v in sorted(variables)], most=len(cut) - 1)
 
-    def _arrive(self, lane: Lane, node: int, phase: int, most: int, *, counted: bool) -> None:
-        variable = self.program.variable(1 if lane.alone and counted else most)
-        self.arrivals.append(Arrival(variable, lane, node, phase, counted))
+    def _arrive(
+        self,
+        replacement_class: ReplacementClass,
+        node: int,
+        phase: int,
+        most: int,
+        *,
+        counted: bool,
+    ) -> None:
+        variable = self.program.variable(1 if replacement_class.alone and counted else most)
+        self.arrivals.append(Arrival(variable, replacement_class, node, phase, counted))
         if counted:
             self.arriving[node].append(self.arrivals[-1])
 
-    def _add_chains(self, lane: Lane, most: int) -> None:
+    def _add_chains(self, replacement_class: ReplacementClass, most: int) -> None:
         """Targets that have room only once some of their own pods have left."""
         for node, departures in self.leaving.items() if self._phases > 1 else ():
             groups = [each.group for each in departures if not each.phase]
-            could_fit = lane.nodes[node] and all(
+            could_fit = replacement_class.nodes[node] and all(
                 wanted
-                <= self._spare.free(name)[node]
+                <= self._capacity.free(name)[node]
                 + sum(amount(g.frees, name) * len(g.pods) for g in groups)
-                for name, wanted in lane.requests.items()
+                for name, wanted in replacement_class.requests.items()
             )
             for phase in range(1, self._phases) if could_fit else ():
-                self._arrive(lane, node, phase, most, counted=True)
+                self._arrive(replacement_class, node, phase, most, counted=True)
 
     def _limit_room(self, node: int) -> None:
         arrivals = self.arriving[node]
         for phase in sorted({arrival.phase for arrival in arrivals}):
-            asked = {name for a in arrivals if a.phase == phase for name in a.lane.requests}
+            asked = {
+                name for a in arrivals if a.phase == phase for name in a.replacement_class.requests
+            }
             for resource in sorted({*asked, PODS}):
-                free = int(self._spare.free(resource)[node])
+                free = int(self._capacity.free(resource)[node])
                 if resource != PODS or free < self.budget:
                     terms = self._room_terms(node, resource, phase)
                     self.program.require(terms, most=max(0, free))
@@ -179,6 +196,6 @@ class Assignment:
         come = [a for a in self.arriving.get(node, ()) if a.phase <= phase]
         gone = [d for d in self.leaving.get(node, ()) if d.phase < phase]
         return [
-            *((a.variable, amount(a.lane.requests, resource)) for a in come),
+            *((a.variable, amount(a.replacement_class.requests, resource)) for a in come),
             *((d.variable, -amount(d.group.frees, resource)) for d in gone),
         ]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rebalance.goals.findings import Room
 from rebalance.model.requests import requests
 from rebalance.model.wording import listed
-from rebalance.proof.plan import Fix, Move, Step
-from rebalance.proof.simulation import Simulation
+from rebalance.plan.plan import Fix, Move, Step
 from rebalance.protection.health import Health
+from rebalance.simulation.simulation import Simulation
 from rebalance.solver.assignment import Draft
 from rebalance.solver.formulation import Proposal
 
@@ -48,7 +48,7 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     victim, snapshot = draft.victim, simulation.snapshot
     pdb = None if victim.finished else simulation.protections.pdb(victim)
     health = simulation.placement.shared(Health)
-    census = health.census(victim)
+    replica_counts = health.replica_counts(victim)
     return Move(
         pod=victim.key,
         source=victim.node,
@@ -57,8 +57,8 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         uid=victim.uid,
         workload=snapshot.workload_key(victim),
         requests=dict(requests(victim)),
-        ready_replicas=census.ready if victim.owner else 0,
-        replicas=census.wanted if victim.owner else 0,
+        ready_replicas=replica_counts.ready if victim.owner else 0,
+        replicas=replica_counts.wanted if victim.owner else 0,
         outage=health.is_only_replica(victim),
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,

@@ -5,32 +5,32 @@ from msgspec.structs import replace
 
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.proof.landing import Prediction, Wave, model_of, predict_landing, races
-from rebalance.proof.plan import Move
-from rebalance.proof.simulation import Simulation
+from rebalance.plan.plan import Move
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import likeliest
+from rebalance.simulation.landing import InFlight, Prediction, model_of, predict_landing, races
+from rebalance.simulation.simulation import Simulation
 
 _MOST_ROUNDS = 4
 
 
 def fence_in(
-    simulation: Simulation, victim: Pod, wanted: Mask, fenced: Mask, wave: Wave
+    simulation: Simulation, victim: Pod, wanted: Mask, fenced: Mask, in_flight: InFlight
 ) -> tuple[Mask, Prediction] | Blocker:
     """Predicts first, and adds to `fenced` only what the prediction shows to be needed."""
     pod = simulation.replacement(victim).pod
-    landing = predict_landing(simulation, victim, fenced, wave)
+    landing = predict_landing(simulation, victim, fenced, in_flight)
     for _ in range(_MOST_ROUNDS):
-        if not (astray := landing.nodes & ~wanted).any():
+        if not (unwanted := landing.nodes & ~wanted).any():
             break
-        more = fenced | astray
-        for _race in races(simulation, victim, wave):
+        more = fenced | unwanted
+        for _race in races(simulation, victim, in_flight):
             more |= simulation.scheduler.rivals(pod, more, ~wanted)
         if np.array_equal(more, fenced) or more.sum() > simulation.most_fences:
             break
-        fenced, landing = more, predict_landing(simulation, victim, more, wave)
-    if (astray := landing.nodes & ~wanted).any():
-        return _not_attracted(simulation, victim, astray, landing)
+        fenced, landing = more, predict_landing(simulation, victim, more, in_flight)
+    if (unwanted := landing.nodes & ~wanted).any():
+        return _not_attracted(simulation, victim, unwanted, landing)
     if fenced.sum() > simulation.most_fences:
         message = "it would take too many fences"
         return blocker(Code.NOT_ATTRACTED, victim.key, message, "raise guards.maxFences")
@@ -56,9 +56,9 @@ def with_landing(
 
 
 def _not_attracted(
-    simulation: Simulation, victim: Pod, astray: Mask, landing: Prediction
+    simulation: Simulation, victim: Pod, unwanted: Mask, landing: Prediction
 ) -> Blocker:
-    names = simulation.names(astray)
+    names = simulation.names(unwanted)
     where = f"back on {victim.node}" if victim.node in names else f"on {names[0]}"
     message = f"a better node exists, but the scheduler could put its replacement {where}"
     if not simulation.most_fences:

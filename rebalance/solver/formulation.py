@@ -11,7 +11,7 @@ from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.solver.assignment import Draft
-from rebalance.solver.spare import Spare
+from rebalance.solver.capacity import Capacity
 from rebalance.solver.victims import Victims
 
 _Finding = TypeVar("_Finding", bound=Finding)
@@ -56,8 +56,8 @@ class Formulation(ABC, Generic[_Finding]):
         self.victims = victims
         self.placement = victims.placement
         self.findings = findings
-        self.spare = Spare(self.placement)
-        self.budget = victims.ledger.left()
+        self.capacity = Capacity(self.placement)
+        self.budget = victims.budgets.left()
 
     @abstractmethod
     def solve(

@@ -7,18 +7,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rebalance.checker import checker
 from rebalance.goals.findings import Finding, Room
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
+from rebalance.plan.file import seal, stamped
+from rebalance.plan.plan import Measure, Move, Outcome, Plan, Step
 from rebalance.policy.schema import Policy
-from rebalance.proof import checker, replay
-from rebalance.proof.assumptions import assumptions
-from rebalance.proof.plan import Measure, Move, Outcome, Plan, Step
-from rebalance.proof.plan_file import seal, stamped
-from rebalance.proof.simulation import NO_COOLDOWNS, Simulation
-from rebalance.protection.budgets import Ledger
+from rebalance.protection.budgets import BudgetTracker
+from rebalance.simulation import replay
+from rebalance.simulation.assumptions import assumptions
+from rebalance.simulation.simulation import NO_COOLDOWNS, Simulation
 from rebalance.solver.formulation import about
 from rebalance.solver.search import Search
 
@@ -42,27 +43,27 @@ def make_plan(
         goal.earlier_sources = tuple(move.source for move in spent)
     simulation.earlier_moves = spent
     start = simulation.placement.checkpoint()
-    planner = _Planner(simulation, _ledger(policy, spent), time.monotonic() + time_limit)
+    planner = _Planner(simulation, _budgets(policy, spent), time.monotonic() + time_limit)
     plan = planner.plan()
     simulation.rollback(start)
     simulation.earlier_moves = spent
-    if failures := checker.check_steps(simulation, plan, _ledger(policy, spent)):
+    if failures := checker.check_steps(simulation, plan, _budgets(policy, spent)):
         raise RebalanceError(
             f"the plan failed its own check, which is a bug in rebalance: {failures[0].message}"
         )
     return seal(stamped(plan, snapshot))
 
 
-def _ledger(policy: Policy, spent: Iterable[Move]) -> Ledger:
-    ledger = Ledger(policy.budgets)
-    replay.spend_made(ledger, spent)
-    return ledger
+def _budgets(policy: Policy, spent: Iterable[Move]) -> BudgetTracker:
+    budgets = BudgetTracker(policy.budgets)
+    replay.spend_made(budgets, spent)
+    return budgets
 
 
 class _Planner:
-    def __init__(self, simulation: Simulation, ledger: Ledger, deadline: float) -> None:
+    def __init__(self, simulation: Simulation, budgets: BudgetTracker, deadline: float) -> None:
         self._simulation = simulation
-        self._ledger = ledger
+        self._budgets = budgets
         self._only = simulation.only
         self._deadline = deadline
         self._steps: list[Step] = []
@@ -95,12 +96,12 @@ class _Planner:
         searched_at: dict[str, int] = {}
         while goal := self._next_goal(searched_at):
             search = Search(
-                self._simulation, goal, self._ledger, self._deadline, self._is_asked_for
+                self._simulation, goal, self._budgets, self._deadline, self._is_asked_for
             )
             search.run()
             # What failed the checker may pass now that the goal's later fixes are made.
             searched_at[goal.name] = len(self._steps) + (
-                0 if search.setbacks.outdated else len(search.steps)
+                0 if search.rejected.outdated else len(search.steps)
             )
             self._steps += search.steps
             self._searches[goal.name] = search
@@ -108,7 +109,7 @@ class _Planner:
 
     def _next_goal(self, searched_at: Mapping[str, int]) -> Goal[Any] | None:
         """The highest that has not been searched since the last fix was added."""
-        has_means = self._ledger.left() and time.monotonic() < self._deadline
+        has_means = self._budgets.left() and time.monotonic() < self._deadline
         for goal in self._simulation.goals:
             seen = searched_at.get(goal.name)
             if seen is None or (has_means and seen < len(self._steps)):
@@ -141,8 +142,8 @@ class _Planner:
         for tier in search.tiers():
             formulation = search.formulate(tier)
             for found in tier:
-                if setback := search.setbacks.last(found):
-                    why = about(found, setback)
+                if rejection := search.rejected.last(found):
+                    why = about(found, rejection)
                 elif search.timed_out:
                     why = about(found, blocker(Code.TIME_LIMIT, found.subject, "time ran out"))
                 else:
@@ -181,7 +182,7 @@ class _Planner:
         if Code.BUDGET_TOTAL in codes:
             search = self._searches[goal.name]
             formulation = search.formulate(search.tiers()[0])
-            if more := formulation.bound(self._ledger.left() + _MORE_EVICTIONS):
+            if more := formulation.bound(self._budgets.left() + _MORE_EVICTIONS):
                 return (
                     f"{_MORE_EVICTIONS} more evictions could {goal.gains.format(f'up to {more}')}"
                 )

@@ -10,12 +10,12 @@ from rebalance.goals import skew
 from rebalance.goals.findings import Skew
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
-from rebalance.protection.budgets import Account
+from rebalance.protection.budgets import Budget
 from rebalance.protection.disruption import disruption
 from rebalance.scheduler.arrays import Mask
 from rebalance.solver.assignment import Assignment
 from rebalance.solver.formulation import Formulation, Price, Proposal, Solved, affordable
-from rebalance.solver.victims import Lane
+from rebalance.solver.victims import ReplacementClass
 
 _UNPRUNED_PODS = 300
 _PLENTY = 20  # nodes with room in one domain; if they run out, the next round sees it
@@ -29,7 +29,7 @@ class Skews(Formulation[Skew]):
         self._pruned = sum(len(found.pods) for found in self.findings) > _UNPRUNED_PODS
         pods = self._candidates(3 if wide else 1)
         assignment = Assignment(
-            self.victims, self.spare, self.victims.groups(pods, improving=True), cuts
+            self.victims, self.capacity, self.victims.groups(pods, improving=True), cuts
         )
         self._rules_of: dict[str, list[Skew]] = {pod.key: [] for pod in pods}
         namespaces = {pod.namespace for pod in pods}
@@ -68,7 +68,7 @@ class Skews(Formulation[Skew]):
 
     def _candidates(self, width: int) -> list[Pod]:
         """Enough victims to spend the budget, from as few rules as that takes."""
-        victims, ledger = self.victims, self.victims.ledger
+        victims, budgets = self.victims, self.victims.budgets
         if not self._pruned:
             return [
                 pod
@@ -78,10 +78,10 @@ class Skews(Formulation[Skew]):
             ]
         chosen: list[Pod] = []
         supply = 0
-        drawn: Counter[Account] = Counter()
+        drawn: Counter[Budget] = Counter()
         for found in self.findings:
-            namespace = ledger.accounts(found.namespace, "")[-1]
-            wanted = min(found.excess, width * ledger.left(namespace) - drawn[namespace])
+            namespace = budgets.charged_for(found.namespace, "")[-1]
+            wanted = min(found.excess, width * budgets.left(namespace) - drawn[namespace])
             if wanted <= 0:
                 continue
             movable = (pod for pod in self._surplus(found, gently=True) if not victims.refusal(pod))
@@ -111,9 +111,9 @@ class Skews(Formulation[Skew]):
                 left[domain] -= 1
         return [pod for _, pod in sorted(heights, key=lambda pair: -pair[0])]
 
-    def _split(self, lane: Lane, nodes: Mask) -> list[Mask]:
+    def _split(self, replacement_class: ReplacementClass, nodes: Mask) -> list[Mask]:
         """By domain, and only the emptiest if there are far more than the lane could use."""
-        rules = [found for found in self._involved if _counts(found, lane.example)]
+        rules = [found for found in self._involved if _counts(found, replacement_class.example)]
         positions = np.flatnonzero(nodes)
         cell = np.zeros(len(positions), np.int64)
         for found in rules:
@@ -128,7 +128,7 @@ class Skews(Formulation[Skew]):
                 sum(found.counts.get(int(found.domain_of[node]), 0) for found in rules)
                 for node in positions[first].tolist()
             ]
-            room = self.placement.slots(lane.requests)[positions[first]]
+            room = self.placement.slots(replacement_class.requests)[positions[first]]
             cells = cells[np.lexsort((-room, np.array(crowding)))[:most]]
         masks = np.zeros((len(cells), len(nodes)), np.bool_)
         masks[:, positions] = cell == cells[:, None]
@@ -145,9 +145,16 @@ def _add_excess(assignment: Assignment, found: Skew) -> None:
     change: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
     for variable, group, _ in assignment.departures_of(found.pods):
         change[int(found.domain_of[group.source])].append((variable, -1))
-    lanes = {lane for lane in {a.lane for a in assignment.arrivals} if _counts(found, lane.example)}
+    classes = {
+        replacement_class
+        for replacement_class in {a.replacement_class for a in assignment.arrivals}
+        if _counts(found, replacement_class.example)
+    }
     for arrival in assignment.arrivals:
-        if arrival.lane in lanes and (domain := int(found.domain_of[arrival.node])) >= 0:
+        if (
+            arrival.replacement_class in classes
+            and (domain := int(found.domain_of[arrival.node])) >= 0
+        ):
             change[domain].append((arrival.variable, 1))
     untouched = skew.histogram(
         (count for domain, count in found.counts.items() if domain not in change),

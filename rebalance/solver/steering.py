@@ -5,42 +5,51 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from rebalance.checker.checker import prove, victims_of
+from rebalance.checker.outcome_verifier import Failure
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.proof.checker import prove, victims_of
-from rebalance.proof.landing import CALM, Wave
-from rebalance.proof.plan import Step
-from rebalance.proof.scales import Scales
-from rebalance.proof.simulation import Simulation
-from rebalance.proof.walk import Failure
+from rebalance.plan.plan import Step
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.windows import ALWAYS_SCORED
-from rebalance.solver.aiming import Aim
-from rebalance.solver.earmarks import Earmarks
+from rebalance.simulation.landing import NONE_IN_FLIGHT, InFlight
+from rebalance.simulation.simulation import Simulation
+from rebalance.solver.goal_evaluator import GoalEvaluator
+from rebalance.solver.reservations import Reservations
+from rebalance.solver.target_selector import TargetSelector
 
 _MOST_CORRECTIONS = 12
 _WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT)
 
 
-def steer(simulation: Simulation, draft: Step, earmarks: Earmarks) -> Step | Blocker:
+def steer(simulation: Simulation, draft: Step, reservations: Reservations) -> Step | Blocker:
     """A draft's targets are hints. A blocker's subject is the victim at fault, if one is."""
-    return _steer(simulation, CALM, [(draft, simulation.placement.nowhere())], earmarks)
+    return _steer(
+        simulation, NONE_IN_FLIGHT, [(draft, simulation.placement.nowhere())], reservations
+    )
 
 
 def steer_again(
-    simulation: Simulation, step: Step, wave: Wave, held: Collection[str], later: Sequence[Step]
+    simulation: Simulation,
+    step: Step,
+    in_flight: InFlight,
+    held: Collection[str],
+    later: Sequence[Step],
 ) -> Step | Blocker:
     """Proves the moves that remain of a fix on the present state, keeping `held` if it can."""
-    earmarks = Earmarks(simulation)
+    reservations = Reservations(simulation)
     for fix, _ in later:
-        earmarks.clear(fix.clears)
-    cleared = simulation.mask(wave.keep_clear if simulation.most_fences else ())
+        reservations.clear(fix.clears)
+    cleared = simulation.mask(in_flight.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(held)), (bare, cleared)]
-    return _steer(simulation, wave, starts, earmarks)
+    return _steer(simulation, in_flight, starts, reservations)
 
 
 def _steer(
-    simulation: Simulation, wave: Wave, starts: Sequence[tuple[Step, Mask]], earmarks: Earmarks
+    simulation: Simulation,
+    in_flight: InFlight,
+    starts: Sequence[tuple[Step, Mask]],
+    reservations: Reservations,
 ) -> Step | Blocker:
     """Tries each draft with its standing fences, and then the last with the least demands."""
     first = starts[0][0]
@@ -48,38 +57,47 @@ def _steer(
     if isinstance(victims, Blocker):
         return victims
     if goal is None or any(victim.finished for victim in victims):
-        return _with_gain(first, prove(simulation, first, wave))  # there is nothing to aim
+        return _with_gain(first, prove(simulation, first, in_flight))  # there is nothing to aim
     for made in map(simulation.replacements.of, victims):
         if isinstance(made, Blocker):
             return made
-    scales = Scales(simulation, goal)
-    aims = [Aim(simulation, scales, d, victims, wave, fences, earmarks) for d, fences in starts]
-    aims.append(dataclasses.replace(aims[-1], earmarks=Earmarks(simulation), choosy=False))
+    evaluator = GoalEvaluator(simulation, goal)
+    selectors = [
+        TargetSelector(simulation, evaluator, d, victims, in_flight, fences, reservations)
+        for d, fences in starts
+    ]
+    selectors.append(
+        dataclasses.replace(selectors[-1], reservations=Reservations(simulation), best_only=False)
+    )
     lower = [each for each in simulation.goals if each.rank > goal.rank]
     # Pleasing lower goals saves them evictions; under sampling it would take too many fences.
-    if lower and wave is CALM and len(simulation.placement.nodes) <= ALWAYS_SCORED:
-        aims.insert(0, dataclasses.replace(aims[0], minding=lower))
-    result = _corrected(aims[0])
-    for aim in aims[1:]:
+    if lower and in_flight is NONE_IN_FLIGHT and len(simulation.placement.nodes) <= ALWAYS_SCORED:
+        selectors.insert(0, dataclasses.replace(selectors[0], tie_breakers=lower))
+    result = _corrected(selectors[0])
+    for selector in selectors[1:]:
         if isinstance(result, Blocker) and result.code not in _WHEREVER_THEY_LAND:
-            result = _corrected(aim)
+            result = _corrected(selector)
     return result
 
 
-def _corrected(aim: Aim) -> Step | Blocker:
-    simulation = aim.simulation
-    shunned = [simulation.placement.nowhere() for _ in aim.victims]
+def _corrected(selector: TargetSelector) -> Step | Blocker:
+    simulation = selector.simulation
+    forbidden = [simulation.placement.nowhere() for _ in selector.victims]
     for _ in range(_MOST_CORRECTIONS):
-        step = aim.take(shunned)
+        step = selector.take(forbidden)
         if isinstance(step, Blocker):
             return step
-        verdict = prove(simulation, step, aim.wave)
-        stray = verdict.stray if isinstance(verdict, Failure) else None
-        if not stray or not simulation.most_fences or shunned[stray.move][stray.nodes].all():
+        verdict = prove(simulation, step, selector.in_flight)
+        deviation = verdict.deviation if isinstance(verdict, Failure) else None
+        if (
+            not deviation
+            or not simulation.most_fences
+            or forbidden[deviation.move][deviation.nodes].all()
+        ):
             return _with_gain(step, verdict)
-        shunned[stray.move][stray.nodes] = True
+        forbidden[deviation.move][deviation.nodes] = True
     message = "its moves can land in too many ways that fail"
-    return blocker(Code.TOO_MANY_OUTCOMES, aim.draft.fix.subject, message)
+    return blocker(Code.TOO_MANY_OUTCOMES, selector.draft.fix.subject, message)
 
 
 def _with_gain(step: Step, verdict: int | Failure) -> Step | Blocker:

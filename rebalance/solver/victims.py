@@ -5,24 +5,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rebalance.checker.harmlessness import Eviction, allowed, gathering
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.proof.harmlessness import Eviction, allowed, gathering
-from rebalance.proof.landing import CALM, races
-from rebalance.proof.scales import Scales, combined
-from rebalance.proof.simulation import Simulation
-from rebalance.protection.budgets import Account, Ledger
+from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.disruption import disruption
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.node_rules import NodeRules
-from rebalance.scheduler.starting import likeness, one_per_node
+from rebalance.scheduler.starting import equivalence_key, one_per_node
+from rebalance.simulation.landing import NONE_IN_FLIGHT, races
+from rebalance.simulation.simulation import Simulation
 from rebalance.solver.fencing import fence_in
+from rebalance.solver.goal_evaluator import GoalEvaluator, combined
 
 
 @dataclass(eq=False)
-class Lane:
+class ReplacementClass:
     """Replacements that are alike as to where they can go."""
 
     requests: Resources
@@ -37,9 +37,9 @@ class Group:
     """Victims on one node that are alike: one integer variable of the model."""
 
     source: int
-    lane: Lane
+    replacement_class: ReplacementClass
     frees: Resources
-    accounts: tuple[Account, ...]
+    charges: tuple[Budget, ...]
     disruption: float
     pods: list[Pod] = field(default_factory=list)
 
@@ -47,35 +47,37 @@ class Group:
 class Victims:
     """Good for one state of the simulation; `changed` must follow each fix."""
 
-    def __init__(self, simulation: Simulation, scales: Scales, ledger: Ledger) -> None:
+    def __init__(
+        self, simulation: Simulation, evaluator: GoalEvaluator, budgets: BudgetTracker
+    ) -> None:
         self.simulation = simulation
         self.placement = simulation.placement
-        self.scales = scales
-        self.ledger = ledger
+        self.evaluator = evaluator
+        self.budgets = budgets
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
         self.gathering_banned = False  # for some lane
-        self._wary = False
+        self._attraction_required = False
         self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
         self._protected: dict[str, Blocker | None] = {}
-        self._lanes: dict[Hashable, Lane | Blocker] = {}
-        self._alike_lanes: dict[Hashable, Lane] = {}
+        self._classes: dict[Hashable, ReplacementClass | Blocker] = {}
+        self._alike_classes: dict[Hashable, ReplacementClass] = {}
 
     def changed(self) -> None:
-        self._lanes.clear()
-        self._alike_lanes.clear()
+        self._classes.clear()
+        self._alike_classes.clear()
 
     def give_up(self, targets: list[int]) -> None:
         """Takes these nodes from the lanes of the pods that they repel."""
         self._out_of_reach[targets] = True
         self.changed()
 
-    def grow_wary(self) -> None:
+    def require_attraction(self) -> None:
         """From now on, leaves out every pod that could return to its node as things stand.
 
         That costs a prediction a pod, and another order of moves might have kept it away.
         """
-        self._wary = True
+        self._attraction_required = True
         self.changed()
 
     def repelling(self, victim: Pod) -> Mask:
@@ -87,31 +89,34 @@ class Victims:
 
     def protection(self, pod: Pod) -> Blocker | None:
         if pod.key not in self._protected or self.placement.pod(pod.key) is not pod:
-            self._protected[pod.key] = self.simulation.refusal(pod, self.scales.goal)
+            self._protected[pod.key] = self.simulation.refusal(pod, self.evaluator.goal)
         return self._protected[pod.key]
 
     def over_budget(self, pod: Pod) -> Blocker | None:
-        return self.ledger.refusal(pod.key, self.simulation.charges(self.ledger, pod))
+        return self.budgets.refusal(pod.key, self.simulation.charges(self.budgets, pod))
 
     def refusal(self, pod: Pod) -> Blocker | None:
         return self.ruled_out.get(pod.key) or self.protection(pod) or self.over_budget(pod)
 
-    def lane(self, pod: Pod, *, improving: bool) -> Lane | Blocker:
+    def replacement_class(self, pod: Pod, *, improving: bool) -> ReplacementClass | Blocker:
         """`improving` keeps only the nodes where this move alone would improve the goal."""
         key = pod.key, improving
-        if key not in self._lanes:
-            self._lanes[key] = self._find_lane(pod, improving=improving)
-        return self._lanes[key]
+        if key not in self._classes:
+            self._classes[key] = self._find_class(pod, improving=improving)
+        return self._classes[key]
 
     def obstacle(self, pod: Pod, *, improving: bool) -> Blocker | None:
         """Why the pod cannot move as things stand, budgets aside."""
         if refused := self.ruled_out.get(pod.key) or self.protection(pod):
             return refused
-        lane = self.lane(pod, improving=improving)
-        if isinstance(lane, Blocker):
-            return lane
-        elsewhere = lane.nodes & ~self.simulation.mask([pod.node])
-        if lane.anywhere or self.placement.slots(lane.requests)[elsewhere].any():
+        replacement_class = self.replacement_class(pod, improving=improving)
+        if isinstance(replacement_class, Blocker):
+            return replacement_class
+        elsewhere = replacement_class.nodes & ~self.simulation.mask([pod.node])
+        if (
+            replacement_class.anywhere
+            or self.placement.slots(replacement_class.requests)[elsewhere].any()
+        ):
             return None
         if banned := self._banned_from_every_spot(pod):
             return banned
@@ -121,68 +126,78 @@ class Victims:
     def groups(self, pods: list[Pod], *, improving: bool) -> list[Group]:
         groups: dict[Hashable, Group] = {}
         for pod in dict.fromkeys(pods):
-            lane = self.lane(pod, improving=improving)
-            if isinstance(lane, Lane):
+            replacement_class = self.replacement_class(pod, improving=improving)
+            if isinstance(replacement_class, ReplacementClass):
                 source = self.placement.index.get(pod.node, -1)
                 cost = disruption(self.placement, pod)
                 frees = NO_RESOURCES if pod.finished else requests(pod)
-                accounts = self.simulation.charges(self.ledger, pod)
-                key = source, lane, likeness(pod), frees, cost
-                group = groups.setdefault(key, Group(source, lane, frees, accounts, cost))
+                charges = self.simulation.charges(self.budgets, pod)
+                key = source, replacement_class, equivalence_key(pod), frees, cost
+                group = groups.setdefault(
+                    key, Group(source, replacement_class, frees, charges, cost)
+                )
                 group.pods.append(pod)
         return list(groups.values())
 
     def _banned_from_every_spot(self, victim: Pod) -> Blocker | None:
         simulation = self.simulation
         spots = simulation.scheduler.feasible(simulation.replacement(victim).pod)
-        left = allowed(Eviction(simulation, self.scales.goal, victim, CALM), spots)
+        left = allowed(Eviction(simulation, self.evaluator.goal, victim, NONE_IN_FLIGHT), spots)
         return left if isinstance(left, Blocker) else None
 
-    def _find_lane(self, victim: Pod, *, improving: bool) -> Lane | Blocker:
-        simulation, scales = self.simulation, self.scales
+    def _find_class(self, victim: Pod, *, improving: bool) -> ReplacementClass | Blocker:
+        simulation, evaluator = self.simulation, self.evaluator
         if victim.finished:
-            return Lane(NO_RESOURCES, self.placement.everywhere(), victim, anywhere=True)
+            return ReplacementClass(
+                NO_RESOURCES, self.placement.everywhere(), victim, anywhere=True
+            )
         pod = simulation.replacement(victim).pod
-        departure = scales.departure(victim)
+        departure = evaluator.departure(victim)
         nodes = self.placement.everywhere()
-        for _ in races(simulation, victim, CALM):
+        for _ in races(simulation, victim, NONE_IN_FLIGHT):
             nodes &= simulation.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
         with self.placement.trial():
             self.placement.remove(victim)
-            effect = combined(departure, scales.arrival(pod))
-        source = simulation.mask([] if scales.goal.may_return else [victim.node])
-        eviction = Eviction(simulation, scales.goal, victim, CALM)
+            effect = combined(departure, evaluator.arrival(pod))
+        source = simulation.mask([] if evaluator.goal.may_return else [victim.node])
+        eviction = Eviction(simulation, evaluator.goal, victim, NONE_IN_FLIGHT)
         self.gathering_banned |= any((ban.nodes & nodes).any() for ban in gathering(eviction))
         elsewhere = allowed(eviction, nodes & ~source)
         if isinstance(elsewhere, Blocker):
             return elsewhere
-        helps = scales.gain(effect) > 0 if improving else self.placement.everywhere()
+        helps = evaluator.gain(effect) > 0 if improving else self.placement.everywhere()
         if not (elsewhere & helps).any():
             return self._closed(victim, pod, helps & ~source)
-        elsewhere &= helps & scales.harmless(effect)
+        elsewhere &= helps & evaluator.harmless(effect)
         if not elsewhere.any():
-            message = f"wherever it could go, it would worsen {' or '.join(scales.harmed(effect))}"
+            message = (
+                f"wherever it could go, it would worsen {' or '.join(evaluator.harmed(effect))}"
+            )
             return blocker(Code.NOT_BETTER, victim.key, message)
         if self._out_of_reach.any():
             elsewhere &= ~(self._out_of_reach & self.repelling(victim))
             if not elsewhere.any():
                 message = "each node that would do has a soft taint, which no fence outweighs"
                 return blocker(Code.NOT_ATTRACTED, victim.key, message)
-        if self._wary and source.any() and victim.key not in self._steerable:
-            found = fence_in(simulation, victim, ~source, self.placement.nowhere(), CALM)
+        if self._attraction_required and source.any() and victim.key not in self._steerable:
+            found = fence_in(simulation, victim, ~source, self.placement.nowhere(), NONE_IN_FLIGHT)
             if isinstance(found, Blocker):
                 return found
             self._steerable.add(victim.key)
         # With its own node left in, victims on different nodes share a lane.
         nodes = elsewhere if improving else elsewhere | (nodes & source)
         alone = one_per_node(pod)
-        lane = Lane(requests(pod), nodes, pod, alone, anywhere=scales.goal.may_return)
-        kind = likeness(pod) if improving or alone else lane.requests
-        return self._alike_lanes.setdefault((kind, np.packbits(nodes).tobytes()), lane)
+        replacement_class = ReplacementClass(
+            requests(pod), nodes, pod, alone, anywhere=evaluator.goal.may_return
+        )
+        kind = equivalence_key(pod) if improving or alone else replacement_class.requests
+        return self._alike_classes.setdefault(
+            (kind, np.packbits(nodes).tobytes()), replacement_class
+        )
 
     def _closed(self, victim: Pod, pod: Pod, helpful: Mask) -> Blocker:
         if not helpful.any():
-            message = f"moving it would not improve {self.scales.goal.name}"
+            message = f"moving it would not improve {self.evaluator.goal.name}"
             return blocker(Code.NOT_BETTER, victim.key, message)
         with self.placement.trial():
             self.placement.remove(victim)

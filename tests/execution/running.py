@@ -4,11 +4,11 @@ import json
 from collections import Counter
 
 from rebalance.cluster.connection import connect
-from rebalance.cluster.mirror import Mirror
+from rebalance.cluster.informer import Informer
 from rebalance.cluster.reading import Reading
 from rebalance.execution.journal import Journal
-from rebalance.execution.memory import Memory
 from rebalance.execution.runner import execute
+from rebalance.execution.state_store import StateStore
 from rebalance.goals.registry import needs
 from rebalance.policy.schema import Policy
 from rebalance.policy.versions import decode_policy
@@ -52,7 +52,7 @@ class Runner:
 
     @property
     def memory(self):
-        return Memory(connect(self.live.direct_kubeconfig), Policy().guards)
+        return StateStore(connect(self.live.direct_kubeconfig), Policy().guards)
 
     def journal(self, *actions):
         entries = map(json.loads, self._journal.read_text().splitlines())
@@ -62,15 +62,15 @@ class Runner:
         """`meanwhile(plan)` is called between planning and executing."""
         policy, api = policy_of(**keys), connect(self.kubeconfig)
         earlier = len(self.live.evicted())
-        with Mirror(Reading(api, needs(policy), policy.prometheus)) as mirror:
+        with Informer(Reading(api, needs(policy), policy.prometheus)) as informer:
             api.patience = self.patience or api.patience
-            self.plan = make_plan(mirror.snapshot(), policy)
+            self.plan = make_plan(informer.snapshot(), policy)
             if meanwhile:
                 meanwhile(self.plan)
                 self.live.catch_up()
             run = execute(
                 api,
-                mirror,
+                informer,
                 self.plan,
                 journal=Journal((journal or self._journal,)),
                 interrupted=interrupted,

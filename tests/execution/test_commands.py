@@ -8,11 +8,11 @@ import pytest
 
 from rebalance.cluster.connection import connect
 from rebalance.cluster.fences import fence
-from rebalance.execution.review import require_cluster, require_fresh
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Origin, Snapshot
-from rebalance.proof.plan import Plan
-from rebalance.proof.plan_file import encode_plan, seal, stamped
+from rebalance.plan.file import encode_plan, seal, stamped
+from rebalance.plan.plan import Plan
+from rebalance.plan.validity import require_cluster, require_fresh
 from tests.execution.clusters import pulled_back, skewed
 from tests.execution.running import EVICTION, LEASE, check_requests, fenced, shorten_lease
 from tests.harness.objects import taint

@@ -5,7 +5,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from rebalance.policy.versions import decode_policy
-from rebalance.proof.replay import predict
+from rebalance.simulation.replay import predict
 from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects
 

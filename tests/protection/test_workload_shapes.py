@@ -4,10 +4,10 @@ import pytest
 
 from tests.cli.invoking import rebalance
 from tests.harness.objects import Cluster
-from tests.planning.planning import codes, plan_of, routes
+from tests.solver.planning import codes, plan_of, routes
 
 V2 = {"apiVersion": "rebalance/v2"}
-SHM = {"name": "shm", "emptyDir": {"medium": "Memory"}}
+SHM = {"name": "shm", "emptyDir": {"medium": "StateStore"}}
 CACHE = {"name": "cache", "emptyDir": {}}
 HOST_PATH = {"name": "models", "hostPath": {"path": "/models", "type": "Directory"}}
 ISTIO = [{"name": name, "emptyDir": {}} for name in ("workload-socket", "istio-data")]

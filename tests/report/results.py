@@ -4,8 +4,8 @@ import copy
 
 from rebalance.model.blockers import Blocker
 from rebalance.policy.schema import Policy
-from rebalance.proof.results.result import Result
-from rebalance.proof.results.run import Eviction, Run
+from rebalance.results.result import Result
+from rebalance.results.run import Eviction, Run
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster, running, spread, unschedulable
 from tests.inputs import from_objects

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from rebalance.policy.schema import Policy
+from rebalance.redaction.snapshot import redact
 from rebalance.snapshot.completeness import FULL_DUMP
 from rebalance.snapshot.reading import capture_files
-from rebalance.snapshot.redaction import redact
 from rebalance.snapshot.saving import save
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster

@@ -15,10 +15,10 @@ from collections import Counter
 
 from rebalance.cluster.connection import connect
 from rebalance.cluster.fences import lift_all
-from rebalance.cluster.mirror import Mirror
+from rebalance.cluster.informer import Informer
 from rebalance.cluster.reading import Reading
-from rebalance.execution.memory import Memory
 from rebalance.execution.runner import execute
+from rebalance.execution.state_store import StateStore
 from rebalance.model.errors import ClusterError
 from rebalance.solver.planner import make_plan
 from tests.execution.running import LEASE, policy_of
@@ -40,16 +40,16 @@ def soak_cluster(live, seed):
     live.load(case.cluster)
     api, direct = connect(live.kubeconfig), connect(live.direct_kubeconfig)
     api.patience = PATIENCE
-    with Mirror(Reading(api)) as mirror:
+    with Informer(Reading(api)) as informer:
         for _ in range(RUNS_A_CLUSTER):
             began = time.monotonic()
-            row = soak_once(live, case, rng, api, direct, mirror)
+            row = soak_once(live, case, rng, api, direct, informer)
             yield {"seed": seed, **row, "seconds": round(time.monotonic() - began, 1)}
 
 
-def soak_once(live, case, rng, api, direct, mirror):
+def soak_once(live, case, rng, api, direct, informer):
     policy = policy_of(**random_policy(rng))
-    memory = Memory(direct, policy.guards)
+    memory = StateStore(direct, policy.guards)
     troubles = Troubles(live, case, rng, memory, api)
     live.kubelet.start_seconds, live.kubelet.stop_seconds = rng.uniform(0, 0.2), rng.uniform(0, 0.3)
     live.kubelet.forget()
@@ -58,8 +58,8 @@ def soak_once(live, case, rng, api, direct, mirror):
         troubles.arm(name)
     options = {"interrupted": troubles.interrupted, "replan_within": rng.choice([10, 10, None])}
     try:
-        mirror.drain()
-        run = execute(api, mirror, make_plan(mirror.snapshot(), policy), **options)
+        informer.drain()
+        run = execute(api, informer, make_plan(informer.snapshot(), policy), **options)
     except ClusterError:
         run = None
     happened = troubles.happened()
@@ -79,7 +79,7 @@ def soak_once(live, case, rng, api, direct, mirror):
     }
     if not set(happened) <= set(PASSING) or row["end"] != "done":
         recover(live, memory)
-    wait_until(lambda: mirror.drain() is not None and mirror.connected, PATIENCE)
+    wait_until(lambda: informer.drain() is not None and informer.connected, PATIENCE)
     return row
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from rebalance.checker.checker import check_plan
 from rebalance.goals.registry import check_goals
-from rebalance.proof.checker import check_plan
-from rebalance.proof.plan_file import is_edited, read_plan
+from rebalance.plan.file import is_edited, read_plan
 from tests.inputs import read_files, read_policy
 
 V1 = Path(__file__).parent / "v1"

@@ -7,14 +7,14 @@ import numpy as np
 
 from rebalance.model.pods import PodTerm
 from rebalance.model.selectors import Selector
-from rebalance.scheduler.arrays import Counts, Mask, Positions, Tally
+from rebalance.scheduler.arrays import Counts, Mask, NodeCounts, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.membership import Query
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.pod_terms import ResidentTerms, term_matches, term_query
 from rebalance.scheduler.scores import Score, ShareOfRange
 
-_Pull = tuple[str, int, Tally]  # a topology key, a weight, and the pods that each add it
+_Pull = tuple[str, int, NodeCounts]  # a topology key, a weight, and the pods that each add it
 
 
 def _own_query(attempt: Attempt, term: PodTerm) -> Query | None:
@@ -40,8 +40,8 @@ def objections(attempt: Attempt) -> Objections:
     spec = attempt.pod.spec
     if sought := [term for term in spec.affinity if not term.weight]:
         yield "node(s) didn't match pod affinity rules", ~_with_company(attempt, sought)
-    if shunned := [term for term in spec.anti_affinity if not term.weight]:
-        yield "node(s) didn't match pod anti-affinity rules", _shunned_by_pod(attempt, shunned)
+    if repelled := [term for term in spec.anti_affinity if not term.weight]:
+        yield "node(s) didn't match pod anti-affinity rules", _repelled_by_pod(attempt, repelled)
     held = attempt.placement.shared(ResidentTerms).matching(attempt.pod)
     repelling = [(t.topology_key, 1, t.holders) for t in held if t.repels and not t.weight]
     if repelling or attempt.nominees:
@@ -66,16 +66,16 @@ def _with_company(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
     return allowed
 
 
-def _shunned_by_pod(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
+def _repelled_by_pod(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
     placement = attempt.placement
-    shunned = placement.nowhere()
+    repelled = placement.nowhere()
     for term in terms:
         if query := _own_query(attempt, term):
             domains = placement.domains(term.topology_key)
-            shunned |= domains.totals(placement.matching(query).present.counts()) > 0
+            repelled |= domains.totals(placement.matching(query).present.counts()) > 0
             for position, pods in attempt.nominees.items():
-                shunned[position] |= domains.labelled[position] and any(map(query.matches, pods))
-    return shunned
+                repelled[position] |= domains.labelled[position] and any(map(query.matches, pods))
+    return repelled
 
 
 def _closed_by_others(attempt: Attempt, repelling: Sequence[_Pull]) -> Mask:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cache
 
 from rebalance.model.pods import HostPort, Pod, PodSpec
-from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.arrays import NodeCounts
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.placement import Placement
 
@@ -25,14 +25,14 @@ def _ports(spec: PodSpec, *, of_sidecars: bool) -> list[HostPort]:
 class _HeldPorts:
     def __init__(self, placement: Placement) -> None:
         self._size = len(placement.nodes)
-        self.by_number: defaultdict[int, dict[HostPort, Tally]] = defaultdict(dict)
+        self.by_number: defaultdict[int, dict[HostPort, NodeCounts]] = defaultdict(dict)
         # Sidecars count from a patch of 1.33 that is later than 1.33.4.
         self.ports = cache(lambda spec: _ports(spec, of_sidecars=placement.kubernetes > (1, 33, 4)))
         placement.watch(self._change)
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         for port in self.ports(pod.spec):
-            self.by_number[port.port].setdefault(port, Tally(self._size)).add(position, sign)
+            self.by_number[port.port].setdefault(port, NodeCounts(self._size)).add(position, sign)
 
 
 def objections(attempt: Attempt) -> Objections:

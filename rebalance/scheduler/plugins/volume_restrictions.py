@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from rebalance.model.pods import InlineDisk, Pod
-from rebalance.scheduler.arrays import Tally
+from rebalance.scheduler.arrays import NodeCounts
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.claims import claims_of
 from rebalance.scheduler.placement import Placement
@@ -14,8 +14,8 @@ class VolumeUsers:
 
     def __init__(self, placement: Placement) -> None:
         self.of_claims: defaultdict[tuple[str, str], dict[str, Pod]] = defaultdict(dict)
-        self.of_disks: defaultdict[InlineDisk, Tally] = defaultdict(
-            lambda: Tally(len(placement.nodes))
+        self.of_disks: defaultdict[InlineDisk, NodeCounts] = defaultdict(
+            lambda: NodeCounts(len(placement.nodes))
         )
         placement.watch(self._change)
 

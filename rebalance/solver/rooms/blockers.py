@@ -10,10 +10,10 @@ from rebalance.goals.findings import Need, Room
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.quantities import format_amount
 from rebalance.model.requests import requests
-from rebalance.protection.budgets import Account
+from rebalance.protection.budgets import Budget
+from rebalance.solver.capacity import Capacity, amount
 from rebalance.solver.formulation import about, unproven
-from rebalance.solver.rooms.clearings import Clearing, Clearings
-from rebalance.solver.spare import Spare, amount
+from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds, NodeBound
 from rebalance.solver.victims import Victims
 
 _VISITS = 200
@@ -22,8 +22,8 @@ _MOST_EXAMINED = 50  # kinds of finding; past that, a spent budget is reason eno
 
 
 class RoomBlockers:
-    def __init__(self, victims: Victims, spare: Spare) -> None:
-        self._spare = spare
+    def __init__(self, victims: Victims, capacity: Capacity) -> None:
+        self._capacity = capacity
         self._victims = victims
         self._placement = victims.placement
         self._free: dict[str, float] = {}
@@ -50,50 +50,52 @@ class RoomBlockers:
         return about(room, cause, named=False) if cause else unproven(room)
 
     def _cause(self, room: Room) -> Blocker | None:
-        ledger = self._victims.ledger
-        if not ledger.left() and len(self._causes) > _MOST_EXAMINED:
-            return ledger.refusal("", ledger.accounts("", ""))
-        plan: list[tuple[Clearings, Clearing]] = []
+        budgets = self._victims.budgets
+        if not budgets.left() and len(self._causes) > _MOST_EXAMINED:
+            return budgets.refusal("", budgets.charged_for("", ""))
+        plan: list[tuple[EvictionLowerBounds, NodeBound]] = []
         for need in room.needs:
-            clearings = Clearings(self._victims, self._spare, need, need.count)
-            if clearings.fits_no_node:
+            lower_bounds = EvictionLowerBounds(self._victims, self._capacity, need, need.count)
+            if lower_bounds.fits_no_node:
                 message = "no node that it may use is that large"
                 if (need.nodes & self._victims.simulation.closed_nodes).any():
                     message += ", but for any that are not Ready or are being removed"
                 return blocker(Code.SHORT_OF_CAPACITY, "", message)
-            lacking = need.count - (int(clearings.slots.sum()) if room.pods else 0)
-            for clearing in clearings.cheapest(spotted=False, visits=_VISITS):
+            lacking = need.count - (int(lower_bounds.slots.sum()) if room.pods else 0)
+            for node_bound in lower_bounds.cheapest(spotted=False, visits=_VISITS):
                 if lacking <= 0:
                     break
-                plan.append((clearings, clearing))
-                lacking -= clearing.pods
+                plan.append((lower_bounds, node_bound))
+                lacking -= node_bound.pods
             if lacking > 0:
-                return self._in_the_way(clearings, need)
+                return self._in_the_way(lower_bounds, need)
         return self._too_dear(room, plan) or self._without_spot(plan)
 
-    def _too_dear(self, room: Room, plan: list[tuple[Clearings, Clearing]]) -> Blocker | None:
-        victims, charges = self._victims, list[Account]()
-        for clearings, clearing in plan:
-            if room.most_victims is not None and clearing.price > room.most_victims:
-                message = f"one more takes {clearing.victims} evictions or more"
+    def _too_dear(
+        self, room: Room, plan: list[tuple[EvictionLowerBounds, NodeBound]]
+    ) -> Blocker | None:
+        victims, charges = self._victims, list[Budget]()
+        for lower_bounds, node_bound in plan:
+            if room.most_victims is not None and node_bound.price > room.most_victims:
+                message = f"one more takes {node_bound.victims} evictions or more"
                 return blocker(Code.TOO_COSTLY, "", message)
-            for pod in clearings.movable(clearing.node, spotted=False)[: clearing.victims]:
-                charges += victims.simulation.charges(victims.ledger, pod)
-        return victims.ledger.refusal("", charges)
+            for pod in lower_bounds.movable(node_bound.node, spotted=False)[: node_bound.victims]:
+                charges += victims.simulation.charges(victims.budgets, pod)
+        return victims.budgets.refusal("", charges)
 
-    def _without_spot(self, plan: list[tuple[Clearings, Clearing]]) -> Blocker | None:
-        for clearings, clearing in plan:
-            for pod in clearings.movable(clearing.node, spotted=False):
+    def _without_spot(self, plan: list[tuple[EvictionLowerBounds, NodeBound]]) -> Blocker | None:
+        for lower_bounds, node_bound in plan:
+            for pod in lower_bounds.movable(node_bound.node, spotted=False):
                 if obstacle := self._victims.obstacle(pod, improving=False):
-                    return self._on_node(clearing.node, obstacle)
+                    return self._on_node(node_bound.node, obstacle)
         return None
 
-    def _in_the_way(self, clearings: Clearings, need: Need) -> Blocker | None:
+    def _in_the_way(self, lower_bounds: EvictionLowerBounds, need: Need) -> Blocker | None:
         """A pod that must stay, on one of the nodes that come nearest to having the room."""
-        nodes = clearings.likeliest_nodes()[: need.count + _NODES_EXAMINED]
-        stuck = (n for n in nodes if not clearings.on(n, clearings.movable(n, spotted=False)))
+        nodes = lower_bounds.likeliest_nodes()[: need.count + _NODES_EXAMINED]
+        stuck = (n for n in nodes if not lower_bounds.on(n, lower_bounds.movable(n, spotted=False)))
         for node in islice(stuck, _NODES_EXAMINED):
-            lacking = clearings.lacking(node, 1)
+            lacking = lower_bounds.lacking(node, 1)
             for pod in sorted(
                 self._placement.pods_on(node),
                 key=lambda pod: -sum(amount(requests(pod), n) / lacking[n] for n in lacking),

@@ -9,9 +9,9 @@ from frozendict import frozendict
 
 from rebalance.goals.findings import Need
 from rebalance.model.pods import Pod
-from rebalance.solver.rooms.clearings import Clearing, Clearings
-from rebalance.solver.spare import Spare
-from rebalance.solver.victims import Lane, Victims
+from rebalance.solver.capacity import Capacity
+from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds, NodeBound
+from rebalance.solver.victims import ReplacementClass, Victims
 
 _SPARE_NODES = 6  # beyond twice what the budget could clear
 _SPARE_VICTIMS = 6  # on one node, beyond twice the fewest
@@ -22,50 +22,52 @@ _MOST_HELPED = 20
 
 
 @dataclass(eq=False)
-class Want:
+class DemandClass:
     """One need, however many findings have it."""
 
-    clearings: Clearings
+    lower_bounds: EvictionLowerBounds
     count: int
     most_victims: int | None
-    nodes: dict[int, Clearing] = field(default_factory=dict)  # the candidates
+    nodes: dict[int, NodeBound] = field(default_factory=dict)  # the candidates
 
 
 class RoomCandidates:
-    def __init__(self, victims: Victims, spare: Spare) -> None:
-        self._spare = spare
+    def __init__(self, victims: Victims, capacity: Capacity) -> None:
+        self._capacity = capacity
         self._victims = victims
         self._placement = victims.placement
         self._wanted_by: Counter[int] = Counter()
         self.pods: dict[str, Pod] = {}
 
-    def take_everything(self, wants: Iterable[Want]) -> None:
+    def take_everything(self, demands: Iterable[DemandClass]) -> None:
         nodes = range(len(self._placement.nodes))
         for node in nodes:
             self._add(self._placement.pods_on(node))
-        for want in wants:
+        for demand in demands:
             for node in nodes:
                 pods = [pod for pod in self._placement.pods_on(node) if pod.key in self.pods]
-                if (clearing := want.clearings.on(node, pods)) and self._affordable(want, clearing):
-                    want.nodes[node] = clearing
+                if (node_bound := demand.lower_bounds.on(node, pods)) and self._affordable(
+                    demand, node_bound
+                ):
+                    demand.nodes[node] = node_bound
 
-    def take_cheapest(self, want: Want, width: int, *, chains: bool) -> None:
-        budget = self._victims.ledger.left()
-        room = width * (2 * min(want.count, budget) + min(want.count, _SPARE_NODES))
+    def take_cheapest(self, demand: DemandClass, width: int, *, chains: bool) -> None:
+        budget = self._victims.budgets.left()
+        room = width * (2 * min(demand.count, budget) + min(demand.count, _SPARE_NODES))
         evictions = width * (2 * budget + _SPARE_NODES)
         visits = _VISITS_A_NODE * (room + _SPARE_NODES)
-        most = min(budget, self._victims.ledger.per_node)
-        for clearing in want.clearings.cheapest(
+        most = min(budget, self._victims.budgets.per_node)
+        for node_bound in demand.lower_bounds.cheapest(
             spotted=not chains, visits=visits, most_victims=most
         ):
-            if room <= 0 or evictions <= 0 or clearing.price > (want.most_victims or most):
+            if room <= 0 or evictions <= 0 or node_bound.price > (demand.most_victims or most):
                 break
-            if self._wanted_by[clearing.node] >= _WANTS_A_NODE:
+            if self._wanted_by[node_bound.node] >= _WANTS_A_NODE:
                 continue
-            if not self._affordable(want, clearing):
+            if not self._affordable(demand, node_bound):
                 continue
-            if found := self._take_node(want.clearings, clearing.node, chains=chains):
-                want.nodes[found.node] = found
+            if found := self._take_node(demand.lower_bounds, node_bound.node, chains=chains):
+                demand.nodes[found.node] = found
                 self._wanted_by[found.node] += 1
                 room, evictions = room - 1, evictions - found.victims
 
@@ -73,44 +75,55 @@ class RoomCandidates:
         """For victims that have no spot, the pods whose moving would give them one."""
         victims = self._victims
         stuck = (pod for pod in self.pods.values() if not self._has_spot(pod))
-        lanes = Counter(victims.lane(pod, improving=False) for pod in stuck)
-        for lane, count in lanes.most_common(_MOST_HELPED):
-            if isinstance(lane, Lane):
-                clearings = Clearings(victims, self._spare, Need(lane.requests, lane.nodes), 1)
+        classes = Counter(victims.replacement_class(pod, improving=False) for pod in stuck)
+        for replacement_class, count in classes.most_common(_MOST_HELPED):
+            if isinstance(replacement_class, ReplacementClass):
+                lower_bounds = EvictionLowerBounds(
+                    victims,
+                    self._capacity,
+                    Need(replacement_class.requests, replacement_class.nodes),
+                    1,
+                )
                 wanted = _HELPERS_A_VICTIM * min(count, _MOST_HELPED)
-                for clearing in clearings.cheapest(spotted=True, visits=_VISITS_A_NODE * wanted):
-                    wanted -= bool(self._take_node(clearings, clearing.node, chains=False))
+                for node_bound in lower_bounds.cheapest(
+                    spotted=True, visits=_VISITS_A_NODE * wanted
+                ):
+                    wanted -= bool(self._take_node(lower_bounds, node_bound.node, chains=False))
                     if not wanted:
                         break
 
-    def _take_node(self, clearings: Clearings, node: int, *, chains: bool) -> Clearing | None:
+    def _take_node(
+        self, lower_bounds: EvictionLowerBounds, node: int, *, chains: bool
+    ) -> NodeBound | None:
         """Adds the node's most helpful victims, if they could make the room."""
         victims, usable = self._victims, list[Pod]()
-        clearing = None
-        for pod in clearings.movable(node, spotted=not chains):
-            if clearing and len(usable) >= 2 * clearing.victims + _SPARE_VICTIMS:
+        node_bound = None
+        for pod in lower_bounds.movable(node, spotted=not chains):
+            if node_bound and len(usable) >= 2 * node_bound.victims + _SPARE_VICTIMS:
                 break
-            if victims.over_budget(pod) or not isinstance(victims.lane(pod, improving=False), Lane):
+            if victims.over_budget(pod) or not isinstance(
+                victims.replacement_class(pod, improving=False), ReplacementClass
+            ):
                 continue
             if chains or self._has_spot(pod):
                 usable.append(pod)
-                clearing = clearings.on(node, usable)
-        if clearing:
+                node_bound = lower_bounds.on(node, usable)
+        if node_bound:
             self._add(usable)
-        return clearing
+        return node_bound
 
     def _has_spot(self, pod: Pod) -> bool:
-        lane = self._victims.lane(pod, improving=False)
-        if not isinstance(lane, Lane):
+        replacement_class = self._victims.replacement_class(pod, improving=False)
+        if not isinstance(replacement_class, ReplacementClass):
             return False
-        spots = lane.nodes & self._spare.fits(lane.requests)
+        spots = replacement_class.nodes & self._capacity.fits(replacement_class.requests)
         return int(spots.sum()) > int(spots[self._placement.index[pod.node]])
 
-    def _affordable(self, want: Want, clearing: Clearing) -> bool:
-        ledger = self._victims.ledger
-        accounts = ledger.accounts("", self._placement.nodes[clearing.node].name)
-        within_cap = want.most_victims is None or clearing.price <= want.most_victims
-        return within_cap and clearing.victims <= min(map(ledger.left, accounts))
+    def _affordable(self, demand: DemandClass, node_bound: NodeBound) -> bool:
+        budgets = self._victims.budgets
+        charges = budgets.charged_for("", self._placement.nodes[node_bound.node].name)
+        within_cap = demand.most_victims is None or node_bound.price <= demand.most_victims
+        return within_cap and node_bound.victims <= min(map(budgets.left, charges))
 
     def _add(self, pods: Iterable[Pod]) -> None:
         self.pods |= {pod.key: pod for pod in pods if not self._victims.refusal(pod)}

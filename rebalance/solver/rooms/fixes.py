@@ -11,38 +11,40 @@ from rebalance.solver.assignment import Draft
 from rebalance.solver.formulation import Proposal
 
 
-class Booking(NamedTuple):
+class Allocation(NamedTuple):
     room: Room
     nodes: list[int]  # one for each of its pods
 
 
 def group_into_fixes(
-    placement: Placement, bookings: list[Booking], drafts: list[Draft]
+    placement: Placement, allocations: list[Allocation], drafts: list[Draft]
 ) -> list[Proposal]:
     """Small demand first, since it would take the gaps meant for large; then cheap fixes first."""
     from scipy.cluster.hierarchy import DisjointSet
 
     sources = {draft: placement.index[draft.victim.node] for draft in drafts}
-    linked = DisjointSet([*sources.values(), *(n for booking in bookings for n in booking.nodes)])
-    for booking in bookings:
-        for node in booking.nodes:
-            linked.merge(booking.nodes[0], node)
+    linked = DisjointSet(
+        [*sources.values(), *(n for allocation in allocations for n in allocation.nodes)]
+    )
+    for allocation in allocations:
+        for node in allocation.nodes:
+            linked.merge(allocation.nodes[0], node)
     for draft, source in sources.items():
         if draft.target is not None and draft.target in linked:
             linked.merge(source, draft.target)
     moves: defaultdict[int, list[Draft]] = defaultdict(list)
     for draft, source in sources.items():
         moves[linked[source]].append(draft)
-    served: defaultdict[int, list[Booking]] = defaultdict(list)
-    for booking in bookings:
-        served[linked[booking.nodes[0]]].append(booking)
+    served: defaultdict[int, list[Allocation]] = defaultdict(list)
+    for allocation in allocations:
+        served[linked[allocation.nodes[0]]].append(allocation)
 
     def turn(draft: Draft) -> tuple[int, float, str]:
         """The hardest to place go while there is most choice."""
         return draft.phase, -size(placement, requests(draft.victim)), draft.victim.key
 
     def precedence(root: int) -> tuple[float, int]:
-        needs = [need for booking in served[root] for need in booking.room.needs]
+        needs = [need for allocation in served[root] for need in allocation.room.needs]
         return max(size(placement, need.requests) for need in needs), len(moves[root])
 
     def is_worth_it(root: int) -> bool:
@@ -52,9 +54,11 @@ def group_into_fixes(
 
     return [
         Proposal(
-            findings=tuple(dict.fromkeys(booking.room for booking in served[root])),
+            findings=tuple(dict.fromkeys(allocation.room for allocation in served[root])),
             drafts=tuple(sorted(moves[root], key=turn)),
-            clears=tuple(sorted({node for booking in served[root] for node in booking.nodes})),
+            clears=tuple(
+                sorted({node for allocation in served[root] for node in allocation.nodes})
+            ),
         )
         for root in sorted(served, key=precedence)
         if moves[root] and is_worth_it(root)

@@ -11,13 +11,13 @@ from rebalance.goals.findings import Need, Room
 from rebalance.model.base import PODS, Resources
 from rebalance.model.blockers import Blocker
 from rebalance.solver.assignment import Assignment
+from rebalance.solver.capacity import Capacity, amount
 from rebalance.solver.formulation import Formulation, Price, Solved, affordable
 from rebalance.solver.program import Program
 from rebalance.solver.rooms.blockers import RoomBlockers
-from rebalance.solver.rooms.candidates import RoomCandidates, Want, least_of
-from rebalance.solver.rooms.clearings import Clearings
-from rebalance.solver.rooms.fixes import Booking, group_into_fixes, size
-from rebalance.solver.spare import Spare, amount
+from rebalance.solver.rooms.candidates import DemandClass, RoomCandidates, least_of
+from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds
+from rebalance.solver.rooms.fixes import Allocation, group_into_fixes, size
 from rebalance.solver.victims import Victims
 
 _UNPRUNED_NODES = 24
@@ -33,7 +33,7 @@ _MANY_SLOTS = 1000
 class _Kind:
     """Findings that ask for the same, in the order in which to serve them."""
 
-    wants: dict[Want, int]
+    demands: dict[DemandClass, int]
     rooms: list[Room]
 
     @property
@@ -44,8 +44,8 @@ class _Kind:
 class Rooms(Formulation[Room]):
     def __init__(self, victims: Victims, findings: Sequence[Room]) -> None:
         super().__init__(victims, findings)
-        self.spare = Spare(self.placement, findings[0].keeps)
-        self._blockers = RoomBlockers(victims, self.spare)
+        self.capacity = Capacity(self.placement, findings[0].keeps)
+        self._blockers = RoomBlockers(victims, self.capacity)
         alike: defaultdict[Hashable, list[Room]] = defaultdict(list)
         for room in findings:
             alike[room.kind].append(room)
@@ -62,7 +62,7 @@ class Rooms(Formulation[Room]):
             and sum(len(self.placement.pods_on(n)) for n in range(len(nodes))) <= _UNPRUNED_PODS
             and len(self._alike) <= _MOST_KINDS
         )
-        candidates = RoomCandidates(self.victims, self.spare)
+        candidates = RoomCandidates(self.victims, self.capacity)
         kinds = self._choose_kinds(candidates, whole=whole, wide=wide)
         if not kinds:
             return Solved([], 0, 0 if whole else None)
@@ -70,32 +70,38 @@ class Rooms(Formulation[Room]):
             candidates.take_helpers()
         assignment = Assignment(
             self.victims,
-            self.spare,
+            self.capacity,
             self.victims.groups(list(candidates.pods.values()), improving=False),
             cuts,
             phases=min(self.budget, _UNPRUNED_PHASES if whole else 1 + wide),
         )
         contested = self.placement.nowhere()
-        contested[[node for kind in kinds for want in kind.wants for node in want.nodes]] = True
+        contested[[node for kind in kinds for demand in kind.demands for node in demand.nodes]] = (
+            True
+        )
         assignment.route(min(self.budget, _PLENTY), contested)
         served = self._add_demand(assignment, kinds)
-        booked = self._add_bookings(assignment, served)
+        allocated = self._add_allocations(assignment, served)
         solution = assignment.program.solve(deadline)
         if solution is None:
             return None
         spots = {
-            want: [node for node, y in nodes.items() for _ in range(solution.values[y])]
-            for want, nodes in booked.items()
+            demand: [node for node, y in nodes.items() for _ in range(solution.values[y])]
+            for demand, nodes in allocated.items()
         }
-        bookings = [
-            Booking(
+        allocations = [
+            Allocation(
                 kind.rooms[min(turn, len(kind.rooms) - 1)],
-                [spots[want].pop() for want, count in kind.wants.items() for _ in range(count)],
+                [
+                    spots[demand].pop()
+                    for demand, count in kind.demands.items()
+                    for _ in range(count)
+                ],
             )
             for kind, variable in served.items()
             for turn in range(solution.values[variable])
         ]
-        proposals = group_into_fixes(self.placement, bookings, assignment.drafts(solution))
+        proposals = group_into_fixes(self.placement, allocations, assignment.drafts(solution))
         partial = bool(proposals) and len(kinds) == _MOST_KINDS
         return Solved(proposals, solution.gain, solution.bound if whole else None, partial)
 
@@ -122,13 +128,15 @@ class Rooms(Formulation[Room]):
         for rooms in islice(self._alike.values(), _MOST_KINDS):
             for need in rooms[0].needs if rooms[0].pods else ():
                 count = min(self.budget, need.count * len(rooms))
-                clearings = Clearings(self.victims, self.spare, need, count)
-                for clearing in islice(clearings.cheapest(spotted=True, visits=10 * count), count):
-                    yield self.placement.nodes[clearing.node].name
+                lower_bounds = EvictionLowerBounds(self.victims, self.capacity, need, count)
+                for node_bound in islice(
+                    lower_bounds.cheapest(spotted=True, visits=10 * count), count
+                ):
+                    yield self.placement.nodes[node_bound.node].name
 
     def _bound(self, need: Need, count: int, room: Room, evictions: int) -> int:
-        clearings = Clearings(self.victims, self.spare, need, count)
-        fit_now = int(clearings.slots.sum())
+        lower_bounds = EvictionLowerBounds(self.victims, self.capacity, need, count)
+        fit_now = int(lower_bounds.slots.sum())
         in_total = min(
             (
                 int(np.maximum(self.placement.free(name), 0).sum(dtype=float) // asked)
@@ -138,18 +146,18 @@ class Rooms(Formulation[Room]):
         )
         prices = [Price(0, fit_now)] if room.pods else []
         spent = units = 0.0
-        ledger = self.victims.ledger
-        most = min(evictions, ledger.per_node)
-        for clearing in clearings.cheapest(
+        budgets = self.victims.budgets
+        most = min(evictions, budgets.per_node)
+        for node_bound in lower_bounds.cheapest(
             spotted=False, visits=20 * evictions + 200, most_victims=most
         ):
-            too_dear = room.most_victims is not None and clearing.price > room.most_victims
+            too_dear = room.most_victims is not None and node_bound.price > room.most_victims
             if spent >= evictions or units >= count or too_dear:
                 break
-            node = ledger.accounts("", self.placement.nodes[clearing.node].name)[-1]
-            if clearing.victims <= ledger.left(node):
-                prices.append(Price(clearing.price, clearing.pods))
-                spent, units = spent + clearing.price * clearing.pods, units + clearing.pods
+            node = budgets.charged_for("", self.placement.nodes[node_bound.node].name)[-1]
+            if node_bound.victims <= budgets.left(node):
+                prices.append(Price(node_bound.price, node_bound.pods))
+                spent, units = spent + node_bound.price * node_bound.pods, units + node_bound.pods
         kept = self.placement.slots(need.requests)[room.keeps[-1].nodes].sum() if room.keeps else 0
         return min(affordable(prices, evictions), count, in_total - int(kept))
 
@@ -162,24 +170,26 @@ class Rooms(Formulation[Room]):
         waiting = list(self._alike.values())
         if len(waiting) > _MOST_KINDS:
             waiting.sort(key=lambda rooms: self._size(rooms[0]))
-        wants: dict[Hashable, Want] = {}
+        demands: dict[Hashable, DemandClass] = {}
         kinds: list[_Kind] = []
         for rooms in waiting[: (6 if wide else 2) * _MOST_KINDS]:
             kind = _Kind(Counter(), rooms)
             for need in rooms[0].needs:
-                if (key := need.key) not in wants:
-                    clearings = Clearings(self.victims, self.spare, need, counts[key])
-                    wants[key] = Want(clearings, counts[key], rooms[0].most_victims)
+                if (key := need.key) not in demands:
+                    lower_bounds = EvictionLowerBounds(
+                        self.victims, self.capacity, need, counts[key]
+                    )
+                    demands[key] = DemandClass(lower_bounds, counts[key], rooms[0].most_victims)
                     if not whole:
-                        candidates.take_cheapest(wants[key], 2 if wide else 1, chains=wide)
-                kind.wants[wants[key]] += need.count
-            if whole or any(want.nodes for want in kind.wants):
+                        candidates.take_cheapest(demands[key], 2 if wide else 1, chains=wide)
+                kind.demands[demands[key]] += need.count
+            if whole or any(demand.nodes for demand in kind.demands):
                 kinds.append(kind)
             if len(kinds) == _MOST_KINDS:
                 break
         if whole:
-            candidates.take_everything(wants.values())
-        return [kind for kind in kinds if any(want.nodes for want in kind.wants)]
+            candidates.take_everything(demands.values())
+        return [kind for kind in kinds if any(demand.nodes for demand in kind.demands)]
 
     def _size(self, room: Room) -> float:
         return sum(need.count * size(self.placement, need.requests) for need in room.needs)
@@ -189,8 +199,8 @@ class Rooms(Formulation[Room]):
         place = {room: index for index, room in enumerate(self.findings)}
         served = {}
         for kind in kinds:
-            pods = sum(kind.wants.values())
-            possible = sum(c.pods for want in kind.wants for c in want.nodes.values())
+            pods = sum(kind.demands.values())
+            possible = sum(c.pods for demand in kind.demands for c in demand.nodes.values())
             # Between plans with as many victims, the older demand.
             youth = place[kind.rooms[0]] / len(place) / (2 * self.budget + 2)
             served[kind] = assignment.program.variable(
@@ -201,62 +211,72 @@ class Rooms(Formulation[Room]):
                 assignment.program.require([*evictions, (served[kind], -cap)], most=0)
         return served
 
-    def _add_bookings(
+    def _add_allocations(
         self, assignment: Assignment, served: dict[_Kind, int]
-    ) -> dict[Want, dict[int, int]]:
+    ) -> dict[DemandClass, dict[int, int]]:
         """A variable for how many pods of each want go on each node, and the room that takes."""
         program = assignment.program
         for_slots = not next(iter(served)).rooms[0].pods
-        booked: dict[Want, dict[int, int]] = {want: {} for kind in served for want in kind.wants}
-        on_node: defaultdict[int, list[tuple[Want, int]]] = defaultdict(list)
-        for want, variables in booked.items():
-            fit_now = want.clearings.slots * (not for_slots)  # slots there are already gain nothing
-            for node in {*want.nodes, *np.flatnonzero(fit_now)[: 2 * want.count].tolist()}:
-                more = want.nodes[node].pods if node in want.nodes else 0
+        allocated: dict[DemandClass, dict[int, int]] = {
+            demand: {} for kind in served for demand in kind.demands
+        }
+        on_node: defaultdict[int, list[tuple[DemandClass, int]]] = defaultdict(list)
+        for demand, variables in allocated.items():
+            fit_now = demand.lower_bounds.slots * (
+                not for_slots
+            )  # slots there are already gain nothing
+            for node in {*demand.nodes, *np.flatnonzero(fit_now)[: 2 * demand.count].tolist()}:
+                more = demand.nodes[node].pods if node in demand.nodes else 0
                 variables[node] = program.variable(int(fit_now[node]) + more)
-                on_node[node].append((want, variables[node]))
+                on_node[node].append((demand, variables[node]))
                 if more:
-                    _tighten(assignment, want, node, variables[node], int(fit_now[node]))
-            if want.clearings.need.together:
-                booked[want] = self._keep_together(program, want.clearings.need, variables)
-            asked = [(served[kind], -kind.wants[want]) for kind in served if want in kind.wants]
+                    _tighten(assignment, demand, node, variables[node], int(fit_now[node]))
+            if demand.lower_bounds.need.together:
+                allocated[demand] = self._keep_together(
+                    program, demand.lower_bounds.need, variables
+                )
+            asked = [
+                (served[kind], -kind.demands[demand]) for kind in served if demand in kind.demands
+            ]
             program.require([*((y, 1) for y in variables.values()), *asked], least=0, most=0)
-        for node, bookings in on_node.items():
-            for name in sorted({PODS, *(n for want, _ in bookings for n in _asked(want))}):
+        for node, allocations in on_node.items():
+            for name in sorted({PODS, *(n for demand, _ in allocations for n in _asked(demand))}):
                 free = int(self.placement.free(name)[node])
                 if for_slots:
-                    want = bookings[0][0]
-                    free -= int(want.clearings.slots[node]) * amount(_asked(want), name)
-                terms = [(y, amount(_asked(want), name)) for want, y in bookings]
+                    demand = allocations[0][0]
+                    free -= int(demand.lower_bounds.slots[node]) * amount(_asked(demand), name)
+                terms = [(y, amount(_asked(demand), name)) for demand, y in allocations]
                 # An overcommitted node's debt is `_tighten`'s to collect, if anything is booked.
                 program.require(terms + assignment.net_arrivals(node, name), most=max(0, free))
-        return booked
+        return allocated
 
     def _keep_together(
-        self, program: Program, need: Need, booked: dict[int, int]
+        self, program: Program, need: Need, allocated: dict[int, int]
     ) -> dict[int, int]:
         """Each domain takes whole jobs. Returns the bookings sorted by domain."""
         domain_of = self.placement.domains(need.together).ids
-        ordered = sorted(booked.items(), key=lambda booking: int(domain_of[booking[0]]))
-        for _, inside in groupby(ordered, key=lambda booking: int(domain_of[booking[0]])):
+        ordered = sorted(allocated.items(), key=lambda allocation: int(domain_of[allocation[0]]))
+        for _, inside in groupby(ordered, key=lambda allocation: int(domain_of[allocation[0]])):
             jobs = program.variable(len(self.findings))
             program.require([*((y, 1) for _, y in inside), (jobs, -need.count)], least=0, most=0)
         return dict(ordered)
 
 
-def _tighten(assignment: Assignment, want: Want, node: int, booked: int, fit_now: int) -> None:
+def _tighten(
+    assignment: Assignment, demand: DemandClass, node: int, allocated: int, fit_now: int
+) -> None:
     """Rows that whole numbers imply. Without them, half a pod fits half a node's free room."""
-    program, clearing = assignment.program, want.nodes[node]
-    cleared = booked
-    if fit_now or clearing.pods > 1:
+    program, node_bound = assignment.program, demand.nodes[node]
+    cleared = allocated
+    if fit_now or node_bound.pods > 1:
         cleared = program.variable(1)
-        program.require([(booked, 1), (cleared, -clearing.pods)], most=fit_now)
+        program.require([(allocated, 1), (cleared, -node_bound.pods)], most=fit_now)
     leaving = assignment.leaving.get(node, ())
-    program.require([*((d.variable, 1) for d in leaving), (cleared, -clearing.victims)], least=0)
-    for name, missing in want.clearings.lacking(node, 1).items():
+    program.require([*((d.variable, 1) for d in leaving), (cleared, -node_bound.victims)], least=0)
+    for name, missing in demand.lower_bounds.lacking(node, 1).items():
         freed = [(d.variable, min(missing, amount(d.group.frees, name))) for d in leaving]
         program.require([*freed, (cleared, -missing)], least=0)
 
 
-def _asked(want: Want) -> Resources:
-    return want.clearings.need.requests
+def _asked(demand: DemandClass) -> Resources:
+    return demand.lower_bounds.need.requests

@@ -1,0 +1,1 @@
+"""Decides whether a fix is allowed, feasible, attracted, harmless and better."""

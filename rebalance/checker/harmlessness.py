@@ -1,0 +1,212 @@
+"""Where a replacement must not land, although the scheduler would let it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rebalance.goals.goal import Goal
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod, PodSpec
+from rebalance.model.well_known import ARCH, OS, SPOT_LABELS
+from rebalance.plan.plan import Move
+from rebalance.protection.health import Health
+from rebalance.protection.storage import exclusive_claims
+from rebalance.scheduler.arrays import Mask, sealed
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
+from rebalance.scheduler.pod_terms import ResidentTerms, term_query
+from rebalance.simulation.landing import InFlight, model_of
+from rebalance.simulation.simulation import Simulation
+
+_AT_SOURCE = "where it is now"
+
+
+class Ban(NamedTuple):
+    nodes: Mask
+    code: Code
+    reason: str  # completes "the replacement could land on <node>, ..."
+
+
+class Eviction(NamedTuple):
+    """One move, with its victim still on its node."""
+
+    simulation: Simulation
+    goal: Goal[Any]
+    victim: Pod
+    in_flight: InFlight
+    earlier: Sequence[Move] = ()  # of its fix
+
+    @property
+    def placement(self) -> Placement:
+        return self.simulation.placement
+
+    @property
+    def source(self) -> int:
+        return self.placement.index[self.victim.node]
+
+
+def bans(eviction: Eviction) -> Iterator[Ban]:
+    """Whatever landing there would do for the goal."""
+    for rule in RULES:
+        yield from rule(eviction)
+
+
+def allowed(eviction: Eviction, nodes: Mask) -> Mask | Blocker:
+    """Those of the nodes that no rule bans, or the rule that took the last of them."""
+    for ban in bans(eviction):
+        left = nodes & ~ban.nodes
+        if nodes.any() and not left.any() and ban.reason != _AT_SOURCE:
+            message = f"its replacement could only go to a node {ban.reason}"
+            code = Code.NO_SPOT if ban.code is Code.NOT_ATTRACTED else ban.code
+            return blocker(code, eviction.victim.key, message)
+        nodes = left
+    return nodes
+
+
+def _source(eviction: Eviction) -> Iterator[Ban]:
+    if not eviction.goal.may_return:
+        source = eviction.simulation.mask([eviction.victim.node])
+        yield Ban(source, Code.NOT_ATTRACTED, _AT_SOURCE)
+
+
+def _closed_nodes(eviction: Eviction) -> Iterator[Ban]:
+    closed = eviction.simulation.closed_nodes
+    yield Ban(closed, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
+
+
+def _forbidden_by_goal(eviction: Eviction) -> Iterator[Ban]:
+    for nodes, reason in eviction.goal.forbidden_nodes(eviction.victim):
+        yield Ban(nodes, Code.NOT_BETTER, reason)
+
+
+def _room_of_waiting_pods(eviction: Eviction) -> Iterator[Ban]:
+    simulation = eviction.simulation
+    if cleared := eviction.in_flight.keep_clear:
+        yield Ban(simulation.mask(cleared), Code.NOT_ATTRACTED, "which was just cleared")
+    if expected := simulation.pending.expected_nodes - {eviction.victim.node}:
+        reason = "where a waiting pod is about to start"
+        yield Ban(simulation.mask(expected), Code.NOT_ATTRACTED, reason)
+
+
+def _other_gpu_model(eviction: Eviction) -> Iterator[Ban]:
+    simulation = eviction.simulation
+    if not simulation.policy.gpus.allow_model_change and (
+        model := model_of(simulation, eviction.victim)
+    ):
+        yield Ban(simulation.gpu_models != model, Code.MODEL_CHANGE, f"which has no {model}")
+
+
+def _other_platform(eviction: Eviction) -> Iterator[Ban]:
+    """An image is known to run only where a replica runs, or where the pod says that it does."""
+    placement = eviction.placement
+    for key, what in ((OS, "operating system"), (ARCH, "architecture")):
+        domains = placement.domains(key)
+        if len(domains.names) < 2 or not domains.labelled[eviction.source]:
+            continue
+        spec = eviction.simulation.replacement(eviction.victim).pod.spec
+        named = _named_values(spec, key) | _named_values(spec, f"beta.{key}")
+        known = [domains.id_of[value] for value in named if value in domains.id_of]
+        known += domains.ids[[eviction.source, *_nodes_of_ready_replicas(eviction)]].tolist()
+        unknown = domains.labelled & ~np.isin(domains.ids, known)
+        yield Ban(unknown, Code.OTHER_PLATFORM, f"which has another {what}")
+
+
+def _spot_nodes(eviction: Eviction) -> Iterator[Ban]:
+    simulation, victim = eviction.simulation, eviction.victim
+    if not simulation.protections_for(eviction.goal)[0].keeps_off_spot(victim):
+        return
+    spot = eviction.placement.shared(_spot)
+    if not spot.any() or spot[[eviction.source, *_nodes_of_ready_replicas(eviction)]].any():
+        return
+    spec = simulation.replacement(victim).pod.spec
+    if not any(value in _named_values(spec, key) for key, value in SPOT_LABELS.items()):
+        yield Ban(spot, Code.ON_DEMAND, "which is a spot node")
+
+
+def _claim_in_use(eviction: Eviction) -> Iterator[Ban]:
+    """The scheduler does not check ReadWriteOnce: the pod would be bound, and never start."""
+    placement, victim = eviction.placement, eviction.victim
+    for claim in exclusive_claims(placement.snapshot, victim):
+        users = placement.shared(VolumeUsers).of_claims[victim.namespace, claim].values()
+        if others := [pod for pod in users if pod.name != victim.name and not pod.terminating]:
+            elsewhere = ~eviction.simulation.mask(pod.node for pod in others)
+            user = min(pod.key for pod in others)
+            reason = f"which cannot mount the claim {claim} while {user} does"
+            yield Ban(elsewhere, Code.CLAIM_IN_USE, reason)
+
+
+def _companion_needed(eviction: Eviction) -> Iterator[Ban]:
+    """Required affinity is ignored during execution, so nothing else keeps the two together."""
+    placement, victim = eviction.placement, eviction.victim
+    for term in placement.shared(ResidentTerms).matching(victim):
+        ids = placement.domains(term.topology_key).ids
+        if term.repels or term.weight or ids[eviction.source] < 0:
+            continue
+        near = ids == ids[eviction.source]
+        if placement.matching(term.query).staying.counts()[near].sum() > 2:
+            continue  # one of the others is company for any holder of the term
+        holders = np.flatnonzero(near & (term.holders.counts() > 0)).tolist()
+        matched = placement.matching(term.query).pods.values()
+        company = {p.key for p in matched if near[placement.index[p.node]] and not p.terminating}
+        for pod in (pod for node in holders for pod in placement.pods_on(node)):
+            needs = not pod.terminating and any(
+                (each.weight, each.topology_key) == (0, term.topology_key)
+                and term_query(placement, pod.namespace, each) == term.query
+                for each in pod.spec.affinity
+            )
+            if needs and pod.key != victim.key and company <= {pod.key, victim.key}:
+                reason = f"which is away from {pod.key}, whose required affinity needs it"
+                yield Ban(~near, Code.COMPANION_NEEDED, reason)
+
+
+def _replicas_gathered(eviction: Eviction) -> Iterator[Ban]:
+    if not eviction.goal.may_gather:
+        yield from gathering(eviction)
+
+
+def gathering(eviction: Eviction) -> Iterator[Ban]:
+    """The node, if there is one, on which the move would gather a workload that is on several."""
+    victim, simulation = eviction.victim, eviction.simulation
+    others = eviction.placement.shared(Health).replicas(victim)
+    if not others or others[0].node == victim.node or any(p.node != others[0].node for p in others):
+        return
+    workload = simulation.snapshot.workload_key(victim)
+    moved = [m for m in (*simulation.earlier_moves, *eviction.earlier) if m.workload == workload]
+    if sum(move.source == victim.node for move in moved) < len(others):  # or it was on one before
+        reason = f"which would then hold every pod of {workload}"
+        yield Ban(simulation.mask([others[0].node]), Code.WOULD_GATHER, reason)
+
+
+RULES: tuple[Callable[[Eviction], Iterator[Ban]], ...] = (
+    _source,
+    _closed_nodes,
+    _forbidden_by_goal,
+    _room_of_waiting_pods,
+    _other_gpu_model,
+    _other_platform,
+    _spot_nodes,
+    _claim_in_use,
+    _companion_needed,
+    _replicas_gathered,
+)
+
+
+def _nodes_of_ready_replicas(eviction: Eviction) -> list[int]:
+    placement, victim = eviction.placement, eviction.victim
+    others = placement.shared(Health).replicas(victim)
+    # Another ReplicaSet runs another image.
+    return [placement.index[pod.node] for pod in others if pod.ready and pod.owner == victim.owner]
+
+
+def _named_values(spec: PodSpec, key: str) -> set[str]:
+    """The values of a node label that the pod requires or prefers."""
+    terms = [*(spec.required_nodes or ()), *(each.term for each in spec.preferred_nodes)]
+    asked = (each for term in terms for each in term.expressions if each.operator == "In")
+    named = {value for each in asked if each.key == key for value in each.values}
+    return named | {value for label, value in spec.node_selector.items() if label == key}
+
+
+def _spot(placement: Placement) -> Mask:
+    labelled = (not SPOT_LABELS.items().isdisjoint(n.labels.items()) for n in placement.nodes)
+    return sealed(np.fromiter(labelled, np.bool_))

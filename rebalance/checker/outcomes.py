@@ -1,0 +1,92 @@
+"""Sorts a landing set into the outcomes that the rest of a fix can tell apart.
+
+A landing set may hold hundreds of nodes, and a fix several moves. Two nodes are one outcome if they
+cost every goal the same and no later move depends on which was taken. A later move with more good
+nodes than there are moves before it depends on none of them: each landing fills one node at most.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from rebalance.goals.goal import at_node
+from rebalance.model.base import HOSTNAME
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.plan.plan import Step
+from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.starting import equivalence_key
+from rebalance.simulation.simulation import Simulation
+from rebalance.solver.goal_evaluator import Effect, GoalEvaluator
+
+
+class Outcomes:
+    def __init__(
+        self,
+        simulation: Simulation,
+        evaluator: GoalEvaluator,
+        step: Step,
+        replacements: Sequence[Pod],
+    ) -> None:
+        self._placement = simulation.placement
+        self._replacements = replacements
+        fix, moves = step
+        special = simulation.mask(fix.clears)
+        self._special: list[Mask] = []
+        for index in reversed(range(len(moves))):
+            self._special.insert(0, special)
+            if index:
+                source = simulation.mask([moves[index].source])
+                good = _good_nodes(simulation, evaluator, replacements[index], moves[index].target)
+                good &= ~simulation.mask([*moves[index].fences, *fix.clears]) & ~source
+                special = special | source | (good if good.sum() <= index else False)
+
+    def of(self, index: int, landing: Mask, effect: Effect) -> list[list[int]]:
+        """The nodes of move `index`'s landing set, grouped by outcome."""
+        nodes = np.flatnonzero(landing)
+        columns = [np.where(self._special[index][nodes], nodes, -1)]
+        columns += [cost[nodes] for cost in effect.values() if len(cost) > 1]
+        keys = self._shared_keys(index) - {HOSTNAME}
+        columns += [self._placement.domains(key).ids[nodes] for key in sorted(keys)]
+        columns = [column for column in columns if column.min() < column.max()]
+        if not columns:
+            return [nodes.tolist()]
+        groups = defaultdict(list)
+        for node, *outcome in zip(nodes.tolist(), *(c.tolist() for c in columns), strict=True):
+            groups[tuple(outcome)].append(node)
+        return list(groups.values())
+
+    def trace(self, index: int) -> Hashable:
+        """All that the rest of the fix can notice of this replacement, wherever it lands."""
+        pod = self._replacements[index]
+        has_kin = any(pod.labels == later.labels for later in self._replacements[index + 1 :])
+        plain = not (
+            has_kin or pod.spec.has_host_ports or pod.spec.claims or self._shared_keys(index)
+        )
+        return requests(pod) if plain else equivalence_key(pod)
+
+    def _shared_keys(self, index: int) -> set[str]:
+        """The topology keys through which this replacement's place bears on a later one's."""
+        pod = self._replacements[index]
+        return {
+            key
+            for later in self._replacements[index + 1 :]
+            for key in _keys_counting(later, pod) | _keys_counting(pod, later)
+        }
+
+
+def _keys_counting(declarer: Pod, other: Pod) -> set[str]:
+    spec = declarer.spec
+    rules = [(term.topology_key, term.selector) for term in spec.affinity + spec.anti_affinity]
+    if declarer.namespace == other.namespace:
+        rules += [(constraint.topology_key, constraint.selector) for constraint in spec.spread]
+    return {key for key, selector in rules if selector and selector.matches(other.labels)}
+
+
+def _good_nodes(simulation: Simulation, evaluator: GoalEvaluator, pod: Pod, target: str) -> Mask:
+    """Those that the pod fits now and that cost no goal more than its target does."""
+    good = simulation.scheduler.feasible(pod) & ~simulation.closed_nodes
+    for cost in evaluator.arrival(pod).values():
+        good &= cost <= at_node(cost, simulation.placement.index[target])
+    return good

@@ -1,0 +1,1 @@
+"""The commands that do more than plan, execute or report."""

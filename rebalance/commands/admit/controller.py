@@ -1,0 +1,188 @@
+"""The controller's loop. Each decision is kept on its Workload, so a restart loses none."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from rebalance.cluster import access
+from rebalance.cluster.kueue import Checks, to_admit
+from rebalance.cluster.reading import Reading
+from rebalance.commands.admit.deciding import Judged, judge, open_workloads, sent_back
+from rebalance.commands.admit.making_room import RoomMaker, hindered, making_room
+from rebalance.commands.admit.recording import Overtaken, Recorder
+from rebalance.execution.runner import new_run_id
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.errors import ClusterError, RebalanceError
+from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Plan
+from rebalance.results.admissions import Admissions, Totals
+from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 5  # waits grow and windows open without any object changing
+_PAUSE_SECONDS = 0.1
+_REPLAN_SECONDS = 30  # for one Workload
+
+Listener = Callable[[Admissions, Totals], None]
+
+
+class Controller:
+    def __init__(self, maker: RoomMaker, checks: Checks, *, dry_run: bool, watch: bool) -> None:
+        self._maker, self._checks, self._dry_run, self._watch = maker, checks, dry_run, watch
+        self._api, self._informer, self._policy = maker.api, maker.informer, maker.policy
+        self._recorder = Recorder(
+            self._api, self._informer, checks, maker.journal, new_run_id(), dry_run=dry_run
+        )
+        self._tried: dict[str, tuple[float, Plan | Blocker | None]] = {}  # until when, and how
+        self._served = ""  # the Workload for which room was made last, so that no other takes it
+        self._halt: Blocker | None = None
+
+    def run(self, listener: Listener) -> Admissions:
+        """Until all is decided or, when watching, until interrupted."""
+        if not self._dry_run:
+            access.require(self._api, to_admit())
+        while True:
+            began = time.monotonic()
+            self._settle()
+            snapshot = self._informer.snapshot()
+            open_now = {each.key for each in open_workloads(snapshot)}
+            if self._watch:
+                self._forget_all_but(open_now)
+            result = Admissions(
+                dry_run=self._dry_run,
+                checks=tuple(_our_checks(snapshot)),
+                decisions=tuple(self._recorder.latest.values()),
+                halt=self._halt,
+            )
+            listener(result, self._recorder.totals)
+            if not self._watch or not self._await_news(bool(open_now), time.monotonic() - began):
+                return result
+
+    def _settle(self) -> None:
+        """Decides, makes room for one Workload, and decides again, until nothing is left to do."""
+        overtaken_since = math.inf
+        while not self._maker.interrupted.is_set():
+            self._recorder.await_own_writes()
+            self._informer.drain()
+            try:
+                if self._informer.connected and not self._pass():
+                    self._recorder.await_own_writes()
+                    return
+                overtaken_since = math.inf
+            except Overtaken:
+                overtaken_since = min(overtaken_since, time.monotonic())
+                if time.monotonic() - overtaken_since > self._api.patience:
+                    raise ClusterError("Workloads keep changing before we can write") from None
+            self._maker.interrupted.wait(_PAUSE_SECONDS)
+
+    def _pass(self) -> bool:
+        """Returns whether it changed anything, after which all has to be judged again."""
+        snapshot = self._informer.snapshot()
+        for name in () if self._dry_run else _our_checks(snapshot):
+            if not snapshot.kueue.checks[name].active:
+                self._checks.activate(name)
+        verdicts = list(judge(snapshot, self._policy, self._served))
+        if any(map(_withdraws, verdicts)) and not self._dry_run:
+            self._confirm_withdrawals(verdicts)
+        # Planning takes time, so whatever needs none is written first.
+        for judged in verdicts:
+            if not judged.wants_room or (_withdraws(judged) and not self._dry_run):
+                self._record(snapshot, judged)
+        if self._recorder.has_written:
+            return True
+        return any(self._seek_room(snapshot, each) for each in verdicts if each.wants_room)
+
+    def _confirm_withdrawals(self, verdicts: Sequence[Judged]) -> None:
+        """Each kind's watch lags by itself, so a Ready is taken back only on a fresh list."""
+        fresh = judge(Reading(self._api).snapshot(), self._policy, self._served)
+        confirmed = {each.workload.key for each in fresh if _withdraws(each)}
+        if any(_withdraws(each) and each.workload.key not in confirmed for each in verdicts):
+            raise Overtaken
+
+    def _seek_room(self, snapshot: Snapshot, judged: Judged) -> bool:
+        """Returns whether it ran a plan."""
+        if self._maker.interrupted.is_set():
+            return False
+        outcome = self._plan(snapshot, judged)
+        if not isinstance(outcome, Plan):
+            self._record(snapshot, hindered(judged, outcome))
+            return False
+        self._record(snapshot, making_room(judged, outcome))
+        if self._dry_run:
+            return False
+        self._recorder.await_own_writes()
+        self._served = judged.workload.key
+        try:
+            run = self._maker.make(outcome)
+        except RebalanceError as error:
+            self._remember(self._served, self._failure(judged, error))
+            return True
+        self._halt = run.halt
+        # After a run that went well it may plan again at once, since an admitted pod may have
+        # taken the room. The budgets bound how often.
+        if (rejection := run.halt or next(iter(run.skipped), None)) or not run.evictions:
+            self._remember(self._served, rejection)
+        return True
+
+    def _plan(self, snapshot: Snapshot, judged: Judged) -> Plan | Blocker | None:
+        until, outcome = self._tried.get(judged.workload.key, (-math.inf, None))
+        if self._halt and not self._watch:
+            return self._halt
+        if time.monotonic() < until:
+            return outcome
+        try:
+            outcome = self._maker.plan(snapshot, judged, dry_run=self._dry_run)
+        except RebalanceError as error:
+            outcome = self._failure(judged, error)
+        if self._dry_run or not isinstance(outcome, Plan):
+            self._remember(judged.workload.key, outcome)
+        return outcome
+
+    def _failure(self, judged: Judged, error: RebalanceError) -> Blocker:
+        """Jobs that need no room must still be admitted, so it does not end the controller."""
+        log.error("no room can be made for %s: %s", judged.workload.subject, error)
+        self._halt = blocker(Code.FAILED, judged.workload.subject, str(error))
+        return self._halt
+
+    def _remember(self, key: str, outcome: Plan | Blocker | None) -> None:
+        self._tried[key] = (
+            time.monotonic() + _REPLAN_SECONDS if self._watch else math.inf,
+            outcome,
+        )
+
+    def _record(self, snapshot: Snapshot, judged: Judged) -> None:
+        decision = judged.decision
+        if judged.overdue and decision.state == PENDING:
+            decision = sent_back(judged, self._policy.admit)
+        self._recorder.record(judged.workload, snapshot.kueue.our_checks(judged.workload), decision)
+
+    def _forget_all_but(self, keys: set[str]) -> None:
+        for known in (self._tried, self._recorder.latest):
+            for key in known.keys() - keys:
+                del known[key]
+
+    def _await_news(self, deciding: bool, last_pass: float) -> bool:
+        """False once interrupted. It rests as long as it worked, however busy the cluster is."""
+        interrupted = self._maker.interrupted
+        end = time.monotonic() + _TICK_SECONDS
+        interrupted.wait(min(last_pass, _TICK_SECONDS))
+        while not interrupted.is_set():
+            kinds = {change.kind for change in self._informer.drain()}
+            ours = kinds if deciding else kinds & {WORKLOAD, ADMISSION_CHECK}
+            if ours or time.monotonic() > end:
+                return True
+            self._informer.wait(_PAUSE_SECONDS)
+        return False
+
+
+def _our_checks(snapshot: Snapshot) -> list[str]:
+    return [
+        name for name, each in snapshot.kueue.checks.items() if each.controller == OUR_CONTROLLER
+    ]
+
+
+def _withdraws(judged: Judged) -> bool:
+    return judged.decision.previous == READY and judged.decision.state != READY

@@ -1,0 +1,104 @@
+"""Making room for one Workload, with the planner and the runner that `run --for` uses."""
+
+import dataclasses
+import threading
+import time
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rebalance.cluster.api import Api
+from rebalance.cluster.eviction import Outcome
+from rebalance.cluster.informer import Informer
+from rebalance.commands.admit.deciding import Judged, judge
+from rebalance.demand.pod_sets import is_built
+from rebalance.execution.halts import Halted
+from rebalance.execution.journal import Journal
+from rebalance.execution.runner import execute
+from rebalance.execution.state_store import StateStore
+from rebalance.execution.time_windows import lateness
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Move, Plan
+from rebalance.policy.schema import Policy
+from rebalance.results.run import Run
+from rebalance.simulation.replay import predict
+from rebalance.solver.planner import make_plan
+
+_BUDGET_SECONDS = 3600  # a controller has no end, so the budgets of a run are those of an hour
+_SPENDING = (Outcome.EVICTED, Outcome.UNKNOWN)
+
+
+class _Made(NamedTuple):
+    at: float
+    move: Move
+
+
+@dataclasses.dataclass
+class RoomMaker:
+    api: Api
+    informer: Informer
+    policy: Policy
+    time_limit: float
+    journal: Journal
+    interrupted: threading.Event
+    _made: list[_Made] = dataclasses.field(default_factory=list)
+
+    def plan(self, snapshot: Snapshot, judged: Judged, *, dry_run: bool) -> Plan | Blocker | None:
+        """A plan that may be carried out now, or why there is none if the planner can tell."""
+        now, key, guards = time.time(), judged.workload.key, self.policy.guards
+        memory = StateStore(self.api, guards)
+        persisted = memory.peek() if dry_run else memory.recall()
+        self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
+        plan = make_plan(
+            snapshot,
+            persisted.within_daily_budget(self.policy, now),
+            only=key,
+            time_limit=self.time_limit,
+            cooling=persisted.cooling(now),
+            spent=[each.move for each in self._made],
+        )
+        if not plan.moves:
+            return next(iter(plan.blockers), None)
+        if self._stays_unproven(snapshot, plan, judged):
+            message = "even with room made, its pods would fit only if they were placed well"
+            return blocker(Code.TOO_MANY_OUTCOMES, key, message)
+        try:
+            if not dry_run:
+                memory.check()
+        except Halted as held:
+            return held.blocker
+        return lateness(guards, now, now, key, 0) or plan
+
+    def make(self, plan: Plan) -> Run:
+        """The runner holds the Lease only for as long as this takes."""
+        run = execute(
+            self.api, self.informer, plan, journal=self.journal, interrupted=self.interrupted
+        )
+        evicted = {each.pod for each in run.evictions if each.result in _SPENDING}
+        self._made += [_Made(run.ended, move) for move in plan.moves if move.pod in evicted]
+        return run
+
+    def _stays_unproven(self, snapshot: Snapshot, plan: Plan, judged: Judged) -> bool:
+        """Room that our own check would then not accept is not worth an eviction."""
+        after, workload = predict(snapshot, plan), judged.workload
+        pods = tuple(pod for pod in after.pods if not is_built(pod, workload))
+        verdicts = judge(dataclasses.replace(after, pods=pods), self.policy, first=workload.key)
+        own = next(each for each in verdicts if each.workload.key == workload.key)
+        return own.decision.reason == Code.TOO_MANY_OUTCOMES
+
+
+def making_room(judged: Judged, plan: Plan) -> Judged:
+    """Never overdue: its wait is about to end."""
+    clears = ", ".join(node for fix in plan.fixes for node in fix.clears)
+    message = f"moving {len(plan.moves)} of the pods on {clears}, as {judged.decision.message}"
+    decision = replace(judged.decision, reason="making_room", message=message, moves=plan.moves)
+    return Judged(judged.workload, decision)
+
+
+def hindered(judged: Judged, why: Blocker | None) -> Judged:
+    """With the reason why no room is being made."""
+    if why is None:
+        return judged
+    message = f"{judged.decision.message}. No room can be made now: {why.message}"
+    return judged._replace(decision=replace(judged.decision, reason=why.code, message=message))

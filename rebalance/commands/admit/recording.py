@@ -1,0 +1,115 @@
+"""Writing a decision down: on the Workload, as an Event, in the journal, and for the metrics."""
+
+import logging
+import time
+from collections import Counter
+
+from rebalance.cluster.api import Api
+from rebalance.cluster.events import record_event_on
+from rebalance.cluster.informer import Informer
+from rebalance.cluster.kueue import Checks
+from rebalance.cluster.replies import Refused
+from rebalance.execution.journal import Journal
+from rebalance.model.errors import ClusterError
+from rebalance.model.kueue import PENDING, READY, CheckState, KueueWorkload
+from rebalance.results.admissions import Decision, Totals
+
+log = logging.getLogger(__name__)
+
+_INVALID = (400, 422)
+
+
+class Overtaken(Exception):
+    """The Workload is no longer as it was judged, so what was decided after it is in doubt too."""
+
+
+class Recorder:
+    def __init__(
+        self,
+        api: Api,
+        informer: Informer,
+        checks: Checks,
+        journal: Journal,
+        run: str,
+        *,
+        dry_run: bool,
+    ) -> None:
+        self._api, self._informer, self._checks = api, informer, checks
+        self._journal, self._run, self._dry_run = journal, run, dry_run
+        self._unseen: list[KueueWorkload] = []  # as they were before writes of ours
+        self.latest: dict[str, Decision] = {}
+        self.totals = Totals(Counter(), Counter())
+
+    def record(self, workload: KueueWorkload, ours: list[CheckState], decision: Decision) -> None:
+        """Writes only if the state or the reason is new, however often it is asked."""
+        before = self.latest.get(workload.key)
+        if self._dry_run:
+            if not before or (before.state, before.reason) != (decision.state, decision.reason):
+                self._note(decision, "would be ")
+        elif not all(_says(check, decision) for check in ours):
+            self._write(workload, [check.name for check in ours], decision)
+        self.latest[workload.key] = decision
+
+    @property
+    def has_written(self) -> bool:
+        """Whether there is a write that the mirror has yet to show."""
+        return bool(self._unseen)
+
+    def await_own_writes(self) -> None:
+        """A copy that lacks one of our Readys would let us promise its room again."""
+        end = time.monotonic() + self._api.patience
+        while self._unseen:
+            self._informer.drain()
+            now = self._informer.snapshot().kueue.workloads
+            self._unseen = [each for each in self._unseen if now.get(each.key) == each]
+            if self._unseen and time.monotonic() > end:
+                raise ClusterError(f"the watch has not shown our write to {self._unseen[0].key}")
+            self._informer.wait(0.2 if self._unseen else 0)
+
+    def _write(self, workload: KueueWorkload, names: list[str], decision: Decision) -> None:
+        message = f"{decision.reason}: {decision.message}"
+        try:
+            written = self._checks.set_state(
+                workload, names, decision.state, message, decision.requeue_after_seconds
+            )
+        except Refused as refusal:
+            # One Workload must not hold up the rest, unless it still holds room that they may get.
+            if refusal.status not in _INVALID or decision.previous == READY:
+                raise
+            log.warning("%s keeps its state: %s", workload.key, refusal)
+            return
+        if not written:
+            raise Overtaken
+        self._unseen.append(workload)
+        self._note(decision, "is ")
+        withdrawn = (decision.previous, decision.state) == (READY, PENDING)
+        record_event_on(
+            self._api,
+            self._checks.regarding(workload),
+            "Check",
+            "FitWithdrawn" if withdrawn else f"Fit{decision.state}",
+            message,
+            self._run,
+            warning=withdrawn or decision.state not in (READY, PENDING),
+        )
+        self.totals.decisions[decision.state] += 1
+        self.totals.waited_seconds[decision.state] += decision.waited_seconds
+
+    def _note(self, decision: Decision, verb: str) -> None:
+        self._journal.note(
+            "admit",
+            f"{decision.subject} {verb}{decision.state} ({decision.reason}): {decision.message}",
+            run=self._run,
+            workload=decision.workload,
+            state=decision.state,
+            previous=decision.previous,
+            reason=decision.reason,
+            waitedSeconds=decision.waited_seconds,
+            dryRun=self._dry_run,
+        )
+
+
+def _says(check: CheckState, decision: Decision) -> bool:
+    """The figures in a message change with every pod, and are no reason to write it again."""
+    same_reason = decision.state == READY or check.message.startswith(f"{decision.reason}: ")
+    return check.state == decision.state and same_reason

@@ -1,0 +1,137 @@
+"""Checks that a run could work, without changing anything."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from rebalance.cluster import access, fences
+from rebalance.cluster.api import Api
+from rebalance.cluster.connection import identify, who_am_i
+from rebalance.cluster.lease import Lease
+from rebalance.execution.halts import Halted
+from rebalance.execution.health import breach
+from rebalance.execution.state_store import StateStore
+from rebalance.execution.time_windows import closing_time
+from rebalance.model.blockers import Code
+from rebalance.model.errors import RebalanceError
+from rebalance.model.wording import listed
+from rebalance.plan.plan import Record
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.versions import parse_version
+
+MODELLED_MINORS = range(30, 37)
+_NAMED = 5
+
+Status = Literal["ok", "warning", "failed"]
+
+
+class Check(Record, frozen=True, kw_only=True):
+    name: str
+    status: Status
+    message: str
+
+
+_Verdict = tuple[Status, str]
+
+
+def examine(api: Api, policy: Policy, *, executing: bool) -> Iterator[Check]:
+    """What would stop only an executing run is a warning, unless `executing`."""
+    try:
+        origin = identify(api)
+        user = who_am_i(api) or "an unnamed user"
+    except RebalanceError as error:
+        yield Check(name="connection", status="failed", message=str(error))
+        return
+    place = f"context {api.context} at {api.server}, as {user}"
+    yield Check(name="connection", status="ok", message=place)
+    doctor = _Doctor(api, policy, "failed" if executing else "warning")
+    checks: dict[str, Callable[[], _Verdict]] = {
+        "version": lambda: _version(origin.version),
+        "read": doctor.read,
+        "evict": doctor.evict,
+        "fence": doctor.fence,
+        "lease": doctor.lease,
+        "memory": doctor.memory,
+        "fences": doctor.fences,
+        "window": doctor.window,
+        "health": doctor.health,
+    }
+    for name, check in checks.items():
+        try:
+            status, message = check()
+        except RebalanceError as error:
+            status, message = doctor.trouble, str(error)
+        yield Check(name=name, status=status, message=message)
+
+
+def _version(version: str) -> _Verdict:
+    if parse_version(version)[1] in MODELLED_MINORS:
+        return "ok", f"Kubernetes {version}"
+    known = f"1.{MODELLED_MINORS[0]} to 1.{MODELLED_MINORS[-1]}"
+    return "warning", f"Kubernetes {version}; the scheduler's model is of {known}"
+
+
+class _Doctor:
+    def __init__(self, api: Api, policy: Policy, trouble: Status) -> None:
+        self._api, self._policy, self._guards = api, policy, policy.guards
+        self._lease = Lease(api, self._guards.namespace, self._guards.name)
+        self.trouble = trouble
+
+    def read(self) -> _Verdict:
+        return self._may("plan", access.to_read(self._api), "failed")
+
+    def evict(self) -> _Verdict:
+        selects = (self._policy.select, *self._policy.also_select)
+        named = [set(select.namespaces) for select in selects if select.namespaces]
+        namespaces = sorted(set.intersection(*named)) if named else [""]
+        needed = [permission for name in namespaces for permission in access.to_evict(name)]
+        needed += access.to_guard(self._guards.namespace, self._guards.name)
+        return self._may("evict", needed + access.to_read(self._api, "watch"), self.trouble)
+
+    def fence(self) -> _Verdict:
+        if self._policy.steering == "none":
+            return "ok", "not needed with steering: none"
+        return self._may("fence", access.to_fence(), self.trouble)
+
+    def lease(self) -> _Verdict:
+        if holder := self._lease.holder():
+            return "warning", f"{self._lease.place} is held by {holder}"
+        return "ok", "no run is in progress"
+
+    def memory(self) -> _Verdict:
+        memory = StateStore(self._api, self._guards)
+        try:
+            memory.check()
+        except Halted as held:
+            return self.trouble, f"{held}; runs are held until `rebalance resume`"
+        persisted, now = memory.recall(), time.time()
+        resting = listed(sorted(persisted.cooling(now)), _NAMED) or "none"
+        spent = persisted.spent_in_a_day(now)
+        return "ok", f"evictions in the last 24 hours: {spent}; cooling down: {resting}"
+
+    def fences(self) -> _Verdict:
+        standing = fences.standing(self._api)
+        if not standing:
+            return "ok", "no node is fenced"
+        expired = sum(expires < time.time() for expires in standing.values())
+        listing = f"fenced: {listed(sorted(standing), _NAMED)} ({expired} expired)"
+        return "warning", f"{listing}; unless a run is in progress, run `rebalance release`"
+
+    def window(self) -> _Verdict:
+        if closing_time(self._guards.windows, time.time()) is None:
+            return "warning", "no maintenance window is open, so a run now would evict nothing"
+        return "ok", "a window is open" if self._guards.windows else "none is set"
+
+    def health(self) -> _Verdict:
+        queries = self._guards.health
+        found = [each for query in queries if (each := breach(self._policy.prometheus, query))]
+        if found:
+            broken = any(each.code == Code.HEALTH_UNKNOWN for each in found)
+            return self.trouble if broken else "warning", "; ".join(e.message for e in found)
+        names = listed([query.name for query in queries], _NAMED)
+        return "ok", f"within limits: {names}" if queries else "no query is set"
+
+    def _may(self, action: str, needed: list[access.Permission], otherwise: Status) -> _Verdict:
+        if lacking := access.missing(self._api, needed):
+            return otherwise, f"may not {action}; missing: {'; '.join(map(str, lacking))}"
+        return "ok", f"may {action}"

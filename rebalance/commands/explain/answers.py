@@ -1,0 +1,44 @@
+"""The parts of an explanation that a name and a manifest have in common."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from rebalance.demand.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
+from rebalance.plan.plan import Plan
+from rebalance.results.explanation import Answer, Explanation, RuledOut
+
+
+def waiting_answer(subject: str, found: Verdict, count: int, pods: Iterable[str] = ()) -> Answer:
+    return Answer(
+        subject=subject,
+        state="waiting",
+        verdict=found.code,
+        message=found.message,
+        remedy=found.remedy,
+        count=count,
+        pods=tuple(pods),
+        funnel=tuple(RuledOut(reason=each.reason, nodes=each.nodes) for each in found.funnel),
+    )
+
+
+def with_fix(explanation: Explanation, plan: Plan) -> Explanation:
+    """Adds a plan made for the subject alone, or what keeps it empty."""
+    if plan.moves:
+        remedy = "make the moves below"
+    else:
+        remedy = "no moves that can be proven would start it; see what blocks them"
+
+    def advised(answer: Answer) -> Answer:
+        fixable = answer.verdict == VerdictCode.FRAGMENTED or (
+            plan.moves and answer.verdict in LACKS_ROOM
+        )
+        return replace(answer, remedy=remedy) if fixable else answer
+
+    return replace(
+        explanation,
+        answers=tuple(map(advised, explanation.answers)),
+        fixes=explanation.fixes + plan.fixes,
+        moves=explanation.moves + plan.moves,
+        blockers=explanation.blockers + plan.blockers,
+    )

@@ -1,0 +1,72 @@
+"""Why a running pod is or is not moved."""
+
+import dataclasses
+from functools import cached_property
+
+import numpy as np
+
+from rebalance.model.blockers import Blocker
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Plan
+from rebalance.policy.schema import Policy
+from rebalance.results.explanation import Answer
+from rebalance.simulation.simulation import Simulation
+from rebalance.solver.planner import make_plan
+
+
+@dataclasses.dataclass
+class Running:
+    """The plan is made only if no protection tells."""
+
+    snapshot: Snapshot
+    policy: Policy
+    time_limit: float
+
+    def answer(self, subject: str, pod: Pod) -> Answer:
+        code, message, remedy = self._judge(pod)
+        return Answer(
+            subject=subject,
+            state="running",
+            verdict=code,
+            message=message,
+            remedy=remedy,
+            pods=(pod.key,),
+        )
+
+    def _judge(self, pod: Pod) -> tuple[str, str, str]:
+        simulation = self._simulation
+        goals = simulation.goals or [simulation.pending]
+        refusals = [simulation.refusal(pod, goal) for goal in goals]
+        if all(refusals) and (first := refusals[0]):
+            return first.code, f"it is not moved: {first.message}", first.remedy
+        for fix, moves in self._plan.steps():
+            for move in (each for each in moves if each.pod == pod.key):
+                why = f"the plan moves it from {move.source} to {move.target}, to {fix.summary}"
+                return "moved", why, 'to keep it, annotate it with rebalance/evict: "false"'
+        if held := self._blocker_of(pod):
+            return held.code, f"it is not moved: {held.message}", held.remedy
+        names = ", ".join(goal.name for goal in simulation.goals) or "none is on"
+        message = f"it may be moved, but the plan for the policy's goals ({names}) does not need it"
+        if not self._has_other_spot(pod):
+            message += "; no other node would take its replacement now"
+        return "stays", message, "a goal that it falls short of would move it: see `goals`"
+
+    def _blocker_of(self, pod: Pod) -> Blocker | None:
+        waiting = {key for demand in self._simulation.pending.demands for key in demand.names}
+        subjects = [pod.key, *({self.snapshot.workload_key(pod)} - waiting)]
+        found = (each for key in subjects for each in self._plan.blockers if each.subject == key)
+        return next(found, None)
+
+    def _has_other_spot(self, pod: Pod) -> bool:
+        simulation = self._simulation
+        feasible = simulation.scheduler.feasible(simulation.replacement(pod).pod)
+        return bool(np.any(feasible & ~simulation.mask([pod.node])))
+
+    @cached_property
+    def _simulation(self) -> Simulation:
+        return Simulation(self.snapshot, self.policy)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self.snapshot, self.policy, time_limit=self.time_limit)

@@ -1,0 +1,109 @@
+"""Room that needs no eviction: that of a node that is joining, or of a pod that is terminating."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from rebalance.demand.waiters import Demand
+from rebalance.model import well_known
+from rebalance.model.base import NO_RESOURCES, Resources
+from rebalance.model.gpus import is_gpu
+from rebalance.model.nodes import Node
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.policy.scheduling import SchedulerConfig
+from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.starting import start_all
+
+_JOINING_SECONDS = 900  # as long as Karpenter and cluster-autoscaler wait for a new node
+_STUCK_SECONDS = 300  # past its grace; then a finalizer or a dead kubelet holds the pod
+
+
+class ExpectedStart(NamedTuple):
+    demand: Demand
+    nodes: frozenset[str]
+    cause: str
+
+
+def expected_starts(
+    placement: Placement, config: SchedulerConfig, demands: Iterable[Demand]
+) -> Iterator[ExpectedStart]:
+    """The demands, taken in order, that do not fit now and will once that room has come."""
+    joining, leaving = _joining_nodes(placement), _leaving_pods(placement)
+    if not (joining or leaving):
+        return
+    now = Scheduler(placement, config)
+    later = Scheduler(Placement(_afterwards(placement.snapshot, joining, leaving)), config)
+    causes = {pod.node: f"{pod.key} is leaving {pod.node}" for pod in leaving}
+    causes |= {name: f"the node {name} is joining" for name in joining}
+    for demand in demands:
+        with placement.trial():
+            fits_now = start_all(now, demand.pods)
+        mark = later.placement.checkpoint()
+        if not start_all(later, demand.pods):
+            later.placement.rollback(mark)
+            continue
+        started = (later.placement.pod(pod.key) for pod in demand.pods)
+        nodes = frozenset(pod.node for pod in started if pod)
+        if given := sorted(nodes & causes.keys()) if not fits_now else ():
+            yield ExpectedStart(demand, nodes, causes[given[0]])
+
+
+def _afterwards(snapshot: Snapshot, joining: dict[str, Node], leaving: list[Pod]) -> Snapshot:
+    gone = set(map(id, leaving))
+    return dataclasses.replace(
+        snapshot,
+        nodes=tuple(joining.get(node.name, node) for node in snapshot.nodes),
+        pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),
+    )
+
+
+def _leaving_pods(placement: Placement) -> list[Pod]:
+    earliest = placement.snapshot.taken_at - _STUCK_SECONDS
+    return [
+        pod
+        for pod in placement.snapshot.pods
+        if pod.terminating
+        and not pod.finished
+        and pod.grace_ends >= earliest
+        and pod.node in placement.index
+        and placement.ready[placement.index[pod.node]]
+    ]
+
+
+def _joining_nodes(placement: Placement) -> dict[str, Node]:
+    """Each as it will be. A node that has run a workload's pod has joined, and is failing."""
+    earliest = placement.snapshot.taken_at - _JOINING_SECONDS
+    joining = {}
+    for position, node in enumerate(placement.nodes):
+        if node.created < earliest:
+            continue
+        taints = tuple(each for each in node.taints if not _is_startup_taint(each.key))
+        gpus = _gpus_to_come(placement.nodes, node)
+        unused = all(map(belongs_to_node, placement.pods_on(position)))
+        if gpus or (unused and (taints != node.taints or not node.ready)):
+            allocatable = frozendict({**node.allocatable, **gpus})
+            joining[node.name] = replace(node, ready=True, taints=taints, allocatable=allocatable)
+    return joining
+
+
+def _is_startup_taint(key: str) -> bool:
+    return key in well_known.STARTUP_TAINTS or key.startswith(well_known.STARTUP_TAINT_DOMAINS)
+
+
+def _gpus_to_come(nodes: Iterable[Node], node: Node) -> Resources:
+    """Until its device plugin is up, a node offers none. Another of its type tells how many."""
+    kind = node.labels.get(well_known.INSTANCE_TYPE)
+    if kind is None or _gpus(node):
+        return NO_RESOURCES
+    alike = (each for each in nodes if each.labels.get(well_known.INSTANCE_TYPE) == kind)
+    return next(filter(None, map(_gpus, alike)), NO_RESOURCES)
+
+
+def _gpus(node: Node) -> Resources:
+    return frozendict({name: n for name, n in node.allocatable.items() if n and is_gpu(name)})

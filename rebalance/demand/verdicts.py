@@ -1,0 +1,140 @@
+"""Why a pod, a workload or a queued job has not started: one verdict each, with its remedy."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rebalance.demand.room_verdicts import Verdict, VerdictCode, room_verdict
+from rebalance.demand.waiters import Waiter, find_waiters, preempting
+from rebalance.model import kueue
+from rebalance.model.blockers import Blocker, Code
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.workloads import Workload
+from rebalance.scheduler.admission import admit
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.quota import quota_refusal
+from rebalance.scheduler.starting import EquivalenceKey, equivalence_key
+
+_STARTING_SECONDS = 120  # a bound pod is not listed as stalled before this
+
+
+class Stalled(NamedTuple):
+    subject: str  # namespace/name of a workload, or of a pod that has none
+    pods: int
+    verdict: Verdict
+
+
+def verdict(scheduler: Scheduler, pod: Pod) -> Verdict:
+    """For a pod that has not started, taken by itself."""
+    if pod.node:
+        states = f": {', '.join(pod.states)}" if pod.states else ""
+        message = f"it has a node but is not starting{states}"
+        return Verdict(
+            VerdictCode.NOT_STARTING.value, message, "see its events, and its node's kubelet"
+        )
+    return joint_verdict(scheduler, [pod])
+
+
+def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> Verdict:
+    """For alike, unbound pods that are of use only if all start."""
+    held = scheduler.unmodelled(pods[0]) or preempting(pods[0])
+    return Verdict.of(held) if held and _is_the_cause(held) else room_verdict(scheduler, pods)
+
+
+def waiter_verdicts(
+    scheduler: Scheduler, waiters: Sequence[Waiter]
+) -> Iterator[tuple[Waiter, Verdict]]:
+    """Each by itself, with one verdict worked out for all the single pods that are alike."""
+    alike: dict[EquivalenceKey, Verdict] = {}
+    for waiter in waiters:
+        if waiter.workload or waiter.held or len(waiter.demand.pods) > 1:
+            yield waiter, _waiter_verdict(scheduler, waiter)
+            continue
+        kind = equivalence_key(waiter.demand.pods[0])
+        if kind not in alike:
+            alike[kind] = _waiter_verdict(scheduler, waiter)
+        yield waiter, alike[kind]
+
+
+def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> Verdict:
+    if waiter.held and _is_the_cause(waiter.held):
+        return Verdict.of(waiter.held)
+    found = room_verdict(scheduler, waiter.demand.pods)
+    if waiter.workload is None:
+        return found
+    if waiter.workload.admitted:
+        return replace(found, message=f"Kueue admitted it, and it waits for nodes: {found.message}")
+    ours = scheduler.placement.snapshot.kueue.our_checks(waiter.workload)
+    if not (pending := ", ".join(check.name for check in ours if check.state != kueue.READY)):
+        return replace(found, message=f"it has quota and is about to be admitted: {found.message}")
+    waits = f"it has quota, and waits for the admission check {pending}"
+    if found.code != VerdictCode.FITS:
+        return replace(found, message=f"{waits}, which waits for nodes: {found.message}")
+    message, remedy = f"{waits}; {found.message}", "run `rebalance admit --execute`"
+    return Verdict(Code.KUEUE_CHECK.value, message, remedy, found.funnel)
+
+
+def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None:
+    """Why a controller has fewer pods than it wants, if the API server is what refuses them."""
+    if workload.kind in ("Deployment", "DaemonSet") or workload.template is None:
+        return None
+    wanted = workload.replicas
+    if job := workload.job:
+        left = wanted if job.completions is None else job.completions - job.succeeded
+        over = job.failed > job.backoff_limit or (job.completions is None and job.succeeded)
+        wanted = 0 if job.suspended or over else min(wanted, left)
+    if wanted <= 0 or workload.terminating:
+        return None
+    owner = Owner(workload.kind, workload.name, workload.uid)
+    lacking = wanted - sum(not p.terminating for p in placement.owned_by(workload.namespace, owner))
+    if lacking <= 0:
+        return None
+    made = admit(placement.snapshot, workload.namespace, f"{workload.name}/", workload.template)
+    refused = made if isinstance(made, Blocker) else quota_refusal(placement, made, None, False)
+    if refused:
+        found = Verdict(refused.code, f"it was never created: {refused.message}", refused.remedy)
+    elif workload.failure:
+        code = Code.QUOTA_EXCEEDED if "exceeded quota" in workload.failure else Code.NOT_CREATED
+        found = Verdict(code.value, f"it was never created: {workload.failure}", code.remedy)
+    else:
+        return None
+    name = workload.owner.name if workload.owner and not workload.job else workload.name
+    return Stalled(f"{workload.namespace}/{name}", lacking, found)
+
+
+def waiting_verdicts(scheduler: Scheduler) -> list[Stalled]:
+    """Everything that has not started, with one row for each workload and verdict."""
+    counts: Counter[tuple[str, Verdict]] = Counter()
+    for subject, pods, found in _stalled(scheduler):
+        counts[subject, found] += pods
+    stalled = (Stalled(subject, pods, found) for (subject, found), pods in counts.items())
+    return sorted(stalled, key=lambda each: (each.subject, each.verdict.code))
+
+
+def _stalled(scheduler: Scheduler) -> Iterator[Stalled]:
+    placement = scheduler.placement
+    snapshot = placement.snapshot
+    queued = set()
+    for waiter, found in waiter_verdicts(scheduler, list(find_waiters(scheduler))):
+        subject, pods = waiter.demand.subject, waiter.demand.pods
+        if waiter.workload:
+            queued.add(subject)
+        elif len(pods) == 1 and subject == pods[0].key:
+            subject = snapshot.workload_key(pods[0])
+        yield Stalled(subject, waiter.size, found)
+    for pod in snapshot.pods:
+        if pod.phase == "Pending" and pod.node and not pod.terminating:
+            waited = snapshot.taken_at - (pod.scheduled_at or pod.created)
+            if waited > _STARTING_SECONDS:
+                yield Stalled(snapshot.workload_key(pod), 1, verdict(scheduler, pod))
+    for workload in () if snapshot.partial else snapshot.workloads.values():
+        if workload.key not in queued and (stalled := creation_verdict(placement, workload)):
+            yield stalled
+
+
+def _is_the_cause(held: Blocker) -> bool:
+    """A claim that waits for its pod rules out a proof, but is not why the pod waits."""
+    return held.code != Code.VOLUME_UNPREDICTABLE

@@ -1,0 +1,173 @@
+"""What waits, grouped into what must be served whole, and what no room would start."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from rebalance.demand.kueue_holds import KueueHolds
+from rebalance.demand.pod_sets import pods_by_workload, pods_to_come, released_pods
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.gangs import Gang
+from rebalance.model.kueue import KueueWorkload
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.quota import quota_refusal
+
+# A controller makes an admitted job's pods in seconds. After this long, room would be made in vain.
+_CREATION_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Pods that are served whole or not at all."""
+
+    subject: str
+    pods: tuple[Pod, ...]
+    priority: int  # a Kueue job's is its Workload's, which may differ from its pods'
+    since: float
+    queue: str = ""  # its ClusterQueue
+    exists: bool = True  # False if the pods were built from a Workload's pod sets
+    names: frozenset[str] = frozenset()  # every namespace/name by which a user may mean it
+
+
+@dataclass(frozen=True)
+class Waiter:
+    """Anything that waits. It is demand unless something other than room holds it."""
+
+    demand: Demand  # without pods, if a gate holds it before it has any
+    held: Blocker | None = None
+    workload: KueueWorkload | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.demand.pods) or (self.workload.size if self.workload else 0)
+
+    @property
+    def unschedulable_since(self) -> float:
+        """When the scheduler first refused one of its pods, or a queued job got its quota."""
+        if not self.demand.exists:
+            return (self.workload and self.workload.reserved_at) or self.demand.since
+        return min(
+            next((c.since for c in pod.conditions if c.type == "PodScheduled"), pod.created)
+            for pod in self.demand.pods
+        )
+
+
+def find_waiters(scheduler: Scheduler) -> Iterator[Waiter]:
+    placement = scheduler.placement
+    snapshot = placement.snapshot
+    present = pods_by_workload(snapshot, placement.pods())
+    for workload in snapshot.kueue.workloads.values():
+        if not workload.finished and (
+            waiter := _queued(scheduler, workload, present.get(workload.key, ()))
+        ):
+            yield waiter
+    for (subject, gang), pods in _groups(placement).items():
+        held = _holding(scheduler, subject if gang else snapshot.workload_key(pods[0]), pods)
+        if gang and gang.present < gang.needs:
+            held = _incomplete(subject, gang.present, gang.needs)
+        names = {subject, *_names(snapshot, pods), *([gang.key] if gang else [])}
+        priority, since = min(p.spec.priority for p in pods), min(p.created for p in pods)
+        yield Waiter(Demand(subject, tuple(pods), priority, since, names=frozenset(names)), held)
+
+
+def _groups(placement: Placement) -> dict[tuple[str, Gang | None], list[Pod]]:
+    """The waiting pods that have no Workload, by subject."""
+    snapshot = placement.snapshot
+    groups: dict[tuple[str, Gang | None], list[Pod]] = defaultdict(list)
+    for pod in placement.waiting():
+        if snapshot.kueue_workload(pod):
+            continue
+        if gang := snapshot.gangs.of(pod):
+            groups[gang.key, gang].append(pod)
+        elif pod.owner and pod.owner.kind == "Job" and _is_parallel(placement, pod):
+            groups[f"{pod.namespace}/{pod.owner.name}", None].append(pod)
+        else:
+            groups[pod.key, None].append(pod)
+    return groups
+
+
+def _is_parallel(placement: Placement, pod: Pod) -> bool:
+    job = placement.snapshot.workload(pod.namespace, pod.owner)
+    return job is None or job.replicas > 1
+
+
+def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod]) -> Waiter | None:
+    snapshot, subject = scheduler.placement.snapshot, workload.subject
+    waiting = tuple(pod for pod in released_pods(workload, present) if pod.waiting)
+    started = workload.pods_ready or snapshot.kueue.runs_elsewhere(workload)
+    to_come: tuple[Pod, ...] | Blocker = ()
+    if workload.holds_quota and not (workload.admitted and started):
+        to_come = pods_to_come(snapshot, workload, present)
+    if not waiting and not to_come and (workload.holds_quota or not workload.size):
+        return None
+
+    held = scheduler.placement.shared(KueueHolds).holding(workload)
+    if isinstance(to_come, Blocker):
+        held, to_come = held or to_come, ()
+    if to_come and not present:
+        held = held or over_quota(scheduler.placement, subject, to_come)
+    if to_come and workload.admitted:
+        overdue = snapshot.taken_at - (workload.admitted_at or 0) > _CREATION_SECONDS
+        if waiting or overdue:
+            held = held or _incomplete(subject, workload.size - len(to_come), workload.size)
+    pods = waiting or to_come
+    names = {subject, workload.key, *_names(snapshot, present)}
+    job = snapshot.workload(workload.namespace, workload.job)
+    if job and job.owner:
+        names.add(f"{job.namespace}/{job.owner.name}")
+    queue = snapshot.kueue.queue_of(workload)
+    demand = Demand(
+        subject,
+        pods,
+        workload.priority,
+        workload.created,
+        queue.name if queue else workload.cluster_queue,
+        exists=bool(waiting),
+        names=frozenset(names),
+    )
+    return Waiter(demand, held or _holding(scheduler, subject, pods), workload)
+
+
+def _holding(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:
+    for pod in pods:
+        if held := scheduler.unmodelled(pod) or preempting(pod):
+            return replace(held, subject=subject)
+    return None
+
+
+def preempting(pod: Pod) -> Blocker | None:
+    if not pod.nominated_node:
+        return None
+    message = f"it is about to start on {pod.nominated_node}, where the scheduler preempts for it"
+    return blocker(Code.PREEMPTING, pod.key, message)
+
+
+def over_quota(placement: Placement, subject: str, pods: Sequence[Pod]) -> Blocker | None:
+    """Whether a ResourceQuota would refuse one of these pods, which do not exist yet."""
+    if pods[0].namespace not in placement.snapshot.quotas:
+        return None
+    with placement.trial():
+        for pod in pods:
+            if refused := quota_refusal(placement, pod, None, overlaps=False):
+                return replace(refused, subject=subject)
+            placement.add(pod)
+    return None
+
+
+def _incomplete(subject: str, present: int, needed: int) -> Blocker:
+    if not present:
+        return blocker(Code.NOT_CREATED, subject, "it is admitted, but its pods were not created")
+    message = f"only {present} of the {needed} pods that it needs exist"
+    return blocker(Code.GANG_INCOMPLETE, subject, message)
+
+
+def _names(snapshot: Snapshot, pods: Sequence[Pod]) -> set[str]:
+    names = {pod.key for pod in pods}
+    for owner, pod in {pod.owner: pod for pod in pods if pod.owner}.items():
+        names |= {f"{pod.namespace}/{owner.name}", snapshot.workload_key(pod)}
+    return names

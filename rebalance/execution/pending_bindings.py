@@ -1,0 +1,85 @@
+"""Room that fixes have freed for waiting pods, until those pods are bound."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.plan.plan import Fix
+
+
+@dataclass(eq=False)
+class PendingBinding:
+    fix: Fix
+    served: list[Pod]  # empty if a queue has yet to make them
+    takers: set[str]  # UIDs of all waiting pods: the scheduler may prefer a served pod's like
+    owed: int
+    due: bool = False  # every move of the fix has been made
+
+
+class PendingBindings:
+    """`waiting` is the cluster's waiting pods by UID, which the caller keeps current."""
+
+    def __init__(self, waiting: Mapping[str, Pod]) -> None:
+        self._waiting = waiting
+        self._known = {pod.key: pod for pod in waiting.values()}  # also once they are bound
+        self._open: list[PendingBinding] = []
+
+    def begin(self, fix: Fix) -> None:
+        if fix.serves:
+            self._open.append(
+                PendingBinding(fix, self._served(fix), set(self._waiting), len(fix.serves))
+            )
+
+    def end(self, *, completed: bool) -> None:
+        """For the one fix that is begun."""
+        self._open = [binding for binding in self._open if binding.due or completed]
+        for binding in self._open:
+            binding.due = True
+
+    def see_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if not (old and old.waiting and new and new.node):
+            return
+        takes = [each for each in self._open if each.owed and new.uid in each.takers]
+        there = [each for each in takes if new.node in each.fix.clears]
+        for binding in (there or [each for each in takes if _beside(each, new)])[:1]:
+            binding.owed -= 1
+
+    def keep_clear(self) -> frozenset[str]:
+        unkept = (binding for binding in self._open if binding.due and binding.owed)
+        return frozenset(node for binding in unkept for node in binding.fix.clears)
+
+    def awaited(self) -> list[PendingBinding]:
+        """Pods that do not exist yet cannot be waited for; their room stays clear all run."""
+        unkept = (each for each in self._open if each.due and each.owed)
+        return [each for each in unkept if self._alike_waiting(each.served)]
+
+    def give_up(self) -> list[Fix]:
+        """Returns the fixes whose pods still wait, and forgets them."""
+        broken = [binding.fix for binding in self.awaited()]
+        self._open = [each for each in self._open if not (each.due and each.served)]
+        return broken
+
+    def oversold(self, fix: Fix) -> bool:
+        """Whether room already promised may start the last pods that this fix could start."""
+        served = self._served(fix)
+        promised = sum(each.owed for each in self.awaited() if _alike(each.served, served))
+        return promised > 0 and self._alike_waiting(served) < promised + len(served)
+
+    def _served(self, fix: Fix) -> list[Pod]:
+        if fix.serves:
+            self._known |= {pod.key: pod for pod in self._waiting.values()}
+        return [self._known[key] for key in fix.serves if key in self._known]
+
+    def _alike_waiting(self, served: Collection[Pod]) -> int:
+        return _alike(self._waiting.values(), served)
+
+
+def _alike(pods: Collection[Pod], served: Collection[Pod]) -> int:
+    needs = {requests(pod) for pod in served}
+    return sum(requests(pod) in needs for pod in pods)
+
+
+def _beside(binding: PendingBinding, pod: Pod) -> bool:
+    """Some pods of a job may start outside the cleared nodes, but each of those must get one."""
+    return pod.key in binding.fix.serves and binding.owed > len(binding.fix.clears)

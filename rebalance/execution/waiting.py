@@ -1,0 +1,82 @@
+"""Every wait of a run goes through here, so that every wait can end in a halt."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from rebalance.cluster.informer import Informer
+from rebalance.cluster.lease import Lease
+from rebalance.execution.cluster_cache import ClusterCache
+from rebalance.execution.halts import Halted
+from rebalance.execution.state_store import StateStore
+from rebalance.model.blockers import Code
+
+_TICK_SECONDS = 0.1
+_SWITCH_SECONDS = 1  # how often a waiting run reads the stop switch
+_RENEWAL_SECONDS = 30  # enough for an API server to restart
+
+
+class RunWaiter:
+    def __init__(
+        self,
+        informer: Informer,
+        cache: ClusterCache,
+        lease: Lease,
+        store: StateStore,
+        interrupted: threading.Event,
+        ready_timeout: float,
+    ) -> None:
+        self._informer, self._cache = informer, cache
+        self._lease, self._store, self._interrupted = lease, store, interrupted
+        self._ready_timeout = ready_timeout
+        self._switch_read = time.monotonic()
+
+    def wait(self, condition: Callable[[], bool], seconds: float = math.inf) -> bool:
+        """Whether the condition came true in time. Raises Halted."""
+        return self._wait(condition, seconds, self._check)
+
+    def linger(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """A short wait that nothing ends early."""
+        return self._wait(condition, seconds, lambda: None)
+
+    def until_fit_to_act(self) -> None:
+        """Returns with every watch connected and the Lease freshly ours."""
+        self.wait(lambda: self._informer.connected)  # the mirror itself gives up after a while
+        if not self.wait(lambda: self._lease.held, _RENEWAL_SECONDS):
+            raise Halted(Code.LEASE_LOST, self._lease.place, "the Lease could not be renewed")
+        self._check()
+
+    def may_act(self) -> bool:
+        """The last look before an eviction is sent. It sends nothing, and waits for nothing."""
+        self._check_orders()
+        return self._lease.held and self._informer.connected
+
+    def _wait(
+        self, condition: Callable[[], bool], seconds: float, check: Callable[[], None]
+    ) -> bool:
+        end = time.monotonic() + seconds
+        while True:
+            self._cache.catch_up()
+            if condition():
+                return True
+            check()
+            if (left := end - time.monotonic()) <= 0:
+                return False
+            self._informer.wait(min(left, _TICK_SECONDS))
+
+    def _check(self) -> None:
+        self._check_orders()
+        if not self._informer.connected:
+            return  # what we know of the pods is old, and the switch is out of reach
+        for state in self._cache.tracker.unsettled():
+            state.check_time(self._ready_timeout)
+        if time.monotonic() - self._switch_read > _SWITCH_SECONDS:
+            self._store.check()
+            self._switch_read = time.monotonic()
+
+    def _check_orders(self) -> None:
+        if self._interrupted.is_set():
+            raise Halted(Code.INTERRUPTED, "run", "a signal told the run to stop")
+        if self._lease.lost:
+            raise Halted(Code.LEASE_LOST, self._lease.place, self._lease.lost)

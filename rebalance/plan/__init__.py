@@ -1,0 +1,1 @@
+"""A plan, what it is asked for, and its file."""

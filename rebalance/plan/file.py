@@ -1,0 +1,73 @@
+"""A plan as a file: its identity, its hash, and reading it back."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rebalance.files.reading import read_content
+from rebalance.model.errors import InputError
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import timestamp
+from rebalance.plan.plan import Plan
+from rebalance.policy.decoding import PolicyError
+from rebalance.policy.versions import decode_policy
+from rebalance.policy.writing import encode_value
+
+_LARGEST_FILE = 512 * 1024**2
+
+
+def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
+    """With the cluster that it was made for, and the time after which `apply` refuses it."""
+    return replace(
+        plan,
+        cluster_id=snapshot.origin.cluster_id,
+        context=snapshot.origin.context,
+        server=snapshot.origin.server,
+        snapshot_time=timestamp(snapshot.taken_at),
+        expires=timestamp(snapshot.taken_at + plan.policy.guards.plan_lifetime),
+    )
+
+
+def seal(plan: Plan) -> Plan:
+    """The hash shows an edit by mistake. It is no signature: `apply` proves every fix again."""
+    return replace(plan, hash=_digest(plan_to_data(plan)))
+
+
+def is_edited(plan: Plan) -> bool:
+    return seal(plan).hash != plan.hash
+
+
+def plan_to_data(plan: Plan) -> dict[str, Any]:
+    data: dict[str, Any] = msgspec.to_builtins(plan, enc_hook=encode_value)
+    return data
+
+
+def encode_plan(plan: Plan) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(plan_to_data(plan)), indent=2) + b"\n"
+
+
+def read_plan(path: str | Path) -> Plan:
+    try:
+        data = msgspec.json.decode(read_content(path, _LARGEST_FILE))
+        if not isinstance(data, dict) or data.get("kind") != "Plan":
+            raise InputError(f"{path}: not a plan; make one with `rebalance plan --out FILE`")
+        if data.get("apiVersion") != "rebalance/v1":
+            raise InputError(f"{path}: this rebalance cannot read a plan of that apiVersion")
+        plan = msgspec.convert({key: data[key] for key in data.keys() - {"policy"}}, Plan)
+        policy = decode_policy(data.get("policy"), "policy")
+    except (msgspec.DecodeError, PolicyError) as error:
+        raise InputError(f"{path}: {error}") from error
+    except (RecursionError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: not a plan, as it is not plain JSON") from error
+    plan = replace(plan, policy=policy)
+    # Judged as it was written, so that fields added since do not make an older plan look edited.
+    return seal(plan) if _digest(data) == plan.hash else plan
+
+
+def _digest(data: dict[str, Any]) -> str:
+    canonical = json.dumps(data | {"hash": ""}, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()

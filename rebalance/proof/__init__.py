@@ -1,1 +1,0 @@
-"""Plans, diffs and results, and the checker that every plan must pass."""

@@ -1,0 +1,179 @@
+"""Replaces the names in a capture, so that it can be shared and still gives the same plan.
+
+All text is taken for a name unless a rule here says otherwise, so a field that is added to a wire
+type is hidden until someone decides that it may show.
+"""
+
+import re
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from rebalance.model.kueue import TOPOLOGY_REQUESTS
+from rebalance.model.snapshot import Origin
+from rebalance.redaction.pseudonyms import Renaming
+from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.capture import Capture
+from rebalance.snapshot.completeness import BUILT_IN_NAMESPACES
+from rebalance.snapshot.kind import Kind
+
+# Fields that hold a word of Kubernetes' own, such as NoSchedule.
+_WORD_FIELDS = {
+    *("accessModes", "action", "disruptionMode", "effect", "kind", "nodeAffinityPolicy"),
+    *("nodeTaintsPolicy", "operator", "phase", "podManagementPolicy", "podReplacementPolicy"),
+    *("preemptionPolicy", "protocol", "queueingStrategy", "reason", "resize", "restartPolicy"),
+    *("scopeName", "scopes", "state", "status", "stopPolicy", "type", "volumeBindingMode"),
+    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "medium"),
+}
+_PLAIN_FIELDS = {
+    *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
+    *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total", "kubeletVersion"),
+    "containerRuntimeVersion",
+}
+_KEY_FIELDS = {"key", "levels", "matchLabelKeys", "mismatchLabelKeys", "topologyKey"}
+_IMAGE_FIELDS = {"image", "names", "reference"}
+_LABEL_MAPS = {"annotations", "labels", "matchLabels", "nodeLabels", "nodeSelector"}
+_AMOUNT_MAPS = {
+    *("allocatable", "allocatedResources", "capacity", "default", "defaultRequest", "hard"),
+    *("limits", "max", "maxLimitRequestRatio", "min", "overhead", "podFixed", "requests"),
+    *("usage", "used"),
+}
+_SELECTOR_FIELDS = {"matchLabels", "matchExpressions"}
+_DEFAULTED = re.compile(r"(?P<resource>[^\s,]+/[^\s,]+)|(?<=container )[^\s;]+")
+_QUOTA_REFUSAL = "exceeded quota"  # the only words of a message that a rule reads
+
+
+def redact(captures: Sequence[Capture], key: bytes | None = None) -> tuple[list[Capture], Renaming]:
+    """Renames captures made with keep=True, all alike. Without a key, a random one is used."""
+    survey = _Survey()
+    surveyor = _Redactor(survey)
+    for capture in captures:
+        for _, each in _objects(capture):
+            surveyor.redacted(each)
+            owners = each["metadata"].get("ownerReferences", ())
+            if any(owner["kind"] == "StatefulSet" for owner in owners):
+                survey.numbered.add(each["metadata"]["name"])
+    renaming = Renaming(
+        key or secrets.token_bytes(32),
+        survey.names,
+        numbered=survey.numbered,
+        compared=surveyor.compared,
+    )
+    return [_renamed(capture, renaming) for capture in captures], renaming
+
+
+def _objects(capture: Capture) -> Iterator[tuple[Kind, dict[str, Any]]]:
+    for kind in capture.builder.listed:
+        for trimmed in capture.builder.trimmed(kind):
+            yield kind, msgspec.json.decode(trimmed)
+
+
+def _renamed(capture: Capture, renaming: Renaming) -> Capture:
+    builder, redactor = SnapshotBuilder(keep=True), _Redactor(renaming)
+    for kind in capture.builder.listed:
+        builder.mark_listed(kind)
+    left_out = _idle_namespaces(capture)
+    for kind, each in _objects(capture):
+        if not (kind.kind == "Namespace" and each["metadata"]["name"] in left_out):
+            builder.add(kind, msgspec.json.encode(redactor.redacted(each)))
+    real = capture.origin
+    hidden = map(renaming.opaque, (real.cluster_id, real.context, real.server))
+    return replace(capture, builder=builder, origin=Origin(*hidden, version=real.version))  # type: ignore[misc]
+
+
+def _idle_namespaces(capture: Capture) -> set[str]:
+    """Under a pseudonym, an empty built-in namespace would make a whole dump look partial."""
+    if not (capture.from_dump and capture.snapshot().doubt):
+        return set()
+    return BUILT_IN_NAMESPACES - capture.builder.inhabited() - {"kube-system"}
+
+
+class _Survey(Renaming):
+    """Stands in for the renaming in a first pass, to learn which names there are."""
+
+    def __init__(self) -> None:
+        super().__init__(b"")
+        self.names: set[str] = set()
+        self.numbered: set[str] = set()
+
+    def name(self, text: str) -> str:
+        self.names.add(text)
+        return text
+
+    def label(self, key: str) -> str:
+        self.names.add(key)
+        return ""  # as if none were well known, so that every value is seen
+
+    def opaque(self, text: str) -> str:
+        return text
+
+
+class _Redactor:
+    def __init__(self, renaming: Renaming) -> None:
+        self.compared: set[str] = set()  # the labels that Gt or Lt is applied to
+        self._renaming = renaming
+        self._name, self._label = cache(renaming.name), cache(renaming.label)
+        self._value, self._resource = cache(self._label_value), cache(renaming.resource)
+        self._texts: dict[str, Callable[[str], str]] = {
+            **dict.fromkeys(_WORD_FIELDS, self._word),
+            **dict.fromkeys(_PLAIN_FIELDS, str),
+            **dict.fromkeys(_KEY_FIELDS, self._label),
+            **dict.fromkeys(_IMAGE_FIELDS, cache(renaming.image)),
+            "apiVersion": self._api_version,
+            "message": self._message,
+            "uid": renaming.opaque,
+        }
+
+    def redacted(self, value: Any, field: str = "") -> Any:
+        if isinstance(value, str):
+            return self._texts.get(field, self._name)(value)
+        if isinstance(value, list):
+            return [self.redacted(each, field) for each in value]
+        if not isinstance(value, dict):
+            return value
+        if field in _LABEL_MAPS or (field == "selector" and _SELECTOR_FIELDS.isdisjoint(value)):
+            return {self._label(key): self._value(key, each) for key, each in value.items()}
+        if field in _AMOUNT_MAPS and value.keys().isdisjoint(("podFixed", "type")):
+            return {self._resource(name): amount for name, amount in value.items()}
+        if field == "flavors" and "name" not in value:
+            return {self._resource(name): self._name(each) for name, each in value.items()}
+        return self._fields(value, field)
+
+    def _fields(self, fields: dict[str, Any], within: str) -> dict[str, Any]:
+        redacted = {name: self.redacted(each, name) for name, each in fields.items()}
+        if within == "resources" and "name" in fields:
+            redacted["name"] = self._resource(fields["name"])
+        key = fields.get("key", "")
+        if fields.get("operator") in ("Gt", "Lt"):
+            self.compared.add(key)
+        if key and "value" in fields:
+            redacted["value"] = self._value(key, fields["value"])
+        if key and "values" in fields:
+            redacted["values"] = [self._value(key, each) for each in fields["values"]]
+        return redacted
+
+    def _label_value(self, key: str, text: str) -> str:
+        if key == "kubernetes.io/limit-ranger":
+            return _DEFAULTED.sub(
+                lambda word: (self._resource if word["resource"] else self._name)(word[0]), text
+            )
+        if key == "scheduler.alpha.kubernetes.io/node-selector":
+            pairs = [each.strip().partition("=") for each in text.split(",")]
+            return ",".join(self._label(k) + sign + self._value(k, v) for k, sign, v in pairs)
+        return self._label(text) if key in TOPOLOGY_REQUESTS else self._renaming.value(key, text)
+
+    def _word(self, text: str) -> str:
+        """A readiness gate's condition, for one, is named after a service."""
+        return text if re.fullmatch("[A-Z][A-Za-z]*", text) else self._name(text)
+
+    def _api_version(self, text: str) -> str:
+        group, slash, version = text.rpartition("/")
+        return self._renaming.domain(group) + slash + version
+
+    @staticmethod
+    def _message(text: str) -> str:
+        return f"{_QUOTA_REFUSAL} (redacted)" if _QUOTA_REFUSAL in text else "(redacted)"

@@ -1,0 +1,184 @@
+"""What changed between two snapshots, and whether it helped."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Plan, Record
+from rebalance.policy.schema import Policy
+from rebalance.results.pairing import Replacement, identity, pair
+from rebalance.results.pools import Pool, measure_pools, pin_shapes
+from rebalance.results.replicas import Packing, locate_replicas, price_of_packing
+from rebalance.results.run import Run
+from rebalance.results.status import Figure, measure_goals
+from rebalance.scheduler.placement import Placement
+from rebalance.simulation.assumptions import snapshot_assumptions
+from rebalance.simulation.simulation import Simulation
+
+
+class Change(Record, frozen=True, kw_only=True):
+    """One of a goal's figures, in both snapshots."""
+
+    goal: str
+    label: str
+    before: int
+    after: int
+    higher_is_better: bool
+
+
+class Timing(Record, frozen=True, kw_only=True):
+    """Seconds."""
+
+    count: int
+    median: float
+    p95: float
+
+
+class Verdict(Record, frozen=True, kw_only=True):
+    helped: bool  # all four of the tests below are passed, and neither snapshot is partial
+    measure: Literal["better", "same", "worse"]
+    all_ready: bool
+    health: str  # "in budget", "over budget" or "not checked"
+    nothing_newly_pending: bool
+
+
+class Diff(Record, frozen=True, kw_only=True):
+    api_version: Literal["rebalance/v1"] = "rebalance/v1"
+    kind: Literal["Diff"] = "Diff"
+    verdict: Verdict
+    changes: tuple[Change, ...]
+    replacements: tuple[Replacement, ...]
+    time_to_schedule: Timing | None
+    time_to_ready: Timing | None
+    started: tuple[str, ...]  # pods that waited, and now have a node
+    newly_pending: tuple[str, ...]
+    cleared: tuple[str, ...]  # our victims that need no replacement, such as finished pods
+    pods_added: tuple[str, ...]  # other churn: those that replace nothing
+    pods_removed: tuple[str, ...]
+    nodes_added: tuple[str, ...]
+    nodes_removed: tuple[str, ...]
+    pools_before: tuple[Pool, ...]
+    pools_after: tuple[Pool, ...]
+    packing: Packing | None
+    partial: str  # why either snapshot seems incomplete; empty if neither does
+    assumptions: tuple[str, ...]
+
+
+def compare(
+    before: Snapshot,
+    after: Snapshot,
+    policy: Policy,
+    plan: Plan | None = None,
+    run: Run | None = None,
+) -> Diff:
+    """A run or, failing that, a plan tells our moves from other churn."""
+    pairing = pair(before, after, plan, run)
+    # Where our moves are known, they alone are judged.
+    judged = [each for each in pairing.replacements if each.ours or not (plan or run)]
+    first = Placement(before)
+    # Otherwise a large job that ended would seem to have freed the stranded GPUs.
+    pinned = pin_shapes(first, policy)
+    changes = [each for each in _changes(before, after, pinned) if each.goal in policy.goals]
+    waited = {pod.key: pod for pod in before.pods if pod.waiting}
+    waited_as = {identity(pod) for pod in waited.values()}
+    newly_pending = [
+        pod.key for pod in after.pods if pod.waiting and identity(pod) not in waited_as
+    ]
+    started = [
+        pod.key
+        for pod in after.pods
+        if pod.node and waited and pod.key in waited and waited[pod.key].uid == pod.uid
+    ]
+    moved = {each.workload for each in judged}
+    nodes_before, nodes_after = ({node.name for node in each.nodes} for each in (before, after))
+    partial = before.partial or after.partial
+    return Diff(
+        verdict=_verdict(_pursued(changes, plan, run), judged, newly_pending, run, partial),
+        changes=tuple(changes),
+        replacements=tuple(pairing.replacements),
+        time_to_schedule=_timing([each.seconds_to_schedule for each in judged]),
+        time_to_ready=_timing([each.seconds_to_ready for each in judged]),
+        started=tuple(started),
+        newly_pending=tuple(newly_pending),
+        cleared=tuple(pairing.cleared),
+        pods_added=tuple(pairing.added),
+        pods_removed=tuple(pairing.removed),
+        nodes_added=tuple(sorted(nodes_after - nodes_before)),
+        nodes_removed=tuple(sorted(nodes_before - nodes_after)),
+        pools_before=measure_pools(first, pinned),
+        pools_after=measure_pools(Placement(after), pinned),
+        packing=price_of_packing(locate_replicas(before, moved), locate_replicas(after, moved)),
+        partial=partial,
+        assumptions=_assumptions(before, after),
+    )
+
+
+def _changes(before: Snapshot, after: Snapshot, policy: Policy) -> list[Change]:
+    def by_name(snapshot: Snapshot) -> dict[tuple[str, str], Figure]:
+        figures = measure_goals(Simulation(snapshot, policy))
+        return {(figure.goal, figure.label): figure for figure in figures}
+
+    old, new = by_name(before), by_name(after)
+    return [
+        Change(
+            goal=figure.goal,
+            label=figure.label,
+            before=figure.value,
+            after=new[name].value,
+            higher_is_better=figure.higher_is_better,
+        )
+        for name, figure in old.items()
+        if name in new
+    ]
+
+
+def _pursued(changes: Sequence[Change], plan: Plan | None, run: Run | None) -> Sequence[Change]:
+    """The figures of the goals that we evicted for; all of them if there are none."""
+    goals = {each.goal for each in (run.evictions if run else plan.moves if plan else ())}
+    return [change for change in changes if change.goal in goals] or changes
+
+
+def _verdict(
+    changes: Sequence[Change],
+    replacements: Sequence[Replacement],
+    newly_pending: Sequence[str],
+    run: Run | None,
+    partial: str,
+) -> Verdict:
+    measure: Literal["better", "same", "worse"] = "same"
+    # Goals come in order of rank, so the first figure that moved decides.
+    if decisive := next((each for each in changes if each.after != each.before), None):
+        rose = decisive.after > decisive.before
+        measure = "better" if rose == decisive.higher_is_better else "worse"
+    all_ready = all(each.ready for each in replacements)
+    health = run.health if run else "not checked"
+    harmless = all_ready and health != "over budget" and not newly_pending
+    return Verdict(
+        helped=measure == "better" and harmless and not partial,
+        measure=measure,
+        all_ready=all_ready,
+        health=health,
+        nothing_newly_pending=not newly_pending,
+    )
+
+
+def _timing(seconds: Sequence[float | None]) -> Timing | None:
+    known = [each for each in seconds if each is not None]
+    if not known:
+        return None
+    return Timing(
+        count=len(known),
+        median=round(float(np.median(known)), 2),
+        p95=round(float(np.percentile(known, 95, method="inverted_cdf")), 2),
+    )
+
+
+def _assumptions(before: Snapshot, after: Snapshot) -> tuple[str, ...]:
+    found = [*snapshot_assumptions(before), *snapshot_assumptions(after)]
+    if len({before.origin.cluster_id, after.origin.cluster_id} - {""}) > 1:
+        found.insert(0, "the two snapshots are of different clusters")
+    if after.taken_at < before.taken_at:
+        found.insert(0, "the second snapshot is the older one: are they the right way round?")
+    return tuple(dict.fromkeys(found))

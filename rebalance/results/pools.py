@@ -1,0 +1,127 @@
+"""GPUs counted in pools, by resource name and model. docs/reports.md defines each figure."""
+
+from collections import defaultdict
+from typing import cast
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalance.goals.gpu_fragmentation import GpuFragmentation, Shape
+from rebalance.goals.registry import build_goal
+from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.quantities import format_amount
+from rebalance.plan.plan import Record
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+
+
+class Slots(Record, frozen=True, kw_only=True):
+    requests: dict[str, int]  # the shape: millicores for cpu, whole units for the rest
+    count: int
+
+
+class Pool(Record, frozen=True, kw_only=True):
+    resource: str
+    model: str  # empty if no label tells
+    nodes: int
+    total: int
+    used: int
+    free: int
+    unavailable: int  # unused, but on a node that is cordoned or not Ready
+    stranded: int
+    fragmentation_rate: float
+    largest_job: int
+    slots: tuple[Slots, ...]  # largest shape first
+    stranded_hourly_cost: float | None = None
+
+
+def pool_members(placement: Placement, policy: Policy) -> dict[tuple[str, str], Mask]:
+    """The nodes of each pool, by its resource and model."""
+    members: defaultdict[tuple[str, str], Mask] = defaultdict(placement.nowhere)
+    offered = {resource for node in placement.nodes for resource in node.allocatable}
+    for resource in (each for each in offered if is_gpu(each, policy.gpus.resources)):
+        for position in np.flatnonzero(placement.allocatable(resource)):
+            model = gpu_model(placement.nodes[position], policy.gpus.model_labels)
+            members[resource, model][position] = True
+    return {pool: members[pool] for pool in sorted(members)}
+
+
+def measure_pools(placement: Placement, policy: Policy) -> tuple[Pool, ...]:
+    goal = _fragmentation(placement, policy)
+    members = pool_members(placement, policy)
+    return tuple(_measure(goal, *pool, inside) for pool, inside in members.items())
+
+
+def usable_gpus(placement: Placement, policy: Policy, resource: str) -> Counts:
+    """For each node, its free GPUs that are not stranded."""
+    return _usable(_fragmentation(placement, policy), resource)
+
+
+def pin_shapes(placement: Placement, policy: Policy) -> Policy:
+    """The policy with this placement's shapes written in, so that another is measured alike."""
+    goal = _fragmentation(placement, policy)
+    if goal.settings.shapes:
+        return policy
+    shapes = [
+        {"requests": {name: format_amount(name, n) for name, n in amounts.items()}}
+        for amounts in (shape.need.requests for shape in goal.shapes)
+    ]
+    settings = policy.goals.get(goal.name, {}) | {"shapes": shapes}
+    return replace(policy, goals=policy.goals | {goal.name: settings})
+
+
+def _fragmentation(placement: Placement, policy: Policy) -> GpuFragmentation:
+    """It defines shapes and slots, also where the policy does not pursue it."""
+    scheduler = Scheduler(placement, policy.scheduler)
+    return cast(GpuFragmentation, build_goal(scheduler, policy, GpuFragmentation.name))
+
+
+def _measure(goal: GpuFragmentation, resource: str, model: str, inside: Mask) -> Pool:
+    placement = goal.placement
+    is_open = inside & placement.in_service
+    unused = np.maximum(placement.free(resource), 0)
+    single_gpus = placement.slots({resource: 1})
+    slots = [
+        Slots(requests=dict(shape.need.requests), count=int(goal.slots(shape)[is_open].sum()))
+        for shape in goal.shapes
+        if shape.resource == resource and (inside & _could_hold(placement, shape)).any()
+    ] or [Slots(requests={resource: 1}, count=int(single_gpus[is_open].sum()))]
+    free = int(unused[is_open].sum())
+    stranded = free - int(_usable(goal, resource)[is_open].sum())
+    total = int(placement.allocatable(resource)[inside].sum())
+    prices = goal.policy.gpus.hourly_prices
+    price = prices.get(model, prices.get(resource))
+    return Pool(
+        resource=resource,
+        model=model,
+        nodes=int(inside.sum()),
+        total=total,
+        used=total - int(placement.free(resource)[inside].sum()),
+        free=free,
+        unavailable=int(unused[inside & ~is_open].sum()),
+        stranded=stranded,
+        fragmentation_rate=round(stranded / free, 4) if free else 0.0,
+        largest_job=int(unused[is_open & (single_gpus > 0)].max(initial=0)),
+        slots=tuple(slots),
+        stranded_hourly_cost=None if price is None else round(stranded * price, 2),
+    )
+
+
+def _usable(goal: GpuFragmentation, resource: str) -> Counts:
+    """Each node is judged by the largest shape that it could hold, or else by a bare GPU."""
+    usable = goal.placement.slots({resource: 1})
+    for shape in reversed(goal.shapes):
+        if shape.resource == resource:
+            judged = _could_hold(goal.placement, shape)
+            usable = np.where(judged, goal.slots(shape) * shape.gpus, usable)
+    return usable
+
+
+def _could_hold(placement: Placement, shape: Shape) -> Mask:
+    """The nodes that the shape would fit if they were empty."""
+    nodes = shape.need.nodes.copy()
+    for resource, amount in shape.need.requests.items():
+        nodes &= placement.allocatable(resource) >= amount
+    return nodes

@@ -1,0 +1,137 @@
+"""The one object that every view of `status`, `plan`, `run` and `diff` is made from."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rebalance.model.gpus import is_gpu
+from rebalance.model.requests import requests
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Plan, Record
+from rebalance.policy.schema import Policy
+from rebalance.results.diff import Diff, compare
+from rebalance.results.layout import Layout, layouts_of
+from rebalance.results.pools import Pool, measure_pools, pin_shapes
+from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
+from rebalance.results.run import Run
+from rebalance.results.status import Status, take_status
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.simulation.replay import predict
+
+
+class RunResult(Record, frozen=True, kw_only=True):
+    """What an executing run prints as JSON or YAML."""
+
+    api_version: Literal["rebalance/v1"] = "rebalance/v1"
+    kind: Literal["RunResult"] = "RunResult"
+    plan: Plan
+    run: Run
+    diff: Diff
+
+
+class GpuDemand(NamedTuple):
+    """The waiting pods that ask for the GPU resource that most of them ask for."""
+
+    pods: int
+    least: int  # that one of them needs
+    most: int
+    total: int  # on the nodes that they may use
+    free: int
+    most_on_a_node: int
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Each part is worked out when a view first asks, so that a short view stays quick."""
+
+    before: Snapshot
+    policy: Policy
+    plan: Plan | None = None
+    run: Run | None = None
+    after: Snapshot | None = None
+
+    @property
+    def document(self) -> Status | Plan | Diff | RunResult:
+        """What -o json and -o yaml print. Its type tells which kind of result this is."""
+        if self.diff is None:
+            return self.plan or self.status
+        if self.plan is None or self.run is None:
+            return self.diff
+        return RunResult(plan=self.plan, run=self.run, diff=self.diff)
+
+    @cached_property
+    def status(self) -> Status:
+        return take_status(self.before, self.policy)
+
+    @cached_property
+    def diff(self) -> Diff | None:
+        if self.after is None:
+            return None
+        return compare(self.before, self.after, self.policy, self.plan, self.run)
+
+    @cached_property
+    def pools(self) -> tuple[Pool, ...]:
+        return measure_pools(self._placement, self.policy)
+
+    @cached_property
+    def predicted_pools(self) -> tuple[Pool, ...]:
+        return measure_pools(Placement(self._predicted), pin_shapes(self._placement, self.policy))
+
+    @cached_property
+    def gpu_demand(self) -> GpuDemand | None:
+        asked = [
+            (resource, amount, pod)
+            for pod in self.before.pods
+            if not pod.node and pod.waiting
+            for resource, amount in requests(pod).items()
+            if is_gpu(resource, self.policy.gpus.resources)
+        ]
+        if not asked:
+            return None
+        resource, count = Counter(resource for resource, _, _ in asked).most_common(1)[0]
+        amounts = {amount for name, amount, _ in asked if name == resource}
+        examples = {pod.spec: pod for name, _, pod in asked if name == resource}
+        scheduler = Scheduler(self._placement, self.policy.scheduler)
+        nodes = reduce(np.logical_or, map(scheduler.open_to, examples.values()))
+        free = np.maximum(self._placement.free(resource), 0)[nodes]
+        return GpuDemand(
+            pods=count,
+            least=min(amounts),
+            most=max(amounts),
+            total=int(self._placement.allocatable(resource)[nodes].sum()),
+            free=int(free.sum()),
+            most_on_a_node=int(free.max(initial=0)),
+        )
+
+    @cached_property
+    def predicted_packing(self) -> Packing | None:
+        moves = [move for move in self.plan.moves if move.target] if self.plan else []
+        now = locate_replicas(self.before, {move.workload for move in moves})
+        return price_of_packing(now, after_moves(now, moves))
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """Of the first snapshot and, unless this is a status, of what came or would come after."""
+        if self.diff and self.after:
+            snapshots = [self.before, self.after]
+            workloads = {each.workload for each in self.diff.replacements}
+        elif self.plan:
+            snapshots = [self.before, self._predicted]
+            workloads = {move.workload for move in self.plan.moves}
+            workloads |= {each.subject for each in self.plan.blockers if each.goal == "spread"}
+        else:
+            snapshots = [self.before]
+            workloads = {each.workload for each in self.status.skewed}
+        return layouts_of(snapshots, self.policy, workloads)
+
+    @cached_property
+    def _placement(self) -> Placement:
+        return Placement(self.before)
+
+    @cached_property
+    def _predicted(self) -> Snapshot:
+        return predict(self.before, self.plan) if self.plan and self.plan.moves else self.before

@@ -1,0 +1,38 @@
+"""What an executing run did, as it saw it happen. Times are epoch seconds."""
+
+from rebalance.model.blockers import Blocker
+from rebalance.plan.plan import Record
+
+EVICTED = "evicted"
+
+
+class Eviction(Record, frozen=True, kw_only=True):
+    """One attempt to evict a victim, and what became of its replacement."""
+
+    pod: str
+    uid: str
+    workload: str
+    goal: str
+    source: str
+    target: str  # as predicted just before the eviction
+    result: str  # "evicted", or the code of the API's refusal
+    at: float
+    replacement: str = ""
+    landed_on: str = ""
+    missed: bool = False  # it landed outside its landing set
+    seconds_to_schedule: float | None = None
+    seconds_to_ready: float | None = None  # both are counted from the eviction
+    not_needed: bool = False  # its workload was scaled down or deleted meanwhile
+
+
+class Run(Record, frozen=True, kw_only=True):
+    id: str
+    started: float
+    ended: float
+    evictions: tuple[Eviction, ...] = ()
+    skipped: tuple[Blocker, ...] = ()  # fixes not carried out, and what had changed
+    halt: Blocker | None = None  # why it halted for safety
+    in_flight: tuple[str, ...] = ()  # victims whose replacement was not Ready when it ended
+    health: str = "not checked"  # or "in budget", or "over budget"
+    expired_fences: int = 0  # left by an earlier run, and lifted by this one
+    fences_left: tuple[str, ...] = ()  # nodes whose fence could not be lifted

@@ -1,0 +1,114 @@
+"""Skew, fragmentation and waiting pods at one moment."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from rebalance.demand.room_verdicts import VerdictCode
+from rebalance.demand.verdicts import waiting_verdicts
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Record
+from rebalance.policy.schema import Policy
+from rebalance.results.pools import Pool, measure_pools
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.simulation.assumptions import snapshot_assumptions
+from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.waiting_pods import WaitingPods
+
+
+class Figure(Record, frozen=True, kw_only=True):
+    """Part of a goal's measure."""
+
+    goal: str
+    label: str
+    value: int
+    higher_is_better: bool
+
+
+class Skewed(Record, frozen=True, kw_only=True):
+    """A topology spread constraint that does not hold."""
+
+    workload: str
+    topology_key: str
+    max_skew: int
+    excess: int
+    counts: dict[str, int]  # pods by domain, without the empty domains
+    empty_domains: int
+
+
+class Waiting(Record, frozen=True, kw_only=True):
+    subject: str  # namespace/name of a pod, a workload or a queued job
+    pods: int
+    verdict: str
+    message: str
+    remedy: str
+
+
+class Status(Record, frozen=True, kw_only=True):
+    api_version: Literal["rebalance/v1"] = "rebalance/v1"
+    kind: Literal["Status"] = "Status"
+    nodes: int
+    pods: int  # that are not finished
+    figures: tuple[Figure, ...]
+    pools: tuple[Pool, ...]
+    skewed: tuple[Skewed, ...]  # the largest excess first
+    waiting: tuple[Waiting, ...]
+    fenced_nodes: tuple[str, ...]
+    partial: str  # why the snapshot seems incomplete; empty if it does not
+    assumptions: tuple[str, ...]
+
+
+def take_status(snapshot: Snapshot, policy: Policy) -> Status:
+    simulation = Simulation(snapshot, policy)
+    # The simulation has started the waiting pods that fit; this placement has not.
+    as_it_is = Placement(snapshot)
+    pools = measure_pools(as_it_is, policy)
+    return Status(
+        nodes=len(snapshot.nodes),
+        pods=sum(not pod.finished for pod in snapshot.pods),
+        figures=tuple(measure_goals(simulation)),
+        pools=pools,
+        skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
+        waiting=tuple(_waiting(snapshot, Scheduler(as_it_is, policy.scheduler))),
+        fenced_nodes=tuple(snapshot.fences),
+        partial=snapshot.partial,
+        assumptions=tuple(snapshot_assumptions(snapshot)),
+    )
+
+
+def measure_goals(simulation: Simulation) -> list[Figure]:
+    return [
+        Figure(goal=goal.name, label=label, value=value, higher_is_better=goal.higher_is_better)
+        for goal in simulation.goals
+        for label, value in goal.figures().items()
+    ]
+
+
+def _skewed(simulation: Simulation) -> Iterator[Skewed]:
+    for skew in simulation.spread.findings():
+        names = simulation.placement.domains(skew.topology_key).names
+        yield Skewed(
+            workload=skew.subject,
+            topology_key=skew.topology_key,
+            max_skew=skew.max_skew,
+            excess=skew.excess,
+            counts={names[domain]: skew.counts[domain] for domain in sorted(skew.counts)},
+            empty_domains=skew.domains - len(skew.counts),
+        )
+
+
+def _waiting(snapshot: Snapshot, scheduler: Scheduler) -> Iterator[Waiting]:
+    """Those that fit are started first, or one free slot would seem enough for them all."""
+    WaitingPods(scheduler).start_those_that_fit()
+    for subject, pods, verdict in waiting_verdicts(scheduler):
+        kind, message, remedy = str(verdict.code), verdict.message, verdict.remedy
+        yield Waiting(subject=subject, pods=pods, verdict=kind, message=message, remedy=remedy)
+    now = (scheduler.placement.pod(pod.key) for pod in snapshot.pods if pod.waiting)
+    fitting = Counter(snapshot.workload_key(pod) for pod in now if pod and pod.node)
+    for subject, pods in fitting.items():
+        message = "it fits now, so the goals' figures count it as started"
+        remedy = "if it stays Pending, see its events"
+        yield Waiting(
+            subject=subject, pods=pods, verdict=VerdictCode.FITS, message=message, remedy=remedy
+        )

@@ -1,0 +1,1 @@
+"""A snapshot under a policy, on which moves can be made and undone."""

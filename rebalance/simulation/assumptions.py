@@ -1,0 +1,33 @@
+"""What a plan takes for granted because no snapshot can show it."""
+
+from collections.abc import Sequence
+
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Step
+from rebalance.policy.schema import Policy
+from rebalance.simulation.simulation import Simulation
+
+
+def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
+    """What any figure taken from this snapshot must be read with."""
+    assumed = list(snapshot.assumptions)
+    if any(pod.spec.device_claims for pod in snapshot.pods):
+        assumed.append("devices allocated through DRA claims are not counted")
+    return assumed
+
+
+def prediction_assumptions(snapshot: Snapshot, policy: Policy) -> list[str]:
+    """What any prediction of the scheduler's choice must be read with."""
+    assumed = snapshot_assumptions(snapshot)
+    if not policy.scheduler.profiles:
+        assumed.append("the default scheduler profile")
+    if not snapshot.origin.version:
+        assumed.append("the scheduler of Kubernetes 1.34, as the snapshot tells no version")
+    return assumed
+
+
+def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:
+    assumed = prediction_assumptions(simulation.snapshot, simulation.policy)
+    if any(move.sampled for step in steps for move in step.moves):
+        assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
+    return tuple(assumed)

@@ -1,0 +1,148 @@
+"""Who takes the room that a fix frees. Nothing reserves it, so each gap goes to whoever fits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rebalance.model.base import Resources
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.plan.plan import Fix, Move
+from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start, start_all, start_on
+from rebalance.simulation.simulation import Simulation
+
+
+class Taken(NamedTuple):
+    started: int = 0  # pods that the fix serves, or their like
+    rivals: tuple[str, ...] = ()
+    failure: Blocker | None = None
+
+
+class FreedCapacity:
+    def __init__(self, simulation: Simulation, fix: Fix) -> None:
+        self._simulation = simulation
+        self._placement = simulation.placement
+        self._fix = fix
+        known = (self._placement.pod(key) or simulation.wanted.get(key) for key in fix.serves)
+        self._served = [pod for pod in known if pod and not pod.terminating]
+        self._needs = {_scarce_part(requests(pod)) for pod in self._served}
+        self._priority = min((pod.spec.priority for pod in self._served), default=0)
+        self._preempts = bool(self._served) and all(pod.spec.may_preempt for pod in self._served)
+        cleared = [
+            self._placement.index[name] for name in fix.clears if name in self._placement.index
+        ]
+        # Waiting for a reason that the model does not know, so a gap changes nothing for them.
+        self._stuck = {
+            (pod.key, node)
+            for node in cleared
+            for pod in simulation.waiting.with_room_on(node)
+            if pod.key not in fix.serves and simulation.waiting.could_take(pod, node)
+        }
+        self._preemptable = {node for node in cleared if self._could_preempt(node)}
+
+    @property
+    def served_are_gone(self) -> bool:
+        return len(self._served) < len(self._fix.serves)
+
+    def after(self, moves: Sequence[Move], index: int) -> Taken:
+        """Starts whoever fits on the source of this move, now that its victim has gone."""
+        name = moves[index].source
+        position = self._placement.index[name]
+        last = all(later.source != name for later in moves[index + 1 :])
+        if name not in self._fix.clears:
+            self._start_anyone(position)
+            return Taken()
+        waiting, takers = self._simulation.waiting, self._takers(position)
+        rivals = [pod for pod in takers if pod.key not in self._fix.serves]
+        # At the last gap of a fix for one pod, whoever wins the race is as good a gain.
+        if not (last and len(self._served) == 1):
+            for pod in rivals:
+                if not self._is_like(pod) and waiting.could_take(pod, position):
+                    message = f"{pod.key} waits too, and would take the room on {name} first"
+                    return Taken(failure=blocker(Code.GAP_TAKEN, self._fix.subject, message))
+        started = 0
+        while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
+            start_on(self._placement, taker, position)
+            started, takers = started + 1, self._takers(position)
+        if started and any(pod.spec.spread for pod in self._served):
+            started += self._start_the_held({move.source for move in moves[index + 1 :]})
+        if not last and position not in self._preemptable and self._could_preempt(position):
+            message = f"before {name} is cleared, the waiting pod could preempt pods there"
+            return Taken(failure=blocker(Code.WOULD_PREEMPT, self._fix.subject, message))
+        return Taken(started, tuple(pod.key for pod in rivals))
+
+    def start_the_rest(self) -> int:
+        """Once every move is made: the served pods that a queue has yet to make, all or none."""
+        rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
+        return len(rest) if start_all(self._simulation.scheduler, rest) else 0
+
+    def _start_the_held(self, uncleared: set[str]) -> int:
+        """Served pods whose room is made, and that their spread rule kept from it until now."""
+        index, started = self._placement.index, 0
+        cleared = [index[n] for n in self._fix.clears if n in index and n not in uncleared]
+        while spot := next(
+            (
+                (pod, position)
+                for position in cleared
+                for pod in self._takers(position)
+                if pod.key in self._fix.serves and self._is_welcome(pod, position)
+            ),
+            None,
+        ):
+            start_on(self._placement, *spot)
+            started += 1
+        return started
+
+    def _takers(self, position: int) -> list[Pod]:
+        """The served pods first."""
+        pods = [
+            pod
+            for pod in self._simulation.waiting.with_room_on(position)
+            if (pod.key, position) not in self._stuck and not self._yields(pod)
+        ]
+        return sorted(pods, key=lambda pod: pod.key not in self._fix.serves)
+
+    def _start_anyone(self, position: int) -> None:
+        scheduler, refused = self._simulation.scheduler, set[EquivalenceKey]()
+        while pods := [
+            pod
+            for pod in self._simulation.waiting.with_room_on(position)
+            if equivalence_key(pod) not in refused
+        ]:
+            if scheduler.unmodelled(pods[0]) or not start(scheduler, pods[0]):
+                refused.add(equivalence_key(pods[0]))
+
+    def _is_welcome(self, pod: Pod, position: int) -> bool:
+        """A plan for one job counts on that job winning the race, and only names its rivals."""
+        scheduler = self._simulation.scheduler
+        return (
+            (pod.key in self._fix.serves if self._simulation.only else self._is_like(pod))
+            and not scheduler.unmodelled(pod)
+            and bool(scheduler.feasible(pod)[position])
+        )
+
+    def _yields(self, pod: Pod) -> bool:
+        """Whether the served pod would preempt it, should it take the gap."""
+        return self._preempts and pod.spec.priority < self._priority
+
+    def _is_like(self, pod: Pod) -> bool:
+        return pod.spec.priority >= self._priority and _scarce_part(requests(pod)) in self._needs
+
+    def _could_preempt(self, position: int) -> bool:
+        residents = self._placement.pods_on(position)
+        for pod in self._served:
+            now = self._placement.pod(pod.key)
+            lower = [each for each in residents if each.spec.priority < pod.spec.priority]
+            if lower and now and now.waiting and pod.spec.may_preempt:
+                with self._placement.trial():
+                    for each in lower:
+                        self._placement.remove(each)
+                    if self._simulation.scheduler.feasible(pod)[position]:
+                        return True
+        return False
+
+
+def _scarce_part(amounts: Resources) -> tuple[tuple[str, int], ...]:
+    """Pods are alike as demand if they ask for the same devices, or, asking for none, the same."""
+    devices = [item for item in amounts.items() if "/" in item[0]]
+    return tuple(sorted(devices or amounts.items()))

@@ -1,0 +1,49 @@
+"""Carries proven fixes out in a simulation, and charges them to the budgets."""
+
+from collections.abc import Iterable
+
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Move, Plan, Step
+from rebalance.protection.budgets import BudgetTracker
+from rebalance.scheduler.starting import PREDICTED_UID, start_on
+from rebalance.simulation.freed_capacity import FreedCapacity
+from rebalance.simulation.simulation import Simulation
+
+
+def spend(simulation: Simulation, budgets: BudgetTracker, step: Step) -> None:
+    """Before the fix is carried out. Charges come from the pods, not from what the plan says."""
+    for move in step.moves:
+        if victim := simulation.pod(move.pod):
+            budgets.spend(simulation.charges(budgets, victim))
+
+
+def spend_made(budgets: BudgetTracker, moves: Iterable[Move]) -> None:
+    """For moves that a run has made, whose victims are gone."""
+    for move in moves:
+        budgets.spend(budgets.charged_for(move.namespace, move.source, move.cluster_queue))
+
+
+def carry_out(simulation: Simulation, step: Step) -> None:
+    """Changes the simulation as a proven fix would, with each replacement on its target."""
+    placement, freed = simulation.placement, FreedCapacity(simulation, step.fix)
+    for index, move in enumerate(step.moves):
+        victim = simulation.pod(move.pod)
+        if victim is None or victim.uid == PREDICTED_UID:
+            continue
+        if victim.finished:
+            simulation.forget_finished(victim)
+            continue
+        replacement = simulation.replacement(victim).pod
+        placement.remove(victim)
+        start_on(placement, replacement, placement.index[move.target])
+        freed.after(step.moves, index)
+    freed.start_the_rest()
+    simulation.earlier_moves += step.moves
+
+
+def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
+    """The cluster as a plan made from this snapshot expects to leave it."""
+    simulation = Simulation(snapshot, plan.policy, only=plan.only)
+    for step in plan.steps():
+        carry_out(simulation, step)
+    return simulation.as_snapshot()

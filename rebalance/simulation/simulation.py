@@ -1,0 +1,174 @@
+"""A snapshot under a policy: the state that the solver searches and the checker replays."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from frozendict import frozendict
+from numpy.typing import NDArray
+
+from rebalance.demand.pod_sets import awaited
+from rebalance.goals.goal import Goal
+from rebalance.goals.pending import Pending
+from rebalance.goals.registry import build_goal, goal_policies, goal_types
+from rebalance.goals.spread import Spread
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.gpus import gpu_model
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Move
+from rebalance.policy.schema import Policy
+from rebalance.protection.budgets import Budget, BudgetTracker
+from rebalance.protection.markers import is_leaving
+from rebalance.protection.protections import Protections
+from rebalance.scheduler.arrays import Mask, sealed
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.quota import quota_refusal
+from rebalance.scheduler.replacement import Replacement, Replacements
+from rebalance.scheduler.starting import PREDICTED_UID, start
+from rebalance.simulation.waiting_pods import WaitingPods
+
+NO_COOLDOWNS: Mapping[str, float] = frozendict()
+
+
+class Simulation:
+    """Waiting pods that already fit are placed at once, since the scheduler is about to."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        policy: Policy,
+        *,
+        only: str = "",
+        cooling: Mapping[str, float] = NO_COOLDOWNS,
+    ) -> None:
+        self.snapshot = snapshot
+        self.policy = policy
+        self.only = only
+        self.earlier_moves: tuple[Move, ...] = ()  # of this plan or run, and already made
+        self.most_fences = policy.guards.max_fences if policy.steering == "fence" else 0
+        self.placement = Placement(snapshot)
+        self.scheduler = Scheduler(self.placement, policy.scheduler)
+        self.replacements = Replacements(snapshot, policy)
+        self.protections = Protections(self.placement, policy, cooling=cooling)
+        self._cooling = cooling
+        self._goal_protections: dict[str, list[Protections]] = {}
+
+        # These two bind every fix, whether or not the policy names them.
+        self.pending = cast(Pending, build_goal(self.scheduler, policy, Pending.name))
+        self.spread = cast(Spread, build_goal(self.scheduler, policy, Spread.name))
+        built: dict[str, Goal[Any]] = {Pending.name: self.pending, Spread.name: self.spread}
+        self.goals: list[Goal[Any]] = [
+            built.get(name) or build_goal(self.scheduler, policy, name)
+            for name in ([Pending.name] if only else goal_types())
+            if only or name in policy.goals
+        ]
+
+        self.pending.asked_for = only
+        self.wanted = self.pending.wanted  # taken before any of them is started
+        self.waiting = WaitingPods(self.scheduler)
+        self.waiting.start_those_that_fit()
+        for pod in awaited(snapshot):
+            start(self.scheduler, pod)
+
+    def goal(self, name: str) -> Goal[Any] | None:
+        return next((goal for goal in self.goals if goal.name == name), None)
+
+    def pod(self, key: str) -> Pod | None:
+        """Finished pods too, which the placement does not hold."""
+        return self.placement.pod(key) or self._finished.get(key)
+
+    def follow(self, changes: Iterable[tuple[Pod | None, Pod | None]]) -> None:
+        """Takes in what has happened to pods on the live cluster."""
+        for old, new in changes:
+            if old and (held := self.placement.pod(old.key)):
+                self.placement.remove(held)
+            if new:
+                self.placement.add(new)
+                self.waiting.note(new)
+
+    def rollback(self, mark: int) -> None:
+        """To a checkpoint from before any finished pod was forgotten."""
+        self.placement.rollback(mark)
+        self.placement.snapshot = self.snapshot
+        vars(self).pop("_finished", None)
+
+    def forget_finished(self, pod: Pod) -> None:
+        """A trial of the placement does not undo it."""
+        del self._finished[pod.key]
+        snapshot = self.placement.snapshot
+        kept = tuple(each for each in snapshot.pods if each is not pod)
+        self.placement.snapshot = dataclasses.replace(snapshot, pods=kept)
+
+    def as_snapshot(self) -> Snapshot:
+        pods = sorted(
+            [*self.placement.pods(), *self._finished.values()],
+            key=lambda pod: (pod.namespace, pod.name),
+        )
+        return dataclasses.replace(self.snapshot, pods=tuple(pods))
+
+    def refusal(self, pod: Pod, goal: Goal[Any]) -> Blocker | None:
+        """Why this goal may not evict the pod, wherever its replacement would go."""
+        if pod.uid == PREDICTED_UID:
+            return blocker(Code.JUST_PLACED, pod.key, "it is only now being given its node")
+        for protections in self.protections_for(goal):
+            if refused := protections.refusal(pod, sick=goal.takes_sick, for_slot=goal.makes_slots):
+                return refused
+        if pod.finished:
+            return None
+        made = self.replacements.of(pod)
+        if isinstance(made, Blocker):
+            return made
+        return self.scheduler.unmodelled(made.pod) or quota_refusal(
+            self.placement, made.pod, pod, made.overlaps
+        )
+
+    def replacement(self, victim: Pod) -> Replacement:
+        """Of a victim that `refusal` has passed."""
+        return cast(Replacement, self.replacements.of(victim))
+
+    def charges(self, budgets: BudgetTracker, victim: Pod) -> tuple[Budget, ...]:
+        queue = self.snapshot.kueue.cluster_queue_of(victim)
+        return budgets.charged_for(victim.namespace, victim.node, queue)
+
+    def mask(self, names: Iterable[str]) -> Mask:
+        """Nodes that are no longer there are left out."""
+        index = self.placement.index
+        mask = np.zeros(len(index), np.bool_)
+        mask[[index[name] for name in names if name in index]] = True
+        return mask
+
+    def names(self, mask: Mask) -> tuple[str, ...]:
+        return tuple(self._names[mask].tolist())
+
+    @cached_property
+    def _names(self) -> NDArray[np.object_]:
+        return np.array(list(self.placement.index), np.object_)
+
+    @cached_property
+    def closed_nodes(self) -> Mask:
+        """Those to which no replacement may be sent."""
+        leaving = np.array([is_leaving(node) for node in self.placement.nodes], np.bool_)
+        return sealed(leaving | ~self.placement.ready)
+
+    @cached_property
+    def gpu_models(self) -> NDArray[np.str_]:
+        labels = self.policy.gpus.model_labels
+        return np.array([gpu_model(node, labels) for node in self.placement.nodes], np.str_)
+
+    @cached_property
+    def _finished(self) -> dict[str, Pod]:
+        return {pod.key: pod for pod in self.snapshot.pods if pod.finished}
+
+    def protections_for(self, goal: Goal[Any]) -> list[Protections]:
+        if goal.name not in self._goal_protections:
+            self._goal_protections[goal.name] = [
+                self.protections
+                if policy is self.policy
+                else Protections(self.placement, policy, cooling=self._cooling)
+                for policy in goal_policies(self.policy, goal.name)
+            ]
+        return self._goal_protections[goal.name]

@@ -1,0 +1,176 @@
+"""The fewest victims that could make room for a need on each node, wherever they would go.
+
+It ranks the candidates, so that the model's size follows the budget and not the cluster, and it
+gives the plan its bound.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalance.goals.findings import Need
+from rebalance.model.base import PODS, Resources
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.protection.health import Health
+from rebalance.scheduler.usage import TOO_LARGE
+from rebalance.solver.capacity import Capacity, amount
+from rebalance.solver.rooms.largest_pods import Floats, LargestPods
+from rebalance.solver.victims import Victims
+
+_FINAL = 2  # steps to a node's price
+_MOST_PODS_A_NODE = 16  # more than this are found in later rounds
+
+
+class NodeBound(NamedTuple):
+    price: float  # evictions for each pod that would fit, at best
+    node: int
+    pods: int  # how many more could fit
+    victims: int  # for the first of them
+
+
+class EvictionLowerBounds:
+    def __init__(self, victims: Victims, capacity: Capacity, need: Need, wanted: int) -> None:
+        self._capacity = capacity
+        self._victims = victims
+        self._placement = placement = victims.placement
+        self._health = placement.shared(Health)
+        self.need = need
+        self._asked = {
+            name: min(each, TOO_LARGE) for name, each in {**need.requests, PODS: 1}.items()
+        }
+        self.free = {name: placement.free(name) for name in self._asked}
+        most = np.minimum.reduce([placement.allocatable(n) // a for n, a in self._asked.items()])
+        self.slots = np.where(need.nodes, placement.slots(need.requests), 0)
+        most = np.where(need.nodes, np.minimum(most, 1) if need.alone else most, 0)
+        self.slots = np.minimum(self.slots, most)
+        most = np.where(victims.simulation.closed_nodes, self.slots, most)
+        self._more = np.minimum(most - self.slots, min(wanted, _MOST_PODS_A_NODE))
+        self._first, self._guess = self._guess_prices()
+
+    @property
+    def fits_no_node(self) -> bool:
+        return not (self._more.any() or self.slots.any())
+
+    def likeliest_nodes(self, most_victims: float = math.inf) -> list[int]:
+        """By their price if every pod could move; last, those that this plan's arrivals block."""
+        nodes = np.flatnonzero((self._first <= most_victims) & (self._more > 0))
+        return [*nodes[np.argsort(self._guess[nodes], kind="stable")].tolist()]
+
+    def cheapest(
+        self, *, spotted: bool, visits: int, most_victims: float = math.inf
+    ) -> Iterator[NodeBound]:
+        """By price, only replicas last. `spotted` counts only on victims that fit elsewhere now.
+
+        A node's price is raised in steps, each dearer to work out: the guess, the price if no pod
+        were protected, and the price. After `visits` nodes the rest are given at the guess.
+        """
+        guesses = self._guess.tolist()
+        queue: list[tuple[float, bool, int, int, NodeBound | None]] = [  # sorted, and so a heap
+            (guesses[node], False, node, 0, None)
+            for node in self.likeliest_nodes(most_victims)
+            if guesses[node] < math.inf
+        ]
+        while queue:
+            price, _, node, step, found = heapq.heappop(queue)
+            if step == _FINAL and found:
+                yield found
+            elif not step and (visits := visits - 1) < 0:
+                if not spotted:
+                    yield NodeBound(price, node, int(self._more[node]), int(self._first[node]))
+            else:
+                pods = (
+                    self.movable(node, spotted=spotted)
+                    if step
+                    else self._helpful(node, spotted=spotted)
+                )
+                if (found := self.on(node, pods)) and found.victims <= most_victims:
+                    outage = bool(step) and self._takes_only_replica(found, pods)
+                    heapq.heappush(queue, (found.price, outage, node, step + 1, found))
+
+    def _takes_only_replica(self, found: NodeBound, pods: list[Pod]) -> bool:
+        others = [pod for pod in pods if not self._health.is_only_replica(pod)]
+        if len(others) == len(pods):
+            return False
+        without = self.on(found.node, others)
+        return without is None or without.price > found.price
+
+    def movable(self, node: int, *, spotted: bool) -> list[Pod]:
+        """The pods on the node that may go and whose going would help, the most helpful first."""
+        victims, lacking = self._victims, self.lacking(node, 1)
+        pods = [
+            pod
+            for pod in self._helpful(node, spotted=spotted)
+            if not (victims.ruled_out.get(pod.key) or victims.protection(pod))
+        ]
+        alone = self._health.is_only_replica
+        return sorted(pods, key=lambda p: (-_share(requests(p), lacking), alone(p), p.key))
+
+    def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
+        lacking = self.lacking(node, int(self._more[node]))
+        sizes = [(pod, requests(pod)) for pod in self._placement.pods_on(node)]
+        helpful = {
+            size
+            for size in {size for _, size in sizes}
+            if any(amount(size, name) for name in lacking)
+            and (not (spotted or self._as_large(size)) or self._capacity.fits(size).any())
+        }
+        return [pod for pod, size in sizes if size in helpful]
+
+    def on(self, node: int, pods: list[Pod]) -> NodeBound | None:
+        sizes = [requests(pod) for pod in pods]
+        costs = []
+        for count in range(1, int(self._more[node]) + 1):
+            if (fewest := _fewest(sizes, self.lacking(node, count))) is None:
+                break
+            costs.append(fewest)
+        if not costs:
+            return None
+        return NodeBound(min(c / n for n, c in enumerate(costs, 1)), node, len(costs), costs[0])
+
+    def lacking(self, node: int, more: int) -> dict[str, int]:
+        """What the node lacks for so many more pods than fit now."""
+        pods = int(self.slots[node]) + more
+        short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
+        return {name: missing for name, missing in short.items() if missing > 0}
+
+    def _as_large(self, size: Resources) -> bool:
+        """If such a pod has no spot, then making room for it is the same problem over again."""
+        asked = self.need.requests
+        names = [name for name in asked if "/" in name] or asked
+        return all(size.get(name, 0) >= asked[name] for name in names)
+
+    def _guess_prices(self) -> tuple[Floats, Floats]:
+        """The victims for the first pod, and the price, if each resource alone decided."""
+        largest = self._placement.shared(LargestPods)
+        first = best = np.full(len(self._more), math.inf)
+        for count in range(1, int(self._more.max(initial=0)) + 1):
+            victims = np.where(self._more >= count, 0, math.inf)
+            for name, asked in self._asked.items():
+                lacking = (self.slots + count) * float(asked) - self.free[name]
+                if (lacking[self._more >= count] > 0).any():
+                    victims = np.maximum(victims, largest.fewest(name, lacking))
+            first, best = victims if count == 1 else first, np.minimum(best, victims / count)
+        return first, best
+
+
+def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:
+    return sum(min(1, amount(amounts, name) / missing) for name, missing in lacking.items())
+
+
+def _fewest(sizes: list[Resources], lacking: Mapping[str, int]) -> int | None:
+    """A lower bound: the pods that must go, and then the largest for each resource alone."""
+    capacity = {n: sum(amount(s, n) for s in sizes) - missing for n, missing in lacking.items()}
+    if min(capacity.values(), default=0) < 0:
+        return None
+    optional = [s for s in sizes if all(amount(s, name) <= capacity[name] for name in capacity)]
+    others = 0
+    for name, left_over in capacity.items():
+        amounts = sorted((amount(size, name) for size in optional), reverse=True)
+        missing = sum(amounts) - left_over
+        others = max(others, sum(freed < missing for freed in accumulate(amounts, initial=0)))
+    return len(sizes) - len(optional) + others

@@ -1,0 +1,238 @@
+"""`rebalance admit` on a real control plane. Kueue's own controller is not here."""
+
+import json
+import signal
+
+import pytest
+
+from tests.harness.kueue_controller import StandIn, ago, definitions
+from tests.harness.kueue_objects import OURS, THEIRS, Queued, scattered
+from tests.harness.waiting import wait_until
+
+STATUS = "workloads/status"
+
+
+@pytest.fixture(scope="module")
+def installed(session_cluster):
+    with session_cluster.keeping(definitions("v1beta2")):
+        yield
+
+
+@pytest.fixture
+def kueue(installed, live):
+    return StandIn(live)
+
+
+def one_hole():
+    cluster = Queued(now=ago())
+    cluster.gpu_node("a")
+    return cluster
+
+
+def decisions(outcome):
+    return {d["subject"]: (d["state"], d["reason"]) for d in outcome.json()["decisions"]}
+
+
+def test_each_state_is_set_once_and_a_dry_run_sets_none(live, kueue, tool, tmp_path):
+    cluster = Queued(now=ago())
+    cluster.gpu_node("a", used=1)
+    cluster.flavor("scaled-to-zero")
+    cluster.queue("spot", 8, flavors=["scaled-to-zero"])
+    fits = cluster.job("fits", 1, checks={THEIRS: "Pending", OURS: "Pending"})
+    huge = cluster.job("huge", 8)
+    cluster.job("no-nodes", 8, queue="spot", flavor="scaled-to-zero")
+    cluster.job("not-ours", 1, checks={THEIRS: "Pending"})
+    cluster.job("queued", 1, state="queued", checks={OURS: "Pending"})
+    cluster.now = ago(4000)
+    late = cluster.job("late", 4)
+    live.load(cluster)
+    theirs = kueue.check(fits, THEIRS)
+    expected = {
+        "ml/fits": ("Ready", "fits"),
+        "ml/huge": ("Rejected", "kueue_never_fits"),
+        "ml/no-nodes": ("Pending", "constraints_conflict"),
+        "ml/late": ("Retry", "short_of_capacity"),
+    }
+
+    assert decisions(tool("admit", "-o", "json").expect(0)) == expected
+    assert not live.proxy.writes()
+
+    flags = ("--execute", "--journal", "journal", "--metrics-file", "metrics")
+    assert decisions(tool("admit", *flags, "-o", "json").expect(0)) == expected
+    assert kueue.check(fits)["state"] == "Ready"
+    assert kueue.check(fits, THEIRS) == theirs
+    assert "the largest node of flavor a100 has 4" in kueue.check(huge)["message"]
+    assert 30 <= kueue.check(late)["requeueAfterSeconds"] <= 60
+    assert (
+        live.get(cluster.find("AdmissionCheck", OURS))["status"]["conditions"][0]["type"]
+        == "Active"
+    )
+    assert "status" not in live.get(cluster.find("AdmissionCheck", THEIRS))
+    lines = map(json.loads, (tmp_path / "journal").read_text().splitlines())
+    states = sorted(line["state"] for line in lines if line["action"] == "admit")
+    assert states == ["Pending", "Ready", "Rejected", "Retry"]
+    assert (
+        'rebalance_admit_decisions_total{state="Retry"} 1.0' in (tmp_path / "metrics").read_text()
+    )
+
+    assert "2 Workloads: 1 Ready, 1 Pending." in tool("admit", "--execute").expect(0).stdout
+    assert len(live.proxy.seen("patch", STATUS)) == 4
+    assert kueue.events(fits) == ["FitReady"]
+    assert not [request for request in live.proxy.writes() if request.resource == "leases"]
+
+
+def test_it_makes_room_and_the_job_then_starts_there(live, kueue, tool):
+    cluster = scattered(now=ago())
+    train = cluster.job("train")
+    live.load(cluster)
+
+    tool("admit", "--execute").expect(0)
+
+    assert sorted(live.evicted()) == ["serve-a-0", "serve-a-1"]
+    assert live.nodes_of("serve-a") == ["b", "c"]
+    assert kueue.events(train) == ["FitPending", "FitReady"]
+    assert not live.taints()
+    lease = live.call("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance")
+    assert not lease["spec"].get("holderIdentity")
+    kueue.admit(train)
+    wait_until(lambda: live.nodes_of("train") == ["a"])
+
+
+def test_when_an_admitted_pod_takes_the_room_it_makes_more_before_saying_ready(live, kueue, tool):
+    cluster = Queued(now=ago())
+    for name in "abc":
+        cluster.gpu_node(name, used=1)
+    cluster.job("rival", state="admitted", nodes=[None])
+    train = cluster.job("train")
+    live.load(cluster)
+
+    tool("admit", "--execute").expect(0)
+
+    kueue.admit(train)
+    wait_until(lambda: all(live.nodes_of("train") or [None]))
+    served = {node for name in "abc" for node in live.nodes_of(f"serve-{name}")}
+    assert sorted([*served, *live.nodes_of("rival"), *live.nodes_of("train")]) == ["a", "b", "c"]
+    assert len(live.evicted()) == 2
+
+
+@pytest.mark.parametrize("reason", ["budget_total", "outside_window", "stopped"])
+def test_a_guard_keeps_it_pending_and_nothing_is_evicted(live, kueue, tool, reason):
+    cluster = scattered(now=ago())
+    train = cluster.job("train")
+    if reason == "stopped":
+        cluster.add("v1", "ConfigMap", "rebalance", "kube-system", data={"stop": "an incident"})
+    live.load(cluster)
+    past = {"start": ago(7200)[11:16], "end": ago(3600)[11:16]}
+    keys = {
+        "budget_total": {"budgets": {"total": 1}},
+        "outside_window": {"guards": {"windows": [past]}},
+    }
+
+    tool("admit", "--execute", "--policy", tool.policy(**keys.get(reason, {}))).expect(0)
+
+    assert kueue.check(train)["state"] == "Pending"
+    assert kueue.check(train)["message"].startswith(f"{reason}: ")
+    assert not live.evicted()
+
+
+def test_one_hole_is_promised_once_through_repeats_a_crash_and_admission(live, kueue, tool):
+    cluster = one_hole()
+    first, second = cluster.job("first", priority=1), cluster.job("second")
+    live.load(cluster)
+    running = tool.start("admit", "--execute", "--watch")
+    kueue.await_state(first, "Ready")
+    kueue.await_state(second, "Pending", "short_of_capacity")
+    wait_until(lambda: kueue.events(second))
+    running.signal(signal.SIGKILL)
+    running.wait()
+
+    live.patch(second, {"spec": {"priority": 9}})
+    running = tool.start("admit", "--execute", "--watch")
+    wait_until(lambda: "deciding" in running.stderr)
+    live.proxy.cut_watches()
+    live.patch(first, {"metadata": {"labels": {"touched": "again"}}})
+    kueue.admit(first, start=False)
+    later = Queued(now=ago())
+    marker = later.job("marker", 8)
+    live.load([later.find("Job", "marker"), marker])
+    kueue.await_state(marker, "Rejected")
+    assert kueue.check(second)["state"] == "Pending"
+    assert (kueue.events(first), kueue.events(second)) == (["FitReady"], ["FitPending"])
+
+    kueue.take_quota_back(first)
+    kueue.await_state(second, "Ready")
+    assert kueue.check(first)["message"] == "Reset"
+    running.signal(signal.SIGTERM)
+    running.wait().expect(0)
+
+
+def test_ready_is_withdrawn_when_its_node_is_lost_before_admission(live, kueue, tool):
+    cluster = one_hole()
+    train = cluster.job("train")
+    live.load(cluster)
+    tool.start("admit", "--execute", "--watch")
+    kueue.await_state(train, "Ready")
+
+    live.delete(cluster.find("Node", "a"))
+
+    kueue.await_state(train, "Pending")
+    wait_until(lambda: kueue.events(train) == ["FitReady", "FitWithdrawn"])
+
+
+def test_a_write_that_races_kueue_is_not_applied(live, kueue, tool):
+    cluster = one_hole()
+    first = cluster.job("first", priority=1)
+    second = cluster.job("second", checks={OURS: "Pending", THEIRS: "Pending"})
+    live.load(cluster)
+    live.proxy.on("patch", STATUS).before(lambda *_: kueue.take_quota_back(first))
+
+    tool("admit", "--execute").expect(0)
+
+    assert kueue.check(first)["message"] == "Reset"
+    assert kueue.check(second)["state"] == "Ready"
+
+
+def test_another_controllers_change_survives_and_a_lost_reply_is_recorded_once(live, kueue, tool):
+    cluster = one_hole()
+    train = cluster.job("train", checks={OURS: "Pending", THEIRS: "Pending"})
+    live.load(cluster)
+    live.proxy.on("patch", STATUS).before(lambda *_: kueue.set_check(train, THEIRS, state="Ready"))
+    live.proxy.on("patch", STATUS).drop_reply()
+
+    tool("admit", "--execute").expect(0)
+
+    assert [kueue.check(train, name)["state"] for name in (OURS, THEIRS)] == ["Ready", "Ready"]
+    assert kueue.events(train) == ["FitReady"]
+
+
+def test_it_stops_evicting_when_the_quota_is_taken_back(live, kueue, tool):
+    cluster = scattered(now=ago())
+    train = cluster.job("train")
+    live.load(cluster)
+    live.proxy.on("create", "pods/eviction").before(lambda *_: kueue.take_quota_back(train))
+
+    tool("admit", "--execute").expect(0)
+
+    assert live.evicted() == ["serve-a-0"]
+    assert kueue.check(train)["message"] == "Reset"
+    assert not live.taints()
+
+
+def test_a_run_killed_between_evictions_is_finished_by_the_next(live, kueue, tool):
+    cluster = scattered(now=ago())
+    train = cluster.job("train")
+    live.load(cluster)
+    running = tool.start("admit", "--execute", "--watch")
+    live.proxy.on("create", "pods/eviction").after(lambda *_: running.signal(signal.SIGKILL))
+    running.wait()
+    live.kubelet.settle()
+    live.wait_ready("serve-a", 2)
+    assert kueue.check(train)["message"].startswith("making_room: ")
+    # As if the dead holder's Lease had run out.
+    live.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance")
+
+    tool("admit", "--execute").expect(0)
+
+    assert live.evicted() == ["serve-a-0", "serve-a-1"]
+    assert kueue.check(train)["state"] == "Ready"
+    assert not live.taints()
