@@ -1,5 +1,7 @@
 """Decides whether a plan's proofs hold. It searches for nothing, and trusts nothing in the plan."""
 
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from rebalance.checker.outcome_verifier import Failure, OutcomeVerifier
@@ -7,69 +9,113 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan, Step
-from rebalance.protection.budgets import BudgetTracker
-from rebalance.scheduler.starting import start_on
-from rebalance.simulation.landing import NONE_IN_FLIGHT, InFlight
-from rebalance.simulation.replay import carry_out, spend
+from rebalance.plan.request import PlanRequest
+from rebalance.policy.schema import Policy
+from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.goal_evaluator import GoalEvaluator, combined
+from rebalance.simulation.transition import NONE_IN_FLIGHT, InFlight, Transition
 
 
 def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
     """One blocker for each fix that fails; later fixes are judged as if it were skipped."""
-    simulation = Simulation(snapshot, plan.policy, only=plan.only)
-    return check_steps(simulation, plan, BudgetTracker(plan.policy.budgets))
-
-
-def check_steps(simulation: Simulation, plan: Plan, budgets: BudgetTracker) -> list[Blocker]:
-    """As `check_plan`, and leaves the simulation as the fixes that hold would leave it."""
-    steps = list(plan.steps())
-    in_order = tuple(move for step in steps for move in step.moves) == plan.moves
-    if not in_order or len({move.pod for move in plan.moves}) < len(plan.moves):
-        return [blocker(Code.INVALID_PLAN, "plan", "each pod must be in one fix, in their order")]
-    if plan.moves and simulation.snapshot.partial:
-        return [blocker(Code.PARTIAL_SNAPSHOT, "plan", simulation.snapshot.partial)]
-    failures = []
-    for step in steps:
-        verdict = refusal(simulation, step, budgets) or prove(simulation, step)
-        if isinstance(verdict, int) and verdict != step.fix.gain:
-            message = f"it gains {verdict}, and the plan says {step.fix.gain}"
-            verdict = blocker(Code.NOT_BETTER, step.fix.subject, message)
-        if isinstance(verdict, int):
-            spend(simulation, budgets, step)
-            carry_out(simulation, step)
-        else:
-            found = verdict.blocker if isinstance(verdict, Failure) else verdict
+    if fault := malformed(snapshot, plan):
+        return [fault]
+    checker, failures = Checker(snapshot, plan.policy, PlanRequest.of(plan)), []
+    for step in plan.steps():
+        if found := checker.accept(step):
             message = f"fix {step.fix.number}: {found.message}"
             failures.append(replace(found, message=message, goal=step.fix.goal))
     return failures
 
 
-def refusal(simulation: Simulation, step: Step, budgets: BudgetTracker) -> Blocker | None:
-    """Why the fix is not allowed: a victim has changed or is protected, or a budget is short."""
-    goal = simulation.goal(step.fix.goal)
-    if goal is None or not step.moves or any(move.goal != goal.name for move in step.moves):
-        message = "a fix needs moves, all for one of the policy's goals"
-        return blocker(Code.INVALID_PLAN, step.fix.subject, message)
-    victims = victims_of(simulation, step)
-    if isinstance(victims, Blocker):
-        return victims
-    if held := simulation.pending.holding(step.fix.serves):
-        return held
-    placement = simulation.placement
-    with placement.trial():
-        for victim in victims:
-            if refused := simulation.refusal(victim, goal):
-                return refused
-            if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one
-                placement.remove(victim)
-                start_on(
-                    placement, simulation.replacement(victim).pod, placement.index[victim.node]
-                )
-    if any(len(move.fences) > simulation.most_fences for move in step.moves):
-        return blocker(Code.INVALID_PLAN, step.fix.subject, "the policy does not allow its fences")
-    charges = [budget for victim in victims for budget in simulation.charges(budgets, victim)]
-    return budgets.refusal(step.fix.subject, charges)
+def malformed(snapshot: Snapshot, plan: Plan) -> Blocker | None:
+    """What is wrong with the plan as a whole, whatever its fixes prove."""
+    in_order = tuple(move for step in plan.steps() for move in step.moves) == plan.moves
+    if not in_order or len({move.pod for move in plan.moves}) < len(plan.moves):
+        return blocker(Code.INVALID_PLAN, "plan", "each pod must be in one fix, in their order")
+    if plan.moves and snapshot.partial:
+        return blocker(Code.PARTIAL_SNAPSHOT, "plan", snapshot.partial)
+    return None
+
+
+class Checker:
+    """Its simulation and budgets are its own, and change only by the fixes that it accepts."""
+
+    def __init__(self, snapshot: Snapshot, policy: Policy, request: PlanRequest) -> None:
+        self._inputs = snapshot, policy, request
+        self.budgets = replay.budgets_left(policy, request)
+        self._last: tuple[Step, int, int] | None = None  # a proven step, its state and its gain
+
+    @cached_property
+    def simulation(self) -> Simulation:
+        return Simulation(*self._inputs)
+
+    def accept(self, step: Step) -> Blocker | None:
+        """Carries the fix out if it holds, with the gain that it states. Else says why not."""
+        verdict = self.refusal(step) or self.prove(step)
+        if not isinstance(verdict, int):
+            return verdict.blocker if isinstance(verdict, Failure) else verdict
+        if verdict != step.fix.gain:
+            message = f"it gains {verdict}, and the plan says {step.fix.gain}"
+            return blocker(Code.NOT_BETTER, step.fix.subject, message)
+        replay.spend(self.simulation, self.budgets, step)
+        replay.carry_out(self.simulation, step)
+        self._last = None
+        return None
+
+    def refusal(self, step: Step) -> Blocker | None:
+        """Why the fix is not allowed: a victim has changed or is protected, or over a budget."""
+        simulation, subject = self.simulation, step.fix.subject
+        goal = simulation.goal(step.fix.goal)
+        if goal is None or not step.moves or any(move.goal != goal.name for move in step.moves):
+            message = "a fix needs moves, all for one of the policy's goals"
+            return blocker(Code.INVALID_PLAN, subject, message)
+        victims = victims_of(simulation, step)
+        if isinstance(victims, Blocker):
+            return victims
+        if held := simulation.pending.holding(step.fix.serves):
+            return held
+        with simulation.placement.trial():
+            for victim in victims:
+                if refused := simulation.refusal(victim, goal):
+                    return refused
+                if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one
+                    move = Transition(simulation, victim)
+                    move.complete(move.source)
+        if any(len(move.fences) > simulation.most_fences for move in step.moves):
+            return blocker(Code.INVALID_PLAN, subject, "the policy does not allow its fences")
+        charges = [each for victim in victims for each in simulation.charges(self.budgets, victim)]
+        return self.budgets.refusal(subject, charges)
+
+    def prove(self, step: Step, in_flight: InFlight = NONE_IN_FLIGHT) -> int | Failure:
+        """The gain of an allowed fix, if it is feasible, attracted and better however it lands."""
+        if in_flight is not NONE_IN_FLIGHT:
+            return self._prove(step, in_flight)
+        # Steering has just asked about the fix that is then to be accepted.
+        asked = Step(replace(step.fix, gain=0), step.moves), self.simulation.placement.state
+        if self._last and self._last[:2] == asked:
+            return self._last[2]
+        verdict = self._prove(step, in_flight)
+        self._last = (*asked, verdict) if isinstance(verdict, int) else None
+        return verdict
+
+    def _prove(self, step: Step, in_flight: InFlight) -> int | Failure:
+        simulation, subject = self.simulation, step.fix.subject
+        goal, victims = simulation.goal(step.fix.goal), victims_of(simulation, step)
+        if isinstance(victims, Blocker):
+            return Failure(victims)
+        if goal is None or (step.fix.serves and goal is not simulation.pending):
+            return Failure(blocker(Code.INVALID_PLAN, subject, "it names the wrong goal"))
+        if goal.takes_finished and all(victim.finished for victim in victims):
+            if all(gains := [sum(goal.measure([victim]).values()) for victim in victims]):
+                return sum(gains)
+            return Failure(blocker(Code.NOT_BETTER, subject, f"it would not improve {goal.name}"))
+        nodes = simulation.placement.index
+        for move, victim in zip(step.moves, victims, strict=True):
+            if victim.finished or move.target not in nodes or move.source not in nodes:
+                return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
+        moves = [Transition(simulation, victim, in_flight) for victim in victims]
+        return OutcomeVerifier(goal, step, moves).verdict()
 
 
 def victims_of(simulation: Simulation, step: Step) -> list[Pod] | Blocker:
@@ -82,25 +128,3 @@ def victims_of(simulation: Simulation, step: Step) -> list[Pod] | Blocker:
             return blocker(Code.STALE, move.pod, f"it is no longer the pod on {move.source}")
         victims.append(pod)
     return victims
-
-
-def prove(
-    simulation: Simulation, step: Step, in_flight: InFlight = NONE_IN_FLIGHT
-) -> int | Failure:
-    """The fix's gain, if it is feasible, attracted and better however its moves land."""
-    goal, victims = simulation.goal(step.fix.goal), victims_of(simulation, step)
-    if isinstance(victims, Blocker):
-        return Failure(victims)
-    if goal is None or (step.fix.serves and goal is not simulation.pending):
-        return Failure(blocker(Code.INVALID_PLAN, step.fix.subject, "it names the wrong goal"))
-    evaluator = GoalEvaluator(simulation, goal)
-    if all(victim.finished for victim in victims):
-        gain = int(evaluator.gain(combined(*map(evaluator.departure, victims)))[0])
-        message = f"it would not improve {goal.name}"
-        return gain if gain > 0 else Failure(blocker(Code.NOT_BETTER, step.fix.subject, message))
-    nodes = simulation.placement.index
-    for move, victim in zip(step.moves, victims, strict=True):
-        if victim.finished or move.target not in nodes or move.source not in nodes:
-            return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
-    verifier = OutcomeVerifier(simulation, evaluator, step, victims, in_flight)
-    return verifier.failure() or verifier.gain

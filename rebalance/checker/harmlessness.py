@@ -1,6 +1,7 @@
 """Where a replacement must not land, although the scheduler would let it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,7 @@ from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
-from rebalance.simulation.landing import InFlight, model_of
-from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import Transition
 
 _AT_SOURCE = "where it is now"
 
@@ -28,28 +28,25 @@ class Ban(NamedTuple):
     reason: str  # completes "the replacement could land on <node>, ..."
 
 
-class Eviction(NamedTuple):
-    """One move, with its victim still on its node."""
+class Eviction:
+    """One move for one goal, with its victim still on its node."""
 
-    simulation: Simulation
-    goal: Goal[Any]
-    victim: Pod
-    in_flight: InFlight
-    earlier: Sequence[Move] = ()  # of its fix
+    def __init__(self, move: Transition, goal: Goal[Any], earlier: Sequence[Move] = ()) -> None:
+        """`earlier` are the moves before it in its fix."""
+        self.simulation, self.placement = move.simulation, move.placement
+        self.victim, self.replacement, self.source = move.victim, move.replacement, move.source
+        self.in_flight, self.goal, self.earlier = move.in_flight, goal, earlier
 
-    @property
-    def placement(self) -> Placement:
-        return self.simulation.placement
-
-    @property
-    def source(self) -> int:
-        return self.placement.index[self.victim.node]
+    @cached_property
+    def replicas(self) -> list[Pod]:
+        return self.placement.shared(Health).replicas(self.victim)
 
 
-def bans(eviction: Eviction) -> Iterator[Ban]:
-    """Whatever landing there would do for the goal."""
+def bans(eviction: Eviction, *, lasting: bool = False) -> Iterator[Ban]:
+    """Whatever landing there would do for the goal. No other move can lift a `lasting` ban."""
     for rule in RULES:
-        yield from rule(eviction)
+        if not lasting or rule in _LASTING:
+            yield from rule(eviction)
 
 
 def allowed(eviction: Eviction, nodes: Mask) -> Mask | Blocker:
@@ -92,7 +89,7 @@ def _room_of_waiting_pods(eviction: Eviction) -> Iterator[Ban]:
 def _other_gpu_model(eviction: Eviction) -> Iterator[Ban]:
     simulation = eviction.simulation
     if not simulation.policy.gpus.allow_model_change and (
-        model := model_of(simulation, eviction.victim)
+        model := simulation.gpu_model_of(eviction.victim)
     ):
         yield Ban(simulation.gpu_models != model, Code.MODEL_CHANGE, f"which has no {model}")
 
@@ -104,7 +101,7 @@ def _other_platform(eviction: Eviction) -> Iterator[Ban]:
         domains = placement.domains(key)
         if len(domains.names) < 2 or not domains.labelled[eviction.source]:
             continue
-        spec = eviction.simulation.replacement(eviction.victim).pod.spec
+        spec = eviction.replacement.spec
         named = _named_values(spec, key) | _named_values(spec, f"beta.{key}")
         known = [domains.id_of[value] for value in named if value in domains.id_of]
         known += domains.ids[[eviction.source, *_nodes_of_ready_replicas(eviction)]].tolist()
@@ -119,7 +116,7 @@ def _spot_nodes(eviction: Eviction) -> Iterator[Ban]:
     spot = eviction.placement.shared(_spot)
     if not spot.any() or spot[[eviction.source, *_nodes_of_ready_replicas(eviction)]].any():
         return
-    spec = simulation.replacement(victim).pod.spec
+    spec = eviction.replacement.spec
     if not any(value in _named_values(spec, key) for key, value in SPOT_LABELS.items()):
         yield Ban(spot, Code.ON_DEMAND, "which is a spot node")
 
@@ -168,7 +165,7 @@ def _replicas_gathered(eviction: Eviction) -> Iterator[Ban]:
 def gathering(eviction: Eviction) -> Iterator[Ban]:
     """The node, if there is one, on which the move would gather a workload that is on several."""
     victim, simulation = eviction.victim, eviction.simulation
-    others = eviction.placement.shared(Health).replicas(victim)
+    others = eviction.replicas
     if not others or others[0].node == victim.node or any(p.node != others[0].node for p in others):
         return
     workload = simulation.snapshot.workload_key(victim)
@@ -190,11 +187,12 @@ RULES: tuple[Callable[[Eviction], Iterator[Ban]], ...] = (
     _companion_needed,
     _replicas_gathered,
 )
+_LASTING = (_source, _closed_nodes, _other_gpu_model, _other_platform, _spot_nodes)
 
 
 def _nodes_of_ready_replicas(eviction: Eviction) -> list[int]:
     placement, victim = eviction.placement, eviction.victim
-    others = placement.shared(Health).replicas(victim)
+    others = eviction.replicas
     # Another ReplicaSet runs another image.
     return [placement.index[pod.node] for pod in others if pod.ready and pod.owner == victim.owner]
 

@@ -1,8 +1,8 @@
 """Sorts a landing set into the outcomes that the rest of a fix can tell apart.
 
-A landing set may hold hundreds of nodes, and a fix several moves. Two nodes are one outcome if they
-cost every goal the same and no later move depends on which was taken. A later move with more good
-nodes than there are moves before it depends on none of them: each landing fills one node at most.
+A landing set may hold hundreds of nodes, and a fix several moves. Two nodes are one outcome if
+every goal measures them alike and no later move depends on which was taken. A later move with more
+good nodes than there are moves before it depends on none: each landing fills one node at most.
 """
 
 from collections import defaultdict
@@ -10,27 +10,23 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from rebalance.goals.goal import at_node
+from rebalance.checker.measures import Comparison
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.plan.plan import Step
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.starting import equivalence_key
-from rebalance.simulation.simulation import Simulation
-from rebalance.solver.goal_evaluator import Effect, GoalEvaluator
+from rebalance.simulation.transition import Transition
 
 
 class Outcomes:
     def __init__(
-        self,
-        simulation: Simulation,
-        evaluator: GoalEvaluator,
-        step: Step,
-        replacements: Sequence[Pod],
+        self, comparison: Comparison, step: Step, transitions: Sequence[Transition]
     ) -> None:
-        self._placement = simulation.placement
-        self._replacements = replacements
+        simulation = transitions[0].simulation
+        self._placement, self._comparison = simulation.placement, comparison
+        self._replacements = [each.replacement for each in transitions]
         fix, moves = step
         special = simulation.mask(fix.clears)
         self._special: list[Mask] = []
@@ -38,15 +34,17 @@ class Outcomes:
             self._special.insert(0, special)
             if index:
                 source = simulation.mask([moves[index].source])
-                good = _good_nodes(simulation, evaluator, replacements[index], moves[index].target)
+                good = self._good_nodes(transitions[index], moves[index].target)
                 good &= ~simulation.mask([*moves[index].fences, *fix.clears]) & ~source
                 special = special | source | (good if good.sum() <= index else False)
 
-    def of(self, index: int, landing: Mask, effect: Effect) -> list[list[int]]:
+    def of(self, index: int, landing: Mask) -> list[list[int]]:
         """The nodes of move `index`'s landing set, grouped by outcome."""
         nodes = np.flatnonzero(landing)
         columns = [np.where(self._special[index][nodes], nodes, -1)]
-        columns += [cost[nodes] for cost in effect.values() if len(cost) > 1]
+        columns += [
+            each[nodes] for each in self._comparison.node_classes(self._replacements[index])
+        ]
         keys = self._shared_keys(index) - {HOSTNAME}
         columns += [self._placement.domains(key).ids[nodes] for key in sorted(keys)]
         columns = [column for column in columns if column.min() < column.max()]
@@ -66,6 +64,14 @@ class Outcomes:
         )
         return requests(pod) if plain else equivalence_key(pod)
 
+    def _good_nodes(self, move: Transition, target: str) -> Mask:
+        """Those that the replacement fits now, and that every goal measures like the target."""
+        simulation = move.simulation
+        good = simulation.scheduler.feasible(move.replacement) & ~simulation.closed_nodes
+        for classes in self._comparison.node_classes(move.replacement):
+            good &= classes == classes[self._placement.index[target]]
+        return good
+
     def _shared_keys(self, index: int) -> set[str]:
         """The topology keys through which this replacement's place bears on a later one's."""
         pod = self._replacements[index]
@@ -82,11 +88,3 @@ def _keys_counting(declarer: Pod, other: Pod) -> set[str]:
     if declarer.namespace == other.namespace:
         rules += [(constraint.topology_key, constraint.selector) for constraint in spec.spread]
     return {key for key, selector in rules if selector and selector.matches(other.labels)}
-
-
-def _good_nodes(simulation: Simulation, evaluator: GoalEvaluator, pod: Pod, target: str) -> Mask:
-    """Those that the pod fits now and that cost no goal more than its target does."""
-    good = simulation.scheduler.feasible(pod) & ~simulation.closed_nodes
-    for cost in evaluator.arrival(pod).values():
-        good &= cost <= at_node(cost, simulation.placement.index[target])
-    return good

@@ -52,9 +52,12 @@ def plan(
         refuse_to_replace(out, source, policy_flags)
     snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
     with progress("Planning"):
+        from rebalance.plan.request import PlanRequest
         from rebalance.solver.planner import make_plan
 
-        made = make_plan(snapshot, policy, only=only, time_limit=planning.time_limit)
+        made = make_plan(
+            snapshot, policy, PlanRequest(subject=only), time_limit=planning.time_limit
+        )
     if out:
         from rebalance.files.writing import write_atomically
         from rebalance.plan.file import encode_plan

@@ -102,12 +102,12 @@ def _plan(
     snapshot: "Snapshot", policy: "Policy", planning: Planning, persisted: "PersistedState"
 ) -> "Plan":
     with progress("Planning"):
+        from rebalance.plan.request import PlanRequest
         from rebalance.solver.planner import make_plan
 
         return make_plan(
             snapshot,
             persisted.within_daily_budget(policy, time.time()),
-            only=planning.only,
+            PlanRequest(subject=planning.only, cooling=persisted.cooling(time.time())),
             time_limit=planning.time_limit,
-            cooling=persisted.cooling(time.time()),
         )

@@ -19,7 +19,7 @@ from rebalance.scheduler.node_rules import NodeRules, tolerated
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.usage import LARGEST_AMOUNT
 
-_BRING_OTHER_NODES = {kueue.MULTIKUEUE_CONTROLLER, f"{kueue.GROUP}/provisioning-request"}
+_BRING_OTHER_NODES = {kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER}
 
 
 class FlavorFit:

@@ -1,9 +1,11 @@
 """The cluster as it is now: passes each watched change on, and keeps the Simulation current."""
 
+import dataclasses
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from rebalance.checker.checker import Checker
 from rebalance.cluster.informer import Informer
 from rebalance.execution.move_state import MoveState, MoveTracker
 from rebalance.execution.pending_bindings import PendingBindings
@@ -14,6 +16,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Pdb, Workload
 from rebalance.plan.plan import Plan
+from rebalance.plan.request import PlanRequest
 from rebalance.simulation.simulation import Simulation
 
 _REBUILDS = 2  # the cluster changes while one is made, and may never stand still for that long
@@ -63,12 +66,13 @@ class ClusterCache:
             if simulation and self._simulation and self._changed_namespaces.isdisjoint(namespaces):
                 break
             self._unfollowed, self._changed_namespaces = [], set()
-            simulation = self._simulation = Simulation(
-                self.snapshot(), plan.policy, only=plan.only, cooling=self.cooling
-            )
+            request = dataclasses.replace(PlanRequest.of(plan), cooling=self.cooling)
+            simulation = self._simulation = Simulation(self.snapshot(), plan.policy, request)
+            self.checker = Checker(simulation.snapshot, plan.policy, request)
             self.catch_up()
         assert simulation is not None
-        simulation.follow(self._unfollowed)
+        for each in (simulation, self.checker.simulation):
+            each.follow(self._unfollowed)
         self._unfollowed = []
         return simulation
 

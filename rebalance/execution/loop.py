@@ -17,6 +17,7 @@ from rebalance.execution.waves import Task, expected_seconds, next_task
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Plan
+from rebalance.plan.request import PlanRequest
 from rebalance.scheduler.starting import PREDICTED_UID
 from rebalance.solver.planner import make_plan
 
@@ -208,10 +209,12 @@ class Loop:
         plan = make_plan(
             dataclasses.replace(snapshot, pods=tuple(pods)),
             self._plan.policy,
-            only=self._plan.only,
+            dataclasses.replace(
+                PlanRequest.of(self._plan),
+                cooling=self._cache.cooling | dict.fromkeys(self._refused, time.time() + DAY),
+                made=tuple(state.move for state in self._tracker.all),
+            ),
             time_limit=time_limit,
-            cooling=self._cache.cooling | dict.fromkeys(self._refused, time.time() + DAY),
-            spent=[state.move for state in self._tracker.all],
         )
         self._tasks, self._astray = [Task(*step) for step in plan.steps()], False
         message = f"planned the rest again: {counted(len(plan.moves), 'eviction')}"

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from rebalance.checker.checker import refusal
 from rebalance.cluster import access
 from rebalance.cluster.api import Api, pauses
 from rebalance.cluster.events import record_event
@@ -27,9 +26,9 @@ from rebalance.plan.plan import Step
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import BudgetTracker
 from rebalance.scheduler.controllers import controller_of
-from rebalance.simulation.landing import InFlight
 from rebalance.simulation.replay import spend_made
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import InFlight
 from rebalance.solver.steering import steer_again
 
 _ATTEMPTS = 5
@@ -124,20 +123,22 @@ class Mover:
     def _prove(
         self, simulation: Simulation, task: Task, later: Sequence[Step], others: Sequence[MoveState]
     ) -> Step | Blocker:
-        placement, bindings = simulation.placement, self._context.cache.bindings
-        simulation.earlier_moves = tuple(f.move for f in self._tracker.all if f.victim_left)
+        checker, bindings = self._context.cache.checker, self._context.cache.bindings
+        placement, checker.budgets = checker.simulation.placement, self._budgets
+        made = tuple(f.move for f in self._tracker.all if f.victim_left)
+        simulation.earlier_moves = checker.simulation.earlier_moves = made
         with placement.trial():
             # Our own pods in flight must not make their workloads count as degraded.
             for state in others:
                 if state.replacement and state.replacement.node:
                     placement.add(replace(state.replacement, ready=True, phase="Running"))
-            if refused := refusal(simulation, task.step, self._budgets):
+            if refused := checker.refusal(task.step):
                 return refused
         if not task.begun and bindings.oversold(task.fix):
             return blocker(Code.STALE, task.fix.subject, "room for its pods is being made already")
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
         wave = InFlight(leaving, bindings.keep_clear(), task.begun)
-        return steer_again(simulation, task.step, wave, self._context.fencing.held, later)
+        return steer_again(simulation, checker, task.step, wave, self._context.fencing.held, later)
 
     def _send(self, task: Task, state: MoveState) -> EvictionAnswer:
         context, move, victim = self._context, state.move, state.victim

@@ -52,7 +52,7 @@ def execute(
 ) -> Run:
     """Carries out a plan under its policy's guards, holding the Lease only meanwhile.
 
-    It drains the mirror, and leaves it showing the cluster after the run. With `replan_within`, the
+    It drains the informer, and leaves it showing the cluster after the run. With `replan_within`, the
     planner's time limit, stale fixes are planned again; without, they are skipped. The deadline
     counts from `started`. It raises RebalanceError only before anything is evicted: from then on,
     whatever ends the run is in `Run.halt`.

@@ -42,7 +42,7 @@ class RunWaiter:
 
     def until_fit_to_act(self) -> None:
         """Returns with every watch connected and the Lease freshly ours."""
-        self.wait(lambda: self._informer.connected)  # the mirror itself gives up after a while
+        self.wait(lambda: self._informer.connected)  # the informer itself gives up after a while
         if not self.wait(lambda: self._lease.held, _RENEWAL_SECONDS):
             raise Halted(Code.LEASE_LOST, self._lease.place, "the Lease could not be renewed")
         self._check()

@@ -116,6 +116,10 @@ class AntiAffinity(PerPodGoal[GoalSettings]):
     def excess(self, relief: dict[Pod, int]) -> int:
         return sum(relief.values()) - self.placement.shared(_Conflicts).between(list(relief))
 
+    def node_classes(self, pod: Pod) -> Iterator[Counts]:
+        if (conflicts := self.placement.shared(_Conflicts)).concern(pod):
+            yield conflicts.by_node(pod, placed=False)
+
     def arrival_cost(self, pod: Pod) -> Costs:
         conflicts = self.placement.shared(_Conflicts)
         return {self.name: conflicts.by_node(pod, placed=False)} if conflicts.concern(pod) else {}

@@ -1,16 +1,18 @@
 """The `duplicates` goal: no node with more than its share of one controller's pods."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from rebalance.goals.findings import Evacuation
-from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.goals.per_pod_goal import is_owned_by
 from rebalance.model.pods import Owner, Pod
 from rebalance.policy.schema import Policy
+from rebalance.policy.values import Word
+from rebalance.scheduler.arrays import Counts
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler
 
@@ -18,7 +20,7 @@ _Family = tuple[str, Owner]
 
 
 class DuplicatesSettings(GoalSettings, frozen=True):
-    exclude_owner_kinds: tuple[str, ...] = ()
+    exclude_owner_kinds: tuple[Word, ...] = ()
 
 
 class Duplicates(Goal[DuplicatesSettings]):
@@ -52,12 +54,27 @@ class Duplicates(Goal[DuplicatesSettings]):
                     excess=excess,
                 )
 
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        return {
+            family: int((self._by_node(family) - self._share(family)).clip(0).sum())
+            for family in self._families_of(pods)
+        }
+
+    def node_classes(self, pod: Pod) -> Iterator[Counts]:
+        return map(self._by_node, self._families_of([pod]))
+
     def arrival_cost(self, pod: Pod) -> Costs:
-        if pod.owner is None or (family := (pod.namespace, pod.owner)) not in self._families:
-            return {}
+        return {
+            family: (self._by_node(family) >= self._share(family)).astype(np.int64)
+            for family in self._families_of([pod])
+        }
+
+    def _families_of(self, pods: Collection[Pod]) -> set[_Family]:
+        return {(pod.namespace, pod.owner) for pod in pods if pod.owner} & self._families.keys()
+
+    def _by_node(self, family: _Family) -> Counts:
         positions = [self.placement.index[each.node] for each in self._staying(family)]
-        counts = np.bincount(np.array(positions, np.intp), minlength=len(self.placement.nodes))
-        return {family: (counts >= self._share(family)).astype(np.int64)}
+        return np.bincount(np.array(positions, np.intp), minlength=len(self.placement.nodes))
 
     def _staying(self, family: _Family) -> list[Pod]:
         index = self.placement.index

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from rebalance.goals.goal import GoalSettings, Needs
 from rebalance.goals.per_pod_goal import PerPodGoal, exit_codes_of, is_owned_by, states_of
 from rebalance.model.pods import Pod
-from rebalance.policy.values import Duration
+from rebalance.policy.values import Duration, Word
 
 
 class FailedSettings(GoalSettings, frozen=True):
     min_age: Duration = Duration(3600)  # since the pod was created
-    reasons: tuple[str, ...] = ()
+    reasons: tuple[Word, ...] = ()
     exit_codes: tuple[int, ...] = ()
-    exclude_owner_kinds: tuple[str, ...] = ()
+    exclude_owner_kinds: tuple[Word, ...] = ()
     include_init_containers: bool = False
 
     def needs(self) -> Needs:
@@ -24,6 +24,7 @@ class Failed(PerPodGoal[FailedSettings]):
     rank = 90
     settings_type = FailedSettings
     gains = "clear {} more failed pods"
+    takes_finished = True
     label = "Failed pods"
     remedy = "clear a failed pod of {subject}"
 

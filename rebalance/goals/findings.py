@@ -19,6 +19,14 @@ class Finding:
     remedy: str  # a fix's summary; {source} and {clears} are filled in
     tier: int = 0  # a goal's findings are solved a tier at a time, the lowest first
 
+    @property
+    def topic(self) -> Hashable:
+        """Equal for findings whose fixes fail for the same reasons."""
+        return self.subject
+
+    def is_called(self, name: str) -> bool:
+        return name == self.subject
+
 
 @dataclass(frozen=True, eq=False)
 class Need:
@@ -48,6 +56,14 @@ class Room(Finding):
     overdue: bool = False  # the first such that can be served goes before the rest of its tier
     keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay; a slot's own is last
     most_victims: int | None = None
+
+    @cached_property
+    def topic(self) -> Hashable:
+        asked = tuple((need.requests, need.count) for need in self.needs)
+        return self.tier, frozenset(pod.spec for pod in self.pods), asked
+
+    def is_called(self, name: str) -> bool:
+        return name in self.names
 
     @cached_property
     def kind(self) -> Hashable:

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from msgspec import field
@@ -11,8 +11,9 @@ from msgspec import field
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
-from rebalance.policy.schema import Policy
-from rebalance.policy.values import Section
+from rebalance.plan.request import POLICY_GOALS
+from rebalance.policy.schema import Policy, Protect, Select
+from rebalance.policy.values import KeysOf, Section
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 
@@ -22,6 +23,10 @@ Costs: TypeAlias = Mapping[Hashable, Counts]
 A part is whatever the goal counts apart, such as one spread rule. One left out does not change.
 An array of one element stands for every node.
 """
+
+
+Measures: TypeAlias = Mapping[Hashable, int]
+"""The value of each part of a measure, or how it changes. A part left out is 0."""
 
 
 class Needs(NamedTuple):
@@ -35,8 +40,9 @@ class Needs(NamedTuple):
 class GoalSettings(Section, frozen=True):
     """What every goal takes, besides its own keys."""
 
-    select: dict[str, Any] = field(default_factory=dict)  # narrows the policy's `select`
-    protect: dict[str, Any] = field(default_factory=dict)  # overrides the policy's, key by key
+    # `select` narrows the policy's, and `protect` overrides it key by key.
+    select: Annotated[dict[str, Any], KeysOf(Select)] = field(default_factory=dict)
+    protect: Annotated[dict[str, Any], KeysOf(Protect)] = field(default_factory=dict)
 
     def needs(self) -> Needs:
         return Needs()
@@ -57,6 +63,9 @@ class Goal(ABC, Generic[_Settings]):
     may_gather = False  # a fix may put all the pods of a workload on one node
     makes_slots: ClassVar[bool] = False  # nobody waits for the room that it makes
     makes_room: ClassVar[bool] = False  # its fixes clear nodes for other pods to use
+    in_policy: ClassVar[bool] = True
+    has_fixed_costs: ClassVar[bool] = False  # where a pod is better off depends on no other pod
+    takes_finished: ClassVar[bool] = False  # its victims may have ended already
     takes_sick: ClassVar[bool] = False  # its victims may be unready
 
     def __init__(self, scheduler: Scheduler, policy: Policy, settings: _Settings) -> None:
@@ -64,11 +73,31 @@ class Goal(ABC, Generic[_Settings]):
         self.placement = scheduler.placement
         self.policy = policy
         self.settings = settings
-        self.earlier_sources: tuple[str, ...] = ()  # of the moves that a run made before this plan
+        self.request = POLICY_GOALS
 
     @abstractmethod
     def figures(self) -> dict[str, int]:
-        """The measure, by the label that reports give it."""
+        """What reports show of the measure, by label."""
+
+    # The checker judges by these, and by none of the costs that the solver optimises.
+
+    @abstractmethod
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        """Lower is better. It may leave out all that does not depend on where these pods are."""
+
+    def improvement(self, change: Measures) -> int:
+        """Above zero if the goal is better off, and below zero if it is worse off."""
+        return -sum(change.values())
+
+    def node_classes(self, pod: Pod) -> Iterable[Counts | Mask]:
+        """Nodes that agree in every array give the same measure, whichever gets the pod."""
+        return ()
+
+    def most_evictions(self, change: Measures) -> float:
+        """How many evictions an improvement is worth."""
+        return math.inf
+
+    # The solver searches by these.
 
     @abstractmethod
     def findings(self) -> Iterable[Finding]:
@@ -89,10 +118,6 @@ class Goal(ABC, Generic[_Settings]):
     def order(self, costs: Costs) -> list[Counts]:
         """A change as numbers to compare with zero in turn: the first that is not zero decides."""
         return [total(costs.values())]
-
-    def most_evictions(self, costs: Costs) -> float:
-        """How many evictions a change is worth."""
-        return math.inf
 
     def forbidden_nodes(self, victim: Pod) -> Iterable[tuple[Mask, str]]:
         """Nodes on which this goal's own moves must not land, whatever the costs say.

@@ -1,7 +1,7 @@
 """The `gpuFragmentation` goal: more slots for multi-GPU pods, before any of them waits."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -11,22 +11,29 @@ from frozendict import frozendict
 from msgspec import Meta, field
 
 from rebalance.goals.findings import Need, Room
-from rebalance.goals.goal import Costs, Goal, GoalSettings
-from rebalance.model.base import PODS, Resources
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
+from rebalance.model.base import Resources
 from rebalance.model.gpus import is_gpu
 from rebalance.model.pods import Pod
 from rebalance.model.quantities import amount_from_millis
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
 from rebalance.model.wording import counted
-from rebalance.policy.values import Positive, Quantity, Section
+from rebalance.policy.values import (
+    LabelKey,
+    LabelValue,
+    Positive,
+    Quantity,
+    ResourceName,
+    Section,
+)
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.node_rules import NodeRules
 
 
 class ShapeSettings(Section, frozen=True):
-    requests: Annotated[dict[str, Quantity], Meta(min_length=1)]
-    node_selector: dict[str, str] = field(default_factory=dict)
+    requests: Annotated[dict[ResourceName, Quantity], Meta(min_length=1)]
+    node_selector: dict[LabelKey, LabelValue] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if min(self.requests.values(), default=0) <= 0:
@@ -78,21 +85,28 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
                     most_victims=self._price(shape),
                 )
 
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        return {shape: -int(self.slots(shape).sum()) for shape in self.shapes}
+
+    def improvement(self, change: Measures) -> int:
+        """The largest shape that changes decides."""
+        return next((-change[shape] for shape in self.shapes if change[shape]), 0)
+
+    def most_evictions(self, change: Measures) -> float:
+        return next(-change[shape] * self._price(shape) for shape in self.shapes if change[shape])
+
+    def node_classes(self, pod: Pod) -> Iterator[Counts]:
+        return (self._slots_lost(shape, pod) for shape in self.shapes)
+
     def arrival_cost(self, pod: Pod) -> Costs:
-        taken = {**requests(pod), PODS: 1}
-        return {shape: self.slots(shape) - self._slots_after(shape, taken) for shape in self.shapes}
+        return {shape: self._slots_lost(shape, pod) for shape in self.shapes}
 
     def order(self, costs: Costs) -> list[Counts]:
         nothing = np.zeros(1, np.int64)
         return [costs.get(shape, nothing) for shape in self.shapes] or [nothing]
 
-    def most_evictions(self, costs: Costs) -> float:
-        """The largest shape that changes decides, as in `order`."""
-        largest = next(shape for shape in self.shapes if costs[shape][0])
-        return -int(costs[largest][0]) * self._price(largest)
-
     def slots(self, shape: Shape) -> Counts:
-        return self._slots_after(shape, {})
+        return self.placement.slots(shape.need.requests) * shape.need.nodes
 
     @cached_property
     def shapes(self) -> list[Shape]:
@@ -150,12 +164,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
                     shapes.setdefault((name, amount), amounts)
         return list(dict.fromkeys(shapes[key] for key in sorted(shapes)))
 
-    def _slots_after(self, shape: Shape, taken: dict[str, int]) -> Counts:
-        fitting = [
-            (self.placement.free(name) - taken.get(name, 0)) // amount
-            for name, amount in {**shape.need.requests, PODS: 1}.items()
-        ]
-        return np.where(shape.need.nodes, np.maximum(np.minimum.reduce(fitting), 0), 0)
+    def _slots_lost(self, shape: Shape, pod: Pod) -> Counts:
+        return self.placement.slots_lost(shape.need.requests, requests(pod)) * shape.need.nodes
 
     def _price(self, shape: Shape) -> int:
         return self.settings.max_evictions_per_slot or shape.gpus

@@ -6,7 +6,7 @@ from rebalance.goals.goal import GoalSettings, Needs
 from rebalance.goals.per_pod_goal import PerPodGoal, exit_codes_of, is_owned_by, states_of
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Condition, Pod
-from rebalance.policy.values import Duration, Section
+from rebalance.policy.values import Duration, Section, Word
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.starting import PREDICTED_UID
 
@@ -16,9 +16,9 @@ _ROUTINE = ("PodScheduled", "PodReadyToStartContainers", "Initialized", "Contain
 class ConditionSettings(Section, frozen=True):
     """Each key that is given must hold of one condition."""
 
-    type: str = ""
-    status: str = ""
-    reason: str = ""
+    type: Word = ""
+    status: Word = ""
+    reason: Word = ""
     min_age: Duration = Duration(0)  # since its last transition
 
     def __post_init__(self) -> None:
@@ -38,11 +38,11 @@ class ConditionSettings(Section, frozen=True):
 
 class LifetimeSettings(GoalSettings, frozen=True):
     max_age: Duration = Duration(86400)
-    states: tuple[str, ...] = ()
+    states: tuple[Word, ...] = ()
     exit_codes: tuple[int, ...] = ()
     conditions: tuple[ConditionSettings, ...] = ()
-    owner_kinds: tuple[str, ...] = ()
-    exclude_owner_kinds: tuple[str, ...] = ()
+    owner_kinds: tuple[Word, ...] = ()
+    exclude_owner_kinds: tuple[Word, ...] = ()
     include_init_containers: bool = False
 
     def __post_init__(self) -> None:
@@ -64,6 +64,7 @@ class Lifetime(PerPodGoal[LifetimeSettings]):
     rank = 82
     settings_type = LifetimeSettings
     gains = "end {} more pods that are past their lifetime"
+    takes_finished = True
     label = "Pods past their lifetime"
     remedy = "end a pod of {subject} that is past its lifetime"
     may_return = True

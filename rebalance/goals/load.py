@@ -1,7 +1,7 @@
 """The `load` goal: take pods off overloaded nodes, while underused nodes have room for them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property, partial
 from typing import Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import field
 
 from rebalance.goals.findings import Evacuation
-from rebalance.goals.goal import Costs, Goal, GoalSettings, Needs
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures, Needs
 from rebalance.goals.node_utilization import (
     QUERY,
     Amounts,
@@ -88,11 +88,18 @@ class Load(Goal[LoadSettings]):
             remedy = "add nodes, or raise goals.load.low or goals.load.high"
             yield blocker(Code.NO_SPOT, found.subject, f"it {found.problem}, but {why}", remedy)
 
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        return {self.name: int(self._overload(self._utilization.now).sum())}
+
+    def node_classes(self, pod: Pod) -> Iterator[Counts]:
+        yield self._added_overload(pod)
+
     def arrival_cost(self, pod: Pod) -> Costs:
+        return {self.name: self._added_overload(pod)}
+
+    def _added_overload(self, pod: Pod) -> Counts:
         now = self._utilization.now
-        return {
-            self.name: self._overload(now + self._utilization.weights([pod])) - self._overload(now)
-        }
+        return self._overload(now + self._utilization.weights([pod])) - self._overload(now)
 
     def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield ~self._pool, "which is not among the nodes that `load` compares"
@@ -103,7 +110,7 @@ class Load(Goal[LoadSettings]):
         most = self.settings.max_evictions_per_node or (1 if self.settings.query else None)
         if most and self._lost(victim.node) >= most:
             yield self._pool, f"but {victim.node} has lost its maxEvictionsPerNode of {most}"
-        if self.settings.source != "requests" and victim.node in self.earlier_sources:
+        if self.settings.source != "requests" and self._lost_earlier(victim.node):
             yield self._pool, f"but the usage of {victim.node} may not show this run's moves yet"
 
     def _overloaded(self) -> Iterator[Evacuation]:
@@ -190,9 +197,12 @@ class Load(Goal[LoadSettings]):
             nodes |= rules.tolerable(tolerations)
         return nodes
 
+    def _lost_earlier(self, node: str) -> int:
+        return sum(move.source == node for move in self.request.made)
+
     def _lost(self, node: str) -> int:
         pods = self.placement.pods_on(self.placement.index[node])
-        had = self._pods_at_snapshot[node] + self.earlier_sources.count(node)
+        had = self._pods_at_snapshot[node] + self._lost_earlier(node)
         return had - sum(not pod.terminating for pod in pods)
 
     @cached_property

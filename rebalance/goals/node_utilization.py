@@ -17,7 +17,7 @@ from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.replacement import PREDICTED_SUFFIX
 
-Amounts: TypeAlias = tuple[int, ...]  # in the order of `Gauges.resources`
+Amounts: TypeAlias = tuple[int, ...]  # in the order of `NodeUtilization.resources`
 
 QUERY = "query"
 """The resource that stands for a Prometheus query's value, which a snapshot holds in millionths."""

@@ -1,7 +1,7 @@
 """The `packing` goal: empty lightly used nodes, whole or not at all."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import cast
 
@@ -10,7 +10,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from rebalance.goals.findings import Evacuation
-from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.goals.load import Load, LoadSettings
 from rebalance.goals.node_utilization import NodeUtilization, pool_of
 from rebalance.goals.registry import settings_of
@@ -100,6 +100,12 @@ class Packing(Goal[PackingSettings]):
                 ),
                 empties=node,
             )
+
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        return {self.name: int(self._in_use().sum())}
+
+    def node_classes(self, pod: Pod) -> Iterator[Mask]:
+        yield self._pool & ~self._in_use()
 
     def arrival_cost(self, pod: Pod) -> Costs:
         if not self._residents.includes(pod):

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
+from typing import cast
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from rebalance.demand.verdicts import verdict
 from rebalance.demand.waiters import Demand, Waiter, find_waiters
 from rebalance.goals.domain_shares import shares
 from rebalance.goals.findings import Need, Room
-from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
-from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
@@ -39,7 +40,6 @@ class Pending(Goal[PendingSettings]):
     gains = "start {} more waiting pods"
     makes_room = True
     may_gather = True
-    asked_for = ""  # what --for names is served whatever minPriority and minWait say
 
     def figures(self) -> dict[str, int]:
         return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
@@ -61,8 +61,36 @@ class Pending(Goal[PendingSettings]):
                     overdue=now - demand.since >= self.settings.overdue_after,
                 )
 
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        """The pods without room, by priority. Those that a queue has yet to make need it too."""
+        waiting = self.placement.waiting()
+        counts: Counter[Hashable] = Counter(
+            self._priorities.get(p.key, p.spec.priority) for p in waiting
+        )
+        unfit: set[tuple[EquivalenceKey, ...]] = set()
+        with self.placement.trial():
+            for demand, queued in self._queued():
+                mark, kind = self.placement.checkpoint(), tuple(map(equivalence_key, queued))
+                if kind in unfit or not start_all(self.scheduler, queued):
+                    self.placement.rollback(mark)
+                    unfit.add(kind)
+                    counts[demand.priority] += len(queued)
+        return counts
+
+    def improvement(self, change: Measures) -> int:
+        """The highest priority that changes decides."""
+        priorities = [cast(int, priority) for priority, amount in change.items() if amount]
+        return -change[max(priorities)] if priorities else 0
+
+    def node_classes(self, pod: Pod) -> Iterator[Counts | Mask]:
+        kinds = {equivalence_key(each): each for _, pods in self._queued() for each in pods}
+        for queued in kinds.values():
+            if self.placement.slots(requests(queued)).any():
+                yield (spots := self.scheduler.feasible(queued))
+                yield spots * self.placement.slots_lost(requests(queued), requests(pod))
+
     def arrival_cost(self, pod: Pod) -> Costs:
-        return {"waiting": np.array([-1], np.int64)} if pod.key in self.wanted else {}
+        return {}
 
     def departure_cost(self, pod: Pod) -> Costs:
         return {}
@@ -107,8 +135,11 @@ class Pending(Goal[PendingSettings]):
 
     def holding(self, keys: Collection[str]) -> Blocker | None:
         """Why no room should be made for one of these pods."""
-        held = (w for w in self.waiters if w.held and any(p.key in keys for p in w.demand.pods))
-        return next((waiter.held for waiter in held), None) if keys else None
+        return next(filter(None, map(self._held.get, keys)), None)
+
+    @cached_property
+    def _held(self) -> dict[str, Blocker]:
+        return {pod.key: w.held for w in self.waiters if w.held for pod in w.demand.pods}
 
     @cached_property
     def _waiters(self) -> list[Waiter]:
@@ -123,7 +154,7 @@ class Pending(Goal[PendingSettings]):
 
     def _left_waiting(self, waiter: Waiter) -> Blocker | None:
         settings, snapshot, demand = self.settings, self.placement.snapshot, waiter.demand
-        if self.asked_for in demand.names:
+        if self.request.subject in demand.names:
             return None
         if settings.min_priority is not None and demand.priority < settings.min_priority:
             message = (
@@ -139,12 +170,25 @@ class Pending(Goal[PendingSettings]):
     def counted_on(self, cleared: Mask) -> Mask:
         """For each queued pod that fits now, a node with its room that no fix is about to use."""
         nodes = np.zeros_like(cleared)
-        for demand in (each for each in self.demands if not each.exists):
-            for pod in (each for each in demand.pods if self._waits(each, demand)):
-                if self.placement.slots(requests(pod)).any():
-                    spots = self.scheduler.feasible(pod) & ~cleared & ~nodes
-                    nodes[np.flatnonzero(spots)[:1]] = True
+        for pod in (pod for _, pods in self._queued() for pod in pods):
+            if self.placement.slots(requests(pod)).any():
+                spots = self.scheduler.feasible(pod) & ~cleared & ~nodes
+                nodes[np.flatnonzero(spots)[:1]] = True
         return nodes
+
+    def _queued(self) -> Iterator[tuple[Demand, list[Pod]]]:
+        """The pods that a queue has yet to make, and that have not been given room."""
+        for demand in self._queued_demands:
+            if pods := [pod for pod in demand.pods if self._waits(pod, demand)]:
+                yield demand, pods
+
+    @cached_property
+    def _queued_demands(self) -> list[Demand]:
+        return [demand for demand in self.demands if not demand.exists]
+
+    @cached_property
+    def _priorities(self) -> dict[str, int]:
+        return {pod.key: each.demand.priority for each in self.waiters for pod in each.demand.pods}
 
     def _unmet(self) -> Iterator[tuple[Demand, tuple[Pod, ...], tuple[Need, ...]]]:
         known: dict[tuple[EquivalenceKey, int], list[Need]] = {}

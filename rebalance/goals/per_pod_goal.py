@@ -1,4 +1,4 @@
-"""The common part of the goals that judge each pod by itself, and count those that offend."""
+"""The common part of the goals that judge each pod by itself, and count the violations."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 import numpy as np
 
 from rebalance.goals.findings import Evacuation
-from rebalance.goals.goal import Costs, Goal, GoalSettings
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted
@@ -19,9 +19,9 @@ _Settings = TypeVar("_Settings", bound=GoalSettings)
 
 
 class PerPodGoal(Goal[_Settings]):
-    """A replacement is free of its victim's offence, unless `arrival_cost` says otherwise."""
+    """A replacement is free of its victim's violation, unless `arrival_cost` says otherwise."""
 
-    label: ClassVar[str]  # of the count of offenders
+    label: ClassVar[str]  # of the count of violating pods
     remedy: ClassVar[str]  # a fix's summary, with {subject} for the workload
 
     @abstractmethod
@@ -38,8 +38,16 @@ class PerPodGoal(Goal[_Settings]):
     def figures(self) -> dict[str, int]:
         return {self.label: len(self.violators())}
 
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        return {self.name: self.excess({pod: self.violation(pod) for pod in self.present(pods)})}
+
+    def present(self, pods: Collection[Pod]) -> set[Pod]:
+        """Those of the pods that are on a node or have finished, as they are now."""
+        now = (pod if pod.finished else self.placement.pod(pod.key) for pod in pods)
+        return {pod for pod in now if pod and (pod.node or pod.finished)}
+
     def findings(self) -> Iterator[Evacuation]:
-        """One for each workload, the one with the oldest offender first."""
+        """One for each workload, the one with the oldest violating pod first."""
         groups: defaultdict[tuple[str, bool], dict[Pod, int]] = defaultdict(dict)
         violators = self.violators()
         for pod in sorted(violators, key=lambda pod: (pod.created, pod.namespace, pod.name)):
@@ -74,7 +82,7 @@ class PerPodGoal(Goal[_Settings]):
         }
 
     def nodes_of_violators(self, victim: Pod) -> Iterator[Mask]:
-        """The victim's node, and then those of its siblings that offend too."""
+        """The victim's node, and then those of its siblings that are in violation too."""
         placement = self.placement
         siblings = placement.owned_by(victim.namespace, victim.owner) if victim.owner else ()
         for pods in ([victim], siblings):

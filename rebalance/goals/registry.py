@@ -25,7 +25,7 @@ def goal_types() -> dict[str, type[Goal[Any]]]:
         for member in vars(importlib.import_module(module.name)).values()
         if isinstance(member, type) and issubclass(member, Goal) and "name" in vars(member)
     }
-    return {goal.name: goal for goal in sorted(found, key=lambda goal: goal.rank)}
+    return {goal.name: goal for goal in sorted(found, key=lambda goal: goal.rank) if goal.in_policy}
 
 
 def settings_types() -> dict[str, type[GoalSettings]]:

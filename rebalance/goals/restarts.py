@@ -6,14 +6,14 @@ from rebalance.goals.goal import GoalSettings
 from rebalance.goals.per_pod_goal import PerPodGoal, states_of
 from rebalance.model.pods import Pod
 from rebalance.policy.schema import Policy
-from rebalance.policy.values import Positive
+from rebalance.policy.values import Positive, Word
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import Scheduler
 
 
 class RestartsSettings(GoalSettings, frozen=True):
     min_restarts: Positive = 100  # of all its containers together
-    states: tuple[str, ...] = ()
+    states: tuple[Word, ...] = ()
     include_init_containers: bool = False
     same_node: bool = True  # evict even a pod that can only come back to its node
 

@@ -1,7 +1,7 @@
 """The `spread` goal: fewer pods out of place under the spread rules that they declare."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -10,7 +10,7 @@ import numpy as np
 
 from rebalance.goals import skew
 from rebalance.goals.findings import Skew
-from rebalance.goals.goal import Costs, Goal, GoalSettings, total
+from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures, total
 from rebalance.model.base import Frozen, Labels
 from rebalance.model.pods import Pod, PodSpec, SpreadConstraint
 from rebalance.model.requests import requests
@@ -80,6 +80,30 @@ class Spread(Goal[SpreadSettings]):
                     self._skews[rule] = self._skew(rule, subject)
                 if found := self._skews[rule]:
                     yield found
+
+    def measure(self, pods: Collection[Pod]) -> Measures:
+        """Each rule's excess, and under `(rule,)` its pods on nodes that it does not count."""
+        parts: dict[Hashable, int] = {}
+        for rule in {r for pod in pods for r in self._rules_counting(pod.namespace, pod.labels)}:
+            counted, counts = self._count(rule)
+            members = self.placement.members(rule.namespace, rule.selector)
+            parts[rule] = _excess(rule, skew.histogram(counts.values(), rule.layout.domains))
+            parts[(rule,)] = sum(not pod.terminating for pod in members) - len(counted)
+        return parts
+
+    def improvement(self, change: Measures) -> int:
+        """One rule is never traded for another, and a pod that is only hidden is no gain."""
+        rules = [part for part in change if isinstance(part, _Rule)]
+        if worsened := sum(max(change[rule], 0) for rule in rules):
+            return -worsened
+        return sum(max(-change[rule] - max(change[(rule,)], 0), 0) for rule in rules)
+
+    def node_classes(self, pod: Pod) -> Iterator[Counts]:
+        for rule in self._rules_counting(pod.namespace, pod.labels):
+            counts = self._count(rule)[1]
+            by_domain = np.zeros(len(self.placement.nodes) + 1, np.int64)
+            by_domain[[*counts, -1]] = [*counts.values(), -1]
+            yield by_domain[rule.layout.domain_of]
 
     def arrival_cost(self, pod: Pod) -> Costs:
         costs: dict[Hashable, Counts] = {}

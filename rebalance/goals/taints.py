@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from rebalance.goals.goal import Costs, GoalSettings
 from rebalance.goals.per_pod_goal import PerPodGoal
 from rebalance.model.nodes import PREFER_NO_SCHEDULE, Taint
 from rebalance.model.pods import Pod
+from rebalance.policy.values import Holds
+from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.node_rules import tolerated
 
 
 class TaintsSettings(GoalSettings, frozen=True):
     include_prefer_no_schedule: bool = False
-    included: tuple[str, ...] = ()  # key or key=value; none: every taint
-    excluded: tuple[str, ...] = ()
+    included: tuple[Annotated[str, Holds.TAINT], ...] = ()  # key or key=value; none: every taint
+    excluded: tuple[Annotated[str, Holds.TAINT], ...] = ()
 
     def __post_init__(self) -> None:
         if self.included and self.excluded:
@@ -28,6 +31,7 @@ class Taints(PerPodGoal[TaintsSettings]):
     rank = 14
     settings_type = TaintsSettings
     gains = "move {} more pods off tainted nodes"
+    has_fixed_costs = True
     label = "Pods on tainted nodes"
     remedy = "move {subject} off the tainted {source}"
 
@@ -42,12 +46,17 @@ class Taints(PerPodGoal[TaintsSettings]):
         taint = self._untolerated(pod)
         return f"that the taint {taint.key if taint else ''} would keep off {pod.node}"
 
+    def node_classes(self, pod: Pod) -> Iterator[Mask]:
+        yield self._tainted_against(pod)
+
     def arrival_cost(self, pod: Pod) -> Costs:
-        cost = np.zeros(len(self.placement.nodes), np.int64)
+        return {self.name: self._tainted_against(pod).astype(np.int64)}
+
+    def _tainted_against(self, pod: Pod) -> Mask:
+        mask = self.placement.nowhere()
         for taint, nodes in self._tainted.items():
-            if not tolerated(pod.spec.tolerations, taint):
-                cost[nodes] = 1
-        return {self.name: cost}
+            mask[nodes] |= not tolerated(pod.spec.tolerations, taint)
+        return mask
 
     def _untolerated(self, pod: Pod) -> Taint | None:
         node = self.placement.nodes[self.placement.index[pod.node]]

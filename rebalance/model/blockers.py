@@ -30,6 +30,7 @@ class Code(StrEnum):
 
     # The proof.
     NO_SPOT = "no_spot", "add room where it is needed, or relax the pod's constraints"
+    NOT_FOUND = "not_found", NO_SPOT[1]  # as NO_SPOT, where no bound rules a fix out
     NOT_ATTRACTED = "not_attracted", "make the rule hard, or weaken what pulls the pod back"
     NOT_BETTER = "not_better", "relax one of the rules that conflict"
     GAP_TAKEN = "gap_taken", "give the pod a higher priority than the pods that would take its room"

@@ -11,7 +11,7 @@ _KNOWN_GPUS = re.compile(
     r"|gpu\.intel\.com/(i915|xe)"
     r"|habana\.ai/gaudi"
 )
-_MODEL_LABELS = (
+MODEL_LABELS = (
     "nvidia.com/gpu.product",
     "amd.com/gpu.product-name",
     "gpu.intel.com/product",
@@ -26,7 +26,7 @@ def is_gpu(resource: str, also: Collection[str] = ()) -> bool:
 
 def gpu_model(node: Node, labels_first: Sequence[str] = ()) -> str:
     """Empty if no label tells."""
-    for key in (*labels_first, *_MODEL_LABELS):
+    for key in (*labels_first, *MODEL_LABELS):
         if key in node.labels:
             return node.labels[key]
     return ""

@@ -11,6 +11,7 @@ from rebalance.model.pods import Owner, Pod, Template
 GROUP = "kueue.x-k8s.io"
 OUR_CONTROLLER = "rebalance/fit"
 MULTIKUEUE_CONTROLLER = f"{GROUP}/multikueue"
+PROVISIONING_CONTROLLER = f"{GROUP}/provisioning-request"
 
 # Labels, annotations and scheduling gates of pods.
 QUEUE_NAME = f"{GROUP}/queue-name"
@@ -24,6 +25,14 @@ TOPOLOGY_REQUESTS = tuple(
     f"{GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained")
 )
 GATES = frozenset(f"{GROUP}/{name}" for name in ("admission", "topology", "elastic-job"))
+KEYS = GATES | {
+    QUEUE_NAME,
+    CLUSTER_QUEUE_NAME,
+    WORKLOAD_NAME,
+    POD_SET_NAME,
+    MANAGED,
+    *TOPOLOGY_REQUESTS,
+}
 
 # The states of an admission check.
 PENDING, READY, RETRY, REJECTED = "Pending", "Ready", "Retry", "Rejected"

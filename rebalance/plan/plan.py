@@ -79,6 +79,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     bound: int = 0  # on the gain, within the budgets
     gap: int = 0
     optimal: bool = True
+    # Whether no plan gains more, or the search left candidates out, or ran out of time.
+    search: Literal["proven", "restricted", "out_of_time"] = "proven"
     limit: str = ""  # such as "20 more evictions could start up to 5 more waiting pods"
 
 
@@ -92,6 +94,7 @@ class Plan(Record, frozen=True, kw_only=True):
     snapshot_time: str = ""  # RFC 3339
     expires: str = ""
     only: str = ""  # the one waiting pod or workload that it serves, if it was made with --for
+    drains: tuple[str, ...] = ()  # the nodes that it was asked to empty
     outcomes: tuple[Outcome, ...] = ()
     fixes: tuple[Fix, ...] = ()
     moves: tuple[Move, ...] = ()

@@ -7,7 +7,14 @@ import msgspec
 from msgspec import Meta
 
 from rebalance.model.pods import DEFAULT_SCHEDULER
-from rebalance.policy.values import Positive, Section
+from rebalance.policy.values import (
+    Holds,
+    LabelKey,
+    Positive,
+    ResourceName,
+    Section,
+    Word,
+)
 
 _Percent = Annotated[int, Meta(ge=0, le=100)]
 _Args = TypeVar("_Args", bound="Args")
@@ -21,7 +28,7 @@ class Args(Section, frozen=True):
 
 
 class ResourceWeight(Section, frozen=True):
-    name: str
+    name: ResourceName
     weight: _Percent = 1  # 0 also means 1
 
 
@@ -49,8 +56,8 @@ class ScoringStrategy(Section, frozen=True):
 
 
 class FitArgs(Args, frozen=True):
-    ignored_resources: tuple[str, ...] = ()
-    ignored_resource_groups: tuple[str, ...] = ()
+    ignored_resources: tuple[ResourceName, ...] = ()
+    ignored_resource_groups: tuple[Annotated[str, Holds.DOMAIN], ...] = ()
     scoring_strategy: ScoringStrategy = ScoringStrategy()
 
 
@@ -60,12 +67,12 @@ class BalanceArgs(Args, frozen=True):
 
 class DefaultConstraint(Section, frozen=True):
     max_skew: Positive
-    topology_key: str
+    topology_key: LabelKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     min_domains: Positive = 1
     node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
     node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
-    match_label_keys: tuple[str, ...] = ()  # the scheduler accepts these, and then drops them
+    match_label_keys: tuple[LabelKey, ...] = ()  # the scheduler accepts these, and then drops them
 
 
 class SpreadArgs(Args, frozen=True):
@@ -112,7 +119,7 @@ class NodeAffinityArgs(Args, frozen=True):
 
 
 # The arguments of the other built-in plugins have no bearing on a pod that we predict.
-_ARGUMENTS: dict[str, type[Args]] = {
+ARGUMENTS: dict[str, type[Args]] = {
     "NodeResourcesFit": FitArgs,
     "NodeResourcesBalancedAllocation": BalanceArgs,
     "PodTopologySpread": SpreadArgs,
@@ -122,20 +129,20 @@ _ARGUMENTS: dict[str, type[Args]] = {
 
 
 class PluginConfig(Section, frozen=True):
-    name: str
+    name: Word
     args: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        if self.name in _ARGUMENTS:
+        if self.name in ARGUMENTS:
             try:
-                msgspec.convert(self.args or {}, _ARGUMENTS[self.name])
+                msgspec.convert(self.args or {}, ARGUMENTS[self.name])
             except msgspec.ValidationError as error:
                 cause = str(error).replace(" - at `$", " in `args")
                 raise ValueError(f"{self.name}: {cause}") from None
 
 
 class Plugin(Section, frozen=True):
-    name: str
+    name: Word
     weight: Annotated[int, Meta(ge=0, lt=2**31)] = 0  # 0 means 1, not the plugin's usual weight
 
 
@@ -170,12 +177,12 @@ class ProfileConfig(Section, frozen=True):
         _refuse_repeats("pluginConfig", [each.name for each in self.plugin_config])
 
     def arguments(self, kind: type[_Args]) -> _Args:
-        given = (each.args for each in self.plugin_config if _ARGUMENTS.get(each.name) is kind)
+        given = (each.args for each in self.plugin_config if ARGUMENTS.get(each.name) is kind)
         return msgspec.convert(next(given, None) or {}, kind)
 
 
 class ManagedResource(Section, frozen=True):
-    name: str
+    name: ResourceName
     ignored_by_scheduler: bool = False
 
 

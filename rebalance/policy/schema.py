@@ -10,8 +10,11 @@ from rebalance.policy.values import (
     Check,
     Count,
     Duration,
+    Holds,
+    LabelKey,
     NamespaceName,
     Positive,
+    ResourceName,
     Section,
     SelectorText,
     matching,
@@ -30,10 +33,14 @@ def _check_positive(seconds: float) -> None:
         raise ValueError("it must be longer than 0s")
 
 
-_Clock = Annotated[str, matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00")]
+_Clock = Annotated[
+    str, matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00"), Holds.NO_NAME
+]
 _Wait = Annotated[Duration, Check(_check_positive)]
 _Owner = Annotated[
-    str, matching(r"[A-Z][A-Za-z0-9]*(?:\.[-a-z0-9.]+)?", "a kind, such as CloneSet.apps.kruise.io")
+    str,
+    matching(r"[A-Z][A-Za-z0-9]*(?:\.[-a-z0-9.]+)?", "a kind, such as CloneSet.apps.kruise.io"),
+    Holds.OWNER,
 ]
 
 
@@ -78,17 +85,19 @@ class Select(Section, frozen=True):
 
 
 class Gpus(Section, frozen=True):
-    resources: tuple[str, ...] = ()  # counted as GPUs, besides the well-known names
-    model_labels: tuple[str, ...] = ()  # tried before the well-known labels
+    resources: tuple[ResourceName, ...] = ()  # counted as GPUs, besides the well-known names
+    model_labels: tuple[LabelKey, ...] = ()  # tried before the well-known labels
     allow_model_change: bool = True
-    hourly_prices: dict[str, Annotated[float, Meta(ge=0)]] = {}  # by model or resource name
+    hourly_prices: dict[
+        Annotated[str, Holds.MODEL_OR_RESOURCE], Annotated[float, Meta(ge=0)]
+    ] = {}  # by model or resource name
 
 
 class Window(Section, frozen=True):
     start: _Clock
     end: _Clock  # at or before the start, it is on the next day
     days: tuple[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], ...] = ()
-    time_zone: Annotated[str, Check(_check_time_zone)] = "UTC"
+    time_zone: Annotated[str, Check(_check_time_zone), Holds.NO_NAME] = "UTC"
 
 
 class HealthQuery(Section, frozen=True):
@@ -105,7 +114,9 @@ class HealthQuery(Section, frozen=True):
 
 
 class Prometheus(Section, frozen=True):
-    url: Annotated[str, matching(r"(?:https?://\S+)?", "a URL that starts with http or https")] = ""
+    url: Annotated[
+        str, matching(r"(?:https?://\S+)?", "a URL that starts with http or https"), Holds.NO_NAME
+    ] = ""
     token_file: str = ""
     ca_file: str = ""
 

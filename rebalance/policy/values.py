@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Annotated, Any
 
 import msgspec
@@ -31,6 +32,28 @@ class Check:
     run: Callable[[Any], object]
 
 
+class Holds(Enum):
+    """Stands in `Annotated`: what a text is, so that --redact can rename it. Unmarked, a name."""
+
+    NO_NAME = auto()
+    LABEL_KEY = auto()
+    LABEL_VALUE = auto()  # of the key that it stands under
+    SELECTOR = auto()
+    TAINT = auto()  # key or key=value
+    RESOURCE = auto()
+    MODEL_OR_RESOURCE = auto()
+    DOMAIN = auto()
+    OWNER = auto()  # Kind or Kind.group
+    WORD = auto()  # a kind, a condition's type, a reason, a state or a plugin
+
+
+@dataclass(frozen=True)
+class KeysOf:
+    """Stands in `Annotated`: a mapping that gives some of the keys of this section."""
+
+    section: type[Section]
+
+
 def matching(pattern: str, what: str) -> Check:
     def check(text: str) -> None:
         if not re.fullmatch(pattern, text):
@@ -39,13 +62,17 @@ def matching(pattern: str, what: str) -> Check:
     return Check(check)
 
 
+LabelKey = Annotated[str, Holds.LABEL_KEY]
+LabelValue = Annotated[str, Holds.LABEL_VALUE]
+ResourceName = Annotated[str, Holds.RESOURCE]
+Word = Annotated[str, Holds.WORD]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 # Of a node's allocatable amount, by resource.
 Percentages = Annotated[
-    dict[str, Annotated[float, msgspec.Meta(ge=0, le=100)]], msgspec.Meta(min_length=1)
+    dict[ResourceName, Annotated[float, msgspec.Meta(ge=0, le=100)]], msgspec.Meta(min_length=1)
 ]
-SelectorText = Annotated[str, Check(parse_selector)]
+SelectorText = Annotated[str, Check(parse_selector), Holds.SELECTOR]
 # A slip here, such as "a, b" or team-*, would otherwise exclude nothing without a word.
 NamespaceName = Annotated[
     str, matching("[a-z0-9](?:[-a-z0-9]*[a-z0-9])?", "the name of one namespace")

@@ -9,7 +9,7 @@ from rebalance.model.requests import quality_of_service
 from rebalance.protection.health import Health
 from rebalance.scheduler.placement import Placement
 
-_COST_KEYS = (
+COST_KEYS = (
     "karpenter.sh/disruption-cost",
     "controller.kubernetes.io/pod-deletion-cost",
     "scheduling.koordinator.sh/eviction-cost",
@@ -47,7 +47,7 @@ def _place(ranked: list[int], value: int) -> tuple[int, int]:
 
 
 def _deletion_cost(pod: Pod) -> int:
-    for key in _COST_KEYS:
+    for key in COST_KEYS:
         if key in pod.annotations:
             with suppress(ValueError):
                 return int(pod.annotations[key])

@@ -49,6 +49,9 @@ _LEAVING_TAINTS = {
 }
 
 
+KEYS = frozenset({*_OPT_OUTS, *_LEAVING_TAINTS, _COOLDOWN, DISPOSABLE_VOLUMES})
+
+
 def opt_out(labels: Labels, annotations: Labels) -> str:
     """The marker by which an object opts out, as `key: value`; empty if it has none."""
     for marks in (annotations, labels):

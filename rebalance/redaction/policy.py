@@ -2,73 +2,94 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
+import msgspec
 from msgspec.structs import replace
 
+from rebalance.goals.registry import settings_types
 from rebalance.model.errors import InputError
 from rebalance.model.selector_syntax import format_selector, parse_selector
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
+from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig
 from rebalance.policy.schema import Guards, Policy, Prometheus
+from rebalance.policy.values import Holds, KeysOf
 from rebalance.policy.writing import to_data
 from rebalance.redaction.pseudonyms import Renaming
 
 
 def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
     """A plan prints its policy, so the names that planning never reads are blanked out."""
-    usual = Guards()
-    blanked = replace(
-        policy,
-        guards=replace(policy.guards, namespace=usual.namespace, name=usual.name, health=()),
-        prometheus=Prometheus(url=policy.prometheus.url and "https://redacted.invalid"),
+    usual, renamer = Guards(), _Renamer(renaming)
+    data = renamer.renamed(to_data(replace(policy, goals={})), Policy)
+    data["goals"] = {
+        name: renamer.renamed(own, settings_types()[name]) for name, own in policy.goals.items()
+    }
+    data["guards"] |= {"namespace": usual.namespace, "name": usual.name, "health": []}
+    data["prometheus"] = to_data(
+        Prometheus(url=policy.prometheus.url and "https://redacted.invalid")
     )
-    return decode_section(_Renamer(renaming).renamed(to_data(blanked)), Policy)
+    return decode_section(data, Policy)
 
 
 class _Renamer:
-    """Goes by a key's name, wherever it stands, since the goals' own settings are untyped here."""
+    """Follows the types of the settings, which say what each text holds."""
 
     def __init__(self, renaming: Renaming) -> None:
         self._renaming = renaming
-        self._texts: dict[str, Callable[[str], str]] = {}
-        for rename, keys in (
-            (renaming.name, "namespaces excludeNamespaces priorityBelow schedulerName"),
-            (renaming.label, "modelLabels topologyKey matchLabelKeys"),
-            (renaming.resource, "resources ignoredResources"),
-            (renaming.domain, "ignoredResourceGroups"),
-            (self._selector, "labels namespaceLabels nodeLabels"),
-            (self._taint, "included excluded"),
-            (self._owner, "owners"),
-            (lambda text: text and "redacted", "query"),
-        ):
-            self._texts |= dict.fromkeys(keys.split(), rename)
+        self._texts: dict[Holds, Callable[[str], str]] = {
+            Holds.NO_NAME: str,
+            Holds.LABEL_KEY: renaming.label,
+            Holds.SELECTOR: self._selector,
+            Holds.TAINT: self._taint,
+            Holds.RESOURCE: renaming.resource,
+            Holds.MODEL_OR_RESOURCE: self._model_or_resource,
+            Holds.DOMAIN: renaming.domain,
+            Holds.OWNER: self._owner,
+            Holds.WORD: renaming.word,
+        }
 
-    def renamed(self, value: Any, field: str = "") -> Any:
-        if isinstance(value, str):
-            return self._texts.get(field, str)(value)
+    def renamed(self, value: Any, kind: Any, key: str = "") -> Any:
+        """`key` is the one that the value stands under."""
+        origin, parts = get_origin(kind), get_args(kind)
+        if origin is Annotated:
+            return self._marked(value, parts[0], parts[1:], key)
+        if origin in (UnionType, Union):
+            return self.renamed(value, str if str in parts else parts[0], key)
         if isinstance(value, list):
-            return [self.renamed(each, field) for each in value]
-        return self._mapping(value, field) if isinstance(value, dict) else value
-
-    def _mapping(self, value: dict[str, Any], field: str) -> dict[str, Any]:
-        renaming = self._renaming
-        if field == "nodeSelector":
-            return {renaming.label(key): renaming.value(key, text) for key, text in value.items()}
-        if field in ("requests", "low", "high"):
-            return {renaming.resource(name): amount for name, amount in value.items()}
-        if field == "hourlyPrices":
+            return [self.renamed(each, parts[0], key) for each in value]
+        if isinstance(value, dict) and origin is dict:
+            if parts[1] is Any:  # nothing says what it holds, and planning does not read it
+                return {}
             return {
-                renaming.resource(name) if "/" in name else renaming.value("", name): price
-                for name, price in value.items()
+                self.renamed(k, parts[0]): self.renamed(v, parts[1], k) for k, v in value.items()
             }
-        if field in ("resources", "managedResources"):
-            return value | {"name": renaming.resource(value["name"])}
-        if field in ("matchExpressions", "matchFields"):
+        if isinstance(value, dict):
+            return self._section(value, kind)
+        is_text = kind is str and isinstance(value, str)
+        return self._renaming.name(value) if is_text else value
+
+    def _marked(self, value: Any, kind: Any, marks: tuple[Any, ...], key: str) -> Any:
+        for mark in marks:
+            if isinstance(mark, KeysOf):
+                return self.renamed(value, mark.section)
+            if mark is Holds.LABEL_VALUE:
+                return self._renaming.value(key, value)
+            if isinstance(mark, Holds):
+                return self._texts[mark](value)
+        return self.renamed(value, kind, key)
+
+    def _section(self, value: dict[str, Any], section: type[msgspec.Struct]) -> dict[str, Any]:
+        if section is NodeRequirement:
             written = Requirement(value["key"], value["operator"], tuple(value.get("values") or ()))
             requirement = self._requirement(written)
             return value | {"key": requirement.key, "values": list(requirement.values)}
-        return {key: self.renamed(each, key) for key, each in value.items()}
+        kinds = {each.encode_name: each.type for each in msgspec.structs.fields(section)}
+        if section is PluginConfig:
+            kinds["args"] = ARGUMENTS.get(value["name"], kinds["args"])
+        return {key: self.renamed(each, kinds[key], key) for key, each in value.items()}
 
     def _requirement(self, requirement: Requirement) -> Requirement:
         key, values = requirement.key, requirement.values
@@ -86,6 +107,9 @@ class _Renamer:
         key, sign, value = text.partition("=")
         return self._renaming.label(key) + sign + self._renaming.value(key, value)
 
+    def _model_or_resource(self, text: str) -> str:
+        return self._renaming.resource(text) if "/" in text else self._renaming.value("", text)
+
     def _owner(self, text: str) -> str:
         kind, dot, group = text.partition(".")
-        return kind + dot + self._renaming.domain(group)
+        return self._renaming.word(kind) + dot + self._renaming.domain(group)

@@ -5,45 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from rebalance.model import well_known as known
-from rebalance.model.admission import BUILT_IN_PRIORITIES
-from rebalance.model.pods import DEFAULT_SCHEDULER
+from rebalance.model.gpus import is_gpu
+from rebalance.model.well_known import STARTUP_TAINT_DOMAINS
+from rebalance.redaction import public
 
 _SYSTEM = "kube-system"
-_PUBLIC_NAMES = {
-    "",
-    "0.0.0.0",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    *BUILT_IN_PRIORITIES,
-    DEFAULT_SCHEDULER,
-    _SYSTEM,
-    *known.SIDECAR_VOLUMES,
-    *known.SPOT_LABELS.values(),
-    *(value for _, value in (*known.COORDINATORS, known.VIRTUAL_NODE_LABEL)),
-}
-_PUBLIC_KEYS = {
-    "app",
-    "controller-revision-hash",
-    "CriticalAddonsOnly",
-    "gpu-fraction",
-    "gpu-memory",
-    "metadata.name",
-    "pod-group-name",
-    "pod-template-hash",
-    "runai-gpu-group",
-    known.VIRTUAL_NODE_TAINT,
-    *known.SPOT_LABELS,
-    *known.STARTUP_TAINTS,
-    *(key for key, _ in (*known.COORDINATORS, known.VIRTUAL_NODE_LABEL)),
-}
-_PUBLIC_DOMAIN = re.compile(
-    # These three are made up of the cluster owner's own words.
-    r"(?!node-role\.|node-restriction\.|.*\.storageclass\.)(?:[a-z0-9.-]+\.)?"
-    r"(?:rebalance|kubernetes\.io|k8s\.io|x-k8s\.io|nvidia\.com|amd\.com|intel\.com|habana\.ai"
-    r"|cloud\.google\.com|k8s\.amazonaws\.com|karpenter\.sh|koordinator\.sh|volcano\.sh|run\.ai"
-    r"|kai\.scheduler|kubeflow\.org|kubevirt\.io|ray\.io|argoproj\.io|kruise\.io)"
-)
 _PLAIN_VALUE = re.compile(r"(?i:true|false)|[0-9]{1,3}")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 # What markers say: a word of theirs, a count, a cost or a duration.
@@ -99,7 +65,14 @@ class Renaming:
 
     def label(self, key: str) -> str:
         """The key of a label, an annotation or a taint."""
-        return key if key in _PUBLIC_KEYS or _PUBLIC_DOMAIN.fullmatch(key) else self.name(key)
+        if key in public.KEYS:
+            return key
+        domain = next((each for each in STARTUP_TAINT_DOMAINS if key.startswith(each)), "")
+        return domain + self.name(key.removeprefix(domain))
+
+    def word(self, text: str) -> str:
+        """A kind, a condition's type, a reason or a state."""
+        return text if not text or text in public.WORDS else self.opaque(text).upper()
 
     def value(self, key: str, text: str) -> str:
         """The value under a label's key. It may be a list of names."""
@@ -114,16 +87,22 @@ class Renaming:
 
     def domain(self, text: str) -> str:
         """An API group, or the vendor of a resource."""
-        public = "." not in text or _PUBLIC_DOMAIN.fullmatch(text)
-        return text if public else f"{self.opaque(text)}.example"
+        if text in public.API_GROUPS:
+            return text
+        # The scheduler tells Kubernetes' own resources by the end of their domain.
+        return self.opaque(text) + (
+            ".kubernetes.io" if text.endswith("kubernetes.io") else ".example"
+        )
 
     def resource(self, text: str) -> str:
-        """A resource's name, also as a quota has it."""
+        """A resource's name, also as a quota has it. A GPU's stays that of a GPU."""
         bare = _QUOTA_PREFIX.sub("", text, count=1)
         prefix, (domain, slash, rest) = text.removesuffix(bare), bare.partition("/")
-        if self.domain(domain) == domain or domain.endswith((".apps", ".batch")):
+        if public.RESOURCES.fullmatch(bare):
             return text
-        return f"{prefix}{self.domain(domain)}{slash}{self.opaque(rest)}"
+        if not slash:
+            return prefix + self.opaque(bare)
+        return f"{prefix}{self.domain(domain)}/{'mig-' * is_gpu(bare)}{self.opaque(rest)}"
 
     def image(self, text: str) -> str:
         """Keeps its parts apart, since the scheduler adds a missing :latest."""
@@ -136,10 +115,7 @@ class Renaming:
 
 
 def _is_public(text: str) -> bool:
-    domain, slash, rest = text.partition("/")
-    if slash:
-        return "/" not in rest and _PUBLIC_DOMAIN.fullmatch(domain) is not None
-    return text in _PUBLIC_NAMES or _PLAIN_VALUE.fullmatch(text) is not None
+    return text in public.NAMES or text in public.KEYS or bool(_PLAIN_VALUE.fullmatch(text))
 
 
 def _holds_names(key: str) -> bool:

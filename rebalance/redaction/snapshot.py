@@ -21,18 +21,17 @@ from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.completeness import BUILT_IN_NAMESPACES
 from rebalance.snapshot.kind import Kind
 
-# Fields that hold a word of Kubernetes' own, such as NoSchedule.
-_WORD_FIELDS = {
-    *("accessModes", "action", "disruptionMode", "effect", "kind", "nodeAffinityPolicy"),
+# Fields that the API server limits to words of Kubernetes' own, such as NoSchedule.
+_ENUM_FIELDS = {
+    *("accessModes", "action", "disruptionMode", "effect", "nodeAffinityPolicy"),
     *("nodeTaintsPolicy", "operator", "phase", "podManagementPolicy", "podReplacementPolicy"),
-    *("preemptionPolicy", "protocol", "queueingStrategy", "reason", "resize", "restartPolicy"),
-    *("scopeName", "scopes", "state", "status", "stopPolicy", "type", "volumeBindingMode"),
+    *("preemptionPolicy", "protocol", "queueingStrategy", "resize", "restartPolicy"),
+    *("scopeName", "scopes", "state", "status", "stopPolicy", "volumeBindingMode"),
     *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "medium"),
 }
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
-    *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total", "kubeletVersion"),
-    "containerRuntimeVersion",
+    *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total"),
 }
 _KEY_FIELDS = {"key", "levels", "matchLabelKeys", "mismatchLabelKeys", "topologyKey"}
 _IMAGE_FIELDS = {"image", "names", "reference"}
@@ -44,6 +43,7 @@ _AMOUNT_MAPS = {
 }
 _SELECTOR_FIELDS = {"matchLabels", "matchExpressions"}
 _DEFAULTED = re.compile(r"(?P<resource>[^\s,]+/[^\s,]+)|(?<=container )[^\s;]+")
+_API_VERSION = re.compile(r"v[0-9]+(?:(?:alpha|beta)[0-9]+)?")
 _QUOTA_REFUSAL = "exceeded quota"  # the only words of a message that a rule reads
 
 
@@ -82,7 +82,7 @@ def _renamed(capture: Capture, renaming: Renaming) -> Capture:
             builder.add(kind, msgspec.json.encode(redactor.redacted(each)))
     real = capture.origin
     hidden = map(renaming.opaque, (real.cluster_id, real.context, real.server))
-    return replace(capture, builder=builder, origin=Origin(*hidden, version=real.version))  # type: ignore[misc]
+    return replace(capture, builder=builder, origin=Origin(*hidden, version=_release(real.version)))  # type: ignore[misc]
 
 
 def _idle_namespaces(capture: Capture) -> set[str]:
@@ -90,6 +90,11 @@ def _idle_namespaces(capture: Capture) -> set[str]:
     if not (capture.from_dump and capture.snapshot().doubt):
         return set()
     return BUILT_IN_NAMESPACES - capture.builder.inhabited() - {"kube-system"}
+
+
+def _release(version: str) -> str:
+    """Without the suffix, which whoever built it chose."""
+    return "".join(re.findall(r"\Av?[0-9]+(?:\.[0-9]+)*", version))
 
 
 class _Survey(Renaming):
@@ -119,7 +124,10 @@ class _Redactor:
         self._name, self._label = cache(renaming.name), cache(renaming.label)
         self._value, self._resource = cache(self._label_value), cache(renaming.resource)
         self._texts: dict[str, Callable[[str], str]] = {
-            **dict.fromkeys(_WORD_FIELDS, self._word),
+            **dict.fromkeys(_ENUM_FIELDS, self._enum),
+            **dict.fromkeys(("kind", "type", "reason"), cache(renaming.word)),
+            "kubeletVersion": _release,
+            "containerRuntimeVersion": lambda text: "runtime://" if "://" in text else "",
             **dict.fromkeys(_PLAIN_FIELDS, str),
             **dict.fromkeys(_KEY_FIELDS, self._label),
             **dict.fromkeys(_IMAGE_FIELDS, cache(renaming.image)),
@@ -166,13 +174,12 @@ class _Redactor:
             return ",".join(self._label(k) + sign + self._value(k, v) for k, sign, v in pairs)
         return self._label(text) if key in TOPOLOGY_REQUESTS else self._renaming.value(key, text)
 
-    def _word(self, text: str) -> str:
-        """A readiness gate's condition, for one, is named after a service."""
-        return text if re.fullmatch("[A-Z][A-Za-z]*", text) else self._name(text)
+    def _enum(self, text: str) -> str:
+        return text if re.fullmatch("[A-Z][A-Za-z]*(?:-[0-9]+[KMG]i)?", text) else self._name(text)
 
     def _api_version(self, text: str) -> str:
         group, slash, version = text.rpartition("/")
-        return self._renaming.domain(group) + slash + version
+        return self._renaming.domain(group) + slash + "".join(_API_VERSION.findall(version)[:1])
 
     @staticmethod
     def _message(text: str) -> str:

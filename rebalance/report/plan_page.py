@@ -166,9 +166,9 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
     yield f"evicts in {disrupted}; only replicas: {only}"
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
         yield f"starts in {listed(started, most)}"
-    if queues := tables.tally(move.cluster_queue for move in plan.moves):
+    if queues := tables.value_counts(move.cluster_queue for move in plan.moves):
         yield f"evicts in ClusterQueue {listed(queues, most)}"
-    if queues := tables.tally(queue for fix in plan.fixes for queue in fix.serves_queues):
+    if queues := tables.value_counts(queue for fix in plan.fixes for queue in fix.serves_queues):
         yield f"serves ClusterQueue {listed(queues, most)}"
 
 
@@ -182,7 +182,7 @@ def _outages(plan: Plan, most: int | None) -> Iterator[str]:
 def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:
     changing = [move for move in plan.moves if move.other_models]
     if len(changing) > _NAMED and most is not None:
-        sources = listed(tables.tally(move.source_model for move in changing), most)
+        sources = listed(tables.value_counts(move.source_model for move in changing), most)
         yield f"{len(changing)} victims may land on another GPU model, from {sources}"
     else:
         yield from (f"{move.pod} {_model_change(move)}" for move in changing)
@@ -204,4 +204,7 @@ def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
 
 def _bound(outcome: Outcome) -> str:
     line = f"{outcome.goal}: gain {outcome.gain}, bound {outcome.bound}, gap {outcome.gap}"
+    line += {"restricted": " (no better plan found)", "out_of_time": " (out of time)"}.get(
+        outcome.search, ""
+    )
     return f"{line}; {outcome.limit}" if outcome.limit else line

@@ -20,7 +20,7 @@ def origin_facts(snapshot: Snapshot, *later: Snapshot) -> list[str]:
 def reasons(label: str, frame: pd.DataFrame, detail: Detail) -> list[Block]:
     """Why things are as they are: a table where there is room, else a line for each code."""
     if detail.wide:
-        counts = ", ".join(tables.tally(frame["Code"]))
+        counts = ", ".join(tables.value_counts(frame["Code"]))
         # Taking each code in turn keeps a rare one from being cut off by a common one.
         turns = frame.groupby("Code").cumcount().sort_values(kind="stable").index
         cut = detail.rows is not None and len(frame) > detail.rows

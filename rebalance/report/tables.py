@@ -52,7 +52,7 @@ def without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns=frame.columns[(frame.to_numpy(object) == "-").all(axis=0)])
 
 
-def tally(names: Iterable[str]) -> list[str]:
+def value_counts(names: Iterable[str]) -> list[str]:
     """Such as "team-5: 4", the largest first."""
     counts = pd.Series([name for name in names if name], dtype=object).value_counts()
     ordered = counts.sort_index().sort_values(ascending=False, kind="stable")
@@ -60,7 +60,7 @@ def tally(names: Iterable[str]) -> list[str]:
 
 
 def namespaces(keys: Iterable[str]) -> list[str]:
-    return tally(key.partition("/")[0] for key in keys)
+    return value_counts(key.partition("/")[0] for key in keys)
 
 
 def blockers(found: Iterable[Blocker]) -> pd.DataFrame:

@@ -71,7 +71,7 @@ _SCORES: dict[str, Callable[[Attempt, Positions], Score]] = {
     "ImageLocality": image_locality.score,
 }
 _FENCING_ROUNDS = 3
-_CACHED_LANDINGS = 2560  # a plan of 1,000 moves; 140 MB if it is on 5,000 nodes
+_CACHED_LANDINGS = 256
 
 
 def likeliest(nodes: Mask, scores: Counts) -> int:
@@ -107,7 +107,7 @@ class Scheduler:
         self.placement = placement
         self._profiles = profiles_of(config)
         self._open_to = lru_cache(CACHED_ARRAYS)(self._passing_static)
-        # Steering a move, proving its fix and checking the plan all ask about the same states.
+        # Each try at steering a fix asks about the same states again.
         self._landing = lru_cache(_CACHED_LANDINGS)(self._predict)
 
     def unmodelled(self, pod: Pod) -> Blocker | None:
@@ -151,9 +151,9 @@ class Scheduler:
 
     def landing(self, pod: Pod, fenced: Mask) -> Landing:
         """Where the pod could go if exactly the nodes `fenced` carry our fence."""
-        return self._landing(pod, fenced.tobytes(), self.placement.fingerprint)
+        return self._landing(pod, fenced.tobytes(), self.placement.state)
 
-    def _predict(self, pod: Pod, fences: bytes, _fingerprint: int) -> Landing:
+    def _predict(self, pod: Pod, fences: bytes, _state: int) -> Landing:
         attempt = self._attempt(pod, np.frombuffer(fences, np.bool_))
         feasible = self._feasible(attempt)
         found = np.flatnonzero(feasible)

@@ -53,7 +53,7 @@ class QueryIndex(Generic[_Item]):
         if not choices:
             self._loose.setdefault(scope, []).append((query, item))
             return
-        # The emptiest shelf, so that a label common to all workloads does not gather them all.
+        # The emptiest bucket, so that a label common to all workloads does not gather them all.
         for bucket in min(choices, key=lambda s: sum(len(self._anchored.get(k, ())) for k in s)):
             self._anchored.setdefault(bucket, []).append((query, item))
 
@@ -69,12 +69,12 @@ class QueryIndex(Generic[_Item]):
 class Members:
     """The bound pods that one query matches. Most are never counted by node, so that waits."""
 
-    __slots__ = ("_positions", "_tallies", "pods")
+    __slots__ = ("_positions", "_counters", "pods")
 
     def __init__(self, pods: _Pods, positions: Mapping[str, int]) -> None:
         self.pods = pods
         self._positions = positions
-        self._tallies: tuple[NodeCounts, NodeCounts] | None = None
+        self._counters: tuple[NodeCounts, NodeCounts] | None = None
 
     @property
     def present(self) -> NodeCounts:
@@ -87,21 +87,21 @@ class Members:
 
     def change(self, key: str, pod: Pod, sign: int) -> None:
         _file(self.pods, key, pod, sign)
-        if self._tallies:
-            self._count(self._tallies, pod, sign)
+        if self._counters:
+            self._count(self._counters, pod, sign)
 
     def _counted(self) -> tuple[NodeCounts, NodeCounts]:
-        if self._tallies is None:
-            self._tallies = NodeCounts(len(self._positions)), NodeCounts(len(self._positions))
+        if self._counters is None:
+            self._counters = NodeCounts(len(self._positions)), NodeCounts(len(self._positions))
             for pod in self.pods.values():
-                self._count(self._tallies, pod, 1)
-        return self._tallies
+                self._count(self._counters, pod, 1)
+        return self._counters
 
-    def _count(self, tallies: tuple[NodeCounts, NodeCounts], pod: Pod, sign: int) -> None:
+    def _count(self, counters: tuple[NodeCounts, NodeCounts], pod: Pod, sign: int) -> None:
         position = self._positions[pod.node]
-        tallies[0].add(position, sign)
+        counters[0].add(position, sign)
         if not pod.terminating:
-            tallies[1].add(position, sign)
+            counters[1].add(position, sign)
 
 
 class Membership:

@@ -19,6 +19,7 @@ from rebalance.scheduler.membership import Members, Membership, Query
 from rebalance.scheduler.usage import LARGEST_AMOUNT, TOO_LARGE, Usage
 from rebalance.scheduler.versions import parse_version
 
+_REMEMBERED_STATES = 20_000
 _Index = TypeVar("_Index")
 Watcher = Callable[[Pod, int, int], None]
 """Is told a pod, its node's position, and 1 if it came or -1 if it went."""
@@ -36,7 +37,8 @@ class Placement:
         self.index = {node.name: position for position, node in enumerate(self.nodes)}
         self.kubernetes = parse_version(snapshot.origin.version)
         self.version = 0  # rises with every change, a rollback included
-        self.fingerprint = 0  # the same again whenever the same pods are in the same places
+        self.state = 0  # equal only after equal changes, so it can be a cache key
+        self._states: dict[tuple[int, str, Pod | None], int] = {}
         self._pods = {pod.key: pod for pod in snapshot.pods if not pod.finished}
         self._on: list[dict[str, Pod]] = [{} for _ in self.nodes]
         self._waiting: dict[str, Pod] = {}
@@ -46,7 +48,7 @@ class Placement:
             elif pod.waiting:
                 self._waiting[key] = pod
         self._nominated = {key: pod for key, pod in self._waiting.items() if pod.nominated_node}
-        self._undo: list[tuple[str, Pod | None]] = []
+        self._undo: list[tuple[str, Pod | None, int]] = []
         self._watchers: list[Watcher] = []
         self._owned: defaultdict[tuple[str, str, str], dict[str, Pod]] | None = None
         self._membership: Membership | None = None
@@ -98,18 +100,23 @@ class Placement:
     def add(self, pod: Pod) -> None:
         """Takes the place of any pod with the same key."""
         if not pod.finished:
-            self._undo.append((pod.key, self._put(pod.key, pod)))
+            self._change(pod.key, pod)
 
     def remove(self, pod: Pod) -> None:
         if not pod.finished:
-            self._undo.append((pod.key, self._put(pod.key, None)))
+            self._change(pod.key, None)
 
     def checkpoint(self) -> int:
         return len(self._undo)
 
     def rollback(self, mark: int) -> None:
         while len(self._undo) > mark:
-            self._put(*self._undo.pop())
+            key, previous, self.state = self._undo.pop()
+            self._put(key, previous)
+
+    def changed_since(self, mark: int) -> set[str]:
+        """The keys of the pods that came, went or changed after a checkpoint."""
+        return {key for key, _, _ in self._undo[mark:]}
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -119,6 +126,12 @@ class Placement:
             yield
         finally:
             self.rollback(mark)
+
+    def _change(self, key: str, pod: Pod | None) -> None:
+        self._undo.append((key, self._put(key, pod), self.state))
+        if len(self._states) >= _REMEMBERED_STATES:
+            self._states.clear()
+        self.state = self._states.setdefault((self.state, key, pod), self.version)
 
     def _put(self, key: str, pod: Pod | None) -> Pod | None:
         self.version += 1
@@ -131,7 +144,6 @@ class Placement:
         return previous
 
     def _reindex(self, key: str, pod: Pod, sign: int) -> None:
-        self.fingerprint += sign * hash(pod)
         buckets = [self._waiting] if pod.waiting else []
         if pod.waiting and pod.nominated_node:
             buckets.append(self._nominated)
@@ -195,12 +207,29 @@ class Placement:
                 np.minimum(slots, self.free(resource) // min(amount, TOO_LARGE), out=slots)
         return np.maximum(slots, 0)
 
+    def slots_lost(self, requests: Mapping[str, int], taken: Mapping[str, int]) -> Counts:
+        """How many of those slots each node would lose to one pod that asks for `taken`."""
+        slots = self.free(PODS)
+        left = slots - 1
+        for resource, amount in requests.items():
+            if amount > 0:
+                free, asked = self.free(resource), min(amount, TOO_LARGE)
+                np.minimum(slots, free // asked, out=slots)
+                np.minimum(left, (free - min(taken.get(resource, 0), TOO_LARGE)) // asked, out=left)
+        return np.maximum(slots, 0) - np.maximum(left, 0)
+
     # Nodes.
 
     def domains(self, topology_key: str) -> Domains:
         if topology_key not in self._domains:
             self._domains[topology_key] = Domains([n.labels.get(topology_key) for n in self.nodes])
         return self._domains[topology_key]
+
+    def mask(self, names: Iterable[str]) -> Mask:
+        """Nodes that are no longer there are left out."""
+        mask = self.nowhere()
+        mask[[self.index[name] for name in names if name in self.index]] = True
+        return mask
 
     def everywhere(self) -> Mask:
         return np.ones(len(self.nodes), np.bool_)

@@ -58,8 +58,8 @@ class ResidentTerms:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         self._index: QueryIndex[HeldTerm] = QueryIndex()
-        self._tallies: dict[tuple[Query, str, bool, int], NodeCounts] = {}
-        self._tallies_of = cache(self._file_terms)
+        self._counters: dict[tuple[Query, str, bool, int], NodeCounts] = {}
+        self._counters_of = cache(self._file_terms)
         placement.watch(self._change)
 
     def matching(self, pod: Pod) -> list[HeldTerm]:
@@ -67,19 +67,19 @@ class ResidentTerms:
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         if pod.spec.affinity or pod.spec.anti_affinity:
-            for tally in self._tallies_of(pod.namespace, pod.spec):
-                tally.add(position, sign)
+            for counts in self._counters_of(pod.namespace, pod.spec):
+                counts.add(position, sign)
 
     def _file_terms(self, namespace: str, spec: PodSpec) -> list[NodeCounts]:
-        tallies = []
+        counters = []
         for repels, terms in ((False, spec.affinity), (True, spec.anti_affinity)):
             for term in terms:
                 if (query := term_query(self._placement, namespace, term)) is None:
                     continue
                 key = (query, term.topology_key, repels, term.weight)
-                if key not in self._tallies:
-                    tally = self._tallies[key] = NodeCounts(len(self._placement.nodes))
-                    held = HeldTerm(term.topology_key, repels, term.weight, tally, query)
+                if key not in self._counters:
+                    counts = self._counters[key] = NodeCounts(len(self._placement.nodes))
+                    held = HeldTerm(term.topology_key, repels, term.weight, counts, query)
                     self._index.add(query, held)
-                tallies.append(self._tallies[key])
-        return tallies
+                counters.append(self._counters[key])
+        return counters

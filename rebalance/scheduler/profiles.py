@@ -46,6 +46,7 @@ _BYSTANDERS = (
     "AzureDiskLimits",
 )
 _DEFAULTS = dict.fromkeys(_FILTERS + _BYSTANDERS, 1) | _WEIGHTS
+BUILT_IN_PLUGINS = frozenset(_DEFAULTS)
 _NEED_NO_PREPARATION = {
     "Filter": {"NodeUnschedulable", "NodeName", "TaintToleration"},
     "Score": {"ImageLocality", "NodeResourcesFit", "NodeAffinity"},

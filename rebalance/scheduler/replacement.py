@@ -33,7 +33,7 @@ from rebalance.scheduler.limit_ranges import DEFAULTED
 PREDICTED_SUFFIX = "+"  # no real pod's name can hold it
 
 # Labels that a controller gives to one pod, and then to its replacement.
-_IDENTITY = {
+IDENTITY_LABELS = {
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
     "batch.kubernetes.io/job-completion-index",
@@ -108,7 +108,7 @@ class Replacements:
         """A label that all its siblings carry too was injected; any other was added later."""
         labels = dict(template.labels)
         for key, value in victim.labels.items():
-            if key in _IDENTITY or (
+            if key in IDENTITY_LABELS or (
                 key not in labels and key not in _FROM_NODE and self._is_common(victim, key)
             ):
                 labels[key] = value

@@ -116,7 +116,11 @@ class FreedCapacity:
         """A plan for one job counts on that job winning the race, and only names its rivals."""
         scheduler = self._simulation.scheduler
         return (
-            (pod.key in self._fix.serves if self._simulation.only else self._is_like(pod))
+            (
+                pod.key in self._fix.serves
+                if self._simulation.request.subject
+                else self._is_like(pod)
+            )
             and not scheduler.unmodelled(pod)
             and bool(scheduler.feasible(pod)[position])
         )

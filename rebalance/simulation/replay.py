@@ -4,10 +4,13 @@ from collections.abc import Iterable
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Plan, Step
+from rebalance.plan.request import PlanRequest
+from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import BudgetTracker
-from rebalance.scheduler.starting import PREDICTED_UID, start_on
+from rebalance.scheduler.starting import PREDICTED_UID
 from rebalance.simulation.freed_capacity import FreedCapacity
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import Transition
 
 
 def spend(simulation: Simulation, budgets: BudgetTracker, step: Step) -> None:
@@ -23,6 +26,12 @@ def spend_made(budgets: BudgetTracker, moves: Iterable[Move]) -> None:
         budgets.spend(budgets.charged_for(move.namespace, move.source, move.cluster_queue))
 
 
+def budgets_left(policy: Policy, request: PlanRequest) -> BudgetTracker:
+    budgets = BudgetTracker(policy.budgets)
+    spend_made(budgets, request.made)
+    return budgets
+
+
 def carry_out(simulation: Simulation, step: Step) -> None:
     """Changes the simulation as a proven fix would, with each replacement on its target."""
     placement, freed = simulation.placement, FreedCapacity(simulation, step.fix)
@@ -33,9 +42,7 @@ def carry_out(simulation: Simulation, step: Step) -> None:
         if victim.finished:
             simulation.forget_finished(victim)
             continue
-        replacement = simulation.replacement(victim).pod
-        placement.remove(victim)
-        start_on(placement, replacement, placement.index[move.target])
+        Transition(simulation, victim).complete(placement.index[move.target])
         freed.after(step.moves, index)
     freed.start_the_rest()
     simulation.earlier_moves += step.moves
@@ -43,7 +50,7 @@ def carry_out(simulation: Simulation, step: Step) -> None:
 
 def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
     """The cluster as a plan made from this snapshot expects to leave it."""
-    simulation = Simulation(snapshot, plan.policy, only=plan.only)
+    simulation = Simulation(snapshot, plan.policy, PlanRequest.of(plan))
     for step in plan.steps():
         carry_out(simulation, step)
     return simulation.as_snapshot()

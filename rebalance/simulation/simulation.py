@@ -1,24 +1,25 @@
 """A snapshot under a policy: the state that the solver searches and the checker replays."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
-from frozendict import frozendict
 from numpy.typing import NDArray
 
 from rebalance.demand.pod_sets import awaited
-from rebalance.goals.goal import Goal
+from rebalance.goals.drain import Drain
+from rebalance.goals.goal import Goal, GoalSettings
 from rebalance.goals.pending import Pending
 from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.gpus import gpu_model
+from rebalance.model.gpus import gpu_model, is_gpu
 from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
-from rebalance.plan.plan import Move
+from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.markers import is_leaving
@@ -31,48 +32,54 @@ from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import PREDICTED_UID, start
 from rebalance.simulation.waiting_pods import WaitingPods
 
-NO_COOLDOWNS: Mapping[str, float] = frozendict()
-
 
 class Simulation:
     """Waiting pods that already fit are placed at once, since the scheduler is about to."""
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        policy: Policy,
-        *,
-        only: str = "",
-        cooling: Mapping[str, float] = NO_COOLDOWNS,
+        self, snapshot: Snapshot, policy: Policy, request: PlanRequest = POLICY_GOALS
     ) -> None:
+        if request.new_pods:
+            snapshot = _with_pods(snapshot, [*snapshot.pods, *request.new_pods])
         self.snapshot = snapshot
         self.policy = policy
-        self.only = only
-        self.earlier_moves: tuple[Move, ...] = ()  # of this plan or run, and already made
+        self.request = request
+        self.earlier_moves = request.made  # and those of this plan that have been carried out
         self.most_fences = policy.guards.max_fences if policy.steering == "fence" else 0
         self.placement = Placement(snapshot)
+        self.mask = self.placement.mask
         self.scheduler = Scheduler(self.placement, policy.scheduler)
         self.replacements = Replacements(snapshot, policy)
-        self.protections = Protections(self.placement, policy, cooling=cooling)
-        self._cooling = cooling
-        self._goal_protections: dict[str, list[Protections]] = {}
-
+        self.protections = Protections(self.placement, policy, cooling=request.cooling)
+        self._goal_protections = {Drain.name: [self.protections]}
         # These two bind every fix, whether or not the policy names them.
         self.pending = cast(Pending, build_goal(self.scheduler, policy, Pending.name))
         self.spread = cast(Spread, build_goal(self.scheduler, policy, Spread.name))
-        built: dict[str, Goal[Any]] = {Pending.name: self.pending, Spread.name: self.spread}
-        self.goals: list[Goal[Any]] = [
-            built.get(name) or build_goal(self.scheduler, policy, name)
-            for name in ([Pending.name] if only else goal_types())
-            if only or name in policy.goals
-        ]
-
-        self.pending.asked_for = only
+        self.goals = self._goals()
+        for goal in (self.pending, *self.goals):
+            goal.request = request
         self.wanted = self.pending.wanted  # taken before any of them is started
         self.waiting = WaitingPods(self.scheduler)
         self.waiting.start_those_that_fit()
         for pod in awaited(snapshot):
             start(self.scheduler, pod)
+
+    def _goals(self) -> list[Goal[Any]]:
+        if self.request.nodes_to_empty:
+            return [Drain(self.scheduler, self.policy, GoalSettings())]
+        built: dict[str, Goal[Any]] = {Pending.name: self.pending, Spread.name: self.spread}
+        names = [Pending.name] if self.request.subject else self.policy.goals
+        return [
+            built.get(name) or build_goal(self.scheduler, self.policy, name)
+            for name in goal_types()
+            if name in names
+        ]
+
+    def guards(self, goal: Goal[Any]) -> list[Goal[Any]]:
+        """The goals that a fix for this one must not worsen."""
+        higher = [each for each in self.goals if each.rank < goal.rank]
+        binding: list[Goal[Any]] = [self.pending, self.spread, *higher]
+        return [each for each in dict.fromkeys(binding) if each is not goal]
 
     def goal(self, name: str) -> Goal[Any] | None:
         return next((goal for goal in self.goals if goal.name == name), None)
@@ -90,12 +97,6 @@ class Simulation:
                 self.placement.add(new)
                 self.waiting.note(new)
 
-    def rollback(self, mark: int) -> None:
-        """To a checkpoint from before any finished pod was forgotten."""
-        self.placement.rollback(mark)
-        self.placement.snapshot = self.snapshot
-        vars(self).pop("_finished", None)
-
     def forget_finished(self, pod: Pod) -> None:
         """A trial of the placement does not undo it."""
         del self._finished[pod.key]
@@ -104,11 +105,7 @@ class Simulation:
         self.placement.snapshot = dataclasses.replace(snapshot, pods=kept)
 
     def as_snapshot(self) -> Snapshot:
-        pods = sorted(
-            [*self.placement.pods(), *self._finished.values()],
-            key=lambda pod: (pod.namespace, pod.name),
-        )
-        return dataclasses.replace(self.snapshot, pods=tuple(pods))
+        return _with_pods(self.snapshot, [*self.placement.pods(), *self._finished.values()])
 
     def refusal(self, pod: Pod, goal: Goal[Any]) -> Blocker | None:
         """Why this goal may not evict the pod, wherever its replacement would go."""
@@ -134,13 +131,6 @@ class Simulation:
         queue = self.snapshot.kueue.cluster_queue_of(victim)
         return budgets.charged_for(victim.namespace, victim.node, queue)
 
-    def mask(self, names: Iterable[str]) -> Mask:
-        """Nodes that are no longer there are left out."""
-        index = self.placement.index
-        mask = np.zeros(len(index), np.bool_)
-        mask[[index[name] for name in names if name in index]] = True
-        return mask
-
     def names(self, mask: Mask) -> tuple[str, ...]:
         return tuple(self._names[mask].tolist())
 
@@ -159,6 +149,12 @@ class Simulation:
         labels = self.policy.gpus.model_labels
         return np.array([gpu_model(node, labels) for node in self.placement.nodes], np.str_)
 
+    def gpu_model_of(self, pod: Pod) -> str:
+        """Of the GPUs that a bound pod uses; empty if it uses none or no label tells."""
+        if not any(is_gpu(resource, self.policy.gpus.resources) for resource in requests(pod)):
+            return ""
+        return str(self.gpu_models[self.placement.index[pod.node]])
+
     @cached_property
     def _finished(self) -> dict[str, Pod]:
         return {pod.key: pod for pod in self.snapshot.pods if pod.finished}
@@ -168,7 +164,12 @@ class Simulation:
             self._goal_protections[goal.name] = [
                 self.protections
                 if policy is self.policy
-                else Protections(self.placement, policy, cooling=self._cooling)
+                else Protections(self.placement, policy, cooling=self.request.cooling)
                 for policy in goal_policies(self.policy, goal.name)
             ]
         return self._goal_protections[goal.name]
+
+
+def _with_pods(snapshot: Snapshot, pods: Iterable[Pod]) -> Snapshot:
+    in_order = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
+    return dataclasses.replace(snapshot, pods=tuple(in_order))

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from rebalance.model.gangs import COUNT_KEYS, NAME_KEYS
 
-_KEYS = frozenset(
+KEYS = frozenset(
     {
         "batch.kubernetes.io/job-completion-index",
         "batch.kubernetes.io/job-index-failure-count",
@@ -43,7 +43,7 @@ _PREFIXES = (
 
 @lru_cache(4096)
 def is_read(key: str) -> bool:
-    return key in _KEYS | NAME_KEYS | COUNT_KEYS or key.startswith(_PREFIXES)
+    return key in KEYS | NAME_KEYS | COUNT_KEYS or key.startswith(_PREFIXES)
 
 
 def only_read(annotations: dict[str, str]) -> dict[str, str]:

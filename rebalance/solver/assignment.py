@@ -83,9 +83,9 @@ class Assignment:
         contested: Mask,
         split: Callable[[ReplacementClass, Mask], list[Mask]] | None = None,
     ) -> None:
-        """Gives every lane its targets, and every target its limit of room.
+        """Gives every class its targets, and every target its limit of room.
 
-        `split` divides a lane's nodes into sets that are alike to the goal. A set with `plenty` of
+        `split` divides a class's nodes into sets that are alike to the goal. A set with `plenty` of
         nodes that have room and are not `contested` is one variable, and its room is not counted.
         """
         classes: defaultdict[ReplacementClass, list[Departure]] = defaultdict(list)
@@ -173,7 +173,7 @@ class Assignment:
             groups = [each.group for each in departures if not each.phase]
             could_fit = replacement_class.nodes[node] and all(
                 wanted
-                <= self._capacity.free(name)[node]
+                <= self._capacity.spare(name)[node]
                 + sum(amount(g.frees, name) * len(g.pods) for g in groups)
                 for name, wanted in replacement_class.requests.items()
             )
@@ -187,7 +187,7 @@ class Assignment:
                 name for a in arrivals if a.phase == phase for name in a.replacement_class.requests
             }
             for resource in sorted({*asked, PODS}):
-                free = int(self._capacity.free(resource)[node])
+                free = int(self._capacity.spare(resource)[node])
                 if resource != PODS or free < self.budget:
                     terms = self._room_terms(node, resource, phase)
                     self.program.require(terms, most=max(0, free))

@@ -1,4 +1,4 @@
-"""The free room that replacements may take: all of it, less the slots that must stay."""
+"""What pods need and what nodes have. The solver counts room only through this file."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,15 @@ import numpy as np
 
 from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.placement import Placement
+
+
+def needs(pod: Pod) -> Resources:
+    """What it takes on a node, and frees when it goes."""
+    return requests(pod)
 
 
 def amount(amounts: Resources, resource: str) -> int:
@@ -15,25 +22,44 @@ def amount(amounts: Resources, resource: str) -> int:
 
 
 class Capacity:
-    """Good for one state of the placement."""
+    """Good for one state of the placement. The slots of `keeps` are free, but not spare."""
 
     def __init__(self, placement: Placement, keeps: Iterable[Need] = ()) -> None:
         self._placement = placement
         self._kept: dict[str, Counts] = {}
         self._free: dict[str, Counts] = {}
+        self._spare: dict[str, Counts] = {}
         self._fitting: dict[Resources, Mask] = {}
         for shape in keeps:
-            slots = np.where(shape.nodes, placement.slots(shape.requests), 0)
+            slots = np.where(shape.nodes, self.slots(shape.requests), 0)
             for name, asked in {**shape.requests, PODS: 1}.items():
                 self._kept[name] = np.maximum(self._kept.get(name, 0), slots * asked)
 
+    def total(self, resource: str) -> Counts:
+        return self._placement.allocatable(resource)
+
     def free(self, resource: str) -> Counts:
+        """Negative where a node is overcommitted."""
         if resource not in self._free:
-            self._free[resource] = self._placement.free(resource) - self._kept.get(resource, 0)
+            self._free[resource] = self._placement.free(resource)
         return self._free[resource]
 
-    def fits(self, requests: Resources) -> Mask:
-        if requests not in self._fitting:
-            each = [self.free(name) >= amount(requests, name) for name in (*requests, PODS)]
-            self._fitting[requests] = np.logical_and.reduce(each)
-        return self._fitting[requests]
+    def spare(self, resource: str) -> Counts:
+        """What replacements may take."""
+        if resource not in self._spare:
+            self._spare[resource] = self.free(resource) - self._kept.get(resource, 0)
+        return self._spare[resource]
+
+    def slots(self, amounts: Resources) -> Counts:
+        return self._placement.slots(amounts)
+
+    def fits(self, amounts: Resources) -> Mask:
+        """In what is spare."""
+        if amounts not in self._fitting:
+            each = [self.spare(name) >= amount(amounts, name) for name in (*amounts, PODS)]
+            self._fitting[amounts] = np.logical_and.reduce(each)
+        return self._fitting[amounts]
+
+    def size(self, amounts: Resources) -> float:
+        """The shares that it takes of the largest node's resources, added up."""
+        return sum(n / max(1, int(self.total(name).max())) for name, n in amounts.items())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from rebalance.goals.findings import Room
 from rebalance.model.requests import requests
 from rebalance.model.wording import listed
 from rebalance.plan.plan import Fix, Move, Step
@@ -30,17 +29,17 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
 def _fix(simulation: Simulation, goal: str, proposal: Proposal) -> Fix:
     nodes = simulation.placement.nodes
     clears = tuple(nodes[node].name for node in proposal.clears)
-    rooms = [found for found in proposal.findings if isinstance(found, Room)]
+    others = len(proposal.findings) - 1 if clears else 0
     first = proposal.findings[0]
     summary = first.remedy.replace("{clears}", listed(clears, _NAMES_IN_A_SUMMARY))
     summary = summary.replace("{source}", proposal.drafts[0].victim.node)
     return Fix(
         goal=goal,
         subject=first.subject,
-        summary=summary + (f" and {len(rooms) - 1} more" if len(rooms) > 1 else ""),
+        summary=summary + (f" and {others} more" if others else ""),
         clears=clears,
-        serves=tuple(pod.key for room in rooms for pod in room.pods),
-        serves_queues=tuple(sorted({room.queue for room in rooms} - {""})),
+        serves=tuple(pod.key for pod in proposal.serves),
+        serves_queues=tuple(sorted(proposal.queues)),
     )
 
 

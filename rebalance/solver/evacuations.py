@@ -16,9 +16,10 @@ from rebalance.solver.formulation import (
     affordable,
     unproven,
 )
+from rebalance.solver.relaxation import Relaxation, RelaxedMove, open_nodes
 
 _PLENTY = 30
-_PODS_A_DRAIN = 24  # of an overloaded node's pods, those that would relieve it most
+_PODS_A_FINDING = 24  # of an overloaded node's pods, those that would relieve it most
 _LEAST_CANDIDATES = 100
 
 
@@ -48,17 +49,44 @@ class Evacuations(Formulation[Evacuation]):
             for found, pods in chosen.items()
             for proposal in self._proposals(found, [drafts[p.key] for p in pods if p.key in drafts])
         ]
-        return Solved(proposals, solution.gain, None if pruned else solution.bound, bool(proposals))
+        return Solved(proposals, solution.gain, pruned, solution.timed_out, bool(proposals))
 
     def bound(self, evictions: int) -> int:
         prices = []
         for found in self.findings:
-            movable = [pod for pod in found.relief if not self.victims.protection(pod)]
+            movable = [pod for pod in found.relief if open_nodes(self.victims, pod).any()]
             if found.empties and len(movable) == len(found.relief):
                 prices.append(Price(len(movable) / found.excess, found.excess))
             elif not found.empties and (relief := [found.relief[pod] for pod in movable]):
                 prices.append(Price(1 / max(1, *relief), min(found.excess, sum(relief))))
         return affordable(prices, evictions)
+
+    def add_relaxed_gain(self, relaxation: Relaxation) -> None:
+        program = relaxation.program
+        for found in self.findings:
+            relief = [
+                (move.variable, -max(found.relief.get(pod, 0) for pod in move.pods))
+                for move in relaxation.moves
+                if self._may_help(move)
+            ]
+            if not found.empties:
+                program.require([(program.variable(found.excess, gain=1), 1), *relief], most=0)
+                continue
+            node, emptied = (
+                self.placement.index[found.empties],
+                program.variable(1, gain=found.excess),
+            )
+            program.require([(emptied, len(found.relief)), *relief], most=0)
+            arrivals = [(move.variable, 1) for move in relaxation.moves if move.target == node]
+            most = len(self.placement.snapshot.pods)
+            program.require([*arrivals, (emptied, most)], most=most)
+
+    def _may_help(self, move: RelaxedMove) -> bool:
+        goal = self.victims.evaluator.goal
+        if not goal.has_fixed_costs:
+            return True
+        costs = goal.arrival_cost(move.replacement).values()
+        return any(cost[move.target] < cost[move.source] for cost in costs)
 
     def why_not(self, finding: Evacuation) -> Blocker:
         victims, pods = self.victims, _by_relief(finding)
@@ -91,7 +119,9 @@ class Evacuations(Formulation[Evacuation]):
             )
             if found.empties and any(map(self.victims.refusal, found.relief)):
                 continue
-            pods = list(movable if found.empties else islice(movable, found.excess + _PODS_A_DRAIN))
+            pods = list(
+                movable if found.empties else islice(movable, found.excess + _PODS_A_FINDING)
+            )
             pruned |= next(movable, None) is not None
             if pods and (not found.empties or len(pods) == len(found.relief)):
                 chosen[found] = pods

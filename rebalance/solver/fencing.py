@@ -8,27 +8,28 @@ from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import likeliest
-from rebalance.simulation.landing import InFlight, Prediction, model_of, predict_landing, races
+from rebalance.simulation.landing import (
+    Prediction,
+    predict_landing,
+    with_rivals_fenced,
+)
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import Transition
 
 _MOST_ROUNDS = 4
 
 
-def fence_in(
-    simulation: Simulation, victim: Pod, wanted: Mask, fenced: Mask, in_flight: InFlight
-) -> tuple[Mask, Prediction] | Blocker:
+def fence_in(move: Transition, wanted: Mask, fenced: Mask) -> tuple[Mask, Prediction] | Blocker:
     """Predicts first, and adds to `fenced` only what the prediction shows to be needed."""
-    pod = simulation.replacement(victim).pod
-    landing = predict_landing(simulation, victim, fenced, in_flight)
+    simulation, victim = move.simulation, move.victim
+    landing = predict_landing(move, fenced)
     for _ in range(_MOST_ROUNDS):
         if not (unwanted := landing.nodes & ~wanted).any():
             break
-        more = fenced | unwanted
-        for _race in races(simulation, victim, in_flight):
-            more |= simulation.scheduler.rivals(pod, more, ~wanted)
+        more = with_rivals_fenced(move, fenced | unwanted, ~wanted)
         if np.array_equal(more, fenced) or more.sum() > simulation.most_fences:
             break
-        fenced, landing = more, predict_landing(simulation, victim, more, in_flight)
+        fenced, landing = more, predict_landing(move, more)
     if (unwanted := landing.nodes & ~wanted).any():
         return _not_attracted(simulation, victim, unwanted, landing)
     if fenced.sum() > simulation.most_fences:
@@ -42,7 +43,7 @@ def with_landing(
 ) -> Move:
     landing_set = simulation.names(landing.nodes)
     best = simulation.placement.nodes[likeliest(landing.nodes, landing.scores)]
-    model = model_of(simulation, victim)
+    model = simulation.gpu_model_of(victim)
     models = set(simulation.gpu_models[landing.nodes].tolist()) - {model} if model else ()
     return replace(
         draft,

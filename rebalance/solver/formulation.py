@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
+from rebalance.scheduler.arrays import Mask
 from rebalance.solver.assignment import Draft
 from rebalance.solver.capacity import Capacity
+from rebalance.solver.relaxation import Relaxation, is_small
 from rebalance.solver.victims import Victims
 
 _Finding = TypeVar("_Finding", bound=Finding)
@@ -24,12 +26,15 @@ class Proposal(NamedTuple):
     findings: tuple[Finding, ...]
     drafts: tuple[Draft, ...]
     clears: tuple[int, ...] = ()
+    serves: tuple[Pod, ...] = ()  # waiting pods
+    queues: frozenset[str] = frozenset()  # their ClusterQueues
 
 
 class Solved(NamedTuple):
     proposals: list[Proposal]
     gain: int
-    bound: int | None  # the model's own; none if candidates were pruned, as it then proves nothing
+    pruned: bool  # a wider model would have more candidates
+    timed_out: bool = False
     partial: bool = False  # later rounds will do the rest, so a wider model would be wasted
 
 
@@ -52,6 +57,8 @@ def affordable(prices: Iterable[Price], evictions: int) -> int:
 class Formulation(ABC, Generic[_Finding]):
     """Good for one state of the simulation."""
 
+    bars_nodes: ClassVar[bool] = False  # whether `without_nodes` can leave any out
+
     def __init__(self, victims: Victims, findings: Sequence[_Finding]) -> None:
         self.victims = victims
         self.placement = victims.placement
@@ -67,7 +74,44 @@ class Formulation(ABC, Generic[_Finding]):
 
     @abstractmethod
     def bound(self, evictions: int) -> int:
-        """The most that so many evictions could gain, wherever the victims would go."""
+        """The most that so many evictions could gain, by counting alone. It drops no candidate."""
+
+    def estimate(self, evictions: int) -> int:
+        """As `bound`, among the candidates that the search would look at. It proves nothing."""
+        return self.bound(evictions)
+
+    @abstractmethod
+    def add_relaxed_gain(self, relaxation: Relaxation) -> None:
+        """Gives the relaxation a gain that is at least that of any plan with the same moves."""
+
+    def relaxation(self, *, within_budgets: bool) -> Relaxation | None:
+        """None if the cluster is too large for one, or if room is no limit to this goal."""
+        goal = self.victims.evaluator.goal
+        if goal.may_return or goal.takes_finished or not is_small(self.placement):
+            return None
+        relaxation = Relaxation(self.victims, within_budgets=within_budgets)
+        self.add_relaxed_gain(relaxation)
+        return relaxation
+
+    def is_impossible(self, deadline: float) -> bool:
+        """Whether it is proven that no number of evictions would gain anything."""
+        if not self.bound(len(self.placement.snapshot.pods)):
+            return True
+        relaxation = self.relaxation(within_budgets=False)
+        return relaxation is not None and relaxation.bound(deadline) == 0
+
+    def urgent(self) -> Sequence[Finding]:
+        """Findings of which the first that can be fixed goes before all the others."""
+        return ()
+
+    def sought(self) -> Iterable[str]:
+        """Nodes that earlier fixes should leave alone if they can, since these will want them."""
+        return ()
+
+    @classmethod
+    def without_nodes(cls, findings: Sequence[_Finding], nodes: Mask) -> Sequence[_Finding]:
+        """The findings, to be fixed on other nodes than these."""
+        return findings
 
     @abstractmethod
     def why_not(self, finding: _Finding) -> Blocker:

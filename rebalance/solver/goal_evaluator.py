@@ -1,4 +1,4 @@
-"""Weighs moves for one goal: do they improve it, and do they worsen anything that they must not?"""
+"""The solver's estimate, from the goals' costs, of what moves would do on each node."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
@@ -37,10 +37,7 @@ def leading(order: Iterable[Counts]) -> Counts:
 class GoalEvaluator:
     def __init__(self, simulation: Simulation, goal: Goal[Any]) -> None:
         self.goal = goal
-        higher = [each for each in simulation.goals if each.rank < goal.rank]
-        self.guards = [
-            each for each in dict.fromkeys([simulation.spread, *higher]) if each is not goal
-        ]
+        self.guards = [each for each in simulation.guards(goal) if each is not simulation.pending]
 
     def departure(self, victim: Pod) -> Effect:
         guards = () if victim.finished else self.guards  # it holds no room, and no rule counts it
@@ -63,9 +60,6 @@ class GoalEvaluator:
     def gain(self, effect: Effect) -> Counts:
         """Above zero where the goal is better off."""
         return -leading(self.order(effect))
-
-    def most_evictions(self, effect: Effect) -> float:
-        return self.goal.most_evictions(_costs(effect, self.goal))
 
     def harmless(self, effect: Effect) -> Mask:
         mask: Mask = np.ones(1, np.bool_)

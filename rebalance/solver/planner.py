@@ -2,24 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from rebalance.checker import checker
-from rebalance.goals.findings import Finding, Room
+from rebalance.checker.checker import Checker, malformed
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.file import seal, stamped
-from rebalance.plan.plan import Measure, Move, Outcome, Plan, Step
+from rebalance.plan.plan import Measure, Outcome, Plan, Step
+from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.policy.schema import Policy
-from rebalance.protection.budgets import BudgetTracker
 from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
-from rebalance.simulation.simulation import NO_COOLDOWNS, Simulation
+from rebalance.simulation.simulation import Simulation
 from rebalance.solver.formulation import about
 from rebalance.solver.search import Search
 
@@ -30,41 +29,24 @@ _MORE_EVICTIONS = 20  # the step by which a plan says what a larger budget would
 def make_plan(
     snapshot: Snapshot,
     policy: Policy,
+    request: PlanRequest = POLICY_GOALS,
     *,
-    only: str = "",
     time_limit: float = DEFAULT_TIME_LIMIT,
-    cooling: Mapping[str, float] = NO_COOLDOWNS,
-    spent: Iterable[Move] = (),
 ) -> Plan:
-    """`only` names one waiting pod or workload to serve; `spent` counts against the budgets."""
-    spent = tuple(spent)
-    simulation = Simulation(snapshot, policy, only=only, cooling=cooling)
-    for goal in simulation.goals:
-        goal.earlier_sources = tuple(move.source for move in spent)
-    simulation.earlier_moves = spent
-    start = simulation.placement.checkpoint()
-    planner = _Planner(simulation, _budgets(policy, spent), time.monotonic() + time_limit)
-    plan = planner.plan()
-    simulation.rollback(start)
-    simulation.earlier_moves = spent
-    if failures := checker.check_steps(simulation, plan, _budgets(policy, spent)):
-        raise RebalanceError(
-            f"the plan failed its own check, which is a bug in rebalance: {failures[0].message}"
-        )
+    """The checker has accepted each of its fixes in turn."""
+    simulation, checker = Simulation(snapshot, policy, request), Checker(snapshot, policy, request)
+    plan = _Planner(simulation, checker, time.monotonic() + time_limit).plan()
+    if fault := malformed(snapshot, plan):
+        raise RebalanceError(f"the plan failed its own check, which is a bug: {fault.message}")
     return seal(stamped(plan, snapshot))
 
 
-def _budgets(policy: Policy, spent: Iterable[Move]) -> BudgetTracker:
-    budgets = BudgetTracker(policy.budgets)
-    replay.spend_made(budgets, spent)
-    return budgets
-
-
 class _Planner:
-    def __init__(self, simulation: Simulation, budgets: BudgetTracker, deadline: float) -> None:
+    def __init__(self, simulation: Simulation, checker: Checker, deadline: float) -> None:
         self._simulation = simulation
-        self._budgets = budgets
-        self._only = simulation.only
+        self._checker = checker
+        self._budgets = replay.budgets_left(simulation.policy, simulation.request)
+        self._only = simulation.request.subject
         self._deadline = deadline
         self._steps: list[Step] = []
         self._searches: dict[str, Search] = {}  # the latest for each goal
@@ -82,6 +64,7 @@ class _Planner:
         numbered = list(enumerate(self._steps, 1))
         return Plan(
             only=self._only,
+            drains=simulation.request.nodes_to_empty,
             outcomes=tuple(self._outcome(g, before[g.name], left[g.name]) for g in goals),
             fixes=tuple(replace(step.fix, number=number) for number, step in numbered),
             moves=tuple(replace(m, fix=number) for number, step in numbered for m in step.moves),
@@ -95,9 +78,8 @@ class _Planner:
         """Until nothing changes, since one goal's fix can open the way to another's."""
         searched_at: dict[str, int] = {}
         while goal := self._next_goal(searched_at):
-            search = Search(
-                self._simulation, goal, self._budgets, self._deadline, self._is_asked_for
-            )
+            search = Search(self._simulation, self._checker, goal, self._budgets, self._deadline)
+            earlier = sum(step.fix.gain for step in self._steps if step.fix.goal == goal.name)
             search.run()
             # What failed the checker may pass now that the goal's later fixes are made.
             searched_at[goal.name] = len(self._steps) + (
@@ -105,7 +87,8 @@ class _Planner:
             )
             self._steps += search.steps
             self._searches[goal.name] = search
-            self._bounds.setdefault(goal.name, search.bound)
+            # A bound holds from where its search began; other goals' fixes may open more.
+            self._bounds[goal.name] = max(self._bounds.get(goal.name, 0), earlier + search.bound)
 
     def _next_goal(self, searched_at: Mapping[str, int]) -> Goal[Any] | None:
         """The highest that has not been searched since the last fix was added."""
@@ -115,9 +98,6 @@ class _Planner:
             if seen is None or (has_means and seen < len(self._steps)):
                 return goal
         return None
-
-    def _is_asked_for(self, found: Finding) -> bool:
-        return not self._only or (isinstance(found, Room) and self._only in found.names)
 
     def _held(self) -> list[Blocker]:
         """What no eviction could mend."""
@@ -138,7 +118,7 @@ class _Planner:
         if search is None:
             return []
         search.changed()
-        blockers = []
+        blockers, impossible = [], dict[Hashable, bool]()
         for tier in search.tiers():
             formulation = search.formulate(tier)
             for found in tier:
@@ -148,13 +128,20 @@ class _Planner:
                     why = about(found, blocker(Code.TIME_LIMIT, found.subject, "time ran out"))
                 else:
                     why = formulation.why_not(found)
+                if why.code == Code.NO_SPOT:
+                    if found.topic not in impossible:
+                        impossible[found.topic] = search.formulate([found]).is_impossible(
+                            self._deadline
+                        )
+                    why = why if impossible[found.topic] else _not_found(why)
                 blockers.append(replace(why, goal=goal.name))
         return blockers
 
     def _outcome(self, goal: Goal[Any], before: dict[str, int], left: list[Blocker]) -> Outcome:
         own = [step for step in self._steps if step.fix.goal == goal.name]
         gain = sum(step.fix.gain for step in own)
-        bound = max(gain, self._bounds.get(goal.name, 0))
+        bound, search = self._bounds.get(goal.name, 0), self._searches.get(goal.name)
+        optimal = search is not None and gain == bound
         after = goal.figures() if self._steps else before
         return Outcome(
             goal=goal.name,
@@ -171,7 +158,12 @@ class _Planner:
             gain=gain,
             bound=bound,
             gap=bound - gain,
-            optimal=gain == bound and goal.name in self._searches,
+            optimal=optimal,
+            search="proven"
+            if optimal
+            else "out_of_time"
+            if search and search.timed_out
+            else "restricted",
             limit=self._limit(goal, left),
         )
 
@@ -188,6 +180,11 @@ class _Planner:
                 )
         code, count = codes.most_common(1)[0]
         return f"the rest is {'' if count == len(left) else 'mostly '}blocked by {code}"
+
+
+def _not_found(why: Blocker) -> Blocker:
+    message = f"{why.message}; no moves that would make room were found, though some may exist"
+    return replace(why, code=Code.NOT_FOUND.value, message=message)
 
 
 def _exists(snapshot: Snapshot, key: str) -> bool:

@@ -1,4 +1,4 @@
-"""A mixed-integer program with two aims in turn: the most gain, then the least cost."""
+"""A mixed-integer program with two objectives in turn: the most gain, then the least cost."""
 
 import importlib
 import math
@@ -27,7 +27,13 @@ def load_solver() -> None:
 class Solution(NamedTuple):
     values: list[int]
     gain: int
-    bound: int
+    timed_out: bool = False  # it is the best that was found by then
+
+
+class _Minimum(NamedTuple):
+    values: NDArray[np.float64]
+    lower_bound: float
+    timed_out: bool
 
 
 class Program:
@@ -58,25 +64,38 @@ class Program:
         """None if time ran out first. All zeros must be a solution."""
         gains, costs = np.array(self._gains), np.array(self._costs)
         if not gains.any():
-            return Solution([0] * len(gains), 0, 0)
-        ceiling = float(gains @ np.array(self._uppers))
-        richest = self._minimise(-gains, min(0.5 / max(ceiling, 1), 1e-3), deadline)
+            return Solution([0] * len(gains), 0)
+        richest = self._most_gain(deadline)
         if richest is None:
             return None
-        gain = round(float(gains @ richest[0]))
-        bound = max(gain, math.floor(min(ceiling, -richest[1]) + _ROUNDING))
+        gain = round(float(gains @ richest.values))
         if not gain:
-            return Solution([0] * len(gains), 0, bound)
+            return Solution([0] * len(gains), 0, richest.timed_out)
         self.require(enumerate(self._gains), least=gain - 0.5)
         cheapest = self._minimise(costs, _COST_GAP, deadline)
         # The first answer may evict pods for nothing, so it is no use without the second.
         if cheapest is None:
             return None
-        return Solution(cheapest[0].astype(int).tolist(), gain, bound)
+        timed_out = richest.timed_out or cheapest.timed_out
+        return Solution(cheapest.values.astype(int).tolist(), gain, timed_out)
+
+    def upper_bound(self, deadline: float) -> int | None:
+        """On the gain. None if none is known."""
+        if max(self._gains, default=0) <= 0:
+            return 0
+        found = self._most_gain(deadline)
+        if found is None or math.isinf(found.lower_bound):
+            return None
+        return math.floor(-found.lower_bound + _ROUNDING)
+
+    def _most_gain(self, deadline: float) -> _Minimum | None:
+        gains = np.array(self._gains)
+        ceiling = float(gains @ np.array(self._uppers))
+        return self._minimise(-gains, min(0.5 / max(ceiling, 1), 1e-3), deadline)
 
     def _minimise(
         self, objective: NDArray[np.float64], gap: float, deadline: float
-    ) -> tuple[NDArray[np.float64], float] | None:
+    ) -> _Minimum | None:
         from scipy.optimize import Bounds, LinearConstraint, milp
         from scipy.sparse import csr_array
 
@@ -89,6 +108,7 @@ class Program:
         seconds = (deadline - time.monotonic()) / 2  # the rest is for proving what it finds
         if seconds <= 0:
             return None
+        ends = time.monotonic() + seconds
         result = milp(
             objective,
             integrality=np.ones(len(objective), np.int32),
@@ -99,4 +119,4 @@ class Program:
         if result.x is None:
             return None
         proven = result.mip_dual_bound if result.mip_dual_bound is not None else -math.inf
-        return np.round(result.x), float(proven)
+        return _Minimum(np.round(result.x), float(proven), time.monotonic() >= ends)

@@ -1,25 +1,24 @@
 """What the checker has refused, kept so that the next model does not propose it again."""
 
-import dataclasses
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
-from rebalance.goals.findings import Finding, Need, Room
+from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.pods import Pod
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.starting import equivalence_key
 from rebalance.scheduler.windows import ALWAYS_SCORED
-from rebalance.solver.formulation import Proposal
+from rebalance.solver.formulation import Formulation, Proposal
 from rebalance.solver.victims import Victims
 
 _MOST_FAILURES = 12  # in a row, before the search leaves a finding
 _MOST_GAPS_TAKEN = 3  # the pod that takes one node's gap will take most others' too
-_FAILURES_BEFORE_PREDICTING = (
-    6  # failures; one at a time, the cheap pods that return could use up all the rest
-)
+# One at a time, the cheap pods that return to their node could use up all the other tries.
+_FAILURES_BEFORE_PREDICTING = 6
 _MOST_MISSES = 2  # of a target with a soft taint, before it is given up
 _MISSES = (Code.NOT_ATTRACTED, Code.NO_SPOT, Code.NOT_BETTER)
 
@@ -37,44 +36,37 @@ class RejectedProposals:
         self.outdated = False  # a fix has been made since something failed
 
     def last(self, found: Finding) -> Blocker | None:
-        return self._last.get(_topic(found))
+        return self._last.get(found.topic)
 
-    def still_open(self, findings: Iterable[Finding]) -> Iterator[Finding]:
+    def still_open(
+        self, findings: Sequence[Finding], kind: type[Formulation[Any]]
+    ) -> list[Finding]:
         """Without those given up, and without the nodes that are barred to each."""
-        narrowed: dict[Hashable, tuple[Need, ...]] = {}
-        for found in findings:
-            topic = _topic(found)
-            if self._failures[topic] >= _MOST_FAILURES:
-                continue
-            if isinstance(found, Room) and topic in self._barred:
-                if found.kind not in narrowed:
-                    narrowed[found.kind] = tuple(
-                        dataclasses.replace(need, nodes=need.nodes & ~self._barred[topic])
-                        for need in found.needs
-                    )
-                yield dataclasses.replace(found, needs=narrowed[found.kind])
-            else:
-                yield found
+        left = {found: found for found in findings if self._failures[found.topic] < _MOST_FAILURES}
+        for topic, nodes in self._barred.items():
+            barred = [found for found in left if found.topic == topic]
+            left |= zip(barred, kind.without_nodes(barred, nodes), strict=True)
+        return list(left.values())
 
     def forget(self, findings: Iterable[Finding]) -> None:
         """Once the rules have been loosened."""
         self.cuts.clear()
         self._victims.ruled_out.clear()
-        for topic in map(_topic, findings):
+        for topic in (found.topic for found in findings):
             self._failures[topic] = 0
             self._last.pop(topic, None)
 
     def passed(self, proposal: Proposal) -> None:
         self.outdated |= bool(self._last)
-        for topic in map(_topic, proposal.findings):
+        for topic in (found.topic for found in proposal.findings):
             self._failures[topic] = 0
             self._last.pop(topic, None)
 
-    def failed(self, proposal: Proposal, why: Blocker) -> None:
+    def failed(self, proposal: Proposal, why: Blocker, kind: type[Formulation[Any]]) -> None:
         self.gathering_refused |= why.code == Code.WOULD_GATHER
         gap_taken = why.code == Code.GAP_TAKEN
         victims = {draft.victim.key: draft.victim for draft in proposal.drafts}
-        for topic in set(map(_topic, proposal.findings)):
+        for topic in {found.topic for found in proposal.findings}:
             self._last[topic] = why if why.subject in victims else replace(why, subject="")
             self._failures[topic] += _MOST_FAILURES // _MOST_GAPS_TAKEN if gap_taken else 1
             if (
@@ -91,7 +83,7 @@ class RejectedProposals:
             pass  # the same victims may do with other targets
         elif why.subject in victims and why.code == Code.NOT_ATTRACTED:
             self._rule_out(victims[why.subject], why)
-        elif not (gap_taken and isinstance(proposal.findings[0], Room)):
+        elif not (gap_taken and kind.bars_nodes):
             self.cuts.append(frozenset(victims))
 
     def _give_up_tainted_targets(self, proposal: Proposal) -> bool:
@@ -115,11 +107,3 @@ class RejectedProposals:
                 everywhere or pod.node == culprit.node
             ):
                 self._victims.ruled_out[pod.key] = replace(why, subject=pod.key)
-
-
-def _topic(found: Finding) -> Hashable:
-    """Waiting pods that ask for the same fail for the same reasons."""
-    if isinstance(found, Room):
-        specs = frozenset(pod.spec for pod in found.pods)
-        return found.tier, specs, tuple((need.requests, need.count) for need in found.needs)
-    return found.subject

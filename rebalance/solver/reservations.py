@@ -7,6 +7,7 @@ from rebalance.model.base import PODS, Resources
 from rebalance.plan.plan import Move
 from rebalance.scheduler.arrays import Mask
 from rebalance.simulation.simulation import Simulation
+from rebalance.solver.capacity import Capacity
 
 
 class Reservations:
@@ -38,7 +39,7 @@ class Reservations:
             self._targets.pop(victim, None)
 
     def broken_by(self, requests: Resources, made: Iterable[Move]) -> Mask:
-        """The nodes where a pod would take earmarked room; the `made` moves need none any more."""
+        """The nodes where a pod would take reserved room; the `made` moves need none any more."""
         broken = self._simulation.mask(self._clears)
         done = {move.pod for move in made}
         held: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -46,8 +47,9 @@ class Reservations:
             if victim not in done:
                 held[target].update({**amounts, PODS: 1})
         if held:
+            capacity = Capacity(self._simulation.placement)
             for resource, amount in {**requests, PODS: 1}.items():
-                free = self._simulation.placement.free(resource)
+                free = capacity.free(resource)
                 for target, reserved in held.items():
                     broken[target] |= free[target] - reserved[resource] < amount
         return broken

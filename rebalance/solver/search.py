@@ -1,18 +1,19 @@
 """The search for one goal: solve, put each proposal to the checker, cut what fails, solve again."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from rebalance.checker import checker
+from rebalance.checker.checker import Checker
 from rebalance.goals.findings import Evacuation, Finding, Room, Skew
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker
-from rebalance.model.requests import requests
+from rebalance.model.errors import RebalanceError
 from rebalance.plan.plan import Step
 from rebalance.protection.budgets import BudgetTracker
 from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
+from rebalance.solver.capacity import needs
 from rebalance.solver.drafting import draft_steps
 from rebalance.solver.evacuations import Evacuations
 from rebalance.solver.formulation import Formulation, Proposal, Solved
@@ -29,17 +30,16 @@ _FORMULATIONS: dict[type[Finding], type[Formulation[Any]]] = {
     Skew: Skews,
     Evacuation: Evacuations,
 }
-_OVERDUE_TRIED = 3
 
 
 class Search:
     def __init__(
         self,
         simulation: Simulation,
+        checker: Checker,
         goal: Goal[Any],
         budgets: BudgetTracker,
         deadline: float,
-        is_asked_for: Callable[[Finding], bool],
     ) -> None:
         self.goal = goal
         self.victims = Victims(simulation, GoalEvaluator(simulation, goal), budgets)
@@ -50,20 +50,27 @@ class Search:
         self._simulation = simulation
         self._budgets = budgets
         self._deadline = deadline
-        self._is_asked_for = is_asked_for
+        self._checker = checker
         self._present: list[Finding] | None = None
         self._sought: list[str] = []
 
     def run(self) -> None:
         tiers = self.tiers()
         for place, tier in enumerate(tiers, 1):
-            later = [f for each in tiers[place:] for f in each if isinstance(f, Room) and f.pods]
-            self._sought = list(Rooms(self.victims, later).sought()) if later else []
-            gained = self._gain()
-            findings = self._findings(tier[0])
-            bound = self.formulate(findings).bound(self._budgets.left()) if findings else 0
-            proven = self._solve_tier(tier[0], bound)
-            self.bound += max(self._gain() - gained, min(bound, proven))
+            later = [found for each in tiers[place:] for found in each]
+            self._sought = list(self.formulate(later).sought()) if later else []
+            if findings := self._findings(tier[0], given_up_too=True):
+                self.bound += self._search_and_bound(self.formulate(findings))
+
+    def _search_and_bound(self, start: Formulation[Any]) -> int:
+        """Returns a bound on what any plan could have gained for the tier."""
+        bound, gained = start.bound(self._budgets.left()), self._gain()
+        relaxation = start.relaxation(within_budgets=True) if bound else None
+        self._solve_tier(start.findings[0])
+        if relaxation and self._gain() - gained < bound:
+            relaxed = relaxation.bound(self._deadline)
+            return bound if relaxed is None else min(bound, relaxed)
+        return bound
 
     def changed(self) -> None:
         """Must follow every fix, another goal's too."""
@@ -85,66 +92,52 @@ class Search:
 
     def _present_findings(self) -> list[Finding]:
         if self._present is None:
-            self._present = list(filter(self._is_asked_for, self.goal.findings()))
+            subject = self._simulation.request.subject
+            self._present = [f for f in self.goal.findings() if not subject or f.is_called(subject)]
         return self._present
 
-    def _findings(self, like: Finding) -> list[Finding]:
+    def _findings(self, like: Finding, *, given_up_too: bool = False) -> list[Finding]:
         present = self._present_findings()
-        alike = (each for each in present if each.tier == like.tier and type(each) is type(like))
-        return list(self.rejected.still_open(alike))
+        alike = [each for each in present if each.tier == like.tier and type(each) is type(like)]
+        return alike if given_up_too else self.rejected.still_open(alike, _FORMULATIONS[type(like)])
 
-    def _solve_tier(self, like: Finding, bound: int) -> int:
+    def _solve_tier(self, like: Finding) -> None:
         """A goal that may gather a workload does so only for what it cannot gain otherwise."""
         may_gather, self.goal.may_gather = self.goal.may_gather, False
         self.victims.gathering_banned, self.rejected.gathering_refused = False, False
-        self.changed()
-        first = not self._serve_overdue(self._findings(like))
-        proven = self._solve_in_rounds(like, bound, first=first)
+        self.victims.changed()
+        self._serve_urgent(self._findings(like))
+        self._solve_in_rounds(like)
         self.goal.may_gather = may_gather
-        if not (may_gather and (self.victims.gathering_banned or self.rejected.gathering_refused)):
-            return proven
-        self.rejected.forget(self._present_findings())
-        self.changed()
-        self._solve_in_rounds(like, bound, first=False)
-        return bound
+        if may_gather and (self.victims.gathering_banned or self.rejected.gathering_refused):
+            self.victims.changed()
+            if self._budgets.left():
+                self.rejected.forget(self._findings(like, given_up_too=True))
+                self._solve_in_rounds(like)
 
-    def _serve_overdue(self, findings: Sequence[Finding]) -> bool:
-        """Or cheap small jobs would take every run's budget, and a large one wait for ever."""
-        rooms = [found for found in findings if isinstance(found, Room)]
-        kinds = {room.kind: room for room in reversed(rooms)}
-        overdue = [room for room in rooms if room.overdue and kinds[room.kind] is room]
-        for room in overdue[:_OVERDUE_TRIED] if len(kinds) > 1 and self._budgets.left() else ():
-            solved = self._solve([room], 1)
+    def _serve_urgent(self, findings: Sequence[Finding]) -> None:
+        for found in self.formulate(findings).urgent() if findings and self._budgets.left() else ():
+            solved = self._solve([found], 1)
             if solved and self._accept(solved.proposals):
-                return True
-        return False
+                return
 
-    def _solve_in_rounds(self, like: Finding, bound: int, *, first: bool) -> int:
-        """Returns the bound, lowered if the first model left nothing out."""
-        wanted = bound
-        while wanted and self._budgets.left() and (findings := self._findings(like)):
-            if not first:
-                wanted = self.formulate(findings).bound(self._budgets.left())
+    def _solve_in_rounds(self, like: Finding) -> None:
+        while self._budgets.left() and (findings := self._findings(like)):
+            wanted = self.formulate(findings).estimate(self._budgets.left())
             solved = self._solve(findings, wanted) if wanted else None
-            if solved is None:
-                break
-            if first and solved.bound is not None:
-                bound = solved.bound
-            first = False
-            if not solved.proposals:
-                break
+            if not (solved and solved.proposals):
+                return
             self._accept(solved.proposals)
-        return bound
 
     def _solve(self, findings: Sequence[Finding], wanted: int) -> Solved | None:
         """Looks wider only if the pruned model falls short of what may be possible."""
         solved = self.formulate(findings).solve(self.rejected.cuts, self._deadline, wide=False)
-        if solved and solved.bound is None and solved.gain < wanted and not solved.partial:
+        self.timed_out |= solved is None or solved.timed_out
+        if solved and solved.pruned and solved.gain < wanted and not solved.partial:
             wider = self.formulate(findings).solve(self.rejected.cuts, self._deadline, wide=True)
-            self.timed_out |= wider is None
+            self.timed_out |= wider is None or wider.timed_out
             if wider and wider.gain > solved.gain:
                 return wider
-        self.timed_out |= solved is None
         return solved
 
     def _accept(self, proposals: list[Proposal]) -> bool:
@@ -157,9 +150,7 @@ class Search:
             reservations.clear(nodes[node].name for node in proposal.clears)
             for victim, target, _ in proposal.drafts:
                 if target is not None:
-                    reservations.hold(
-                        victim.key, target, requests(simulation.replacement(victim).pod)
-                    )
+                    reservations.hold(victim.key, target, needs(simulation.replacement(victim).pod))
         before, improved = len(self.steps), set[str]()
         for proposal in proposals:
             if time.monotonic() > self._deadline:
@@ -173,6 +164,8 @@ class Search:
                 (draft.victim.key for draft in proposal.drafts),
             )
             if isinstance(step, Step):
+                if refused := self._checker.accept(step):
+                    raise RebalanceError(f"a proven fix failed, which is a bug: {refused.message}")
                 replay.spend(simulation, self._budgets, step)
                 replay.carry_out(simulation, step)
                 self.changed()
@@ -180,14 +173,14 @@ class Search:
                 improved |= subjects
                 self.rejected.passed(proposal)
             elif not subjects & improved:  # otherwise the proposal may only be out of date
-                self.rejected.failed(proposal, step)
+                self.rejected.failed(proposal, step, _FORMULATIONS[type(proposal.findings[0])])
         return len(self.steps) > before
 
     def _prove(self, proposal: Proposal, reservations: Reservations) -> Step | Blocker:
         failures = []
         for draft in draft_steps(self._simulation, self.goal.name, proposal):
-            step = checker.refusal(self._simulation, draft, self._budgets) or steer(
-                self._simulation, draft, reservations
+            step = self._checker.refusal(draft) or steer(
+                self._simulation, self._checker, draft, reservations
             )
             if isinstance(step, Step):
                 return step

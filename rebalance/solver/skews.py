@@ -15,7 +15,11 @@ from rebalance.protection.disruption import disruption
 from rebalance.scheduler.arrays import Mask
 from rebalance.solver.assignment import Assignment
 from rebalance.solver.formulation import Formulation, Price, Proposal, Solved, affordable
+from rebalance.solver.program import Program
+from rebalance.solver.relaxation import Relaxation, open_nodes
 from rebalance.solver.victims import ReplacementClass
+
+_Change = defaultdict[int, list[tuple[int, float]]]  # by domain, terms for the pods that it gains
 
 _UNPRUNED_PODS = 300
 _PLENTY = 20  # nodes with room in one domain; if they run out, the next round sees it
@@ -39,7 +43,7 @@ class Skews(Formulation[Skew]):
         self._involved = list(dict.fromkeys(f for rules in self._rules_of.values() for f in rules))
         assignment.route(min(self.budget, _PLENTY), self.placement.nowhere(), self._split)
         for found in self._involved:
-            _add_excess(assignment, found)
+            _add_excess(assignment.program, found, _change(assignment, found))
         solution = assignment.program.solve(deadline)
         if solution is None:
             return None
@@ -47,14 +51,19 @@ class Skews(Formulation[Skew]):
             Proposal(tuple(self._rules_of[draft.victim.key]), (draft,))
             for draft in assignment.drafts(solution)
         ]
-        bound = None if self._pruned else solution.bound
-        return Solved(_interleaved(proposals), solution.gain, bound, partial=bool(proposals))
+        return Solved(
+            _interleaved(proposals),
+            solution.gain,
+            self._pruned,
+            solution.timed_out,
+            bool(proposals),
+        )
 
     def bound(self, evictions: int) -> int:
         mendable = [
             found
             for found in self.findings
-            if any(not self.victims.protection(pod) for pod in found.pods)
+            if any(self._could_change_domain(found, pod) for pod in found.pods)
         ]
         # One move can mend a rule for each that counts the pod.
         rules = Counter(id(pod) for found in mendable for pod in found.pods)
@@ -62,6 +71,19 @@ class Skews(Formulation[Skew]):
             Price(1 / max(rules[id(pod)] for pod in found.pods), found.excess) for found in mendable
         ]
         return affordable(prices, evictions)
+
+    def add_relaxed_gain(self, relaxation: Relaxation) -> None:
+        for found in self.findings:
+            change: _Change = defaultdict(list)
+            for variable, pods, replacement, source, target in relaxation.moves:
+                for pod, node, sign in ((pods[0], source, -1), (replacement, target, 1)):
+                    if _counts(found, pod) and (domain := int(found.domain_of[node])) >= 0:
+                        change[domain].append((variable, sign))
+            _add_excess(relaxation.program, found, change)
+
+    def _could_change_domain(self, found: Skew, pod: Pod) -> bool:
+        domains = found.domain_of[open_nodes(self.victims, pod)]
+        return bool((domains != found.domain_of[self.placement.index[pod.node]]).any())
 
     def why_not(self, finding: Skew) -> Blocker:
         return self._why_none_moves(finding, self._surplus(finding), improving=True)
@@ -112,7 +134,7 @@ class Skews(Formulation[Skew]):
         return [pod for _, pod in sorted(heights, key=lambda pair: -pair[0])]
 
     def _split(self, replacement_class: ReplacementClass, nodes: Mask) -> list[Mask]:
-        """By domain, and only the emptiest if there are far more than the lane could use."""
+        """By domain, and only the emptiest if there are far more than the class could use."""
         rules = [found for found in self._involved if _counts(found, replacement_class.example)]
         positions = np.flatnonzero(nodes)
         cell = np.zeros(len(positions), np.int64)
@@ -128,7 +150,7 @@ class Skews(Formulation[Skew]):
                 sum(found.counts.get(int(found.domain_of[node]), 0) for found in rules)
                 for node in positions[first].tolist()
             ]
-            room = self.placement.slots(replacement_class.requests)[positions[first]]
+            room = self.capacity.slots(replacement_class.requests)[positions[first]]
             cells = cells[np.lexsort((-room, np.array(crowding)))[:most]]
         masks = np.zeros((len(cells), len(nodes)), np.bool_)
         masks[:, positions] = cell == cells[:, None]
@@ -139,10 +161,8 @@ def _counts(found: Skew, pod: Pod) -> bool:
     return found.namespace == pod.namespace and found.selector.matches(pod.labels)
 
 
-def _add_excess(assignment: Assignment, found: Skew) -> None:
-    """Gain <= excess - max(pods above the ceiling, pods lacking below the floor)."""
-    program = assignment.program
-    change: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
+def _change(assignment: Assignment, found: Skew) -> _Change:
+    change: _Change = defaultdict(list)
     for variable, group, _ in assignment.departures_of(found.pods):
         change[int(found.domain_of[group.source])].append((variable, -1))
     classes = {
@@ -156,6 +176,11 @@ def _add_excess(assignment: Assignment, found: Skew) -> None:
             and (domain := int(found.domain_of[arrival.node])) >= 0
         ):
             change[domain].append((arrival.variable, 1))
+    return change
+
+
+def _add_excess(program: Program, found: Skew, change: _Change) -> None:
+    """Gain <= excess - max(pods above the ceiling, pods lacking below the floor)."""
     untouched = skew.histogram(
         (count for domain, count in found.counts.items() if domain not in change),
         found.domains - len(change),

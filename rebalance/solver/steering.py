@@ -1,18 +1,18 @@
-"""Gives a fix its proof: aim it, put it to the checker, and fence off the landings that fail."""
+"""Chooses a fix's targets, puts it to the checker, and fences off the landings that fail."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from rebalance.checker.checker import prove, victims_of
+from rebalance.checker.checker import Checker, victims_of
 from rebalance.checker.outcome_verifier import Failure
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.plan.plan import Step
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.windows import ALWAYS_SCORED
-from rebalance.simulation.landing import NONE_IN_FLIGHT, InFlight
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import NONE_IN_FLIGHT, InFlight
 from rebalance.solver.goal_evaluator import GoalEvaluator
 from rebalance.solver.reservations import Reservations
 from rebalance.solver.target_selector import TargetSelector
@@ -21,15 +21,18 @@ _MOST_CORRECTIONS = 12
 _WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT)
 
 
-def steer(simulation: Simulation, draft: Step, reservations: Reservations) -> Step | Blocker:
+def steer(
+    simulation: Simulation, checker: Checker, draft: Step, reservations: Reservations
+) -> Step | Blocker:
     """A draft's targets are hints. A blocker's subject is the victim at fault, if one is."""
     return _steer(
-        simulation, NONE_IN_FLIGHT, [(draft, simulation.placement.nowhere())], reservations
+        simulation, checker, NONE_IN_FLIGHT, [(draft, simulation.placement.nowhere())], reservations
     )
 
 
 def steer_again(
     simulation: Simulation,
+    checker: Checker,
     step: Step,
     in_flight: InFlight,
     held: Collection[str],
@@ -42,11 +45,12 @@ def steer_again(
     cleared = simulation.mask(in_flight.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(held)), (bare, cleared)]
-    return _steer(simulation, in_flight, starts, reservations)
+    return _steer(simulation, checker, in_flight, starts, reservations)
 
 
 def _steer(
     simulation: Simulation,
+    checker: Checker,
     in_flight: InFlight,
     starts: Sequence[tuple[Step, Mask]],
     reservations: Reservations,
@@ -57,7 +61,7 @@ def _steer(
     if isinstance(victims, Blocker):
         return victims
     if goal is None or any(victim.finished for victim in victims):
-        return _with_gain(first, prove(simulation, first, in_flight))  # there is nothing to aim
+        return _with_gain(first, checker.prove(first, in_flight))  # nothing replaces them
     for made in map(simulation.replacements.of, victims):
         if isinstance(made, Blocker):
             return made
@@ -73,21 +77,21 @@ def _steer(
     # Pleasing lower goals saves them evictions; under sampling it would take too many fences.
     if lower and in_flight is NONE_IN_FLIGHT and len(simulation.placement.nodes) <= ALWAYS_SCORED:
         selectors.insert(0, dataclasses.replace(selectors[0], tie_breakers=lower))
-    result = _corrected(selectors[0])
+    result = _corrected(checker, selectors[0])
     for selector in selectors[1:]:
         if isinstance(result, Blocker) and result.code not in _WHEREVER_THEY_LAND:
-            result = _corrected(selector)
+            result = _corrected(checker, selector)
     return result
 
 
-def _corrected(selector: TargetSelector) -> Step | Blocker:
+def _corrected(checker: Checker, selector: TargetSelector) -> Step | Blocker:
     simulation = selector.simulation
     forbidden = [simulation.placement.nowhere() for _ in selector.victims]
     for _ in range(_MOST_CORRECTIONS):
         step = selector.take(forbidden)
         if isinstance(step, Blocker):
             return step
-        verdict = prove(simulation, step, selector.in_flight)
+        verdict = checker.prove(step, selector.in_flight)
         deviation = verdict.deviation if isinstance(verdict, Failure) else None
         if (
             not deviation

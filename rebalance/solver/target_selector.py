@@ -11,13 +11,13 @@ from rebalance.checker.harmlessness import Eviction, allowed, gathering
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.model.requests import requests
 from rebalance.plan.plan import Step
 from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.starting import start_on
 from rebalance.simulation.freed_capacity import FreedCapacity
-from rebalance.simulation.landing import InFlight, depart, races
+from rebalance.simulation.landing import feasible_nodes
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import InFlight, Transition
+from rebalance.solver.capacity import needs
 from rebalance.solver.fencing import fence_in, with_landing
 from rebalance.solver.goal_evaluator import Effect, GoalEvaluator, combined, on_node
 from rebalance.solver.reservations import Reservations
@@ -36,7 +36,7 @@ class TargetSelector:
     tie_breakers: Sequence[Goal[Any]] = ()  # lower goals, which break ties
 
     def take(self, forbidden: Sequence[Mask]) -> Step | Blocker:
-        """`shunned` holds, for each move, the nodes to fence and to keep away from."""
+        """`forbidden` holds, for each move, the nodes to fence and to keep away from."""
         with self.simulation.placement.trial():
             return self._follow(forbidden)
 
@@ -50,22 +50,20 @@ class TargetSelector:
         effect: Effect = {}
         moves, rivals = [], set[str]()
         for index, (draft, victim) in enumerate(zip(drafts, self.victims, strict=True)):
-            pod = simulation.replacement(victim).pod
-            usable = ~forbidden[index]
-            for _ in races(simulation, victim, self.in_flight):
-                usable &= simulation.scheduler.feasible(pod)
+            move = Transition(simulation, victim, self.in_flight)
+            pod, usable = move.replacement, feasible_nodes(move) & ~forbidden[index]
             effect = combined(effect, evaluator.departure(victim))
             with placement.trial():
-                depart(simulation, victim, self.in_flight)
+                move.depart()
                 effect = combined(effect, evaluator.arrival(pod))
                 ties = [n for goal in self.tie_breakers for n in goal.order(goal.arrival_cost(pod))]
-            wanted = self._wanted(index, usable, effect, focus)
+            wanted = self._wanted(index, move, usable, effect, focus)
             if isinstance(wanted, Blocker):
                 return wanted
             wanted = _least(wanted, ties)
             fenced = self.standing | forbidden[index] | simulation.mask(draft.fences)
             fenced |= self.reservations.fenced_lately & ~wanted
-            found = fence_in(simulation, victim, wanted, fenced, self.in_flight)
+            found = fence_in(move, wanted, fenced)
             if isinstance(found, Blocker):
                 return found
             moves.append(with_landing(simulation, draft, victim, *found))
@@ -73,19 +71,20 @@ class TargetSelector:
 
             target = placement.index[moves[-1].target]
             effect = on_node(effect, target)
-            depart(simulation, victim, self.in_flight)
-            start_on(placement, pod, target)
+            move.complete(target)
             taken = freed.after(drafts, index)
             if taken.failure:
                 return taken.failure
             rivals.update(taken.rivals)
         return Step(replace(fix, rivals=tuple(sorted(rivals))), tuple(moves))
 
-    def _wanted(self, index: int, usable: Mask, effect: Effect, focus: int) -> Mask | Blocker:
+    def _wanted(
+        self, index: int, move: Transition, usable: Mask, effect: Effect, focus: int
+    ) -> Mask | Blocker:
         """`effect` is that of the fix so far, with this replacement on each node."""
         simulation, evaluator, (fix, drafts) = self.simulation, self.evaluator, self.draft
         victim, hint = self.victims[index], simulation.mask([drafts[index].target])
-        eviction = Eviction(simulation, evaluator.goal, victim, self.in_flight, drafts[:index])
+        eviction = Eviction(move, evaluator.goal, drafts[:index])
         wanted = allowed(eviction, usable & ~(simulation.mask(fix.clears) & ~hint))
         if isinstance(wanted, Blocker):
             return wanted
@@ -103,7 +102,7 @@ class TargetSelector:
                 return blocker(Code.NOT_BETTER, victim.key, message)
         if self.best_only or not decides:
             wanted = _least(wanted, evaluator.order(effect)[: focus + 1])
-        needed = requests(simulation.replacement(victim).pod)
+        needed = needs(move.replacement)
         unmarked = hint | ~self.reservations.broken_by(needed, drafts[: index + 1])
         avoided = [*evaluator.goal.avoided(victim), *(ban.nodes for ban in gathering(eviction))]
         preferences = [~nodes for nodes in avoided if self.best_only]
@@ -119,7 +118,7 @@ class TargetSelector:
         with self.simulation.placement.trial():
             for victim in self.victims:
                 effect = combined(effect, self.evaluator.departure(victim))
-                self.simulation.placement.remove(victim)
+                Transition(self.simulation, victim).depart()
         order = self.evaluator.order(effect)
         return next((i for i, numbers in enumerate(order) if numbers[0] < 0), len(order) - 1)
 

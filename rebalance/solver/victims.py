@@ -9,14 +9,15 @@ from rebalance.checker.harmlessness import Eviction, allowed, gathering
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.model.requests import requests
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.disruption import disruption
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import equivalence_key, one_per_node
-from rebalance.simulation.landing import NONE_IN_FLIGHT, races
+from rebalance.simulation.landing import feasible_nodes
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import Transition
+from rebalance.solver.capacity import Capacity, needs
 from rebalance.solver.fencing import fence_in
 from rebalance.solver.goal_evaluator import GoalEvaluator, combined
 
@@ -54,8 +55,9 @@ class Victims:
         self.placement = simulation.placement
         self.evaluator = evaluator
         self.budgets = budgets
+        self.capacity = Capacity(self.placement)
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
-        self.gathering_banned = False  # for some lane
+        self.gathering_banned = False  # for some class
         self._attraction_required = False
         self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
@@ -66,9 +68,10 @@ class Victims:
     def changed(self) -> None:
         self._classes.clear()
         self._alike_classes.clear()
+        self.capacity = Capacity(self.placement)
 
     def give_up(self, targets: list[int]) -> None:
-        """Takes these nodes from the lanes of the pods that they repel."""
+        """Takes these nodes from the classes of the pods that they repel."""
         self._out_of_reach[targets] = True
         self.changed()
 
@@ -115,7 +118,7 @@ class Victims:
         elsewhere = replacement_class.nodes & ~self.simulation.mask([pod.node])
         if (
             replacement_class.anywhere
-            or self.placement.slots(replacement_class.requests)[elsewhere].any()
+            or self.capacity.slots(replacement_class.requests)[elsewhere].any()
         ):
             return None
         if banned := self._banned_from_every_spot(pod):
@@ -130,7 +133,7 @@ class Victims:
             if isinstance(replacement_class, ReplacementClass):
                 source = self.placement.index.get(pod.node, -1)
                 cost = disruption(self.placement, pod)
-                frees = NO_RESOURCES if pod.finished else requests(pod)
+                frees = NO_RESOURCES if pod.finished else needs(pod)
                 charges = self.simulation.charges(self.budgets, pod)
                 key = source, replacement_class, equivalence_key(pod), frees, cost
                 group = groups.setdefault(
@@ -140,9 +143,9 @@ class Victims:
         return list(groups.values())
 
     def _banned_from_every_spot(self, victim: Pod) -> Blocker | None:
-        simulation = self.simulation
-        spots = simulation.scheduler.feasible(simulation.replacement(victim).pod)
-        left = allowed(Eviction(simulation, self.evaluator.goal, victim, NONE_IN_FLIGHT), spots)
+        move = Transition(self.simulation, victim)
+        spots = self.simulation.scheduler.feasible(move.replacement)
+        left = allowed(Eviction(move, self.evaluator.goal), spots)
         return left if isinstance(left, Blocker) else None
 
     def _find_class(self, victim: Pod, *, improving: bool) -> ReplacementClass | Blocker:
@@ -151,16 +154,14 @@ class Victims:
             return ReplacementClass(
                 NO_RESOURCES, self.placement.everywhere(), victim, anywhere=True
             )
-        pod = simulation.replacement(victim).pod
-        departure = evaluator.departure(victim)
-        nodes = self.placement.everywhere()
-        for _ in races(simulation, victim, NONE_IN_FLIGHT):
-            nodes &= simulation.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        move = Transition(simulation, victim)
+        pod, departure = move.replacement, evaluator.departure(victim)
+        nodes = feasible_nodes(move, ignoring=("NodeResourcesFit",))
         with self.placement.trial():
-            self.placement.remove(victim)
+            move.depart()
             effect = combined(departure, evaluator.arrival(pod))
         source = simulation.mask([] if evaluator.goal.may_return else [victim.node])
-        eviction = Eviction(simulation, evaluator.goal, victim, NONE_IN_FLIGHT)
+        eviction = Eviction(move, evaluator.goal)
         self.gathering_banned |= any((ban.nodes & nodes).any() for ban in gathering(eviction))
         elsewhere = allowed(eviction, nodes & ~source)
         if isinstance(elsewhere, Blocker):
@@ -180,15 +181,15 @@ class Victims:
                 message = "each node that would do has a soft taint, which no fence outweighs"
                 return blocker(Code.NOT_ATTRACTED, victim.key, message)
         if self._attraction_required and source.any() and victim.key not in self._steerable:
-            found = fence_in(simulation, victim, ~source, self.placement.nowhere(), NONE_IN_FLIGHT)
+            found = fence_in(move, ~source, self.placement.nowhere())
             if isinstance(found, Blocker):
                 return found
             self._steerable.add(victim.key)
-        # With its own node left in, victims on different nodes share a lane.
+        # With its own node left in, victims on different nodes share a class.
         nodes = elsewhere if improving else elsewhere | (nodes & source)
         alone = one_per_node(pod)
         replacement_class = ReplacementClass(
-            requests(pod), nodes, pod, alone, anywhere=evaluator.goal.may_return
+            needs(pod), nodes, pod, alone, anywhere=evaluator.goal.may_return
         )
         kind = equivalence_key(pod) if improving or alone else replacement_class.requests
         return self._alike_classes.setdefault(

@@ -5,6 +5,7 @@ import pytest
 from rebalance.demand.pod_sets import awaited
 from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.model.errors import InputError
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.redaction.snapshot import redact
 from rebalance.scheduler.framework import Scheduler
@@ -31,7 +32,7 @@ def verdicts(cluster):
 
 
 def victims(cluster, only):
-    plan = make_plan(from_objects(cluster.objects), Policy(), only=only)
+    plan = make_plan(from_objects(cluster.objects), Policy(), PlanRequest(subject=only))
     return sorted(move.pod for move in plan.moves)
 
 

@@ -51,7 +51,7 @@ def test_a_full_node_is_no_place_for_a_replacement_that_arrives_before_its_victi
     cluster.app("web", [cluster.node("n0", cpu=2)], cpu=2)
     cluster.app("db", [cluster.node("n1", cpu=1)], kind="StatefulSet")
     result = planned(cluster, OLD)
-    assert (result.moves, result.blockers) == ([("db-0", "n1", "n1")], {"shop/web": "no_spot"})
+    assert (result.moves, result.blockers) == ([("db-0", "n1", "n1")], {"shop/web": "not_found"})
 
 
 def test_the_oldest_goes_first():

@@ -2,16 +2,13 @@
 
 import dataclasses
 import random
-import typing
 
-import msgspec
 import pytest
 
-from rebalance.goals.registry import settings_types
 from rebalance.model.errors import InputError
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
-from rebalance.redaction.policy import _Renamer, rename_policy
+from rebalance.redaction.policy import rename_policy
 from rebalance.redaction.pseudonyms import Renaming
 from rebalance.redaction.snapshot import redact
 from rebalance.snapshot.reading import capture_files
@@ -136,25 +133,3 @@ def test_a_policy_that_compares_hidden_numbers_is_refused(tmp_path):
     policy = decode_section({"select": {"nodeLabels": "initech.com/size>9500"}}, Policy)
     with pytest.raises(InputError, match=r"compares the label initech\.com/size"):
         rename_policy(policy, renaming)
-
-
-# Settings that hold only Kubernetes' own words, or whose keys the renaming goes by.
-WITHOUT_NAMES = {
-    *("constraints", "excludeOwnerKinds", "ownerKinds", "reasons", "source", "states"),
-    *("reason", "status", "type", "low", "high", "requests", "nodeSelector", "select", "protect"),
-}
-
-
-def text_settings(kind, key=""):
-    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-        fields = msgspec.structs.fields(kind)
-        return {name for each in fields for name in text_settings(each.type, each.encode_name)}
-    inner = (name for part in typing.get_args(kind) for name in text_settings(part, key))
-    return {key} if kind is str else set(inner)
-
-
-def test_every_setting_of_a_goal_that_may_hold_a_name_is_renamed():
-    settings = set().union(*map(text_settings, settings_types().values())) - WITHOUT_NAMES
-    renamer = _Renamer(Renaming(b"key"))
-    assert "nodeLabels" in settings
-    assert [key for key in settings if "osprey" in renamer.renamed("osprey", key)] == []

@@ -1,5 +1,6 @@
 """Plans offline, from a cluster built in a few lines."""
 
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.versions import decode_policy
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster
@@ -14,7 +15,9 @@ def policy_of(**keys):
 
 def plan_of(cluster, only="", time_limit=600, **policy):
     snapshot = from_objects(cluster.objects)
-    return make_plan(snapshot, policy_of(**policy), only=only, time_limit=time_limit)
+    return make_plan(
+        snapshot, policy_of(**policy), PlanRequest(subject=only), time_limit=time_limit
+    )
 
 
 def routes(plan):

@@ -20,6 +20,7 @@ from rebalance.execution.time_windows import lateness
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Plan
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.run import Run
 from rebalance.simulation.replay import predict
@@ -50,13 +51,12 @@ class RoomMaker:
         memory = StateStore(self.api, guards)
         persisted = memory.peek() if dry_run else memory.recall()
         self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
+        made = tuple(each.move for each in self._made)
         plan = make_plan(
             snapshot,
             persisted.within_daily_budget(self.policy, now),
-            only=key,
+            PlanRequest(subject=key, cooling=persisted.cooling(now), made=made),
             time_limit=self.time_limit,
-            cooling=persisted.cooling(now),
-            spent=[each.move for each in self._made],
         )
         if not plan.moves:
             return next(iter(plan.blockers), None)

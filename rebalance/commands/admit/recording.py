@@ -52,7 +52,7 @@ class Recorder:
 
     @property
     def has_written(self) -> bool:
-        """Whether there is a write that the mirror has yet to show."""
+        """Whether there is a write that the informer has yet to show."""
         return bool(self._unseen)
 
     def await_own_writes(self) -> None:

@@ -1,6 +1,5 @@
 """Answers `explain -f`: whether and where the pods of a manifest would fit."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from rebalance.model.errors import InputError
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import NodeTerm, Requirement
 from rebalance.model.snapshot import Snapshot
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.explanation import Explanation
 from rebalance.scheduler.admission import admit
@@ -49,10 +49,9 @@ def explain_manifests(
         part = replace(explanation, answers=(answer,))
         # A second fix would be planned as if the first had not been made.
         if found.code in LACKS_ROOM and not explanation.moves:
-            now = simulation.as_snapshot()
-            every = sorted([*now.pods, *pods], key=lambda pod: (pod.namespace, pod.name))
-            now = dataclasses.replace(now, pods=tuple(every))
-            part = with_fix(part, make_plan(now, policy, only=pods[0].key, time_limit=time_limit))
+            request = PlanRequest(subject=pods[0].key, new_pods=tuple(pods))
+            plan = make_plan(simulation.as_snapshot(), policy, request, time_limit=time_limit)
+            part = with_fix(part, plan)
         explanation = replace(part, answers=explanation.answers + part.answers)
     return replace(explanation, assumptions=tuple(assumptions))
 

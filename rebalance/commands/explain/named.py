@@ -15,6 +15,7 @@ from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.explanation import Answer, Explanation
 from rebalance.scheduler.framework import Scheduler
@@ -51,7 +52,9 @@ def explain_named(snapshot: Snapshot, policy: Policy, name: str, time_limit: flo
     )
     if not servable:
         return explanation
-    return with_fix(explanation, make_plan(snapshot, policy, only=name, time_limit=time_limit))
+    return with_fix(
+        explanation, make_plan(snapshot, policy, PlanRequest(subject=name), time_limit=time_limit)
+    )
 
 
 class _Subject:

@@ -15,7 +15,7 @@ from rebalance.scheduler.placement import Placement
 _Disk = tuple[str, str]  # a driver and a handle
 _NO_LIMIT = 2**40
 # The old built-in disk types, by volume source or provisioner, and the drivers that serve them now.
-_MIGRATED = {
+MIGRATED_PLUGINS = {
     "awsElasticBlockStore": "ebs.csi.aws.com",
     "gcePersistentDisk": "pd.csi.storage.gke.io",
     "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
@@ -26,14 +26,14 @@ _MIGRATED = {
 
 
 def _disks(snapshot: Snapshot, pod: Pod) -> set[_Disk]:
-    disks = {(_MIGRATED.get(disk.kind, ""), disk.identity) for disk in pod.spec.inline_disks}
+    disks = {(MIGRATED_PLUGINS.get(disk.kind, ""), disk.identity) for disk in pod.spec.inline_disks}
     for claim in claims_of(snapshot, pod):
         volume = snapshot.volumes.get(claim.volume)
         storage_class = snapshot.storage_classes.get(claim.storage_class)
         if volume and volume.driver:
             disks.add((volume.driver, volume.handle))
         elif storage_class:  # the volume is of a built-in type, or is yet to be made
-            driver = _MIGRATED.get(storage_class.provisioner, storage_class.provisioner)
+            driver = MIGRATED_PLUGINS.get(storage_class.provisioner, storage_class.provisioner)
             disks.add((driver, f"claim {claim.namespace}/{claim.name}"))
     return {disk for disk in disks if all(disk)}
 

@@ -9,9 +9,8 @@ import numpy as np
 from rebalance.goals.findings import Need, Room
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.quantities import format_amount
-from rebalance.model.requests import requests
 from rebalance.protection.budgets import Budget
-from rebalance.solver.capacity import Capacity, amount
+from rebalance.solver.capacity import Capacity, amount, needs
 from rebalance.solver.formulation import about, unproven
 from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds, NodeBound
 from rebalance.solver.victims import Victims
@@ -36,7 +35,7 @@ class RoomBlockers:
             asked.update({name: each * need.count for name, each in need.requests.items()})
         for name, total in asked.items():
             if name not in self._free:
-                self._free[name] = np.maximum(self._placement.free(name), 0).sum(dtype=float)
+                self._free[name] = np.maximum(self._capacity.free(name), 0).sum(dtype=float)
             if total > self._free[name]:
                 free = format_amount(name, int(self._free[name]))
                 return blocker(Code.SHORT_OF_CAPACITY, "", f"the cluster has {free} {name} free")
@@ -98,7 +97,7 @@ class RoomBlockers:
             lacking = lower_bounds.lacking(node, 1)
             for pod in sorted(
                 self._placement.pods_on(node),
-                key=lambda pod: -sum(amount(requests(pod), n) / lacking[n] for n in lacking),
+                key=lambda pod: -sum(amount(needs(pod), n) / lacking[n] for n in lacking),
             ):
                 if obstacle := self._victims.obstacle(pod, improving=False):
                     return self._on_node(node, obstacle)

@@ -1,11 +1,8 @@
 """Prunes the search for room to the nodes and victims that a plan within the budget could use."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-import numpy as np
-from frozendict import frozendict
 
 from rebalance.goals.findings import Need
 from rebalance.model.pods import Pod
@@ -127,10 +124,3 @@ class RoomCandidates:
 
     def _add(self, pods: Iterable[Pod]) -> None:
         self.pods |= {pod.key: pod for pod in pods if not self._victims.refusal(pod)}
-
-
-def least_of(needs: Sequence[Need]) -> Need:
-    """A need that fits wherever any of these does."""
-    shared = set.intersection(*(set(need.requests) for need in needs))
-    amounts = {name: min(need.requests[name] for need in needs) for name in sorted(shared)}
-    return Need(frozendict(amounts), np.logical_or.reduce([need.nodes for need in needs]))

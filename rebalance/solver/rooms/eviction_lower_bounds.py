@@ -1,7 +1,6 @@
 """The fewest victims that could make room for a need on each node, wherever they would go.
 
-It ranks the candidates, so that the model's size follows the budget and not the cluster, and it
-gives the plan its bound.
+It ranks the candidates, so that the model's size follows the budget and not the cluster.
 """
 
 import heapq
@@ -15,10 +14,9 @@ import numpy as np
 from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
-from rebalance.model.requests import requests
 from rebalance.protection.health import Health
 from rebalance.scheduler.usage import TOO_LARGE
-from rebalance.solver.capacity import Capacity, amount
+from rebalance.solver.capacity import Capacity, amount, needs
 from rebalance.solver.rooms.largest_pods import Floats, LargestPods
 from rebalance.solver.victims import Victims
 
@@ -34,22 +32,37 @@ class NodeBound(NamedTuple):
 
 
 class EvictionLowerBounds:
-    def __init__(self, victims: Victims, capacity: Capacity, need: Need, wanted: int) -> None:
+    """Unless `relaxed`, it leaves out victims that are not worth trying, and so bounds no plan."""
+
+    def __init__(
+        self,
+        victims: Victims,
+        capacity: Capacity,
+        need: Need,
+        wanted: int,
+        *,
+        relaxed: bool = False,
+    ) -> None:
+        self._relaxed = relaxed
         self._capacity = capacity
         self._victims = victims
         self._placement = placement = victims.placement
         self._health = placement.shared(Health)
         self.need = need
-        self._asked = {
-            name: min(each, TOO_LARGE) for name, each in {**need.requests, PODS: 1}.items()
-        }
-        self.free = {name: placement.free(name) for name in self._asked}
-        most = np.minimum.reduce([placement.allocatable(n) // a for n, a in self._asked.items()])
-        self.slots = np.where(need.nodes, placement.slots(need.requests), 0)
+        self._counts_one_resource = relaxed and is_single_resource(need)
+        asked = need.requests if self._counts_one_resource else {**need.requests, PODS: 1}
+        self._asked = {name: min(each, TOO_LARGE) for name, each in asked.items()}
+        self.free = {name: capacity.free(name) for name in self._asked}
+        most = np.minimum.reduce([capacity.total(n) // a for n, a in self._asked.items()])
+        # A victim as large as the need is worth a chain if it can use nodes that the need cannot.
+        self._prunes_large = not (most > 0)[~need.nodes & placement.in_service].any()
+        slots = np.minimum.reduce([self.free[name] // a for name, a in self._asked.items()])
+        self.slots = np.where(need.nodes, slots.clip(0), 0)
         most = np.where(need.nodes, np.minimum(most, 1) if need.alone else most, 0)
         self.slots = np.minimum(self.slots, most)
         most = np.where(victims.simulation.closed_nodes, self.slots, most)
-        self._more = np.minimum(most - self.slots, min(wanted, _MOST_PODS_A_NODE))
+        self._all = np.minimum(most - self.slots, wanted)
+        self._more = np.minimum(self._all, _MOST_PODS_A_NODE)
         self._first, self._guess = self._guess_prices()
 
     @property
@@ -105,24 +118,24 @@ class EvictionLowerBounds:
         pods = [
             pod
             for pod in self._helpful(node, spotted=spotted)
-            if not (victims.ruled_out.get(pod.key) or victims.protection(pod))
+            if (self._relaxed or pod.key not in victims.ruled_out) and not victims.protection(pod)
         ]
         alone = self._health.is_only_replica
-        return sorted(pods, key=lambda p: (-_share(requests(p), lacking), alone(p), p.key))
+        return sorted(pods, key=lambda p: (-_share(needs(p), lacking), alone(p), p.key))
 
     def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         lacking = self.lacking(node, int(self._more[node]))
-        sizes = [(pod, requests(pod)) for pod in self._placement.pods_on(node)]
+        sizes = [(pod, needs(pod)) for pod in self._placement.pods_on(node)]
         helpful = {
             size
             for size in {size for _, size in sizes}
             if any(amount(size, name) for name in lacking)
-            and (not (spotted or self._as_large(size)) or self._capacity.fits(size).any())
+            and self._is_worth_moving(size, spotted=spotted)
         }
         return [pod for pod, size in sizes if size in helpful]
 
     def on(self, node: int, pods: list[Pod]) -> NodeBound | None:
-        sizes = [requests(pod) for pod in pods]
+        sizes = [needs(pod) for pod in pods]
         costs = []
         for count in range(1, int(self._more[node]) + 1):
             if (fewest := _fewest(sizes, self.lacking(node, count))) is None:
@@ -132,17 +145,34 @@ class EvictionLowerBounds:
             return None
         return NodeBound(min(c / n for n, c in enumerate(costs, 1)), node, len(costs), costs[0])
 
+    def uncapped(self, found: NodeBound) -> NodeBound:
+        """A node is priced for only so many pods. Any more are taken to cost nothing further."""
+        most = int(self._all[found.node])
+        if found.pods < _MOST_PODS_A_NODE or found.pods == most:
+            return found
+        return found._replace(price=found.price * found.pods / most, pods=most)
+
+    @property
+    def is_capped(self) -> bool:
+        return bool((self._all > self._more).any())
+
     def lacking(self, node: int, more: int) -> dict[str, int]:
         """What the node lacks for so many more pods than fit now."""
         pods = int(self.slots[node]) + more
         short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
         return {name: missing for name, missing in short.items() if missing > 0}
 
-    def _as_large(self, size: Resources) -> bool:
-        """If such a pod has no spot, then making room for it is the same problem over again."""
+    def _is_worth_moving(self, size: Resources, *, spotted: bool) -> bool:
         asked = self.need.requests
+        if self._relaxed:
+            # Such a pod takes just as many slots where it lands as it frees.
+            return not (
+                self._counts_one_resource and all(size.get(n, 0) % asked[n] == 0 for n in asked)
+            )
+        # Making room for one that is as large as the need is the same problem over again.
         names = [name for name in asked if "/" in name] or asked
-        return all(size.get(name, 0) >= asked[name] for name in names)
+        as_large = self._prunes_large and all(size.get(n, 0) >= asked[n] for n in names)
+        return not (spotted or as_large) or bool(self._capacity.fits(size).any())
 
     def _guess_prices(self) -> tuple[Floats, Floats]:
         """The victims for the first pod, and the price, if each resource alone decided."""
@@ -158,18 +188,23 @@ class EvictionLowerBounds:
         return first, best
 
 
+def is_single_resource(need: Need) -> bool:
+    """Whether it fits on any node, as many times as one resource there allows."""
+    return len(need.requests) == 1 and bool(need.nodes.all()) and not need.alone
+
+
 def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:
     return sum(min(1, amount(amounts, name) / missing) for name, missing in lacking.items())
 
 
 def _fewest(sizes: list[Resources], lacking: Mapping[str, int]) -> int | None:
     """A lower bound: the pods that must go, and then the largest for each resource alone."""
-    capacity = {n: sum(amount(s, n) for s in sizes) - missing for n, missing in lacking.items()}
-    if min(capacity.values(), default=0) < 0:
+    surplus = {n: sum(amount(s, n) for s in sizes) - missing for n, missing in lacking.items()}
+    if min(surplus.values(), default=0) < 0:
         return None
-    optional = [s for s in sizes if all(amount(s, name) <= capacity[name] for name in capacity)]
+    optional = [s for s in sizes if all(amount(s, name) <= surplus[name] for name in surplus)]
     others = 0
-    for name, left_over in capacity.items():
+    for name, left_over in surplus.items():
         amounts = sorted((amount(size, name) for size in optional), reverse=True)
         missing = sum(amounts) - left_over
         others = max(others, sum(freed < missing for freed in accumulate(amounts, initial=0)))

@@ -4,10 +4,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from rebalance.goals.findings import Room
-from rebalance.model.base import Resources
-from rebalance.model.requests import requests
 from rebalance.scheduler.placement import Placement
 from rebalance.solver.assignment import Draft
+from rebalance.solver.capacity import Capacity, needs
 from rebalance.solver.formulation import Proposal
 
 
@@ -22,6 +21,7 @@ def group_into_fixes(
     """Small demand first, since it would take the gaps meant for large; then cheap fixes first."""
     from scipy.cluster.hierarchy import DisjointSet
 
+    capacity = Capacity(placement)
     sources = {draft: placement.index[draft.victim.node] for draft in drafts}
     linked = DisjointSet(
         [*sources.values(), *(n for allocation in allocations for n in allocation.nodes)]
@@ -41,11 +41,14 @@ def group_into_fixes(
 
     def turn(draft: Draft) -> tuple[int, float, str]:
         """The hardest to place go while there is most choice."""
-        return draft.phase, -size(placement, requests(draft.victim)), draft.victim.key
+        return draft.phase, -capacity.size(needs(draft.victim)), draft.victim.key
 
     def precedence(root: int) -> tuple[float, int]:
-        needs = [need for allocation in served[root] for need in allocation.room.needs]
-        return max(size(placement, need.requests) for need in needs), len(moves[root])
+        asked = [need for allocation in served[root] for need in allocation.room.needs]
+        return max(capacity.size(need.requests) for need in asked), len(moves[root])
+
+    def rooms(root: int) -> tuple[Room, ...]:
+        return tuple(dict.fromkeys(allocation.room for allocation in served[root]))
 
     def is_worth_it(root: int) -> bool:
         """The model caps only the sum, in which a cheap slot would pay for a dear one."""
@@ -54,8 +57,10 @@ def group_into_fixes(
 
     return [
         Proposal(
-            findings=tuple(dict.fromkeys(allocation.room for allocation in served[root])),
+            findings=rooms(root),
             drafts=tuple(sorted(moves[root], key=turn)),
+            serves=tuple(pod for room in rooms(root) for pod in room.pods),
+            queues=frozenset(room.queue for room in rooms(root)) - {""},
             clears=tuple(
                 sorted({node for allocation in served[root] for node in allocation.nodes})
             ),
@@ -63,8 +68,3 @@ def group_into_fixes(
         for root in sorted(served, key=precedence)
         if moves[root] and is_worth_it(root)
     ]
-
-
-def size(placement: Placement, amounts: Resources) -> float:
-    """The shares that it takes of the largest node's resources, added up."""
-    return sum(n / max(1, int(placement.allocatable(name).max())) for name, n in amounts.items())

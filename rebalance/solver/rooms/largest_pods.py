@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rebalance.model.base import Resources
-from rebalance.model.requests import requests
 from rebalance.scheduler.placement import Placement
-from rebalance.solver.capacity import amount
+from rebalance.solver.capacity import amount, needs
 
 Floats = NDArray[np.float64]
 
@@ -17,9 +16,7 @@ class LargestPods:
     def __init__(self, placement: Placement) -> None:
         residents = [placement.pods_on(node) for node in range(len(placement.nodes))]
         self._kinds: dict[Resources, int] = {}
-        kinds = [
-            self._kinds.setdefault(requests(p), len(self._kinds)) for on in residents for p in on
-        ]
+        kinds = [self._kinds.setdefault(needs(p), len(self._kinds)) for on in residents for p in on]
         sizes = np.array([len(on) for on in residents], np.int64)
         # A row a node, padded with a kind that asks for nothing.
         self._table = np.full((len(sizes), sizes.max(initial=0)), len(self._kinds))

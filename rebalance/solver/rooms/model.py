@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 import numpy as np
@@ -10,23 +10,23 @@ import numpy as np
 from rebalance.goals.findings import Need, Room
 from rebalance.model.base import PODS, Resources
 from rebalance.model.blockers import Blocker
+from rebalance.scheduler.arrays import Mask
 from rebalance.solver.assignment import Assignment
 from rebalance.solver.capacity import Capacity, amount
-from rebalance.solver.formulation import Formulation, Price, Solved, affordable
+from rebalance.solver.formulation import Formulation, Solved
 from rebalance.solver.program import Program
+from rebalance.solver.relaxation import Relaxation, is_small
 from rebalance.solver.rooms.blockers import RoomBlockers
-from rebalance.solver.rooms.candidates import DemandClass, RoomCandidates, least_of
+from rebalance.solver.rooms.bounds import MANY_SLOTS, add_relaxed_rooms, counting_bound
+from rebalance.solver.rooms.candidates import DemandClass, RoomCandidates
 from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds
-from rebalance.solver.rooms.fixes import Allocation, group_into_fixes, size
+from rebalance.solver.rooms.fixes import Allocation, group_into_fixes
 from rebalance.solver.victims import Victims
 
-_UNPRUNED_NODES = 24
-_UNPRUNED_PODS = 80
 _UNPRUNED_PHASES = 3
 _MOST_KINDS = 40  # of finding in one round; the others have later rounds
-_KINDS_BOUNDED_APART = 3
+_OVERDUE_TRIED = 3
 _PLENTY = 40
-_MANY_SLOTS = 1000
 
 
 @dataclass(eq=False)
@@ -38,10 +38,12 @@ class _Kind:
 
     @property
     def times(self) -> int:
-        return len(self.rooms) if self.rooms[0].pods else _MANY_SLOTS
+        return len(self.rooms) if self.rooms[0].pods else MANY_SLOTS
 
 
 class Rooms(Formulation[Room]):
+    bars_nodes = True
+
     def __init__(self, victims: Victims, findings: Sequence[Room]) -> None:
         super().__init__(victims, findings)
         self.capacity = Capacity(self.placement, findings[0].keeps)
@@ -52,20 +54,16 @@ class Rooms(Formulation[Room]):
         self._alike = {
             k: rooms for k, rooms in alike.items() if not self._blockers.shortfall(rooms[0])
         }
+        self._rooms = [room for rooms in self._alike.values() for room in rooms]
 
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
-        nodes = self.placement.nodes
-        whole = (
-            len(nodes) <= _UNPRUNED_NODES
-            and sum(len(self.placement.pods_on(n)) for n in range(len(nodes))) <= _UNPRUNED_PODS
-            and len(self._alike) <= _MOST_KINDS
-        )
+        whole = is_small(self.placement) and len(self._alike) <= _MOST_KINDS
         candidates = RoomCandidates(self.victims, self.capacity)
         kinds = self._choose_kinds(candidates, whole=whole, wide=wide)
         if not kinds:
-            return Solved([], 0, 0 if whole else None)
+            return Solved([], 0, not whole)
         if wide and not whole:
             candidates.take_helpers()
         assignment = Assignment(
@@ -103,22 +101,32 @@ class Rooms(Formulation[Room]):
         ]
         proposals = group_into_fixes(self.placement, allocations, assignment.drafts(solution))
         partial = bool(proposals) and len(kinds) == _MOST_KINDS
-        return Solved(proposals, solution.gain, solution.bound if whole else None, partial)
+        return Solved(proposals, solution.gain, not whole, solution.timed_out, partial)
 
     def bound(self, evictions: int) -> int:
-        rooms = [room for alike in self._alike.values() for room in alike]
-        if not rooms or not evictions:
-            return 0
-        counts: Counter[Hashable] = Counter()
-        needs = {need.key: need for room in rooms for need in room.needs}
-        for room in rooms:
-            for need in room.needs:
-                counts[need.key] += need.count if room.pods else _MANY_SLOTS
-        together = self._bound(least_of(list(needs.values())), counts.total(), rooms[0], evictions)
-        if not 1 < len(needs) <= _KINDS_BOUNDED_APART:
-            return together
-        apart = sum(self._bound(needs[k], n, rooms[0], evictions) for k, n in counts.items())
-        return min(together, apart)
+        return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=True)
+
+    def estimate(self, evictions: int) -> int:
+        whole = is_small(self.placement)
+        return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=whole)
+
+    def add_relaxed_gain(self, relaxation: Relaxation) -> None:
+        for rooms in self._alike.values():
+            add_relaxed_rooms(self.victims, relaxation, rooms)
+
+    def urgent(self) -> Sequence[Room]:
+        """Or cheap small jobs would take every run's budget, and a large one wait for ever."""
+        kinds = {room.kind: room for room in reversed(self.findings)}
+        overdue = [room for room in self.findings if room.overdue and kinds[room.kind] is room]
+        return overdue[:_OVERDUE_TRIED] if len(kinds) > 1 else ()
+
+    @classmethod
+    def without_nodes(cls, findings: Sequence[Room], nodes: Mask) -> list[Room]:
+        narrowed = {
+            kind: tuple(replace(need, nodes=need.nodes & ~nodes) for need in room.needs)
+            for kind, room in {room.kind: room for room in findings}.items()
+        }
+        return [replace(room, needs=narrowed[room.kind]) for room in findings]
 
     def why_not(self, finding: Room) -> Blocker:
         return self._blockers.why_not(finding)
@@ -134,39 +142,12 @@ class Rooms(Formulation[Room]):
                 ):
                     yield self.placement.nodes[node_bound.node].name
 
-    def _bound(self, need: Need, count: int, room: Room, evictions: int) -> int:
-        lower_bounds = EvictionLowerBounds(self.victims, self.capacity, need, count)
-        fit_now = int(lower_bounds.slots.sum())
-        in_total = min(
-            (
-                int(np.maximum(self.placement.free(name), 0).sum(dtype=float) // asked)
-                for name, asked in need.requests.items()
-            ),
-            default=count,
-        )
-        prices = [Price(0, fit_now)] if room.pods else []
-        spent = units = 0.0
-        budgets = self.victims.budgets
-        most = min(evictions, budgets.per_node)
-        for node_bound in lower_bounds.cheapest(
-            spotted=False, visits=20 * evictions + 200, most_victims=most
-        ):
-            too_dear = room.most_victims is not None and node_bound.price > room.most_victims
-            if spent >= evictions or units >= count or too_dear:
-                break
-            node = budgets.charged_for("", self.placement.nodes[node_bound.node].name)[-1]
-            if node_bound.victims <= budgets.left(node):
-                prices.append(Price(node_bound.price, node_bound.pods))
-                spent, units = spent + node_bound.price * node_bound.pods, units + node_bound.pods
-        kept = self.placement.slots(need.requests)[room.keeps[-1].nodes].sum() if room.keeps else 0
-        return min(affordable(prices, evictions), count, in_total - int(kept))
-
     def _choose_kinds(self, candidates: RoomCandidates, *, whole: bool, wide: bool) -> list[_Kind]:
         """Those with somewhere to make room, the smallest first if there are too many."""
         counts: Counter[Hashable] = Counter()
         for rooms in self._alike.values():
             for need in rooms[0].needs:
-                counts[need.key] += need.count * (len(rooms) if rooms[0].pods else _MANY_SLOTS)
+                counts[need.key] += need.count * (len(rooms) if rooms[0].pods else MANY_SLOTS)
         waiting = list(self._alike.values())
         if len(waiting) > _MOST_KINDS:
             waiting.sort(key=lambda rooms: self._size(rooms[0]))
@@ -192,7 +173,7 @@ class Rooms(Formulation[Room]):
         return [kind for kind in kinds if any(demand.nodes for demand in kind.demands)]
 
     def _size(self, room: Room) -> float:
-        return sum(need.count * size(self.placement, need.requests) for need in room.needs)
+        return sum(need.count * self.capacity.size(need.requests) for need in room.needs)
 
     def _add_demand(self, assignment: Assignment, kinds: list[_Kind]) -> dict[_Kind, int]:
         """A variable for how many findings of each kind are served."""
@@ -241,19 +222,19 @@ class Rooms(Formulation[Room]):
             program.require([*((y, 1) for y in variables.values()), *asked], least=0, most=0)
         for node, allocations in on_node.items():
             for name in sorted({PODS, *(n for demand, _ in allocations for n in _asked(demand))}):
-                free = int(self.placement.free(name)[node])
+                free = int(self.capacity.free(name)[node])
                 if for_slots:
                     demand = allocations[0][0]
                     free -= int(demand.lower_bounds.slots[node]) * amount(_asked(demand), name)
                 terms = [(y, amount(_asked(demand), name)) for demand, y in allocations]
-                # An overcommitted node's debt is `_tighten`'s to collect, if anything is booked.
+                # `_tighten` requires what an overcommitted node lacks, if it is used.
                 program.require(terms + assignment.net_arrivals(node, name), most=max(0, free))
         return allocated
 
     def _keep_together(
         self, program: Program, need: Need, allocated: dict[int, int]
     ) -> dict[int, int]:
-        """Each domain takes whole jobs. Returns the bookings sorted by domain."""
+        """Each domain takes whole jobs. Returns the allocations sorted by domain."""
         domain_of = self.placement.domains(need.together).ids
         ordered = sorted(allocated.items(), key=lambda allocation: int(domain_of[allocation[0]]))
         for _, inside in groupby(ordered, key=lambda allocation: int(domain_of[allocation[0]])):

@@ -1,0 +1,84 @@
+"""All that redaction leaves as it is. Anyone may add a key under any domain, so each is listed."""
+
+import re
+
+from rebalance.model import base, gangs, gpus, kueue, well_known
+from rebalance.model.admission import BUILT_IN_PRIORITIES
+from rebalance.model.nodes import FENCE_KEY
+from rebalance.model.pods import DEFAULT_SCHEDULER
+from rebalance.protection import disruption, markers
+from rebalance.scheduler import replacement
+from rebalance.scheduler.plugins.node_volume_limits import MIGRATED_PLUGINS
+from rebalance.scheduler.profiles import BUILT_IN_PLUGINS
+from rebalance.snapshot import annotations
+
+_ROLES = (*well_known.COORDINATORS, well_known.VIRTUAL_NODE_LABEL)
+
+NAMES = frozenset(
+    {
+        *("", "0.0.0.0", "kube-system", DEFAULT_SCHEDULER, *BUILT_IN_PRIORITIES),
+        *(kueue.OUR_CONTROLLER, kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER),
+        *well_known.SIDECAR_VOLUMES,
+        *well_known.SPOT_LABELS.values(),
+        *(value for _, value in _ROLES),
+        *MIGRATED_PLUGINS,
+        *MIGRATED_PLUGINS.values(),
+    }
+)
+
+KEYS = frozenset(
+    {
+        *("app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "pod-template-hash"),
+        *("metadata.name", "CriticalAddonsOnly", "nvidia.com/gpu", "nvidia.com/gpu.present"),
+        *("node.kubernetes.io/unschedulable", "node.kubernetes.io/unreachable"),
+        *("node-role.kubernetes.io/control-plane", FENCE_KEY),
+        *(base.HOSTNAME, base.ZONE, base.REGION, base.BETA_ZONE, base.BETA_REGION),
+        *(base.NAMESPACE_NAME, well_known.INSTANCE_TYPE, well_known.VIRTUAL_NODE_TAINT),
+        *(f"{beta}{key}" for key in (well_known.OS, well_known.ARCH) for beta in ("", "beta.")),
+        *well_known.SPOT_LABELS,
+        *well_known.STARTUP_TAINTS,
+        *(key for key, _ in _ROLES),
+        *annotations.KEYS,
+        *gangs.NAME_KEYS,
+        *gangs.COUNT_KEYS,
+        *gpus.MODEL_LABELS,
+        *kueue.KEYS,
+        *markers.KEYS,
+        *disruption.COST_KEYS,
+        *replacement.IDENTITY_LABELS,
+    }
+)
+
+API_GROUPS = frozenset(
+    {
+        *("", "apps", "batch", "policy", "storage.k8s.io", "scheduling.k8s.io", "node.k8s.io"),
+        *(kueue.GROUP, "jobset.x-k8s.io", "leaderworkerset.x-k8s.io", "ray.io", "kubeflow.org"),
+        *("argoproj.io", "apps.kruise.io", "batch.volcano.sh", "kubevirt.io"),
+        *("nvidia.com", "amd.com", "gpu.intel.com", "habana.ai"),  # vendors of GPUs
+    }
+)
+
+RESOURCES = re.compile(
+    r"cpu|memory|pods|storage|ephemeral-storage|hugepages-[0-9]+[KMG]i|query"
+    r"|(?:services|secrets|configmaps|persistentvolumeclaims)(?:\.(?:loadbalancers|nodeports))?"
+    r"|nvidia\.com/(?:gpu|mig-[0-9]+g\.[0-9]+gb)(?:\.shared)?"
+    r"|amd\.com/(?:gpu|[sdtqc]px_nps[0-9])|gpu\.intel\.com/(?:i915|xe)|habana\.ai/gaudi"
+)
+
+# Kinds, types, reasons and states. A custom resource or a readiness gate brings words of its own.
+WORDS = frozenset(
+    {
+        *BUILT_IN_PLUGINS,
+        *"""
+        * Pod Node Container Deployment ReplicaSet ReplicationController StatefulSet DaemonSet Job
+        CronJob JobSet LeaderWorkerSet RayCluster RayJob PyTorchJob Rollout CloneSet
+        PersistentVolumeClaim RollingUpdate Recreate OnDelete Pending Running Succeeded Failed
+        Unknown True False Ready ContainersReady Initialized PodScheduled PodReadyToStartContainers
+        PodResizePending DisruptionTarget ReplicaFailure Infeasible Deferred Unschedulable
+        SchedulingGated ContainersNotReady ContainerCreating PodInitializing CrashLoopBackOff
+        ImagePullBackOff ErrImagePull CreateContainerConfigError Completed Error OOMKilled Evicted
+        Active Admitted QuotaReserved PodsReady Finished Preempted AdmissionCheck
+        DeactivatedDueToAdmissionCheck
+        """.split(),  # noqa: SIM905
+    }
+)
