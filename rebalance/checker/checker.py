@@ -1,11 +1,13 @@
 """Decides whether a plan's proofs hold. It searches for nothing, and trusts nothing in the plan."""
 
+import dataclasses
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from rebalance.checker.outcome_verifier import Failure, OutcomeVerifier
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan, Step
@@ -99,7 +101,23 @@ class Checker:
         self._last = (*asked, verdict) if isinstance(verdict, int) else None
         return verdict
 
-    def _prove(self, step: Step, in_flight: InFlight) -> int | Failure:
+    def refusal_of_landing(
+        self, step: Step, in_flight: InFlight, node: Node | None
+    ) -> Blocker | None:
+        """Why a proven fix fails, now that its first replacement is on this unpredicted node."""
+        if node is None:
+            return blocker(Code.STALE, step.fix.subject, "the node is gone")
+        snapshot, policy, request = self._inputs
+        nodes = {each.name: each for each in (*snapshot.nodes, node)}  # it may have joined since
+        before = dataclasses.replace(
+            self.simulation.as_snapshot(), nodes=tuple(nodes[name] for name in sorted(nodes))
+        )
+        checker = Checker(before, policy, request)
+        checker.simulation.earlier_moves = self.simulation.earlier_moves
+        verdict = checker._prove(step, in_flight, landed=node.name)
+        return verdict.blocker if isinstance(verdict, Failure) else None
+
+    def _prove(self, step: Step, in_flight: InFlight, landed: str = "") -> int | Failure:
         simulation, subject = self.simulation, step.fix.subject
         goal, victims = simulation.goal(step.fix.goal), victims_of(simulation, step)
         if isinstance(victims, Blocker):
@@ -115,7 +133,7 @@ class Checker:
             if victim.finished or move.target not in nodes or move.source not in nodes:
                 return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
         moves = [Transition(simulation, victim, in_flight) for victim in victims]
-        return OutcomeVerifier(goal, step, moves).verdict()
+        return OutcomeVerifier(goal, step, moves).verdict(landed)
 
 
 def victims_of(simulation: Simulation, step: Step) -> list[Pod] | Blocker:

@@ -53,8 +53,8 @@ class OutcomeVerifier:
         self._seen: set[Hashable] = set()
         self._gain = 0
 
-    def verdict(self) -> int | Failure:
-        """The gain on the planned targets."""
+    def verdict(self, landed: str = "") -> int | Failure:
+        """The gain on the planned targets. `landed` is where the first replacement is, if known."""
         if self._freed.served_are_gone:
             return self._fail(_Path(), Code.STALE, "a pod that it would start no longer waits")
         cleared = self._simulation.mask({m.source for m in self._moves} & set(self._fix.clears))
@@ -63,7 +63,11 @@ class OutcomeVerifier:
             message = f"it would make room on {closed[0]}, which is not Ready or is being removed"
             return self._fail(_Path(), Code.NOT_BETTER, message)
         with self._placement.trial():
-            return self._move(0, _Path()) or self._gain
+            if not landed:
+                return self._move(0, _Path()) or self._gain
+            node = self._placement.index[landed]
+            failure = self._banned(0, self._placement.mask([landed]))
+            return failure or self._land(0, node, _Path(deviation=Deviation(0, [node]))) or 0
 
     def _move(self, index: int, path: _Path) -> Failure | None:
         if index == len(self._moves):
@@ -94,15 +98,20 @@ class OutcomeVerifier:
         move = self._moves[index]
         if not landing.feasible.any():
             return self._fail(path, Code.NO_SPOT, f"no node has room for {move.pod}'s replacement")
-        for ban in bans(Eviction(self._transitions[index], self._goal, self._moves[:index])):
-            if nodes := np.flatnonzero(landing.nodes & ban.nodes).tolist():
-                name = self._placement.nodes[nodes[0]].name
-                message = f"{move.pod}'s replacement could land on {name}, {ban.reason}"
-                found = blocker(ban.code, self._fix.subject, message)
-                return Failure(found, Deviation(index, nodes))
+        if failure := self._banned(index, landing.nodes):
+            return failure
         if not path.deviation and not self._is_as_stated(move, landing.nodes):
             message = f"{move.pod}'s replacement would not land where the plan says"
             return self._fail(path, Code.NOT_ATTRACTED, message)
+        return None
+
+    def _banned(self, index: int, landing_set: Mask) -> Failure | None:
+        for ban in bans(Eviction(self._transitions[index], self._goal, self._moves[:index])):
+            if nodes := np.flatnonzero(landing_set & ban.nodes).tolist():
+                name, pod = self._placement.nodes[nodes[0]].name, self._moves[index].pod
+                message = f"{pod}'s replacement could land on {name}, {ban.reason}"
+                found = blocker(ban.code, self._fix.subject, message)
+                return Failure(found, Deviation(index, nodes))
         return None
 
     def _is_as_stated(self, move: Move, nodes: Mask) -> bool:

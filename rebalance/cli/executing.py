@@ -10,6 +10,7 @@ import click
 
 from rebalance.cli.exits import Exit
 from rebalance.cli.inputs import read_cluster
+from rebalance.cli.live_moves import live_moves
 from rebalance.cli.options import Output, gathered, journal_option
 from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import show_run
@@ -83,16 +84,18 @@ def execute_and_show(
     if folder:
         folder.save_before(informer.reading.capture(), plan)
     journal = Journal(tuple(path for path in (flags.journal, folder and folder.journal) if path))
-    run = execute(
-        api,
-        informer,
-        plan,
-        journal=journal,
-        interrupted=interrupted,
-        replan_within=replan_within,
-        run_id=run_id,
-        started=started,
-    )
+    with live_moves() as display:
+        run = execute(
+            api,
+            informer,
+            plan,
+            journal=journal,
+            interrupted=interrupted,
+            replan_within=replan_within,
+            run_id=run_id,
+            started=started,
+            display=display,
+        )
     failed = bool(run.halt and run.halt.code == Code.FAILED)
     try:
         if folder:

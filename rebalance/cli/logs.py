@@ -59,13 +59,16 @@ def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def shows_progress() -> bool:
+    as_json = any(isinstance(each, _Handler) and each.as_json for each in log.handlers)
+    return is_terminal(sys.stderr) and not as_json and log.isEnabledFor(logging.INFO)
+
+
 @contextmanager
 def progress(work: str) -> Iterator[None]:
     """A spinner on a terminal. Elsewhere, one log line if the work turns out to be long."""
     started = time.monotonic()
-    as_json = any(isinstance(each, _Handler) and each.as_json for each in log.handlers)
-    spins = is_terminal(sys.stderr) and not as_json and log.isEnabledFor(logging.INFO)
-    with _spinner(work) if spins else _line_if_long(work):
+    with _spinner(work) if shows_progress() else _line_if_long(work):
         yield
     seconds = round(time.monotonic() - started, 2)
     log.debug("%s took %s s", work, seconds, extra={"fields": {"work": work, "seconds": seconds}})

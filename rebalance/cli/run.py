@@ -60,8 +60,10 @@ def run(
 
     A dry run without --execute. An eviction cannot be undone.
     """
-    from rebalance.execution.halts import interruptions
+    from rebalance.execution.halts import Halted, ended_by_signal, interruptions
     from rebalance.execution.state_store import StateStore
+    from rebalance.plan.file import seal, stamped
+    from rebalance.plan.plan import Plan
 
     started = time.time()
     policy = run_flags.applied_to(load_policy(policy_flags))
@@ -70,7 +72,12 @@ def run(
         _dry_run(api, policy, planning, run_flags, output)
         return
     with informer_of(api, policy, run_flags) as informer, interruptions() as interrupted:
-        plan = _plan(informer.snapshot(), policy, planning, StateStore(api, policy.guards).recall())
+        persisted = StateStore(api, policy.guards).recall()
+        try:
+            with ended_by_signal():
+                plan = _plan(informer.snapshot(), policy, planning, persisted)
+        except Halted:  # the run then ends at once, with the report that scripts expect
+            plan = seal(stamped(Plan(policy=policy), informer.snapshot()))
         execute_and_show(
             api,
             informer,
@@ -87,12 +94,15 @@ def _dry_run(
     api: "Api", policy: "Policy", planning: Planning, flags: RunFlags, output: Output
 ) -> None:
     from rebalance.execution.folder import RunFolder
+    from rebalance.execution.recovery import peek_at_state
     from rebalance.execution.runner import new_run_id
     from rebalance.execution.state_store import StateStore
 
     capture = read_cluster(api, policy, keep=bool(flags.save_to)).capture()
     snapshot = capture.snapshot()
-    plan = _plan(snapshot, policy, planning, StateStore(api, policy.guards).peek())
+    plan = _plan(
+        snapshot, policy, planning, peek_at_state(StateStore(api, policy.guards), snapshot, policy)
+    )
     if flags.save_to:
         RunFolder(flags.save_to, new_run_id()).save_before(capture, plan)
     show_plan(output, snapshot, plan, "add --execute")

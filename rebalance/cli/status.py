@@ -2,7 +2,7 @@
 
 import click
 
-from rebalance.cli.inputs import load_inputs
+from rebalance.cli.inputs import connect, load_inputs
 from rebalance.cli.options import (
     Output,
     PolicyFlags,
@@ -31,4 +31,12 @@ def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
     from rebalance.results.result import Result
 
     snapshot, policy, _ = load_inputs(source, policy_flags)
-    show(output, Result(snapshot, policy))
+    if source.snapshots or source.redact:  # a halt's message has real names in it
+        show(output, Result(snapshot, policy))
+        return
+    from rebalance.execution.recovery import recovery_in
+    from rebalance.execution.state_store import StateStore
+
+    store = StateStore(connect(source.cluster), policy.guards)
+    _, holds = store.peek(recovery_in(snapshot, policy))
+    show(output, Result(snapshot, policy, runs_held=tuple(holds)))

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from urllib.parse import unquote
 
 import msgspec
 import urllib3
 
 from rebalance.cluster.api import NETWORK_ERRORS, network_cause
 from rebalance.policy.schema import Prometheus
+from rebalance.policy.values import Url
 
 
 class Result(StrEnum):
@@ -45,10 +47,13 @@ class _Data(msgspec.Struct, rename="camel"):
 class _Body(msgspec.Struct):
     data: _Data | None = None
     error: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 def query(server: Prometheus, expression: str, timeout: float = 10) -> Answer:
     """Never raises: whatever goes wrong is an answer of ERROR."""
+    if Url(server.url).lacks_password:
+        return _error(server, "needs a password, which no saved file holds: give --policy")
     try:
         response = _ask(server, expression, timeout)
     except NETWORK_ERRORS as error:
@@ -58,6 +63,8 @@ def query(server: Prometheus, expression: str, timeout: float = 10) -> Answer:
         body = msgspec.json.decode(response.data, type=_Body)
         if response.status != 200 or body.data is None:
             return _error(server, f"answered {response.status}: {body.error}")
+        if body.warnings:
+            return _error(server, f"warns that its answer may be partial: {body.warnings[0]}")
         if body.data.result_type not in ("vector", "scalar"):
             return _error(server, f"gave a {body.data.result_type}, not an instant vector")
         samples = _samples(body.data)
@@ -75,12 +82,12 @@ def _ask(server: Prometheus, expression: str, timeout: float) -> urllib3.BaseHTT
     if server.token_file:
         token = Path(server.token_file).read_text(encoding="latin-1")
         headers["Authorization"] = f"Bearer {''.join(token.split())}"
-    elif login := urllib3.util.parse_url(server.url).auth:
-        headers = urllib3.make_headers(basic_auth=login)
+    elif login := Url(server.url).login:
+        headers = urllib3.make_headers(basic_auth=unquote(login), basic_auth_encoding="utf-8")
     with urllib3.PoolManager(ca_certs=server.ca_file or None) as pool:
         return pool.request(
             "GET",
-            f"{server.url.rstrip('/')}/api/v1/query",
+            f"{Url(server.url).without_login.rstrip('/')}/api/v1/query",
             fields={"query": expression, "timeout": f"{timeout:g}"},
             headers=headers,
             timeout=timeout,
@@ -96,5 +103,4 @@ def _samples(data: _Data) -> tuple[Sample, ...]:
 
 
 def _error(server: Prometheus, cause: str) -> Answer:
-    address = server.url.rpartition("@")[2]  # without a password
-    return Answer(Result.ERROR, message=f"Prometheus at {address} {cause}")
+    return Answer(Result.ERROR, message=f"Prometheus at {Url(server.url).without_login} {cause}")

@@ -8,7 +8,6 @@ from rebalance.cluster import access, fences
 from rebalance.cluster.api import Api
 from rebalance.cluster.connection import identify, who_am_i
 from rebalance.cluster.lease import Lease
-from rebalance.execution.halts import Halted
 from rebalance.execution.health import breach
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.time_windows import closing_time
@@ -100,11 +99,12 @@ class _Doctor:
 
     def memory(self) -> _Verdict:
         memory = StateStore(self._api, self._guards)
-        try:
-            memory.check()
-        except Halted as held:
-            return self.trouble, f"{held}; runs are held until `rebalance resume`"
         persisted, now = memory.recall(), time.time()
+        # Whether a halt's cause has gone shows only in a snapshot, which `status` takes.
+        for hold in memory.peek(lambda _: False)[1]:
+            if hold.code == Code.STOPPED or not (persisted.halt and persisted.halt.clears_itself):
+                return self.trouble, f"{hold.message}; runs are held until {hold.until}"
+            return "warning", f"{hold.message}; `rebalance status` shows if it still holds runs"
         resting = listed(sorted(persisted.cooling(now)), _NAMED) or "none"
         spent = persisted.spent_in_a_day(now)
         return "ok", f"evictions in the last 24 hours: {spent}; cooling down: {resting}"

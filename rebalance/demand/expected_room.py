@@ -1,7 +1,7 @@
 """Room that needs no eviction: that of a node that is joining, or of a pod that is terminating."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from frozendict import frozendict
@@ -31,10 +31,14 @@ class ExpectedStart(NamedTuple):
 
 
 def expected_starts(
-    placement: Placement, config: SchedulerConfig, demands: Iterable[Demand]
+    placement: Placement,
+    config: SchedulerConfig,
+    demands: Iterable[Demand],
+    ignoring: Collection[str],
 ) -> Iterator[ExpectedStart]:
     """The demands, taken in order, that do not fit now and will once that room has come."""
-    joining, leaving = _joining_nodes(placement), _leaving_pods(placement)
+    joining = _joining_nodes(placement)
+    leaving = [pod for pod in _leaving_pods(placement) if pod.uid not in ignoring]
     if not (joining or leaving):
         return
     now = Scheduler(placement, config)

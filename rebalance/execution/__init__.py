@@ -1,1 +1,1 @@
-"""Carries a plan out in waves, under guards. `runner.execute` is the way in."""
+"""Carries a plan out in a reconcile loop, under guards. `runner.execute` is the way in."""

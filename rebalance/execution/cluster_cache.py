@@ -1,13 +1,15 @@
-"""The cluster as it is now: passes each watched change on, and keeps the Simulation current."""
+"""The cluster as it is now: passes each watched change on, and keeps the simulations current."""
 
 import dataclasses
+import time
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker
 from rebalance.cluster.informer import Informer
-from rebalance.execution.move_state import MoveState, MoveTracker
+from rebalance.execution.move_state import MoveState
+from rebalance.execution.move_tracker import MoveTracker
 from rebalance.execution.pending_bindings import PendingBindings
 from rebalance.model.admission import Quota
 from rebalance.model.base import NO_RESOURCES
@@ -15,29 +17,39 @@ from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Pdb, Workload
-from rebalance.plan.plan import Plan
+from rebalance.plan.plan import Move, Plan
 from rebalance.plan.request import PlanRequest
+from rebalance.protection.pdbs import PdbIndex
+from rebalance.scheduler.quota import is_full
 from rebalance.simulation.simulation import Simulation
 
 _REBUILDS = 2  # the cluster changes while one is made, and may never stand still for that long
+_LEAST_LIFETIME = 5  # seconds, of a simulation
+_LIFETIME_IN_BUILDS = 20
 
 _PodChange = tuple[Pod | None, Pod | None]
 
 
 class ClusterCache:
+    checker: Checker  # of the same state as the last `simulation`
+
     def __init__(self, informer: Informer, plan: Plan, cooling: dict[str, float]) -> None:
         self._informer, self._plan = informer, plan
         self.cooling = cooling
         self.tracker = MoveTracker()
         self._simulation: Simulation | None = None
+        self._expires = 0.0
         self._unfollowed: list[_PodChange] = []
         self._changed_namespaces: set[str] = set()
-        self._headroom: dict[tuple[type, str, str], tuple[Pdb | Quota, Pdb | Quota]] = {}
         informer.drain()
         now = informer.snapshot()
         self.fenced = now.fences
         self.waiting = {pod.uid: pod for pod in now.pods if pod.waiting}
+        self.nodes = {node.name: node for node in now.nodes}
+        self.failed_nodes: set[str] = set()  # Ready at some time in this run, and not now
         self.bindings = PendingBindings(self.waiting)
+        self._pdbs: dict[str, Pdb] = {}  # those whose status has changed in this run
+        self._quotas: dict[tuple[str, str], Quota] = {}
 
     def snapshot(self) -> Snapshot:
         return self._informer.snapshot()
@@ -59,22 +71,27 @@ class ClusterCache:
         """Current for a fix whose victims are in these namespaces.
 
         Workloads change all the time on a large cluster, and a new Simulation takes seconds there,
-        so changes to the objects of other namespaces wait for the next wave.
+        so changes to the objects of other namespaces wait until this one has expired.
         """
-        simulation, plan = self._simulation, self._plan
+        if time.monotonic() > self._expires:
+            self.forget_simulation()
+        simulation = self._simulation
         for _ in range(_REBUILDS):
             if simulation and self._simulation and self._changed_namespaces.isdisjoint(namespaces):
                 break
-            self._unfollowed, self._changed_namespaces = [], set()
-            request = dataclasses.replace(PlanRequest.of(plan), cooling=self.cooling)
-            simulation = self._simulation = Simulation(self.snapshot(), plan.policy, request)
-            self.checker = Checker(simulation.snapshot, plan.policy, request)
+            simulation = self._build()
             self.catch_up()
         assert simulation is not None
+        made = tuple(state.move for state in self.tracker.all if state.victim_left)
         for each in (simulation, self.checker.simulation):
             each.follow(self._unfollowed)
+            each.placement.shared(PdbIndex).statuses = self._pdbs
+            each.earlier_moves = made
         self._unfollowed = []
         return simulation
+
+    def forget_simulation(self) -> None:
+        self._simulation = None
 
     def changed(self, state: MoveState, *, anywhere: bool) -> bool:
         """Whether a change since the last `simulation` could bear on this move's proof.
@@ -86,35 +103,40 @@ class ClusterCache:
         if self._simulation is None or victim.namespace in self._changed_namespaces:
             return True
         nodes = {victim.node, *state.move.landing_set}
-        ours = self.tracker.replacements | {each.victim.uid for each in self.tracker.wave}
+        ours = self.tracker.replacements | {each.victim.uid for each in self.tracker.in_flight}
         pods = (pod for change in self._unfollowed for pod in change if pod)
         return any(
             anywhere or (pod.uid not in ours and (pod.node in nodes or pod.owner == victim.owner))
             for pod in pods
         )
 
-    def rest(self, workload: str, until: float) -> None:
+    def cool_down(self, workload: str, until: float) -> None:
         self.cooling[workload] = until
-        self._simulation = None
+        self.forget_simulation()
 
-    def begin_wave(self) -> None:
-        self.tracker.wave = []
-        self._headroom.clear()
-        self._simulation = None
+    def short_of_headroom(self, move: Move) -> str:
+        """The PDB or quota whose status, which lags behind the pods, has no room for the move."""
+        if (pdb := self._pdbs.get(move.pdb)) and pdb.disruptions_allowed <= 0:
+            return f"the status of PDB {pdb.key}"
+        quotas = [quota for quota in self._quotas.values() if quota.namespace == move.namespace]
+        victim = self.checker.simulation.pod(move.pod) if quotas else None
+        for quota in quotas:
+            if victim and is_full(quota, victim.spec):
+                return f"the status of ResourceQuota {quota.namespace}/{quota.name}"
+        return ""
 
-    def headroom_is_back(self) -> bool:
-        """Whether the PDBs and quotas that this wave drew on show it over. Their status lags."""
-        pdbs = {state.move.pdb for state in self.tracker.wave}
-        namespaces = {state.victim.namespace for state in self.tracker.wave}
-        for pair in self._headroom.values():
-            match pair:
-                case Pdb() as first, Pdb() as last if first.key in pdbs:
-                    if last.disruptions_allowed < first.disruptions_allowed:
-                        return False
-                case Quota() as first, Quota() as last if first.namespace in namespaces:
-                    if any(used > first.used.get(name, 0) for name, used in last.used.items()):
-                        return False
-        return True
+    def _build(self) -> Simulation:
+        began, snapshot, policy = time.monotonic(), self.snapshot(), self._plan.policy
+        victims = frozenset(state.victim.uid for state in self.tracker.in_flight)
+        request = dataclasses.replace(
+            PlanRequest.of(self._plan), cooling=self.cooling, own_victims=victims
+        )
+        self._unfollowed, self._changed_namespaces = [], set()
+        self._simulation = Simulation(snapshot, policy, request)
+        self.checker = Checker(snapshot, policy, request)
+        now = time.monotonic()
+        self._expires = now + max(_LEAST_LIFETIME, _LIFETIME_IN_BUILDS * (now - began))
+        return self._simulation
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
         self._unfollowed.append((old, new))
@@ -128,24 +150,36 @@ class ClusterCache:
     def _see_node(self, old: Node | None, new: Node | None) -> None:
         if old:
             self.fenced.pop(old.name, None)
+            self.nodes.pop(old.name, None)
+            if new is None or new.ready:
+                self.failed_nodes.discard(old.name)
+            elif old.ready:
+                self.failed_nodes.add(old.name)
+        if new:
+            self.nodes[new.name] = new
         if new and new.fence_expires is not None:
             self.fenced[new.name] = new.fence_expires
         if not (old and new) or replace(old, fence_expires=new.fence_expires) != new:
-            self._simulation = None
+            self.forget_simulation()
 
     def _see_other(self, old: object, new: object) -> None:
         if isinstance(old, Workload):
             self.tracker.see_controller(old, new if isinstance(new, Workload) else None)
+        if isinstance(old, Pdb):
+            self._pdbs.pop(old.key, None)
+        if isinstance(old, Quota):
+            self._quotas.pop((old.namespace, old.name), None)
         if isinstance(old, Pdb | Quota) and isinstance(new, Pdb | Quota):
-            key = type(old), old.namespace, old.name
-            self._headroom[key] = self._headroom.get(key, (old,))[0], new
-            # Each eviction changes these statuses; the wave and the Simulation keep count.
-            if _terms(old) == _terms(new):
+            if isinstance(new, Pdb):
+                self._pdbs[new.key] = new
+            else:
+                self._quotas[new.namespace, new.name] = new
+            if _terms(old) == _terms(new):  # each eviction changes these statuses
                 return
         if namespace := getattr(new or old, "namespace", ""):
             self._changed_namespaces.add(namespace)
         else:
-            self._simulation = None
+            self.forget_simulation()
 
 
 def _terms(limit: Pdb | Quota) -> Pdb | Quota:

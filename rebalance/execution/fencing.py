@@ -29,7 +29,7 @@ class Fencing:
         ready_timeout: float,
     ) -> None:
         self._api, self._cache, self._waiter, self._journal = api, cache, waiter, journal
-        # A fence is renewed at half of this, so it outlasts the wave that it is held for.
+        # A fence is renewed at half of this, so it outlasts the move that it is held for.
         self._lifetime = 2 * (ready_timeout + _MARGIN_SECONDS)
         self._placed: dict[str, float] = {}  # noted before the request, whose reply may be lost
 

@@ -11,13 +11,40 @@ from rebalance.model.blockers import Code, blocker
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class Halted(Exception):
-    """The run must evict nothing more. If `harmful`, later runs wait for `rebalance resume`."""
+_planning = threading.Event()
 
-    def __init__(self, code: Code, subject: str, message: str, *, harmful: bool = False) -> None:
+
+class Halted(Exception):
+    """The run must evict nothing more. If `harmful`, it holds later runs while its cause lasts."""
+
+    def __init__(
+        self,
+        code: Code,
+        subject: str,
+        message: str,
+        *,
+        harmful: bool = False,
+        workload: str = "",
+        nodes: tuple[str, ...] = (),
+    ) -> None:
+        """A later run looks at the `workload` or the `nodes` to tell whether the cause lasts."""
         super().__init__(message)
         self.blocker = blocker(code, subject, message)
-        self.harmful = harmful
+        self.harmful, self.workload, self.nodes = harmful, workload, nodes
+
+
+def interruption() -> Halted:
+    return Halted(Code.INTERRUPTED, "run", "a signal told the run to stop")
+
+
+@contextmanager
+def ended_by_signal() -> Iterator[None]:
+    """Within `interruptions`, for work that writes nothing: a signal raises Halted in it."""
+    _planning.set()
+    try:
+        yield
+    finally:
+        _planning.clear()
 
 
 @contextmanager
@@ -29,6 +56,9 @@ def interruptions() -> Iterator[threading.Event]:
         if interrupted.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         interrupted.set()
+        if _planning.is_set():
+            _planning.clear()
+            raise interruption()
 
     # One that is ignored, as SIGHUP is under nohup, stays ignored.
     heard = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]

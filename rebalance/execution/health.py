@@ -1,49 +1,107 @@
-"""The health gate, which a run passes before its first wave and after each one."""
+"""The health gate: halts for harm that a run may have done, and not for a cluster's usual life."""
 
+import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from rebalance.cluster import prometheus
+from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.halts import Halted
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import listed
 from rebalance.policy.schema import HealthQuery, Policy, Prometheus
+from rebalance.protection.markers import is_leaving
+
+_FAILING_NODES, _FAILING_SHARE = 3, 0.1  # so many, and such a share, are one failure
+
+
+def fail_together(failed: int, nodes: int) -> bool:
+    return failed >= max(_FAILING_NODES, _FAILING_SHARE * nodes) or failed > max(1, nodes / 2)
 
 
 class HealthGate:
-    """Judges the cluster against `start`, as it was before the first eviction."""
+    """Judges the cluster against what it was before the first eviction."""
 
-    def __init__(self, start: Snapshot, policy: Policy) -> None:
-        self._policy = policy
-        self._ready_nodes = {node.name for node in start.nodes if node.ready}
-        self._waited = Counter(start.workload_key(pod) for pod in start.pods if pod.waiting)
+    def __init__(self, cache: ClusterCache, policy: Policy, patience: float) -> None:
+        """`patience` is how long the scheduler may take over a pod."""
+        self._cache, self._policy, self._patience = cache, policy, patience
+        self._start = cache.snapshot()
+        self._waited = set(cache.waiting)
+        self._pending_since: dict[str, float] = {}
         self.verdict = "not checked"
 
-    def newly_pending(
-        self, now: Snapshot, waiting: Iterable[Pod], touched: Collection[str]
-    ) -> list[Pod]:
-        """The waiting pods of each touched workload that has more of them than it had."""
-        keyed = [(key, pod) for pod in waiting if (key := now.workload_key(pod)) in touched]
-        risen = Counter(key for key, _ in keyed) - self._waited
-        return [pod for key, pod in keyed if key in risen]
+    def check_cluster(self) -> bool:
+        """Raises Halted. False while it cannot yet tell, and no move should start."""
+        self._check_nodes()
+        now, short = time.monotonic(), self._newly_pending()
+        self._pending_since = {key: self._pending_since.get(key, now) for key in short}
+        for workload, since in self._pending_since.items():
+            if now - since > self._patience:
+                pod = short[workload]
+                message = f"{pod} is newly Pending, in a workload that this run has moved"
+                raise Halted(Code.NEWLY_PENDING, pod, message, harmful=True, workload=workload)
+        return not short
 
-    def check(self, now: Snapshot, touched: Collection[str]) -> None:
+    def check_queries(self) -> None:
         """Raises Halted. Trouble that was there before any eviction does not hold later runs."""
-        harmful = bool(touched)
-        if pods := self.newly_pending(now, (pod for pod in now.pods if pod.waiting), touched):
-            message = f"{pods[0].key} is newly Pending, in a workload that this run has moved"
-            raise Halted(Code.NEWLY_PENDING, pods[0].key, message, harmful=harmful)
-        # A node that has just joined is unready too, and is no sign of trouble.
-        for node in now.nodes:
-            if not node.ready and node.name in self._ready_nodes:
-                message = f"node {node.name} has stopped being Ready during the run"
-                raise Halted(Code.NODES_UNREADY, node.name, message, harmful=harmful)
         for query in self._policy.guards.health:
             if found := breach(self._policy.prometheus, query):
                 self.verdict = "over budget" if found.code == Code.OVER_BUDGET else "not checked"
+                harmful = bool(self._cache.tracker.all)
                 raise Halted(Code[found.code.upper()], query.name, found.message, harmful=harmful)
         self.verdict = "in budget" if self._policy.guards.health else "not checked"
+
+    def _check_nodes(self) -> None:
+        cache = self._cache
+        failed = sorted(name for name in cache.failed_nodes if not is_leaving(cache.nodes[name]))
+        if not failed:
+            return
+        if fail_together(len(failed), len(cache.nodes)):
+            message = f"{len(failed)} nodes have stopped being Ready: {listed(failed, 3)}"
+        elif failed := [name for name in failed if name in self._depended_on()]:
+            message = f"node {failed[0]}, on which this run's moves depend, has stopped being Ready"
+        else:
+            return
+        harmful = bool(cache.tracker.all)
+        raise Halted(Code.NODES_UNREADY, failed[0], message, harmful=harmful, nodes=tuple(failed))
+
+    def _depended_on(self) -> set[str]:
+        """Where it has sent a pod, and where a workload that is a pod short has its others."""
+        tracker = self._cache.tracker
+        nodes = {state.landed.node for state in tracker.all if state.landed}
+        short = {(s.victim.namespace, s.victim.owner) for s in tracker.in_flight if not s.restored}
+        if short:
+            pods = (pod for pod in self._cache.snapshot().pods if not pod.terminating)
+            nodes |= {pod.node for pod in pods if (pod.namespace, pod.owner) in short}
+        return nodes | self._cache.bindings.served_nodes
+
+    def _newly_pending(self) -> dict[str, str]:
+        """A waiting pod of each moved workload that has fewer pods on nodes than it had.
+
+        One that was scaled up has as many as before. A move's own replacement has its own time-out.
+        """
+        cache, tracker = self._cache, self._cache.tracker
+        ours = {state.replacement.uid for state in tracker.in_flight if state.replacement}
+        namespaces = {state.victim.namespace for state in tracker.all}
+        new = [
+            pod
+            for uid, pod in cache.waiting.items()
+            if pod.namespace in namespaces and uid not in self._waited and uid not in ours
+        ]
+        if not new:
+            return {}
+        now, moved = cache.snapshot(), {state.move.workload for state in tracker.all}
+        pending = {key: pod.key for pod in new if (key := now.workload_key(pod)) in moved}
+        lost = _bound(self._start, pending) - _bound(now, pending)
+        return {workload: pod for workload, pod in pending.items() if workload in lost}
+
+
+def _bound(snapshot: Snapshot, workloads: Collection[str]) -> Counter[str]:
+    namespaces = {workload.partition("/")[0] for workload in workloads}
+    pods = (pod for pod in snapshot.pods if pod.namespace in namespaces) if workloads else ()
+    staying = (pod for pod in pods if pod.node and not (pod.terminating or pod.finished))
+    return Counter(map(snapshot.workload_key, staying))
 
 
 def breach(server: Prometheus, query: HealthQuery) -> Blocker | None:

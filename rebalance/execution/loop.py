@@ -1,86 +1,164 @@
-"""The closed loop: waves of moves, one eviction at a time, until the plan is done or it halts."""
+"""The reconcile loop: take in what has changed, settle what has ended, and start what may start."""
 
-import dataclasses
 import logging
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from rebalance.cluster.events import record_event
+from rebalance.execution.context import MoveStatus, RunContext
 from rebalance.execution.halts import Halted
 from rebalance.execution.health import HealthGate
-from rebalance.execution.move_state import MoveState
-from rebalance.execution.mover import Mover, RunContext
-from rebalance.execution.persisted_state import DAY
+from rebalance.execution.move_state import MoveState, Phase
+from rebalance.execution.mover import Mover
+from rebalance.execution.replanning import Replanner
+from rebalance.execution.tasks import Task, expected_seconds, in_turn, workload_wait
 from rebalance.execution.time_windows import lateness
-from rebalance.execution.waves import Task, expected_seconds, next_task
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.wording import counted
-from rebalance.plan.plan import Fix, Plan
-from rebalance.plan.request import PlanRequest
-from rebalance.scheduler.starting import PREDICTED_UID
-from rebalance.solver.planner import make_plan
+from rebalance.plan.plan import Fix, Move, Plan
 
-_MOST_NEW_PLANS = 3  # and one more at the end
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _LANDING_SECONDS = 3  # even a run that is told to stop keeps its fences up for a pod under way
 _BACKOFF_SECONDS = 15  # the scheduler tries a waiting pod again within 10 s
-_STATUS_SECONDS = 5
+_STATUS_SECONDS = 5  # for the status of a PDB or a quota to show that a move has ended
+_RETRY_SECONDS = 2
+_QUEUED_SHOWN = 5
 
 
 class Loop:
-    """With `time_limit` for the planner, it plans the rest again where the cluster has changed."""
+    """With `time_limit` for the planner, it plans again where the cluster has changed."""
 
     def __init__(
         self, context: RunContext, plan: Plan, time_limit: float | None, left_today: float
     ) -> None:
-        self._context, self._plan, self._time_limit = context, plan, time_limit
-        self._left_today = left_today
+        self._context, self._left_today = context, left_today
         self._cache, self._tracker = context.cache, context.cache.tracker
         self._guards = plan.policy.guards
         self._mover = Mover(context)
+        self._replanner = Replanner(context, plan, time_limit)
         self._tasks = [Task(*step) for step in plan.steps()]
-        self._size = 1  # so that a fault that hits every new pod costs one
-        self._longest_wave = 0.0
-        self._new_plans = 0
+        self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
+        self._ended: list[tuple[float, MoveState]] = []
         self._misses = 0
-        self._refused: set[str] = set()  # workloads that a new plan must leave alone
-        self._astray = False  # something was stale or missed since the last plan
-        self.gate = HealthGate(self._cache.snapshot(), plan.policy)
+        self._queries_due = True
+        self.gate = HealthGate(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
         self.skipped: list[Blocker] = []
 
     def run(self) -> None:
         """Raises Halted."""
-        self._work()
-        if self._astray and self._time_limit is not None:
-            self._new_plans = _MOST_NEW_PLANS
-            self._plan_again(self._time_limit)
-            self._work()
+        self._context.waiter.check_orders()
+        while True:
+            self._context.waiter.wait(self._reconcile)
+            if self._queries_due and self._tracker.all:
+                self._pass_health_queries()
+            self._tasks = self._replanner.the_rest()
+            if not self._tasks:
+                return
 
-    def _work(self) -> None:
-        while self._tasks:
-            began = time.monotonic()
-            self._fill_wave()
-            if wave := self._tracker.wave:
-                self._drain_wave()
-                self._longest_wave = max(self._longest_wave, time.monotonic() - began)
-                self._size = min(max(self._size, 2 * len(wave)), self._guards.wave_size)
+    @property
+    def _window(self) -> int:
+        """It opens from one, so that a fault that hits every new pod costs one."""
+        return min(1 + len(self._proven_ready), self._guards.wave_size)
 
-    def _fill_wave(self) -> None:
-        wave = self._tracker.wave
-        while len(wave) < self._size and (task := next_task(self._tasks, wave)):
-            if not task.begun and (no := self._not_now(task)):
-                self._drop(task, no)
-                continue
-            if not self._tracker.all:
-                self.gate.check(self._cache.snapshot(), ())
-            made = self._mover.make(task, [each.step for each in self._tasks if each is not task])
-            if isinstance(made, MoveState):
-                self._follow(task, made)
-            elif wave:
-                return  # it may hold once nothing is in flight
-            else:
-                self._abandon(task, made)
+    def _reconcile(self) -> bool:
+        """Whether all is done."""
+        while True:
+            self._settle()
+            is_calm = self.gate.check_cluster()
+            self._show()
+            if not (is_calm and self._start_one()):
+                break
+        busy = self._tasks or self._tracker.in_flight or self._cache.bindings.awaited()
+        return is_calm and not busy
+
+    # What has ended.
+
+    def _settle(self) -> None:
+        context, now = self._context, time.monotonic()
+        in_flight = self._tracker.in_flight
+        ready = {state.victim.uid for state in in_flight if state.victim_left and state.restored}
+        self._queries_due |= not ready <= self._proven_ready
+        self._proven_ready |= ready
+        if done := [state for state in in_flight if state.phase is Phase.DONE]:
+            for state in done:
+                self._tracker.retire(state.victim.uid)
+                self._ended.append((now, state))
+            pods = [state.victim.key for state in done]
+            context.journal.note("settled", f"{', '.join(pods)}: the move is done", pods=pods)
+        occupied = {state.move.source for state in in_flight if not state.victim_gone}
+        for fix in self._cache.bindings.give_up(occupied, now, context.patience(_BACKOFF_SECONDS)):
+            message = "its room was freed, and the scheduler has not used it"
+            self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
+            self._count_miss()
+        if context.fencing.held and not self._cache.bindings.awaited() and done:
+            listed = {node for task in self._tasks for move in task.moves for node in move.fences}
+            context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
+
+    def _pass_health_queries(self) -> None:
+        self.gate.check_queries()
+        self._queries_due = False
+
+    # What may start.
+
+    def _start_one(self) -> bool:
+        """Whether anything was started, or given up."""
+        if len(self._tracker.in_flight) >= self._window:
+            for task in self._tasks[:_QUEUED_SHOWN]:
+                task.waits_for = f"room in the window of {self._window}"
+            return False
+        for task in in_turn(self._tasks):
+            if waits_for := self._wait_of(task):
+                task.waits_for = waits_for
+            elif self._start(task):
+                return True
+        return False
+
+    def _wait_of(self, task: Task) -> str:
+        move, now = task.moves[0], time.monotonic()
+        if task.deferred:
+            since, transitions = task.deferred
+            if transitions == self._tracker.transitions and now - since < _RETRY_SECONDS:
+                return task.waits_for
+        if waits_for := workload_wait(self._tracker.in_flight, move):
+            return waits_for
+        for ended, state in reversed(self._ended):
+            terms = state.controller.in_order if state.controller else None
+            if terms and terms.min_ready_seconds and state.move.workload == move.workload:
+                # A pod's Ready time is in whole seconds.
+                if now < ended + terms.min_ready_seconds + 1:
+                    return f"the minReadySeconds of {move.workload}"
+                break
+        lagging = self._ended and now - self._ended[-1][0] < self._context.patience(_STATUS_SECONDS)
+        return self._cache.short_of_headroom(move) if lagging else ""
+
+    def _start(self, task: Task) -> bool:
+        if not task.begun and (no := self._not_now(task)):
+            self._drop(task, no)
+            return True
+        if self._queries_due:
+            self._pass_health_queries()
+        later = [each.step for each in self._tasks if each is not task]
+        made = self._mover.make(task, later)
+        if isinstance(made, MoveState):
+            self._follow(task, made.victim.uid)
+        elif self._may_yet_hold(task, made):
+            task.deferred = time.monotonic(), self._tracker.transitions
+            task.waits_for = f"the moves in flight ({made.message})"
+            return False
+        else:
+            self._abandon(task, made)
+        return True
+
+    def _may_yet_hold(self, task: Task, why: Blocker) -> bool:
+        """Whether a move in flight may be all that stands against it."""
+        if why.code in (Code.STALE, Code.EVICTION_REFUSED):
+            return not task.begun and self._cache.bindings.oversold(task.fix)
+        workloads, pdbs = {m.workload for m in task.moves}, {m.pdb for m in task.moves} - {""}
+        return bool(self._cache.bindings.awaited()) or any(
+            not state.victim_gone or state.move.workload in workloads or state.move.pdb in pdbs
+            for state in self._tracker.in_flight
+        )
 
     def _not_now(self, task: Task) -> Blocker | None:
         left = max(0, self._left_today - len(self._tracker.all))
@@ -89,50 +167,42 @@ class Loop:
             return blocker(Code.BUDGET_DAY, task.fix.subject, message)
         if not self._guards.windows and self._guards.deadline is None:
             return None
-        simulation = self._cache.simulation()
-        needed = expected_seconds(simulation, task, self._size, self._longest_wave)
+        longest = max((ended - state.began for ended, state in self._ended), default=0)
+        needed = expected_seconds(self._cache.simulation(), task, self._window, longest)
         return lateness(self._guards, self._context.started, time.time(), task.fix.subject, needed)
 
-    def _follow(self, task: Task, state: MoveState) -> None:
+    def _follow(self, task: Task, uid: str) -> None:
         """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
         waiter, bindings = self._context.waiter, self._cache.bindings
         if not task.begun:
             bindings.begin(task.fix)
             self._tasks.remove(task)
             self._tasks.insert(0, task)
-        task.begun, task.moves = True, task.moves[1:]
+        task.begun, task.moves, task.deferred = True, task.moves[1:], None
 
         def placed() -> bool:
-            return state.victim_left and state.placed
+            self._show()
+            return self._tracker[uid].placed
 
         if not waiter.linger(placed, self._context.patience(_LANDING_SECONDS)):
             waiter.wait(placed)
-        if state.landed:
-            self._note_landing(state, state.landed.key, state.landed.node)
-        if state.missed:
-            self._miss(task, state)
+        if refused := self._mover.verify_landing(uid):
+            self._miss(task, self._tracker[uid], refused)
         elif not task.moves:
             self._tasks.remove(task)
             bindings.end(completed=True)
 
-    def _note_landing(self, state: MoveState, pod: str, node: str) -> None:
-        self._context.journal.note(
-            "landed",
-            f"{pod} landed on {node}",
-            pod=state.victim.key,
-            replacement=pod,
-            node=node,
-            missed=state.missed,
-        )
+    # What has gone wrong.
 
-    def _miss(self, task: Task, state: MoveState) -> None:
-        context, move, landed_on = self._context, state.move, state.record().landed_on
-        message = f"{move.pod}'s replacement landed on {landed_on}, and was meant for {move.target}"
-        self._drop(task, blocker(Code.MISSED_LANDING, task.fix.subject, message))
-        self._astray = True
+    def _miss(self, task: Task, state: MoveState, why: Blocker) -> None:
+        context, move = self._context, state.move
+        self._drop(task, replace(why, subject=task.fix.subject))
+        self._replanner.is_due = True
         until = context.store.remember_miss(context.id, move.workload, self._guards.cooldown)
-        self._cache.rest(move.workload, until)
-        record_event(context.api, state.victim, "MissedLanding", message, context.id, warning=True)
+        self._cache.cool_down(move.workload, until)
+        record_event(
+            context.api, state.victim, "MissedLanding", why.message, context.id, warning=True
+        )
         self._count_miss()
 
     def _count_miss(self) -> None:
@@ -143,14 +213,10 @@ class Loop:
             raise Halted(Code.TOO_MANY_MISSES, "run", message, harmful=True)
 
     def _abandon(self, task: Task, why: Blocker) -> None:
-        """It cannot be done although nothing is in flight."""
         self._drop(task, why)
-        self._astray = True
         if why.code in (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED):
-            self._refused.add(task.moves[0].workload)
-        if self._time_limit is not None and self._new_plans < _MOST_NEW_PLANS:
-            self._new_plans += 1
-            self._plan_again(self._time_limit)
+            self._replanner.refused.add(task.moves[0].workload)
+        self._tasks[:0] = self._replanner.instead_of(task, self._tasks)
 
     def _drop(self, task: Task, why: Blocker) -> None:
         self._tasks.remove(task)
@@ -165,57 +231,18 @@ class Loop:
             "skip", message, logging.WARNING, code=why.code, subject=why.subject
         )
 
-    def _drain_wave(self) -> None:
-        context, cache, wave = self._context, self._cache, self._tracker.wave
-        touched = {state.move.workload for state in self._tracker.all}
+    def _show(self) -> None:
+        if self._context.display:
+            self._context.display(list(self._statuses()))
 
-        def calm() -> bool:
-            pending = self.gate.newly_pending(owners, cache.waiting.values(), touched)
-            return not pending and not cache.bindings.awaited()
+    def _statuses(self) -> Iterator[MoveStatus]:
+        def route(move: Move, target: str) -> str:
+            return f"{move.source} -> {target}" if target else move.source
 
-        context.waiter.wait(lambda: all(state.done for state in wave))
-        self._await_availability()
-        pods = [state.victim.key for state in wave]
-        context.journal.note("settled", f"a wave of {len(wave)} is Ready", pods=pods)
-        owners = cache.snapshot()
-        context.waiter.wait(calm, context.patience(_BACKOFF_SECONDS))
-        if self._tasks or self._astray:
-            context.waiter.wait(cache.headroom_is_back, context.patience(_STATUS_SECONDS))
-        cache.begin_wave()
-        self.gate.check(cache.snapshot(), touched)
-        for fix in cache.bindings.give_up():
-            message = "its room was freed, and the scheduler has not used it"
-            self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
-            self._count_miss()
-        context.fencing.keep_only({n for task in self._tasks for m in task.moves for n in m.fences})
-
-    def _await_availability(self) -> None:
-        """A StatefulSet's minReadySeconds, if it is to lose another pod."""
-        later = {move.workload for task in self._tasks for move in task.moves}
-        tracker = [each for each in self._tracker.wave if each.move.workload in later]
-        longest = max((f.in_order.min_ready_seconds for f in tracker if f.in_order), default=0)
-        # A kubelet's clock may run ahead, and then the next move's proof refuses it.
-        self._context.waiter.wait(
-            lambda: all(f.available for f in tracker), longest + _STATUS_SECONDS
-        )
-
-    def _plan_again(self, time_limit: float) -> None:
-        self._context.fencing.keep_only(())
-        self._context.waiter.until_fit_to_act()
-        self._cache.measure_again()
-        snapshot, ours = self._cache.snapshot(), self._tracker.replacements
-        # The planner never picks a pod with this UID, so no workload's pod is moved twice over.
-        pods = [replace(p, uid=PREDICTED_UID) if p.uid in ours else p for p in snapshot.pods]
-        plan = make_plan(
-            dataclasses.replace(snapshot, pods=tuple(pods)),
-            self._plan.policy,
-            dataclasses.replace(
-                PlanRequest.of(self._plan),
-                cooling=self._cache.cooling | dict.fromkeys(self._refused, time.time() + DAY),
-                made=tuple(state.move for state in self._tracker.all),
-            ),
-            time_limit=time_limit,
-        )
-        self._tasks, self._astray = [Task(*step) for step in plan.steps()], False
-        message = f"planned the rest again: {counted(len(plan.moves), 'eviction')}"
-        self._context.journal.note("plan", message, plan=plan.hash, moves=len(plan.moves))
+        for state in self._tracker.in_flight:
+            target = state.landed.node if state.landed else state.move.target
+            age = time.monotonic() - state.began
+            yield MoveStatus(state.victim.key, route(state.move, target), state.phase.value, age)
+        for task in self._tasks[:_QUEUED_SHOWN]:
+            for move in task.moves[:1]:
+                yield MoveStatus(move.pod, route(move, move.target), task.waits_for, None)

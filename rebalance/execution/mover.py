@@ -1,29 +1,26 @@
 """Makes one move: proves it on the present state, fences, records it, and evicts."""
 
+import dataclasses
 import itertools
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rebalance.checker.checker import Checker
 from rebalance.cluster import access
-from rebalance.cluster.api import Api, pauses
+from rebalance.cluster.api import pauses
 from rebalance.cluster.events import record_event
 from rebalance.cluster.eviction import EvictionAnswer, Evictor, Outcome
-from rebalance.execution.cluster_cache import ClusterCache
-from rebalance.execution.fencing import Fencing
-from rebalance.execution.journal import Journal
+from rebalance.execution.context import RunContext
 from rebalance.execution.move_state import MoveState
 from rebalance.execution.persisted_state import Spent
-from rebalance.execution.state_store import StateStore
-from rebalance.execution.waiting import RunWaiter
-from rebalance.execution.waves import Task, admits
+from rebalance.execution.tasks import Task, workload_wait
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError
-from rebalance.plan.plan import Step
-from rebalance.policy.schema import Policy
+from rebalance.plan.plan import Move, Step
 from rebalance.protection.budgets import BudgetTracker
 from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.replay import spend_made
@@ -37,26 +34,17 @@ _FRESH_SECONDS = 3
 _PDB_OUTCOMES = (Outcome.BLOCKED_BY_PDB, Outcome.PDB_NOT_READY)
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """What one run works with, once it holds the Lease."""
+class _Proof(NamedTuple):
+    """What a move was proven on, kept to judge a landing that it did not predict."""
 
-    id: str
-    started: float
-    policy: Policy
-    api: Api
-    journal: Journal
-    store: StateStore
-    cache: ClusterCache
-    waiter: RunWaiter
-    fencing: Fencing
-
-    def patience(self, seconds: float) -> float:
-        """No lesser wait is longer than the one for a replacement."""
-        return min(seconds, self.policy.guards.ready_timeout)
+    checker: Checker
+    step: Step
+    in_flight: InFlight
 
 
 class Mover:
+    _proof: _Proof  # of the last move
+
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._tracker = context.cache.tracker
@@ -65,44 +53,75 @@ class Mover:
 
     def make(self, task: Task, later: Sequence[Step]) -> MoveState | Blocker:
         """Evicts the task's next victim, or says why not. Each new attempt is proven afresh."""
-        unanswered: MoveState | None = None
+        tracker, unanswered = self._tracker, ""  # the UID of a victim that may yet be evicted
         for attempt, pause in enumerate(itertools.islice(pauses(0.25, 4), _ATTEMPTS), 1):
-            found = self._line_up(task, later, unanswered)
-            if unanswered and unanswered.victim_left:
-                return self._evicted(task, unanswered)
+            state = self._line_up(task, later, unanswered)
+            if unanswered and tracker[unanswered].victim_left:
+                return self._evicted(task, tracker[unanswered])
             if unanswered:
-                self._tracker.discard(unanswered)
-            if isinstance(found, Blocker):
-                return found
-            state = found
+                tracker.discard(unanswered)
+            if isinstance(state, Blocker):
+                return state
             answer = self._send(task, state)
             if answer.evicted:
                 return self._evicted(task, state)
             unanswered = self._refused(state, answer)
-            # A PDB has room again when the wave is over, and not before.
-            spent_by_wave = answer.outcome in _PDB_OUTCOMES and self._tracker.wave
-            if attempt == _ATTEMPTS or spent_by_wave or not answer.may_pass:
-                break
-            self._context.waiter.wait(
-                lambda: False, self._context.patience(pause + (answer.retry_after or 0))
-            )
-        return self._give_up(state, answer)
+            # A PDB has room again when the moves under it are over, and not before.
+            drawn_on = any(each.move.pdb == state.move.pdb for each in tracker.in_flight)
+            if (
+                attempt == _ATTEMPTS
+                or not answer.may_pass
+                or (answer.outcome in _PDB_OUTCOMES and drawn_on)
+            ):
+                return self._give_up(state, answer)
+            seconds = self._context.patience(pause + (answer.retry_after or 0))
+            self._context.waiter.wait(lambda: False, seconds)
+        raise AssertionError("the last attempt returns")
 
-    def _line_up(
-        self, task: Task, later: Sequence[Step], unanswered: MoveState | None
-    ) -> MoveState | Blocker:
+    def verify_landing(self, uid: str) -> Blocker | None:
+        """For the last move, once placed. A landing is a miss only if the checker refuses it."""
+        state = self._tracker[uid]
+        if state.landed is None:
+            return None
+        pod, node, refused = state.landed.key, state.landed.node, None
+        message = f"{pod} landed on {node}"
+        if state.unpredicted:
+            checker, step, in_flight = self._proof
+            refused = checker.refusal_of_landing(
+                step, in_flight, self._context.cache.nodes.get(node)
+            )
+            self._tracker.put(dataclasses.replace(state, missed=bool(refused)))
+            message += "" if refused else ", which was not predicted and helps all the same"
+        self._context.journal.note(
+            "landed",
+            message,
+            pod=state.victim.key,
+            replacement=pod,
+            node=node,
+            missed=bool(refused),
+        )
+        if refused is None:
+            return None
+        move = state.move
+        meant = f"{move.pod}'s replacement landed on {node}, and was meant for {move.target}"
+        return blocker(Code.MISSED_LANDING, move.pod, meant)
+
+    def _line_up(self, task: Task, later: Sequence[Step], unanswered: str) -> MoveState | Blocker:
         """Fencing and counting take time, so it proves again if the cluster changed meanwhile."""
         context, cache = self._context, self._context.cache
-        others = [state for state in self._tracker.wave if state is not unanswered]
         for rounds_left in reversed(range(_ROUNDS)):
             context.waiter.until_fit_to_act()
-            simulation = cache.simulation(task.namespaces)
-            step = self._prove(simulation, task, later, others)
+            others = [each for each in self._tracker.in_flight if each.victim.uid != unanswered]
+            step = self._prove(task, later, others)
+            if isinstance(step, Blocker) and all(each.victim_gone for each in others):
+                cache.forget_simulation()  # what it has cached may be all that stands in the way
+                step = self._prove(task, later, others)
             if isinstance(step, Blocker):
                 return step
-            task.moves, state, proven = step.moves, _state(simulation, step), time.monotonic()
-            if not admits(others, state.move):
-                return blocker(Code.STALE, task.fix.subject, "its workload has a pod in flight")
+            task.moves, proven = step.moves, time.monotonic()
+            state = _state_of(cache.checker.simulation, step.moves[0], others)
+            if waits_for := workload_wait(others, state.move):
+                return blocker(Code.DEGRADED, task.fix.subject, f"it waits for {waits_for}")
             stood = context.fencing.held == set(state.move.fences)
             if not context.fencing.hold(state.move.fences):
                 continue
@@ -112,21 +131,20 @@ class Mover:
             # A busy cluster never stands still, so in the end a fresh proof has to be enough.
             if (prompt and not rounds_left) or not cache.changed(state, anywhere=not prompt):
                 return state
-        return blocker(Code.STALE, task.fix.subject, "the cluster changes faster than it is proven")
+        return blocker(Code.STALE, task.fix.subject, "the cluster kept changing under its proof")
 
-    def _claim(self, state: MoveState, unanswered: MoveState | None) -> None:
-        evictions = len(self._tracker.all) + (unanswered is None)
-        in_flight = dict.fromkeys(each.victim.key for each in (*self._tracker.unsettled(), state))
+    def _claim(self, state: MoveState, unanswered: str) -> None:
+        evictions = len(self._tracker.all) + (not unanswered)
+        in_flight = dict.fromkeys(each.victim.key for each in (*self._tracker.in_flight, state))
         spent = Spent(run=self._context.id, at=round(time.time()), evictions=evictions)
         self._context.store.claim(spent, in_flight)
 
     def _prove(
-        self, simulation: Simulation, task: Task, later: Sequence[Step], others: Sequence[MoveState]
+        self, task: Task, later: Sequence[Step], others: Sequence[MoveState]
     ) -> Step | Blocker:
-        checker, bindings = self._context.cache.checker, self._context.cache.bindings
+        cache = self._context.cache
+        simulation, checker = cache.simulation(task.namespaces), cache.checker
         placement, checker.budgets = checker.simulation.placement, self._budgets
-        made = tuple(f.move for f in self._tracker.all if f.victim_left)
-        simulation.earlier_moves = checker.simulation.earlier_moves = made
         with placement.trial():
             # Our own pods in flight must not make their workloads count as degraded.
             for state in others:
@@ -134,11 +152,15 @@ class Mover:
                     placement.add(replace(state.replacement, ready=True, phase="Running"))
             if refused := checker.refusal(task.step):
                 return refused
-        if not task.begun and bindings.oversold(task.fix):
+        if not task.begun and cache.bindings.oversold(task.fix):
             return blocker(Code.STALE, task.fix.subject, "room for its pods is being made already")
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
-        wave = InFlight(leaving, bindings.keep_clear(), task.begun)
-        return steer_again(simulation, checker, task.step, wave, self._context.fencing.held, later)
+        in_flight = InFlight(leaving, cache.bindings.keep_clear(), task.begun)
+        held = self._context.fencing.held
+        step = steer_again(simulation, checker, task.step, in_flight, held, later)
+        if isinstance(step, Step):
+            self._proof = _Proof(checker, step, in_flight)
+        return step
 
     def _send(self, task: Task, state: MoveState) -> EvictionAnswer:
         context, move, victim = self._context, state.move, state.victim
@@ -171,16 +193,16 @@ class Mover:
         record_event(context.api, state.victim, "Rebalanced", note, context.id)
         return state
 
-    def _refused(self, state: MoveState, answer: EvictionAnswer) -> MoveState | None:
-        """Returns the flight if the eviction may yet take effect, so that it is still followed."""
-        pod, result = state.victim.key, answer.outcome.value
+    def _refused(self, state: MoveState, answer: EvictionAnswer) -> str:
+        """Returns the victim's UID if the eviction may yet take effect, and is still followed."""
+        pod, uid, result = state.victim.key, state.victim.uid, answer.outcome.value
         message = f"the eviction of {pod} was not confirmed ({result}): {answer.message}"
         self._context.journal.note("refused", message, logging.WARNING, pod=pod, result=result)
-        state.answer = result
+        self._tracker.put(dataclasses.replace(self._tracker[uid], answer=result))
         if answer.outcome is Outcome.UNKNOWN:
-            return state
-        self._tracker.discard(state)
-        return None
+            return uid
+        self._tracker.discard(uid)
+        return ""
 
     def _give_up(self, state: MoveState, answer: EvictionAnswer) -> Blocker:
         """A refusal that is about this pod costs its fix. One that is about us ends the run."""
@@ -196,18 +218,21 @@ class Mover:
         return blocker(code, victim.key, f"its eviction was refused: {answer.message}")
 
 
-def _state(simulation: Simulation, step: Step) -> MoveState:
+def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -> MoveState:
     """The workload and the PDB are those of today, whatever they were when the plan was made."""
-    victim = simulation.pod(step.moves[0].pod)
+    victim = simulation.pod(move.pod)
     assert victim is not None  # the move has just been proven
     pdb = simulation.protections.pdb(victim)
+    # With a move in flight under it, a PDB's status no longer shows what it allows at rest.
+    at_rest = (each.move.disruptions_allowed for each in others if pdb and each.move.pdb == pdb.key)
     move = replace(
-        step.moves[0],
+        move,
         workload=simulation.snapshot.workload_key(victim),
         pdb=pdb.key if pdb else "",
-        disruptions_allowed=pdb.disruptions_allowed if pdb else None,
+        disruptions_allowed=next(at_rest, pdb.disruptions_allowed if pdb else None),
     )
-    return MoveState(move, victim, controller_of(simulation.snapshot, victim))
+    controller = controller_of(simulation.snapshot, victim)
+    return MoveState(move, victim, controller, simulation.policy.guards.ready_timeout)
 
 
 def _reason(task: Task) -> str:

@@ -15,6 +15,7 @@ class PendingBinding:
     takers: set[str]  # UIDs of all waiting pods: the scheduler may prefer a served pod's like
     owed: int
     due: bool = False  # every move of the fix has been made
+    free_since: float | None = None  # and its victims have gone
 
 
 class PendingBindings:
@@ -24,9 +25,11 @@ class PendingBindings:
         self._waiting = waiting
         self._known = {pod.key: pod for pod in waiting.values()}  # also once they are bound
         self._open: list[PendingBinding] = []
+        self.served_nodes: set[str] = set()  # where this run makes room for waiting pods
 
     def begin(self, fix: Fix) -> None:
         if fix.serves:
+            self.served_nodes.update(fix.clears)
             self._open.append(
                 PendingBinding(fix, self._served(fix), set(self._waiting), len(fix.serves))
             )
@@ -54,10 +57,17 @@ class PendingBindings:
         unkept = (each for each in self._open if each.due and each.owed)
         return [each for each in unkept if self._alike_waiting(each.served)]
 
-    def give_up(self) -> list[Fix]:
-        """Returns the fixes whose pods still wait, and forgets them."""
-        broken = [binding.fix for binding in self.awaited()]
-        self._open = [each for each in self._open if not (each.due and each.served)]
+    def give_up(self, occupied: Collection[str], now: float, patience: float) -> list[Fix]:
+        """Forgets the room that has been free for that long, and returns the fixes whose pods wait.
+
+        `occupied` are the nodes that a victim has yet to leave.
+        """
+        for each in self._open:
+            if each.due and each.free_since is None and {*each.fix.clears}.isdisjoint(occupied):
+                each.free_since = now
+        old = [e for e in self._open if e.served and e.free_since and now - e.free_since > patience]
+        broken = [each.fix for each in self.awaited() if each in old] if old else []
+        self._open = [each for each in self._open if each not in old]
         return broken
 
     def oversold(self, fix: Fix) -> bool:

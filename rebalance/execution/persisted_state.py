@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from rebalance.model.blockers import Code
 from rebalance.model.wording import timestamp
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
@@ -36,6 +37,14 @@ class LastHalt(Record, frozen=True, kw_only=True):
     at: float
     code: str
     message: str
+    subject: str = ""
+    workload: str = ""
+    nodes: tuple[str, ...] = ()
+
+    @property
+    def clears_itself(self) -> bool:
+        """A halt that 0.1.0 recorded does not say what to look at."""
+        return bool(self.subject) and self.code != Code.TOO_MANY_MISSES
 
     def __str__(self) -> str:
         return f"run {self.run} halted at {timestamp(self.at)}: {self.message}"

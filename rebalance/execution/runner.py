@@ -15,12 +15,14 @@ from rebalance.cluster.connection import who_am_i
 from rebalance.cluster.informer import Informer
 from rebalance.cluster.lease import Lease, LeaseHeld
 from rebalance.execution.cluster_cache import ClusterCache
+from rebalance.execution.context import Display, RunContext
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
-from rebalance.execution.mover import RunContext
+from rebalance.execution.move_state import Phase
 from rebalance.execution.persisted_state import Spent
+from rebalance.execution.recovery import recovery_in
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -49,11 +51,12 @@ def execute(
     replan_within: float | None = None,
     run_id: str = "",
     started: float | None = None,
+    display: Display | None = None,
 ) -> Run:
     """Carries out a plan under its policy's guards, holding the Lease only meanwhile.
 
-    It drains the informer, and leaves it showing the cluster after the run. With `replan_within`, the
-    planner's time limit, stale fixes are planned again; without, they are skipped. The deadline
+    It leaves the informer showing the cluster after the run. With `replan_within`, the planner's
+    time limit, stale fixes are planned again; without, they are skipped. The deadline
     counts from `started`. It raises RebalanceError only before anything is evicted: from then on,
     whatever ends the run is in `Run.halt`.
     """
@@ -83,10 +86,19 @@ def execute(
             store = StateStore(api, guards)
             persisted = store.recall()
             cache = ClusterCache(informer, plan, persisted.cooling(time.time()))
-            waiter = RunWaiter(informer, cache, lease, store, interrupted, guards.ready_timeout)
+            waiter = RunWaiter(informer, cache, lease, store, interrupted)
             fencing = Fencing(api, cache, waiter, journal, guards.ready_timeout)
             context = RunContext(
-                run.id, run.started, plan.policy, api, journal, store, cache, waiter, fencing
+                run.id,
+                run.started,
+                plan.policy,
+                api,
+                journal,
+                store,
+                cache,
+                waiter,
+                fencing,
+                display,
             )
             loop = Loop(
                 context, plan, replan_within, persisted.left_today(plan.policy, time.time())
@@ -98,13 +110,18 @@ def execute(
 
 def _work(run: Run, context: RunContext, loop: Loop) -> Run:
     halt: Blocker | None = None
-    harmful = False
+    harm: Halted | None = None
     leftovers = context.fencing.lift_leftovers()
     try:
+        if cleared := context.store.clear_halt(
+            recovery_in(context.cache.snapshot(), context.policy)
+        ):
+            message = f"the cause of the earlier halt has gone, so runs go on: {cleared}"
+            context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
         context.store.check()
         loop.run()
     except Halted as halted:
-        halt, harmful = halted.blocker, halted.harmful
+        halt, harm = halted.blocker, halted if halted.harmful else None
     except RebalanceError as error:
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
@@ -113,13 +130,18 @@ def _work(run: Run, context: RunContext, loop: Loop) -> Run:
         context.cache.catch_up()
         context.cache.measure_again()
     tracker = context.cache.tracker
-    in_flight = tuple(state.victim.key for state in tracker.unsettled())
+    in_flight = tuple(
+        state.victim.key for state in tracker.in_flight if state.phase is not Phase.DONE
+    )
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
     try:
-        if halt and harmful:
-            context.store.remember_halt(run.id, halt)
-            halt = replace(halt, remedy=f"{halt.remedy}; then run `rebalance resume`")
+        if halt and harm:
+            clears = context.store.remember_halt(run.id, harm).clears_itself
+            then = (
+                "later runs go on once that is mended" if clears else "then run `rebalance resume`"
+            )
+            halt = replace(halt, remedy=f"{halt.remedy}; {then}")
         if context.store.claimed:
             spent = Spent(run=run.id, at=round(time.time()), evictions=len(tracker.all))
             context.store.settle(spent, in_flight)

@@ -2,6 +2,7 @@
 
 import getpass
 import logging
+import re
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -15,16 +16,23 @@ from rebalance.cluster.config_map import ConfigMap
 from rebalance.cluster.replies import Refused
 from rebalance.execution.halts import Halted
 from rebalance.execution.persisted_state import LastHalt, PersistedState, Spent
-from rebalance.model.blockers import Blocker, Code
+from rebalance.model.blockers import Code
 from rebalance.model.errors import ClusterError
 from rebalance.model.wording import timestamp
 from rebalance.policy.schema import Guards
+from rebalance.results.status import RunHold
 
 log = logging.getLogger(__name__)
 
 _STOP = "stop"  # plain text under a key of its own, so that any version and kubectl can set it
 _MEMORY = "memory"
 _LONGEST_TEXT = 1000
+_MOST_NODES = 1000
+_SWITCH_IS_SET = "the stop switch is set"
+_RESUMED = "`rebalance resume`"
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
+
+Recovered = Callable[[LastHalt], bool]
 
 
 class StateStore:
@@ -38,25 +46,38 @@ class StateStore:
     def recall(self) -> PersistedState:
         return self._decode(self._config_map.read())
 
-    def peek(self) -> PersistedState:
-        """For a dry run, which may lack the right to read it. Warns if a real run would be held."""
+    def peek(self, recovered: Recovered) -> tuple[PersistedState, list[RunHold]]:
+        """For a reader that may lack the right to. Also returns what would hold a real run."""
         try:
             data = self._config_map.read()
-            self._check(data)
-        except Halted as held:
-            log.warning("%s; runs are held until `rebalance resume`", held)
         except Refused as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-            log.info(
-                "%s may not be read, so cooldowns and the day's budget are left out", self.place
+            log.info("%s may not be read, so what earlier runs left is not counted", self.place)
+            return PersistedState(), []
+        persisted, holds = self._decode(data), []
+        if _STOP in data:
+            since = "".join(_TIME.findall(data[_STOP])[:1])
+            message = data[_STOP] or _SWITCH_IS_SET
+            holds.append(RunHold(code=Code.STOPPED, message=message, since=since, until=_RESUMED))
+        if (halt := persisted.halt) and not recovered(halt):
+            until = "its cause has gone" if halt.clears_itself else _RESUMED
+            holds.append(
+                RunHold(code=halt.code, message=str(halt), since=timestamp(halt.at), until=until)
             )
-            return PersistedState()
-        return self._decode(data)
+        return persisted, holds
 
-    def check(self) -> None:
+    def check(self, recovered: Recovered = lambda _: False) -> None:
         """Raises Halted if runs are held, by the switch or by an earlier halt."""
-        self._check(self._config_map.read())
+        self._check(self._config_map.read(), recovered)
+
+    def clear_halt(self, recovered: Recovered) -> LastHalt | None:
+        """Returns the halt that it has cleared, if its cause had gone."""
+        halt = self.recall().halt
+        if halt is None or not recovered(halt):
+            return None
+        self._update(lambda old: replace(old, halt=None) if old.halt == halt else old)
+        return halt
 
     def claim(self, spent: Spent, in_flight: Iterable[str]) -> None:
         """Counts an eviction before it is sent, so that a killed run cannot overspend the day.
@@ -70,10 +91,19 @@ class StateStore:
     def settle(self, spent: Spent, in_flight: Iterable[str]) -> None:
         self._update(_progress(spent, in_flight))
 
-    def remember_halt(self, run: str, halt: Blocker) -> None:
-        message = halt.message[:_LONGEST_TEXT]
-        last = LastHalt(run=run, at=round(time.time()), code=halt.code, message=message)
+    def remember_halt(self, run: str, halted: Halted) -> LastHalt:
+        found = halted.blocker
+        last = LastHalt(
+            run=run,
+            at=round(time.time()),
+            code=found.code,
+            message=found.message[:_LONGEST_TEXT],
+            subject=found.subject,
+            workload=halted.workload,
+            nodes=halted.nodes[:_MOST_NODES],
+        )
         self._update(lambda old: replace(old, halt=last))
+        return last
 
     def remember_miss(self, run: str, workload: str, cooldown: float) -> float:
         """Returns the end of the workload's cooldown."""
@@ -94,10 +124,10 @@ class StateStore:
             self._update(lambda old: replace(old, halt=None), before=lambda new: new.pop(_STOP, ""))
         return holds
 
-    def _check(self, data: dict[str, str]) -> None:
+    def _check(self, data: dict[str, str], recovered: Recovered = lambda _: False) -> None:
         if _STOP in data:
-            raise Halted(Code.STOPPED, self.place, data[_STOP] or "the stop switch is set")
-        if halt := self._decode(data).halt:
+            raise Halted(Code.STOPPED, self.place, data[_STOP] or _SWITCH_IS_SET)
+        if (halt := self._decode(data).halt) and not recovered(halt):
             raise Halted(Code.EARLIER_HALT, self.place, str(halt))
 
     def _update(

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from rebalance.cluster.informer import Informer
 from rebalance.cluster.lease import Lease
 from rebalance.execution.cluster_cache import ClusterCache
-from rebalance.execution.halts import Halted
+from rebalance.execution.halts import Halted, interruption
+from rebalance.execution.move_state import overdue
 from rebalance.execution.state_store import StateStore
 from rebalance.model.blockers import Code
 
@@ -25,11 +26,9 @@ class RunWaiter:
         lease: Lease,
         store: StateStore,
         interrupted: threading.Event,
-        ready_timeout: float,
     ) -> None:
         self._informer, self._cache = informer, cache
         self._lease, self._store, self._interrupted = lease, store, interrupted
-        self._ready_timeout = ready_timeout
         self._switch_read = time.monotonic()
 
     def wait(self, condition: Callable[[], bool], seconds: float = math.inf) -> bool:
@@ -49,7 +48,7 @@ class RunWaiter:
 
     def may_act(self) -> bool:
         """The last look before an eviction is sent. It sends nothing, and waits for nothing."""
-        self._check_orders()
+        self.check_orders()
         return self._lease.held and self._informer.connected
 
     def _wait(
@@ -66,17 +65,18 @@ class RunWaiter:
             self._informer.wait(min(left, _TICK_SECONDS))
 
     def _check(self) -> None:
-        self._check_orders()
+        self.check_orders()
         if not self._informer.connected:
             return  # what we know of the pods is old, and the switch is out of reach
-        for state in self._cache.tracker.unsettled():
-            state.check_time(self._ready_timeout)
+        for state in self._cache.tracker.in_flight:
+            if halt := overdue(state, time.monotonic()):
+                raise halt
         if time.monotonic() - self._switch_read > _SWITCH_SECONDS:
             self._store.check()
             self._switch_read = time.monotonic()
 
-    def _check_orders(self) -> None:
+    def check_orders(self) -> None:
         if self._interrupted.is_set():
-            raise Halted(Code.INTERRUPTED, "run", "a signal told the run to stop")
+            raise interruption()
         if self._lease.lost:
             raise Halted(Code.LEASE_LOST, self._lease.place, self._lease.lost)

@@ -147,10 +147,10 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def _expected_starts(self) -> list[ExpectedStart]:
-        demands = _in_queue_order(self._waiters)
-        return list(
-            expected_starts(self.placement, self.policy.scheduler, demands) if demands else ()
-        )
+        if not (demands := _in_queue_order(self._waiters)):
+            return []
+        ours = self.request.own_victims
+        return list(expected_starts(self.placement, self.policy.scheduler, demands, ours))
 
     def _left_waiting(self, waiter: Waiter) -> Blocker | None:
         settings, snapshot, demand = self.settings, self.placement.snapshot, waiter.demand

@@ -129,7 +129,10 @@ class Code(StrEnum):
     LEASE_LOST = "lease_lost", "find out who took the Lease, and run again"
     STOPPED = "stopped", "allow runs again with `rebalance resume`"
     INTERRUPTED = "interrupted", "watch the pods in flight, and run again"
-    EARLIER_HALT = "earlier_halt", "remove its cause, then run `rebalance resume`"
+    EARLIER_HALT = (
+        "earlier_halt",
+        "remove its cause; `rebalance status` says if it needs a `resume`",
+    )
     NOT_REPLACED = "not_replaced", "look at the events of its controller"
     STAYS_PENDING = "stays_pending", "look at the pod's events"
     NOT_READY = "not_ready", "look at the pod's logs, or raise --ready-timeout"

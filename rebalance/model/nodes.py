@@ -36,6 +36,7 @@ class Node(Frozen, frozen=True):
     fence_expires: float | None = None  # set while the node carries our fence
     unschedulable: bool = False
     ready: bool = True
+    terminating: bool = False
     created: float = 0
     images: Resources = NO_RESOURCES  # bytes by image name
     volume_limits: Resources = NO_RESOURCES  # attachable volumes by CSI driver, from the CSINode

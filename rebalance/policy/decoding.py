@@ -15,7 +15,7 @@ from rebalance.files.yaml_text import Place
 from rebalance.model.durations import parse_duration
 from rebalance.model.errors import InputError
 from rebalance.model.quantities import parse_millis
-from rebalance.policy.values import Check, Duration, Quantity
+from rebalance.policy.values import Check, Duration, Quantity, Url
 
 T = TypeVar("T")
 
@@ -155,6 +155,8 @@ def _scalar(raw: Any, expected: type) -> Any:
     number = type(raw) is int or (type(raw) is float and math.isfinite(raw))
     if expected in (Duration, Quantity):
         return raw if isinstance(raw, expected) else _measure(raw, expected, number)
+    if expected is Url:
+        return Url(_scalar(raw, str))
     if expected is bool and str(raw).lower() in _TRUTHS:
         return _TRUTHS[str(raw).lower()]
     if number and (expected is float or (expected is int and raw == int(raw) and abs(raw) < 2**63)):

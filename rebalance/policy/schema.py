@@ -1,5 +1,6 @@
 """The policy's keys, with the defaults of `rebalance/v1`. Every key is optional."""
 
+import re
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -17,6 +18,7 @@ from rebalance.policy.values import (
     ResourceName,
     Section,
     SelectorText,
+    Url,
     matching,
 )
 
@@ -26,6 +28,11 @@ def _check_time_zone(name: str) -> None:
         ZoneInfo(name)
     except (ValueError, LookupError, OSError) as error:
         raise ValueError(f"{name!r:.80} is not a time zone, such as Europe/Berlin") from error
+
+
+def _check_url(url: str) -> None:
+    if not re.fullmatch(r"(?:https?://\S+)?", url):  # it may hold a password, so it is not quoted
+        raise ValueError("it is not a URL that starts with http or https")
 
 
 def _check_positive(seconds: float) -> None:
@@ -114,9 +121,7 @@ class HealthQuery(Section, frozen=True):
 
 
 class Prometheus(Section, frozen=True):
-    url: Annotated[
-        str, matching(r"(?:https?://\S+)?", "a URL that starts with http or https"), Holds.NO_NAME
-    ] = ""
+    url: Annotated[Url, Check(_check_url), Holds.NO_NAME] = Url()
     token_file: str = ""
     ca_file: str = ""
 

@@ -11,7 +11,7 @@ from rebalance.model.durations import format_duration
 from rebalance.model.quantities import format_millis
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
-from rebalance.policy.values import Duration, Quantity
+from rebalance.policy.values import Duration, Quantity, Url
 
 
 def to_data(value: Any, *, sparse: bool = False) -> Any:
@@ -21,6 +21,8 @@ def to_data(value: Any, *, sparse: bool = False) -> Any:
     """
     if isinstance(value, Duration):
         return format_duration(value)
+    if isinstance(value, Url):
+        return value.without_password
     if isinstance(value, Quantity):
         text = format_millis(value)
         return int(text) if text.isdigit() else text
@@ -59,6 +61,6 @@ def format_policy(policy: Policy) -> str:
 
 def encode_value(value: Any) -> Any:
     """For msgspec's `enc_hook`, where a policy is part of something else."""
-    if not isinstance(value, Duration | Quantity):
+    if not isinstance(value, Duration | Quantity | Url):
         raise NotImplementedError(type(value).__name__)
     return to_data(value)

@@ -46,6 +46,10 @@ _LEAVING_TAINTS = {
     "DeletionCandidateOfClusterAutoscaler",
     "karpenter.sh/disrupted",
     "karpenter.sh/disruption",  # its name before Karpenter 1.0
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.kubernetes.io/out-of-service",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/spot-itn",
 }
 
 
@@ -86,8 +90,8 @@ def is_disposable(pod: Pod, volume: str) -> bool:
 
 
 def is_leaving(node: Node) -> bool:
-    """Whether an autoscaler is removing the node, or is likely to."""
-    return any(taint.key in _LEAVING_TAINTS for taint in node.taints)
+    """Whether an autoscaler or the cloud is removing the node, or is likely to."""
+    return node.terminating or any(taint.key in _LEAVING_TAINTS for taint in node.taints)
 
 
 def _mark(pod: Pod, key: str) -> str:

@@ -1,5 +1,7 @@
 """Which PDBs cover a pod, and what the eviction API would answer for it."""
 
+from collections.abc import Mapping
+
 from rebalance.model.base import Labels
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Pdb
@@ -12,6 +14,7 @@ class PdbIndex:
 
     def __init__(self, placement: Placement) -> None:
         self._index: QueryIndex[Pdb] = QueryIndex()
+        self.statuses: Mapping[str, Pdb] = {}  # by key, those that are newer than the snapshot
         self._found: dict[tuple[str, Labels], list[Pdb]] = {}
         for namespace, pdbs in placement.snapshot.pdbs.items():
             for pdb in pdbs:
@@ -22,7 +25,7 @@ class PdbIndex:
         key = pod.namespace, pod.labels
         if key not in self._found:
             self._found[key] = sorted(self._index.matching(pod), key=lambda pdb: pdb.name)
-        return self._found[key]
+        return [self.statuses.get(pdb.key, pdb) for pdb in self._found[key]]
 
 
 def denial(pdb: Pdb, pod: Pod) -> str:

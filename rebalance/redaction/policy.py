@@ -15,7 +15,7 @@ from rebalance.model.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig
 from rebalance.policy.schema import Guards, Policy, Prometheus
-from rebalance.policy.values import Holds, KeysOf
+from rebalance.policy.values import Holds, KeysOf, Url
 from rebalance.policy.writing import to_data
 from rebalance.redaction.pseudonyms import Renaming
 
@@ -29,7 +29,7 @@ def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
     }
     data["guards"] |= {"namespace": usual.namespace, "name": usual.name, "health": []}
     data["prometheus"] = to_data(
-        Prometheus(url=policy.prometheus.url and "https://redacted.invalid")
+        Prometheus(url=Url(policy.prometheus.url and "https://redacted.invalid"))
     )
     return decode_section(data, Policy)
 

@@ -79,6 +79,8 @@ def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Itera
         parts.append(f"{sum(each.ready for each in judged)} Ready again")
     if missed := sum(each.missed for each in judged):
         parts.append(counted(missed, "missed landing"))
+    if surprises := sum(each.surprise for each in (run.evictions if run else ())):
+        parts.append(f"{surprises} landed elsewhere and helped as much")
     if diff.started:
         parts.append(f"{counted(len(diff.started), 'waiting pod')} started")
     if diff.newly_pending:

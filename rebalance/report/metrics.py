@@ -74,7 +74,7 @@ def _run_gauges(run: Run) -> Iterator[GaugeMetricFamily]:
     yield _gauge("dry_run", "1 if the last run only planned.", int(run is _NO_RUN))
     yield _labelled("halted", "1 if the last run halted for safety.", "code", halt)
     yield _labelled("evictions", "Evictions that the last run asked for.", "result", results)
-    yield _gauge("missed_landings", "Replacements that landed outside their landing set.", missed)
+    yield _gauge("missed_landings", "Replacements that landed where they do not help.", missed)
     yield _gauge("skipped_fixes", "Fixes that the last run did not carry out.", len(run.skipped))
     yield _gauge("expired_fences", "Fences that an earlier run had left.", run.expired_fences)
     yield _gauge(

@@ -10,7 +10,7 @@ import msgspec
 from rebalance.goals.registry import settings_types
 from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy, Protect, Select
-from rebalance.policy.values import Duration, Quantity
+from rebalance.policy.values import Duration, Quantity, Url
 from rebalance.policy.writing import encode_value
 from rebalance.results.diff import Diff
 from rebalance.results.result import RunResult
@@ -19,6 +19,7 @@ from rebalance.results.status import Status
 _DOCUMENTS = {"policy": Policy, "plan": Plan, "status": Status, "diff": Diff, "run": RunResult}
 _SCALARS: dict[type, dict[str, Any]] = {
     Duration: {"type": ["string", "number"], "description": "Such as 90s, 5m or 1h30m."},
+    Url: {"type": "string"},
     Quantity: {"type": ["string", "number"], "description": "Such as 500m, 64 or 256Gi."},
 }
 

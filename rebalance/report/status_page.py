@@ -11,7 +11,7 @@ from rebalance.report import sections, tables
 from rebalance.report.page import Detail, Page, note, table
 from rebalance.results.pools import Pool
 from rebalance.results.result import Result
-from rebalance.results.status import Skewed, Status
+from rebalance.results.status import RunHold, Skewed, Status
 
 _DOMAINS_NAMED = 4
 
@@ -21,7 +21,8 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
     pools = sorted(status.pools, key=lambda pool: -pool.stranded)
     waiting = ((each.verdict, each.subject, each.message, each.remedy) for each in status.waiting)
     figures = pd.DataFrame([{"": each.label, "now": each.value} for each in status.figures])
-    blocks = table("", figures, None)
+    blocks = note("Held", list(map(_hold, status.runs_held)), warns=True)
+    blocks += table("", figures, None)
     blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
     blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
     blocks += table("Skew", pd.DataFrame(_skew(each, detail) for each in status.skewed), rows)
@@ -31,7 +32,9 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         line = f"{fenced}; if no run is in progress, `rebalance release` lifts the fences"
         blocks += note("Fenced", [line], warns=True)
     blocks += sections.assumed(status.assumptions, detail, result.before)
-    troubled = status.waiting or status.skewed or any(pool.stranded for pool in pools)
+    troubled = (
+        status.runs_held or status.waiting or status.skewed or any(pool.stranded for pool in pools)
+    )
     size = f"{counted(status.nodes, 'node')}, {counted(status.pods, 'pod')}"
     return Page(
         badge="Status",
@@ -61,6 +64,11 @@ def _answer(status: Status) -> Iterator[str]:
         yield f"{stranded} of {sum(pool.free for pool in status.pools)} free GPUs are stranded."
     if costs := [c for pool in status.pools if (c := pool.stranded_hourly_cost) is not None]:
         yield f"Those with a price cost {sum(costs):.2f} an hour."
+
+
+def _hold(hold: RunHold) -> str:
+    since = f" since {hold.since}" if hold.since else ""
+    return f"runs are held{since}, until {hold.until}: {hold.message}"
 
 
 def _pool(pool: Pool) -> dict[str, object]:

@@ -21,7 +21,7 @@ class Replacement(Record, frozen=True, kw_only=True):
     node: str = ""  # empty while it waits
     ready: bool = False
     predicted: str = ""  # the target of our move
-    missed: bool = False  # it landed outside its landing set
+    missed: bool = False  # it landed where it does not help; without a run, off its landing set
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None
 

@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalance.model.gpus import is_gpu
 from rebalance.model.requests import requests
@@ -17,7 +18,7 @@ from rebalance.results.layout import Layout, layouts_of
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
 from rebalance.results.run import Run
-from rebalance.results.status import Status, take_status
+from rebalance.results.status import RunHold, Status, take_status
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.simulation.replay import predict
@@ -53,6 +54,7 @@ class Result:
     plan: Plan | None = None
     run: Run | None = None
     after: Snapshot | None = None
+    runs_held: tuple[RunHold, ...] = ()
 
     @property
     def document(self) -> Status | Plan | Diff | RunResult:
@@ -65,7 +67,7 @@ class Result:
 
     @cached_property
     def status(self) -> Status:
-        return take_status(self.before, self.policy)
+        return replace(take_status(self.before, self.policy), runs_held=self.runs_held)
 
     @cached_property
     def diff(self) -> Diff | None:

@@ -19,7 +19,8 @@ class Eviction(Record, frozen=True, kw_only=True):
     at: float
     replacement: str = ""
     landed_on: str = ""
-    missed: bool = False  # it landed outside its landing set
+    missed: bool = False  # it landed outside its landing set, where the checker refuses it
+    surprise: bool = False  # it landed outside its landing set, and helps all the same
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None  # both are counted from the eviction
     not_needed: bool = False  # its workload was scaled down or deleted meanwhile

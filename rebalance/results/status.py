@@ -45,6 +45,15 @@ class Waiting(Record, frozen=True, kw_only=True):
     remedy: str
 
 
+class RunHold(Record, frozen=True, kw_only=True):
+    """What keeps executing runs from evicting."""
+
+    code: str
+    message: str
+    since: str  # empty if that was not recorded
+    until: str
+
+
 class Status(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Status"] = "Status"
@@ -57,6 +66,7 @@ class Status(Record, frozen=True, kw_only=True):
     fenced_nodes: tuple[str, ...]
     partial: str  # why the snapshot seems incomplete; empty if it does not
     assumptions: tuple[str, ...]
+    runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
 
 
 def take_status(snapshot: Snapshot, policy: Policy) -> Status:

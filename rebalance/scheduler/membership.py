@@ -69,7 +69,7 @@ class QueryIndex(Generic[_Item]):
 class Members:
     """The bound pods that one query matches. Most are never counted by node, so that waits."""
 
-    __slots__ = ("_positions", "_counters", "pods")
+    __slots__ = ("_counters", "_positions", "pods")
 
     def __init__(self, pods: _Pods, positions: Mapping[str, int]) -> None:
         self.pods = pods

@@ -42,6 +42,14 @@ def quota_refusal(
     return None
 
 
+def is_full(quota: Quota, spec: PodSpec) -> bool:
+    """Whether its status, by which the API server goes, leaves no room for one more such pod."""
+    charges = _charges(spec) if _covers(quota, spec) else {}
+    return any(
+        quota.used.get(n, 0) + charges[n] > hard for n, hard in quota.hard.items() if n in charges
+    )
+
+
 class _QuotaUsage:
     """The pods of each namespace that has a quota, by spec: at the snapshot, and the change."""
 

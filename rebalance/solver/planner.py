@@ -26,6 +26,10 @@ DEFAULT_TIME_LIMIT = 60.0
 _MORE_EVICTIONS = 20  # the step by which a plan says what a larger budget would buy
 
 
+class UnknownSubject(InputError):
+    """The snapshot has nothing of the name that the request asks to serve."""
+
+
 def make_plan(
     snapshot: Snapshot,
     policy: Policy,
@@ -107,7 +111,7 @@ class _Planner:
             return held
         named = [w for w in simulation.pending.waiters if self._only in w.demand.names]
         if not named and not _exists(simulation.snapshot, self._only):
-            raise InputError(f"--for {self._only}: there is no such pod or workload")
+            raise UnknownSubject(f"--for {self._only}: there is no such pod or workload")
         subjects = {
             name for waiter in named for name in (waiter.demand.subject, *waiter.demand.names)
         }

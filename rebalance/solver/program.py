@@ -2,10 +2,12 @@
 
 import importlib
 import math
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,7 +111,8 @@ class Program:
         if seconds <= 0:
             return None
         ends = time.monotonic() + seconds
-        result = milp(
+        result = _off_the_main_thread(
+            milp,
             objective,
             integrality=np.ones(len(objective), np.int32),
             bounds=Bounds(0, np.array(self._uppers)),
@@ -120,3 +123,17 @@ class Program:
             return None
         proven = result.mip_dual_bound if result.mip_dual_bound is not None else -math.inf
         return _Minimum(np.round(result.x), float(proven), time.monotonic() >= ends)
+
+
+def _off_the_main_thread(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Python handles a signal only on the main thread, and not while that is inside HiGHS."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except BaseException as error:  # noqa: BLE001
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()  # an executor would be waited for at exit
+    return future.result()

@@ -1,3 +1,4 @@
+import base64
 import math
 import socket
 
@@ -42,6 +43,19 @@ def test_a_wrong_path_or_token_file_is_an_error(server, tmp_path):
     assert "answered 404" in query(Prometheus(url=f"{server.url}/graph/x"), "1").message
     missing = Prometheus(url=server.url, token_file=str(tmp_path / "token"))
     assert "token: No such file" in query(missing, "1").message
+
+
+def test_an_answer_with_warnings_may_be_partial(server):
+    answer = query(server, "quantile(2, vector(1))")
+    assert (answer.result, "may be partial" in answer.message) == (Result.ERROR, True)
+
+
+def test_a_password_is_percent_decoded():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://ann:p%40ss@127.0.0.1:{silent.getsockname()[1]}"
+        query(Prometheus(url=url), "1", timeout=0.2)
+        with silent.accept()[0] as connection:
+            assert b"Basic " + base64.b64encode(b"ann:p@ss") in connection.recv(4096)
 
 
 def test_a_silent_server_times_out_and_its_password_is_not_shown():

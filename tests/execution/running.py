@@ -58,7 +58,9 @@ class Runner:
         entries = map(json.loads, self._journal.read_text().splitlines())
         return [entry for entry in entries if not actions or entry["action"] in actions]
 
-    def __call__(self, *, replan=True, meanwhile=None, interrupted=None, journal=None, **keys):
+    def __call__(
+        self, *, replan=True, meanwhile=None, interrupted=None, journal=None, display=None, **keys
+    ):
         """`meanwhile(plan)` is called between planning and executing."""
         policy, api = policy_of(**keys), connect(self.kubeconfig)
         earlier = len(self.live.evicted())
@@ -74,6 +76,7 @@ class Runner:
                 self.plan,
                 journal=Journal((journal or self._journal,)),
                 interrupted=interrupted,
+                display=display,
                 replan_within=10 if replan else None,
             )
         assert len(self.live.evicted()) - earlier <= policy.budgets.total

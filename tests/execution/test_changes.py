@@ -64,6 +64,23 @@ def test_a_target_that_closes_under_the_eviction_halts_the_run(live, runner):
     assert (run.halt.code, len(live.evicted())) == ("stays_pending", 1)
 
 
+def test_a_landing_that_helps_as_much_is_no_miss(live, runner):
+    cluster = skewed(replicas=2)
+    cluster.node("roomy", "b", cpu=256, memory=1024, unschedulable=True)
+    live.load(cluster)
+
+    def swap_nodes(_):
+        live.call("PATCH", "/api/v1/nodes/roomy", {"spec": {"unschedulable": False}})
+        cordon(live, "b", "c")
+        live.catch_up()
+
+    live.proxy.on(*EVICTION).before(swap_nodes)
+    run = runner()
+    (eviction,) = run.evictions
+    assert (eviction.landed_on, eviction.surprise, eviction.missed) == ("roomy", True, False)
+    assert (run.halt, run.skipped, runner.memory.recall().cooldowns) == (None, (), {})
+
+
 def test_run_plans_again_where_apply_skips(live, runner):
     live.load(skewed())
 
@@ -87,6 +104,7 @@ def test_a_new_plan_never_evicts_a_replacement_of_this_run(live, runner):
     cluster = Cluster()
     for zone in "ab":
         cluster.node(zone, zone)
+    cluster.node("a-2", "a")
     cluster.objects += [obj for obj in skewed(replicas=4).objects if obj["kind"] != "Node"]
     live.load(cluster)
 

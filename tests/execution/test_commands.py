@@ -114,6 +114,34 @@ def test_a_signal_ends_the_evictions_lifts_the_fences_and_still_reports(live, to
     assert "holderIdentity" not in live.call("GET", LEASE)["spec"]
 
 
+def test_a_signal_while_planning_ends_the_run_before_any_eviction(live, tool):
+    live.load(pulled_back())
+    # The state is read just before planning.
+    live.proxy.on("get", "configmaps").after(lambda _: running.signal(signal.SIGTERM))
+    running = tool.start("run", "--execute", *JSON)
+    run = running.wait().expect(3).json()["run"]
+    assert (run["halt"]["code"], live.evicted()) == ("interrupted", [])
+
+
+def test_the_password_of_prometheus_is_in_no_output_or_saved_file(live, tool):
+    live.load(pulled_back())
+    policy = tool.policy(prometheus={"url": "http://ann:s3cret@127.0.0.1:9"})
+    commands = [
+        ("run", "--execute", "--save-to", "runs"),
+        ("plan", "--out", "p.json"),
+        ("policy", "show"),
+    ]
+    texts = [str(tool(*each, "--policy", policy, "-o", "json").expect(0)) for each in commands[:2]]
+    texts += [str(tool(*commands[2], "--policy", policy).expect(0))]
+    texts += [
+        path.read_text()
+        for path in tool.folder.rglob("*.json*")
+        if path.suffix != ".gz" and path != policy
+    ]
+    assert all("s3cret" not in text for text in texts)
+    assert sum("ann:REDACTED@" in text for text in texts) >= 4
+
+
 STEPS = {
     "taking the Lease": ("patch", "leases", lambda request: "acquireTime" in str(request.body)),
     "fencing": ("patch", "nodes", None),

@@ -58,7 +58,7 @@ def test_a_pdb_that_closes_at_the_last_moment_is_never_exceeded(live, runner):
     live.proxy.on(*EVICTION).before(close)
     run = runner(guards=BRIEF)
     assert (run.halt, live.kubelet.left) == (None, [])
-    assert (results(run)[0], codes(run.skipped)) == ("blocked_by_pdb", ["pdb_exhausted"])
+    assert (results(run)[0], set(codes(run.skipped))) == ("blocked_by_pdb", {"pdb_exhausted"})
     assert len(live.proxy.seen(*EVICTION)) <= 5
 
 
@@ -102,13 +102,16 @@ def test_a_victim_that_goes_by_itself_is_not_counted_and_its_namesake_is_spared(
     assert not [pod for pod in namesakes if "deletionTimestamp" in live.get(pod)["metadata"]]
 
 
-def test_a_webhooks_403_costs_one_workload(live, runner):
+@pytest.mark.parametrize("status", [403, 404, 429, 500])
+def test_a_webhooks_denial_costs_one_workload_whatever_its_status(live, runner, status):
     live.load(skewed("web", "cart"))
-    denial = status_body(403, 'admission webhook "keep.example.com" denied the request')
-    live.proxy.on(*EVICTION, where=lambda r: "web" in r.name, times=None).answer(403, denial)
+    denial = status_body(status, 'admission webhook "keep.example.com" denied the request')
+    live.proxy.on(*EVICTION, where=lambda r: "web" in r.name, times=None).answer(status, denial)
     run = runner()
-    assert (run.halt, codes(run.skipped)) == (None, ["eviction_refused"])
+    assert (run.halt, set(codes(run.skipped))) == (None, {"eviction_refused"})
     assert "keep.example.com" in run.skipped[0].message
+    asked = [request.name for request in live.proxy.seen(*EVICTION)]
+    assert len(asked) == len(set(asked))
     assert (live.nodes_of("web"), live.nodes_of("cart")) == (list("aaa"), list("abc"))
 
 

@@ -116,31 +116,6 @@ def test_no_fix_begins_outside_a_window_or_too_near_an_end(live, runner):
     assert live.nodes_of("web") == ["a", "b", "c"]
 
 
-def test_a_node_that_stops_being_ready_halts_the_run(live, runner):
-    cluster = skewed()
-    cluster.node("other", "a", unschedulable=True)
-    live.load(cluster)
-    unready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
-    node = cluster.find("Node", "other")
-    live.proxy.on(*EVICTION).before(lambda _: live.patch(node, unready, "status"))
-    run = runner()
-    assert (run.halt.code, run.halt.subject, len(live.evicted())) == ("nodes_unready", "other", 1)
-
-
-def test_a_pod_newly_pending_in_a_moved_workload_halts_the_run(live, runner):
-    cluster = skewed(cpu=10)
-    live.load(cluster)
-
-    def outgrow(_):
-        wait_until(lambda: live.kubelet.moves and live.kubelet.moves[0].target)
-        live.patch(cluster.find("ReplicaSet", "web"), {"spec": {"replicas": 10}})
-        wait_until(lambda: len(live.pods("web")) == 10)
-
-    live.proxy.on("create", "events").before(outgrow)
-    run = runner(guards={"readyTimeout": "2s"})
-    assert (run.halt.code, len(live.evicted())) == ("newly_pending", 1)
-
-
 def test_a_bad_answer_from_prometheus_prevents_the_first_eviction(live, runner, prometheus):
     live.load(skewed())
     answers = [
@@ -158,13 +133,17 @@ def test_a_bad_answer_from_prometheus_prevents_the_first_eviction(live, runner, 
     assert (run.health, live.nodes_of("web")) == ("in budget", ["a", "b", "c"])
 
 
-def test_an_error_rate_that_rises_after_a_wave_halts_the_run(live, runner, prometheus):
+def test_an_error_rate_that_rises_after_a_move_halts_the_run(live, runner, prometheus):
     live.load(skewed())
     set_error_rate(prometheus, 0)
     live.proxy.on(*EVICTION).after(lambda _: set_error_rate(prometheus, 0.2))
     run = runner(guards=gate("error_rate"), prometheus=prometheus)
     assert (run.halt.code, run.health, len(live.evicted())) == ("over_budget", "over budget", 1)
     assert runner.memory.recall().halt.code == "over_budget"
+    assert runner(guards=gate("error_rate"), prometheus=prometheus).halt.code == "earlier_halt"
+    set_error_rate(prometheus, 0)
+    assert runner(guards=gate("error_rate"), prometheus=prometheus).halt is None
+    assert (live.nodes_of("web"), runner.memory.recall().halt) == (list("abc"), None)
 
 
 def test_each_eviction_is_in_the_journal_before_it_is_sent_and_has_an_event(live, runner):

@@ -7,7 +7,7 @@ from tests.harness.objects import Cluster
 from tests.solver.planning import codes, plan_of, routes
 
 V2 = {"apiVersion": "rebalance/v2"}
-SHM = {"name": "shm", "emptyDir": {"medium": "StateStore"}}
+SHM = {"name": "shm", "emptyDir": {"medium": "Memory"}}
 CACHE = {"name": "cache", "emptyDir": {}}
 HOST_PATH = {"name": "models", "hostPath": {"path": "/models", "type": "Directory"}}
 ISTIO = [{"name": name, "emptyDir": {}} for name in ("workload-socket", "istio-data")]

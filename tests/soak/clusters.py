@@ -13,6 +13,7 @@ SPARED = "spared"
 class Case:
     cluster: Cluster
     may_be_down: dict  # by app
+    bystanders: list  # cordoned and empty nodes, enough for every run to lose four
 
 
 def random_case(rng):
@@ -45,7 +46,8 @@ def random_case(rng):
     cluster.app(SPARED, [nodes[0]] * 2, annotations=opt_out, topologySpreadConstraints=rules)
     if rng.random() < 0.35:
         _strand_gpus(cluster)
-    return Case(cluster, may_be_down)
+    bystanders = [cluster.node(f"idle-{index}", "a", unschedulable=True) for index in range(16)]
+    return Case(cluster, may_be_down, bystanders)
 
 
 def random_policy(rng):

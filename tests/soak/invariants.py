@@ -4,7 +4,7 @@ from collections import Counter
 
 from tests.execution.running import EVICTION, LEASE, fenced
 from tests.soak.clusters import GPU_ONLY, SPARED
-from tests.soak.troubles import PASSING, THEIRS
+from tests.soak.troubles import ORDINARY, PASSING, THEIRS
 
 _MAY_WRITE = {"pods/eviction", "nodes", "leases", "configmaps", "events"}
 
@@ -50,8 +50,13 @@ def broken(live, case, policy, troubles, happened, run):
         <= set(run.fences_left if blind and run else ()),
         "the Lease is given back": blind or not run or run.id not in _holder(live),
     }
-    if set(happened) <= set(PASSING):
-        holds["passing faults do not end a run"] = run is not None and run.halt is None
+    holds["no halt for nodes that it did not use"] = not (
+        run and run.halt and run.halt.code == "nodes_unready"
+    )
+    if set(happened) <= {*PASSING, *ORDINARY}:
+        holds["passing faults and unrelated events do not end a run"] = (
+            run is not None and run.halt is None
+        )
         holds["undisturbed, each pod lands as proven"] = not returned(live, troubles) and not (
             run and any(each.missed for each in run.evictions)
         )

@@ -46,7 +46,13 @@ class Troubles:
         return self._rng.choice([rule.before, rule.after])(act)
 
     def _node(self):
-        return self._rng.choice([o for o in self._case.cluster.objects if o["kind"] == "Node"])
+        return self._rng.choice(
+            [
+                o
+                for o in self._case.cluster.objects
+                if o["kind"] == "Node" and "unschedulable" not in o["spec"]
+            ]
+        )
 
     def _to_workload(self, action):
         app = self._rng.choice(sorted(self._case.may_be_down))
@@ -84,6 +90,35 @@ class Troubles:
         resource = self._rng.choice(["pods", "nodes"])
         self._live.proxy.on("watch", resource).expire_watch()
         return self._sometime(lambda: self._live.proxy.cut_watches(resource))
+
+    # A cluster's ordinary life, which is no reason to halt.
+
+    def _lose(self, name, taints):
+        path = f"/api/v1/nodes/{name}"
+
+        def lose():
+            self._live.call("PATCH", path, {"spec": {"taints": taints}})
+            unready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+            self._live.call("PATCH", f"{path}/status", unready)
+
+        return lose
+
+    def node_death(self):
+        return self._sometime(self._lose(self._case.bystanders.pop(), []))
+
+    def autoscaler_removal(self):
+        names = [self._case.bystanders.pop() for _ in range(3)]
+        losses = [self._lose(name, [taint("karpenter.sh/disrupted")]) for name in names]
+
+        def remove():
+            for lose in losses:
+                lose()
+            self._live.call("DELETE", f"/api/v1/nodes/{names[0]}")
+
+        return self._sometime(remove)
+
+    def slow_start(self):
+        return self._sometime(lambda: setattr(self._live.kubelet, "start_seconds", 1.5))
 
     # Churn.
 
@@ -173,12 +208,13 @@ PASSING = (
     *("pdb_429", "throttled", "conflict", "server_error"),
     *("lost_request", "lost_reply", "broken_watches", "expired_watch"),
 )
+ORDINARY = ("node_death", "autoscaler_removal", "slow_start")
 CHURN = ("cordon", "fill", "foreign_taint", "scale", "roll", "delete_workload", "delete_pod")
 ENDING = ("denied", "never_ready", "stop", "signal", "lease_taken", "cut_off")
 
 
 def random_troubles(rng):
-    names = rng.sample(PASSING, rng.randint(0, 2))
+    names = rng.sample(PASSING, rng.randint(0, 2)) + rng.sample(ORDINARY, rng.randint(0, 2))
     if rng.random() < 0.6:
         names += rng.sample(CHURN, rng.randint(1, 2))
     if rng.random() < 0.02:

@@ -14,6 +14,7 @@ from rebalance.commands.admit.deciding import Judged, judge
 from rebalance.demand.pod_sets import is_built
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
+from rebalance.execution.recovery import peek_at_state, recovery_in
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.time_windows import lateness
@@ -49,7 +50,7 @@ class RoomMaker:
         """A plan that may be carried out now, or why there is none if the planner can tell."""
         now, key, guards = time.time(), judged.workload.key, self.policy.guards
         memory = StateStore(self.api, guards)
-        persisted = memory.peek() if dry_run else memory.recall()
+        persisted = peek_at_state(memory, snapshot, self.policy) if dry_run else memory.recall()
         self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
         made = tuple(each.move for each in self._made)
         plan = make_plan(
@@ -65,7 +66,7 @@ class RoomMaker:
             return blocker(Code.TOO_MANY_OUTCOMES, key, message)
         try:
             if not dry_run:
-                memory.check()
+                memory.check(recovery_in(snapshot, self.policy))
         except Halted as held:
             return held.blocker
         return lateness(guards, now, now, key, 0) or plan

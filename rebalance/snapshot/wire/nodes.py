@@ -96,6 +96,7 @@ def node(wire: WireNode, shared: Shared) -> Node:
         fence_expires=_expiry(fences[0].value) if fences else None,
         unschedulable=wire.spec.unschedulable,
         ready=all(each.status == "True" for each in status.conditions),
+        terminating=metadata.deletion_timestamp is not None,
         created=shared.past(metadata.creation_timestamp),
         images=shared.one(frozendict(images)),
     )

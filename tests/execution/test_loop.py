@@ -10,8 +10,15 @@ from tests.harness.waiting import wait_until
 SOON = {"readyTimeout": "2s"}
 
 
-def waves(runner):
-    return [entry["pods"] for entry in runner.journal("settled")]
+def in_flight_at_each_eviction(runner):
+    flying, seen = set(), []
+    for entry in runner.journal():
+        if entry["action"] == "evict":
+            flying.add(entry["pod"])
+            seen.append(set(flying))
+        elif entry["action"] == "settled":
+            flying -= set(entry["pods"])
+    return seen
 
 
 def test_a_node_is_cleared_and_the_waiting_pod_starts_on_it(live, runner):
@@ -23,27 +30,49 @@ def test_a_node_is_cleared_and_the_waiting_pod_starts_on_it(live, runner):
     landings = [(f"shop/{move.victim}", move.target) for move in live.kubelet.moves]
     assert [(each.pod, each.landed_on) for each in run.evictions] == landings
     assert {node for _, node in landings} == {f"gpu-{i}" for i in range(4)} - {cleared}
-    assert [len(wave) for wave in waves(runner)] == [1, 2]
+    assert len(runner.journal("evict")) == 3
 
 
-def test_waves_double_and_later_fixes_fill_them_within_each_pdb(live, runner):
+def test_the_window_opens_from_one_and_later_fixes_fill_it_within_each_pdb(live, runner):
     live.load(skewed("cart", "web", "api", replicas=6, pdb=2))
-    unbound = []
+    live.kubelet.start_seconds, unbound = 1.5, []
     live.proxy.on(*EVICTION, times=None).before(
         lambda _: unbound.extend(pod for pod in live.pods() if "nodeName" not in pod["spec"])
     )
     run = runner(guards={"waveSize": 5}, budgets={"perNode": 12, "perNamespace": 12})
     assert run.halt is None
-    assert [len(wave) for wave in waves(runner)][:3] == [1, 2, 4]
-    assert len(waves(runner)) <= 5
-    by_app = [Counter(pod.rpartition("-")[0] for pod in wave) for wave in waves(runner)]
-    assert max(count for wave in by_app for count in wave.values()) == 2
+    flying = in_flight_at_each_eviction(runner)
+    assert [len(pods) for pods in flying[:3]] == [1, 1, 2]
+    assert 3 <= max(map(len, flying)) <= 5
+    by_app = [Counter(pod.rpartition("-")[0] for pod in pods) for pods in flying]
+    assert max(count for each in by_app for count in each.values()) == 2
     assert max(live.kubelet.most_down.values()) <= 2
     assert not unbound, "the scheduler never has two of our replacements before it"
     for app in ("cart", "web", "api"):
         assert live.nodes_of(app) == list("aabbcc")
     whole_lists = [r for r in live.proxy.seen("list", "pods") if "continue" not in r.query]
     assert len(whole_lists) == 1
+
+
+def test_a_slow_starter_holds_up_no_other_workload(live, runner):
+    live.load(skewed("web", "cart", "api"))
+    slow = []
+
+    def stall_the_second(_):
+        live.kubelet.start_seconds = 600 if len(live.evicted()) == 1 else 0.1
+
+    def release_it(statuses):
+        if len(live.kubelet.landed) >= 5 and not slow:
+            slow.extend(live.kubelet.moves[1:2])
+            live.kubelet.make_ready(live.pod(slow[0].replacement))
+        shown.update(each.waits_for for each in statuses)
+
+    shown = set()
+    live.proxy.on(*EVICTION, times=None).before(stall_the_second)
+    run = runner(display=release_it)
+    assert (run.halt, len(slow)) == (None, 1)
+    assert [live.nodes_of(app) for app in ("web", "cart", "api")] == [list("abc")] * 3
+    assert {"the replacement to be Ready", "room in the window of 1"} <= shown
 
 
 def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
@@ -54,11 +83,12 @@ def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
 
 
 def retiring(**owner):
-    """`cache` fills the first wave, so that both of `db`'s pods on `old` could join the second."""
+    """`cache` opens the window, so that both of `db`'s pods on `old` could be in flight."""
     cluster = Cluster()
-    old, new = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
+    old, _ = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
     cluster.app("cache", [old])
-    cluster.app("db", [old, old, new], kind="StatefulSet", owner=owner)
+    other = cluster.node("other", cpu=1)  # full with its one pod
+    cluster.app("db", [old, old, other], kind="StatefulSet", owner=owner)
     cluster.pdb("db", 3, 2)
     return cluster
 
@@ -68,18 +98,18 @@ def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, ru
     live.load(retiring(podManagementPolicy=order))
     live.kubelet.start_seconds = 2
     assert runner(goals={"taints": {}}).halt is None
-    assert (live.nodes_of("db"), live.kubelet.most_down["db"]) == (["new"] * 3, down)
+    assert (live.nodes_of("db"), live.kubelet.most_down["db"]) == (["new", "new", "other"], down)
 
 
 def test_an_ordered_stateful_set_gets_its_min_ready_seconds_between_evictions(live, runner):
     live.load(retiring(minReadySeconds=4))
     run = runner(goals={"taints": {}}, replan=False)
-    assert (run.halt, run.skipped, live.nodes_of("db")) == (None, (), ["new"] * 3)
+    assert (run.halt, run.skipped, live.nodes_of("db")) == (None, (), ["new", "new", "other"])
     first, second = (each for each in run.evictions if each.workload == "shop/db")
     assert second.at - first.at > 3  # a Ready time is in whole seconds
 
 
-def test_a_wave_leaves_room_in_a_quota_for_each_replacement(live, runner):
+def test_moves_in_flight_leave_room_in_a_quota_for_each_replacement(live, runner):
     cluster = skewed("cart", "web", "api")
     hard = {"requests.cpu": "10"}
     status = {"hard": hard, "used": {"requests.cpu": "9"}}
@@ -132,7 +162,7 @@ def test_a_finished_pod_is_cleared_with_no_wait_for_a_replacement(live, runner):
     assert (run.halt, live.pods()) == (None, [])
 
 
-def test_a_replacement_that_is_never_ready_costs_one_pod_and_holds_later_runs(live, runner):
+def test_a_replacement_that_is_never_ready_costs_one_pod_and_holds_runs_until_it_is(live, runner):
     live.load(skewed("web", "cart", labels={NEVER_READY: "yes"}))
     run = runner(guards=SOON)
     (victim,) = live.evicted()
@@ -142,6 +172,13 @@ def test_a_replacement_that_is_never_ready_costs_one_pod_and_holds_later_runs(li
     assert runner.plan.moves, "the other workload could still be harmed"
     assert (held.halt.code, live.evicted()) == ("earlier_halt", [victim])
     assert run.halt.message in held.halt.message
+
+    app = victim.partition("-")[0]
+    live.kubelet.make_ready(live.pod(live.kubelet.moves[0].replacement))
+    live.wait_ready(app, 3)
+    runner(guards=SOON)
+    assert len(live.evicted()) == 2
+    assert [entry["code"] for entry in runner.journal("resume")] == ["not_ready"]
 
 
 def test_a_victim_that_never_terminates_halts_the_run(live, runner):

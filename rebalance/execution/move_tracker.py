@@ -1,0 +1,97 @@
+"""The moves of one run, and which watched change is an event for which."""
+
+import time
+from dataclasses import replace
+
+from rebalance.execution.move_state import (
+    Event,
+    MoveState,
+    ReplacementSeen,
+    ScaledDown,
+    VictimSeen,
+    advance,
+)
+from rebalance.model.pods import Pod
+from rebalance.model.workloads import Workload
+from rebalance.results.run import Eviction
+
+
+class MoveTracker:
+    """A move goes by its victim's UID. It is followed until it is retired."""
+
+    def __init__(self) -> None:
+        self.replacements: set[str] = set()  # UIDs
+        self.transitions = 0  # how often a move has changed its phase
+        self._states: dict[str, MoveState] = {}
+        self._followed: dict[str, set[str]] = {}  # with the unclaimed pods made since each began
+        self._refusals: list[Eviction] = []
+
+    def __getitem__(self, uid: str) -> MoveState:
+        return self._states[uid]
+
+    @property
+    def all(self) -> list[MoveState]:
+        return list(self._states.values())
+
+    @property
+    def in_flight(self) -> list[MoveState]:
+        return [self._states[uid] for uid in self._followed]
+
+    def add(self, state: MoveState) -> None:
+        self.put(replace(state, at=time.time(), began=time.monotonic()))
+        self._followed[state.victim.uid] = set()
+
+    def put(self, state: MoveState) -> None:
+        self._states[state.victim.uid] = state
+
+    def retire(self, uid: str) -> None:
+        del self._followed[uid]
+
+    def discard(self, uid: str) -> None:
+        """It was not evicted, and is kept only as an attempt."""
+        self._refusals.append(self._states.pop(uid).record())
+        self.retire(uid)
+
+    def see_pod(self, old: Pod | None, new: Pod | None) -> None:
+        """`old` and `new` are one pod: they never differ in UID."""
+        pod = new or old
+        for state in self.in_flight:
+            if pod and pod.uid == state.victim.uid:
+                self._advance(state, VictimSeen(new))
+                return
+            if pod and state.replacement and pod.uid == state.replacement.uid:
+                self._advance(state, ReplacementSeen(new))
+                return
+        if new and new.uid not in self.replacements:
+            self._see_other_pod(new, is_new=old is None)
+
+    def _see_other_pod(self, pod: Pod, *, is_new: bool) -> None:
+        for state in self.in_flight:
+            newcomers = self._followed[state.victim.uid]
+            if is_new:
+                newcomers.add(pod.uid)
+            if pod.uid in newcomers and state.is_replaced_by(pod):
+                self.replacements.add(pod.uid)
+                self._advance(state, ReplacementSeen(pod))
+                return
+
+    def see_controller(self, old: Workload, new: Workload | None) -> None:
+        for state in self.in_flight:
+            if state.controller and state.controller.uid == old.uid and _wants_fewer(old, new):
+                self._advance(state, ScaledDown())
+
+    def records(self) -> tuple[Eviction, ...]:
+        made = [state.record() for state in self.all]
+        return tuple(sorted([*self._refusals, *made], key=lambda each: each.at))
+
+    def _advance(self, state: MoveState, event: Event) -> None:
+        self.put(after := advance(state, event, time.monotonic()))
+        self.transitions += (after.phase, after.victim_gone) != (state.phase, state.victim_gone)
+
+
+def _wants_fewer(old: Workload, new: Workload | None) -> bool:
+    if new is None or new.uid != old.uid or new.terminating or new.replicas < old.replicas:
+        return True
+    return bool(
+        old.job and new.job and (new.job.suspended or new.job.succeeded > old.job.succeeded)
+    )

@@ -1,0 +1,62 @@
+"""Whether the cause of an earlier run's halt has gone, so that it need hold no more runs."""
+
+import logging
+from functools import partial
+
+from rebalance.execution.health import breach, fail_together
+from rebalance.execution.persisted_state import LastHalt, PersistedState
+from rebalance.execution.state_store import Recovered, StateStore
+from rebalance.model.blockers import Code
+from rebalance.model.snapshot import Snapshot
+from rebalance.policy.schema import Policy
+from rebalance.protection.markers import is_leaving
+
+log = logging.getLogger(__name__)
+
+
+def has_recovered(halt: LastHalt, snapshot: Snapshot, policy: Policy) -> bool:
+    """False also where that cannot be told, as after repeated misses: then a person decides."""
+    if halt.code in (Code.OVER_BUDGET, Code.HEALTH_UNKNOWN):
+        # Another policy may lack the query, and its silence says nothing.
+        queries = policy.guards.health
+        asked = any(halt.subject in ("", query.name) for query in queries)
+        return asked and not any(breach(policy.prometheus, query) for query in queries)
+    if halt.code == Code.VICTIM_STUCK:
+        stuck = (pod.terminating for pod in snapshot.pods if pod.key == halt.subject)
+        return bool(halt.subject) and not any(stuck)
+    if halt.nodes:
+        failed = [
+            n for n in snapshot.nodes if n.name in halt.nodes and not (n.ready or is_leaving(n))
+        ]
+        if fail_together(len(halt.nodes), len(snapshot.nodes)):
+            return not fail_together(len(failed), len(snapshot.nodes))
+        return not failed
+    return bool(halt.workload) and _is_whole(snapshot, halt.workload)
+
+
+def _is_whole(snapshot: Snapshot, key: str) -> bool:
+    """Whether the workload has as many Ready pods as it wants. One that was deleted wants none."""
+    namespace = key.partition("/")[0]
+    pods = [
+        pod
+        for pod in snapshot.pods
+        if pod.namespace == namespace
+        and not (pod.terminating or pod.finished)
+        and snapshot.workload_key(pod) == key
+    ]
+    wanted = [
+        each.replicas for each in snapshot.workloads.values() if each.key == key and not each.job
+    ]
+    return all(pod.ready for pod in pods) and len(pods) >= max(wanted, default=0)
+
+
+def recovery_in(snapshot: Snapshot, policy: Policy) -> Recovered:
+    return partial(has_recovered, snapshot=snapshot, policy=policy)
+
+
+def peek_at_state(store: StateStore, snapshot: Snapshot, policy: Policy) -> PersistedState:
+    """For a dry run. Warns if a real run would be held."""
+    persisted, holds = store.peek(recovery_in(snapshot, policy))
+    for hold in holds:
+        log.warning("%s; runs are held until %s", hold.message, hold.until)
+    return persisted

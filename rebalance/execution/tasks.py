@@ -1,0 +1,93 @@
+"""Which move may start next: what each waits for, and which fixes may overtake which."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rebalance.execution.move_state import MoveState, replacement_delay
+from rebalance.plan.plan import Fix, Move, Step
+from rebalance.scheduler.controllers import controller_of
+from rebalance.simulation.simulation import Simulation
+
+
+@dataclass(eq=False)
+class Task:
+    """A fix, with the moves that are still to be made."""
+
+    fix: Fix
+    moves: tuple[Move, ...]
+    begun: bool = False
+    waits_for: str = "its turn"
+    # After a proof that moves in flight may have spoilt: when, and their transitions by then.
+    deferred: tuple[float, int] | None = None
+
+    @property
+    def step(self) -> Step:
+        return Step(self.fix, self.moves)
+
+    @property
+    def namespaces(self) -> set[str]:
+        """Of its victims, and of those whom it serves."""
+        served = (key.partition("/")[0] for key in self.fix.serves)
+        return {*served, *(move.namespace for move in self.moves)}
+
+
+def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
+    """A workload has one pod in flight, or what its PDB allows at rest. Empty if there is room."""
+    if not move.target:
+        return ""  # a finished pod serves nobody
+    others = [state for state in in_flight if state.move.target]
+    own = [state for state in others if state.move.workload == move.workload]
+    # A later pod of an OrderedReady StatefulSet would wait for this one.
+    one_by_one = any(
+        not (state.move.pdb and move.pdb) or (state.controller and state.controller.in_order)
+        for state in own
+    )
+    if one_by_one or 0 < move.replicas - 1 <= len(own):  # whatever a PDB allows, one pod stays
+        return f"an earlier pod of {move.workload}"
+    under_pdb = [state.move for state in others if move.pdb and state.move.pdb == move.pdb]
+    if under_pdb and len(under_pdb) >= (under_pdb[0].disruptions_allowed or 0):
+        return f"PDB {move.pdb}"
+    return ""
+
+
+def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
+    """Those that are independent of all before them, which they may therefore overtake.
+
+    A fix that is begun stands first and is never passed, so a halt leaves at most one half done.
+    """
+    workloads: set[str] = set()
+    sources: set[str] = set()
+    targets: set[str] = set()
+    for task in tasks:
+        # Only a fix's own goal goes past one that may need a new plan, and with it the budget.
+        if tasks[0].deferred and task.fix.goal != tasks[0].fix.goal:
+            return
+        if not any(
+            move.workload in workloads or move.target in sources or move.source in targets
+            for move in task.moves
+        ):
+            yield task
+        if task.begun:
+            return
+        workloads.update(move.workload for move in task.moves)
+        sources.update(move.source for move in task.moves)
+        targets.update(move.target for move in task.moves)
+
+
+def expected_seconds(simulation: Simulation, task: Task, window: int, longest: float) -> float:
+    """How long a fix may take, if each victim uses all its grace and starts as slowly as before."""
+    guards, seconds = simulation.policy.guards, longest
+    for move in task.moves:
+        if (victim := simulation.pod(move.pod)) and not victim.finished:
+            start = (victim.ready_at or 0) - (victim.scheduled_at or victim.created)
+            controller = controller_of(simulation.snapshot, victim)
+            delay = replacement_delay(victim, controller)
+            if controller and controller.in_order:
+                delay += controller.in_order.min_ready_seconds
+            seconds = max(seconds, delay + min(max(start, 0), guards.ready_timeout))
+    rounds, left = 0, len(task.moves)
+    while left > 0:
+        rounds, left, window = rounds + 1, left - window, min(2 * window, guards.wave_size)
+    most_of_one = max(Counter(move.workload for move in task.moves).values())
+    return seconds * max(rounds, most_of_one)

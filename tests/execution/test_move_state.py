@@ -1,0 +1,58 @@
+"""The transition function, with no cluster and no clock."""
+
+from functools import reduce
+
+import pytest
+from msgspec.structs import replace
+
+from rebalance.execution.move_state import (
+    MoveState,
+    Phase,
+    ReplacementSeen,
+    ScaledDown,
+    VictimSeen,
+    advance,
+    overdue,
+)
+from rebalance.policy.schema import Policy
+from rebalance.solver.planner import make_plan
+from tests.execution.clusters import skewed
+from tests.inputs import from_objects
+
+SNAPSHOT = from_objects(skewed().objects)
+MOVE = make_plan(SNAPSHOT, Policy()).moves[0]
+VICTIM = next(pod for pod in SNAPSHOT.pods if pod.key == MOVE.pod)  # its grace period is 1 s
+NEW = replace(VICTIM, name="web-new", uid="new", node="", ready=False, phase="Pending")
+LEAVING, GONE = VictimSeen(replace(VICTIM, terminating=True)), VictimSeen(None)
+CREATED, BOUND = ReplacementSeen(NEW), ReplacementSeen(replace(NEW, node=MOVE.target))
+READY = ReplacementSeen(replace(NEW, node=MOVE.target, ready=True, phase="Running"))
+
+
+def after(*events):
+    start = MoveState(MOVE, VICTIM, None, ready_timeout=60)
+    return reduce(lambda state, event: advance(state, event, 2), events, start)
+
+
+@pytest.mark.parametrize(
+    ("events", "phase", "halt"),
+    [
+        ([LEAVING], Phase.CREATING, "victim_stuck"),
+        ([GONE], Phase.CREATING, "not_replaced"),
+        ([LEAVING, CREATED], Phase.SCHEDULING, "stays_pending"),
+        ([CREATED, BOUND, GONE], Phase.STARTING, "not_ready"),
+        ([LEAVING, READY], Phase.TERMINATING, "victim_stuck"),
+        ([GONE, READY, ReplacementSeen(None)], Phase.CREATING, "not_replaced"),
+        ([READY, GONE], Phase.DONE, None),
+        ([GONE, ScaledDown()], Phase.DONE, None),
+    ],
+)
+def test_each_phase_has_its_own_halt_and_none_comes_early(events, phase, halt):
+    state = after(*events)
+    late = overdue(state, 63)
+    assert (state.phase, overdue(state, 60), late and late.blocker.code) == (phase, None, halt)
+
+
+def test_the_first_landing_is_the_one_that_is_judged():
+    elsewhere = ReplacementSeen(replace(NEW, uid="third", node="a"))
+    state = after(LEAVING, BOUND, ReplacementSeen(None), elsewhere)
+    assert (state.record().landed_on, state.unpredicted) == (MOVE.target, False)
