@@ -10,8 +10,8 @@ groups:
         annotations:
           summary: A run halted for safety ({{ $labels.code }}).
           description: >-
-            A replacement may be down. Read the run's report, mend the cause, then run
-            `rebalance resume`.
+            A replacement may be down. Read the run's report and mend the cause. `rebalance status`
+            says if runs also wait for `rebalance resume`.
       - alert: RebalanceFencesLeft
         expr: rebalance_unlifted_fences > 0 or rebalance_expired_fences > 0
         labels:
@@ -21,6 +21,17 @@ groups:
           description: >-
             A run was killed or lost the API server. A fence only makes the scheduler avoid a
             node; `rebalance release` lifts them all.
+      # Set this above the longest start of a pod.
+      - alert: RebalancePodDetached
+        expr: rebalance_detached_pods > 0
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: A surge has left {{ $value }} pods detached from their ReplicaSets.
+          description: >-
+            Each still serves and holds its resources, and no rollout will replace it.
+            `rebalance release` ends the surges.
       - alert: RebalanceMissedLandings
         expr: rebalance_missed_landings > 0
         labels:
@@ -31,7 +42,7 @@ groups:
             Those evictions were wasted. Compare the policy's `scheduler` key with the
             configuration of the cluster's scheduler.
       - alert: RebalanceEvictionsRefused
-        expr: rebalance_evictions{result!="evicted"} > 0
+        expr: rebalance_evictions{result!~"evicted|undone|detached"} > 0
         for: 3h
         labels:
           severity: warning

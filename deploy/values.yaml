@@ -28,6 +28,7 @@ rbac:
   evict: true # false, with fence: false, leaves only the right to read
   evictNamespaces: [] # empty: every namespace
   fence: true # not granted under policy.steering: none either
+  surge: false # patching pods, which policy.surge needs
 
 resources:
   requests: {cpu: 500m, memory: 256Mi}

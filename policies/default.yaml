@@ -42,6 +42,9 @@ select:
 # `fence` may put a PreferNoSchedule taint on nodes while a fix needs it. `none` never patches a node.
 steering: fence
 
+# `needed` starts the replacement first where a pod may not go down. It needs the right to patch pods.
+surge: never
+
 # Paste the body of your KubeSchedulerConfiguration here if it is not the default one.
 scheduler:
   profiles: []

@@ -41,6 +41,24 @@ subjects:
   {{- end }}
 {{- end }}
 
+{{/* Aims a ValidatingAdmissionPolicy at our accounts' updates. Takes root and resource. */}}
+{{- define "rebalance.confines" -}}
+failurePolicy: Fail
+matchConstraints:
+  resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [UPDATE]
+      resources: [{{ .resource }}]
+matchConditions:
+  - name: is-rebalance
+    expression: >-
+      request.userInfo.username in [
+      {{- range $index, $account := include "rebalance.accounts" .root | splitList " " }}
+      {{- if $index }}, {{ end }}'system:serviceaccount:{{ $.root.Values.namespace }}:{{ $account }}'
+      {{- end }}]
+{{- end }}
+
 {{/* A pod template. Takes root, component, account, restartPolicy and args. */}}
 {{- define "rebalance.pod" -}}
 {{- $values := .root.Values -}}

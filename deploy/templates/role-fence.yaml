@@ -18,20 +18,7 @@ metadata:
   name: {{ .Release.Name }}-fence
   {{- include "rebalance.labels" . | nindent 2 }}
 spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [UPDATE]
-        resources: [nodes]
-  matchConditions:
-    - name: is-rebalance
-      expression: >-
-        request.userInfo.username in [
-        {{- range $index, $account := include "rebalance.accounts" . | splitList " " }}
-        {{- if $index }}, {{ end }}'system:serviceaccount:{{ $.Values.namespace }}:{{ $account }}'
-        {{- end }}]
+  {{- include "rebalance.confines" (dict "root" . "resource" "nodes") | nindent 2 }}
   variables:
     - name: taints
       expression: object.spec.?taints.orValue([])

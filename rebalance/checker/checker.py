@@ -78,8 +78,8 @@ class Checker:
         if held := simulation.pending.holding(step.fix.serves):
             return held
         with simulation.placement.trial():
-            for victim in victims:
-                if refused := simulation.refusal(victim, goal):
+            for victim, planned in zip(victims, step.moves, strict=True):
+                if refused := simulation.refusal(victim, goal, planned.surges):
                     return refused
                 if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one
                     move = Transition(simulation, victim)
@@ -132,7 +132,10 @@ class Checker:
         for move, victim in zip(step.moves, victims, strict=True):
             if victim.finished or move.target not in nodes or move.source not in nodes:
                 return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
-        moves = [Transition(simulation, victim, in_flight) for victim in victims]
+        moves = [
+            Transition(simulation, victim, in_flight, move.surges)
+            for victim, move in zip(victims, step.moves, strict=True)
+        ]
         return OutcomeVerifier(goal, step, moves).verdict(landed)
 
 

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -52,6 +52,7 @@ class PolicyFlags:
     max_per_namespace: int | None = None
     ready_timeout: float | None = None
     allow: tuple[str, ...] = ()
+    surge: Literal["never", "needed", "always"] | None = None
 
     @property
     def namespace_names(self) -> list[str]:
@@ -131,6 +132,11 @@ _overrides = (
         metavar="KEY",
         multiple=True,
         help="Lift this key of `protect`, such as onlyReplica. Repeatable.",
+    ),
+    click.option(
+        "--surge",
+        type=click.Choice(["never", "needed", "always"]),
+        help="Start the replacement first: where a pod may not go down, or always.",
     ),
     click.option(
         "-n",

@@ -68,6 +68,7 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
     if flags.ready_timeout is not None:
         guards = replace(policy.guards, ready_timeout=Duration(flags.ready_timeout))
         policy = replace(policy, guards=guards)
+    policy = replace(policy, surge=flags.surge or policy.surge)
     policy = _allowing(policy, [key.strip() for given in flags.allow for key in given.split(",")])
     return narrowed(policy, Select(namespaces=tuple(namespaces), labels=flags.selector or ""))
 

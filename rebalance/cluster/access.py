@@ -26,7 +26,8 @@ class Permission:
 
 def to_read(api: Api, verb: str = "list") -> list[Permission]:
     """For every kind that this cluster serves. A plan only lists; a run must also watch."""
-    return [Permission(verb, kind.plural, kind.group) for kind in locate(api, KINDS)]
+    needed = (kind for kind in KINDS if not kind.may_be_forbidden)
+    return [Permission(verb, kind.plural, kind.group) for kind in locate(api, needed)]
 
 
 def to_evict(namespace: str = "") -> list[Permission]:
@@ -38,6 +39,10 @@ def to_evict(namespace: str = "") -> list[Permission]:
 
 def to_fence() -> list[Permission]:
     return [Permission(verb, "nodes") for verb in ("get", "patch")]
+
+
+def to_surge(namespace: str = "") -> list[Permission]:
+    return [Permission("patch", "pods", namespace=namespace)]
 
 
 def to_guard(namespace: str, name: str) -> list[Permission]:

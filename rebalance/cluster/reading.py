@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 
 from rebalance.cluster import usage
 from rebalance.cluster.api import Api, Query
 from rebalance.cluster.connection import identify
 from rebalance.cluster.discovery import locate
 from rebalance.cluster.listing import FetchAhead, list_pages
+from rebalance.cluster.replies import Refused
 from rebalance.goals.goal import Needs
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Prometheus
@@ -40,8 +42,7 @@ class Reading:
         self.measure()
 
     def list_again(self, kinds: Iterable[Kind]) -> Iterator[Change]:
-        lists = [list_pages(self.api, k, self._versions[k], self.query(k)) for k in kinds]
-        with FetchAhead(lists) as pages:
+        with FetchAhead(map(self._pages, kinds)) as pages:
             return self.builder.replace(map(self._noted, pages))
 
     def path(self, kind: Kind) -> str:
@@ -62,6 +63,13 @@ class Reading:
 
     def capture(self) -> Capture:
         return Capture(self.builder, self.origin, time.time())
+
+    def _pages(self, kind: Kind) -> Iterator[Page]:
+        try:
+            yield from list_pages(self.api, kind, self._versions[kind], self.query(kind))
+        except Refused as error:
+            if not (kind.may_be_forbidden and error.status == HTTPStatus.FORBIDDEN):
+                raise
 
     def _noted(self, page: Page) -> Page:
         self.list_versions[page.kind] = page.version

@@ -7,6 +7,7 @@ from typing import Literal
 from rebalance.cluster import access, fences
 from rebalance.cluster.api import Api
 from rebalance.cluster.connection import identify, who_am_i
+from rebalance.cluster.detaching import detached_pods
 from rebalance.cluster.lease import Lease
 from rebalance.execution.health import breach
 from rebalance.execution.state_store import StateStore
@@ -49,6 +50,7 @@ def examine(api: Api, policy: Policy, *, executing: bool) -> Iterator[Check]:
         "read": doctor.read,
         "evict": doctor.evict,
         "fence": doctor.fence,
+        "surge": doctor.surge,
         "lease": doctor.lease,
         "memory": doctor.memory,
         "fences": doctor.fences,
@@ -80,10 +82,7 @@ class _Doctor:
         return self._may("plan", access.to_read(self._api), "failed")
 
     def evict(self) -> _Verdict:
-        selects = (self._policy.select, *self._policy.also_select)
-        named = [set(select.namespaces) for select in selects if select.namespaces]
-        namespaces = sorted(set.intersection(*named)) if named else [""]
-        needed = [permission for name in namespaces for permission in access.to_evict(name)]
+        needed = [each for name in self._namespaces() for each in access.to_evict(name)]
         needed += access.to_guard(self._guards.namespace, self._guards.name)
         return self._may("evict", needed + access.to_read(self._api, "watch"), self.trouble)
 
@@ -91,6 +90,15 @@ class _Doctor:
         if self._policy.steering == "none":
             return "ok", "not needed with steering: none"
         return self._may("fence", access.to_fence(), self.trouble)
+
+    def surge(self) -> _Verdict:
+        if pods := [pod.key for pod in detached_pods(self._api)]:
+            remedy = "unless a run is in progress, run `rebalance release`"
+            return "warning", f"detached: {listed(pods, _NAMED)}; {remedy}"
+        if self._policy.surge == "never":
+            return "ok", "not needed with surge: never"
+        needed = [each for name in self._namespaces() for each in access.to_surge(name)]
+        return self._may("surge", needed, self.trouble)
 
     def lease(self) -> _Verdict:
         if holder := self._lease.holder():
@@ -130,6 +138,11 @@ class _Doctor:
             return self.trouble if broken else "warning", "; ".join(e.message for e in found)
         names = listed([query.name for query in queries], _NAMED)
         return "ok", f"within limits: {names}" if queries else "no query is set"
+
+    def _namespaces(self) -> list[str]:
+        selects = (self._policy.select, *self._policy.also_select)
+        named = [set(select.namespaces) for select in selects if select.namespaces]
+        return sorted(set.intersection(*named)) if named else [""]
 
     def _may(self, action: str, needed: list[access.Permission], otherwise: Status) -> _Verdict:
         if lacking := access.missing(self._api, needed):

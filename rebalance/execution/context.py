@@ -10,6 +10,7 @@ from rebalance.execution.fencing import Fencing
 from rebalance.execution.journal import Journal
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.waiting import RunWaiter
+from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Policy
 
 
@@ -40,4 +41,4 @@ class RunContext:
 
     def patience(self, seconds: float) -> float:
         """No lesser wait is longer than the one for a replacement."""
-        return min(seconds, self.policy.guards.ready_timeout)
+        return min(seconds, ready_timeout(self.policy.guards))

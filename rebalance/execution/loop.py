@@ -36,7 +36,9 @@ class Loop:
         self._cache, self._tracker = context.cache, context.cache.tracker
         self._guards = plan.policy.guards
         self._mover = Mover(context)
-        self._replanner = Replanner(context, plan, time_limit)
+        self.surges = self._mover.surges
+        self._task_of: dict[str, Task] = {}  # of each move, by its victim's UID
+        self._replanner = Replanner(context, plan, time_limit, self.surges.denied)
         self._tasks = [Task(*step) for step in plan.steps()]
         self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
         self._ended: list[tuple[float, MoveState]] = []
@@ -45,8 +47,9 @@ class Loop:
         self.gate = HealthGate(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
         self.skipped: list[Blocker] = []
 
-    def run(self) -> None:
-        """Raises Halted."""
+    def run(self, *, plan_again: bool) -> None:
+        """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
+        self._replanner.is_due = plan_again
         self._context.waiter.check_orders()
         while True:
             self._context.waiter.wait(self._reconcile)
@@ -66,6 +69,7 @@ class Loop:
         while True:
             self._settle()
             is_calm = self.gate.check_cluster()
+            self._finish_surges()
             self._show()
             if not (is_calm and self._start_one()):
                 break
@@ -95,6 +99,17 @@ class Loop:
             listed = {node for task in self._tasks for move in task.moves for node in move.fences}
             context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
 
+    def _finish_surges(self) -> None:
+        for state in self._tracker.in_flight:
+            if not state.is_surging:
+                continue
+            task = self._task_of[state.victim.uid]
+            if why := self.surges.finish(task, state):
+                self._cache.bindings.cancel(task.fix)
+                self._replanner.refused.add(state.move.workload)
+                self._replanner.is_due = True
+                self._drop(task, why)
+
     def _pass_health_queries(self) -> None:
         self.gate.check_queries()
         self._queries_due = False
@@ -122,6 +137,10 @@ class Loop:
                 return task.waits_for
         if waits_for := workload_wait(self._tracker.in_flight, move):
             return waits_for
+        # A surge may yet be undone, and an eviction that counts on it would then be in vain.
+        for state in self._tracker.in_flight:
+            if state.is_surging and not move.surges and self._task_of[state.victim.uid] is task:
+                return f"the surge of {state.victim.key}"
         for ended, state in reversed(self._ended):
             terms = state.controller.in_order if state.controller else None
             if terms and terms.min_ready_seconds and state.move.workload == move.workload:
@@ -135,6 +154,9 @@ class Loop:
     def _start(self, task: Task) -> bool:
         if not task.begun and (no := self._not_now(task)):
             self._drop(task, no)
+            return True
+        if not task.begun and (no := self.surges.refusal(task)):
+            self._abandon(task, no)
             return True
         if self._queries_due:
             self._pass_health_queries()
@@ -152,7 +174,7 @@ class Loop:
 
     def _may_yet_hold(self, task: Task, why: Blocker) -> bool:
         """Whether a move in flight may be all that stands against it."""
-        if why.code in (Code.STALE, Code.EVICTION_REFUSED):
+        if why.code in (Code.STALE, Code.EVICTION_REFUSED, Code.SURGE_REFUSED):
             return not task.begun and self._cache.bindings.oversold(task.fix)
         workloads, pdbs = {m.workload for m in task.moves}, {m.pdb for m in task.moves} - {""}
         return bool(self._cache.bindings.awaited()) or any(
@@ -174,6 +196,7 @@ class Loop:
     def _follow(self, task: Task, uid: str) -> None:
         """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
         waiter, bindings = self._context.waiter, self._cache.bindings
+        self._task_of[uid] = task
         if not task.begun:
             bindings.begin(task.fix)
             self._tasks.remove(task)
@@ -196,6 +219,7 @@ class Loop:
 
     def _miss(self, task: Task, state: MoveState, why: Blocker) -> None:
         context, move = self._context, state.move
+        self.surges.undo(state)
         self._drop(task, replace(why, subject=task.fix.subject))
         self._replanner.is_due = True
         until = context.store.remember_miss(context.id, move.workload, self._guards.cooldown)
@@ -214,14 +238,18 @@ class Loop:
 
     def _abandon(self, task: Task, why: Blocker) -> None:
         self._drop(task, why)
-        if why.code in (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED):
-            self._replanner.refused.add(task.moves[0].workload)
+        by_role = why.subject.partition("/")[0] in self.surges.denied  # the planner is told of that
+        if why.code in (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED) or (
+            why.code == Code.SURGE_REFUSED and not by_role
+        ):
+            self._replanner.refused.update(m.workload for m in task.moves if m.pod == why.subject)
         self._tasks[:0] = self._replanner.instead_of(task, self._tasks)
 
     def _drop(self, task: Task, why: Blocker) -> None:
-        self._tasks.remove(task)
-        if task.begun:
-            self._cache.bindings.end(completed=False)
+        if task in self._tasks:  # a surge outlasts its task
+            self._tasks.remove(task)
+            if task.begun:
+                self._cache.bindings.end(completed=False)
         self._skip(task.fix, why, "dropped" if task.begun else "skipped")
 
     def _skip(self, fix: Fix, why: Blocker, verb: str) -> None:

@@ -10,9 +10,8 @@ from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
 from rebalance.plan.plan import Move
-from rebalance.results.run import EVICTED, Eviction
-
-_FIRST_JOB_DELAY, _LONGEST_JOB_DELAY = 10, 600  # the Job controller's back-off after a failure
+from rebalance.plan.timing import replacement_delay
+from rebalance.results.run import DETACHED, EVICTED, Eviction
 
 
 class Phase(StrEnum):
@@ -22,6 +21,7 @@ class Phase(StrEnum):
     CREATING = "its controller to make the replacement"
     SCHEDULING = "the scheduler"
     STARTING = "the replacement to be Ready"
+    OVERLAPPING = "the replacement to stay Ready, and the PDB to allow the eviction"
     TERMINATING = "the victim to end"
     DONE = "nothing"
 
@@ -56,6 +56,10 @@ class MoveState:
     victim_left: bool = False  # it was seen terminating, or gone
     victim_gone: bool = False
     scaled_down: bool = False
+    evicted_after: float = 0  # in a surge
+    unanswered: bool = False  # a surge's eviction was sent, and no answer came
+    seen_detached: bool = False
+    reattached: bool = False  # by someone else
     replacement: Pod | None = None
     landed: Pod | None = None  # the first replacement that was bound
     missed: bool = False  # the checker refused that landing
@@ -71,7 +75,28 @@ class MoveState:
     @property
     def placed(self) -> bool:
         """Whether the scheduler has nothing more to decide for it."""
-        return self.victim_left and (self.unreplaced or self.landed is not None)
+        begun = self.victim_left or self.move.surges
+        return self.reattached or (begun and (self.unreplaced or self.landed is not None))
+
+    @property
+    def is_surging(self) -> bool:
+        """Whether its victim is detached, and still runs."""
+        return self.answer == DETACHED and not self.victim_left
+
+    def is_covered(self, now: float) -> bool:
+        """Whether a replacement has been Ready for its minReadySeconds."""
+        if not (self.replacement and self.replacement.ready) or self.seconds_to_ready is None:
+            return False
+        steady = self.controller.min_ready_seconds if self.controller else 0
+        return now >= self.began + self.seconds_to_ready + steady
+
+    @property
+    def result(self) -> str:
+        if not self.move.surges:
+            return EVICTED if self.victim_left else self.answer
+        if self.answer == DETACHED and self.victim_left:
+            return EVICTED if self.unanswered else "pod_gone"
+        return self.answer
 
     @property
     def restored(self) -> bool:
@@ -101,7 +126,8 @@ class MoveState:
             goal=self.move.goal,
             source=self.move.source,
             target=self.move.target,
-            result=EVICTED if self.victim_left else self.answer,
+            result=self.result,
+            strategy=self.move.strategy,
             at=self.at,
             replacement=pod.key if pod else "",
             landed_on=self.landed.node if self.landed else "",
@@ -119,6 +145,11 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
         case VictimSeen(pod):
             gone = pod is None or (pod.finished and pod.terminating)
             state = replace(state, victim_gone=gone, victim_left=pod is None or pod.terminating)
+            if pod and state.is_surging:
+                back = state.seen_detached and not pod.detached
+                state = replace(
+                    state, seen_detached=pod.detached, reattached=state.reattached or back
+                )
         case ReplacementSeen(pod) if pod is None or pod.terminating or pod.phase == "Failed":
             state = replace(state, replacement=None)  # its controller makes another, or wants fewer
         case ReplacementSeen(pod) if pod:
@@ -136,39 +167,39 @@ def _with_replacement(state: MoveState, pod: Pod, age: float) -> MoveState:
         state = replace(state, landed=pod, seconds_to_schedule=age)
     if state.restored and state.seconds_to_ready is None:
         state = replace(state, seconds_to_ready=age)
+    if state.is_surging and not state.restored:  # its minReadySeconds begin again
+        state = replace(state, seconds_to_ready=None)
     return state
 
 
 def _phase(state: MoveState) -> Phase:
-    if not state.victim_left:
+    if state.is_surging:
+        if state.restored and state.replacement:
+            return Phase.OVERLAPPING
+    elif not state.victim_left:
         return Phase.EVICTING
-    if state.restored:
+    elif state.restored:
         return Phase.DONE if state.victim_gone else Phase.TERMINATING
     if state.replacement is None:
         return Phase.CREATING
     return Phase.STARTING if state.replacement.node else Phase.SCHEDULING
 
 
-def replacement_delay(victim: Pod, controller: Workload | None) -> float:
-    """The longest that a healthy controller may take to make the replacement."""
-    delay = victim.spec.grace_seconds  # a StatefulSet waits for this, and so may a quota
-    if controller and controller.job:
-        delay += min(_FIRST_JOB_DELAY * 2 ** min(controller.job.failed, 6), _LONGEST_JOB_DELAY)
-    return delay
-
-
 def overdue(state: MoveState, now: float) -> Halted | None:
     """The halt for a replacement or a victim that has had its time."""
-    if state.answer != EVICTED and not state.victim_left:
+    surging = state.is_surging
+    if state.answer != EVICTED and not (state.victim_left or surging):
         return None
     victim, pod, age = state.victim, state.replacement, now - state.began
     late, created = f"after {format_duration(state.ready_timeout)}", state.seconds_to_create
 
     def halt(code: Code, subject: str, message: str) -> Halted:
-        return Halted(code, subject, message, harmful=True, workload=state.move.workload)
+        return Halted(code, subject, message, harmful=not surging, workload=state.move.workload)
 
     if created is None:
-        created = replacement_delay(victim, state.controller)
+        created = 0 if state.move.surges else replacement_delay(victim, state.controller)
+    if surging and state.scaled_down and age > created + 2 * state.ready_timeout:
+        return halt(Code.NOT_REPLACED, victim.key, f"the rollout has not replaced {victim.key}")
     if not state.restored and age > created + state.ready_timeout:
         if pod and pod.node:
             states = f" ({', '.join(pod.states)})" if pod.states else ""
@@ -177,11 +208,12 @@ def overdue(state: MoveState, now: float) -> Halted | None:
         if pod:
             message = f"{pod.key}, which replaces {victim.name}, is still Pending {late}"
             return halt(Code.STAYS_PENDING, pod.key, message)
-        if state.victim_gone:
+        if state.victim_gone or surging:
             return halt(
                 Code.NOT_REPLACED, victim.key, f"{victim.key} has no running replacement {late}"
             )
-    if not state.victim_gone and age > victim.spec.grace_seconds + state.ready_timeout:
+    allowed = state.evicted_after + victim.spec.grace_seconds + state.ready_timeout
+    if not (state.victim_gone or surging) and age > allowed:
         message = f"{victim.key} is still on {victim.node} {late} beyond its grace period"
         return halt(Code.VICTIM_STUCK, victim.key, message)
     return None

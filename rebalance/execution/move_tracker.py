@@ -45,7 +45,7 @@ class MoveTracker:
         self._states[state.victim.uid] = state
 
     def retire(self, uid: str) -> None:
-        del self._followed[uid]
+        self._followed.pop(uid, None)
 
     def discard(self, uid: str) -> None:
         """It was not evicted, and is kept only as an attempt."""

@@ -1,4 +1,4 @@
-"""Makes one move: proves it on the present state, fences, records it, and evicts."""
+"""Makes one move: proves it on the present state, fences, records it, and begins it."""
 
 import dataclasses
 import itertools
@@ -10,17 +10,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker
-from rebalance.cluster import access
 from rebalance.cluster.api import pauses
-from rebalance.cluster.events import record_event
-from rebalance.cluster.eviction import EvictionAnswer, Evictor, Outcome
+from rebalance.cluster.eviction import EvictionAnswer, Outcome
 from rebalance.execution.context import RunContext
+from rebalance.execution.evictions import PDB_OUTCOMES, Evictions
 from rebalance.execution.move_state import MoveState
 from rebalance.execution.persisted_state import Spent
+from rebalance.execution.surges import Surges
 from rebalance.execution.tasks import Task, workload_wait
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.errors import ClusterError
 from rebalance.plan.plan import Move, Step
+from rebalance.plan.timing import ready_timeout
 from rebalance.protection.budgets import BudgetTracker
 from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.replay import spend_made
@@ -31,7 +31,6 @@ from rebalance.solver.steering import steer_again
 _ATTEMPTS = 5
 _ROUNDS = 4
 _FRESH_SECONDS = 3
-_PDB_OUTCOMES = (Outcome.BLOCKED_BY_PDB, Outcome.PDB_NOT_READY)
 
 
 class _Proof(NamedTuple):
@@ -47,8 +46,9 @@ class Mover:
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
+        self._evictions = Evictions(context)
+        self.surges = Surges(context, self._evictions)
         self._tracker = context.cache.tracker
-        self._evictor = Evictor(context.api)
         self._budgets = BudgetTracker(context.policy.budgets)
 
     def make(self, task: Task, later: Sequence[Step]) -> MoveState | Blocker:
@@ -62,6 +62,9 @@ class Mover:
                 tracker.discard(unanswered)
             if isinstance(state, Blocker):
                 return state
+            if state.move.surges:
+                spend_made(self._budgets, [state.move])
+                return self.surges.begin(task, state)
             answer = self._send(task, state)
             if answer.evicted:
                 return self._evicted(task, state)
@@ -71,9 +74,9 @@ class Mover:
             if (
                 attempt == _ATTEMPTS
                 or not answer.may_pass
-                or (answer.outcome in _PDB_OUTCOMES and drawn_on)
+                or (answer.outcome in PDB_OUTCOMES and drawn_on)
             ):
-                return self._give_up(state, answer)
+                return self._evictions.refusal(state, answer)
             seconds = self._context.patience(pause + (answer.retry_after or 0))
             self._context.waiter.wait(lambda: False, seconds)
         raise AssertionError("the last attempt returns")
@@ -163,34 +166,16 @@ class Mover:
         return step
 
     def _send(self, task: Task, state: MoveState) -> EvictionAnswer:
-        context, move, victim = self._context, state.move, state.victim
-        route = f"{move.source} to {move.target}" if move.target else f"finished on {move.source}"
-        context.journal.write(
-            "evict",
-            f"evicting {victim.key} ({route}): {_reason(task)}",
-            pod=victim.key,
-            uid=victim.uid,
-            workload=move.workload,
-            goal=task.fix.goal,
-            reason=_reason(task),
-            source=move.source,
-            target=move.target,
-            landingSet=move.landing_set,
-            fences=move.fences,
-        )
-        may_act = context.waiter.may_act()
+        self._evictions.announce("evict", task, state)
+        may_act = self._context.waiter.may_act()
         self._tracker.add(state)
         if not may_act:
             return EvictionAnswer(Outcome.UNAVAILABLE, "the connection to the cluster broke")
-        marks = {"rebalance/run": context.id, "rebalance/goal": task.fix.goal}
-        return self._evictor.evict(victim, marks)
+        return self._evictions.send(task, state)
 
     def _evicted(self, task: Task, state: MoveState) -> MoveState:
         spend_made(self._budgets, [state.move])
-        context, target = self._context, state.move.target
-        expected = f" Its replacement is expected on {target}." if target else ""
-        note = f"Run {context.id}, for the goal {task.fix.goal}: {_reason(task)}.{expected}"
-        record_event(context.api, state.victim, "Rebalanced", note, context.id)
+        self._evictions.record_event(task, state)
         return state
 
     def _refused(self, state: MoveState, answer: EvictionAnswer) -> str:
@@ -203,19 +188,6 @@ class Mover:
             return uid
         self._tracker.discard(uid)
         return ""
-
-    def _give_up(self, state: MoveState, answer: EvictionAnswer) -> Blocker:
-        """A refusal that is about this pod costs its fix. One that is about us ends the run."""
-        victim = state.victim
-        if answer.outcome is Outcome.POD_GONE:
-            return blocker(Code.STALE, victim.key, "the pod is gone")
-        if answer.outcome in (Outcome.UNAVAILABLE, Outcome.UNKNOWN) or (
-            answer.outcome is Outcome.FORBIDDEN
-            and access.missing(self._context.api, access.to_evict(victim.namespace))
-        ):
-            raise ClusterError(f"cannot evict {victim.key}: {answer.message}")
-        code = Code.PDB_EXHAUSTED if answer.outcome in _PDB_OUTCOMES else Code.EVICTION_REFUSED
-        return blocker(code, victim.key, f"its eviction was refused: {answer.message}")
 
 
 def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -> MoveState:
@@ -232,8 +204,4 @@ def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -
         disruptions_allowed=next(at_rest, pdb.disruptions_allowed if pdb else None),
     )
     controller = controller_of(simulation.snapshot, victim)
-    return MoveState(move, victim, controller, simulation.policy.guards.ready_timeout)
-
-
-def _reason(task: Task) -> str:
-    return task.fix.summary or f"improve {task.fix.goal} for {task.fix.subject}"
+    return MoveState(move, victim, controller, ready_timeout(simulation.policy.guards, victim))

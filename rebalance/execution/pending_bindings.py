@@ -40,6 +40,9 @@ class PendingBindings:
         for binding in self._open:
             binding.due = True
 
+    def cancel(self, fix: Fix) -> None:
+        self._open = [binding for binding in self._open if binding.fix is not fix]
+
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         if not (old and old.waiting and new and new.node):
             return

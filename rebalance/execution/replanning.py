@@ -23,8 +23,11 @@ _MOST_WITHOUT_PROGRESS = 3  # plans for one subject, with no eviction between th
 class Replanner:
     """Without a time limit it makes none, as `apply` evicts only the pods that were reviewed."""
 
-    def __init__(self, context: RunContext, plan: Plan, time_limit: float | None) -> None:
+    def __init__(
+        self, context: RunContext, plan: Plan, time_limit: float | None, surge_denied: set[str]
+    ) -> None:
         self._context, self._plan, self._time_limit = context, plan, time_limit
+        self._surge_denied = surge_denied
         self._attempts: Counter[tuple[str, int]] = Counter()
         self.refused: set[str] = set()  # workloads that a new plan must leave alone
         self.is_due = False  # something was stale or missed since the last whole plan
@@ -61,6 +64,7 @@ class Replanner:
         pods = [replace(p, uid=PREDICTED_UID) if p.uid in taken else p for p in snapshot.pods]
         request = dataclasses.replace(
             request,
+            surge_denied=frozenset(self._surge_denied),
             cooling=cache.cooling | dict.fromkeys(self.refused, time.time() + DAY),
             # The other fixes keep their share of the budgets.
             made=(*made, *(move for task in others for move in task.moves)),

@@ -29,7 +29,8 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Plan
-from rebalance.results.run import EVICTED, Run
+from rebalance.plan.timing import ready_timeout
+from rebalance.results.run import EVICTED, UNDONE, Run
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ def execute(
             persisted = store.recall()
             cache = ClusterCache(informer, plan, persisted.cooling(time.time()))
             waiter = RunWaiter(informer, cache, lease, store, interrupted)
-            fencing = Fencing(api, cache, waiter, journal, guards.ready_timeout)
+            fencing = Fencing(api, cache, waiter, journal, ready_timeout(guards))
             context = RunContext(
                 run.id,
                 run.started,
@@ -111,31 +112,40 @@ def execute(
 def _work(run: Run, context: RunContext, loop: Loop) -> Run:
     halt: Blocker | None = None
     harm: Halted | None = None
-    leftovers = context.fencing.lift_leftovers()
+    leftovers, undone_for = context.fencing.lift_leftovers(), ""
     try:
+        recovered = loop.surges.end_leftovers()
         if cleared := context.store.clear_halt(
             recovery_in(context.cache.snapshot(), context.policy)
         ):
             message = f"the cause of the earlier halt has gone, so runs go on: {cleared}"
             context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
         context.store.check()
-        loop.run()
+        loop.run(plan_again=recovered)
     except Halted as halted:
         halt, harm = halted.blocker, halted if halted.harmful else None
+        undone_for = "" if harm else halted.workload
     except RebalanceError as error:
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
+        loop.surges.end_own()
         fences_left = context.fencing.release()
+    tracker = context.cache.tracker
     with suppress(ClusterError):  # the last that we saw will have to do
+        loop.surges.await_controllers({s.victim.uid for s in tracker.all if s.answer == UNDONE})
         context.cache.catch_up()
         context.cache.measure_again()
-    tracker = context.cache.tracker
     in_flight = tuple(
         state.victim.key for state in tracker.in_flight if state.phase is not Phase.DONE
     )
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
+    if not halt and (left := [state.victim.key for state in tracker.all if state.is_surging]):
+        halt = blocker(Code.FAILED, left[0], f"{left[0]} stays detached", "`rebalance release`")
     try:
+        if halt and undone_for:  # or every run would try it again, and get no further
+            context.store.remember_miss(run.id, undone_for, context.policy.guards.cooldown)
+            halt = replace(halt, message=f"{halt.message}; its victim kept running")
         if halt and harm:
             clears = context.store.remember_halt(run.id, harm).clears_itself
             then = (
@@ -143,7 +153,11 @@ def _work(run: Run, context: RunContext, loop: Loop) -> Run:
             )
             halt = replace(halt, remedy=f"{halt.remedy}; {then}")
         if context.store.claimed:
-            spent = Spent(run=run.id, at=round(time.time()), evictions=len(tracker.all))
+            spent = Spent(
+                run=run.id,
+                at=round(time.time()),
+                evictions=sum(state.answer != UNDONE for state in tracker.all),
+            )
             context.store.settle(spent, in_flight)
     except ClusterError as error:
         log.error("%s does not show how this run ended: %s", context.store.place, error)

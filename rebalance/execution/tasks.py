@@ -1,11 +1,13 @@
 """Which move may start next: what each waits for, and which fixes may overtake which."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rebalance.execution.move_state import MoveState, replacement_delay
+from msgspec.structs import replace
+
+from rebalance.execution.move_state import MoveState
 from rebalance.plan.plan import Fix, Move, Step
+from rebalance.plan.timing import move_seconds, total_seconds
 from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.simulation import Simulation
 
@@ -40,7 +42,10 @@ def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
     own = [state for state in others if state.move.workload == move.workload]
     # A later pod of an OrderedReady StatefulSet would wait for this one.
     one_by_one = any(
-        not (state.move.pdb and move.pdb) or (state.controller and state.controller.in_order)
+        not (state.move.pdb and move.pdb)
+        or (state.controller and state.controller.in_order)
+        or state.move.surges
+        or move.surges
         for state in own
     )
     if one_by_one or 0 < move.replicas - 1 <= len(own):  # whatever a PDB allows, one pod stays
@@ -76,18 +81,11 @@ def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
 
 
 def expected_seconds(simulation: Simulation, task: Task, window: int, longest: float) -> float:
-    """How long a fix may take, if each victim uses all its grace and starts as slowly as before."""
-    guards, seconds = simulation.policy.guards, longest
+    """By today's pods. No move is taken to be quicker than the run's `longest` so far."""
+    guards, moves = simulation.policy.guards, []
     for move in task.moves:
-        if (victim := simulation.pod(move.pod)) and not victim.finished:
-            start = (victim.ready_at or 0) - (victim.scheduled_at or victim.created)
+        if victim := simulation.pod(move.pod):
             controller = controller_of(simulation.snapshot, victim)
-            delay = replacement_delay(victim, controller)
-            if controller and controller.in_order:
-                delay += controller.in_order.min_ready_seconds
-            seconds = max(seconds, delay + min(max(start, 0), guards.ready_timeout))
-    rounds, left = 0, len(task.moves)
-    while left > 0:
-        rounds, left, window = rounds + 1, left - window, min(2 * window, guards.wave_size)
-    most_of_one = max(Counter(move.workload for move in task.moves).values())
-    return seconds * max(rounds, most_of_one)
+            seconds = move_seconds(guards, victim, controller, surge=move.surges)
+            moves.append(replace(move, expected_seconds=max(seconds, round(longest))))
+    return total_seconds(guards, moves, window)

@@ -46,6 +46,10 @@ class RunWaiter:
             raise Halted(Code.LEASE_LOST, self._lease.place, "the Lease could not be renewed")
         self._check()
 
+    @property
+    def connected(self) -> bool:
+        return self._informer.connected
+
     def may_act(self) -> bool:
         """The last look before an eviction is sent. It sends nothing, and waits for nothing."""
         self.check_orders()

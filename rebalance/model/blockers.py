@@ -94,6 +94,7 @@ class Code(StrEnum):
     NOT_RECREATED = "not_recreated", "wait until its controller has settled"
     NODE_BOUND = "node_bound", "none: such a pod belongs to its node"
     TERMINATING = "terminating", "wait until it is gone"
+    DETACHED = "detached", "if no run is in progress, `rebalance release` ends the surge"
     TWO_PDBS = "two_pdbs", "change the selectors so that one PDB covers the pod"
     JOB_WOULD_FAIL = "job_would_fail", "give the Job a podFailurePolicy that ignores disruptions"
     NOT_SELECTED = "not_selected", "widen `select` in the policy, or -n and -l"
@@ -121,6 +122,7 @@ class Code(StrEnum):
     OUTSIDE_WINDOW = "outside_window", "run inside one of guards.windows"
     OUT_OF_TIME = "out_of_time", "start earlier, or allow more time"
     EVICTION_REFUSED = "eviction_refused", "remove the cause that the server names, and run again"
+    SURGE_REFUSED = "surge_refused", "allow rebalance to patch the pod: rbac.surge in the chart"
     MISSED_LANDING = "missed_landing", "compare the policy's `scheduler` with the cluster's"
     NOT_STARTED = "not_started", "see `rebalance explain` and the pod's events"
 

@@ -7,6 +7,8 @@ from rebalance.model.nodes import Toleration
 from rebalance.model.selectors import NodeTerm, Selector
 
 DEFAULT_SCHEDULER = "default-scheduler"
+TEMPLATE_HASH = "pod-template-hash"
+SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
 
 
 class HostPort(Frozen, frozen=True):
@@ -100,6 +102,7 @@ class PodSpec(Frozen, frozen=True):
     runtime_class: str = ""
     has_deadline: bool = False  # activeDeadlineSeconds, which quota scopes call Terminating
     grace_seconds: int = 30
+    startup_seconds: int = 0  # the longest that its startup probes let it take
 
     @property
     def has_host_ports(self) -> bool:
@@ -164,6 +167,11 @@ class Pod(Frozen, frozen=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def detached(self) -> bool:
+        """Whether a surge has taken it from its ReplicaSet, and has yet to evict it."""
+        return SURGE_LABEL in self.labels and not self.terminating
 
     @property
     def waiting(self) -> bool:

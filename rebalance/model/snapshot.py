@@ -12,7 +12,7 @@ from rebalance.model.nodes import Node
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
-from rebalance.model.workloads import Pdb, Workload
+from rebalance.model.workloads import NetworkPolicy, Pdb, Workload
 
 _MOST_OWNERS = 8  # ends the climb if owner references form a loop
 
@@ -39,6 +39,7 @@ class Snapshot:
     """By kind, namespace and name."""
     pdbs: Mapping[str, tuple[Pdb, ...]] = field(default_factory=dict)
     services: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
+    network_policies: tuple[NetworkPolicy, ...] | None = None  # none if they were not listed
     quotas: Mapping[str, tuple[Quota, ...]] = field(default_factory=dict)
     limits: Mapping[str, tuple[Limit, ...]] = field(default_factory=dict)
     claims: Mapping[str, Claim] = field(default_factory=dict)
@@ -88,6 +89,10 @@ class Snapshot:
     def fences(self) -> dict[str, float]:
         """When each fenced node's fence expires."""
         return {n.name: n.fence_expires for n in self.nodes if n.fence_expires is not None}
+
+    @property
+    def detached(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.detached and not pod.finished]
 
     @cached_property
     def gangs(self) -> Gangs:

@@ -58,6 +58,8 @@ class Workload(Frozen, frozen=True):
     unobserved: bool = False  # its controller reports an older generation
     created: float = 0
     failure: str = ""  # the message of a ReplicaFailure condition
+    may_surge: bool = False  # a Deployment whose own rollout runs an extra pod
+    min_ready_seconds: int = 0
     job: JobTerms | None = None
     stateful: StatefulTerms | None = None
 
@@ -80,7 +82,16 @@ class Pdb(Frozen, frozen=True):
     desired_healthy: int = 0
     unobserved: bool = False
     always_allow_unhealthy: bool = False
+    forbids_all: bool = False  # maxUnavailable: 0 or minAvailable: 100%
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+
+class NetworkPolicy(Frozen, frozen=True):
+    """Only one that selects pods by their template's hash, which a surge takes away."""
+
+    namespace: str
+    name: str
+    selectors: tuple[Selector, ...]

@@ -20,6 +20,10 @@ from rebalance.policy.writing import encode_value
 _LARGEST_FILE = 512 * 1024**2
 
 
+class _WrittenPlan(Plan, frozen=True, kw_only=True):
+    policy: Any = None  # it has a reader of its own
+
+
 def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
     """With the cluster that it was made for, and the time after which `apply` refuses it."""
     return replace(
@@ -57,13 +61,13 @@ def read_plan(path: str | Path) -> Plan:
             raise InputError(f"{path}: not a plan; make one with `rebalance plan --out FILE`")
         if data.get("apiVersion") != "rebalance/v1":
             raise InputError(f"{path}: this rebalance cannot read a plan of that apiVersion")
-        plan = msgspec.convert({key: data[key] for key in data.keys() - {"policy"}}, Plan)
-        policy = decode_policy(data.get("policy"), "policy")
+        written = msgspec.convert(data, _WrittenPlan)
+        policy = decode_policy(written.policy, "policy")
     except (msgspec.DecodeError, PolicyError) as error:
         raise InputError(f"{path}: {error}") from error
     except (RecursionError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not a plan, as it is not plain JSON") from error
-    plan = replace(plan, policy=policy)
+    plan = Plan(**msgspec.structs.asdict(written) | {"policy": policy})
     # Judged as it was written, so that fields added since do not make an older plan look edited.
     return seal(plan) if _digest(data) == plan.hash else plan
 

@@ -22,6 +22,8 @@ class Move(Record, frozen=True, kw_only=True):
     goal: str = ""
     fix: int = 0  # the number of its fix
     uid: str = ""
+    strategy: Literal["evict", "surge"] = "evict"  # under a surge the replacement is Ready first
+    expected_seconds: int = 0
     landing_set: tuple[str, ...] = ()  # holds the target
     fences: tuple[str, ...] = ()  # nodes fenced while the replacement is scheduled
     sampled: bool = False  # the scheduler scores only some nodes, so the landing set is wider
@@ -35,6 +37,10 @@ class Move(Record, frozen=True, kw_only=True):
     cluster_queue: str = ""
     source_model: str = ""  # of the GPUs that the victim uses
     other_models: tuple[str, ...] = ()  # GPU models that the replacement may get instead
+
+    @property
+    def surges(self) -> bool:
+        return self.strategy == "surge"
 
     @property
     def namespace(self) -> str:
@@ -101,6 +107,7 @@ class Plan(Record, frozen=True, kw_only=True):
     blockers: tuple[Blocker, ...] = ()
     assumptions: tuple[str, ...] = ()
     timed_out: bool = False
+    expected_seconds: int = 0  # to carry it out
     policy: Policy = msgspec.field(default_factory=Policy)  # as it was in effect, flags included
 
     def steps(self) -> Iterator[Step]:

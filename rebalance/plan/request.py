@@ -18,6 +18,7 @@ class PlanRequest:
     nodes_to_empty: tuple[str, ...] = ()
     cooling: Mapping[str, float] = frozendict()  # by workload, when its cooldown ends
     made: tuple[Move, ...] = ()  # earlier in the run; they count against the budgets
+    surge_denied: frozenset[str] = frozenset()  # namespaces whose pods we may not patch
     own_victims: frozenset[str] = frozenset()  # UIDs; the run knows whom their room is for
 
     @classmethod

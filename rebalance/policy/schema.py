@@ -131,7 +131,7 @@ class Guards(Section, frozen=True):
     name: Annotated[str, matching("[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?", "a valid name")] = "rebalance"
     wave_size: Positive = 10
     max_fences: Count = 200
-    ready_timeout: _Wait = Duration(300)
+    ready_timeout: _Wait | Literal["auto"] = Duration(300)
     deadline: Duration | None = None
     cooldown: Duration = Duration(3600)
     plan_lifetime: _Wait = Duration(3600)
@@ -159,6 +159,7 @@ class Policy(Section, frozen=True):
     select: Select = Select()
     also_select: tuple[Select, ...] = ()  # each must hold too; -n and -l add one
     steering: Literal["fence", "none"] = "fence"
+    surge: Literal["never", "needed", "always"] = "never"
     scheduler: SchedulerConfig = SchedulerConfig()
     owners: tuple[_Owner, ...] = ()  # other kinds that recreate their pods
     gpus: Gpus = field(default_factory=Gpus)

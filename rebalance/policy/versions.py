@@ -19,6 +19,7 @@ _V2_DEFAULTS: dict[str, dict[str, Any]] = {
         "persistentVolumeClaims": "exclusive",
         "onDemand": True,
     },
+    "guards": {"readyTimeout": "auto"},
     "goals.pending": {"minPriority": 0, "minWait": "2m"},
     "goals.spread": {"preferences": True},
     "goals.restarts": {"sameNode": False},

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from rebalance.model.pods import Pod
 from rebalance.model.requests import quality_of_service
-from rebalance.protection.health import Health
+from rebalance.protection.surge import may_not_go_down
 from rebalance.scheduler.placement import Placement
 
 COST_KEYS = (
@@ -27,10 +27,10 @@ class _Ranks:
 
 
 def disruption(placement: Placement, pod: Pod) -> float:
-    """In [0, 1): by being an only replica, then priority, quality of service and deletion cost."""
+    """In [0, 1): by whether it may go down, then priority, quality of service and deletion cost."""
     ranks = placement.shared(_Ranks)
     digits = (
-        (int(placement.shared(Health).is_only_replica(pod)), 2),
+        (int(may_not_go_down(placement, pod)), 2),
         _place(ranks.priorities, pod.spec.priority),
         (_CLASSES.index(quality_of_service(pod.spec)), len(_CLASSES)),
         _place(ranks.costs, _deletion_cost(pod)),

@@ -28,8 +28,8 @@ class PdbIndex:
         return [self.statuses.get(pdb.key, pdb) for pdb in self._found[key]]
 
 
-def denial(pdb: Pdb, pod: Pod) -> str:
-    """Why the PDB would make the API refuse to evict the pod now; empty if it would not."""
+def denial(pdb: Pdb, pod: Pod, *, surge: bool = False) -> str:
+    """Why the PDB would make the API refuse to evict the pod; empty if it would not."""
     if pod.phase == "Pending" or pod.finished:
         return ""
     healthy = pdb.current_healthy >= pdb.desired_healthy > 0
@@ -37,6 +37,8 @@ def denial(pdb: Pdb, pod: Pod) -> str:
         return ""
     if pdb.unobserved:
         return f"PDB {pdb.name} has a change that its controller has not seen"
+    if surge and pdb.current_healthy >= pdb.desired_healthy:  # and then there is one more
+        return ""
     if pdb.disruptions_allowed <= 0:
         return (
             f"PDB {pdb.name} allows no disruption: "

@@ -36,7 +36,7 @@ _Reasons = Iterator[tuple[Code, str]]
 class Protections:
     """Answers for the placement as it is at each call.
 
-    `cooling` gives, by workload key, the end of its cooldown after a missed landing.
+    `cooling` gives, by workload key, the end of its cooldown after a move that failed.
     """
 
     def __init__(
@@ -52,13 +52,18 @@ class Protections:
         self._selections = [Selection(placement, each) for each in selects if each != Select()]
         self._surroundings: dict[tuple[str, str], str] = {}
 
-    def refusal(self, pod: Pod, *, sick: bool = False, for_slot: bool = False) -> Blocker | None:
+    def refusal(
+        self, pod: Pod, *, sick: bool = False, for_slot: bool = False, surge: bool = False
+    ) -> Blocker | None:
         """With `sick`, the pod's own unreadiness is not held against its workload.
 
         `for_slot` says that the eviction would free room that nobody waits for.
         """
         if pod.terminating:
             return blocker(Code.TERMINATING, pod.key, "it is already terminating")
+        if pod.detached:
+            message = "a surge has detached it from its ReplicaSet"
+            return blocker(Code.DETACHED, pod.key, message)
         if not pod.finished and pod.node not in self._placement.index:
             return blocker(Code.STALE, pod.key, "its node is gone", "wait until it is collected")
         if not belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
@@ -68,7 +73,7 @@ class Protections:
             refused := never_recreated(self._snapshot, self._policy.owners, pod)
         ):
             return refused
-        for code, why in self._reasons(pod, sick, for_slot):
+        for code, why in self._reasons(pod, sick, for_slot, surge):
             if why:
                 return blocker(code, pod.key, why, self._remedy(code, pod, sick, for_slot))
         return None
@@ -102,7 +107,7 @@ class Protections:
     def _protected_volumes(self, pod: Pod) -> list[str]:
         return protected_volumes(pod, only_data=self._policy.protect.local_storage == "data")
 
-    def _reasons(self, pod: Pod, sick: bool, for_slot: bool) -> _Reasons:
+    def _reasons(self, pod: Pod, sick: bool, for_slot: bool, surge: bool = False) -> _Reasons:
         """What lasts comes before what passes, so that nobody waits in vain."""
         if not pod.finished:
             yield from self._never(pod)
@@ -111,9 +116,9 @@ class Protections:
         if not markers.opts_in(pod):
             yield from self._by_standing(pod)
             yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod, sick)
-            yield Code.ONLY_REPLICA, self._outage(pod, for_slot)
+            yield Code.ONLY_REPLICA, "" if surge else self._outage(pod, for_slot)
         if not pod.finished:
-            yield from self._for_now(pod)
+            yield from self._for_now(pod, surge)
 
     def _never(self, pod: Pod) -> _Reasons:
         if len(pdbs := self._pdbs.covering(pod)) > 1:
@@ -173,15 +178,15 @@ class Protections:
             return ""
         return f"it is the only Ready pod of {self._snapshot.workload_key(pod)}"
 
-    def _for_now(self, pod: Pod) -> _Reasons:
+    def _for_now(self, pod: Pod, surge: bool) -> _Reasons:
         yield Code.NOT_RECREATED, self._health.holdup(pod)
         if self._cooling:
             left = self._cooling.get(self._snapshot.workload_key(pod), 0) - self._snapshot.taken_at
             if left > 0:
                 rest = format_duration(-(-left // 60) * 60)
-                yield Code.COOLING, f"its workload rests for {rest} more after a missed landing"
+                yield Code.COOLING, f"its workload rests for {rest} more after a move that failed"
         if pdb := self.pdb(pod):
-            yield Code.PDB_EXHAUSTED, denial(pdb, pod)
+            yield Code.PDB_EXHAUSTED, denial(pdb, pod, surge=surge)
 
     def _opt_out(self, pod: Pod) -> str:
         marker = markers.opt_out(pod.labels, pod.annotations)

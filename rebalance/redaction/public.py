@@ -5,7 +5,7 @@ import re
 from rebalance.model import base, gangs, gpus, kueue, well_known
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.nodes import FENCE_KEY
-from rebalance.model.pods import DEFAULT_SCHEDULER
+from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
 from rebalance.protection import disruption, markers
 from rebalance.scheduler import replacement
 from rebalance.scheduler.plugins.node_volume_limits import MIGRATED_PLUGINS
@@ -28,7 +28,13 @@ NAMES = frozenset(
 
 KEYS = frozenset(
     {
-        *("app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "pod-template-hash"),
+        *(
+            "app",
+            "app.kubernetes.io/name",
+            "app.kubernetes.io/instance",
+            TEMPLATE_HASH,
+            SURGE_LABEL,
+        ),
         *("metadata.name", "CriticalAddonsOnly", "nvidia.com/gpu", "nvidia.com/gpu.present"),
         *("node.kubernetes.io/unschedulable", "node.kubernetes.io/unreachable"),
         *("node-role.kubernetes.io/control-plane", FENCE_KEY),
@@ -52,6 +58,7 @@ KEYS = frozenset(
 API_GROUPS = frozenset(
     {
         *("", "apps", "batch", "policy", "storage.k8s.io", "scheduling.k8s.io", "node.k8s.io"),
+        "networking.k8s.io",
         *(kueue.GROUP, "jobset.x-k8s.io", "leaderworkerset.x-k8s.io", "ray.io", "kubeflow.org"),
         *("argoproj.io", "apps.kruise.io", "batch.volcano.sh", "kubevirt.io"),
         *("nvidia.com", "amd.com", "gpu.intel.com", "habana.ai"),  # vendors of GPUs

@@ -32,6 +32,7 @@ _ENUM_FIELDS = {
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
     *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total"),
+    *("maxSurge", "maxUnavailable", "minAvailable"),
 }
 _KEY_FIELDS = {"key", "levels", "matchLabelKeys", "mismatchLabelKeys", "topologyKey"}
 _IMAGE_FIELDS = {"image", "names", "reference"}

@@ -21,12 +21,10 @@ _NO_RUN = Run(id="", started=0, ended=0)
 
 def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     now = time.time()
-    utilization = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
+    gauges = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
     if not (result.run and result.run.halt):
-        utilization.append(
-            GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now)
-        )
-    utilization.append(
+        gauges.append(GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now))
+    gauges.append(
         _labelled(
             "goal_measure",
             "A goal's measure on the cluster as last seen, never a prediction.",
@@ -34,11 +32,13 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
             _measures(result),
         )
     )
-    utilization += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
+    gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
+    detached = len((result.after or result.before).detached)
+    gauges.append(_gauge("detached_pods", "Pods that a surge has left detached.", detached))
     if result.plan:
-        utilization += _plan_gauges(result.plan)
-        utilization += _run_gauges(result.run or _NO_RUN)
-    return utilization
+        gauges += _plan_gauges(result.plan)
+        gauges += _run_gauges(result.run or _NO_RUN)
+    return gauges
 
 
 def _measures(result: Result) -> dict[tuple[str, ...], float]:

@@ -6,6 +6,7 @@ from itertools import groupby, islice
 import pandas as pd
 
 from rebalance.goals.pending import Pending
+from rebalance.model.durations import format_duration
 from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
 from rebalance.model.wording import counted, listed
@@ -132,6 +133,7 @@ def _brief(move: Move, plan: Plan) -> dict[str, object]:
         "GPU": gpus or "-",
         "Ready": f"{move.ready_replicas}/{move.replicas}" if move.replicas else "-",
         "PDB": "-" if move.disruptions_allowed is None else move.disruptions_allowed,
+        "How": "surge" if move.surges else "-",
         "From": move.source or "-",
         "Lands on": (move.target or "-")
         + (f" (or {counted(others, 'other')})" if others > 0 else ""),
@@ -144,6 +146,8 @@ def _proof(move: Move) -> dict[str, object]:
         allowed += f"; {move.ready_replicas} of {move.replicas} Ready"
     if move.pdb:
         allowed += f"; PDB {move.pdb} allows {move.disruptions_allowed}"
+    if move.surges:
+        allowed += "; by surge"
     others = [node for node in move.landing_set if node != move.target]
     attracted = f"lands there or on {listed(others, _NAMED)}" if others else "lands there"
     attracted += f"; fence {listed(move.fences, _NAMED)}" if move.fences else "; no fence"
@@ -164,12 +168,16 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
     only = sum(move.outage for move in plan.moves)
     disrupted = listed(tables.namespaces(move.pod for move in plan.moves), most)
     yield f"evicts in {disrupted}; only replicas: {only}"
+    if surges := sum(move.surges for move in plan.moves):
+        yield f"{counted(surges, 'move starts its', 'moves start their')} replacement first"
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
         yield f"starts in {listed(started, most)}"
     if queues := tables.value_counts(move.cluster_queue for move in plan.moves):
         yield f"evicts in ClusterQueue {listed(queues, most)}"
     if queues := tables.value_counts(queue for fix in plan.fixes for queue in fix.serves_queues):
         yield f"serves ClusterQueue {listed(queues, most)}"
+    if plan.expected_seconds:
+        yield f"should take up to {format_duration(plan.expected_seconds)}"
 
 
 def _outages(plan: Plan, most: int | None) -> Iterator[str]:

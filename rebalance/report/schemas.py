@@ -3,7 +3,7 @@
 import functools
 import operator
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -16,9 +16,15 @@ from rebalance.results.diff import Diff
 from rebalance.results.result import RunResult
 from rebalance.results.status import Status
 
+
+class _DurationOrAuto:
+    """msgspec describes no union that has a type of ours in it."""
+
+
 _DOCUMENTS = {"policy": Policy, "plan": Plan, "status": Status, "diff": Diff, "run": RunResult}
 _SCALARS: dict[type, dict[str, Any]] = {
     Duration: {"type": ["string", "number"], "description": "Such as 90s, 5m or 1h30m."},
+    _DurationOrAuto: {"type": ["string", "number"], "description": "Such as 5m, or auto."},
     Url: {"type": "string"},
     Quantity: {"type": ["string", "number"], "description": "Such as 500m, 64 or 256Gi."},
 }
@@ -41,6 +47,8 @@ def _describable(kind: Any) -> Any:
         return _describable_struct(kind)
     if (origin := get_origin(kind)) is None:
         return kind
+    if Literal["auto"] in get_args(kind):
+        return _DurationOrAuto
     parts = tuple(map(_describable, get_args(kind)))
     return functools.reduce(operator.or_, parts) if origin is UnionType else origin[parts]
 

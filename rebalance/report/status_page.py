@@ -31,6 +31,10 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         fenced = listed(status.fenced_nodes, detail.rows)
         line = f"{fenced}; if no run is in progress, `rebalance release` lifts the fences"
         blocks += note("Fenced", [line], warns=True)
+    if status.detached_pods:
+        detached = listed(status.detached_pods, detail.rows)
+        line = f"{detached}; if no run is in progress, `rebalance release` ends each surge"
+        blocks += note("Detached", [line], warns=True)
     blocks += sections.assumed(status.assumptions, detail, result.before)
     troubled = (
         status.runs_held or status.waiting or status.skewed or any(pool.stranded for pool in pools)

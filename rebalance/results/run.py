@@ -4,6 +4,7 @@ from rebalance.model.blockers import Blocker
 from rebalance.plan.plan import Record
 
 EVICTED = "evicted"
+DETACHED, UNDONE = "detached", "undone"  # a surge that was left unfinished, and one taken back
 
 
 class Eviction(Record, frozen=True, kw_only=True):
@@ -15,14 +16,15 @@ class Eviction(Record, frozen=True, kw_only=True):
     goal: str
     source: str
     target: str  # as predicted just before the eviction
-    result: str  # "evicted", or the code of the API's refusal
+    result: str  # "evicted", "undone", "detached", or the code of the API's refusal
     at: float
+    strategy: str = "evict"
     replacement: str = ""
     landed_on: str = ""
     missed: bool = False  # it landed outside its landing set, where the checker refuses it
     surprise: bool = False  # it landed outside its landing set, and helps all the same
     seconds_to_schedule: float | None = None
-    seconds_to_ready: float | None = None  # both are counted from the eviction
+    seconds_to_ready: float | None = None  # both from the eviction, or the start of a surge
     not_needed: bool = False  # its workload was scaled down or deleted meanwhile
 
 

@@ -66,6 +66,7 @@ class Status(Record, frozen=True, kw_only=True):
     fenced_nodes: tuple[str, ...]
     partial: str  # why the snapshot seems incomplete; empty if it does not
     assumptions: tuple[str, ...]
+    detached_pods: tuple[str, ...] = ()  # in the middle of a surge
     runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
 
 
@@ -82,6 +83,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
         waiting=tuple(_waiting(snapshot, Scheduler(as_it_is, policy.scheduler))),
         fenced_nodes=tuple(snapshot.fences),
+        detached_pods=tuple(pod.key for pod in snapshot.detached),
         partial=snapshot.partial,
         assumptions=tuple(snapshot_assumptions(snapshot)),
     )

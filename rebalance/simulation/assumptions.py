@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rebalance.model.pods import TEMPLATE_HASH
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Step
 from rebalance.policy.schema import Policy
@@ -30,4 +31,7 @@ def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...
     assumed = prediction_assumptions(simulation.snapshot, simulation.policy)
     if any(move.sampled for step in steps for move in step.moves):
         assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
+    surges = any(move.surges for step in steps for move in step.moves)
+    if surges and simulation.snapshot.network_policies is None:
+        assumed.append(f"no NetworkPolicy selects on {TEMPLATE_HASH}, as none was read")
     return tuple(assumed)

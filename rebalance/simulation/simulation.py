@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rebalance.demand.pod_sets import awaited
@@ -24,6 +25,7 @@ from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.markers import is_leaving
 from rebalance.protection.protections import Protections
+from rebalance.protection.surge import SurgeRules, may_not_go_down
 from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
@@ -31,6 +33,8 @@ from rebalance.scheduler.quota import quota_refusal
 from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import PREDICTED_UID, start
 from rebalance.simulation.waiting_pods import WaitingPods
+
+_SURGE_REMEDY = "add --surge needed: a surge would move it with no outage"
 
 
 class Simulation:
@@ -107,12 +111,45 @@ class Simulation:
     def as_snapshot(self) -> Snapshot:
         return _with_pods(self.snapshot, [*self.placement.pods(), *self._finished.values()])
 
-    def refusal(self, pod: Pod, goal: Goal[Any]) -> Blocker | None:
-        """Why this goal may not evict the pod, wherever its replacement would go."""
+    def surges(self, pod: Pod) -> bool:
+        """Whether the policy would have it moved by a surge."""
+        if self.policy.surge == "never" or pod.finished:
+            return False
+        wanted = self.policy.surge == "always" or may_not_go_down(self.placement, pod)
+        return wanted and not self._surge_obstacle(pod)
+
+    def refusal(self, pod: Pod, goal: Goal[Any], surge: bool | None = None) -> Blocker | None:
+        """Why this goal may not move the pod, wherever its replacement would go.
+
+        `surge` is a planned move's strategy, which the policy chooses otherwise.
+        """
+        if surge and (why := self._surge_obstacle(pod) or self._surge_is_off()):
+            return blocker(Code.STALE, pod.key, f"it cannot surge: {why}")
+        surge = self.surges(pod) if surge is None else surge
+        refused = self._refusal(pod, goal, surge)
+        if surge or refused is None or refused.code not in (Code.ONLY_REPLICA, Code.PDB_EXHAUSTED):
+            return refused
+        if why := self._surge_obstacle(pod):
+            note = "" if self._surge_is_off() else f", and it cannot surge: {why}"
+            return replace(refused, message=refused.message + note)
+        if self._surge_is_off() and not self._refusal(pod, goal, surge=True):
+            return replace(refused, remedy=f"{_SURGE_REMEDY}; or {refused.remedy}")
+        return refused
+
+    def _surge_is_off(self) -> str:
+        return "the policy has surge: never" if self.policy.surge == "never" else ""
+
+    def _surge_obstacle(self, pod: Pod) -> str:
+        if pod.namespace in self.request.surge_denied:
+            return f"rebalance may not patch pods in {pod.namespace}"
+        return self.placement.shared(SurgeRules).obstacle(pod)
+
+    def _refusal(self, pod: Pod, goal: Goal[Any], surge: bool) -> Blocker | None:
         if pod.uid == PREDICTED_UID:
             return blocker(Code.JUST_PLACED, pod.key, "it is only now being given its node")
+        sick, for_slot = goal.takes_sick, goal.makes_slots
         for protections in self.protections_for(goal):
-            if refused := protections.refusal(pod, sick=goal.takes_sick, for_slot=goal.makes_slots):
+            if refused := protections.refusal(pod, sick=sick, for_slot=for_slot, surge=surge):
                 return refused
         if pod.finished:
             return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rebalance.model.pods import Pod
+from rebalance.protection.surge import as_detached
 from rebalance.scheduler.starting import start_on
 from rebalance.simulation.simulation import Simulation
 
@@ -26,11 +27,16 @@ class Transition:
     """For a victim that is on its node, and that `Simulation.refusal` has passed."""
 
     def __init__(
-        self, simulation: Simulation, victim: Pod, in_flight: InFlight = NONE_IN_FLIGHT
+        self,
+        simulation: Simulation,
+        victim: Pod,
+        in_flight: InFlight = NONE_IN_FLIGHT,
+        surge: bool | None = None,
     ) -> None:
         self.simulation, self.victim, self.in_flight = simulation, victim, in_flight
         self.placement = simulation.placement
         self.source = self.placement.index[victim.node]
+        self._surge = simulation.surges(victim) if surge is None else surge
         made = simulation.replacement(victim)
         self.replacement, self._overlaps = made.pod, made.overlaps
 
@@ -41,6 +47,13 @@ class Transition:
         are the extremes.
         """
         with self.placement.trial():
+            if self._surge:  # it runs on until its replacement is Ready
+                self.placement.add(as_detached(self.victim))
+                yield
+                if self._leaving():
+                    self.finish_earlier_moves()
+                    yield
+                return
             if self._overlaps:
                 self.placement.add(replace(self.victim, terminating=True))
             else:
@@ -66,4 +79,4 @@ class Transition:
 
     def _leaving(self) -> list[Pod]:
         pods = map(self.placement.pod, self.in_flight.leaving)
-        return [pod for pod in pods if pod and pod.terminating]
+        return [pod for pod in pods if pod and (pod.terminating or pod.detached)]

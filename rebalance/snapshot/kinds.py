@@ -9,6 +9,7 @@ from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
 from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
 from rebalance.snapshot.wire import admission, nodes, pods, usage, volumes, workloads
 from rebalance.snapshot.wire.base import Object, Shared, api_group
+from rebalance.snapshot.wire.network_policies import WireNetworkPolicy, network_policy
 
 _STORAGE = "storage.k8s.io"
 _by_kind_and_key = by(attrgetter("kind", "namespace", "name"))
@@ -38,7 +39,7 @@ KINDS: tuple[Kind, ...] = (
     POD,
     _cluster_wide(
         "Namespace", "", "namespaces", Object, admission.namespace, "namespaces", by_name),
-    _controller("Deployment", "apps"),
+    _controller("Deployment", "apps", workloads.Deployment, workloads.deployment),
     _controller("ReplicaSet", "apps"),
     _controller("StatefulSet", "apps", workloads.StatefulSet, workloads.stateful_set),
     _controller("DaemonSet", "apps"),
@@ -77,6 +78,9 @@ KINDS: tuple[Kind, ...] = (
     _cluster_wide(
         "VolumeAttachment", _STORAGE, "volumeattachments",
         volumes.WireAttachment, volumes.attachment, "attachments", tuple),
+    Kind(
+        "NetworkPolicy", "networking.k8s.io", "networkpolicies", WireNetworkPolicy,
+        network_policy, "network_policies", tuple, optional=True, may_be_forbidden=True),
     *KUEUE_KINDS,
     *POD_GROUP_KINDS,
 )

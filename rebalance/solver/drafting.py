@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from rebalance.model.requests import requests
 from rebalance.model.wording import listed
 from rebalance.plan.plan import Fix, Move, Step
+from rebalance.plan.timing import move_seconds
 from rebalance.protection.health import Health
+from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.assignment import Draft
 from rebalance.solver.formulation import Proposal
@@ -19,6 +21,10 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
     drafts = proposal.drafts
     backwards = drafts[::-1]
     orders = (
+        # A surge can be undone, so nothing is lost if it fails before the first eviction.
+        tuple(sorted(drafts, key=lambda d: (d.phase, not simulation.surges(d.victim))))
+        if any(simulation.surges(d.victim) for d in drafts)
+        else drafts,
         drafts,
         tuple(sorted(backwards, key=lambda d: (d.phase, d.victim.spec.priority))),
     )
@@ -48,7 +54,10 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     pdb = None if victim.finished else simulation.protections.pdb(victim)
     health = simulation.placement.shared(Health)
     replica_counts = health.replica_counts(victim)
+    surge, controller = simulation.surges(victim), controller_of(snapshot, victim)
     return Move(
+        strategy="surge" if surge else "evict",
+        expected_seconds=move_seconds(simulation.policy.guards, victim, controller, surge=surge),
         pod=victim.key,
         source=victim.node,
         target="" if draft.target is None else simulation.placement.nodes[draft.target].name,
@@ -58,7 +67,7 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         requests=dict(requests(victim)),
         ready_replicas=replica_counts.ready if victim.owner else 0,
         replicas=replica_counts.wanted if victim.owner else 0,
-        outage=health.is_only_replica(victim),
+        outage=not surge and health.is_only_replica(victim),
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,
         cluster_queue=snapshot.kueue.cluster_queue_of(victim),

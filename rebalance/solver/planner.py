@@ -15,6 +15,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.plan.file import seal, stamped
 from rebalance.plan.plan import Measure, Outcome, Plan, Step
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
+from rebalance.plan.timing import total_seconds
 from rebalance.policy.schema import Policy
 from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
@@ -75,6 +76,9 @@ class _Planner:
             blockers=(*(each for found in left.values() for each in found), *held),
             assumptions=assumptions(simulation, self._steps),
             timed_out=any(search.timed_out for search in self._searches.values()),
+            expected_seconds=total_seconds(
+                simulation.policy.guards, (move for step in self._steps for move in step.moves)
+            ),
             policy=simulation.policy,
         )
 

@@ -50,7 +50,7 @@ class TargetSelector:
         effect: Effect = {}
         moves, rivals = [], set[str]()
         for index, (draft, victim) in enumerate(zip(drafts, self.victims, strict=True)):
-            move = Transition(simulation, victim, self.in_flight)
+            move = Transition(simulation, victim, self.in_flight, draft.surges)
             pod, usable = move.replacement, feasible_nodes(move) & ~forbidden[index]
             effect = combined(effect, evaluator.departure(victim))
             with placement.trial():

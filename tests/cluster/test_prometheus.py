@@ -1,4 +1,5 @@
 import base64
+import json
 import math
 import socket
 
@@ -9,6 +10,7 @@ from rebalance.cluster.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.policy.schema import Prometheus
+from rebalance.policy.values import Url
 from tests.harness.prometheus import prometheus_server
 
 
@@ -45,8 +47,12 @@ def test_a_wrong_path_or_token_file_is_an_error(server, tmp_path):
     assert "token: No such file" in query(missing, "1").message
 
 
-def test_an_answer_with_warnings_may_be_partial(server):
-    answer = query(server, "quantile(2, vector(1))")
+def test_an_answer_with_warnings_may_be_partial(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        remote = {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}/read", "read_recent": True}
+        with prometheus_server(tmp_path, json.dumps({"remote_read": [remote]})) as url:
+            answer = query(Prometheus(url=Url(url)), "up or vector(1)")
     assert (answer.result, "may be partial" in answer.message) == (Result.ERROR, True)
 
 

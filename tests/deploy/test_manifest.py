@@ -7,6 +7,7 @@ from rebalance.cluster.connection import connect
 from rebalance.cluster.kueue import to_admit
 from rebalance.cluster.replies import Refused
 from tests.deploy import chart
+from tests.execution.clusters import served
 from tests.harness.objects import ZONE, Cluster, on_nodes, spread, taint
 from tests.harness.waiting import wait_until
 
@@ -140,3 +141,54 @@ def test_helm_installs_pods_that_the_restricted_level_admits_with_narrowed_right
             assert access.missing(api, asked) == [elsewhere, *lacking]
     finally:
         helm("uninstall", "rebalance")
+
+
+SURGING = "execute=true", "policy.surge=needed", "policy.apiVersion=rebalance/v2"
+
+
+@pytest.fixture
+def serving(live):
+    cluster = served()
+    cluster.node("a-0", cpu=1)
+    live.load(cluster)
+
+
+@pytest.mark.usefixtures("serving")
+def test_without_the_surge_role_a_surge_is_a_blocker(live, tool, tmp_path):
+    kubeconfig = apply_with(live, tmp_path, *SURGING, "policy.goals.pending.minWait=0s")
+    outcome = run_the_cronjob(live, tool, kubeconfig).expect(0)
+    assert "may not patch pods in shop" in outcome.stderr
+    assert (live.nodes_of("model"), live.evicted()) == (["big"], [])
+
+
+@pytest.mark.usefixtures("serving")
+def test_the_surge_role_is_enough_for_a_surge_and_for_no_other_edit(live, tool, tmp_path):
+    settings = *SURGING, "policy.goals.pending.minWait=0s", "rbac.surge=true"
+    kubeconfig = apply_with(live, tmp_path, *settings)
+    api, path = connect(kubeconfig), "/api/v1/namespaces/shop/pods/model-0"
+
+    def refusal(patch):
+        return api.request("PATCH", path, patch, query={"dryRun": "All"}, allow=(403,)).message
+
+    wait_until(lambda: "no label but" in refusal({"metadata": {"labels": {"app": "x"}}}))
+    for cause, patch in [
+        ("no label but", {"metadata": {"labels": {"app": None}}}),
+        ("hash from one", {"metadata": {"labels": {"pod-template-hash": "other"}}}),
+        ("hash from one", {"metadata": {"labels": {"pod-template-hash": None}}}),
+        ("no owner but", {"metadata": {"ownerReferences": []}}),
+        ("nothing on a pod but", {"metadata": {"annotations": {"a": "b"}}}),
+        ("nothing on a pod but", {"spec": {"activeDeadlineSeconds": 1}}),
+    ]:
+        assert cause in refusal(patch), patch
+    live.proxy.reset()
+    run_the_cronjob(live, tool, kubeconfig).expect(0)
+    assert (live.nodes_of("model"), live.nodes_of("train")) == (["small"], ["big"])
+    assert denials(live) == []
+
+
+@pytest.mark.usefixtures("skewed")
+def test_the_roles_of_the_first_release_still_serve(live, tool):
+    kubeconfig = apply(live, chart.ROOT / "tests/stored/0.1.0-cronjob.yaml")
+    tool("run", "--execute", "--kubeconfig", kubeconfig).expect(0)
+    assert live.nodes_of("web") == ["a-0", "b-0"]
+    tool("doctor", "--execute", "--kubeconfig", kubeconfig).expect(0)

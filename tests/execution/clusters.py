@@ -1,6 +1,6 @@
 """Small clusters that need moves."""
 
-from tests.harness.objects import HOST, Cluster, on_nodes, spread
+from tests.harness.objects import HOST, Cluster, address_of, on_nodes, selecting, spread
 
 QUICK = {"terminationGracePeriodSeconds": 1}
 
@@ -44,4 +44,19 @@ def stranded():
         for slot in range(3):
             cluster.app(f"serve-{index}-{slot}", [node], 2, 8, 1, **QUICK)
     cluster.app("train", [None], 16, 64, 4)
+    return cluster
+
+
+def served(*, protected=True, **options):
+    """The only pod of `model`, behind a Service, keeps `train` from `big`. It fits on `small`."""
+    cluster = Cluster()
+    big, _ = cluster.node("big", gpu=4), cluster.node("small", gpu=2)
+    (pod,) = cluster.app("model", [big], gpu=1, kind="Deployment", **QUICK | options)
+    pod["status"] |= address_of(pod)
+    spec = {"selector": {"app": "model"}, "ports": [{"port": 80}]}
+    cluster.add("v1", "Service", "model", "shop", spec=spec)
+    if protected:
+        pdb = cluster.pdb("model", 1, 0)
+        pdb["spec"] = {"selector": selecting("model"), "minAvailable": 1}
+    cluster.app("train", [None], gpu=4)
     return cluster

@@ -86,9 +86,31 @@ class Runner:
 
 
 def check_requests(live):
-    """No pod was evicted twice, and none was written in any other way."""
+    """No pod was evicted twice, and none was written but for a surge."""
     accepted = [request for request in live.proxy.seen(*EVICTION) if request.status == 201]
     times = Counter(request.body["deleteOptions"]["preconditions"]["uid"] for request in accepted)
     assert max(times.values(), default=1) == 1
     allowed = {"pods/eviction", "nodes", "leases", "configmaps", "events"}
-    assert {request.resource for request in live.proxy.writes()} <= allowed
+    assert {r.resource for r in live.proxy.writes() if not is_surge_patch(r)} <= allowed
+
+
+def is_surge_patch(request):
+    if (request.verb, request.resource, list(request.body or ())) != (
+        "patch",
+        "pods",
+        ["metadata"],
+    ):
+        return False
+    metadata = request.body["metadata"]
+    labels = {"pod-template-hash", "rebalance/surge"}
+    return (
+        metadata.keys() <= {"uid", "labels", "ownerReferences"} and {*metadata["labels"]} == labels
+    )
+
+
+def detached(live):
+    return [
+        p["metadata"]["name"]
+        for p in live.pods()
+        if "rebalance/surge" in p["metadata"].get("labels", {})
+    ]

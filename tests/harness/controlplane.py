@@ -16,6 +16,8 @@ from tests.harness.waiting import wait_until
 
 # No node life cycle, which would notice that the nodes have no kubelet. tests/kind.yaml agrees.
 CONTROLLERS = "deployment,replicaset,replicationcontroller,statefulset,job,disruption,resourcequota"
+# Slow to start, and they would collect what other tests leave dangling on purpose.
+SERVING_CONTROLLERS = "garbagecollector,endpointslice"
 DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition"
 
 
@@ -151,11 +153,11 @@ class ControlPlane:
         except (ApiError, *UNREACHABLE):
             return False
 
-    def start_controllers(self):
+    def start_controllers(self, also=""):
         self._spawn(
             "kube-controller-manager",
             kubeconfig=self.kubeconfig,
-            controllers=CONTROLLERS,
+            controllers=f"{CONTROLLERS},{also}".rstrip(","),
             secure_port=0,
             leader_elect="false",
             kube_api_qps=500,

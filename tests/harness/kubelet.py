@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tests.harness.admin import UNREACHABLE, ApiError, path_of
-from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, is_ready, running
+from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, address_of, is_ready, running
 from tests.harness.waiting import wait_until
 
 HARNESS_NAMESPACE = "harness"  # holds the tool's account and the marker pods; never recorded
@@ -63,9 +63,11 @@ class Kubelet:
             self.landed = []  # Placed: the pods that were bound, in order
             self.moves = []  # Moved, in the order of `left`
             self.most_down = Counter()  # by app: the most victims without a Ready replacement
+            self.outages = []  # the apps whose last Ready pod left
             self._down = Counter()
             self._unreplaced = defaultdict(list)
             self._starting = set()
+            self._taken_back = set()  # apps whose ReplicaSet has a pod too many
             self.last_change = time.monotonic()
 
     def knows(self, pod):
@@ -109,6 +111,9 @@ class Kubelet:
             self.last_change = time.monotonic()
             if "nodeName" not in pod["spec"]:
                 return
+            is_back = old and _is_detached(old) and not _is_detached(pod)
+            if is_back and len(list(self._staying(_placed(pod)))) > 1:
+                self._taken_back.add(_placed(pod).app)
             if change == "DELETED" or "deletionTimestamp" in meta:
                 if old and "deletionTimestamp" not in old["metadata"]:
                     self._leave(pod)
@@ -122,12 +127,33 @@ class Kubelet:
     def _leave(self, pod):
         victim = _placed(pod)
         self.left.append(victim)
+        if is_ready(pod) and not any(map(is_ready, self._staying(victim))):
+            self.outages.append(victim.app)
+        self._record_move(pod, victim)
+        if NEVER_TERMINATES not in pod["metadata"].get("labels", {}):
+            self._later(self.stop_seconds, self.remove, pod)
+
+    def _staying(self, like):
+        for pod in self._pods.values():
+            meta = pod["metadata"]
+            same = (
+                meta["namespace"] == like.namespace
+                and meta.get("labels", {}).get("app") == like.app
+            )
+            if same and "deletionTimestamp" not in meta:
+                yield pod
+
+    def _record_move(self, pod, victim):
+        """A surge's pods overlap, so neither its victim nor a newcomer taken back is a pod down."""
+        if _is_detached(pod):
+            return
+        if victim.app in self._taken_back:
+            self._taken_back.remove(victim.app)
+            return
         self.moves.append(Moved(victim.name, victim.app, victim.node))
         self._unreplaced[victim.namespace, victim.app].append(self.moves[-1])
         self._down[victim.app] += 1
         self.most_down[victim.app] = max(self.most_down[victim.app], self._down[victim.app])
-        if NEVER_TERMINATES not in pod["metadata"].get("labels", {}):
-            self._later(self.stop_seconds, self.remove, pod)
 
     def _land(self, pod):
         placed = _placed(pod)
@@ -142,7 +168,7 @@ class Kubelet:
 
     def make_ready(self, pod):
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        self._set_status(pod, running(since=now))
+        self._set_status(pod, running(since=now) | address_of(pod))
 
     def remove(self, pod):
         """End a terminating pod as a kubelet does: a final phase, then the deletion."""
@@ -173,3 +199,7 @@ def _placed(pod):
     meta = pod["metadata"]
     app = meta.get("labels", {}).get("app", "")
     return Placed(meta["namespace"], meta["name"], app, pod["spec"]["nodeName"])
+
+
+def _is_detached(pod):
+    return "rebalance/surge" in pod["metadata"].get("labels", {})

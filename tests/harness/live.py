@@ -154,6 +154,15 @@ class Live:
         self.plane.start_scheduler(config)
         self.catch_up()
 
+    @contextlib.contextmanager
+    def running_controllers(self, names):
+        """Further controllers, which resets leave running meanwhile."""
+        self.plane.start_controllers(names)
+        try:
+            yield
+        finally:
+            self.plane.start_controllers()
+
     def restart_api_server(self):
         self.plane.start_api_server()
 

@@ -31,6 +31,13 @@ def running(ready=True, since=LONG_AGO):
     return {"phase": "Running", "startTime": since, "conditions": conditions}
 
 
+def address_of(pod):
+    """The part of a status without which a pod is no endpoint of a Service."""
+    octets = uuid.uuid5(uuid.NAMESPACE_URL, pod["metadata"]["name"]).bytes[:3]
+    address = ".".join(map(str, (10, *octets)))
+    return {"podIP": address, "podIPs": [{"ip": address}]}
+
+
 def unschedulable(since=LONG_AGO):
     """The status of a pod for which the scheduler found no node."""
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}

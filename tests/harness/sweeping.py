@@ -30,6 +30,8 @@ _THE_REST = [
     "/apis/storage.k8s.io/v1/csistoragecapacities",
     "/apis/apps/v1/controllerrevisions",
     "/apis/coordination.k8s.io/v1/leases",
+    "/apis/discovery.k8s.io/v1/endpointslices",
+    "/apis/networking.k8s.io/v1/networkpolicies",
     "/apis/node.k8s.io/v1/runtimeclasses",
     "/apis/policy/v1/poddisruptionbudgets",
     "/apis/scheduling.k8s.io/v1/priorityclasses",

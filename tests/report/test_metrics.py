@@ -1,5 +1,6 @@
 """The metrics and the alert rules, with the real promtool and a real Pushgateway."""
 
+import dataclasses
 import re
 import shutil
 import socket
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from frozendict import frozendict
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from rebalance.model.blockers import Code, blocker
@@ -132,10 +135,19 @@ def test_every_metric_is_documented_and_every_rule_reads_a_real_one():
     assert {n for n in re.findall(r"rebalance_\w+", RULES.read_text()) if "admit" not in n} <= names
 
 
+def with_a_detached_pod():
+    result = succeeded()
+    first, *others = result.after.pods
+    pods = (replace(first, labels=frozendict({"rebalance/surge": "7d4b9c"})), *others)
+    return dataclasses.replace(result, after=dataclasses.replace(result.after, pods=pods))
+
+
 @pytest.mark.parametrize(
     ("result", "hours", "firing"),
     [
         (succeeded, 4, []),
+        (with_a_detached_pod, 1, []),
+        (with_a_detached_pod, 3, ["PodDetached"]),
         (succeeded, 7, ["NotSucceeding"]),
         (
             lambda: halted(blocker(Code.STOPPED, "run", "by hand")),

@@ -19,9 +19,10 @@ from rebalance.cluster.informer import Informer
 from rebalance.cluster.reading import Reading
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
+from rebalance.execution.surge_recovery import end_surges
 from rebalance.model.errors import ClusterError
 from rebalance.solver.planner import make_plan
-from tests.execution.running import LEASE, policy_of
+from tests.execution.running import LEASE, detached, policy_of
 from tests.harness.live import live_cluster
 from tests.harness.objects import is_ready
 from tests.harness.waiting import wait_until
@@ -68,10 +69,13 @@ def soak_once(live, case, rng, api, direct, informer):
     live.catch_up()
     broken = invariants.broken(live, case, policy, troubles, happened, run)
     lift_all(direct)
+    undone = end_surges(direct) if detached(live) else {}
     row = {
         "troubles": happened,
         "end": "not started" if run is None else run.halt.code if run.halt else "done",
         "evictions": len(invariants.victims(live)),
+        "surges": [e.result for e in run.evictions if e.strategy == "surge"] if run else [],
+        "released": list(undone.values()),
         "missed": sum(each.missed for each in run.evictions) if run else 0,
         "returned": len(invariants.returned(live, troubles)),
         "skipped": [each.code for each in run.skipped] if run else [],
@@ -103,7 +107,7 @@ def recover(live, memory):
 
 def totals(rows):
     summed = ("evictions", "missed", "returned", "seconds")
-    listed = ("troubles", "skipped", "broken")
+    listed = ("troubles", "surges", "released", "skipped", "broken")
     return {
         "runs": len(rows),
         **{key: round(sum(row[key] for row in rows)) for key in summed},

@@ -7,6 +7,7 @@ from tests.harness.objects import HOST, Cluster, on_nodes, spread, taint, tolera
 
 GPU_ONLY = taint("gpu")
 SPARED = "spared"
+ONLY_REPLICAS = "model0", "model1"
 
 
 @dataclass
@@ -41,6 +42,9 @@ def random_case(rng):
         may_be_down[app] = rng.randint(1, 2)
         if may_be_down[app] > 1 or rng.random() < 0.5:
             cluster.pdb(app, replicas, may_be_down[app], options["namespace"])
+    for app in ONLY_REPLICAS:  # each must leave the node that is being retired, by a surge
+        cluster.app(app, ["retired"], 0.25, kind="Deployment", **QUICK)
+    cluster.node("retired", None, taints=[taint("retired")])
     opt_out = {"rebalance/evict": "false"}
     rules = [spread(SPARED)]
     cluster.app(SPARED, [nodes[0]] * 2, annotations=opt_out, topologySpreadConstraints=rules)
@@ -52,7 +56,14 @@ def random_case(rng):
 
 def random_policy(rng):
     budgets = {name: rng.randint(2, 4) for name in ("total", "perNode", "perNamespace")}
-    return {"budgets": budgets, "guards": {"readyTimeout": "5s", "waveSize": rng.randint(1, 3)}}
+    goals = ["pending", "spread", "gpuFragmentation", *["taints"] * rng.randint(0, 1)]
+    return {
+        "goals": {name: {} for name in goals},
+        "budgets": budgets,
+        "guards": {"readyTimeout": "5s", "waveSize": rng.randint(1, 3)},
+        "surge": rng.choice(["needed", "needed", "always"]),
+        "protect": {"onlyReplica": True},
+    }
 
 
 def _strand_gpus(cluster):

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from tests.execution.running import EVICTION, LEASE, fenced
+from tests.execution.running import EVICTION, LEASE, detached, fenced, is_surge_patch
 from tests.soak.clusters import GPU_ONLY, SPARED
-from tests.soak.troubles import ORDINARY, PASSING, THEIRS
+from tests.soak.troubles import KILLS, ORDINARY, PASSING, THEIRS
 
 _MAY_WRITE = {"pods/eviction", "nodes", "leases", "configmaps", "events"}
 
@@ -29,7 +29,7 @@ def broken(live, case, policy, troubles, happened, run):
     calm = {app for app in ours if app not in troubles.churned}
     replacements = {move.replacement for move in live.kubelet.moves if move.app in calm}
     reported = Counter(each.result for each in run.evictions) if run else Counter()
-    blind = "cut_off" in happened
+    blind = not set(KILLS).isdisjoint(happened)
     holds = {
         "no pod is evicted twice": len(set(gone)) == len(gone),
         "no replacement is evicted": not replacements & {pod.name for pod in gone},
@@ -40,7 +40,10 @@ def broken(live, case, policy, troubles, happened, run):
         "one pod down, or what the PDB allows": all(
             live.kubelet.most_down[app] <= case.may_be_down.get(app, 1) for app in calm
         ),
-        "pods are only evicted": {r.resource for r in live.proxy.writes()} <= _MAY_WRITE,
+        "pods are only evicted or surged": all(
+            r.resource in _MAY_WRITE or is_surge_patch(r) for r in live.proxy.writes()
+        ),
+        "only a kill leaves a pod detached": blind or not detached(live),
         "the report has every eviction": 0
         <= len(gone) - reported["evicted"]
         <= reported["unknown"],
@@ -70,6 +73,8 @@ def broken_after_release(live, troubles):
     theirs += [(name, GPU_ONLY) for name in nodes if name.startswith("gpu")]
     holds = {
         "no fence outlasts release": not fenced(live),
+        "no pod stays detached": not detached(live),
+        "no outage": set(live.kubelet.outages) <= troubles.churned,
         "other writers' taints survive": all(t in taints.get(name, ()) for name, t in theirs),
     }
     return [name for name, true in holds.items() if not true]

@@ -8,8 +8,22 @@ from tests.harness.objects import Cluster, taint
 from tests.harness.proxy import status_body
 
 THEIRS = taint("theirs", "PreferNoSchedule")
-_MOMENTS = [EVICTION, EVICTION, ("patch", "configmaps"), ("create", "events"), ("get", "pods")]
-_WRITES = [EVICTION, EVICTION, ("patch", "nodes"), ("patch", "configmaps"), ("patch", "leases")]
+_MOMENTS = [
+    EVICTION,
+    EVICTION,
+    ("patch", "pods"),
+    ("patch", "configmaps"),
+    ("create", "events"),
+    ("get", "pods"),
+]
+_WRITES = [
+    EVICTION,
+    EVICTION,
+    ("patch", "pods"),
+    ("patch", "nodes"),
+    ("patch", "configmaps"),
+    ("patch", "leases"),
+]
 _NO_BUDGET = status_body(429, "no", details={"causes": [{"reason": "DisruptionBudget"}]})
 
 
@@ -35,14 +49,14 @@ class Troubles:
         moment = self._rng.choice(moments)
         return self._live.proxy.on(*moment, skip=self._rng.choice([0, 0, 1, 2]), **options)
 
-    def _sometime(self, action):
+    def _sometime(self, action, moments=_MOMENTS):
         def act(_):
             try:
                 action()
             except (ApiError, *UNREACHABLE):
                 pass  # another trouble has got there first
 
-        rule = self._on(_MOMENTS)
+        rule = self._on(moments)
         return self._rng.choice([rule.before, rule.after])(act)
 
     def _node(self):
@@ -184,7 +198,7 @@ class Troubles:
         taken = {"spec": {"holderIdentity": "another run"}}
         return self._sometime(lambda: self._live.call("PATCH", LEASE, taken))
 
-    def cut_off(self):
+    def cut_off(self, moments=_MOMENTS):
         """Nothing more gets through, which to the cluster is the same as a kill."""
 
         def cut():
@@ -193,7 +207,10 @@ class Troubles:
             self._live.proxy.on(times=None).drop_request()
             self._live.proxy.cut_watches()
 
-        return self._sometime(cut)
+        return self._sometime(cut, moments)
+
+    def cut_off_in_a_surge(self):
+        return self.cut_off([("patch", "pods")])
 
     def api_restart(self):
         def restart():
@@ -210,7 +227,8 @@ PASSING = (
 )
 ORDINARY = ("node_death", "autoscaler_removal", "slow_start")
 CHURN = ("cordon", "fill", "foreign_taint", "scale", "roll", "delete_workload", "delete_pod")
-ENDING = ("denied", "never_ready", "stop", "signal", "lease_taken", "cut_off")
+KILLS = ("cut_off", "cut_off_in_a_surge")
+ENDING = ("denied", "never_ready", "stop", "signal", "lease_taken", *KILLS)
 
 
 def random_troubles(rng):

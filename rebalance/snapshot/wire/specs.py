@@ -34,12 +34,19 @@ class Port(Wire):
     host_ip: str = field(default="", name="hostIP")
 
 
+class Probe(Wire):
+    initial_delay_seconds: Int32 = 0
+    period_seconds: Int32 = 10
+    failure_threshold: Int32 = 3
+
+
 class WireContainer(Wire):
     name: str = ""
     image: str = ""
     resources: Requirements = field(default_factory=Requirements)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    startup_probe: Probe | None = None
 
 
 class Named(Wire):
@@ -178,6 +185,15 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         runtime_class=wire.runtime_class_name,
         has_deadline=wire.active_deadline_seconds is not None,
         grace_seconds=wire.termination_grace_period_seconds,
+        startup_seconds=sum(map(_allowance, wire.init_containers))
+        + max(map(_allowance, wire.containers), default=0),
+    )
+
+
+def _allowance(container: WireContainer) -> int:
+    probe = container.startup_probe
+    return (
+        probe.initial_delay_seconds + probe.period_seconds * probe.failure_threshold if probe else 0
     )
 
 

@@ -10,6 +10,7 @@ from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire, is_unobser
 from rebalance.snapshot.wire.selectors import LabelSelector, selector
 from rebalance.snapshot.wire.specs import WireTemplate, template
 
+_NONE = (0, "0%")
 _NO_BACKOFF_LIMIT = 2**31 - 1  # what the API server sets beside a backoffLimitPerIndex
 
 
@@ -34,6 +35,7 @@ class ControllerStatus(Wire):
 class Replicated(Wire):
     replicas: Int32 = 1
     paused: bool = False
+    min_ready_seconds: Int32 = 0
     template: WireTemplate | None = None
 
 
@@ -57,11 +59,20 @@ class ReplicationController(Object):
 
 class RollingUpdate(Wire):
     partition: Int32 = 0
+    max_surge: int | str | None = None
 
 
 class UpdateStrategy(Wire):
     type: str = ""
     rolling_update: RollingUpdate = field(default_factory=RollingUpdate)
+
+
+class DeploymentSpec(ControllerSpec):
+    strategy: UpdateStrategy | None = None
+
+
+class Deployment(Controller):
+    spec: DeploymentSpec = field(default_factory=DeploymentSpec)
 
 
 class Ordinals(Wire):
@@ -72,7 +83,6 @@ class StatefulSpec(ControllerSpec):
     update_strategy: UpdateStrategy = field(default_factory=UpdateStrategy)
     ordinals: Ordinals = field(default_factory=Ordinals)
     pod_management_policy: str = ""
-    min_ready_seconds: Int32 = 0
 
 
 class StatefulSet(Controller):
@@ -116,6 +126,8 @@ class Job(Controller):
 class PdbSpec(Wire):
     selector: LabelSelector | None = None
     unhealthy_pod_eviction_policy: str = ""
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class PdbStatus(Wire):
@@ -170,10 +182,17 @@ def workload(kind: str, wire: Controller | ReplicationController, shared: Shared
         template=made,
         terminating=metadata.deletion_timestamp is not None,
         paused=spec.paused,
+        min_ready_seconds=spec.min_ready_seconds,
         unobserved=is_unobserved(metadata, status.observed_generation),
         created=shared.past(metadata.creation_timestamp),
         failure=status.conditions[0].message if status.conditions else "",
     )
+
+
+def deployment(wire: Deployment, shared: Shared) -> Workload:
+    strategy = wire.spec.strategy or UpdateStrategy()
+    surges = strategy.type != "Recreate" and strategy.rolling_update.max_surge not in _NONE
+    return replace(workload("Deployment", wire, shared), may_surge=surges)
 
 
 def stateful_set(wire: StatefulSet, shared: Shared) -> Workload:
@@ -226,6 +245,7 @@ def pdb(wire: WirePdb, _: Shared) -> Pdb:
         # The Eviction API refuses until the PDB's controller has written a status.
         unobserved=is_unobserved(wire.metadata, wire.status.observed_generation or 0),
         always_allow_unhealthy=wire.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+        forbids_all=wire.spec.max_unavailable in _NONE or wire.spec.min_available == "100%",
     )
 
 

@@ -1,0 +1,57 @@
+"""How long moves may take, if each victim uses all its grace and starts as slowly as before."""
+
+import heapq
+import math
+from collections.abc import Iterable
+
+from rebalance.model.pods import Pod
+from rebalance.model.workloads import Workload
+from rebalance.plan.plan import Move
+from rebalance.policy.schema import Guards
+
+_FIRST_JOB_DELAY, _LONGEST_JOB_DELAY = 10, 600  # the Job controller's back-off after a failure
+_LEAST_TIMEOUT = 300
+_LONGEST_START = 2 * 3600  # a pod that turned Ready later than this has been unready in between
+
+
+def ready_timeout(guards: Guards, victim: Pod | None = None) -> float:
+    """For the victim's replacement; without one, the least that any gets."""
+    if guards.ready_timeout != "auto":
+        return guards.ready_timeout
+    if victim is None:
+        return _LEAST_TIMEOUT
+    return max(_LEAST_TIMEOUT, victim.spec.startup_seconds, 2 * _last_start(victim))
+
+
+def replacement_delay(victim: Pod, controller: Workload | None) -> float:
+    """The longest that a healthy controller may take to make the replacement."""
+    delay = victim.spec.grace_seconds  # a StatefulSet waits for this, and so may a quota
+    if controller and controller.job:
+        delay += min(_FIRST_JOB_DELAY * 2 ** min(controller.job.failed, 6), _LONGEST_JOB_DELAY)
+    return delay
+
+
+def move_seconds(guards: Guards, victim: Pod, controller: Workload | None, *, surge: bool) -> int:
+    if victim.finished:
+        return 0
+    seconds = replacement_delay(victim, controller)
+    if controller and (surge or controller.in_order):
+        seconds += controller.min_ready_seconds
+    return math.ceil(seconds + min(_last_start(victim), ready_timeout(guards, victim)))
+
+
+def total_seconds(guards: Guards, moves: Iterable[Move], window: int = 1) -> int:
+    """In their order, with one move of a workload at a time and a window that opens as they end."""
+    now, in_flight, free_at = 0, list[int](), dict[str, int]()
+    for move in moves:
+        now = max(now, free_at.get(move.workload, 0))
+        while in_flight and (in_flight[0] <= now or len(in_flight) >= window):
+            now, window = max(now, heapq.heappop(in_flight)), min(window + 1, guards.wave_size)
+        free_at[move.workload] = now + move.expected_seconds
+        heapq.heappush(in_flight, free_at[move.workload])
+    return max(free_at.values(), default=0)
+
+
+def _last_start(pod: Pod) -> float:
+    seconds = (pod.ready_at or 0) - (pod.scheduled_at or pod.created)
+    return seconds if 0 < seconds <= _LONGEST_START else 0
