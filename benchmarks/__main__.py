@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import gpu_trace, live, services
+from benchmarks import gpu_trace, live, replay, services
 from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
 
 DEMO = Path(__file__).parent.parent / "snapshots/demo.json"
@@ -87,6 +87,7 @@ def main():
             live.plan_and_run(services.Shape("live", options.nodes // 5), options.seed)
         if options.trace:
             trace(path, options.trace, options.seed, options.live)
+            replay.compare(options.trace, range(options.seed, options.seed + 5))
 
 
 main()

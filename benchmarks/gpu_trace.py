@@ -14,13 +14,14 @@ BUDGETS = ("--max-evictions", "100", "--max-per-node", "10", "--max-per-namespac
 _FILES = ("openb_node_list_gpu_node.csv", "openb_pod_list_default.csv")
 
 
-def fragmented(folder, seed):
+def fragmented(folder, seed, size=None, jobs=JOBS):
     """Filled as the default scheduler would fill it, and then a quarter of the pods finish.
 
     A pod that shares a GPU in the trace takes a whole one. One workload in twenty may not move.
     """
     rng = random.Random(seed)
     nodes, tasks = (_rows(folder / name) for name in _FILES)
+    nodes = rng.sample(nodes, size) if size else nodes
     sizes = np.array([_size(node, "gpu") for node in nodes])
     free, homes = sizes.copy(), defaultdict(list)
     for task in rng.choices([_size(task, "num_gpu") for task in tasks], k=6 * len(nodes)):
@@ -38,7 +39,7 @@ def fragmented(folder, seed):
         name, namespace = f"serve-{index}", f"team-{index % 8}"
         cluster.app(name, replicas, *task, namespace)
         cluster.pdb(name, len(replicas), int(rng.random() >= 0.05), namespace)
-    for index in range(JOBS):
+    for index in range(jobs):
         cluster.app(f"train-{index}", [None], *JOB, "training")
     return cluster
 

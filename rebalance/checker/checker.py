@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from rebalance.checker.holds import hold_refusal
 from rebalance.checker.outcome_verifier import Failure, OutcomeVerifier
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
@@ -27,6 +28,8 @@ def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
         if found := checker.accept(step):
             message = f"fix {step.fix.number}: {found.message}"
             failures.append(replace(found, message=message, goal=step.fix.goal))
+    if plan.holds and not failures and (found := hold_refusal(checker.simulation, plan)):
+        failures.append(found)
     return failures
 
 

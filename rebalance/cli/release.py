@@ -21,7 +21,7 @@ _NAMED = 10
 @cluster_options
 @log_options
 def release(cluster: ClusterFlags) -> None:
-    """Lift every fence and end every surge, as after a run was killed.
+    """Lift every fence and hold, and end every surge.
 
     Other taints stay. A run in progress puts back the fences that it needs: `stop` it first.
     """

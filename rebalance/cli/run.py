@@ -118,6 +118,6 @@ def _plan(
         return make_plan(
             snapshot,
             persisted.within_daily_budget(policy, time.time()),
-            PlanRequest(subject=planning.only, cooling=persisted.cooling(time.time())),
+            persisted.request(snapshot, PlanRequest(subject=planning.only)),
             time_limit=planning.time_limit,
         )

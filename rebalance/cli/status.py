@@ -36,7 +36,9 @@ def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
         return
     from rebalance.execution.recovery import recovery_in
     from rebalance.execution.state_store import StateStore
+    from rebalance.results.rooms import judged, totals
 
     store = StateStore(connect(source.cluster), policy.guards)
-    _, holds = store.peek(recovery_in(snapshot, policy))
-    show(output, Result(snapshot, policy, runs_held=tuple(holds)))
+    persisted, holds = store.peek(recovery_in(snapshot, policy))
+    rooms = totals(judged(persisted.rooms, snapshot))
+    show(output, Result(snapshot, policy, runs_held=tuple(holds), rooms=rooms))

@@ -1,15 +1,14 @@
-"""Fences: our PreferNoSchedule taint, whose value is its expiry in epoch seconds."""
+"""Fences: our PreferNoSchedule taint, whose value says when it expires."""
 
-import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from rebalance.cluster.api import Api
 from rebalance.cluster.listing import list_pages
 from rebalance.cluster.replies import Object, Unreachable
 from rebalance.cluster.updating import update
-from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE
+from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Fence
 from rebalance.model.snapshot import Origin
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import NODE
@@ -17,15 +16,15 @@ from rebalance.snapshot.kinds import NODE
 _AT_ONCE = 8
 
 
-def fence(api: Api, nodes: Iterable[str], expires: float) -> None:
+def fence(api: Api, fences: Mapping[str, Fence]) -> None:
     """Fences the nodes, or renews their fences. After an error, any of them may be fenced."""
-    taint = {"key": FENCE_KEY, "value": str(math.ceil(expires)), "effect": PREFER_NO_SCHEDULE}
-    _set_on_each(api, nodes, [taint])
+    taint = {"key": FENCE_KEY, "effect": PREFER_NO_SCHEDULE}
+    _set_on_each(api, {node: [taint | {"value": str(each)}] for node, each in fences.items()})
 
 
 def lift(api: Api, nodes: Iterable[str]) -> None:
     """A node without a fence is not written. One refusal does not stop the others."""
-    _set_on_each(api, nodes, [])
+    _set_on_each(api, {node: [] for node in nodes})
 
 
 def lift_all(api: Api) -> list[str]:
@@ -35,15 +34,16 @@ def lift_all(api: Api) -> list[str]:
     return nodes
 
 
-def standing(api: Api) -> dict[str, float]:
-    """The expiry of each fenced node, read afresh."""
+def standing(api: Api) -> dict[str, Fence]:
+    """By node, read afresh."""
     builder = SnapshotBuilder()
     builder.replace(list_pages(api, NODE))
     return builder.build(Origin(), taken_at=0).fences
 
 
-def _set_on_each(api: Api, nodes: Iterable[str], ours: list[Object]) -> None:
+def _set_on_each(api: Api, wanted: Mapping[str, list[Object]]) -> None:
     def patch(node: Object) -> Object | None:
+        ours = wanted[node["metadata"]["name"]]
         taints = node.get("spec", {}).get("taints", [])
         others = [taint for taint in taints if taint["key"] != FENCE_KEY]
         if [taint for taint in taints if taint["key"] == FENCE_KEY] == ours:
@@ -61,6 +61,6 @@ def _set_on_each(api: Api, nodes: Iterable[str], ours: list[Object]) -> None:
             raise
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        updates = [pool.submit(set_on, name) for name in nodes]
+        updates = [pool.submit(set_on, name) for name in wanted]
     for done in updates:
         done.result()

@@ -119,9 +119,11 @@ class _Doctor:
 
     def fences(self) -> _Verdict:
         standing = fences.standing(self._api)
+        held = sorted(node for node, fence in standing.items() if fence.holds_at(time.time()))
+        standing = {node: fence for node, fence in standing.items() if node not in held}
         if not standing:
-            return "ok", "no node is fenced"
-        expired = sum(expires < time.time() for expires in standing.values())
+            return "ok", f"held: {listed(held, _NAMED)}" if held else "no node is fenced"
+        expired = sum(fence.expires < time.time() for fence in standing.values())
         listing = f"fenced: {listed(sorted(standing), _NAMED)} ({expired} expired)"
         return "warning", f"{listing}; unless a run is in progress, run `rebalance release`"
 

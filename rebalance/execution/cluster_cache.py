@@ -157,9 +157,9 @@ class ClusterCache:
                 self.failed_nodes.add(old.name)
         if new:
             self.nodes[new.name] = new
-        if new and new.fence_expires is not None:
-            self.fenced[new.name] = new.fence_expires
-        if not (old and new) or replace(old, fence_expires=new.fence_expires) != new:
+        if new and new.fence:
+            self.fenced[new.name] = new.fence
+        if not (old and new) or replace(old, fence=new.fence) != new:
             self.forget_simulation()
 
     def _see_other(self, old: object, new: object) -> None:

@@ -1,4 +1,4 @@
-"""The fences that one run holds."""
+"""The fences of one run: those of its moves, and the holds that outlast it."""
 
 import logging
 import math
@@ -11,7 +11,12 @@ from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.journal import Journal
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.errors import ClusterError
+from rebalance.model.nodes import Fence
 from rebalance.model.wording import counted
+from rebalance.plan.holds import holds_after
+from rebalance.plan.plan import Plan
+from rebalance.plan.timing import ready_timeout
+from rebalance.policy.schema import Policy
 
 log = logging.getLogger(__name__)
 
@@ -26,57 +31,99 @@ class Fencing:
         cache: ClusterCache,
         waiter: RunWaiter,
         journal: Journal,
-        ready_timeout: float,
+        policy: Policy,
     ) -> None:
         self._api, self._cache, self._waiter, self._journal = api, cache, waiter, journal
         # A fence is renewed at half of this, so it outlasts the move that it is held for.
-        self._lifetime = 2 * (ready_timeout + _MARGIN_SECONDS)
-        self._placed: dict[str, float] = {}  # noted before the request, whose reply may be lost
+        self._lifetime = 2 * (ready_timeout(policy.guards) + _MARGIN_SECONDS)
+        self._placed: dict[str, Fence] = {}  # noted before the request, whose reply may be lost
+        self._steers = policy.steering == "fence"
+        self.holds: dict[str, Fence] = {}  # each stands, but while a move needs its node
 
     @property
-    def held(self) -> frozenset[str]:
+    def fenced(self) -> frozenset[str]:
         return frozenset(self._cache.fenced)
 
     def lift_leftovers(self) -> int:
-        """Whatever their expiry: the Lease is ours, so no live run holds them."""
-        nodes = sorted(self.held)
-        if nodes:
+        """Expired holds, and a move's fences whatever their expiry: no live run has any.
+
+        Returns how many were a move's.
+        """
+        found = dict(self._cache.fenced)
+        self.holds = {node: each for node, each in found.items() if each.holds_at(time.time())}
+        if nodes := sorted(found.keys() - self.holds.keys()):
             message = f"lifting {counted(len(nodes), 'fence')} that an earlier run left"
             self._journal.note("lift", message, logging.WARNING, nodes=nodes)
             fences.lift(self._api, nodes)
-            self._waiter.linger(lambda: not self.held, _ECHO_SECONDS)
-        return len(nodes)
+            self._waiter.linger(lambda: self.stand(self.holds), _ECHO_SECONDS)
+        return sum(not each.kind for each in found.values())
 
-    def hold(self, wanted: Collection[str]) -> bool:
+    def hold(self, plan: Plan) -> None:
+        """Places and renews the plan's holds, and lifts those that they replace."""
+        if plan.holds is None:
+            return
+        now, before = time.time(), self.holds
+        after = holds_after(plan, before, now)
+        self.holds = {node: each for node, each in after.items() if node in self._cache.nodes}
+        nodes, expires = [hold.node for hold in plan.holds], math.ceil(now + plan.hold_seconds)
+        self._journal.write(
+            "hold", f"holding {counted(len(nodes), 'node')}", nodes=nodes, expires=expires
+        )
+        self.keep_only(self.fenced - before.keys())
+
+    def stand(self, wanted: Collection[str]) -> bool:
+        """Whether the cluster's fences are these."""
+        return self.fenced == set(wanted) or not self._steers
+
+    def make(self, wanted: Collection[str]) -> bool:
         """Makes the cluster's fences these, and returns whether the watch then showed them.
 
         The scheduler watches nodes as we do, so that is the best sign that it knows of them.
         """
-        now, fenced = time.time(), self._cache.fenced
-        new = sorted(n for n in wanted if fenced.get(n, 0) < now + self._lifetime / 2)
-        if new:
-            expires = math.ceil(now + self._lifetime)
-            message = f"fencing {counted(len(new), 'node')}"
-            self._journal.write("fence", message, logging.DEBUG, nodes=new, expires=expires)
-            self._placed |= dict.fromkeys(new, expires)
-            fences.fence(self._api, new, expires)
-        self._lift(self.held - set(wanted))
-        return self._waiter.wait(lambda: self.held == set(wanted), _ECHO_SECONDS)
+        if not self._steers:
+            return True
+        self._fence(wanted)
+        self._lift(self.fenced - set(wanted))
+        return self._waiter.wait(
+            lambda: self.stand(self._cache.nodes.keys() & wanted), _ECHO_SECONDS
+        )
 
     def keep_only(self, listed: Collection[str]) -> None:
-        self.hold(self.held.intersection(listed))
+        """And the holds."""
+        self.make(self.fenced.intersection(listed) | self.holds.keys())
 
     def release(self) -> tuple[str, ...]:
-        """Lifts ours, and returns the nodes on which that may have failed."""
+        """Lifts those of our moves, and returns the nodes on which that may have failed."""
         # A run that took the Lease from us may have put its own fence in the place of ours.
         fenced = self._cache.fenced
-        ours = [node for node, expires in self._placed.items() if fenced.get(node, 0) <= expires]
+        ours = [
+            node
+            for node, placed in self._placed.items()
+            if node not in self.holds and fenced.get(node, placed).expires <= placed.expires
+        ]
         try:
             self._lift(ours)
+            if self._steers:
+                fences.fence(self._api, {n: f for n, f in self.holds.items() if n not in fenced})
         except ClusterError as error:
             log.error("fences are left; lift them with `rebalance release`: %s", error)
             return tuple(sorted(ours))
         return ()
+
+    def _fence(self, wanted: Collection[str]) -> None:
+        now, fenced = time.time(), self._cache.fenced
+        passing = Fence(math.ceil(now + self._lifetime))
+
+        def is_due(node: str) -> bool:
+            if node in self.holds or node not in fenced:
+                return fenced.get(node) != self.holds.get(node, passing)
+            return bool(fenced[node].kind) or fenced[node].expires < now + self._lifetime / 2
+
+        if new := {node: self.holds.get(node, passing) for node in sorted(wanted) if is_due(node)}:
+            message, expires = f"fencing {counted(len(new), 'node')}", passing.expires
+            self._journal.write("fence", message, logging.DEBUG, nodes=list(new), expires=expires)
+            self._placed |= new
+            fences.fence(self._api, new)
 
     def _lift(self, nodes: Collection[str]) -> None:
         if nodes:

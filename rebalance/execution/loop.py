@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -13,10 +14,13 @@ from rebalance.execution.health import HealthGate
 from rebalance.execution.move_state import MoveState, Phase
 from rebalance.execution.mover import Mover
 from rebalance.execution.replanning import Replanner
+from rebalance.execution.rooms_made import rooms_made
 from rebalance.execution.tasks import Task, expected_seconds, in_turn, workload_wait
 from rebalance.execution.time_windows import lateness
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.plan.plan import Fix, Move, Plan
+from rebalance.results.rooms import RoomMade
+from rebalance.results.run import EVICTED
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _LANDING_SECONDS = 3  # even a run that is told to stop keeps its fences up for a pod under way
@@ -34,7 +38,7 @@ class Loop:
     ) -> None:
         self._context, self._left_today = context, left_today
         self._cache, self._tracker = context.cache, context.cache.tracker
-        self._guards = plan.policy.guards
+        self._plan, self._guards = plan, plan.policy.guards
         self._mover = Mover(context)
         self.surges = self._mover.surges
         self._task_of: dict[str, Task] = {}  # of each move, by its victim's UID
@@ -46,11 +50,13 @@ class Loop:
         self._queries_due = True
         self.gate = HealthGate(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
         self.skipped: list[Blocker] = []
+        self._failed: set[Fix] = set()
 
     def run(self, *, plan_again: bool) -> None:
         """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
         self._replanner.is_due = plan_again
         self._context.waiter.check_orders()
+        self._context.fencing.hold(self._plan)
         while True:
             self._context.waiter.wait(self._reconcile)
             if self._queries_due and self._tracker.all:
@@ -58,6 +64,14 @@ class Loop:
             self._tasks = self._replanner.the_rest()
             if not self._tasks:
                 return
+
+    def rooms_made(self) -> list[RoomMade]:
+        made = defaultdict[Fix, list[MoveState]](list)
+        for state in self._tracker.all:
+            if state.result == EVICTED and (task := self._task_of.get(state.victim.uid)):
+                made[task.fix].append(state)
+        unfinished = self._failed | {task.fix for task in self._tasks}
+        return list(rooms_made(made, unfinished, self._cache.snapshot(), self._context.policy))
 
     @property
     def _window(self) -> int:
@@ -95,7 +109,7 @@ class Loop:
             message = "its room was freed, and the scheduler has not used it"
             self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
             self._count_miss()
-        if context.fencing.held and not self._cache.bindings.awaited() and done:
+        if context.fencing.fenced and not self._cache.bindings.awaited() and done:
             listed = {node for task in self._tasks for move in task.moves for node in move.fences}
             context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
 
@@ -209,6 +223,8 @@ class Loop:
 
         if not waiter.linger(placed, self._context.patience(_LANDING_SECONDS)):
             waiter.wait(placed)
+        if not (fencing := self._context.fencing).fenced >= fencing.holds.keys():
+            fencing.keep_only(fencing.fenced)
         if refused := self._mover.verify_landing(uid):
             self._miss(task, self._tracker[uid], refused)
         elif not task.moves:
@@ -253,6 +269,7 @@ class Loop:
         self._skip(task.fix, why, "dropped" if task.begun else "skipped")
 
     def _skip(self, fix: Fix, why: Blocker, verb: str) -> None:
+        self._failed.add(fix)
         self.skipped.append(replace(why, goal=fix.goal))
         message = f"fix {fix.number} {verb}: {why.subject}: {why.message}"
         self._context.journal.note(

@@ -125,8 +125,8 @@ class Mover:
             state = _state_of(cache.checker.simulation, step.moves[0], others)
             if waits_for := workload_wait(others, state.move):
                 return blocker(Code.DEGRADED, task.fix.subject, f"it waits for {waits_for}")
-            stood = context.fencing.held == set(state.move.fences)
-            if not context.fencing.hold(state.move.fences):
+            stood = context.fencing.stand(state.move.fences)
+            if not context.fencing.make(state.move.fences):
                 continue
             self._claim(state, unanswered)
             cache.catch_up()
@@ -159,8 +159,8 @@ class Mover:
             return blocker(Code.STALE, task.fix.subject, "room for its pods is being made already")
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
         in_flight = InFlight(leaving, cache.bindings.keep_clear(), task.begun)
-        held = self._context.fencing.held
-        step = steer_again(simulation, checker, task.step, in_flight, held, later)
+        fenced, holds = self._context.fencing.fenced, self._context.fencing.holds
+        step = steer_again(simulation, checker, task.step, in_flight, fenced, holds, later)
         if isinstance(step, Step):
             self._proof = _Proof(checker, step, in_flight)
         return step

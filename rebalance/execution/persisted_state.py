@@ -1,5 +1,6 @@
 """What one run leaves for the next: its halt, cooldowns and evictions, in a bounded size."""
 
+import dataclasses
 import logging
 import math
 from collections.abc import Iterable
@@ -9,9 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from rebalance.model.blockers import Code
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
 from rebalance.plan.plan import Record
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
+from rebalance.results.rooms import RoomMade, judged, refilled_slots
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +60,18 @@ class PersistedState(Record, frozen=True, kw_only=True):
     cooldowns: dict[str, Cooldown] = msgspec.field(default_factory=dict)  # by workload
     spent: tuple[Spent, ...] = ()  # oldest first
     in_flight: tuple[str, ...] = ()  # victims, as the last run that evicted last knew them
+    rooms: tuple[RoomMade, ...] = ()  # oldest first
+
+    def request(self, snapshot: Snapshot, asked: PlanRequest) -> PlanRequest:
+        """With what the planner should know of earlier runs."""
+        now = snapshot.taken_at
+        refilled = refilled_slots(judged(self.rooms, snapshot), now)
+        return dataclasses.replace(asked, cooling=self.cooling(now), refilled_slots=refilled)
+
+    def with_rooms(self, snapshot: Snapshot, made: Iterable[RoomMade]) -> "PersistedState":
+        known = {(room.at, room.node, room.evictions) for room in self.rooms}
+        new = (room for room in made if (room.at, room.node, room.evictions) not in known)
+        return replace(self, rooms=judged((*self.rooms, *new), snapshot)[-_MOST_ENTRIES:])
 
     def cooling(self, now: float) -> dict[str, float]:
         return {key: each.until for key, each in self.cooldowns.items() if each.until > now}

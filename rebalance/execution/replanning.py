@@ -14,6 +14,7 @@ from rebalance.execution.tasks import Task
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import PlanRequest
+from rebalance.results.rooms import refilled_slots
 from rebalance.scheduler.starting import PREDICTED_UID
 from rebalance.solver.planner import UnknownSubject, make_plan
 
@@ -64,6 +65,7 @@ class Replanner:
         pods = [replace(p, uid=PREDICTED_UID) if p.uid in taken else p for p in snapshot.pods]
         request = dataclasses.replace(
             request,
+            refilled_slots=refilled_slots(context.store.recall().rooms, time.time()),
             surge_denied=frozenset(self._surge_denied),
             cooling=cache.cooling | dict.fromkeys(self.refused, time.time() + DAY),
             # The other fixes keep their share of the budgets.
@@ -78,4 +80,5 @@ class Replanner:
         moves = counted(len(plan.moves), "eviction")
         message = f"planned {request.subject or 'the rest'} again: {moves}"
         context.journal.note("plan", message, plan=plan.hash, moves=len(plan.moves))
+        context.fencing.hold(plan)
         return [Task(*step) for step in plan.steps()]

@@ -29,7 +29,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Plan
-from rebalance.plan.timing import ready_timeout
+from rebalance.results.rooms import totals
 from rebalance.results.run import EVICTED, UNDONE, Run
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ def execute(
             persisted = store.recall()
             cache = ClusterCache(informer, plan, persisted.cooling(time.time()))
             waiter = RunWaiter(informer, cache, lease, store, interrupted)
-            fencing = Fencing(api, cache, waiter, journal, ready_timeout(guards))
+            fencing = Fencing(api, cache, waiter, journal, plan.policy)
             context = RunContext(
                 run.id,
                 run.started,
@@ -121,6 +121,7 @@ def _work(run: Run, context: RunContext, loop: Loop) -> Run:
             message = f"the cause of the earlier halt has gone, so runs go on: {cleared}"
             context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
         context.store.check()
+        context.store.remember_rooms(context.cache.snapshot(), ())
         loop.run(plan_again=recovered)
     except Halted as halted:
         halt, harm = halted.blocker, halted if halted.harmful else None
@@ -159,6 +160,8 @@ def _work(run: Run, context: RunContext, loop: Loop) -> Run:
                 evictions=sum(state.answer != UNDONE for state in tracker.all),
             )
             context.store.settle(spent, in_flight)
+        rooms = context.store.remember_rooms(context.cache.snapshot(), loop.rooms_made())
+        run = replace(run, rooms=totals(rooms))
     except ClusterError as error:
         log.error("%s does not show how this run ended: %s", context.store.place, error)
     return replace(
@@ -189,6 +192,6 @@ def _require_permissions(api: Api, plan: Plan) -> None:
     needed = access.to_guard(guards.namespace, guards.name)
     for namespace in sorted({move.namespace for move in plan.moves}):
         needed += access.to_evict(namespace)
-    if plan.moves and plan.policy.steering == "fence":
+    if (plan.moves or plan.holds) and plan.policy.steering == "fence":
         needed += access.to_fence()
     access.require(api, needed)

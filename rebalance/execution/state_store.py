@@ -5,7 +5,7 @@ import logging
 import re
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from http import HTTPStatus
 
 import msgspec
@@ -18,8 +18,10 @@ from rebalance.execution.halts import Halted
 from rebalance.execution.persisted_state import LastHalt, PersistedState, Spent
 from rebalance.model.blockers import Code
 from rebalance.model.errors import ClusterError
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
 from rebalance.policy.schema import Guards
+from rebalance.results.rooms import RoomMade
 from rebalance.results.status import RunHold
 
 log = logging.getLogger(__name__)
@@ -90,6 +92,13 @@ class StateStore:
 
     def settle(self, spent: Spent, in_flight: Iterable[str]) -> None:
         self._update(_progress(spent, in_flight))
+
+    def remember_rooms(self, snapshot: Snapshot, made: Sequence[RoomMade]) -> tuple[RoomMade, ...]:
+        """Also notes what has become of the earlier ones. Returns them all."""
+        old = self.recall()
+        if old.with_rooms(snapshot, made) == old:
+            return old.rooms
+        return self._update(lambda old: old.with_rooms(snapshot, made)).rooms
 
     def remember_halt(self, run: str, halted: Halted) -> LastHalt:
         found = halted.blocker

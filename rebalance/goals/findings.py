@@ -47,7 +47,7 @@ class Need:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Room(Finding):
-    """Make room for all of `needs`. Without `pods` it is a slot, wanted any number of times."""
+    """Make room for all of `needs`. Without `pods` it is a slot, wanted many times."""
 
     needs: tuple[Need, ...]
     pods: tuple[Pod, ...] = ()  # the waiting pods that the room is for
@@ -55,7 +55,8 @@ class Room(Finding):
     names: frozenset[str] = frozenset()  # what --for may call it
     overdue: bool = False  # the first such that can be served goes before the rest of its tier
     keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay; a slot's own is last
-    most_victims: int | None = None
+    most_victims: int | None = None  # for each slot
+    most_slots: int | None = None  # that are still wanted
 
     @cached_property
     def topic(self) -> Hashable:

@@ -47,6 +47,9 @@ class GoalSettings(Section, frozen=True):
     def needs(self) -> Needs:
         return Needs()
 
+    def check(self, policy: Policy) -> None:
+        """Raises PolicyError if these settings do not go with the rest of the policy."""
+
 
 _Settings = TypeVar("_Settings", bound=GoalSettings)
 

@@ -1,5 +1,6 @@
 """The `gpuFragmentation` goal: more slots for multi-GPU pods, before any of them waits."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -13,13 +14,19 @@ from msgspec import Meta, field
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.base import Resources
-from rebalance.model.gpus import is_gpu
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.platforms import autoscalers
 from rebalance.model.pods import Pod
 from rebalance.model.quantities import amount_from_millis
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
-from rebalance.model.wording import counted
+from rebalance.model.wording import counted, listed
+from rebalance.policy.decoding import PolicyError
+from rebalance.policy.schema import Policy
 from rebalance.policy.values import (
+    Count,
+    Duration,
     LabelKey,
     LabelValue,
     Positive,
@@ -34,6 +41,7 @@ from rebalance.scheduler.node_rules import NodeRules
 class ShapeSettings(Section, frozen=True):
     requests: Annotated[dict[ResourceName, Quantity], Meta(min_length=1)]
     node_selector: dict[LabelKey, LabelValue] = field(default_factory=dict)
+    keep_free: Count | None = None  # none: the goal's
 
     def __post_init__(self) -> None:
         if min(self.requests.values(), default=0) <= 0:
@@ -43,6 +51,18 @@ class ShapeSettings(Section, frozen=True):
 class GpuFragmentationSettings(GoalSettings, frozen=True):
     shapes: tuple[ShapeSettings, ...] = ()  # none: the multi-GPU shapes in the cluster
     max_evictions_per_slot: Positive | None = None  # none: the shape's GPUs
+    keep_free: Count | None = None  # the slots wanted of each shape; none: all that can be had
+    hold: bool = False
+    hold_for: Duration = Duration(3 * 3600)  # unless a run renews it
+    hold_wait: Duration = Duration(3600)  # for a held node to empty by itself
+    emptying_nodes: Count = 5
+    max_held_nodes: Count = 50
+    max_held_percent: Annotated[int, Meta(ge=0, le=100)] = 30  # of the nodes with the resource
+    autoscaled: bool | None = None  # whether empty nodes are removed; none: detected
+
+    def check(self, policy: Policy) -> None:
+        if self.hold and policy.steering == "none":
+            raise PolicyError("goals.gpuFragmentation.hold", "it needs steering: fence")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +71,7 @@ class Shape:
     resource: str
     gpus: int
     need: Need
+    keep_free: float
 
 
 class GpuFragmentation(Goal[GpuFragmentationSettings]):
@@ -67,26 +88,37 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     def findings(self) -> Iterator[Room]:
         for tier, shape in enumerate(self.shapes):
-            # Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too.
-            free = int(
-                np.maximum(self.placement.free(shape.resource), 0)[self.placement.in_service].sum()
-            )
+            lacking = self._lacking(shape) - len(self._emptying(shape))
+            wanted = Need(shape.need.requests, self._wanted[shape].nodes & ~self._autoscaled(shape))
+            if lacking <= 0 or self._refilled or self._only_autoscaled(shape):
+                continue
             slots = int(self.slots(shape).sum())
             larger = [each for each in self.shapes[:tier] if each.resource == shape.resource]
-            wanted = self._wanted[shape]
-            if free // shape.gpus > slots and (not slots or self._could_fit_more(wanted)):
-                yield Room(
-                    subject=shape.label,
-                    problem=f"has {counted(slots, 'slot')}, with {free} GPUs free",
-                    remedy=f"make room on {{clears}} for {shape.label}",
-                    tier=tier,
-                    needs=(wanted,),
-                    keeps=(*(each.need for each in larger), shape.need),
-                    most_victims=self._price(shape),
-                )
+            yield Room(
+                subject=shape.label,
+                problem=f"has {counted(slots, 'slot')}, with {self._free(shape)} GPUs free",
+                remedy=f"make room on {{clears}} for {shape.label}",
+                tier=tier,
+                needs=(wanted,),
+                keeps=(*(each.need for each in larger), shape.need),
+                most_victims=self._price(shape),
+                most_slots=None if math.isinf(lacking) else int(lacking),
+            )
+
+    def blockers(self) -> Iterator[Blocker]:
+        for shape in filter(self._lacking, self.shapes):
+            if refilled := self._refilled:
+                slots = counted(refilled, "slot")
+                message = f"small pods refilled {slots} made within a day, so no more are made"
+                yield blocker(Code.SLOTS_REFILLED, shape.label, message)
+            elif self._only_autoscaled(shape):
+                yield blocker(Code.AUTOSCALED, shape.label, self._what_it_saves(shape))
+            elif nodes := self._emptying(shape):
+                message = f"it waits for held nodes to empty by themselves: {listed(nodes, 3)}"
+                yield blocker(Code.EMPTYING, shape.label, message)
 
     def measure(self, pods: Collection[Pod]) -> Measures:
-        return {shape: -int(self.slots(shape).sum()) for shape in self.shapes}
+        return {shape: -int(min(self.slots(shape).sum(), shape.keep_free)) for shape in self.shapes}
 
     def improvement(self, change: Measures) -> int:
         """The largest shape that changes decides."""
@@ -99,7 +131,10 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return (self._slots_lost(shape, pod) for shape in self.shapes)
 
     def arrival_cost(self, pod: Pod) -> Costs:
-        return {shape: self._slots_lost(shape, pod) for shape in self.shapes}
+        return {
+            shape: np.maximum(self._slots_lost(shape, pod) - self._surplus(shape), 0)
+            for shape in self.shapes
+        }
 
     def order(self, costs: Costs) -> list[Counts]:
         nothing = np.zeros(1, np.int64)
@@ -111,15 +146,17 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     @cached_property
     def shapes(self) -> list[Shape]:
         """Largest first."""
-        given = [(_amounts(each), each.node_selector) for each in self.settings.shapes]
+        given = [(_amounts(s), s.node_selector, s.keep_free) for s in self.settings.shapes]
         shapes: dict[str, Shape] = {}
-        for amounts, selector in given or [(amounts, {}) for amounts in self._seen_shapes()]:
+        for amounts, selector, own in given or [(each, {}, None) for each in self._seen_shapes()]:
             resource = max(amounts, key=lambda name: (self._is_gpu(name), "/" in name))
             label = f"{amounts[resource]} {resource}"
             label += f" on {Selector.of(selector)}" if selector else ""
             label += f" (shape {len(shapes) + 1})" if label in shapes else ""
             nodes = self.placement.nodes_matching(Selector.of(selector)) & self.placement.in_service
-            shapes[label] = Shape(label, resource, amounts[resource], Need(amounts, nodes))
+            keep_free = next(n for n in (own, self.settings.keep_free, math.inf) if n is not None)
+            need = Need(amounts, nodes)
+            shapes[label] = Shape(label, resource, amounts[resource], need, keep_free)
         return sorted(shapes.values(), key=lambda shape: -shape.gpus)
 
     @cached_property
@@ -146,6 +183,78 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             elif requests(pod)[shape.resource] == shape.gpus:
                 nodes |= rules.tolerable(pod.spec.tolerations) & rules.selected(pod.spec)
         return nodes
+
+    def usable_nodes(self, shape: Shape) -> Mask:
+        return self._wanted[shape].nodes
+
+    @property
+    def _refilled(self) -> int:
+        return 0 if self.settings.hold else self.request.refilled_slots
+
+    def _free(self, shape: Shape) -> int:
+        """Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too."""
+        free = np.maximum(self.placement.free(shape.resource), 0)
+        return int(free[self.placement.in_service].sum())
+
+    def _lacking(self, shape: Shape) -> float:
+        """The slots that are wanted, if the cluster could have one more."""
+        slots = int(self.slots(shape).sum())
+        if slots >= min(shape.keep_free, self._free(shape) // shape.gpus):
+            return 0
+        return (
+            shape.keep_free - slots if not slots or self._could_fit_more(self._wanted[shape]) else 0
+        )
+
+    def _surplus(self, shape: Shape) -> int:
+        if math.isinf(shape.keep_free):
+            return 0
+        return max(0, int(self.slots(shape).sum() - shape.keep_free))
+
+    def _emptying(self, shape: Shape) -> list[str]:
+        """The held nodes that may yet become its slots with no eviction."""
+        if not self.settings.hold or math.isinf(shape.keep_free):
+            return []
+        snapshot, index = self.placement.snapshot, self.placement.index
+        could = self.usable_nodes(shape) & (self.slots(shape) == 0)
+        could &= self.placement.allocatable(shape.resource) >= shape.gpus
+        return [
+            name
+            for name, fence in snapshot.holds.items()
+            if fence.since is not None and could[index[name]]
+            if snapshot.taken_at - fence.since < self.settings.hold_wait
+        ]
+
+    @cached_property
+    def autoscalers(self) -> dict[str, str]:
+        if self.settings.autoscaled is None:
+            return autoscalers(self.placement.snapshot)
+        return (
+            dict.fromkeys(self.placement.index, "the autoscaler")
+            if self.settings.autoscaled
+            else {}
+        )
+
+    def _autoscaled(self, shape: Shape) -> Mask:
+        """The nodes on which a slot is the whole node, which an autoscaler would remove."""
+        whole: Mask = self.placement.allocatable(shape.resource) == shape.gpus
+        return whole & self.placement.mask(self.autoscalers)
+
+    def _only_autoscaled(self, shape: Shape) -> bool:
+        large = self.placement.allocatable(shape.resource) >= shape.gpus
+        nodes = self.usable_nodes(shape) & large
+        return bool(nodes.any()) and not (nodes & ~self._autoscaled(shape)).any()
+
+    def _what_it_saves(self, shape: Shape) -> str:
+        node = self.placement.nodes[int(np.argmax(self._autoscaled(shape)))]
+        prices = self.policy.gpus.hourly_prices
+        price = prices.get(
+            gpu_model(node, self.policy.gpus.model_labels), prices.get(shape.resource)
+        )
+        cost = "" if price is None else f", or {price * shape.gpus:.2f} an hour"
+        return (
+            f"{self.autoscalers[node.name]} would remove an emptied node, which leaves no slot and"
+            f" saves {shape.gpus} GPUs{cost}; the packing goal empties nodes for that"
+        )
 
     def _could_fit_more(self, need: Need) -> bool:
         amounts = need.requests.items()

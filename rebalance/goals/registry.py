@@ -65,3 +65,4 @@ def check_goals(policy: Policy) -> None:
         if name not in goal_types():
             raise PolicyError(("goals", name), f"unknown goal; {suggestion(name, goal_types())}")
         goal_policies(policy, name)
+        settings_of(policy, name).check(policy)

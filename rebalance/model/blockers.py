@@ -28,6 +28,13 @@ class Code(StrEnum):
     TIME_LIMIT = "time_limit", "raise --time-limit"
     TOO_COSTLY = "too_costly", "raise maxEvictionsPerSlot in the policy"
 
+    # Slots that are not worth making now.
+    EMPTYING = "emptying", "wait, or lower goals.gpuFragmentation.holdWait"
+    SLOTS_REFILLED = "slots_refilled", "set goals.gpuFragmentation.hold to true, so that slots last"
+    AUTOSCALED = (
+        "autoscaled",
+        "if the pool keeps empty nodes, set gpuFragmentation.autoscaled: false",
+    )
     # The proof.
     NO_SPOT = "no_spot", "add room where it is needed, or relax the pod's constraints"
     NOT_FOUND = "not_found", NO_SPOT[1]  # as NO_SPOT, where no bound rules a fix out

@@ -1,9 +1,15 @@
 """Nodes, their taints, and the tolerations that let a pod past them."""
 
+import math
+import re
+
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 
 FENCE_KEY = "rebalance/fence"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"
+HOLD = "hold"  # the policy's, which each run chooses again
+RESERVATION = "reserved"  # for a manifest's pods; it is left alone until it expires
+_FENCE_VALUE = re.compile(rf"(?:({HOLD}|{RESERVATION})-)?([0-9]{{1,11}})(?:-([0-9]{{1,11}}))?")
 
 
 class Taint(Frozen, frozen=True):
@@ -26,6 +32,29 @@ class Toleration(Frozen, frozen=True):
         )
 
 
+class Fence(Frozen, frozen=True):
+    """Our taint's value: [KIND-]EXPIRES[-SINCE], in epoch seconds."""
+
+    expires: float
+    kind: str = ""  # HOLD or RESERVATION if it stays between runs
+    since: float | None = None  # when a hold began to wait for the node to empty
+
+    @classmethod
+    def parse(cls, value: str) -> "Fence":
+        """A fence that does not say when it ends has ended."""
+        found = _FENCE_VALUE.fullmatch(value)
+        if found is None:
+            return cls(0)
+        return cls(int(found[2]), found[1] or "", int(found[3]) if found[3] else None)
+
+    def __str__(self) -> str:
+        times = (math.ceil(each) for each in (self.expires, self.since) if each is not None)
+        return "-".join([*filter(None, [self.kind]), *map(str, times)])
+
+    def holds_at(self, now: float) -> bool:
+        return bool(self.kind) and self.expires > now
+
+
 class Node(Frozen, frozen=True):
     name: str
     labels: Labels = NO_LABELS
@@ -33,7 +62,7 @@ class Node(Frozen, frozen=True):
     allocatable: Resources = NO_RESOURCES
     capacity: Resources = NO_RESOURCES
     taints: tuple[Taint, ...] = ()  # without our fence
-    fence_expires: float | None = None  # set while the node carries our fence
+    fence: Fence | None = None
     unschedulable: bool = False
     ready: bool = True
     terminating: bool = False

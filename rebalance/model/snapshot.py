@@ -8,7 +8,7 @@ from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, Ru
 from rebalance.model.base import Frozen, Resources
 from rebalance.model.gangs import Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
-from rebalance.model.nodes import Node
+from rebalance.model.nodes import Fence, Node
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
@@ -86,9 +86,13 @@ class Snapshot:
         return self.kueue.workload_of(pod, self.top_owner(pod)) if self.kueue.workloads else None
 
     @property
-    def fences(self) -> dict[str, float]:
-        """When each fenced node's fence expires."""
-        return {n.name: n.fence_expires for n in self.nodes if n.fence_expires is not None}
+    def fences(self) -> dict[str, Fence]:
+        return {node.name: node.fence for node in self.nodes if node.fence}
+
+    @property
+    def holds(self) -> dict[str, Fence]:
+        """The fences that are meant to stay between runs, and have not expired."""
+        return {name: each for name, each in self.fences.items() if each.holds_at(self.taken_at)}
 
     @property
     def detached(self) -> list[Pod]:

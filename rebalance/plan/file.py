@@ -67,7 +67,7 @@ def read_plan(path: str | Path) -> Plan:
         raise InputError(f"{path}: {error}") from error
     except (RecursionError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not a plan, as it is not plain JSON") from error
-    plan = Plan(**msgspec.structs.asdict(written) | {"policy": policy})
+    plan = Plan(**msgspec.structs.asdict(replace(written, policy=policy)))
     # Judged as it was written, so that fields added since do not make an older plan look edited.
     return seal(plan) if _digest(data) == plan.hash else plan
 

@@ -68,6 +68,15 @@ class Step(NamedTuple):
     moves: tuple[Move, ...]
 
 
+class Hold(Record, frozen=True, kw_only=True):
+    """A fence that stays between runs."""
+
+    node: str
+    # A free slot, a pod of the shape runs there, it is near to being a slot, or a manifest's room.
+    reason: Literal["free", "in_use", "emptying", "reserved"]
+    shape: str
+
+
 class Measure(Record, frozen=True, kw_only=True):
     label: str  # such as "Waiting pods"
     before: int
@@ -104,7 +113,10 @@ class Plan(Record, frozen=True, kw_only=True):
     outcomes: tuple[Outcome, ...] = ()
     fixes: tuple[Fix, ...] = ()
     moves: tuple[Move, ...] = ()
+    holds: tuple[Hold, ...] | None = None  # none leaves those that stand until they expire
+    hold_seconds: int = 0
     blockers: tuple[Blocker, ...] = ()
+    warnings: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     timed_out: bool = False
     expected_seconds: int = 0  # to carry it out

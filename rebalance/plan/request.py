@@ -17,6 +17,7 @@ class PlanRequest:
     new_pods: tuple[Pod, ...] = ()  # demand that the snapshot does not have yet
     nodes_to_empty: tuple[str, ...] = ()
     cooling: Mapping[str, float] = frozendict()  # by workload, when its cooldown ends
+    refilled_slots: int = 0  # of those that recent runs made, if most went to small pods
     made: tuple[Move, ...] = ()  # earlier in the run; they count against the budgets
     surge_denied: frozenset[str] = frozenset()  # namespaces whose pods we may not patch
     own_victims: frozenset[str] = frozenset()  # UIDs; the run knows whom their room is for

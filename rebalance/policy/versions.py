@@ -22,6 +22,7 @@ _V2_DEFAULTS: dict[str, dict[str, Any]] = {
     "guards": {"readyTimeout": "auto"},
     "goals.pending": {"minPriority": 0, "minWait": "2m"},
     "goals.spread": {"preferences": True},
+    "goals.gpuFragmentation": {"keepFree": 1},
     "goals.restarts": {"sameNode": False},
 }
 

@@ -2,7 +2,7 @@
 
 import re
 
-from rebalance.model import base, gangs, gpus, kueue, well_known
+from rebalance.model import base, gangs, gpus, kueue, platforms, well_known
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
@@ -19,6 +19,7 @@ NAMES = frozenset(
         *("", "0.0.0.0", "kube-system", DEFAULT_SCHEDULER, *BUILT_IN_PRIORITIES),
         *(kueue.OUR_CONTROLLER, kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER),
         *well_known.SIDECAR_VOLUMES,
+        *platforms.AUTOSCALER_NAMES,
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),
         *MIGRATED_PLUGINS,
@@ -42,6 +43,7 @@ KEYS = frozenset(
         *(base.NAMESPACE_NAME, well_known.INSTANCE_TYPE, well_known.VIRTUAL_NODE_TAINT),
         *(f"{beta}{key}" for key in (well_known.OS, well_known.ARCH) for beta in ("", "beta.")),
         *well_known.SPOT_LABELS,
+        platforms.KARPENTER_POOL,
         *well_known.STARTUP_TAINTS,
         *(key for key, _ in _ROLES),
         *annotations.KEYS,

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from rebalance.model.kueue import TOPOLOGY_REQUESTS
+from rebalance.model.nodes import FENCE_KEY, Fence
 from rebalance.model.snapshot import Origin
 from rebalance.redaction.pseudonyms import Renaming
 from rebalance.snapshot.builder import SnapshotBuilder
@@ -166,6 +167,8 @@ class _Redactor:
         return redacted
 
     def _label_value(self, key: str, text: str) -> str:
+        if key == FENCE_KEY:
+            return str(Fence.parse(text))
         if key == "kubernetes.io/limit-ranger":
             return _DEFAULTED.sub(
                 lambda word: (self._resource if word["resource"] else self._name)(word[0]), text

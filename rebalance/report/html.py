@@ -24,6 +24,7 @@ class _Bar(NamedTuple):
     tip: str
     changed: bool
     closed: bool
+    held: bool
 
 
 class _Side(NamedTuple):
@@ -119,7 +120,8 @@ def _bar(node: str, resource: str, tile: Tile, changed: bool) -> _Bar:
         node=node,
         style=f"--n:{cells};--old:{percent(tile.used - tile.started)};--used:{percent(tile.used)}"
         f";--ok:{percent(tile.used + tile.usable)}",
-        tip=f"{node}: {tip}" + (", takes no pods" if tile.closed else ""),
+        tip=f"{node}: {tip}" + (", takes no pods" if tile.closed else "") + ", held" * tile.held,
         changed=changed,
         closed=tile.closed,
+        held=tile.held,
     )

@@ -1,5 +1,6 @@
 """The metrics of one result. Each is a gauge of the last run, as a CronJob keeps no counters."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from rebalance.plan.plan import Plan
 from rebalance.report.text import printable
 from rebalance.results.pools import Pool
 from rebalance.results.result import Result
+from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import EVICTED, Run
 
 LAST_SUCCESS = "rebalance_last_success_timestamp_seconds"
@@ -35,6 +37,10 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
     detached = len((result.after or result.before).detached)
     gauges.append(_gauge("detached_pods", "Pods that a surge has left detached.", detached))
+    held = len((result.after or result.before).holds)
+    gauges.append(_gauge("held_nodes", "Nodes whose fence stays between runs.", held))
+    if result.run or result.rooms:
+        gauges += _room_gauges(result.run.rooms if result.run else result.rooms)
     if result.plan:
         gauges += _plan_gauges(result.plan)
         gauges += _run_gauges(result.run or _NO_RUN)
@@ -56,6 +62,16 @@ def _pool_gauges(pools: tuple[Pool, ...]) -> Iterator[GaugeMetricFamily]:
     labels = "resource model"
     yield _labelled("free_gpus", "Unused GPUs on nodes that take pods.", labels, free)
     yield _labelled("stranded_gpus", "Free GPUs that large pods cannot use.", labels, stranded)
+
+
+def _room_gauges(rooms: RoomTotals | None) -> Iterator[GaugeMetricFamily]:
+    rooms = rooms or RoomTotals(evictions=0, jobs_started=0, evictions_per_job=None, slots={})
+    slots = {(each,): rooms.slots.get(each, 0) for each in ("free", "used", "refilled", "removed")}
+    price = math.nan if rooms.evictions_per_job is None else rooms.evictions_per_job
+    yield _gauge("room_evictions", "Evictions that made room, in the last week.", rooms.evictions)
+    yield _gauge("jobs_started", "Jobs that started in that room.", rooms.jobs_started)
+    yield _gauge("evictions_per_job_started", "The one divided by the other.", price)
+    yield _labelled("slots_made", "Slots made in the last week.", "outcome", slots)
 
 
 def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:

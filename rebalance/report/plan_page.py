@@ -17,6 +17,12 @@ from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.result import Result
 
 _NAMED = 4  # nodes of a landing set, fences, or victims that change model
+_HELD_AS = {
+    "free": "free for",
+    "in_use": "in use by",
+    "emptying": "left to empty for",
+    "reserved": "reserved for",
+}
 
 
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
@@ -26,6 +32,8 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
         blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
     blocks += fix_tables(plan, detail)
     blocks += note("Impact", _impact(plan, detail.rows))
+    blocks += note("Holds", _holds(plan, detail.rows))
+    blocks += note("Warning", plan.warnings, warns=True)
     blocks += note("Outage", _outages(plan, detail.rows), warns=True)
     blocks += sections.packing(result.predicted_packing, "would take")
     blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
@@ -43,7 +51,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
         ],
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
-        next_command=next_command if plan.moves else "",
+        next_command=next_command if plan.moves or plan.holds else "",
     )
 
 
@@ -178,6 +186,13 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
         yield f"serves ClusterQueue {listed(queues, most)}"
     if plan.expected_seconds:
         yield f"should take up to {format_duration(plan.expected_seconds)}"
+
+
+def _holds(plan: Plan, most: int | None) -> Iterator[str]:
+    for (shape, reason), holds in groupby(plan.holds or (), lambda h: (h.shape, h.reason)):
+        yield f"{_HELD_AS[reason]} {shape}: {listed([each.node for each in holds], most)}"
+    if plan.holds:
+        yield f"for {format_duration(plan.hold_seconds)}; the scheduler prefers other nodes"
 
 
 def _outages(plan: Plan, most: int | None) -> Iterator[str]:

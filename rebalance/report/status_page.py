@@ -11,6 +11,7 @@ from rebalance.report import sections, tables
 from rebalance.report.page import Detail, Page, note, table
 from rebalance.results.pools import Pool
 from rebalance.results.result import Result
+from rebalance.results.rooms import RoomTotals
 from rebalance.results.status import RunHold, Skewed, Status
 
 _DOMAINS_NAMED = 4
@@ -21,14 +22,17 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
     pools = sorted(status.pools, key=lambda pool: -pool.stranded)
     waiting = ((each.verdict, each.subject, each.message, each.remedy) for each in status.waiting)
     figures = pd.DataFrame([{"": each.label, "now": each.value} for each in status.figures])
-    blocks = note("Held", list(map(_hold, status.runs_held)), warns=True)
+    blocks = note("Halted", list(map(_hold, status.runs_held)), warns=True)
     blocks += table("", figures, None)
     blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
     blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
     blocks += table("Skew", pd.DataFrame(_skew(each, detail) for each in status.skewed), rows)
     blocks += sections.reasons("Waiting", tables.reasons(waiting), detail)
-    if status.fenced_nodes:
-        fenced = listed(status.fenced_nodes, detail.rows)
+    blocks += note("Cost", _cost(status.rooms))
+    if held := status.held_nodes:
+        blocks += note("Holds", [f"{listed(list(held), detail.rows)}, until {max(held.values())}"])
+    if passing := [node for node in status.fenced_nodes if node not in held]:
+        fenced = listed(passing, detail.rows)
         line = f"{fenced}; if no run is in progress, `rebalance release` lifts the fences"
         blocks += note("Fenced", [line], warns=True)
     if status.detached_pods:
@@ -68,6 +72,16 @@ def _answer(status: Status) -> Iterator[str]:
         yield f"{stranded} of {sum(pool.free for pool in status.pools)} free GPUs are stranded."
     if costs := [c for pool in status.pools if (c := pool.stranded_hourly_cost) is not None]:
         yield f"Those with a price cost {sum(costs):.2f} an hour."
+
+
+def _cost(rooms: RoomTotals | None) -> Iterator[str]:
+    if rooms is None:
+        return
+    each = f" ({rooms.evictions_per_job:g} each)" if rooms.jobs_started else ""
+    evictions, jobs = counted(rooms.evictions, "eviction"), counted(rooms.jobs_started, "job")
+    yield f"in the last week, {evictions} started {jobs}{each}"
+    if rooms.slots:
+        yield "slots made: " + ", ".join(f"{n} {outcome}" for outcome, n in rooms.slots.items())
 
 
 def _hold(hold: RunHold) -> str:

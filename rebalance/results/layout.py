@@ -25,6 +25,7 @@ class Tile(NamedTuple):
     started: int  # the part of `used` whose pods were waiting in the first snapshot
     usable: int
     closed: bool  # cordoned or not Ready
+    held: bool
 
 
 class Layout(NamedTuple):
@@ -75,6 +76,7 @@ def _tiles(
             started=taken[node.name],
             usable=int(usable[position]),
             closed=not placement.in_service[position],
+            held=bool(placement.held[position]),
         )
         for position, node in enumerate(placement.nodes)
         if inside[position]

@@ -49,19 +49,19 @@ def pool_members(placement: Placement, policy: Policy) -> dict[tuple[str, str], 
 
 
 def measure_pools(placement: Placement, policy: Policy) -> tuple[Pool, ...]:
-    goal = _fragmentation(placement, policy)
+    goal = fragmentation_goal(placement, policy)
     members = pool_members(placement, policy)
     return tuple(_measure(goal, *pool, inside) for pool, inside in members.items())
 
 
 def usable_gpus(placement: Placement, policy: Policy, resource: str) -> Counts:
     """For each node, its free GPUs that are not stranded."""
-    return _usable(_fragmentation(placement, policy), resource)
+    return _usable(fragmentation_goal(placement, policy), resource)
 
 
 def pin_shapes(placement: Placement, policy: Policy) -> Policy:
     """The policy with this placement's shapes written in, so that another is measured alike."""
-    goal = _fragmentation(placement, policy)
+    goal = fragmentation_goal(placement, policy)
     if goal.settings.shapes:
         return policy
     shapes = [
@@ -72,7 +72,7 @@ def pin_shapes(placement: Placement, policy: Policy) -> Policy:
     return replace(policy, goals=policy.goals | {goal.name: settings})
 
 
-def _fragmentation(placement: Placement, policy: Policy) -> GpuFragmentation:
+def fragmentation_goal(placement: Placement, policy: Policy) -> GpuFragmentation:
     """It defines shapes and slots, also where the policy does not pursue it."""
     scheduler = Scheduler(placement, policy.scheduler)
     return cast(GpuFragmentation, build_goal(scheduler, policy, GpuFragmentation.name))

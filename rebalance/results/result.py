@@ -17,6 +17,7 @@ from rebalance.results.diff import Diff, compare
 from rebalance.results.layout import Layout, layouts_of
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
+from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import Run
 from rebalance.results.status import RunHold, Status, take_status
 from rebalance.scheduler.framework import Scheduler
@@ -55,6 +56,7 @@ class Result:
     run: Run | None = None
     after: Snapshot | None = None
     runs_held: tuple[RunHold, ...] = ()
+    rooms: RoomTotals | None = None
 
     @property
     def document(self) -> Status | Plan | Diff | RunResult:
@@ -67,7 +69,9 @@ class Result:
 
     @cached_property
     def status(self) -> Status:
-        return replace(take_status(self.before, self.policy), runs_held=self.runs_held)
+        return replace(
+            take_status(self.before, self.policy), runs_held=self.runs_held, rooms=self.rooms
+        )
 
     @cached_property
     def diff(self) -> Diff | None:
@@ -136,4 +140,8 @@ class Result:
 
     @cached_property
     def _predicted(self) -> Snapshot:
-        return predict(self.before, self.plan) if self.plan and self.plan.moves else self.before
+        return (
+            predict(self.before, self.plan)
+            if self.plan and (self.plan.moves or self.plan.holds)
+            else self.before
+        )

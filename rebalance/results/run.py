@@ -2,6 +2,7 @@
 
 from rebalance.model.blockers import Blocker
 from rebalance.plan.plan import Record
+from rebalance.results.rooms import RoomTotals
 
 EVICTED = "evicted"
 DETACHED, UNDONE = "detached", "undone"  # a surge that was left unfinished, and one taken back
@@ -39,3 +40,4 @@ class Run(Record, frozen=True, kw_only=True):
     health: str = "not checked"  # or "in budget", or "over budget"
     expired_fences: int = 0  # left by an earlier run, and lifted by this one
     fences_left: tuple[str, ...] = ()  # nodes whose fence could not be lifted
+    rooms: RoomTotals | None = None  # of recent runs, this one included

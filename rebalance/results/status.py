@@ -7,9 +7,11 @@ from typing import Literal
 from rebalance.demand.room_verdicts import VerdictCode
 from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import timestamp
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
 from rebalance.results.pools import Pool, measure_pools
+from rebalance.results.rooms import RoomTotals
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import snapshot_assumptions
@@ -68,6 +70,8 @@ class Status(Record, frozen=True, kw_only=True):
     assumptions: tuple[str, ...]
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
     runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
+    rooms: RoomTotals | None = None  # likewise
+    held_nodes: dict[str, str] = {}  # those of the fenced nodes that are held, and until when
 
 
 def take_status(snapshot: Snapshot, policy: Policy) -> Status:
@@ -83,6 +87,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
         waiting=tuple(_waiting(snapshot, Scheduler(as_it_is, policy.scheduler))),
         fenced_nodes=tuple(snapshot.fences),
+        held_nodes={node: timestamp(fence.expires) for node, fence in snapshot.holds.items()},
         detached_pods=tuple(pod.key for pod in snapshot.detached),
         partial=snapshot.partial,
         assumptions=tuple(snapshot_assumptions(snapshot)),

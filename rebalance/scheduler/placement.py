@@ -246,6 +246,11 @@ class Placement:
         return sealed(np.array([node.unschedulable for node in self.nodes], np.bool_))
 
     @cached_property
+    def held(self) -> Mask:
+        """The nodes whose fence stays between runs."""
+        return sealed(self.mask(self.snapshot.holds))
+
+    @cached_property
     def in_service(self) -> Mask:
         return sealed(self.ready & ~self.cordoned)
 

@@ -54,7 +54,7 @@ def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
     placement = scheduler.placement
     if not placement.slots(requests(pod)).any():
         return False
-    landing = scheduler.landing(pod, placement.nowhere())
+    landing = scheduler.landing(pod, placement.held)
     if not landing.nodes.any():
         return False
     start_on(placement, pod, likeliest(landing.nodes, landing.scores), ready=ready)

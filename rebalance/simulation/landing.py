@@ -18,6 +18,8 @@ class Prediction(NamedTuple):
 
 def predict_landing(move: Transition, fenced: Mask) -> Prediction:
     scheduler = move.simulation.scheduler
+    if not move.simulation.most_fences:  # then no hold can be lifted for the move
+        fenced = fenced | move.placement.held
     each = [scheduler.landing(move.replacement, fenced) for _ in move.scheduling_states()]
     return Prediction(
         nodes=np.logical_or.reduce([landing.nodes for landing in each]),

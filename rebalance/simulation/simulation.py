@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rebalance.demand.pod_sets import awaited
 from rebalance.goals.drain import Drain
 from rebalance.goals.goal import Goal, GoalSettings
+from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.pending import Pending
 from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
@@ -87,6 +88,13 @@ class Simulation:
 
     def goal(self, name: str) -> Goal[Any] | None:
         return next((goal for goal in self.goals if goal.name == name), None)
+
+    @property
+    def holding_goal(self) -> GpuFragmentation | None:
+        """The goal for which this plan chooses holds, if it does."""
+        goal = self.goal(GpuFragmentation.name)
+        holds = isinstance(goal, GpuFragmentation) and goal.settings.hold and self.most_fences
+        return cast(GpuFragmentation, goal) if holds else None
 
     def pod(self, key: str) -> Pod | None:
         """Finished pods too, which the placement does not hold."""

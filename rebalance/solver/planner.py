@@ -8,7 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker, malformed
+from rebalance.checker.holds import hold_refusal
 from rebalance.goals.goal import Goal
+from rebalance.goals.holds import autoscaler_warnings
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
@@ -21,6 +23,7 @@ from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.formulation import about
+from rebalance.solver.holds import choose_holds
 from rebalance.solver.search import Search
 
 DEFAULT_TIME_LIMIT = 60.0
@@ -41,7 +44,9 @@ def make_plan(
     """The checker has accepted each of its fixes in turn."""
     simulation, checker = Simulation(snapshot, policy, request), Checker(snapshot, policy, request)
     plan = _Planner(simulation, checker, time.monotonic() + time_limit).plan()
-    if fault := malformed(snapshot, plan):
+    if fault := malformed(snapshot, plan) or (
+        plan.holds and hold_refusal(checker.simulation, plan)
+    ):
         raise RebalanceError(f"the plan failed its own check, which is a bug: {fault.message}")
     return seal(stamped(plan, snapshot))
 
@@ -67,7 +72,7 @@ class _Planner:
             self._search()
         left = {goal.name: self._blockers(goal) for goal in goals}
         numbered = list(enumerate(self._steps, 1))
-        return Plan(
+        plan = Plan(
             only=self._only,
             drains=simulation.request.nodes_to_empty,
             outcomes=tuple(self._outcome(g, before[g.name], left[g.name]) for g in goals),
@@ -80,6 +85,19 @@ class _Planner:
                 simulation.policy.guards, (move for step in self._steps for move in step.moves)
             ),
             policy=simulation.policy,
+        )
+        return self._with_holds(plan)
+
+    def _with_holds(self, plan: Plan) -> Plan:
+        goal = self._simulation.holding_goal
+        if goal is None or self._simulation.snapshot.partial:
+            return plan
+        holds = choose_holds(self._simulation, goal)
+        return replace(
+            plan,
+            holds=holds,
+            hold_seconds=round(goal.settings.hold_for),
+            warnings=(*plan.warnings, *autoscaler_warnings(goal, holds)),
         )
 
     def _search(self) -> None:

@@ -25,9 +25,9 @@ def steer(
     simulation: Simulation, checker: Checker, draft: Step, reservations: Reservations
 ) -> Step | Blocker:
     """A draft's targets are hints. A blocker's subject is the victim at fault, if one is."""
-    return _steer(
-        simulation, checker, NONE_IN_FLIGHT, [(draft, simulation.placement.nowhere())], reservations
-    )
+    placement = simulation.placement
+    starts = [(draft, placement.nowhere())]
+    return _steer(simulation, checker, NONE_IN_FLIGHT, starts, reservations, placement.held)
 
 
 def steer_again(
@@ -35,17 +35,18 @@ def steer_again(
     checker: Checker,
     step: Step,
     in_flight: InFlight,
-    held: Collection[str],
+    fenced: Collection[str],
+    holds: Collection[str],
     later: Sequence[Step],
 ) -> Step | Blocker:
-    """Proves the moves that remain of a fix on the present state, keeping `held` if it can."""
+    """Proves the moves that remain of a fix on the present state, keeping `fenced` if it can."""
     reservations = Reservations(simulation)
     for fix, _ in later:
         reservations.clear(fix.clears)
     cleared = simulation.mask(in_flight.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
-    starts = [(step, cleared | simulation.mask(held)), (bare, cleared)]
-    return _steer(simulation, checker, in_flight, starts, reservations)
+    starts = [(step, cleared | simulation.mask(set(fenced) - set(holds))), (bare, cleared)]
+    return _steer(simulation, checker, in_flight, starts, reservations, simulation.mask(holds))
 
 
 def _steer(
@@ -54,6 +55,7 @@ def _steer(
     in_flight: InFlight,
     starts: Sequence[tuple[Step, Mask]],
     reservations: Reservations,
+    holds: Mask,
 ) -> Step | Blocker:
     """Tries each draft with its standing fences, and then the last with the least demands."""
     first = starts[0][0]
@@ -66,13 +68,17 @@ def _steer(
         if isinstance(made, Blocker):
             return made
     evaluator = GoalEvaluator(simulation, goal)
+    nowhere = simulation.placement.nowhere()
+    holds = holds if simulation.most_fences else nowhere
     selectors = [
-        TargetSelector(simulation, evaluator, d, victims, in_flight, fences, reservations)
+        TargetSelector(simulation, evaluator, d, victims, in_flight, fences, reservations, holds)
         for d, fences in starts
     ]
     selectors.append(
         dataclasses.replace(selectors[-1], reservations=Reservations(simulation), best_only=False)
     )
+    if holds.any():
+        selectors.append(dataclasses.replace(selectors[-1], holds=nowhere))
     lower = [each for each in simulation.goals if each.rank > goal.rank]
     # Pleasing lower goals saves them evictions; under sampling it would take too many fences.
     if lower and in_flight is NONE_IN_FLIGHT and len(simulation.placement.nodes) <= ALWAYS_SCORED:

@@ -32,6 +32,7 @@ class TargetSelector:
     in_flight: InFlight
     standing: Mask  # fenced in any case
     reservations: Reservations
+    holds: Mask  # fenced too, unless the replacement is wanted there
     best_only: bool = True  # only the nodes best for the goal will do, not all that improve it
     tie_breakers: Sequence[Goal[Any]] = ()  # lower goals, which break ties
 
@@ -62,7 +63,7 @@ class TargetSelector:
                 return wanted
             wanted = _least(wanted, ties)
             fenced = self.standing | forbidden[index] | simulation.mask(draft.fences)
-            fenced |= self.reservations.fenced_lately & ~wanted
+            fenced |= (self.reservations.fenced_lately | self.holds) & ~wanted
             found = fence_in(move, wanted, fenced)
             if isinstance(found, Blocker):
                 return found
@@ -106,7 +107,7 @@ class TargetSelector:
         unmarked = hint | ~self.reservations.broken_by(needed, drafts[: index + 1])
         avoided = [*evaluator.goal.avoided(victim), *(ban.nodes for ban in gathering(eviction))]
         preferences = [~nodes for nodes in avoided if self.best_only]
-        for preferred in (*preferences, unmarked, ~self.reservations.sought):
+        for preferred in (*preferences, unmarked, ~self.reservations.sought, ~self.holds):
             wanted = wanted & preferred if (wanted & preferred).any() else wanted
         return wanted
 

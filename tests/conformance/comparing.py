@@ -34,7 +34,7 @@ def replay(recording):
 def verdicts(recording):
     """Yields for each probe counts of what was compared, and any disagreement as a sentence."""
     for answer, scheduler, pod in replay(recording):
-        fenced = np.array([node.fence_expires is not None for node in scheduler.placement.nodes])
+        fenced = np.array([node.fence is not None for node in scheduler.placement.nodes])
         landing = scheduler.landing(pod, fenced)
         if answer.refusal:
             counts = {"refused": 1}

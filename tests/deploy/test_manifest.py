@@ -1,6 +1,7 @@
 """The manifest on a real control plane, used with its own ServiceAccount's token."""
 
 import pytest
+import yaml
 
 from rebalance.cluster import access
 from rebalance.cluster.connection import connect
@@ -8,8 +9,10 @@ from rebalance.cluster.kueue import to_admit
 from rebalance.cluster.replies import Refused
 from tests.deploy import chart
 from tests.execution.clusters import served
+from tests.execution.running import held
 from tests.harness.objects import ZONE, Cluster, on_nodes, spread, taint
 from tests.harness.waiting import wait_until
+from tests.solver.planning import pool
 
 CRONJOB = "/apis/batch/v1/namespaces/rebalance/cronjobs/rebalance"
 NODE = "/api/v1/nodes/a-0"
@@ -28,7 +31,7 @@ def skewed(live):
     live.load(cluster)
 
 
-def apply(live, manifest):
+def apply(live, manifest, node=NODE):
     """Returns the kubeconfig of the CronJob's account, once the admission policy is in force."""
     done = chart.run("kubectl", "apply", "-f", manifest, kubeconfig=live.direct_kubeconfig)
     assert done.returncode == 0, done.stderr
@@ -37,7 +40,7 @@ def apply(live, manifest):
     api, patch = connect(kubeconfig), {"metadata": {"labels": {"probe": ""}}}
 
     def is_confined():
-        reply = api.request("PATCH", NODE, patch, query={"dryRun": "All"}, allow=(403,))
+        reply = api.request("PATCH", node, patch, query={"dryRun": "All"}, allow=(403,))
         return "ValidatingAdmissionPolicy" in reply.message
 
     wait_until(is_confined)
@@ -143,6 +146,7 @@ def test_helm_installs_pods_that_the_restricted_level_admits_with_narrowed_right
         helm("uninstall", "rebalance")
 
 
+SHAPE_SETTING = r"policy.goals.gpuFragmentation.shapes[0].requests.nvidia\.com/gpu=4"
 SURGING = "execute=true", "policy.surge=needed", "policy.apiVersion=rebalance/v2"
 
 
@@ -192,3 +196,19 @@ def test_the_roles_of_the_first_release_still_serve(live, tool):
     tool("run", "--execute", "--kubeconfig", kubeconfig).expect(0)
     assert live.nodes_of("web") == ["a-0", "b-0"]
     tool("doctor", "--execute", "--kubeconfig", kubeconfig).expect(0)
+
+
+def test_a_chart_that_holds_nodes_lifts_them_when_it_is_removed(live, tool, tmp_path):
+    live.load(pool(0, 4))
+    settings = "execute=true", "policy.goals.gpuFragmentation.hold=true", SHAPE_SETTING
+    assert "pre-delete" not in chart.render()
+    documents = list(yaml.safe_load_all(chart.render(*settings)))
+    (hook,) = [each for each in documents if each["kind"] == "Job"]
+    (tmp_path / "m.yaml").write_text(yaml.safe_dump_all(d for d in documents if d is not hook))
+    kubeconfig = apply(live, tmp_path / "m.yaml", "/api/v1/nodes/gpu-0")
+    run_the_cronjob(live, tool, kubeconfig).expect(0)
+    assert list(held(live)) == ["gpu-0"]
+    assert hook["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"
+    arguments = hook["spec"]["template"]["spec"]["containers"][0]["args"]
+    tool(*arguments, "--kubeconfig", kubeconfig).expect(0)
+    assert (live.taints(), denials(live)) == ({}, [])

@@ -28,6 +28,12 @@ def fenced(live):
     return sorted(n for n in taints if any(t["key"] == "rebalance/fence" for t in taints[n]))
 
 
+def held(live):
+    """The value of each hold, by node."""
+    values = {n: t.get("value", "") for n, taints in live.taints().items() for t in taints}
+    return {n: value for n, value in values.items() if value.startswith(("hold-", "reserved-"))}
+
+
 def shorten_lease(live):
     """Spares a test the wait for a killed run's Lease to lapse."""
     live.admin.call_if_present("PATCH", LEASE, {"spec": {"leaseDurationSeconds": 1}})
@@ -80,7 +86,7 @@ class Runner:
                 replan_within=10 if replan else None,
             )
         assert len(self.live.evicted()) - earlier <= policy.budgets.total
-        assert set(fenced(self.live)) <= set(run.fences_left)
+        assert set(fenced(self.live)) - held(self.live).keys() <= set(run.fences_left)
         check_requests(self.live)
         return run
 

@@ -9,6 +9,7 @@ import pytest
 from rebalance.cluster.connection import connect
 from rebalance.cluster.fences import fence
 from rebalance.model.errors import InputError
+from rebalance.model.nodes import Fence
 from rebalance.model.snapshot import Origin, Snapshot
 from rebalance.plan.file import encode_plan, seal, stamped
 from rebalance.plan.plan import Plan
@@ -177,7 +178,7 @@ def test_doctor_finds_leftover_fences_and_release_lifts_only_those(live, tool):
     cluster, theirs = skewed(), taint("theirs")
     cluster.find("Node", "a")["spec"]["taints"] = [theirs]
     live.load(cluster)
-    fence(connect(live.direct_kubeconfig), ["a", "b"], time.time() - 1)
+    fence(connect(live.direct_kubeconfig), dict.fromkeys(["a", "b"], Fence(time.time() - 1)))
     checks = {c["name"]: c for c in tool("doctor", "--execute", *JSON).expect(0).json()["checks"]}
     assert [name for name in checks if checks[name]["status"] != "ok"] == ["fences"]
     assert "a, b (2 expired)" in checks["fences"]["message"]

@@ -17,6 +17,8 @@ DEFAULTS = {
     "goals.pending.minWait": ("0s", "2m"),
     "goals.spread.preferences": (False, True),
     "goals.restarts.sameNode": (True, False),
+    "goals.gpuFragmentation.keepFree": (None, 1),
+    "guards.readyTimeout": ("5m", "auto"),
     "apiVersion": ("rebalance/v1", "rebalance/v2"),
 }
 

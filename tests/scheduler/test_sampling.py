@@ -122,7 +122,7 @@ def test_no_window_has_a_winner_outside_the_landing_set(seed):
     model = Model(cluster, made.config)
     scheduler, placement = model.scheduler, model.placement
     zones = placement.shared(framework.list_zones)
-    fenced = np.array([node.fence_expires is not None for node in placement.nodes])
+    fenced = np.array([node.fence is not None for node in placement.nodes])
     narrowed = 0
     for pod in placement.waiting():
         landing, attempt = scheduler.landing(pod, fenced), scheduler._attempt(pod, fenced)

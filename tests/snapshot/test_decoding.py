@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rebalance.model.errors import InputError
+from rebalance.model.nodes import Fence
 from rebalance.model.pods import HostPort
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Origin
@@ -105,7 +106,7 @@ def test_our_fence_is_an_expiry_and_not_a_taint():
     cluster.node("b", taints=[taint("rebalance/fence", "PreferNoSchedule", "inf")])
     cluster.node("c")
     nodes = from_objects(cluster.as_list()["items"]).nodes
-    assert [node.fence_expires for node in nodes] == [1800, 0, None]
+    assert [node.fence for node in nodes] == [Fence(1800), Fence(0), None]
     assert [each.key for node in nodes for each in node.taints] == ["own"]
 
 

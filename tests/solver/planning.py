@@ -3,7 +3,7 @@
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.versions import decode_policy
 from rebalance.solver.planner import make_plan
-from tests.harness.objects import Cluster
+from tests.harness.objects import GPU, Cluster
 from tests.inputs import from_objects
 
 ROOMY = {"total": 100, "perNode": 100, "perNamespace": 100}
@@ -45,4 +45,18 @@ def four_by_one(**serving):
     cluster = Cluster()
     for index in range(4):
         cluster.app(f"serve-{index}", [cluster.node(f"gpu-{index}", gpu=4)] * 3, gpu=1, **serving)
+    return cluster
+
+
+def slots(**settings):
+    return {"gpuFragmentation": {"shapes": [{"requests": {GPU: 4}}], **settings}}
+
+
+def pool(*used, **options):
+    """A four-GPU node for each count of one-GPU pods, each with a replica elsewhere."""
+    cluster = Cluster()
+    for index in range(len(used)):
+        cluster.node(f"gpu-{index}", gpu=4, **options)
+    nodes = [f"gpu-{index}" for index, pods in enumerate(used) for _ in range(pods)]
+    cluster.app("serve", nodes, gpu=1)
     return cluster

@@ -119,7 +119,6 @@ def _volumes_compete(snapshot: Snapshot, kinds: Sequence[list[Pod]]) -> bool:
 def _by_trying(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence[Mask]) -> bool:
     """Follows every order and every landing, taking interchangeable nodes as one."""
     placement = scheduler.placement
-    unfenced = placement.nowhere()
     classes = _node_classes(scheduler, [each[0] for each in kinds], masks)
     states: list[_Placed] = [()]
     budget = _MOST_PREDICTIONS
@@ -139,7 +138,7 @@ def _by_trying(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence
                     if used[kind] < len(pods)
                     for position in np.flatnonzero(
                         scheduler.landing(
-                            replace(pods[used[kind]], nominated_node=""), unfenced
+                            replace(pods[used[kind]], nominated_node=""), placement.held
                         ).nodes
                     ).tolist()
                 }
@@ -162,11 +161,10 @@ def _shape(state: _Placed, classes: Sequence[int]) -> Hashable:
 def _node_classes(scheduler: Scheduler, pods: Sequence[Pod], masks: Sequence[Mask]) -> list[int]:
     """Equal for nodes with the same room, scores and domains, as far as these pods can tell."""
     placement = scheduler.placement
-    unfenced = placement.nowhere()
     columns: list[Counts | Mask] = list(masks)
     for pod in pods:
         spec = pod.spec
-        columns += [scheduler.landing(pod, unfenced).scores, scheduler.open_to(pod)]
+        columns += [scheduler.landing(pod, placement.held).scores, scheduler.open_to(pod)]
         for name in (PODS, *requests(pod)):
             columns += [placement.free(name), placement.allocatable(name)]
         keys = {term.topology_key for term in spec.affinity + spec.anti_affinity}

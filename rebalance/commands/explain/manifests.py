@@ -84,7 +84,7 @@ def _pods(simulation: Simulation, manifest: Manifest) -> list[Pod] | Blocker:
 def _place(simulation: Simulation, pods: Sequence[Pod]) -> tuple[str, ...]:
     """Returns one pod's landing set, or for several the nodes of one likely outcome."""
     scheduler, placement = simulation.scheduler, simulation.placement
-    landing = scheduler.landing(pods[0], placement.nowhere())
+    landing = scheduler.landing(pods[0], placement.held)
     start_all(scheduler, pods)
     if len(pods) == 1:
         return simulation.names(landing.nodes)

@@ -8,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import Frozen, Resources
-from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Node, Taint
+from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Fence, Node, Taint
 from rebalance.snapshot.wire.base import Amounts, Int32, Int64, Object, Shared, Time, Wire
 
 
@@ -93,18 +93,13 @@ def node(wire: WireNode, shared: Shared) -> Node:
         allocatable=shared.resources(allocatable),
         capacity=shared.resources(status.capacity),
         taints=shared.one(tuple(each for each in taints if each not in fences)),
-        fence_expires=_expiry(fences[0].value) if fences else None,
+        fence=Fence.parse(fences[0].value) if fences else None,
         unschedulable=wire.spec.unschedulable,
         ready=all(each.status == "True" for each in status.conditions),
         terminating=metadata.deletion_timestamp is not None,
         created=shared.past(metadata.creation_timestamp),
         images=shared.one(frozendict(images)),
     )
-
-
-def _expiry(value: str) -> float:
-    """A fence that does not say when it ends has ended."""
-    return float(value) if value.isascii() and value.isdigit() and len(value) < 12 else 0
 
 
 def volume_limits(wire: CsiNode, shared: Shared) -> VolumeLimits:

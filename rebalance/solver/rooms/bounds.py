@@ -17,6 +17,10 @@ MANY_SLOTS = 1000  # what "any number of times" stands for in one model
 _KINDS_BOUNDED_APART = 3
 
 
+def slots_wanted(room: Room) -> int:
+    return room.most_slots or MANY_SLOTS
+
+
 def counting_bound(
     victims: Victims, capacity: Capacity, rooms: Sequence[Room], evictions: int, *, relaxed: bool
 ) -> int:
@@ -27,7 +31,9 @@ def counting_bound(
     asked = {need.key: need for room in rooms for need in room.needs}
     for room in rooms:
         for need in room.needs:
-            counts[need.key] += need.count if room.pods else MANY_SLOTS * len(need.nodes)
+            counts[need.key] += (
+                need.count if room.pods else room.most_slots or MANY_SLOTS * len(need.nodes)
+            )
 
     def bound(need: Need, count: int) -> int:
         looser = _by_device(need) if relaxed else ()
@@ -102,7 +108,7 @@ def add_relaxed_rooms(victims: Victims, relaxation: Relaxation, rooms: Sequence[
     """For rooms that ask for the same."""
     program, room, capacity = relaxation.program, rooms[0], victims.capacity
     pods = sum(need.count for need in room.needs)
-    served = program.variable(len(rooms) if room.pods else MANY_SLOTS, gain=pods)
+    served = program.variable(len(rooms) if room.pods else slots_wanted(room), gain=pods)
     for need in room.needs:
         nodes = need.nodes if room.pods else room.keeps[-1].nodes
         now = capacity.slots(need.requests) * nodes

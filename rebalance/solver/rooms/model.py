@@ -17,7 +17,11 @@ from rebalance.solver.formulation import Formulation, Solved
 from rebalance.solver.program import Program
 from rebalance.solver.relaxation import Relaxation, is_small
 from rebalance.solver.rooms.blockers import RoomBlockers
-from rebalance.solver.rooms.bounds import MANY_SLOTS, add_relaxed_rooms, counting_bound
+from rebalance.solver.rooms.bounds import (
+    add_relaxed_rooms,
+    counting_bound,
+    slots_wanted,
+)
 from rebalance.solver.rooms.candidates import DemandClass, RoomCandidates
 from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds
 from rebalance.solver.rooms.fixes import Allocation, group_into_fixes
@@ -38,7 +42,7 @@ class _Kind:
 
     @property
     def times(self) -> int:
-        return len(self.rooms) if self.rooms[0].pods else MANY_SLOTS
+        return len(self.rooms) if self.rooms[0].pods else slots_wanted(self.rooms[0])
 
 
 class Rooms(Formulation[Room]):
@@ -147,7 +151,9 @@ class Rooms(Formulation[Room]):
         counts: Counter[Hashable] = Counter()
         for rooms in self._alike.values():
             for need in rooms[0].needs:
-                counts[need.key] += need.count * (len(rooms) if rooms[0].pods else MANY_SLOTS)
+                counts[need.key] += need.count * (
+                    len(rooms) if rooms[0].pods else slots_wanted(rooms[0])
+                )
         waiting = list(self._alike.values())
         if len(waiting) > _MOST_KINDS:
             waiting.sort(key=lambda rooms: self._size(rooms[0]))

@@ -1,0 +1,41 @@
+"""Records the room that one run's fixes have made."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from rebalance.execution.move_state import MoveState
+from rebalance.goals.gpu_fragmentation import GpuFragmentation
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Fix
+from rebalance.policy.schema import Policy
+from rebalance.results.pools import fragmentation_goal
+from rebalance.results.rooms import RoomMade
+from rebalance.scheduler.placement import Placement
+
+
+def rooms_made(
+    fixes: Mapping[Fix, Sequence[MoveState]], skipped: set[Fix], after: Snapshot, policy: Policy
+) -> Iterator[RoomMade]:
+    """`skipped` are the fixes that were begun and not completed."""
+    if not any(fix.serves or fix.goal == GpuFragmentation.name for fix in fixes):
+        return
+    placement = Placement(after)
+    shapes = {each.label: each for each in fragmentation_goal(placement, policy).shapes}
+    for fix, moves in fixes.items():
+        at, shape = math.floor(moves[0].at), shapes.get(fix.subject)
+        if fix in skipped and (fix.serves or shape):
+            yield RoomMade(at=at, evictions=len(moves), outcome="unfinished")
+        elif fix.serves:
+            served = filter(None, map(placement.pod, fix.serves))
+            jobs = len({after.workload_key(pod) for pod in served}) or 1
+            yield RoomMade(at=at, evictions=len(moves), outcome="used", jobs=jobs)
+        elif shape:
+            for index, node in enumerate(fix.clears):
+                yield RoomMade(
+                    at=at,
+                    evictions=len(moves[index :: len(fix.clears)]),
+                    outcome="free",
+                    node=node,
+                    shape=dict(shape.need.requests),
+                    resource=shape.resource,
+                )

@@ -1,0 +1,42 @@
+"""What a snapshot tells of the platform that runs the cluster, and of its autoscaler."""
+
+from rebalance.model.nodes import Node
+from rebalance.model.snapshot import Snapshot
+
+KARPENTER, CLUSTER_AUTOSCALER = "Karpenter", "cluster-autoscaler"
+KARPENTER_POOL = "karpenter.sh/nodepool"
+KEPT_BY = {
+    KARPENTER: "karpenter.sh/do-not-disrupt",
+    CLUSTER_AUTOSCALER: "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+}
+# As its manifests, its chart and OpenShift call it.
+AUTOSCALER_NAMES = frozenset(
+    {CLUSTER_AUTOSCALER, f"{CLUSTER_AUTOSCALER}-default"}
+    | {f"{cloud}-{CLUSTER_AUTOSCALER}" for cloud in ("aws", "azure", "gce", "clusterapi")}
+)
+_AUTOSCALER_TAINTS = {"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
+
+
+def autoscalers(snapshot: Snapshot) -> dict[str, str]:
+    """By node, the autoscaler that would remove it once it is empty.
+
+    A managed cluster-autoscaler runs out of sight, and shows only when it marks a node.
+    """
+    general = CLUSTER_AUTOSCALER if _has_cluster_autoscaler(snapshot) else ""
+
+    def of(node: Node) -> str:
+        name = KARPENTER if KARPENTER_POOL in node.labels else general
+        return "" if name and node.annotations.get(KEPT_BY[name]) == "true" else name
+
+    return {node.name: name for node in snapshot.nodes if (name := of(node))}
+
+
+def _has_cluster_autoscaler(snapshot: Snapshot) -> bool:
+    marked = (taint.key in _AUTOSCALER_TAINTS for node in snapshot.nodes for taint in node.taints)
+    running = (each for each in snapshot.workloads.values() if each.replicas)
+    names = (
+        name
+        for each in running
+        for name in (each.name, each.labels.get("app"), each.labels.get("app.kubernetes.io/name"))
+    )
+    return any(marked) or not AUTOSCALER_NAMES.isdisjoint(names)
