@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from benchmarks import gpu_trace
 from rebalance.execution.persisted_state import PersistedState
 from rebalance.plan.request import PlanRequest
+from rebalance.policy.presets import preset
 from rebalance.policy.versions import V2, decode_policy
 from rebalance.results.rooms import RoomMade
 from rebalance.scheduler.framework import Scheduler
@@ -32,7 +33,7 @@ SMALL_LIFE = 12 * HOUR  # the mean, of a workload with one GPU or none
 def policy_with(version=V2, **slots):
     shapes = [{"requests": amounts(*gpu_trace.JOB)}]
     goals = {"pending": {}, "gpuFragmentation": {"shapes": shapes, **slots}}
-    return decode_policy({"apiVersion": version, "goals": goals})
+    return decode_policy({"apiVersion": version, "goals": goals, "scheduler": "default"})
 
 
 POLICIES = {
@@ -112,7 +113,7 @@ def _holding(whole, last, pods, now):
 def _scheduled(snapshot):
     """With the waiting pods that fit on nodes, and every new pod made a real one."""
     placement = Placement(snapshot)
-    scheduler = Scheduler(placement, decode_policy({}).scheduler)
+    scheduler = Scheduler(placement, preset("default"))
     for pod in list(placement.waiting()):
         start(scheduler, pod)
 

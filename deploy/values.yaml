@@ -6,7 +6,7 @@ image:
   pullSecrets: []
 
 namespace: rebalance
-createNamespace: true # with the restricted Pod Security level enforced
+createNamespace: true # unless it exists; with the restricted Pod Security level enforced
 
 # false: each run only reports its plan. true: it evicts, and an eviction cannot be undone.
 execute: false
@@ -33,6 +33,7 @@ rbac:
 resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {memory: 1Gi}
+fixedUser: true # false leaves the user and group ids to the platform, as on OpenShift
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -45,7 +45,7 @@ steering: fence
 # `needed` starts the replacement first where a pod may not go down. It needs the right to patch pods.
 surge: never
 
-# Paste the body of your KubeSchedulerConfiguration here if it is not the default one.
+# Name a preset, such as `scheduler: default`, or paste your KubeSchedulerConfiguration.
 scheduler:
   profiles: []
 

@@ -92,9 +92,11 @@ spec:
   {{- end }}
   securityContext:
     runAsNonRoot: true
+    {{- if and $values.fixedUser (not (.root.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
     runAsUser: 65532
     runAsGroup: 65532
     fsGroup: 65532
+    {{- end }}
     seccompProfile:
       type: RuntimeDefault
   containers:

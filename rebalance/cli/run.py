@@ -117,7 +117,9 @@ def _plan(
 
         return make_plan(
             snapshot,
-            persisted.within_daily_budget(policy, time.time()),
+            persisted.with_what_is_learned(
+                persisted.within_daily_budget(policy, time.time()), snapshot
+            ),
             persisted.request(snapshot, PlanRequest(subject=planning.only)),
             time_limit=planning.time_limit,
         )

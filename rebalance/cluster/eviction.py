@@ -3,7 +3,6 @@
 The caller decides whether to ask again, after checking that the move is still wanted.
 """
 
-import re
 import time
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,9 +13,6 @@ from rebalance.model.errors import ClusterError
 from rebalance.model.pods import Pod
 
 _SERVER_SECONDS = 15  # after this the server abandons the request, so it cannot act much later
-_DENIAL = re.compile(
-    r'admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy .* denied'
-)
 _SETTLE_PAUSES = (0, 0.3, 1)
 
 
@@ -87,7 +83,7 @@ class Evictor:
             return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
         if reply.ok:
             return EvictionAnswer(Outcome.EVICTED)
-        if _DENIAL.search(reply.message):  # before the status, which a webhook chooses freely
+        if reply.is_denial:
             return EvictionAnswer(Outcome.REFUSED, reply.message)
         if reply.status == 404:
             return self._gone(pod)

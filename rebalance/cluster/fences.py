@@ -1,6 +1,7 @@
 """Fences: our PreferNoSchedule taint, whose value says when it expires."""
 
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,6 +21,16 @@ def fence(api: Api, fences: Mapping[str, Fence]) -> None:
     """Fences the nodes, or renews their fences. After an error, any of them may be fenced."""
     taint = {"key": FENCE_KEY, "effect": PREFER_NO_SCHEDULE}
     _set_on_each(api, {node: [taint | {"value": str(each)}] for node, each in fences.items()})
+
+
+def refusal(api: Api, node: str) -> str:
+    """Why admission would refuse a fence on this node, by a dry run. Empty if it would not."""
+    path = f"{NODE.path()}/{node}"
+    found = (api.find(path) or {}).get("spec", {}).get("taints", [])
+    ours = {"key": FENCE_KEY, "value": str(Fence(time.time())), "effect": PREFER_NO_SCHEDULE}
+    body = {"spec": {"taints": [*(each for each in found if each["key"] != FENCE_KEY), ours]}}
+    reply = api.request("PATCH", path, body, query={"dryRun": "All"}, allow=range(400, 501))
+    return reply.message if reply.is_denial else ""
 
 
 def lift(api: Api, nodes: Iterable[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 
 from rebalance.cluster.api import Api
 from rebalance.cluster.replies import Object
-from rebalance.cluster.updating import find_or_create, patch_unchanged
+from rebalance.cluster.updating import apply_empty, find_or_create, patch_unchanged
 from rebalance.model.errors import ClusterError
 
 log = logging.getLogger(__name__)
@@ -66,6 +66,11 @@ class Lease:
         # The monotonic clock stands still while a laptop sleeps, and the wall clock can be reset.
         age = max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1])
         return not (self.lost or self._released.is_set()) and age < self._seconds * 2 / 3
+
+    def refusal(self) -> str:
+        """Why admission would refuse to write it, by a dry run. Empty if it would not."""
+        reply = apply_empty(self._api, self._path, "coordination.k8s.io/v1", "Lease", dry_run=True)
+        return reply.message if reply.is_denial else ""
 
     def __enter__(self) -> Self:
         record = find_or_create(self._api, self._path, "coordination.k8s.io/v1", "Lease")

@@ -31,12 +31,13 @@ class Reading:
         prometheus: Prometheus | None = None,
         *,
         keep: bool = False,
+        kinds: Iterable[Kind] = KINDS,
     ) -> None:
         self.api, self._needs = api, needs or Needs()
         self._prometheus = prometheus or Prometheus()
         self.origin = identify(api)
         self.builder = SnapshotBuilder(keep=keep)
-        self._versions = locate(api, KINDS)
+        self._versions = locate(api, kinds)
         self.list_versions: dict[Kind, str] = {}
         self.list_again(self._versions)
         self.measure()

@@ -1,5 +1,6 @@
 """What the API server answered, and how each failure is put to a person."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +12,10 @@ Object = dict[str, Any]
 T = TypeVar("T")
 
 _LONGEST_MESSAGE = 600
+
+_DENIAL = re.compile(
+    r'admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy .* denied'
+)
 
 
 class Unreachable(ClusterError):
@@ -85,6 +90,11 @@ class Reply:
             return msgspec.json.decode(self.body, type=_Status)
         except msgspec.DecodeError:  # priority and fairness, and proxies, answer in plain text
             return _Status(self.body.decode(errors="replace"))
+
+    @property
+    def is_denial(self) -> bool:
+        """Whether admission refused it. A webhook chooses its status freely."""
+        return not self.ok and bool(_DENIAL.search(self.message))
 
     def refusal(self) -> Refused:
         if self.status == 401:

@@ -3,11 +3,13 @@
 import itertools
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 
 from rebalance.cluster.api import Api, pauses
-from rebalance.cluster.replies import Object
+from rebalance.cluster.replies import Object, Reply
 from rebalance.model.errors import ClusterError
 
+OUR_LABELS = {"app.kubernetes.io/name": "rebalance"}
 _MOST_CONFLICTS = 20
 
 
@@ -37,21 +39,28 @@ def update(api: Api, path: str, change: Callable[[Object], Object | None]) -> Ob
 
 
 def find_or_create(api: Api, path: str, api_version: str, kind: str) -> Object:
-    """Creates by server-side apply: unlike a POST, RBAC can confine that to one name."""
-    labels = {"app.kubernetes.io/name": "rebalance"}
-    meta = {"name": path.rpartition("/")[2], "labels": labels}
     for pause in itertools.islice(pauses(0.02, 0.5), _MOST_CONFLICTS):
         if found := api.find(path):
             return found
-        reply = api.request(
-            "PATCH",
-            path,
-            {"apiVersion": api_version, "kind": kind, "metadata": meta},
-            query={"fieldManager": "rebalance"},
-            allow=(409,),  # another writer is creating it too
-            content_type="application/apply-patch+yaml",
-        )
+        reply = apply_empty(api, path, api_version, kind)
         if reply.ok:
             return reply.json()
+        if reply.status != HTTPStatus.CONFLICT:  # else another writer is creating it too
+            break
         time.sleep(pause)
     raise reply.refusal()
+
+
+def apply_empty(
+    api: Api, path: str, api_version: str, kind: str, *, dry_run: bool = False
+) -> Reply:
+    """Creates by server-side apply: unlike a POST, RBAC can confine that to one name."""
+    meta = {"name": path.rpartition("/")[2], "labels": OUR_LABELS}
+    return api.request(
+        "PATCH",
+        path,
+        {"apiVersion": api_version, "kind": kind, "metadata": meta},
+        query={"fieldManager": "rebalance"} | ({"dryRun": "All"} if dry_run else {}),
+        allow=(400, 403, 404, 409, 422),
+        content_type="application/apply-patch+yaml",
+    )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Literal
 
 from rebalance.cluster import access, fences
@@ -9,17 +10,23 @@ from rebalance.cluster.api import Api
 from rebalance.cluster.connection import identify, who_am_i
 from rebalance.cluster.detaching import detached_pods
 from rebalance.cluster.lease import Lease
+from rebalance.cluster.reading import Reading
 from rebalance.execution.health import breach
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.time_windows import closing_time
 from rebalance.model.blockers import Code
 from rebalance.model.errors import RebalanceError
+from rebalance.model.platforms import platform_of
+from rebalance.model.pods import DEFAULT_SCHEDULER
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import listed
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.versions import parse_version
+from rebalance.scheduler.candidates import candidate_presets, configurations
+from rebalance.scheduler.profiles import profiles_of
+from rebalance.scheduler.versions import KNOWN_MINORS, parse_version
+from rebalance.snapshot.kinds import KINDS, NODE
 
-MODELLED_MINORS = range(30, 37)
 _NAMED = 5
 
 Status = Literal["ok", "warning", "failed"]
@@ -50,6 +57,7 @@ def examine(api: Api, policy: Policy, *, executing: bool) -> Iterator[Check]:
         "read": doctor.read,
         "evict": doctor.evict,
         "fence": doctor.fence,
+        "scheduler": doctor.scheduler,
         "surge": doctor.surge,
         "lease": doctor.lease,
         "memory": doctor.memory,
@@ -66,9 +74,9 @@ def examine(api: Api, policy: Policy, *, executing: bool) -> Iterator[Check]:
 
 
 def _version(version: str) -> _Verdict:
-    if parse_version(version)[1] in MODELLED_MINORS:
+    if parse_version(version)[1] in KNOWN_MINORS:
         return "ok", f"Kubernetes {version}"
-    known = f"1.{MODELLED_MINORS[0]} to 1.{MODELLED_MINORS[-1]}"
+    known = f"1.{KNOWN_MINORS[0]} to 1.{KNOWN_MINORS[-1]}"
     return "warning", f"Kubernetes {version}; the scheduler's model is of {known}"
 
 
@@ -89,7 +97,40 @@ class _Doctor:
     def fence(self) -> _Verdict:
         if self._policy.steering == "none":
             return "ok", "not needed with steering: none"
-        return self._may("fence", access.to_fence(), self.trouble)
+        verdict = self._may("fence", access.to_fence(), self.trouble)
+        for node in self._snapshot.nodes[:1] if verdict[0] == "ok" else ():
+            if why := fences.refusal(self._api, node.name):
+                return (
+                    "warning",
+                    f"fences are refused, so runs make only moves that need none: {why}",
+                )
+        return verdict
+
+    def scheduler(self) -> _Verdict:
+        snapshot, policy = self._snapshot, self._policy
+        if snapshot.published_schedulers or policy.describes_scheduler:
+            if not all(
+                profiles_of(each)[DEFAULT_SCHEDULER].weights
+                for each in configurations(snapshot, policy)
+            ):
+                return "warning", "it scores no nodes, so only moves that need no fence are made"
+            if not candidate_presets(snapshot, policy):
+                source = "the policy" if policy.describes_scheduler else platform_of(snapshot)
+                return "ok", f"as {source} describes it"
+        persisted = StateStore(self._api, self._guards).peek(lambda _: True)[0]
+        names = candidate_presets(snapshot, persisted.with_what_is_learned(policy, snapshot))
+        if names == candidate_presets(snapshot, policy):
+            return "ok", f"moves are proven for {' and '.join(names)}"
+        block = (
+            f"schedulerCandidates: [{', '.join(names)}]" if names[1:] else f"scheduler: {names[0]}"
+        )
+        return "ok", f"learned from landings; for the policy: {block}"
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        """Of the nodes, and what the platform publishes."""
+        kinds = [kind for kind in KINDS if kind is NODE or kind.into == "published_schedulers"]
+        return Reading(self._api, kinds=kinds).snapshot()
 
     def surge(self) -> _Verdict:
         if pods := [pod.key for pod in detached_pods(self._api)]:
@@ -101,6 +142,8 @@ class _Doctor:
         return self._may("surge", needed, self.trouble)
 
     def lease(self) -> _Verdict:
+        if why := self._lease.refusal():
+            return self.trouble, f"{why}; set guards.namespace to a namespace that may be written"
         if holder := self._lease.holder():
             return "warning", f"{self._lease.place} is held by {holder}"
         return "ok", "no run is in progress"

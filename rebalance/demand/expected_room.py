@@ -14,7 +14,6 @@ from rebalance.model.gpus import is_gpu
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
@@ -31,18 +30,17 @@ class ExpectedStart(NamedTuple):
 
 
 def expected_starts(
-    placement: Placement,
-    config: SchedulerConfig,
+    now: Scheduler,
     demands: Iterable[Demand],
     ignoring: Collection[str],
 ) -> Iterator[ExpectedStart]:
     """The demands, taken in order, that do not fit now and will once that room has come."""
+    placement = now.placement
     joining = _joining_nodes(placement)
     leaving = [pod for pod in _leaving_pods(placement) if pod.uid not in ignoring]
     if not (joining or leaving):
         return
-    now = Scheduler(placement, config)
-    later = Scheduler(Placement(_afterwards(placement.snapshot, joining, leaving)), config)
+    later = Scheduler(Placement(_afterwards(placement.snapshot, joining, leaving)), *now.configs)
     causes = {pod.node: f"{pod.key} is leaving {pod.node}" for pod in leaving}
     causes |= {name: f"the node {name} is joining" for name in joining}
     for demand in demands:

@@ -143,7 +143,7 @@ def _holding(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker
 def preempting(pod: Pod) -> Blocker | None:
     if not pod.nominated_node:
         return None
-    message = f"it is about to start on {pod.nominated_node}, where the scheduler preempts for it"
+    message = f"it is about to start on {pod.nominated_node}, where the scheduler holds room for it"
     return blocker(Code.PREEMPTING, pod.key, message)
 
 

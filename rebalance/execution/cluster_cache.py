@@ -19,6 +19,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Pdb, Workload
 from rebalance.plan.plan import Move, Plan
 from rebalance.plan.request import PlanRequest
+from rebalance.policy.presets import PresetName
 from rebalance.protection.pdbs import PdbIndex
 from rebalance.scheduler.quota import is_full
 from rebalance.simulation.simulation import Simulation
@@ -35,6 +36,7 @@ class ClusterCache:
 
     def __init__(self, informer: Informer, plan: Plan, cooling: dict[str, float]) -> None:
         self._informer, self._plan = informer, plan
+        self.policy = plan.policy  # with what the run has learned of the scheduler
         self.cooling = cooling
         self.tracker = MoveTracker()
         self._simulation: Simulation | None = None
@@ -110,6 +112,10 @@ class ClusterCache:
             for pod in pods
         )
 
+    def learn(self, candidates: tuple[PresetName, ...]) -> None:
+        self.policy = replace(self.policy, scheduler_candidates=candidates)
+        self.forget_simulation()
+
     def cool_down(self, workload: str, until: float) -> None:
         self.cooling[workload] = until
         self.forget_simulation()
@@ -126,7 +132,7 @@ class ClusterCache:
         return ""
 
     def _build(self) -> Simulation:
-        began, snapshot, policy = time.monotonic(), self.snapshot(), self._plan.policy
+        began, snapshot, policy = time.monotonic(), self.snapshot(), self.policy
         victims = frozenset(state.victim.uid for state in self.tracker.in_flight)
         request = dataclasses.replace(
             PlanRequest.of(self._plan), cooling=self.cooling, own_victims=victims

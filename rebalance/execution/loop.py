@@ -23,6 +23,7 @@ from rebalance.results.rooms import RoomMade
 from rebalance.results.run import EVICTED
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
+_MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
 _LANDING_SECONDS = 3  # even a run that is told to stop keeps its fences up for a pod under way
 _BACKOFF_SECONDS = 15  # the scheduler tries a waiting pod again within 10 s
 _STATUS_SECONDS = 5  # for the status of a PDB or a quota to show that a move has ended
@@ -248,6 +249,9 @@ class Loop:
     def _count_miss(self) -> None:
         self._misses += 1
         evictions = len(self._tracker.all)
+        if (unexplained := self._mover.unexplained_misses) >= _MOST_UNEXPLAINED:
+            message = f"no scheduler that rebalance knows would have made {unexplained} landings"
+            raise Halted(Code.TOO_MANY_MISSES, "run", message, harmful=True)
         if self._misses >= _MOST_MISSES and 4 * self._misses > evictions:
             message = f"{self._misses} of {evictions} evictions did not end as predicted"
             raise Halted(Code.TOO_MANY_MISSES, "run", message, harmful=True)

@@ -16,21 +16,24 @@ from rebalance.execution.context import RunContext
 from rebalance.execution.evictions import PDB_OUTCOMES, Evictions
 from rebalance.execution.move_state import MoveState
 from rebalance.execution.persisted_state import Spent
+from rebalance.execution.scheduler_learning import candidates_after
 from rebalance.execution.surges import Surges
 from rebalance.execution.tasks import Task, workload_wait
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.plan.plan import Move, Step
 from rebalance.plan.timing import ready_timeout
 from rebalance.protection.budgets import BudgetTracker
+from rebalance.scheduler.candidates import candidate_presets
 from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.replay import spend_made
 from rebalance.simulation.simulation import Simulation
-from rebalance.simulation.transition import InFlight
+from rebalance.simulation.transition import InFlight, Transition
 from rebalance.solver.steering import steer_again
 
 _ATTEMPTS = 5
 _ROUNDS = 4
 _FRESH_SECONDS = 3
+_REUSED_SCORES_SECONDS = 0.5
 
 
 class _Proof(NamedTuple):
@@ -49,6 +52,7 @@ class Mover:
         self._evictions = Evictions(context)
         self.surges = Surges(context, self._evictions)
         self._tracker = context.cache.tracker
+        self.unexplained_misses = 0  # those that no candidate for the scheduler would have made
         self._budgets = BudgetTracker(context.policy.budgets)
 
     def make(self, task: Task, later: Sequence[Step]) -> MoveState | Blocker:
@@ -103,11 +107,29 @@ class Mover:
             node=node,
             missed=bool(refused),
         )
+        move = state.move
+        self._learn(state, node, missed=bool(refused))
         if refused is None:
             return None
-        move = state.move
         meant = f"{move.pod}'s replacement landed on {node}, and was meant for {move.target}"
         return blocker(Code.MISSED_LANDING, move.pod, meant)
+
+    def _learn(self, state: MoveState, node: str, *, missed: bool) -> None:
+        context, (checker, _, in_flight), move = self._context, self._proof, state.move
+        simulation = checker.simulation
+        near = dataclasses.replace(state, move=replace(move, landing_set=(*move.landing_set, node)))
+        if context.cache.changed(near, anywhere=False):
+            return
+        transition = Transition(simulation, state.victim, in_flight, move.surges)
+        left = candidates_after(transition, move, node, missed=missed)
+        self.unexplained_misses += missed and left == ()
+        if left is None or left == candidate_presets(simulation.snapshot, simulation.policy):
+            return
+        if left or simulation.policy.scheduler_candidates:
+            message = f"the scheduler is {' or '.join(left)}" if left else "no known scheduler fits"
+            context.journal.note("learned", f"by this landing, {message}", candidates=left)
+            context.store.remember_scheduler(left)
+            context.cache.learn(left)
 
     def _line_up(self, task: Task, later: Sequence[Step], unanswered: str) -> MoveState | Blocker:
         """Fencing and counting take time, so it proves again if the cluster changed meanwhile."""
@@ -128,6 +150,8 @@ class Mover:
             stood = context.fencing.stand(state.move.fences)
             if not context.fencing.make(state.move.fences):
                 continue
+            if not stood and cache.checker.simulation.scheduler.reuses_scores(state.victim):
+                context.waiter.wait(lambda: False, _REUSED_SCORES_SECONDS)
             self._claim(state, unanswered)
             cache.catch_up()
             prompt = stood and time.monotonic() - proven < _FRESH_SECONDS

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -14,13 +14,16 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
 from rebalance.plan.plan import Record
 from rebalance.plan.request import PlanRequest
+from rebalance.policy.presets import PresetName
 from rebalance.policy.schema import Policy
 from rebalance.results.rooms import RoomMade, judged, refilled_slots
+from rebalance.scheduler.candidates import candidate_presets
 
 log = logging.getLogger(__name__)
 
 DAY = 24 * 3600
 _LONGEST_COOLDOWN = 7 * DAY  # and how long after its end a miss is still held against a workload
+_LEARNED_SECONDS = 7 * DAY
 _MOST_ENTRIES = 200
 
 
@@ -54,6 +57,13 @@ class LastHalt(Record, frozen=True, kw_only=True):
         return f"run {self.run} halted at {timestamp(self.at)}: {self.message}"
 
 
+class LearnedScheduler(Record, frozen=True, kw_only=True):
+    """The candidates that landings have not ruled out."""
+
+    candidates: tuple[str, ...]
+    at: float
+
+
 class PersistedState(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     halt: LastHalt | None = None
@@ -61,6 +71,19 @@ class PersistedState(Record, frozen=True, kw_only=True):
     spent: tuple[Spent, ...] = ()  # oldest first
     in_flight: tuple[str, ...] = ()  # victims, as the last run that evicted last knew them
     rooms: tuple[RoomMade, ...] = ()  # oldest first
+    scheduler: LearnedScheduler | None = None
+
+    def learned_candidates(self, now: float) -> tuple[PresetName, ...]:
+        """Forgotten after a week: no landing would contradict one that predicts too little."""
+        if self.scheduler is None or self.scheduler.at < now - _LEARNED_SECONDS:
+            return ()
+        return tuple(name for name in get_args(PresetName) if name in self.scheduler.candidates)
+
+    def with_what_is_learned(self, policy: Policy, snapshot: Snapshot) -> Policy:
+        """The policy's own word, and the platform's, come first."""
+        if policy.scheduler_candidates or not candidate_presets(snapshot, policy):
+            return policy
+        return replace(policy, scheduler_candidates=self.learned_candidates(snapshot.taken_at))
 
     def request(self, snapshot: Snapshot, asked: PlanRequest) -> PlanRequest:
         """With what the planner should know of earlier runs."""

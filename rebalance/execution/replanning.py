@@ -74,7 +74,7 @@ class Replanner:
         snapshot = dataclasses.replace(snapshot, pods=tuple(pods))
         try:
             with ended_by_signal():
-                plan = make_plan(snapshot, self._plan.policy, request, time_limit=self._time_limit)
+                plan = make_plan(snapshot, cache.policy, request, time_limit=self._time_limit)
         except UnknownSubject:  # it has been deleted
             return []
         moves = counted(len(plan.moves), "eviction")

@@ -9,11 +9,12 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rebalance.cluster import access
+from rebalance.cluster import access, fences
 from rebalance.cluster.api import Api
 from rebalance.cluster.connection import who_am_i
 from rebalance.cluster.informer import Informer
 from rebalance.cluster.lease import Lease, LeaseHeld
+from rebalance.cluster.replies import Refused
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.context import Display, RunContext
 from rebalance.execution.fencing import Fencing
@@ -27,10 +28,12 @@ from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Plan
 from rebalance.results.rooms import totals
 from rebalance.results.run import EVICTED, UNDONE, Run
+from rebalance.scheduler.candidates import candidate_presets
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +79,8 @@ def execute(
         plan=plan.hash,
         moves=len(plan.moves),
     )
+    unfenced = _without_fences(api, plan, informer.snapshot(), journal)
+    plan = unfenced or plan
     holder = f"{local_user()}/{run.id}"
     lease = Lease(api, guards.namespace, guards.name, holder, cancelled=interrupted.is_set)
     with ExitStack() as held:
@@ -83,9 +88,14 @@ def execute(
             held.enter_context(lease)
         except LeaseHeld as error:
             run = replace(run, halt=blocker(Code.LEASE_HELD, lease.place, str(error)))
+        except Refused as error:
+            elsewhere = "set guards.namespace to a namespace that may be written"
+            raise ClusterError(f"nothing was changed: {error}; {elsewhere}") from error
         else:
             store = StateStore(api, guards)
             persisted = store.recall()
+            policy = persisted.with_what_is_learned(plan.policy, informer.snapshot())
+            plan = replace(plan, policy=policy)
             cache = ClusterCache(informer, plan, persisted.cooling(time.time()))
             waiter = RunWaiter(informer, cache, lease, store, interrupted)
             fencing = Fencing(api, cache, waiter, journal, plan.policy)
@@ -104,12 +114,12 @@ def execute(
             loop = Loop(
                 context, plan, replan_within, persisted.left_today(plan.policy, time.time())
             )
-            run = _work(run, context, loop)
+            run = _work(run, context, loop, plan_again=bool(unfenced))
     _note_end(journal, run)
     return replace(run, ended=time.time())
 
 
-def _work(run: Run, context: RunContext, loop: Loop) -> Run:
+def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run:
     halt: Blocker | None = None
     harm: Halted | None = None
     leftovers, undone_for = context.fencing.lift_leftovers(), ""
@@ -122,7 +132,7 @@ def _work(run: Run, context: RunContext, loop: Loop) -> Run:
             context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
         context.store.check()
         context.store.remember_rooms(context.cache.snapshot(), ())
-        loop.run(plan_again=recovered)
+        loop.run(plan_again=plan_again or recovered)
     except Halted as halted:
         halt, harm = halted.blocker, halted if halted.harmful else None
         undone_for = "" if harm else halted.workload
@@ -173,6 +183,23 @@ def _work(run: Run, context: RunContext, loop: Loop) -> Run:
         health=loop.gate.verdict,
         expired_fences=leftovers,
         fences_left=fences_left,
+    )
+
+
+def _without_fences(api: Api, plan: Plan, snapshot: Snapshot, journal: Journal) -> Plan | None:
+    """The plan to go on with if admission refuses fences. Only what lands well unaided holds."""
+    nodes = [move.source for move in plan.moves] + [hold.node for hold in plan.holds or ()]
+    if plan.policy.steering == "none" or not nodes or not (why := fences.refusal(api, nodes[0])):
+        return None
+    message = f"fences are refused, so only moves that need none are made: {why}"
+    journal.note("unfenced", message, logging.WARNING)
+    persisted = StateStore(api, plan.policy.guards).recall()
+    candidates = candidate_presets(snapshot, persisted.with_what_is_learned(plan.policy, snapshot))
+    return replace(
+        plan,
+        policy=replace(plan.policy, steering="none", scheduler_candidates=candidates),
+        moves=tuple(replace(move, fences=()) for move in plan.moves),
+        holds=None,
     )
 
 

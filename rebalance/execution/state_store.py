@@ -15,7 +15,7 @@ from rebalance.cluster.api import Api
 from rebalance.cluster.config_map import ConfigMap
 from rebalance.cluster.replies import Refused
 from rebalance.execution.halts import Halted
-from rebalance.execution.persisted_state import LastHalt, PersistedState, Spent
+from rebalance.execution.persisted_state import LastHalt, LearnedScheduler, PersistedState, Spent
 from rebalance.model.blockers import Code
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
@@ -99,6 +99,11 @@ class StateStore:
         if old.with_rooms(snapshot, made) == old:
             return old.rooms
         return self._update(lambda old: old.with_rooms(snapshot, made)).rooms
+
+    def remember_scheduler(self, candidates: tuple[str, ...]) -> None:
+        """No candidates forgets what was learned."""
+        learned = LearnedScheduler(candidates=candidates, at=round(time.time()))
+        self._update(lambda old: replace(old, scheduler=learned if candidates else None))
 
     def remember_halt(self, run: str, halted: Halted) -> LastHalt:
         found = halted.blocker

@@ -150,7 +150,7 @@ class Pending(Goal[PendingSettings]):
         if not (demands := _in_queue_order(self._waiters)):
             return []
         ours = self.request.own_victims
-        return list(expected_starts(self.placement, self.policy.scheduler, demands, ours))
+        return list(expected_starts(self.scheduler, demands, ours))
 
     def _left_waiting(self, waiter: Waiter) -> Blocker | None:
         settings, snapshot, demand = self.settings, self.placement.snapshot, waiter.demand

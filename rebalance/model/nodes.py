@@ -66,6 +66,7 @@ class Node(Frozen, frozen=True):
     unschedulable: bool = False
     ready: bool = True
     terminating: bool = False
+    closing: bool = False  # a condition says that it is being drained or is due for maintenance
     created: float = 0
     images: Resources = NO_RESOURCES  # bytes by image name
     volume_limits: Resources = NO_RESOURCES  # attachable volumes by CSI driver, from the CSINode

@@ -3,6 +3,19 @@
 from rebalance.model.nodes import Node
 from rebalance.model.snapshot import Snapshot
 
+EKS, GKE, AKS, OPENSHIFT = "EKS", "GKE", "AKS", "OpenShift"
+GKE_SCHEDULER = "gke.io/optimize-utilization-scheduler"
+# OpenShift first, since it also runs on those clouds.
+PLATFORM_LABELS = {
+    "node.openshift.io/os_id": OPENSHIFT,
+    "cloud.google.com/gke-nodepool": GKE,
+    "kubernetes.azure.com/cluster": AKS,
+    "kubernetes.azure.com/agentpool": AKS,
+    "eks.amazonaws.com/nodegroup": EKS,
+    "eks.amazonaws.com/compute-type": EKS,
+    "alpha.eksctl.io/cluster-name": EKS,
+    "karpenter.k8s.aws/instance-family": EKS,
+}
 KARPENTER, CLUSTER_AUTOSCALER = "Karpenter", "cluster-autoscaler"
 KARPENTER_POOL = "karpenter.sh/nodepool"
 KEPT_BY = {
@@ -15,6 +28,17 @@ AUTOSCALER_NAMES = frozenset(
     | {f"{cloud}-{CLUSTER_AUTOSCALER}" for cloud in ("aws", "azure", "gce", "clusterapi")}
 )
 _AUTOSCALER_TAINTS = {"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
+
+
+def platform_of(snapshot: Snapshot) -> str:
+    """By the objects of its API groups, its nodes' labels or its pods. Empty if none tells."""
+    for published in snapshot.published_schedulers:
+        return published.platform
+    keys = {key for node in snapshot.nodes for key in node.labels}
+    for key, platform in PLATFORM_LABELS.items():
+        if key in keys:
+            return platform
+    return GKE if any(pod.spec.scheduler_name == GKE_SCHEDULER for pod in snapshot.pods) else ""
 
 
 def autoscalers(snapshot: Snapshot) -> dict[str, str]:

@@ -95,6 +95,7 @@ class PodSpec(Frozen, frozen=True):
     device_claims: tuple[str, ...] = ()  # DRA
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
+    node_feature: str = ""  # one that a node must declare
     scheduler_name: str = DEFAULT_SCHEDULER
     priority: int = 0
     priority_class: str = ""

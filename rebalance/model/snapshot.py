@@ -26,6 +26,13 @@ class Origin(Frozen, frozen=True):
     version: str = ""  # such as v1.34.3; for a dump, the newest kubelet's
 
 
+class PublishedScheduler(Frozen, frozen=True):
+    """What a platform's own API says of its scheduler."""
+
+    platform: str
+    text: str  # a KubeSchedulerConfiguration from AKS, or the name of a profile from OpenShift
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """Mappings of namespaced kinds are keyed by namespace, or by namespace/name."""
@@ -50,6 +57,8 @@ class Snapshot:
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     kueue: Kueue = field(default_factory=Kueue)
     pod_groups: tuple[PodGroup, ...] = ()
+    published_schedulers: tuple[PublishedScheduler, ...] = ()
+    node_bound_drivers: tuple[str, ...] = ()  # CSI drivers that keep pods off nodes without them
     node_usage: Mapping[str, Resources] = field(default_factory=dict)  # measured, when asked for
     pod_usage: Mapping[str, Resources] = field(default_factory=dict)
     from_dump: bool = False  # then `taken_at` is only the latest time that an object shows

@@ -54,3 +54,14 @@ COORDINATORS = {
     ("spark-role", "driver"): "the driver of a Spark application",
     ("dask.org/component", "scheduler"): "the scheduler of a Dask cluster",
 }
+
+# From 1.37, whoever manages a node says with these that its pods will have to leave.
+CLOSING_CONDITIONS = frozenset(
+    {
+        "GracefulNodeShutdownInProgress",
+        "DrainInProgress",
+        "Drained",
+        "MaintenancePlanned",
+        "MaintenanceInProgress",
+    }
+)

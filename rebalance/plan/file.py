@@ -67,6 +67,8 @@ def read_plan(path: str | Path) -> Plan:
         raise InputError(f"{path}: {error}") from error
     except (RecursionError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not a plan, as it is not plain JSON") from error
+    if not (policy.describes_scheduler or "schedulerCandidates" in (written.policy or ())):
+        policy = replace(policy, scheduler_candidates=("default",))  # as 0.1.0 proved its plans
     plan = Plan(**msgspec.structs.asdict(replace(written, policy=policy)))
     # Judged as it was written, so that fields added since do not make an older plan look edited.
     return seal(plan) if _digest(data) == plan.hash else plan

@@ -90,10 +90,14 @@ def _decode(raw: Any, expected: Any, place: Place) -> Any:
             _decode(key, arguments[0], (*place, key)): _decode(each, arguments[1], (*place, key))
             for key, each in _mapping(raw, place).items()
         }
-    if isinstance(expected, type) and issubclass(expected, msgspec.Struct):
+    if _is_section(expected):
         return _struct(_mapping(raw, place), expected, place)
     with at(place):
         return _choice(raw, arguments) if origin is Literal else _scalar(raw, expected)
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
 
 
 def _mapping(raw: Any, place: Place) -> Mapping[str, Any]:
@@ -134,6 +138,8 @@ def _one_of(raw: Any, options: tuple[Any, ...], place: Place) -> Any:
     if bool in options and (words := [w for each in options for w in typing.get_args(each)]):
         with at(place):
             return _choice(_TRUTHS.get(str(raw).lower(), raw), (True, False, *words))
+    if isinstance(raw, str):  # then a list of the words allowed is the most helpful error
+        options = tuple(sorted(options, key=_is_section))
     errors = []
     for option in options:
         if option is not type(None):

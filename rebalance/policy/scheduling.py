@@ -197,6 +197,7 @@ class SchedulerConfig(Section, frozen=True):
     percentage_of_nodes_to_score: _Percent = 0
     parallelism: Positive = 16
     extenders: tuple[Extender, ...] = ()
+    node_resources_fit: FitArgs | None = None  # as EKS describes its scheduler
 
     # Accepted so that a real file can be pasted whole. None of these affects placement.
     api_version: Literal["kubescheduler.config.k8s.io/v1"] = "kubescheduler.config.k8s.io/v1"
@@ -210,6 +211,8 @@ class SchedulerConfig(Section, frozen=True):
     delay_cache_until_active: bool = False
 
     def __post_init__(self) -> None:
+        if self.profiles and self.node_resources_fit:
+            raise ValueError("give profiles or nodeResourcesFit, not both")
         _refuse_repeats("profiles", [each.scheduler_name for each in self.profiles])
 
 

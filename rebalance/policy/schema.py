@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, field
 
+from rebalance.policy.presets import PresetName
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.values import (
     Check,
@@ -160,13 +161,20 @@ class Policy(Section, frozen=True):
     also_select: tuple[Select, ...] = ()  # each must hold too; -n and -l add one
     steering: Literal["fence", "none"] = "fence"
     surge: Literal["never", "needed", "always"] = "never"
-    scheduler: SchedulerConfig = SchedulerConfig()
+    scheduler: SchedulerConfig | PresetName = SchedulerConfig()
+    scheduler_candidates: tuple[PresetName, ...] = ()  # empty: those of the platform
     owners: tuple[_Owner, ...] = ()  # other kinds that recreate their pods
     gpus: Gpus = field(default_factory=Gpus)
     guards: Guards = Guards()
     prometheus: Prometheus = Prometheus()
     admit: Admit = Admit()
 
+    @property
+    def describes_scheduler(self) -> bool:
+        return self.scheduler != SchedulerConfig()
+
     def __post_init__(self) -> None:
+        if self.scheduler_candidates and self.describes_scheduler:
+            raise ValueError("give scheduler or schedulerCandidates, not both")
         if self.guards.health and not self.prometheus.url:
             raise ValueError("guards.health needs prometheus.url")

@@ -91,7 +91,11 @@ def is_disposable(pod: Pod, volume: str) -> bool:
 
 def is_leaving(node: Node) -> bool:
     """Whether an autoscaler or the cloud is removing the node, or is likely to."""
-    return node.terminating or any(taint.key in _LEAVING_TAINTS for taint in node.taints)
+    return (
+        node.terminating
+        or node.closing
+        or any(taint.key in _LEAVING_TAINTS for taint in node.taints)
+    )
 
 
 def _mark(pod: Pod, key: str) -> str:

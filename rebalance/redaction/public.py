@@ -8,6 +8,7 @@ from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
 from rebalance.protection import disruption, markers
 from rebalance.scheduler import replacement
+from rebalance.scheduler.candidates import OPENSHIFT_PROFILES
 from rebalance.scheduler.plugins.node_volume_limits import MIGRATED_PLUGINS
 from rebalance.scheduler.profiles import BUILT_IN_PLUGINS
 from rebalance.snapshot import annotations
@@ -20,6 +21,7 @@ NAMES = frozenset(
         *(kueue.OUR_CONTROLLER, kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER),
         *well_known.SIDECAR_VOLUMES,
         *platforms.AUTOSCALER_NAMES,
+        *(platforms.GKE_SCHEDULER, "upstream", "cluster", *OPENSHIFT_PROFILES),
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),
         *MIGRATED_PLUGINS,
@@ -44,6 +46,7 @@ KEYS = frozenset(
         *(f"{beta}{key}" for key in (well_known.OS, well_known.ARCH) for beta in ("", "beta.")),
         *well_known.SPOT_LABELS,
         platforms.KARPENTER_POOL,
+        *platforms.PLATFORM_LABELS,
         *well_known.STARTUP_TAINTS,
         *(key for key, _ in _ROLES),
         *annotations.KEYS,
@@ -78,6 +81,7 @@ RESOURCES = re.compile(
 WORDS = frozenset(
     {
         *BUILT_IN_PLUGINS,
+        *well_known.CLOSING_CONDITIONS,
         *"""
         * Pod Node Container Deployment ReplicaSet ReplicationController StatefulSet DaemonSet Job
         CronJob JobSet LeaderWorkerSet RayCluster RayJob PyTorchJob Rollout CloneSet

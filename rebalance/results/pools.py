@@ -74,7 +74,7 @@ def pin_shapes(placement: Placement, policy: Policy) -> Policy:
 
 def fragmentation_goal(placement: Placement, policy: Policy) -> GpuFragmentation:
     """It defines shapes and slots, also where the policy does not pursue it."""
-    scheduler = Scheduler(placement, policy.scheduler)
+    scheduler = Scheduler.under(policy, placement)
     return cast(GpuFragmentation, build_goal(scheduler, policy, GpuFragmentation.name))
 
 

@@ -101,7 +101,7 @@ class Result:
         resource, count = Counter(resource for resource, _, _ in asked).most_common(1)[0]
         amounts = {amount for name, amount, _ in asked if name == resource}
         examples = {pod.spec: pod for name, _, pod in asked if name == resource}
-        scheduler = Scheduler(self._placement, self.policy.scheduler)
+        scheduler = Scheduler.under(self.policy, self._placement)
         nodes = reduce(np.logical_or, map(scheduler.open_to, examples.values()))
         free = np.maximum(self._placement.free(resource), 0)[nodes]
         return GpuDemand(

@@ -85,7 +85,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         figures=tuple(measure_goals(simulation)),
         pools=pools,
         skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
-        waiting=tuple(_waiting(snapshot, Scheduler(as_it_is, policy.scheduler))),
+        waiting=tuple(_waiting(snapshot, Scheduler.under(policy, as_it_is))),
         fenced_nodes=tuple(snapshot.fences),
         held_nodes={node: timestamp(fence.expires) for node, fence in snapshot.holds.items()},
         detached_pods=tuple(pod.key for pod in snapshot.detached),

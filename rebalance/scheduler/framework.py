@@ -1,6 +1,7 @@
 """Runs a profile's plugins for a pod: where it fits, why not, and where it could land."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,8 +11,10 @@ import numpy as np
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec
 from rebalance.policy.scheduling import SchedulerConfig
+from rebalance.policy.schema import Policy
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
+from rebalance.scheduler.candidates import configurations
 from rebalance.scheduler.claims import claim_names
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins import (
@@ -103,16 +106,30 @@ class Scheduler:
     For a pod that `unmodelled` objects to, the other answers are estimates and prove nothing.
     """
 
-    def __init__(self, placement: Placement, config: SchedulerConfig) -> None:
-        self.placement = placement
-        self._profiles = profiles_of(config)
+    def __init__(self, placement: Placement, *configs: SchedulerConfig) -> None:
+        """Of several `configs`, which differ only in their scores, any may be the true one."""
+        self.placement, self.configs = placement, configs
+        self._candidates = [profiles_of(config) for config in configs]
+        self._profiles = {
+            name: each for profiles in self._candidates[::-1] for name, each in profiles.items()
+        }
         self._open_to = lru_cache(CACHED_ARRAYS)(self._passing_static)
         # Each try at steering a fix asks about the same states again.
         self._landing = lru_cache(_CACHED_LANDINGS)(self._predict)
 
+    @classmethod
+    def under(cls, policy: Policy, placement: Placement) -> "Scheduler":
+        return cls(placement, *configurations(placement.snapshot, policy))
+
     def unmodelled(self, pod: Pod) -> Blocker | None:
         profile = self._profiles.get(pod.spec.scheduler_name)
         return unmodelled(self.placement.snapshot, profile, pod)
+
+    def reuses_scores(self, pod: Pod) -> bool:
+        """Whether opportunistic batching may score the pod as if a new fence were not there."""
+        profile = self._attempt(pod).profile
+        spreads = profile.default_spread != () and "PodTopologySpread" in profile.weights
+        return self.placement.kubernetes >= (1, 35) and not spreads
 
     def open_to(self, pod: Pod) -> Mask:
         """The nodes that pass the filters which no eviction changes."""
@@ -160,7 +177,7 @@ class Scheduler:
         scores, nodes = np.zeros(len(feasible), np.int64), np.zeros_like(feasible)
         if not len(found):
             return Landing(feasible, scores, nodes, sampled=False)
-        ranking, windows = _rank(attempt, found), self._windows(attempt, found)
+        ranking, windows = self._rank(attempt, found), self._windows(attempt, found)
         scores[found] = ranking.totals
         promised = self.placement.index.get(pod.nominated_node)
         if promised is not None and feasible[promised]:  # taken without any scoring
@@ -183,11 +200,25 @@ class Scheduler:
         # Fences rescale the score of every soft taint, so new ones can bring up further rivals.
         for _ in range(_FENCING_ROUNDS):
             attempt.fenced = fenced | rivals
-            risks = _rank(attempt, found).unbeaten(windows, ~unwanted[found]) & unwanted[found]
+            risks = self._rank(attempt, found).unbeaten(windows, ~unwanted[found]) & unwanted[found]
             rivals[found[risks]] = True
             if not (rivals & ~attempt.fenced).any():
                 break
         return rivals | landing.nodes & unwanted
+
+    def _rank(self, attempt: Attempt, found: Positions) -> Ranking:
+        """A score is worked out once for all the candidates that give it the same arguments."""
+        name, candidates = attempt.pod.spec.scheduler_name, []
+        name = name if name in self._profiles else DEFAULT_SCHEDULER
+        scores: dict[Hashable, Score] = {}
+        for profile in (each[name] for each in self._candidates if name in each):
+            own, weighted = dataclasses.replace(attempt, profile=profile), []
+            for plugin, weight in profile.weights.items():
+                if (key := (plugin, profile.arguments_of(plugin))) not in scores:
+                    scores[key] = _SCORES[plugin](own, found)
+                weighted.append((weight, scores[key]))
+            candidates.append(weighted)
+        return Ranking(len(found), *candidates)
 
     def _attempt(self, pod: Pod, fenced: Mask | None = None) -> Attempt:
         nominees: dict[int, list[Pod]] = {}
@@ -229,8 +260,3 @@ def _objections(attempt: Attempt, plugins: Collection[str]) -> Iterator[tuple[st
     running = [name for name in attempt.profile.filters if name in plugins]
     yield from ((name, early(attempt)) for name, early in _EARLY if name in running)
     yield from ((name, _FILTERS[name](attempt)) for name in running)
-
-
-def _rank(attempt: Attempt, found: Positions) -> Ranking:
-    weights = attempt.profile.weights.items()
-    return Ranking(len(found), [(w, _SCORES[name](attempt, found)) for name, w in weights])

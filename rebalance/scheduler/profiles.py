@@ -1,6 +1,6 @@
 """Which plugins a scheduler's profile runs, with what weights and arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -68,6 +68,16 @@ class Profile:
     extenders: tuple[scheduling.Extender, ...]
     unmodelled: str  # why none of its pods can be predicted, if that is so
 
+    def arguments_of(self, plugin: str) -> Hashable:
+        """All of the profile that this plugin's score depends on."""
+        return {
+            "NodeResourcesFit": self.fit,
+            "NodeResourcesBalancedAllocation": self.balance,
+            "PodTopologySpread": self.default_spread,
+            "InterPodAffinity": self.pod_affinity,
+            "NodeAffinity": self.preferred_nodes,
+        }.get(plugin)
+
 
 def profiles_of(config: SchedulerConfig) -> dict[str, Profile]:
     """By scheduler name. Where the config has other profiles only, the default one is stock."""
@@ -90,7 +100,7 @@ def _resolve(given: ProfileConfig, config: SchedulerConfig) -> Profile:
         weights=weights,
         percentage=config.percentage_of_nodes_to_score if percentage is None else percentage,
         parallelism=config.parallelism,
-        fit=given.arguments(scheduling.FitArgs),
+        fit=config.node_resources_fit or given.arguments(scheduling.FitArgs),
         balance=given.arguments(scheduling.BalanceArgs),
         pod_affinity=given.arguments(scheduling.PodAffinityArgs),
         default_spread=listed if spread.defaulting_type == "List" else None,

@@ -12,41 +12,61 @@ _BEATEN_BY_NONE = -(2**60)
 _PAIRS_AT_ONCE = 1 << 20  # bounds memory where nearly every node differs from the rest
 
 
-class Ranking:
-    """Weighted scores added up. Its arrays have one entry for each feasible node."""
+_Relatives = tuple[tuple[int, Relative], ...]
 
-    def __init__(self, size: int, scores: Sequence[tuple[int, Score]]) -> None:
-        self._fixed = np.zeros(size, np.int64)
-        self._relative: list[tuple[int, Relative]] = []
-        for weight, score in scores:
-            if isinstance(score, Relative):
-                self._relative.append((weight, score))
-            elif score is not None:
-                self._fixed += weight * score
-        self.totals: Counts = sum((w * each.points for w, each in self._relative), self._fixed)
+
+class Ranking:
+    """Weighted scores added up, for each candidate profile. Arrays are by feasible node."""
+
+    def __init__(self, size: int, *candidates: Sequence[tuple[int, Score]]) -> None:
+        # Candidates that share their normalised scores share most of the work under sampling.
+        self._fixed: dict[_Relatives, dict[bytes, Counts]] = {}
+        self._totals: list[Counts] = []
+        for scores in candidates:
+            relative = tuple((w, each) for w, each in scores if isinstance(each, Relative))
+            absolute = (w * each for w, each in scores if isinstance(each, np.ndarray))
+            fixed = sum(absolute, np.zeros(size, np.int64))
+            self._fixed.setdefault(relative, {})[fixed.tobytes()] = fixed
+            self._totals.append(sum((w * each.points for w, each in relative), fixed))
+        self.totals = self._totals[0]
 
     def unbeaten(self, windows: Windows | None, judges: Mask | None = None) -> Mask:
         """The nodes that some window may hold without any of `judges` that outscores them.
 
         With all nodes as judges, these are the nodes that can win. No windows: all are scored.
         """
+        among = np.ones(len(self.totals), np.bool_) if judges is None else judges
         if windows is None:
-            totals = self.totals if judges is None else self.totals[judges]
-            return self.totals >= int(totals.max(initial=_BEATEN_BY_NONE))
-        varying = [(w, each) for w, each in self._relative if each.traits]
-        traits = [trait for _, each in varying for trait in each.traits]
-        examples, kind_of = _kinds(traits, len(self._fixed))
-        fixed = self._fixed if judges is None else np.where(judges, self._fixed, _BEATEN_BY_NONE)
-        to_match = []
-        step = max(1, _PAIRS_AT_ONCE // len(fixed))
-        for start in range(0, len(examples), step):
-            behind = examples[start : start + step, None]
-            leads = np.zeros((len(behind), len(examples)), np.int64)
-            for weight, score in varying:
-                leads += weight * score.least_lead(windows, examples, behind)
-            # Row by row: the fixed score that a node of one kind needs to keep up with each node.
-            to_match.append(windows.surely_reached(leads.take(kind_of, axis=1) + fixed))
-        return self._fixed >= np.concatenate(to_match)[kind_of]
+            found = [each >= int(each[among].max(initial=_BEATEN_BY_NONE)) for each in self._totals]
+        else:
+            found = [
+                _unbeaten_in_windows(windows, relative, np.array(list(fixed.values())), among)
+                for relative, fixed in self._fixed.items()
+            ]
+        unbeaten: Mask = np.logical_or.reduce(found)
+        return unbeaten
+
+
+def _unbeaten_in_windows(
+    windows: Windows, relative: _Relatives, fixed: Counts, judges: Mask
+) -> Mask:
+    """`fixed` has a row for each candidate."""
+    size = fixed.shape[1]
+    varying = [(w, each) for w, each in relative if each.traits]
+    examples, kind_of = _kinds([trait for _, each in varying for trait in each.traits], size)
+    judging = np.where(judges, fixed, _BEATEN_BY_NONE)[:, None, :]
+    to_match = []
+    step = max(1, _PAIRS_AT_ONCE // fixed.size)
+    for start in range(0, len(examples), step):
+        behind = examples[start : start + step, None]
+        leads = np.zeros((len(behind), len(examples)), np.int64)
+        for weight, score in varying:
+            leads += weight * score.least_lead(windows, examples, behind)
+        # Row by row: the fixed score that a node of one kind needs to keep up with each node.
+        rows = (leads.take(kind_of, axis=1) + judging).reshape(-1, size)
+        to_match.append(windows.surely_reached(rows).reshape(len(fixed), -1))
+    unbeaten: Mask = np.logical_or.reduce(fixed >= np.concatenate(to_match, axis=1)[:, kind_of])
+    return unbeaten
 
 
 def _kinds(traits: Sequence[Counts], size: int) -> tuple[Positions, Positions]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.claims import claims_of
+from rebalance.scheduler.claims import claims_of, volumes_of
 from rebalance.scheduler.plugins.volume_binding import claim_fault
 from rebalance.scheduler.profiles import Profile
 
@@ -46,6 +46,8 @@ def _of_spec(snapshot: Snapshot, pod: Pod) -> _Causes:
         yield Code.DEVICE_CLAIM, f"it claims devices through DRA: {', '.join(spec.device_claims)}"
     if spec.scheduling_group:
         yield Code.UNMODELLED_PLUGIN, f"it is scheduled with its group, {spec.scheduling_group}"
+    if spec.node_feature:
+        yield Code.UNMODELLED_PLUGIN, f"it needs a node that declares {spec.node_feature}"
     for toleration in spec.tolerations:
         if toleration.operator not in ("", "Equal", "Exists"):
             yield Code.UNMODELLED_PLUGIN, f"it has a toleration with operator {toleration.operator}"
@@ -63,3 +65,7 @@ def _of_volumes(snapshot: Snapshot, pod: Pod) -> _Causes:
     for claim in claims_of(snapshot, pod):
         if not claim.bound:
             yield Code.VOLUME_UNPREDICTABLE, f"its claim {claim.name} is not bound to a volume yet"
+    for bound in volumes_of(snapshot, pod) if snapshot.node_bound_drivers else ():
+        if bound.driver in snapshot.node_bound_drivers:
+            message = f"its CSI driver {bound.driver} keeps pods off the nodes that lack it"
+            yield Code.VOLUME_UNPREDICTABLE, message

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 Version: TypeAlias = tuple[int, int, int]
 
+KNOWN_MINORS = range(30, 38)
 _ASSUMED = (1, 34, 3)
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from rebalance.model.platforms import platform_of
 from rebalance.model.pods import TEMPLATE_HASH
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Step
 from rebalance.policy.schema import Policy
+from rebalance.scheduler.candidates import candidate_presets
+from rebalance.scheduler.versions import KNOWN_MINORS, parse_version
 from rebalance.simulation.simulation import Simulation
 
 
@@ -20,8 +23,14 @@ def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
 def prediction_assumptions(snapshot: Snapshot, policy: Policy) -> list[str]:
     """What any prediction of the scheduler's choice must be read with."""
     assumed = snapshot_assumptions(snapshot)
-    if not policy.scheduler.profiles:
+    if (names := candidate_presets(snapshot, policy)) == ("default",):
         assumed.append("the default scheduler profile")
+    elif names:
+        whose = f"{platform}'s" if (platform := platform_of(snapshot)) else "the"
+        assumed.append(f"{whose} scheduler is {' or '.join(names)}")
+    if parse_version(snapshot.origin.version)[:2] > (1, KNOWN_MINORS[-1]):
+        newest = f"1.{KNOWN_MINORS[-1]}"
+        assumed.append(f"Kubernetes {snapshot.origin.version} schedules as {newest} does")
     if not snapshot.origin.version:
         assumed.append("the scheduler of Kubernetes 1.34, as the snapshot tells no version")
     return assumed

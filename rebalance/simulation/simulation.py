@@ -53,7 +53,7 @@ class Simulation:
         self.most_fences = policy.guards.max_fences if policy.steering == "fence" else 0
         self.placement = Placement(snapshot)
         self.mask = self.placement.mask
-        self.scheduler = Scheduler(self.placement, policy.scheduler)
+        self.scheduler = Scheduler.under(policy, self.placement)
         self.replacements = Replacements(snapshot, policy)
         self.protections = Protections(self.placement, policy, cooling=request.cooling)
         self._goal_protections = {Drain.name: [self.protections]}

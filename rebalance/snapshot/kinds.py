@@ -7,7 +7,7 @@ from typing import Any
 
 from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
 from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
-from rebalance.snapshot.wire import admission, nodes, pods, usage, volumes, workloads
+from rebalance.snapshot.wire import admission, nodes, platforms, pods, usage, volumes, workloads
 from rebalance.snapshot.wire.base import Object, Shared, api_group
 from rebalance.snapshot.wire.network_policies import WireNetworkPolicy, network_policy
 
@@ -15,7 +15,8 @@ _STORAGE = "storage.k8s.io"
 _by_kind_and_key = by(attrgetter("kind", "namespace", "name"))
 _amounts_by_key = by(attrgetter("key"), attrgetter("amounts"))
 _cluster_wide = partial(Kind, namespaced=False)
-_measured = partial(Kind, optional=True, versions=("v1beta1",))
+_measured = partial(Kind, optional=True, versions=("v1", "v1beta1"))
+_added = partial(Kind, namespaced=False, optional=True, may_be_forbidden=True)
 
 
 def _controller(
@@ -81,6 +82,16 @@ KINDS: tuple[Kind, ...] = (
     Kind(
         "NetworkPolicy", "networking.k8s.io", "networkpolicies", WireNetworkPolicy,
         network_policy, "network_policies", tuple, optional=True, may_be_forbidden=True),
+    _added(
+        "CSIDriver", _STORAGE, "csidrivers",
+        volumes.WireDriver, volumes.node_bound_driver, "node_bound_drivers", tuple),
+    _added(
+        "SchedulerConfiguration", "aks.azure.com", "schedulerconfigurations",
+        platforms.WireScheduler, platforms.of_aks, "published_schedulers", tuple,
+        versions=("v1alpha1",)),
+    _added(
+        "Scheduler", "config.openshift.io", "schedulers",
+        platforms.WireScheduler, platforms.of_openshift, "published_schedulers", tuple),
     *KUEUE_KINDS,
     *POD_GROUP_KINDS,
 )

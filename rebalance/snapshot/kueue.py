@@ -45,5 +45,5 @@ POD_GROUP_KINDS = (
     _pod_group(gangs.COSCHEDULING, "scheduling.x-k8s.io", "v1alpha1"),
     _pod_group(gangs.VOLCANO, "scheduling.volcano.sh", "v1beta1"),
     _pod_group(gangs.KAI, "scheduling.run.ai", "v2alpha2"),
-    _pod_group(gangs.KUBERNETES, "scheduling.k8s.io", "v1alpha2"),
+    _pod_group(gangs.KUBERNETES, "scheduling.k8s.io", "v1beta1", "v1alpha3", "v1alpha2"),
 )

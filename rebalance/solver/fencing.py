@@ -62,8 +62,11 @@ def _not_attracted(
     names = simulation.names(unwanted)
     where = f"back on {victim.node}" if victim.node in names else f"on {names[0]}"
     message = f"a better node exists, but the scheduler could put its replacement {where}"
+    remedy = ""
     if not simulation.most_fences:
         return blocker(Code.NOT_ATTRACTED, victim.key, message, "set steering to fence")
+    if len(simulation.scheduler.configs) > 1:
+        remedy = f"name the policy's `scheduler`, such as default; or {Code.NOT_ATTRACTED.remedy}"
     if landing.sampled:
         message += ", as it scores only a sample of the nodes"
-    return blocker(Code.NOT_ATTRACTED, victim.key, message)
+    return blocker(Code.NOT_ATTRACTED, victim.key, message, remedy)

@@ -105,7 +105,7 @@ def _movable(victims: Victims) -> list[tuple[list[Pod], Mask]]:
     A pod can move only into room that is free, or that pods which can move before it would free.
     """
     placement = Placement(victims.simulation.as_snapshot())
-    scheduler = Scheduler(placement, victims.simulation.policy.scheduler)
+    scheduler = Scheduler(placement, *victims.simulation.scheduler.configs)
     alike: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for node in range(len(placement.nodes)):
         for pod in placement.pods_on(node):

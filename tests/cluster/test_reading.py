@@ -1,5 +1,6 @@
 """Lists, and the Snapshot made from them."""
 
+from rebalance.snapshot.kueue import KUEUE_KINDS
 import random
 import time
 
@@ -140,7 +141,7 @@ def definition(cluster, group, version, kind, plural, scope):
 
 def test_an_optional_kind_is_read_in_the_version_that_the_cluster_serves(live, api):
     def optional():
-        return {k.resource: version for k, version in locate(api, KINDS).items() if k.optional}
+        return {k.resource: version for k, version in locate(api, KUEUE_KINDS).items()}
 
     wait_until(lambda: not optional())
     cluster = Cluster()

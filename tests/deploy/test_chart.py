@@ -67,3 +67,9 @@ def test_the_read_role_covers_exactly_the_kinds_that_a_snapshot_reads():
 def test_wrong_values_are_refused(settings, cause):
     with pytest.raises(ValueError, match=cause):
         chart.render(*settings)
+
+
+def test_the_user_and_group_ids_are_left_to_openshift():
+    done = chart.run("helm", "template", chart.CHART, "--api-versions", "security.openshift.io/v1")
+    for manifest in (done.stdout, chart.render("fixedUser=false")):
+        assert ("runAsNonRoot" in manifest, "65532" in manifest) == (True, False)

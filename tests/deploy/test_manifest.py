@@ -212,3 +212,20 @@ def test_a_chart_that_holds_nodes_lifts_them_when_it_is_removed(live, tool, tmp_
     arguments = hook["spec"]["template"]["spec"]["containers"][0]["args"]
     tool(*arguments, "--kubeconfig", kubeconfig).expect(0)
     assert (live.taints(), denials(live)) == ({}, [])
+
+
+def test_helm_installs_into_a_namespace_that_exists_and_a_bare_stop_reads_its_policy(live, tool):
+    cluster = Cluster()
+    cluster.namespace("ops")
+    live.load(cluster)
+    settings = "--set", "namespace=ops,policy.guards.namespace=ops"
+    for arguments in (
+        ("install", "rebalance", chart.CHART, *settings),
+        ("upgrade", "rebalance", chart.CHART, *settings),
+    ):
+        done = chart.run("helm", *arguments, "-n", "ops", kubeconfig=live.direct_kubeconfig)
+        assert done.returncode == 0, done.stderr
+    tool("stop").expect(0)
+    assert "stop" in live.call("GET", "/api/v1/namespaces/ops/configmaps/rebalance")["data"]
+    chart.run("helm", "uninstall", "rebalance", "-n", "ops", kubeconfig=live.direct_kubeconfig)
+    assert "deletionTimestamp" not in live.call("GET", "/api/v1/namespaces/ops")["metadata"]

@@ -1,6 +1,6 @@
 """Small clusters that need moves."""
 
-from tests.harness.objects import HOST, Cluster, address_of, on_nodes, selecting, spread
+from tests.harness.objects import HOST, Cluster, address_of, on_nodes, selecting, spread, taint
 
 QUICK = {"terminationGracePeriodSeconds": 1}
 
@@ -59,4 +59,17 @@ def served(*, protected=True, **options):
         pdb = cluster.pdb("model", 1, 0)
         pdb["spec"] = {"selector": selecting("model"), "minAvailable": 1}
     cluster.app("train", [None], gpu=4)
+    return cluster
+
+
+def two_ways(*apps, **options):
+    """Each app must leave `retired`. A stock scheduler picks `empty`, and one that packs `full`."""
+    cluster = Cluster()
+    cluster.node("retired", taints=[taint("retired")])
+    for name, cores in {"empty": 0, "half": 12, "full": 24}.items():
+        cluster.node(name)
+        if cores:
+            cluster.app(f"resident-{name}", [name], cores, 4 * cores, kind=None)
+    for app in apps:
+        cluster.app(app, ["retired"], 1, 4, **QUICK | options)
     return cluster

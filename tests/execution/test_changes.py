@@ -202,7 +202,7 @@ def test_a_workload_that_starts_rolling_out_is_left_alone(live, runner):
 def test_a_scheduler_that_scores_differently_costs_one_pod_a_workload_and_then_halts(live, runner):
     live.configure_scheduler(IGNORES_FENCES)
     live.load(pulled_back("api", "cart", "pay", "web"))
-    run = runner()
+    run = runner(scheduler="default")
     assert [(move.source, move.target) for move in live.kubelet.moves] == [("fast", "fast")] * 3
     assert run.halt.code == "too_many_misses"
     missed = {each.workload for each in run.evictions if each.missed}

@@ -155,6 +155,8 @@ class Proxy:
         """A rule for `times` matching requests (None: all) after `skip`. The oldest rule wins."""
 
         def matches(request):
+            if resource in ("nodes", "leases") and "dryRun" in request.query:
+                return False  # a probe of admission, which is no step of a run
             return _is(request, verb, resource, name) and (where is None or where(request))
 
         self._rules.append(Rule(matches, skip, times))
@@ -164,9 +166,9 @@ class Proxy:
         return [request for request in self.requests if _is(request, verb, resource, name)]
 
     def writes(self):
-        """The requests that could change something; reviews only ask."""
+        """The requests that could change something; reviews and dry runs only ask."""
         changing = [r for r in self.requests if r.verb in _VERBS.values()]
-        return [r for r in changing if not r.resource.endswith("reviews")]
+        return [r for r in changing if not (r.resource.endswith("reviews") or "dryRun" in r.query)]
 
     def cut_watches(self, resource=None):
         """Break the open watches, as a failing network would."""

@@ -7,7 +7,7 @@ import pytest
 from tests.cli.invoking import rebalance
 from tests.harness.objects import Cluster
 
-GOALS = "goals: {pending: {}, spread: {}, restarts: {}}\n"
+GOALS = "goals: {pending: {}, spread: {}, gpuFragmentation: {}, restarts: {}}\n"
 DEFAULTS = {
     "protect.onlyReplica": (None, True),
     "protect.localStorage": (True, "data"),

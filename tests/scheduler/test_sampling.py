@@ -132,6 +132,6 @@ def test_no_window_has_a_winner_outside_the_landing_set(seed):
         size = window_size(len(zones), attempt.profile.percentage)
         for rank in (landing.scores, landing.nodes, -landing.scores, np.arange(len(zones))):
             window = raced_window(rng, zones, landing.feasible, size, 16, rank.__getitem__)
-            totals = framework._rank(attempt, window).totals
+            totals = scheduler._rank(attempt, window).totals
             assert landing.nodes[window[totals == totals.max()]].all()
     assert narrowed > 10

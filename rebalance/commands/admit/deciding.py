@@ -73,7 +73,7 @@ class _Judge:
     def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
         self._snapshot, self._settings = snapshot, policy.admit
         self._placement = Placement(snapshot)
-        self._scheduler = Scheduler(self._placement, policy.scheduler)
+        self._scheduler = Scheduler.under(policy, self._placement)
         waiters = list(find_waiters(self._scheduler))
         self._waiters = {each.workload.key: each for each in waiters if each.workload}
         self._proofs = FitProofs(self._scheduler)

@@ -26,7 +26,7 @@ from rebalance.solver.planner import make_plan
 
 def explain_named(snapshot: Snapshot, policy: Policy, name: str, time_limit: float) -> Explanation:
     """`name` is the namespace/name of a pod, of any of its owners, or of a Kueue Workload."""
-    scheduler = Scheduler(Placement(snapshot), policy.scheduler)
+    scheduler = Scheduler.under(policy, Placement(snapshot))
     subject = _Subject(snapshot, name)
     waiters = [each for each in find_waiters(scheduler) if name in each.demand.names]
     answers, servable = [], False

@@ -89,10 +89,18 @@ class SchedulingPolicy(Wire):
     gang: GangPolicy | None = None
 
 
+class Empty(Wire):
+    pass
+
+
+class DisruptionMode(Wire):
+    all: Empty | None = None
+
+
 class GroupSpec(Wire):
     min_member: Int32 = 0
     scheduling_policy: SchedulingPolicy | None = None  # Kubernetes' own PodGroup
-    disruption_mode: str = ""
+    disruption_mode: str | DisruptionMode = ""  # an object from 1.37
 
 
 class WirePodGroup(Object):
@@ -151,7 +159,7 @@ def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
     spec, minimum = wire.spec, wire.spec.min_member
     if policy := spec.scheduling_policy:
         minimum = policy.gang.min_count if policy.gang else 1
-    if spec.disruption_mode == "PodGroup" and minimum == 1:
+    if spec.disruption_mode in ("PodGroup", DisruptionMode(Empty())) and minimum == 1:
         minimum = 0
     return PodGroup(system, wire.metadata.namespace, wire.metadata.name, max(minimum, 0))
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rebalance.model.base import Frozen, Resources
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Fence, Node, Taint
+from rebalance.model.well_known import CLOSING_CONDITIONS
 from rebalance.snapshot.wire.base import Amounts, Int32, Int64, Object, Shared, Time, Wire
 
 
@@ -76,8 +77,10 @@ class VolumeLimits(Frozen, frozen=True):
 
 def node(wire: WireNode, shared: Shared) -> Node:
     metadata, status = wire.metadata, wire.status
-    status.conditions = [each for each in status.conditions if each.type == "Ready"]
-    for condition in status.conditions:
+    ready = [each for each in status.conditions if each.type == "Ready"]
+    closing = [c for c in status.conditions if c.type in CLOSING_CONDITIONS and c.status == "True"]
+    status.conditions = ready + closing
+    for condition in ready:
         shared.past(condition.last_heartbeat_time)
     shared.kubelet_versions.add(status.node_info.kubelet_version)
     shared.real_kubelets |= "://" in status.node_info.container_runtime_version
@@ -95,7 +98,8 @@ def node(wire: WireNode, shared: Shared) -> Node:
         taints=shared.one(tuple(each for each in taints if each not in fences)),
         fence=Fence.parse(fences[0].value) if fences else None,
         unschedulable=wire.spec.unschedulable,
-        ready=all(each.status == "True" for each in status.conditions),
+        ready=all(each.status == "True" for each in ready),
+        closing=bool(closing),
         terminating=metadata.deletion_timestamp is not None,
         created=shared.past(metadata.creation_timestamp),
         images=shared.one(frozendict(images)),

@@ -40,12 +40,17 @@ class Probe(Wire):
     failure_threshold: Int32 = 3
 
 
+class RestartRule(Wire):
+    action: str = ""
+
+
 class WireContainer(Wire):
     name: str = ""
     image: str = ""
     resources: Requirements = field(default_factory=Requirements)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
     startup_probe: Probe | None = None
 
 
@@ -105,6 +110,7 @@ class Spec(Wire):
     preemption_policy: str = ""
     runtime_class_name: str = ""
     host_network: bool = False
+    host_users: bool = True
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
 
@@ -178,6 +184,7 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         device_claims=tuple(each.name for each in wire.resource_claims),
         scheduling_gates=tuple(each.name for each in wire.scheduling_gates),
         scheduling_group=group,
+        node_feature=_node_feature(wire),
         scheduler_name=wire.scheduler_name or DEFAULT_SCHEDULER,
         priority=wire.priority,
         priority_class=wire.priority_class_name,
@@ -188,6 +195,15 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         startup_seconds=sum(map(_allowance, wire.init_containers))
         + max(map(_allowance, wire.containers), default=0),
     )
+
+
+def _node_feature(wire: Spec) -> str:
+    rules = (
+        r for each in wire.containers + wire.init_containers for r in each.restart_policy_rules
+    )
+    if any(rule.action == "RestartAllContainers" for rule in rules):
+        return "RestartAllContainers"
+    return "host network in a user namespace" if wire.host_network and not wire.host_users else ""
 
 
 def _allowance(container: WireContainer) -> int:

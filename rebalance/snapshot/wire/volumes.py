@@ -70,6 +70,18 @@ class WireAttachment(Object):
     spec: AttachmentSpec = field(default_factory=AttachmentSpec)
 
 
+class DriverSpec(Wire):
+    prevent_pod_scheduling_if_missing: bool = False
+
+
+class WireDriver(Object):
+    spec: DriverSpec = field(default_factory=DriverSpec)
+
+
+def node_bound_driver(wire: WireDriver, _: Shared) -> str | None:
+    return wire.metadata.name if wire.spec.prevent_pod_scheduling_if_missing else None
+
+
 def claim(wire: WireClaim, _: Shared) -> Claim:
     annotations, spec = wire.metadata.annotations, wire.spec
     completed = "pv.kubernetes.io/bind-completed" in annotations
