@@ -17,6 +17,6 @@ nodes:
             disable-admission-plugins: ServiceAccount,TaintNodesByCondition
         controllerManager:
           extraArgs:
-            controllers: deployment,replicaset,replicationcontroller,statefulset,job,disruption,resourcequota
+            controllers: deployment,replicaset,replicationcontroller,statefulset,job,disruption,resourcequota,resourceclaim-controller
             kube-api-qps: "500"
             kube-api-burst: "1000"

@@ -15,6 +15,7 @@ from rebalance.protection.health import Health
 from rebalance.protection.storage import exclusive_claims
 from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
 from rebalance.simulation.transition import Transition
@@ -92,6 +93,13 @@ def _other_gpu_model(eviction: Eviction) -> Iterator[Ban]:
         model := simulation.gpu_model_of(eviction.victim)
     ):
         yield Ban(simulation.gpu_models != model, Code.MODEL_CHANGE, f"which has no {model}")
+
+
+def _worse_device(eviction: Eviction) -> Iterator[Ban]:
+    placement = eviction.placement
+    if placement.devices and (fit := placement.devices.fit(eviction.replacement)):
+        worse = fit.choices > choices_made(placement, eviction.victim)
+        yield Ban(worse, Code.WORSE_DEVICE, "where it may get a worse choice of firstAvailable")
 
 
 def _other_platform(eviction: Eviction) -> Iterator[Ban]:
@@ -181,6 +189,7 @@ RULES: tuple[Callable[[Eviction], Iterator[Ban]], ...] = (
     _forbidden_by_goal,
     _room_of_waiting_pods,
     _other_gpu_model,
+    _worse_device,
     _other_platform,
     _spot_nodes,
     _claim_in_use,

@@ -60,7 +60,11 @@ class Outcomes:
         pod = self._replacements[index]
         has_kin = any(pod.labels == later.labels for later in self._replacements[index + 1 :])
         plain = not (
-            has_kin or pod.spec.has_host_ports or pod.spec.claims or self._shared_keys(index)
+            has_kin
+            or pod.spec.device_claims
+            or pod.spec.has_host_ports
+            or pod.spec.claims
+            or self._shared_keys(index)
         )
         return requests(pod) if plain else equivalence_key(pod)
 

@@ -35,10 +35,12 @@ def hard_constraints(scheduler: Scheduler, pod: Pod) -> list[Constraint]:
     """Everything that rules out a node, but for the room that other pods take."""
     placement, filters = scheduler.placement, scheduler.filters(pod)
     found = [*_of_labels(scheduler, pod, filters), *_of_volumes(scheduler, pod, filters)]
-    for name, amount in requests(pod).items():
+    for name, amount in sorted(requests(pod).items() - pod.spec.device_amounts.items()):
         # The scheduler may be told to ignore a resource, and then passes nodes without it.
         nodes = (placement.allocatable(name) >= amount) | filters.get("NodeResourcesFit", True)
         found.append(Constraint(SIZE, f"a request of {format_resources({name: amount})}", nodes))
+    if placement.devices and (fit := placement.devices.fit(pod, if_empty=True)):
+        found.append(Constraint(RULE, "its device requests", fit.surely))
     words = _WORDS | {"PodTopologySpread": _spread(pod), "InterPodAffinity": _affinity(pod)}
     found += [
         Constraint(RULE, text, filters[name]) for name, text in words.items() if name in filters

@@ -1,8 +1,9 @@
 """What the nodes say to unbound pods: they fit, or lack room, or no node would have them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from rebalance.model.wording import listed
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
+from rebalance.scheduler.plugins import dynamic_resources
 from rebalance.scheduler.plugins.volume_binding import claim_fault
 from rebalance.scheduler.starting import equivalence_key, start_all
 
@@ -75,10 +77,15 @@ def room_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> Verdict:
         if fault := claim_fault(scheduler.placement.snapshot, pod):
             return Verdict(VerdictCode.VOLUME_NOT_READY.value, fault, "create or repair the claim")
     hardest = min(kinds, key=lambda pod: int(scheduler.feasible(pod).sum()))
-    funnel = tuple(
-        FilterCount(each.reason, int(each.nodes.sum())) for each in scheduler.funnel(hardest)
-    )
-    return replace(_by_nodes(scheduler, pods, kinds), funnel=funnel)
+    return replace(_by_nodes(scheduler, pods, kinds), funnel=tuple(_funnel(scheduler, hardest)))
+
+
+def _funnel(scheduler: Scheduler, pod: Pod) -> Iterator[FilterCount]:
+    for _, reason, nodes in scheduler.funnel(pod):
+        if reason == dynamic_resources.REASON and (devices := scheduler.placement.devices):
+            yield from starmap(FilterCount, dynamic_resources.failures(devices, pod, nodes).items())
+        else:
+            yield FilterCount(reason, int(nodes.sum()))
 
 
 def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -> Verdict:
@@ -149,7 +156,9 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
     each = requests(first)
     scarce = [name for name in each if free[name].max() < each[name]] or list(each)
     has = format_resources({name: total[name] for name in scarce})
-    if len(pods) == 1:
+    if first.spec.device_claims and (placement.slots(each) * usable).sum() >= len(pods):
+        lack = "no node has the right devices free"
+    elif len(pods) == 1:
         lack = f"no node has {format_resources({name: each[name] for name in scarce})} free"
     else:
         lack = f"its {len(pods):,} pods do not all fit"
@@ -160,7 +169,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
 def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:
     """Nodes that are open to the pod, and that have its GPUs without offering them."""
     wanted = {name: amount for name, amount in requests(pod).items() if is_gpu(name)}
-    if not wanted:
+    if not wanted or scheduler.placement.devices:  # then no node need advertise any
         return None
     nodes = [scheduler.placement.nodes[at] for at in np.flatnonzero(scheduler.open_to(pod))]
     for name, amount in wanted.items():

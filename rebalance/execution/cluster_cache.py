@@ -13,6 +13,8 @@ from rebalance.execution.move_tracker import MoveTracker
 from rebalance.execution.pending_bindings import PendingBindings
 from rebalance.model.admission import Quota
 from rebalance.model.base import NO_RESOURCES
+from rebalance.model.device_claims import with_device_amounts
+from rebalance.model.devices import ResourceClaim
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
@@ -45,6 +47,7 @@ class ClusterCache:
         self._changed_namespaces: set[str] = set()
         informer.drain()
         now = informer.snapshot()
+        self._latest = now  # for the templates of claims
         self.fenced = now.fences
         self.waiting = {pod.uid: pod for pod in now.pods if pod.waiting}
         self.nodes = {node.name: node for node in now.nodes}
@@ -60,12 +63,14 @@ class ClusterCache:
         self._informer.reading.measure()
 
     def catch_up(self) -> None:
-        for _, old, new in self._informer.drain():
+        for kind, old, new in self._informer.drain():
             match new or old:
                 case Pod():
                     self._see_pod(old, new)
                 case Node():
                     self._see_node(old, new)
+                case ResourceClaim() if kind.into == "resource_claims":
+                    self._see_claim(old, new)
                 case _:
                     self._see_other(old, new)
 
@@ -137,7 +142,7 @@ class ClusterCache:
         request = dataclasses.replace(
             PlanRequest.of(self._plan), cooling=self.cooling, own_victims=victims
         )
-        self._unfollowed, self._changed_namespaces = [], set()
+        self._latest, self._unfollowed, self._changed_namespaces = snapshot, [], set()
         self._simulation = Simulation(snapshot, policy, request)
         self.checker = Checker(snapshot, policy, request)
         now = time.monotonic()
@@ -145,6 +150,7 @@ class ClusterCache:
         return self._simulation
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
+        old, new = (pod and with_device_amounts(self._latest, pod) for pod in (old, new))
         self._unfollowed.append((old, new))
         if old:
             self.waiting.pop(old.uid, None)
@@ -166,6 +172,14 @@ class ClusterCache:
         if new and new.fence:
             self.fenced[new.name] = new.fence
         if not (old and new) or replace(old, fence=new.fence) != new:
+            self.forget_simulation()
+
+    def _see_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        """A claim holds devices on a node, whatever its namespace."""
+        before, after = (claim.devices if claim else None for claim in (old, new))
+        if old and before and not after:
+            self.tracker.see_deallocation(old.key)
+        if before != after:
             self.forget_simulation()
 
     def _see_other(self, old: object, new: object) -> None:

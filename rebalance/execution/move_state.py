@@ -22,7 +22,7 @@ class Phase(StrEnum):
     SCHEDULING = "the scheduler"
     STARTING = "the replacement to be Ready"
     OVERLAPPING = "the replacement to stay Ready, and the PDB to allow the eviction"
-    TERMINATING = "the victim to end"
+    TERMINATING = "the victim to end, and free its devices"
     DONE = "nothing"
 
 
@@ -38,7 +38,11 @@ class ScaledDown(NamedTuple):
     """Its controller has come to want fewer pods."""
 
 
-Event = VictimSeen | ReplacementSeen | ScaledDown
+class Deallocated(NamedTuple):
+    claim: str  # namespace/name
+
+
+Event = VictimSeen | ReplacementSeen | ScaledDown | Deallocated
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,8 @@ class MoveState:
     phase: Phase = Phase.EVICTING
     answer: str = EVICTED  # the API's, or "unknown" if none came
     victim_left: bool = False  # it was seen terminating, or gone
-    victim_gone: bool = False
+    pod_gone: bool = False
+    claims: frozenset[str] = frozenset()  # the victim's that still hold devices
     scaled_down: bool = False
     evicted_after: float = 0  # in a surge
     unanswered: bool = False  # a surge's eviction was sent, and no answer came
@@ -66,6 +71,11 @@ class MoveState:
     seconds_to_create: float | None = None
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None
+
+    @property
+    def victim_gone(self) -> bool:
+        """Whether its room is free, its devices included."""
+        return self.pod_gone and not self.claims
 
     @property
     def unreplaced(self) -> bool:
@@ -144,7 +154,7 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
     match event:
         case VictimSeen(pod):
             gone = pod is None or (pod.finished and pod.terminating)
-            state = replace(state, victim_gone=gone, victim_left=pod is None or pod.terminating)
+            state = replace(state, pod_gone=gone, victim_left=pod is None or pod.terminating)
             if pod and state.is_surging:
                 back = state.seen_detached and not pod.detached
                 state = replace(
@@ -154,6 +164,8 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
             state = replace(state, replacement=None)  # its controller makes another, or wants fewer
         case ReplacementSeen(pod) if pod:
             state = _with_replacement(state, pod, age)
+        case Deallocated(claim):
+            state = replace(state, claims=state.claims - {claim})
         case ScaledDown():
             state = replace(state, scaled_down=True)
     return replace(state, phase=_phase(state))
@@ -214,6 +226,7 @@ def overdue(state: MoveState, now: float) -> Halted | None:
             )
     allowed = state.evicted_after + victim.spec.grace_seconds + state.ready_timeout
     if not (state.victim_gone or surging) and age > allowed:
-        message = f"{victim.key} is still on {victim.node} {late} beyond its grace period"
+        what = "still holds devices" if state.pod_gone else "is still"
+        message = f"{victim.key} {what} on {victim.node} {late} beyond its grace period"
         return halt(Code.VICTIM_STUCK, victim.key, message)
     return None

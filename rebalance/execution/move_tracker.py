@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from rebalance.execution.move_state import (
+    Deallocated,
     Event,
     MoveState,
     ReplacementSeen,
@@ -79,6 +80,11 @@ class MoveTracker:
         for state in self.in_flight:
             if state.controller and state.controller.uid == old.uid and _wants_fewer(old, new):
                 self._advance(state, ScaledDown())
+
+    def see_deallocation(self, claim: str) -> None:
+        for state in self.in_flight:
+            if claim in state.claims:
+                self._advance(state, Deallocated(claim))
 
     def records(self) -> tuple[Eviction, ...]:
         made = [state.record() for state in self.all]

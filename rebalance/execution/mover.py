@@ -20,6 +20,7 @@ from rebalance.execution.scheduler_learning import candidates_after
 from rebalance.execution.surges import Surges
 from rebalance.execution.tasks import Task, workload_wait
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step
 from rebalance.plan.timing import ready_timeout
 from rebalance.protection.budgets import BudgetTracker
@@ -228,4 +229,8 @@ def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -
         disruptions_allowed=next(at_rest, pdb.disruptions_allowed if pdb else None),
     )
     controller = controller_of(simulation.snapshot, victim)
-    return MoveState(move, victim, controller, ready_timeout(simulation.policy.guards, victim))
+    held = (
+        c for c in generated_claims(simulation.snapshot, victim) if c.devices and c.consumers <= 1
+    )
+    timeout = ready_timeout(simulation.policy.guards, victim)
+    return MoveState(move, victim, controller, timeout, claims=frozenset(each.key for each in held))

@@ -1,4 +1,4 @@
-"""The three kinds of thing that a goal can ask of the solver."""
+"""The kinds of thing that a goal can ask of the solver."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -70,6 +70,15 @@ class Room(Finding):
     def kind(self) -> Hashable:
         """Equal for rooms that ask for the same."""
         return tuple((need.key, need.count) for need in self.needs)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DeviceRoom(Room):
+    """For waiting pods to which it matters which devices are freed, and not only how many."""
+
+    @cached_property
+    def kind(self) -> Hashable:
+        return tuple((pod.namespace, pod.spec) for pod in self.pods)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -176,12 +176,14 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         """A policy's shape has no pods to go by, so any pod with its resource speaks for it."""
         rules, given = self.placement.shared(NodeRules), bool(self.settings.shapes)
         users = [pod for pod, _ in self._examples if requests(pod).get(shape.resource)]
-        nodes = np.full(len(self.placement.nodes), not users)
+        nodes, devices = np.full(len(self.placement.nodes), not users), self.placement.devices
         for pod in users:
             if given:
                 nodes |= rules.tolerable(pod.spec.tolerations)
             elif requests(pod)[shape.resource] == shape.gpus:
-                nodes |= rules.tolerable(pod.spec.tolerations) & rules.selected(pod.spec)
+                fit = devices.fit(pod, if_empty=True) if devices else None
+                open_to = rules.tolerable(pod.spec.tolerations) & rules.selected(pod.spec)
+                nodes |= open_to & (fit.surely if fit else True) & self._is_plain(pod)
         return nodes
 
     def usable_nodes(self, shape: Shape) -> Mask:
@@ -255,6 +257,11 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             f"{self.autoscalers[node.name]} would remove an emptied node, which leaves no slot and"
             f" saves {shape.gpus} GPUs{cost}; the packing goal empties nodes for that"
         )
+
+    def _is_plain(self, pod: Pod) -> bool:
+        """A slot is a count of devices, and of no use to a pod that needs them aligned."""
+        claims = self.placement.devices.claims_of(pod) if self.placement.devices else ()
+        return claims is not None and not any(claim.constraints for claim in claims)
 
     def _could_fit_more(self, need: Need) -> bool:
         amounts = need.requests.items()

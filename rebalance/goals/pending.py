@@ -12,7 +12,7 @@ from rebalance.demand.expected_room import ExpectedStart, expected_starts
 from rebalance.demand.verdicts import verdict
 from rebalance.demand.waiters import Demand, Waiter, find_waiters
 from rebalance.goals.domain_shares import shares
-from rebalance.goals.findings import Need, Room
+from rebalance.goals.findings import DeviceRoom, Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
@@ -21,6 +21,7 @@ from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
 from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.devices.counting import Counting
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
@@ -49,7 +50,8 @@ class Pending(Goal[PendingSettings]):
         for demand, pods, needs in self._unmet():
             if all(need.nodes.any() for need in needs):
                 each = " each" if len(pods) > 1 else ""
-                yield Room(
+                counts = self.placement.shared(Counting).is_enough_for
+                yield (Room if all(map(counts, pods)) else DeviceRoom)(
                     subject=demand.subject,
                     problem=f"needs {_described(needs[0].requests)}{each}",
                     remedy=f"make room on {{clears}} to start {demand.subject}",

@@ -9,6 +9,7 @@ _KNOWN_GPUS = re.compile(
     r"nvidia\.com/(gpu|mig-.+?)(\.shared)?"
     r"|amd\.com/(gpu|[sdtqc]px_nps\d)"
     r"|gpu\.intel\.com/(i915|xe)"
+    r"|gpu\.(nvidia|amd|intel)\.com/device"
     r"|habana\.ai/gaudi"
 )
 MODEL_LABELS = (

@@ -71,6 +71,13 @@ class LocalVolume(Frozen, frozen=True):
     medium: Literal["host", "disk", "memory"]
 
 
+class PodClaim(Frozen, frozen=True):
+    """An entry of resourceClaims."""
+
+    name: str
+    template: str = ""  # empty if it names a claim that exists by itself
+
+
 class PodSpec(Frozen, frozen=True):
     """What placement depends on, apart from the node's name."""
 
@@ -92,7 +99,8 @@ class PodSpec(Frozen, frozen=True):
     local_volumes: tuple[LocalVolume, ...] = ()
     inline_disks: tuple[InlineDisk, ...] = ()
     image_volumes: tuple[str, ...] = ()
-    device_claims: tuple[str, ...] = ()  # DRA
+    device_claims: tuple[PodClaim, ...] = ()
+    device_amounts: Resources = NO_RESOURCES  # the least that those claims ask of each class
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
     node_feature: str = ""  # one that a node must declare
@@ -149,6 +157,7 @@ class Pod(Frozen, frozen=True):
     grace_ends: float = 0  # of a terminating pod
     nominated_node: str = ""
     resized: tuple[Container, ...] = ()  # containers that a resize makes count differently
+    generated_claims: Labels = NO_LABELS  # by entry; under "", that for its extended resources
     created: float = 0
     started: float | None = None
     scheduled_at: float | None = None

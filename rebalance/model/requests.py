@@ -26,6 +26,7 @@ def scoring_requests(pod: Pod) -> Resources:
     A missing cpu or memory request gets a default, and pod-level requests are overlooked.
     """
     spec = replace(pod.spec, pod_requests=NO_RESOURCES) if pod.spec.pod_requests else pod.spec
+    spec = replace(spec, device_amounts=NO_RESOURCES) if spec.device_amounts else spec
     return _effective(spec, (), (CPU, MEMORY))
 
 
@@ -129,6 +130,6 @@ def _effective(
         for name, amount in spec.pod_requests.items()
         if name in (CPU, MEMORY) or name.startswith("hugepages-")
     }
-    for name, amount in spec.overhead.items():
+    for name, amount in (*spec.overhead.items(), *spec.device_amounts.items()):
         total[name] = total.get(name, 0) + amount
     return frozendict({name: amount for name, amount in total.items() if amount})

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
 from rebalance.model.base import Frozen, Resources
+from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
 from rebalance.model.gangs import Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
 from rebalance.model.nodes import Fence, Node
@@ -57,6 +58,11 @@ class Snapshot:
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     kueue: Kueue = field(default_factory=Kueue)
     pod_groups: tuple[PodGroup, ...] = ()
+    resource_slices: tuple[ResourceSlice, ...] = ()
+    device_classes: Mapping[str, DeviceClass] = field(default_factory=dict)
+    device_taint_rules: tuple[DeviceTaintRule, ...] = ()
+    resource_claims: Mapping[str, ResourceClaim] | None = None  # none if they were not listed
+    claim_templates: Mapping[str, ResourceClaim] = field(default_factory=dict)
     published_schedulers: tuple[PublishedScheduler, ...] = ()
     node_bound_drivers: tuple[str, ...] = ()  # CSI drivers that keep pods off nodes without them
     node_usage: Mapping[str, Resources] = field(default_factory=dict)  # measured, when asked for
@@ -93,6 +99,13 @@ class Snapshot:
 
     def kueue_workload(self, pod: Pod) -> KueueWorkload | None:
         return self.kueue.workload_of(pod, self.top_owner(pod)) if self.kueue.workloads else None
+
+    @cached_property
+    def has_devices(self) -> bool:
+        """Whether it shows enough of DRA to tell which devices are free."""
+        return bool(self.resource_slices and self.device_classes) and (
+            self.resource_claims is not None or not any(p.generated_claims for p in self.pods)
+        )
 
     @property
     def fences(self) -> dict[str, Fence]:

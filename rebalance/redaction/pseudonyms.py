@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from rebalance.model.devices import QUOTA_SUFFIX
 from rebalance.model.gpus import is_gpu
 from rebalance.model.well_known import STARTUP_TAINT_DOMAINS
 from rebalance.redaction import public
@@ -100,6 +101,9 @@ class Renaming:
         prefix, (domain, slash, rest) = text.removesuffix(bare), bare.partition("/")
         if public.RESOURCES.fullmatch(bare):
             return text
+        for suffix in (QUOTA_SUFFIX, "/device"):  # of a DeviceClass
+            if text.endswith(suffix):
+                return self.name(text.removesuffix(suffix)) + suffix
         if not slash:
             return prefix + self.opaque(bare)
         return f"{prefix}{self.domain(domain)}/{'mig-' * is_gpu(bare)}{self.opaque(rest)}"

@@ -21,6 +21,7 @@ NAMES = frozenset(
         *(kueue.OUR_CONTROLLER, kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER),
         *well_known.SIDECAR_VOLUMES,
         *platforms.AUTOSCALER_NAMES,
+        *("gpu.nvidia.com", "mig.nvidia.com", "gpu.amd.com", "gpu.intel.com"),  # device classes
         *(platforms.GKE_SCHEDULER, "upstream", "cluster", *OPENSHIFT_PROFILES),
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),

@@ -15,7 +15,8 @@ import msgspec
 
 from rebalance.model.kueue import TOPOLOGY_REQUESTS
 from rebalance.model.nodes import FENCE_KEY, Fence
-from rebalance.model.snapshot import Origin
+from rebalance.model.snapshot import Origin, Snapshot
+from rebalance.redaction.devices import DeviceRedactor
 from rebalance.redaction.pseudonyms import Renaming
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.capture import Capture
@@ -28,7 +29,7 @@ _ENUM_FIELDS = {
     *("nodeTaintsPolicy", "operator", "phase", "podManagementPolicy", "podReplacementPolicy"),
     *("preemptionPolicy", "protocol", "queueingStrategy", "resize", "restartPolicy"),
     *("scopeName", "scopes", "state", "status", "stopPolicy", "volumeBindingMode"),
-    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "medium"),
+    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "medium", "allocationMode"),
 }
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
@@ -41,7 +42,7 @@ _LABEL_MAPS = {"annotations", "labels", "matchLabels", "nodeLabels", "nodeSelect
 _AMOUNT_MAPS = {
     *("allocatable", "allocatedResources", "capacity", "default", "defaultRequest", "hard"),
     *("limits", "max", "maxLimitRequestRatio", "min", "overhead", "podFixed", "requests"),
-    *("usage", "used"),
+    *("usage", "used", "counters", "consumedCapacity"),
 }
 _SELECTOR_FIELDS = {"matchLabels", "matchExpressions"}
 _DEFAULTED = re.compile(r"(?P<resource>[^\s,]+/[^\s,]+)|(?<=container )[^\s;]+")
@@ -52,7 +53,7 @@ _QUOTA_REFUSAL = "exceeded quota"  # the only words of a message that a rule rea
 def redact(captures: Sequence[Capture], key: bytes | None = None) -> tuple[list[Capture], Renaming]:
     """Renames captures made with keep=True, all alike. Without a key, a random one is used."""
     survey = _Survey()
-    surveyor = _Redactor(survey)
+    surveyor = _Redactor(survey, DeviceRedactor(Snapshot(), survey))
     for capture in captures:
         for _, each in _objects(capture):
             surveyor.redacted(each)
@@ -75,11 +76,14 @@ def _objects(capture: Capture) -> Iterator[tuple[Kind, dict[str, Any]]]:
 
 
 def _renamed(capture: Capture, renaming: Renaming) -> Capture:
-    builder, redactor = SnapshotBuilder(keep=True), _Redactor(renaming)
+    devices = DeviceRedactor(capture.snapshot(), renaming)
+    builder, redactor = SnapshotBuilder(keep=True), _Redactor(renaming, devices)
     for kind in capture.builder.listed:
         builder.mark_listed(kind)
     left_out = _idle_namespaces(capture)
     for kind, each in _objects(capture):
+        if kind.kind == "ResourceSlice":
+            devices.hide_attributes(each)
         if not (kind.kind == "Namespace" and each["metadata"]["name"] in left_out):
             builder.add(kind, msgspec.json.encode(redactor.redacted(each)))
     real = capture.origin
@@ -120,7 +124,7 @@ class _Survey(Renaming):
 
 
 class _Redactor:
-    def __init__(self, renaming: Renaming) -> None:
+    def __init__(self, renaming: Renaming, devices: DeviceRedactor) -> None:
         self.compared: set[str] = set()  # the labels that Gt or Lt is applied to
         self._renaming = renaming
         self._name, self._label = cache(renaming.name), cache(renaming.label)
@@ -135,6 +139,11 @@ class _Redactor:
             **dict.fromkeys(_IMAGE_FIELDS, cache(renaming.image)),
             "apiVersion": self._api_version,
             "message": self._message,
+            "expression": devices.expression,
+            **dict.fromkeys(("matchAttribute", "distinctAttribute"), devices.attribute),
+            "extendedResourceName": self._resource,
+            "request": self._request,
+            "requests": self._request,
             "uid": renaming.opaque,
         }
 
@@ -143,8 +152,12 @@ class _Redactor:
             return self._texts.get(field, self._name)(value)
         if isinstance(value, list):
             return [self.redacted(each, field) for each in value]
-        if not isinstance(value, dict):
+        if not isinstance(value, dict) or field == "attributes":  # those are hidden already
             return value
+        if not value.keys().isdisjoint(("exactly", "firstAvailable")) and field == "requests":
+            return self._fields(value, field)
+        if field == "capacity" and value.keys() == {"requests"}:
+            return self._fields(value, field)
         if field in _LABEL_MAPS or (field == "selector" and _SELECTOR_FIELDS.isdisjoint(value)):
             return {self._label(key): self._value(key, each) for key, each in value.items()}
         if field in _AMOUNT_MAPS and value.keys().isdisjoint(("podFixed", "type")):
@@ -177,6 +190,10 @@ class _Redactor:
             pairs = [each.strip().partition("=") for each in text.split(",")]
             return ",".join(self._label(k) + sign + self._value(k, v) for k, sign, v in pairs)
         return self._label(text) if key in TOPOLOGY_REQUESTS else self._renaming.value(key, text)
+
+    def _request(self, text: str) -> str:
+        """Of devices: request, or request/choice."""
+        return "/".join(map(self._name, text.split("/")))
 
     def _enum(self, text: str) -> str:
         return text if re.fullmatch("[A-Z][A-Za-z]*(?:-[0-9]+[KMG]i)?", text) else self._name(text)

@@ -41,6 +41,7 @@ def pool_members(placement: Placement, policy: Policy) -> dict[tuple[str, str], 
     """The nodes of each pool, by its resource and model."""
     members: defaultdict[tuple[str, str], Mask] = defaultdict(placement.nowhere)
     offered = {resource for node in placement.nodes for resource in node.allocatable}
+    offered |= placement.devices.resources.keys() if placement.devices else set()
     for resource in (each for each in offered if is_gpu(each, policy.gpus.resources)):
         for position in np.flatnonzero(placement.allocatable(resource)):
             model = gpu_model(placement.nodes[position], policy.gpus.model_labels)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.base import Labels
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.device_claims import with_device_amounts
 from rebalance.model.pods import Container, Owner, Pod, PodSpec, PodTerm, SpreadConstraint, Template
 from rebalance.model.requests import with_default_requests
 from rebalance.model.selectors import Requirement, Selector
@@ -33,7 +34,7 @@ def admit(
         why, remedy = refused.args
         message = f"the API server would refuse a new pod: {why}"
         return blocker(Code.NOT_ADMITTED, f"{namespace}/{name}", message, remedy)
-    return Pod(
+    pod = Pod(
         namespace,
         name,
         with_label_keys(spec, template.labels),
@@ -44,6 +45,7 @@ def admit(
         ready=False,
         created=snapshot.taken_at,
     )
+    return with_device_amounts(snapshot, pod)
 
 
 def each_container(spec: PodSpec, change: Callable[[Container], Container]) -> PodSpec:

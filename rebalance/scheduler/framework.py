@@ -19,6 +19,7 @@ from rebalance.scheduler.claims import claim_names
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins import (
     balanced_allocation,
+    dynamic_resources,
     image_locality,
     inter_pod_affinity,
     node_affinity,
@@ -61,6 +62,7 @@ _DYNAMIC: dict[str, _Filter] = {
     "NodeVolumeLimits": node_volume_limits.objections,
     "PodTopologySpread": pod_topology_spread.objections,
     "InterPodAffinity": inter_pod_affinity.objections,
+    "DynamicResources": dynamic_resources.objections,
 }
 _FILTERS = _STATIC | _DYNAMIC
 _GIVE_EVERY_REASON = ("NodeResourcesFit", "VolumeBinding")
@@ -72,6 +74,7 @@ _SCORES: dict[str, Callable[[Attempt, Positions], Score]] = {
     "NodeResourcesFit": node_resources_fit.score,
     "NodeResourcesBalancedAllocation": balanced_allocation.score,
     "ImageLocality": image_locality.score,
+    "DynamicResources": dynamic_resources.score,
 }
 _FENCING_ROUNDS = 3
 _CACHED_LANDINGS = 256
@@ -123,7 +126,7 @@ class Scheduler:
 
     def unmodelled(self, pod: Pod) -> Blocker | None:
         profile = self._profiles.get(pod.spec.scheduler_name)
-        return unmodelled(self.placement.snapshot, profile, pod)
+        return unmodelled(self.placement, profile, pod)
 
     def reuses_scores(self, pod: Pod) -> bool:
         """Whether opportunistic batching may score the pod as if a new fence were not there."""
@@ -144,7 +147,14 @@ class Scheduler:
         return self._open_to(pod.namespace if claims else "", essentials).copy()
 
     def feasible(self, pod: Pod, ignoring: Collection[str] = ()) -> Mask:
-        """The nodes that pass every filter but the plugins named."""
+        """The nodes that are sure to pass every filter but the plugins named.
+
+        Ignoring NodeResourcesFit ignores the devices that other pods hold too.
+        """
+        devices = self.placement.devices if "NodeResourcesFit" in ignoring else None
+        if devices and (fit := devices.fit(pod, if_empty=True)):
+            others = self._feasible(self._attempt(pod), [*ignoring, "DynamicResources"])
+            return np.logical_and(others, fit.surely)
         return self._feasible(self._attempt(pod), ignoring)
 
     def filters(self, pod: Pod) -> dict[str, Mask]:
@@ -184,7 +194,17 @@ class Scheduler:
             nodes[promised] = True
             return Landing(feasible, scores, nodes, sampled=False)
         nodes[found] = ranking.unbeaten(windows)
+        if len(maybe := self._may_fit(attempt, feasible)) > len(found):
+            ranking = self._rank(attempt, maybe)
+            nodes[maybe] |= ranking.unbeaten(self._windows(attempt, maybe), feasible[maybe])
         return Landing(feasible, scores, nodes, sampled=windows is not None)
+
+    def _may_fit(self, attempt: Attempt, feasible: Mask) -> Positions:
+        """With the nodes where it depends on which devices earlier replacements were given."""
+        devices = self.placement.devices
+        if devices and (fit := devices.fit(attempt.pod)) and (fit.possibly & ~fit.surely).any():
+            feasible = self._feasible(attempt, ["DynamicResources"]) & fit.possibly
+        return np.flatnonzero(feasible)
 
     def rivals(self, pod: Pod, fenced: Mask, unwanted: Mask) -> Mask:
         """The unwanted nodes to fence so that none is in the landing set. Verify with `landing`.

@@ -14,6 +14,7 @@ from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, sealed
+from rebalance.scheduler.devices.occupancy import Occupancy
 from rebalance.scheduler.domains import Domains
 from rebalance.scheduler.membership import Members, Membership, Query
 from rebalance.scheduler.usage import LARGEST_AMOUNT, TOO_LARGE, Usage
@@ -188,16 +189,30 @@ class Placement:
     def _usage(self) -> Usage:
         return self.usage(requests)
 
+    @cached_property
+    def devices(self) -> Occupancy | None:
+        """None on a cluster without DRA. Each class's devices count as a resource too."""
+        if not self.snapshot.has_devices:
+            return None
+        occupancy = Occupancy(self.snapshot)
+        self.watch(occupancy.change)
+        return occupancy
+
     def allocatable(self, resource: str) -> Counts:
         if resource not in self._allocatable:
             amounts = [min(n.allocatable.get(resource, 0), LARGEST_AMOUNT) for n in self.nodes]
             self._allocatable[resource] = np.array(amounts, np.int64)
+            if (devices := self.devices) and resource in devices.resources:
+                self._allocatable[resource] += devices.total(resource) * devices.served(resource)
         return self._allocatable[resource]
 
     def free(self, resource: str) -> Counts:
         """Negative where a node is overcommitted. Later changes do not alter the array."""
         used = self._usage.pods if resource == PODS else self._usage.sums[resource]
-        return self.allocatable(resource) - used
+        free = self.allocatable(resource) - used
+        if (devices := self.devices) and resource in devices.resources:
+            return np.where(devices.served(resource), devices.free(resource), free)
+        return free
 
     def slots(self, requests: Mapping[str, int]) -> Counts:
         """How many more pods of these requests fit on each node, by room alone."""

@@ -23,6 +23,7 @@ _FILTERS = (
     "VolumeZone",
     "PodTopologySpread",
     "InterPodAffinity",
+    "DynamicResources",
 )
 _WEIGHTS = {
     "TaintToleration": 3,
@@ -32,6 +33,7 @@ _WEIGHTS = {
     "NodeResourcesFit": 1,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
+    "DynamicResources": 2,
 }
 # Built in, and without a say in where a pod that we predict lands.
 _BYSTANDERS = (
@@ -39,7 +41,6 @@ _BYSTANDERS = (
     "PrioritySort",
     "DefaultPreemption",
     "DefaultBinder",
-    "DynamicResources",
     "NodeDeclaredFeatures",
     "EBSLimits",
     "GCEPDLimits",
@@ -49,7 +50,7 @@ _DEFAULTS = dict.fromkeys(_FILTERS + _BYSTANDERS, 1) | _WEIGHTS
 BUILT_IN_PLUGINS = frozenset(_DEFAULTS)
 _NEED_NO_PREPARATION = {
     "Filter": {"NodeUnschedulable", "NodeName", "TaintToleration"},
-    "Score": {"ImageLocality", "NodeResourcesFit", "NodeAffinity"},
+    "Score": {"ImageLocality", "NodeResourcesFit", "NodeAffinity", "DynamicResources"},
 }
 
 

@@ -6,17 +6,21 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.claims import claims_of, volumes_of
+from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.plugins import dynamic_resources
 from rebalance.scheduler.plugins.volume_binding import claim_fault
 from rebalance.scheduler.profiles import Profile
 
 _Causes = Iterator[tuple[Code, str]]
 
 
-def unmodelled(snapshot: Snapshot, profile: Profile | None, pod: Pod) -> Blocker | None:
+def unmodelled(placement: Placement, profile: Profile | None, pod: Pod) -> Blocker | None:
+    snapshot = placement.snapshot
     for causes in (
         _of_scheduler(profile, pod),
         _of_spec(snapshot, pod),
         _of_volumes(snapshot, pod),
+        dynamic_resources.unmodelled(placement, pod),
     ):
         for code, message in causes:
             return blocker(code, pod.key, message)
@@ -42,8 +46,6 @@ def _of_spec(snapshot: Snapshot, pod: Pod) -> _Causes:
     spec = pod.spec
     if spec.scheduling_gates:
         yield Code.GATED, f"it is held by the gate {', '.join(spec.scheduling_gates)}"
-    if spec.device_claims:
-        yield Code.DEVICE_CLAIM, f"it claims devices through DRA: {', '.join(spec.device_claims)}"
     if spec.scheduling_group:
         yield Code.UNMODELLED_PLUGIN, f"it is scheduled with its group, {spec.scheduling_group}"
     if spec.node_feature:

@@ -15,7 +15,7 @@ from rebalance.simulation.simulation import Simulation
 def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
     """What any figure taken from this snapshot must be read with."""
     assumed = list(snapshot.assumptions)
-    if any(pod.spec.device_claims for pod in snapshot.pods):
+    if not snapshot.has_devices and any(pod.spec.device_claims for pod in snapshot.pods):
         assumed.append("devices allocated through DRA claims are not counted")
     return assumed
 

@@ -27,7 +27,9 @@ class FreedCapacity:
         self._served = [pod for pod in known if pod and not pod.terminating]
         self._needs = {_scarce_part(requests(pod)) for pod in self._served}
         self._priority = min((pod.spec.priority for pod in self._served), default=0)
-        self._preempts = bool(self._served) and all(pod.spec.may_preempt for pod in self._served)
+        self._preempts = bool(self._served) and all(
+            pod.spec.may_preempt and not self._wants_devices(pod) for pod in self._served
+        )
         cleared = [
             self._placement.index[name] for name in fix.clears if name in self._placement.index
         ]
@@ -132,12 +134,26 @@ class FreedCapacity:
     def _is_like(self, pod: Pod) -> bool:
         return pod.spec.priority >= self._priority and _scarce_part(requests(pod)) in self._needs
 
+    def _wants_devices(self, pod: Pod) -> bool:
+        return bool(self._placement.devices and self._placement.devices.claims_of(pod))
+
+    def _lacks_devices(self, pod: Pod, position: int) -> bool:
+        """Nobody is preempted for a device."""
+        fit = self._placement.devices.fit(pod) if self._placement.devices else None
+        return fit is not None and not fit.possibly[position]
+
     def _could_preempt(self, position: int) -> bool:
         residents = self._placement.pods_on(position)
         for pod in self._served:
             now = self._placement.pod(pod.key)
             lower = [each for each in residents if each.spec.priority < pod.spec.priority]
-            if lower and now and now.waiting and pod.spec.may_preempt:
+            if (
+                lower
+                and now
+                and now.waiting
+                and pod.spec.may_preempt
+                and not self._lacks_devices(pod, position)
+            ):
                 with self._placement.trial():
                     for each in lower:
                         self._placement.remove(each)

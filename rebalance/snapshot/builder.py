@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rebalance.files.nulls import without_nulls
+from rebalance.model.device_claims import with_devices_counted
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Origin, Snapshot
 from rebalance.snapshot.annotations import only_read
@@ -124,7 +125,7 @@ class SnapshotBuilder:
                 self._fields[kind.into] = kind.gather(objects)
         if not origin.cluster_id:
             origin = msgspec.structs.replace(origin, cluster_id=self.shared.cluster_id)
-        return Snapshot(taken_at=taken_at, origin=origin, **self._fields)
+        return with_devices_counted(Snapshot(taken_at=taken_at, origin=origin, **self._fields))
 
     def trimmed(self, kind: Kind) -> Iterator[bytes]:
         """The objects as JSON, with only the fields that we read and without their kind."""

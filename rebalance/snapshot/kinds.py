@@ -7,7 +7,16 @@ from typing import Any
 
 from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
 from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
-from rebalance.snapshot.wire import admission, nodes, platforms, pods, usage, volumes, workloads
+from rebalance.snapshot.wire import (
+    admission,
+    devices,
+    nodes,
+    platforms,
+    pods,
+    usage,
+    volumes,
+    workloads,
+)
 from rebalance.snapshot.wire.base import Object, Shared, api_group
 from rebalance.snapshot.wire.network_policies import WireNetworkPolicy, network_policy
 
@@ -34,6 +43,26 @@ NODE = _cluster_wide(
     "Node", "", "nodes", nodes.WireNode, nodes.node, "nodes", nodes.with_volume_limits)
 POD = Kind(
     "Pod", "", "pods", pods.WirePod, pods.pod, "pods", tuple)
+
+_DRA = "resource.k8s.io"
+_of_dra = partial(_added, versions=("v1", "v1beta2"))
+DEVICE_KINDS = (
+    _of_dra(
+        "ResourceSlice", _DRA, "resourceslices",
+        devices.WireSlice, devices.resource_slice, "resource_slices", tuple),
+    _of_dra(
+        "DeviceClass", _DRA, "deviceclasses",
+        devices.WireClass, devices.device_class, "device_classes", by_name),
+    _of_dra(
+        "ResourceClaim", _DRA, "resourceclaims",
+        devices.WireClaim, devices.claim, "resource_claims", by_key, namespaced=True),
+    _of_dra(
+        "ResourceClaimTemplate", _DRA, "resourceclaimtemplates", devices.WireClaimTemplate,
+        devices.claim_template, "claim_templates", by_key, namespaced=True),
+    _added(
+        "DeviceTaintRule", _DRA, "devicetaintrules", devices.WireTaintRule, devices.taint_rule,
+        "device_taint_rules", tuple, versions=("v1", "v1beta2", "v1alpha3")),
+)
 
 KINDS: tuple[Kind, ...] = (
     NODE,
@@ -92,6 +121,7 @@ KINDS: tuple[Kind, ...] = (
     _added(
         "Scheduler", "config.openshift.io", "schedulers",
         platforms.WireScheduler, platforms.of_openshift, "published_schedulers", tuple),
+    *DEVICE_KINDS,
     *KUEUE_KINDS,
     *POD_GROUP_KINDS,
 )

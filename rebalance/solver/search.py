@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rebalance.checker.checker import Checker
-from rebalance.goals.findings import Evacuation, Finding, Room, Skew
+from rebalance.goals.findings import DeviceRoom, Evacuation, Finding, Room, Skew
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker
 from rebalance.model.errors import RebalanceError
@@ -14,6 +14,7 @@ from rebalance.protection.budgets import BudgetTracker
 from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.capacity import needs
+from rebalance.solver.device_rooms import DeviceRooms
 from rebalance.solver.drafting import draft_steps
 from rebalance.solver.evacuations import Evacuations
 from rebalance.solver.formulation import Formulation, Proposal, Solved
@@ -27,6 +28,7 @@ from rebalance.solver.victims import Victims
 
 _FORMULATIONS: dict[type[Finding], type[Formulation[Any]]] = {
     Room: Rooms,
+    DeviceRoom: DeviceRooms,
     Skew: Skews,
     Evacuation: Evacuations,
 }
@@ -58,6 +60,7 @@ class Search:
         tiers = self.tiers()
         for place, tier in enumerate(tiers, 1):
             later = [found for each in tiers[place:] for found in each]
+            later = [found for found in later if type(found) is type(later[0])]
             self._sought = list(self.formulate(later).sought()) if later else []
             if findings := self._findings(tier[0], given_up_too=True):
                 self.bound += self._search_and_bound(self.formulate(findings))

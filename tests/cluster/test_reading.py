@@ -1,6 +1,5 @@
 """Lists, and the Snapshot made from them."""
 
-from rebalance.snapshot.kueue import KUEUE_KINDS
 import random
 import time
 
@@ -13,6 +12,7 @@ from rebalance.cluster.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kinds import KINDS
+from rebalance.snapshot.kueue import KUEUE_KINDS
 from tests.harness.objects import Cluster
 from tests.harness.waiting import wait_until
 

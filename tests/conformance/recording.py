@@ -53,9 +53,10 @@ class VerboseScheduler:
         }
         path.write_text(json.dumps(config | fixed))
         flags = [f"--config={path}", "--secure-port=0", "--vmodule=schedule_one=10"]
+        flags.append(f"--feature-gates={plane.gates}")
         self._command = [program("kube-scheduler", version), *flags]
         self.answers, self._latest, self._answered = [], {}, set()
-        self._tail = deque(maxlen=20)
+        self._tail = deque(maxlen=50)
 
     def __enter__(self):
         self._process = subprocess.Popen(self._command, stderr=subprocess.PIPE, text=True, env={})
@@ -113,13 +114,13 @@ def recorder(version):
 
         def record(scenario):
             recording = _record(plane, version, scenario)
-            _delete(plane.admin, recording.objects)
+            delete_all(plane.admin, recording.objects)
             return recording
 
         yield record
 
 
-def _delete(admin, objects):
+def delete_all(admin, objects):
     """By whole collections, which is far quicker than the harness's sweep. Namespaces stay."""
     at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
     guarded = [obj for obj in objects if obj["metadata"].get("finalizers")]

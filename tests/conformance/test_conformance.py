@@ -20,6 +20,7 @@ from tests.harness.programs import KUBERNETES_VERSION
 
 pytestmark = pytest.mark.live
 
+DRA = "DynamicResources"  # test_devices.py has it; its score needs 1.36
 SEEDS = (2, 3, 4, 5, 6)  # the last is large enough to be sampled
 
 
@@ -42,13 +43,13 @@ def is_noticed(recordings):
     return any(fault for recording in recordings for _, fault in verdicts(recording))
 
 
-@pytest.mark.parametrize("plugin", framework._FILTERS)
+@pytest.mark.parametrize("plugin", [each for each in framework._FILTERS if each != DRA])
 def test_a_filter_that_passes_every_node_is_noticed(recordings, monkeypatch, plugin):
     monkeypatch.setitem(framework._FILTERS, plugin, lambda attempt: iter(()))
     assert is_noticed(recordings)
 
 
-@pytest.mark.parametrize("plugin", framework._SCORES)
+@pytest.mark.parametrize("plugin", [each for each in framework._SCORES if each != DRA])
 def test_a_score_that_is_left_out_is_noticed(recordings, monkeypatch, plugin):
     monkeypatch.setitem(framework._SCORES, plugin, lambda attempt, found: None)
     assert is_noticed(recordings)

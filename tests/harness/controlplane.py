@@ -15,7 +15,10 @@ from tests.harness.programs import program
 from tests.harness.waiting import wait_until
 
 # No node life cycle, which would notice that the nodes have no kubelet. tests/kind.yaml agrees.
-CONTROLLERS = "deployment,replicaset,replicationcontroller,statefulset,job,disruption,resourcequota"
+CONTROLLERS = (
+    "deployment,replicaset,replicationcontroller,statefulset,job,disruption,resourcequota,"
+    "resourceclaim-controller"
+)
 # Slow to start, and they would collect what other tests leave dangling on purpose.
 SERVING_CONTROLLERS = "garbagecollector,endpointslice"
 DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition"
@@ -52,8 +55,9 @@ def write_loopback_certificate(folder, name):
 class ControlPlane:
     """A context manager. `version` is that of Kubernetes; `kubeconfig` has every right."""
 
-    def __init__(self, version=None):
+    def __init__(self, version=None, gates=()):
         self._version = version
+        self.gates = ",".join(f"{gate}=true" for gate in gates)
         self._processes = {}
         self.scheduler_config = {}
 
@@ -142,6 +146,8 @@ class ControlPlane:
             service_cluster_ip_range="10.96.0.0/16",
             disable_admission_plugins=DISABLED_ADMISSION,
             delete_collection_workers=4,
+            feature_gates=self.gates,
+            runtime_config="resource.k8s.io/v1alpha3=true" * ("DRADeviceTaints" in self.gates),
         )
         wait_until(self._serves, 180, "the API server")
 

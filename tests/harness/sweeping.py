@@ -30,6 +30,8 @@ _THE_REST = [
     "/apis/storage.k8s.io/v1/csistoragecapacities",
     "/apis/apps/v1/controllerrevisions",
     "/apis/coordination.k8s.io/v1/leases",
+    *_paths("/apis/resource.k8s.io/v1", "resourceclaimtemplates resourceclaims"),
+    *_paths("/apis/resource.k8s.io/v1", "resourceslices deviceclasses"),
     "/apis/discovery.k8s.io/v1/endpointslices",
     "/apis/networking.k8s.io/v1/networkpolicies",
     "/apis/node.k8s.io/v1/runtimeclasses",

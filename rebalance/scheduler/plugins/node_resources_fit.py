@@ -27,7 +27,10 @@ def objections(attempt: Attempt) -> Objections:
     for resource, amount in {PODS: 1, **requests(attempt.pod)}.items():
         if _is_ignored(resource, attempt.profile.fit):
             continue
-        free = attempt.placement.free(resource)
+        free, devices = attempt.placement.free(resource), attempt.placement.devices
+        if devices and resource in devices.resources:  # DynamicResources judges those
+            free[devices.served(resource)] = LARGEST_AMOUNT
+            amount -= attempt.pod.spec.device_amounts.get(resource, 0)  # noqa: PLW2901
         for position, pods in attempt.nominees.items():
             promised = sum(requests(pod).get(resource, resource == PODS) for pod in pods)
             free[position] -= min(promised, LARGEST_AMOUNT)

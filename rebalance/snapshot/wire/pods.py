@@ -41,6 +41,11 @@ class ContainerStatus(Wire):
     allocated_resources: Amounts | None = None
 
 
+class GeneratedClaim(Wire):
+    name: str = ""
+    resource_claim_name: str = ""
+
+
 class Status(Wire):
     phase: str = ""
     reason: str = ""
@@ -50,6 +55,8 @@ class Status(Wire):
     conditions: list[WireCondition] = []
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[GeneratedClaim, ...] = ()
+    extended_resource_claim_status: GeneratedClaim | None = None
 
 
 class WirePod(Object):
@@ -103,6 +110,12 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         restarts=restarts,
         conditions=notable,
     )
+    if status.resource_claim_statuses or status.extended_resource_claim_status:
+        claims = filter(
+            None, (*status.resource_claim_statuses, status.extended_resource_claim_status)
+        )
+        names = {each.name: each.resource_claim_name for each in claims}
+        made = replace(made, generated_claims=frozendict(names))
     return _with_states(made, status, shared) if eventful else made
 
 

@@ -11,6 +11,7 @@ from rebalance.model.pods import (
     HostPort,
     InlineDisk,
     LocalVolume,
+    PodClaim,
     PodSpec,
     Template,
 )
@@ -58,6 +59,10 @@ class Named(Wire):
     name: str = ""
 
 
+class ClaimEntry(Named):
+    resource_claim_template_name: str = ""
+
+
 class Source(Wire):
     """The fields of every volume source that we tell apart."""
 
@@ -100,7 +105,7 @@ class Spec(Wire):
     topology_spread_constraints: tuple[rules.Spread, ...] = ()
     tolerations: tuple[WireToleration, ...] = ()
     volumes: list[PodVolume] = []
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[ClaimEntry, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     scheduling_group: Group | None = None
     workload_ref: Named | None = None  # what schedulingGroup was in 1.35
@@ -181,7 +186,9 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         local_volumes=tuple(_local_volumes(volumes)),
         inline_disks=tuple(_inline_disks(volumes)),
         image_volumes=tuple(each.image.reference for each in volumes if each.image),
-        device_claims=tuple(each.name for each in wire.resource_claims),
+        device_claims=tuple(
+            PodClaim(each.name, each.resource_claim_template_name) for each in wire.resource_claims
+        ),
         scheduling_gates=tuple(each.name for each in wire.scheduling_gates),
         scheduling_group=group,
         node_feature=_node_feature(wire),

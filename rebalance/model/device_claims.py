@@ -1,0 +1,51 @@
+"""From a pod to its claims on devices, and to what they come to as plain resources."""
+
+import dataclasses
+from collections import Counter
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from rebalance.model.devices import ClaimSpec, ResourceClaim
+from rebalance.model.pods import Pod, PodClaim, PodSpec
+from rebalance.model.snapshot import Snapshot
+
+
+def generated_claims(snapshot: Snapshot, pod: Pod) -> list[ResourceClaim]:
+    """Those that were made for this pod, and exist."""
+    claims = snapshot.resource_claims or {}
+    found = (claims.get(f"{pod.namespace}/{name}") for name in pod.generated_claims.values())
+    return [claim for claim in found if claim]
+
+
+def spec_of(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> ClaimSpec | None:
+    """That of the pod's own claim, or else of the template from which one would be made."""
+    name = pod.generated_claims.get(entry.name)
+    claim = (snapshot.resource_claims or {}).get(f"{pod.namespace}/{name}") if name else None
+    claim = claim or snapshot.claim_templates.get(f"{pod.namespace}/{entry.template}")
+    return claim.spec if claim else None
+
+
+def with_device_amounts(snapshot: Snapshot, pod: Pod) -> Pod:
+    """So that `requests` counts its devices. Only the DynamicResources plugin is exact."""
+    if not (pod.spec.device_claims and snapshot.has_devices):
+        return pod
+    amounts = Counter[str]()
+    for claim in filter(None, (spec_of(snapshot, pod, entry) for entry in pod.spec.device_claims)):
+        for choices in claim.requests:
+            classes = {snapshot.device_classes.get(each.device_class) for each in choices}
+            if len(classes) == 1 and (device_class := classes.pop()) and not choices[0].admin:
+                amounts[device_class.resource] += min(each.count or 1 for each in choices)
+    return replace(pod, spec=replace(pod.spec, device_amounts=frozendict(amounts)))
+
+
+def with_devices_counted(snapshot: Snapshot) -> Snapshot:
+    if not snapshot.has_devices:
+        return snapshot
+    specs: dict[PodSpec, PodSpec] = {}  # alike pods go on sharing one
+
+    def counted(pod: Pod) -> Pod:
+        spec = with_device_amounts(snapshot, pod).spec
+        return pod if spec is pod.spec else replace(pod, spec=specs.setdefault(spec, spec))
+
+    return dataclasses.replace(snapshot, pods=tuple(map(counted, snapshot.pods)))

@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: which devices a claim may get, and on which nodes."""

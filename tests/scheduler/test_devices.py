@@ -1,0 +1,172 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.cli.invoking import rebalance
+from tests.harness.devices import (
+    API,
+    DRIVER,
+    MIG,
+    NUMA,
+    OWN,
+    DeviceCluster,
+    claim_for,
+    partitioned,
+    wanting,
+)
+from tests.harness.objects import GPU
+from tests.solver.planning import codes, plan_of, routes
+
+PENDING = {"goals": {"pending": {}}}
+H100 = f"{OWN}.productName.lowerAscii().matches('h100')"
+
+
+def unaligned():
+    """Five GPUs are free on `big`, and only the second replica frees a NUMA node."""
+    cluster = DeviceCluster()
+    cluster.gpu_node("big", 8)
+    cluster.gpu_node("small", 2)
+    cluster.claiming("serve", claim_for(wanting()), ("big", [0]), ("big", [6]), ("big", [3]))
+    cluster.claiming("train", claim_for(wanting(4, f"{OWN}.productName == 'A100'"), aligned=NUMA))
+    return cluster
+
+
+def one_in_the_way(serve=None, held=(0,), **options):
+    cluster = DeviceCluster()
+    cluster.gpu_node("big", 4, memory=80)
+    cluster.gpu_node("small", 2)
+    cluster.claiming("serve", serve or claim_for(wanting()), ("big", held), **options)
+    cluster.claiming("train", claim_for(wanting(4)))
+    return cluster
+
+
+def test_of_like_replicas_the_one_that_frees_a_numa_node_goes():
+    assert routes(plan_of(unaligned(), **PENDING)) == [("serve-1", "big", "small")]
+
+
+def test_explain_names_the_constraint_and_status_counts_the_devices(tmp_path):
+    path = unaligned().write(tmp_path / "cluster.json")
+    (answer,) = rebalance("explain", "shop/train", "--snapshot", path, "-o", "json").json()[
+        "answers"
+    ]
+    assert {each["reason"]: each["nodes"] for each in answer["funnel"]} == {
+        f"cannot meet the device constraint on {NUMA}": 1,
+        "cannot allocate the device request gpu": 1,
+    }
+    (pool,) = rebalance("status", "--snapshot", path, "-o", "json").json()["pools"]
+    assert (pool["resource"], pool["total"], pool["free"]) == (f"{DRIVER}/device", 10, 7)
+
+
+def test_a_saved_and_redacted_snapshot_gives_the_same_plan_and_hides_the_selectors(tmp_path):
+    path, saved = unaligned().write(tmp_path / "cluster.json"), tmp_path / "saved.json"
+    rebalance("snapshot", "--snapshot", path, "--redact", "--out", saved).expect(0)
+    assert not any(word in saved.read_text() for word in ("A100", "productName", "numa", "serve-"))
+    plans = [rebalance("plan", "--snapshot", each, "-o", "json").json() for each in (path, saved)]
+    assert [[m["requests"] for m in plan["moves"]] for plan in plans] == [
+        [plans[0]["moves"][0]["requests"]]
+    ] * 2
+
+
+def test_no_proof_rests_on_which_partition_a_replacement_gets():
+    def plan(resident):
+        cluster = DeviceCluster()
+        for name in ("a", "b"):
+            cluster.publish(cluster.node(name), partitioned(0))
+        for name, size, place in (
+            ("half", 2, ("a", ["gpu-0-2g-0"])),
+            ("quarter", 1, ("a", ["gpu-0-1g-2"])),
+        ):
+            cluster.claiming(name, claim_for(wanting(1, f"{OWN}.size == {size}", of=MIG)), place)
+        cluster.claiming("fixed", claim_for(wanting(1, of=MIG)), ("b", [resident]), kind=None)
+        cluster.claiming("train", claim_for(wanting()))
+        return plan_of(cluster, **PENDING)
+
+    # The quarter could spoil the half's only place, so the half must go first.
+    assert routes(plan("gpu-0-1g-0")) == [("half-0", "a", "b"), ("quarter-0", "a", "b")]
+    assert not plan("gpu-0-2g-0").moves
+
+
+def test_a_pod_does_not_fall_to_a_worse_choice():
+    choices = claim_for(wanting(1, H100), wanting())
+    plan = plan_of(one_in_the_way(choices, request="gpu/choice-0"), **PENDING)
+    assert (plan.moves, codes(plan)) == ((), {"shop/train-0": "worse_device"})
+    assert plan_of(one_in_the_way(choices, request="gpu/choice-1"), **PENDING).moves
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f"{OWN}.missing == 1",
+        "device.(",
+        "'text'",
+        "[0,0,0,0,0,0,0,0,0,0].all(x, " * 9 + "true" + ")" * 9,
+        "cel.bind(a, 'xx', " + "cel.bind(a, a + a, " * 20 + "a != ''" + ")" * 21,
+    ],
+)
+def test_a_selector_that_fails_or_costs_too_much_is_a_blocker(expression):
+    plan = plan_of(one_in_the_way(claim_for(wanting(1, expression))), **PENDING)
+    assert (plan.moves, "a selector that fails" in plan.blockers[0].message) == ((), True)
+
+
+def without(cluster, kind, name=None):
+    cluster.objects = [
+        o
+        for o in cluster.objects
+        if (o["kind"], name or o["metadata"]["name"]) != (kind, o["metadata"]["name"])
+    ]
+
+
+def named(cluster):
+    for spec in (
+        cluster.find("Pod", "serve-0")["spec"],
+        cluster.find("ReplicaSet", "serve")["spec"]["template"]["spec"],
+    ):
+        spec["resourceClaims"] = [{"name": "gpu", "resourceClaimName": "serve-0-gpu"}]
+
+
+def full_quota(cluster):
+    amounts = {f"{DRIVER}.deviceclass.resource.k8s.io/devices": "5"}
+    status = {"hard": amounts, "used": amounts}
+    cluster.add("v1", "ResourceQuota", "gpus", "shop", spec={"hard": amounts}, status=status)
+
+
+def tainted(cluster):
+    spec = {"deviceSelector": {"pool": "small"}, "taint": {"key": "ecc", "effect": "NoSchedule"}}
+    cluster.add(API, "DeviceTaintRule", "ecc", spec=spec)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda cluster: without(cluster, "ResourceClaimTemplate", "serve"), "is gone"),
+        (lambda cluster: without(cluster, "ResourceClaim"), "the snapshot lacks"),
+        (lambda cluster: without(cluster, "ResourceSlice"), "the snapshot lacks"),
+        (lambda cluster: cluster.publish("small", {"devices": []}, generation=2), "has 3 gpu"),
+        (named, "names its claim"),
+        (full_quota, "ResourceQuota gpus"),
+        (tainted, "is in the way"),
+    ],
+)
+def test_what_stands_against_a_new_claim_is_a_blocker(change, cause):
+    cluster = one_in_the_way()
+    assert routes(plan_of(cluster, **PENDING)) == [("serve-0", "big", "small")]
+    change(cluster)
+    plan = plan_of(cluster, **PENDING)
+    assert (plan.moves, cause in plan.blockers[0].message) == ((), True), plan.blockers
+
+
+def test_a_class_may_serve_an_extended_resource():
+    cluster = one_in_the_way()
+    cluster.find("DeviceClass", DRIVER)["spec"]["extendedResourceName"] = GPU
+    without(cluster, "Pod", "train-0")
+    cluster.app("plain", [None], gpu=4)
+    assert plan_of(cluster, **PENDING).fixes[0].serves == ("shop/plain-0",)
+
+
+def test_a_cluster_without_dra_does_not_import_cel():
+    script = (
+        "import sys; from tests.solver.planning import four_by_one, plan_of;"
+        "assert plan_of(four_by_one()); sys.exit('cel_expr_python' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
