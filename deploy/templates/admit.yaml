@@ -9,7 +9,7 @@ metadata:
   {{- include "rebalance.labels" . | nindent 2 }}
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks/status, workloads/status]
+    resources: [admissionchecks/status, workloads, workloads/status]
     verbs: [patch]
 ---
 {{ include "rebalance.binding" (dict "root" . "role" "admit" "accounts" $name) }}

@@ -1,5 +1,6 @@
-"""Our two writes to Kueue: the state of our check on a Workload, and an AdmissionCheck's Active."""
+"""Our writes to Kueue: our check and `active` on a Workload, and an AdmissionCheck's Active."""
 
+import math
 import time
 from collections.abc import Collection
 
@@ -12,7 +13,7 @@ from rebalance.cluster.events import Regarding
 from rebalance.cluster.replies import Object
 from rebalance.cluster.updating import patch_unchanged
 from rebalance.model.errors import ClusterError
-from rebalance.model.kueue import GROUP, OUR_CONTROLLER, KueueWorkload
+from rebalance.model.kueue import DEACTIVATIONS, GROUP, OUR_CONTROLLER, REACTIVATE_AT, KueueWorkload
 from rebalance.model.wording import timestamp
 from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 from rebalance.snapshot.wire.base import Shared
@@ -30,6 +31,10 @@ def to_admit() -> list[Permission]:
             Permission("patch", f"{plural}/status", GROUP),
         )
     ]
+
+
+def to_deactivate() -> list[Permission]:
+    return [Permission("patch", WORKLOAD.plural, GROUP)]
 
 
 class Checks:
@@ -69,20 +74,34 @@ class Checks:
             self._api, f"{path}/status", seen, {"status": {"conditions": [*others, active]}}
         )
 
+    def deactivate(self, judged: KueueWorkload, until: float) -> bool:
+        """One patch also says when to undo it, so a crash cannot leave it deactivated for good."""
+        marks = {REACTIVATE_AT: str(math.ceil(until)), DEACTIVATIONS: str(judged.deactivations + 1)}
+        return self._patch(judged, {"metadata": {"annotations": marks}, "spec": {"active": False}})
+
+    def reactivate(self, judged: KueueWorkload) -> bool:
+        marks = {REACTIVATE_AT: None}
+        return self._patch(judged, {"metadata": {"annotations": marks}, "spec": {"active": True}})
+
+    def _patch(self, judged: KueueWorkload, patch: Object) -> bool:
+        seen = self._api.find(path := self._path(judged))
+        if seen is None or _as_model(seen) != judged:
+            return False
+        return bool(patch_unchanged(self._api, path, seen, patch))
+
+    def _path(self, workload: KueueWorkload) -> str:
+        return (
+            f"/apis/{self._api_version}/namespaces/{workload.namespace}/workloads/{workload.name}"
+        )
+
     def set_state(
-        self,
-        judged: KueueWorkload,
-        names: Collection[str],
-        state: str,
-        message: str,
-        requeue_after: int | None = None,
+        self, judged: KueueWorkload, names: Collection[str], state: str, message: str
     ) -> bool:
         """Sets the named checks only if the Workload is still as it was `judged`.
 
         The other checks go back exactly as read, and the patch is conditional on that read.
         """
-        path = f"/apis/{self._api_version}/namespaces/{judged.namespace}/workloads/{judged.name}"
-        seen = self._api.find(path)
+        seen = self._api.find(path := self._path(judged))
         if seen is None or _as_model(seen) != judged:
             return False
         checks = seen["status"]["admissionChecks"]
@@ -91,8 +110,6 @@ class Checks:
                 check["lastTransitionTime"] = timestamp(time.time())
             check |= {"state": state, "message": message[:_LONGEST_MESSAGE]}
             check.pop("requeueAfterSeconds", None)
-            if requeue_after is not None:
-                check["requeueAfterSeconds"] = requeue_after
         patch = {"status": {"admissionChecks": checks}}
         if patch_unchanged(self._api, f"{path}/status", seen, patch):
             return True

@@ -29,10 +29,11 @@ class Unreachable(ClusterError):
 class Refused(ClusterError):
     """The server answered with an error status."""
 
-    def __init__(self, message: str, status: int, may_pass: bool) -> None:
+    def __init__(self, message: str, status: int, may_pass: bool, is_denial: bool = False) -> None:
         super().__init__(message)
         self.status = status
         self.may_pass = may_pass
+        self.is_denial = is_denial  # by admission, of this one object
 
 
 class _Cause(msgspec.Struct):
@@ -103,4 +104,4 @@ class Reply:
             text = f"a permission is missing: {self.message}. docs/deploy.md lists the roles."
         else:
             text = f"{self.server} answered {self.request} with {self.status}: {self.message}"
-        return Refused(text, self.status, self.may_pass)
+        return Refused(text, self.status, self.may_pass, self.is_denial)

@@ -51,6 +51,12 @@ class FlavorFit:
             if any(name in quota.nominal for quota in group for name in asked)
         ]
 
+    def large_first(
+        self, workload: KueueWorkload, pod_set: PodSet, group: list[FlavorQuota]
+    ) -> list[FlavorQuota]:
+        """Those whose nodes are all too small for its pods go last."""
+        return sorted(group, key=lambda each: bool(self._misfit(workload, pod_set, (each.flavor,))))
+
     def never(self, workload: KueueWorkload) -> str:
         """Why no flavor of its queue could hold one of its pods, even on an empty node.
 

@@ -1,8 +1,8 @@
 """The pods that a Kueue Workload will have, built from its pod sets before they exist."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice, repeat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 
 from frozendict import frozendict
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from rebalance.model.kueue import KueueWorkload, PodSet
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.admission import admit
+from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domain_key, within_topology
 
 
 def awaited(snapshot: Snapshot) -> list[Pod]:
@@ -25,7 +26,10 @@ def awaited(snapshot: Snapshot) -> list[Pod]:
 
 
 def is_promised(snapshot: Snapshot, workload: KueueWorkload) -> bool:
-    if not workload.holds_quota or workload.pods_ready or snapshot.kueue.runs_elsewhere(workload):
+    """PodsReady is not asked: it stays true while an evicted pod has no replacement yet."""
+    if not workload.holds_quota or snapshot.kueue.runs_elsewhere(workload):
+        return False
+    if workload.pods_ready and workload.is_owned_by_pods:
         return False
     if any(check.state in (kueue.RETRY, kueue.REJECTED) for check in workload.checks):
         return False
@@ -59,20 +63,23 @@ def pods_to_come(
     released = released_pods(workload, present)
     if len(released) >= workload.size:
         return ()
-    counts = Counter(pod.labels.get(kueue.POD_SET_NAME, "") for pod in released)
     pods: list[Pod] = []
     for pod_set in workload.pod_sets:
-        have = counts[pod_set.name] if len(workload.pod_sets) > 1 else len(released)
-        if have < pod_set.count:
+        have = [
+            pod
+            for pod in released
+            if len(workload.pod_sets) == 1 or pod.labels.get(kueue.POD_SET_NAME) == pod_set.name
+        ]
+        if len(have) < pod_set.count:
             example = example_pod(snapshot, workload, pod_set, pod_set.flavors)
             if isinstance(example, Blocker):
                 return example
-            pods += islice(_copies(example, pod_set), have, None)
+            pods += _missing(example, pod_set, have)
     return tuple(pods)
 
 
 def example_pod(
-    snapshot: Snapshot, workload: KueueWorkload, pod_set: PodSet, flavors: Iterable[str]
+    snapshot: Snapshot, workload: KueueWorkload, pod_set: PodSet, flavors: Sequence[str]
 ) -> Pod | Blocker:
     """A pod of the set, as Kueue would start it in these flavors and the API server admit it."""
     template = pod_set.template
@@ -90,11 +97,16 @@ def example_pod(
         tolerations=tuple(dict.fromkeys(tolerations)),
         scheduling_gates=tuple(g for g in template.spec.scheduling_gates if g not in kueue.GATES),
     )
+    annotations = {**template.annotations, kueue.WORKLOAD_NAME: workload.name}
+    if not pod_set.domains and (levels := snapshot.kueue.levels_of(flavors)):
+        spec = within_topology(spec, levels)
+        if pod_set.required_level in levels and pod_set.count > 1:
+            annotations[SAME_DOMAIN] = domain_key(levels, pod_set.required_level)
     template = replace(
         template,
         spec=spec,
         labels=frozendict({**template.labels, kueue.POD_SET_NAME: pod_set.name}),
-        annotations=frozendict({**template.annotations, kueue.WORKLOAD_NAME: workload.name}),
+        annotations=frozendict(annotations),
     )
     job = workload.job
     owner = job if job and job.kind != "Pod" else None
@@ -105,14 +117,21 @@ def example_pod(
     return replace(pod, created=workload.created)
 
 
-def _copies(example: Pod, pod_set: PodSet) -> Iterable[Pod]:
+def _missing(example: Pod, pod_set: PodSet, have: Sequence[Pod]) -> Iterator[Pod]:
+    """Each in an assigned domain that is short of a pod."""
+
     def pinned(labels: Mapping[str, str]) -> Pod:
         selector = frozendict({**example.spec.node_selector, **labels})
         return replace(example, spec=replace(example.spec, node_selector=selector))
 
-    assigned = (repeat(pinned(each.node_labels), each.count) for each in pod_set.domains)
+    levels = list(pod_set.domains[0].node_labels) if pod_set.domains else []
+    there = Counter(tuple(map(pod.spec.node_selector.get, levels)) for pod in have)
+    assigned = (
+        repeat(pinned(each.node_labels), each.count - there[tuple(each.node_labels.values())])
+        for each in pod_set.domains
+    )
     pods = chain(chain.from_iterable(assigned), repeat(pinned(NO_LABELS)))
-    for index, pod in zip(range(pod_set.count), pods, strict=False):
+    for index, pod in zip(range(len(have), pod_set.count), pods, strict=False):
         yield replace(pod, name=f"{example.name}-{index}")
 
 

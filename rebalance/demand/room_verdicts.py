@@ -40,6 +40,7 @@ class VerdictCode(StrEnum):
 
     FITS = "fits"
     FRAGMENTED = "fragmented"
+    TOPOLOGY = "topology"
     SHORT_OF_CAPACITY = "short_of_capacity"
     TAINT = "taint"
     CONSTRAINTS_CONFLICT = "constraints_conflict"
@@ -49,7 +50,7 @@ class VerdictCode(StrEnum):
     NOT_STARTING = "not_starting"
 
 
-LACKS_ROOM = (VerdictCode.FRAGMENTED, VerdictCode.SHORT_OF_CAPACITY)
+LACKS_ROOM = (VerdictCode.FRAGMENTED, VerdictCode.TOPOLOGY, VerdictCode.SHORT_OF_CAPACITY)
 
 
 class FilterCount(NamedTuple):

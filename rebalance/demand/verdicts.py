@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rebalance.demand.room_verdicts import Verdict, VerdictCode, room_verdict
+from rebalance.demand.topology_verdicts import topology_verdict
 from rebalance.demand.waiters import Waiter, find_waiters, preempting
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code
@@ -65,6 +66,8 @@ def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> Verdict:
     found = room_verdict(scheduler, waiter.demand.pods)
     if waiter.workload is None:
         return found
+    if waiter.demand.unplaced:
+        return topology_verdict(scheduler, waiter.demand.pods, found)
     if waiter.workload.admitted:
         return replace(found, message=f"Kueue admitted it, and it waits for nodes: {found.message}")
     ours = scheduler.placement.snapshot.kueue.our_checks(waiter.workload)

@@ -32,6 +32,7 @@ class Demand:
     queue: str = ""  # its ClusterQueue
     exists: bool = True  # False if the pods were built from a Workload's pod sets
     names: frozenset[str] = frozenset()  # every namespace/name by which a user may mean it
+    unplaced: KueueWorkload | None = None  # set if Kueue withholds its quota until it has room
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,13 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
     to_come: tuple[Pod, ...] | Blocker = ()
     if workload.holds_quota and not (workload.admitted and started):
         to_come = pods_to_come(snapshot, workload, present)
-    if not waiting and not to_come and (workload.holds_quota or not workload.size):
+    holds = scheduler.placement.shared(KueueHolds)
+    if unplaced := holds.waiting_for_topology(workload):
+        to_come = pods_to_come(snapshot, unplaced, present)
+    if not waiting and not to_come and (workload.holds_quota or unplaced or not workload.size):
         return None
 
-    held = scheduler.placement.shared(KueueHolds).holding(workload)
+    held = holds.holding(workload)
     if isinstance(to_come, Blocker):
         held, to_come = held or to_come, ()
     if to_come and not present:
@@ -129,6 +133,7 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         queue.name if queue else workload.cluster_queue,
         exists=bool(waiting),
         names=frozenset(names),
+        unplaced=unplaced,
     )
     return Waiter(demand, held or _holding(scheduler, subject, pods), workload)
 

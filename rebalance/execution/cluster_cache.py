@@ -15,6 +15,7 @@ from rebalance.model.admission import Quota
 from rebalance.model.base import NO_RESOURCES
 from rebalance.model.device_claims import with_device_amounts
 from rebalance.model.devices import ResourceClaim
+from rebalance.model.kueue import KueueWorkload
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
@@ -53,6 +54,8 @@ class ClusterCache:
         self.nodes = {node.name: node for node in now.nodes}
         self.failed_nodes: set[str] = set()  # Ready at some time in this run, and not now
         self.bindings = PendingBindings(self.waiting)
+        for workload in now.kueue.workloads.values():
+            self._see_workload(None, workload)
         self._pdbs: dict[str, Pdb] = {}  # those whose status has changed in this run
         self._quotas: dict[tuple[str, str], Quota] = {}
 
@@ -71,6 +74,9 @@ class ClusterCache:
                     self._see_node(old, new)
                 case ResourceClaim() if kind.into == "resource_claims":
                     self._see_claim(old, new)
+                case KueueWorkload():
+                    self._see_workload(old, new)
+                    self._see_other(old, new)
                 case _:
                     self._see_other(old, new)
 
@@ -181,6 +187,12 @@ class ClusterCache:
             self.tracker.see_deallocation(old.key)
         if before != after:
             self.forget_simulation()
+
+    def _see_workload(self, old: KueueWorkload | None, new: KueueWorkload | None) -> None:
+        if old:
+            self.bindings.unplaced.discard(old.key)
+        if new and new.active and not (new.holds_quota or new.finished):
+            self.bindings.unplaced.add(new.key)
 
     def _see_other(self, old: object, new: object) -> None:
         if isinstance(old, Workload):

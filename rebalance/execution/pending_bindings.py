@@ -25,6 +25,7 @@ class PendingBindings:
         self._waiting = waiting
         self._known = {pod.key: pod for pod in waiting.values()}  # also once they are bound
         self._open: list[PendingBinding] = []
+        self.unplaced: set[str] = set()  # Workloads without quota, which the caller keeps current
         self.served_nodes: set[str] = set()  # where this run makes room for waiting pods
 
     def begin(self, fix: Fix) -> None:
@@ -56,9 +57,9 @@ class PendingBindings:
         return frozenset(node for binding in unkept for node in binding.fix.clears)
 
     def awaited(self) -> list[PendingBinding]:
-        """Pods that do not exist yet cannot be waited for; their room stays clear all run."""
+        """Of pods that do not exist yet, only the quota can be. Their room stays clear all run."""
         unkept = (each for each in self._open if each.due and each.owed)
-        return [each for each in unkept if self._alike_waiting(each.served)]
+        return [each for each in unkept if self._alike_waiting(each.served) or self._queued(each)]
 
     def give_up(self, occupied: Collection[str], now: float, patience: float) -> list[Fix]:
         """Forgets the room that has been free for that long, and returns the fixes whose pods wait.
@@ -68,7 +69,13 @@ class PendingBindings:
         for each in self._open:
             if each.due and each.free_since is None and {*each.fix.clears}.isdisjoint(occupied):
                 each.free_since = now
-        old = [e for e in self._open if e.served and e.free_since and now - e.free_since > patience]
+        old = [
+            each
+            for each in self._open
+            if (each.served or self._queued(each))
+            and each.free_since
+            and now - each.free_since > patience
+        ]
         broken = [each.fix for each in self.awaited() if each in old] if old else []
         self._open = [each for each in self._open if each not in old]
         return broken
@@ -78,6 +85,10 @@ class PendingBindings:
         served = self._served(fix)
         promised = sum(each.owed for each in self.awaited() if _alike(each.served, served))
         return promised > 0 and self._alike_waiting(served) < promised + len(served)
+
+    def _queued(self, binding: PendingBinding) -> bool:
+        """A pod that is built from a pod set is named after its Workload."""
+        return any(key.rpartition("/")[0] in self.unplaced for key in binding.fix.serves)
 
     def _served(self, fix: Fix) -> list[Pod]:
         if fix.serves:

@@ -4,6 +4,7 @@ from rebalance.plan.plan import Move
 from rebalance.policy.presets import PresetName, preset
 from rebalance.scheduler.candidates import candidate_presets, possible_presets
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.kueue_topology import TIGHTEST_FIT
 from rebalance.simulation.transition import Transition
 
 
@@ -16,7 +17,8 @@ def candidates_after(
     """
     simulation, placement = transition.simulation, transition.placement
     current = candidate_presets(simulation.snapshot, simulation.policy)
-    if not current or node not in placement.index:
+    by_kueue = TIGHTEST_FIT in transition.replacement.annotations
+    if not current or by_kueue or node not in placement.index:
         return None
     if len(current) == 1 and node in move.landing_set:
         return None

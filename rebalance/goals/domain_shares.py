@@ -9,6 +9,7 @@ from rebalance.goals.findings import Need
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.kueue_topology import SAME_DOMAIN
 from rebalance.scheduler.membership import Query
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
 from rebalance.scheduler.usage import TOO_LARGE
@@ -17,6 +18,8 @@ from rebalance.scheduler.usage import TOO_LARGE
 def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
     """Without them, the cheapest room might be where only the first pod can start."""
     placement = scheduler.placement
+    if key := pod.annotations.get(SAME_DOMAIN):
+        return [dataclasses.replace(need, together=key)]
     for term in pod.spec.affinity if need.count > 1 else ():
         if not term.weight and term.selector and term.selector.matches(pod.labels):
             return [dataclasses.replace(need, together=term.topology_key)]

@@ -131,6 +131,11 @@ class Pending(Goal[PendingSettings]):
         return _in_queue_order(self.waiters)
 
     @cached_property
+    def unplaced(self) -> list[Demand]:
+        """Those that Kueue admits only once they have room, whether or not we serve them."""
+        return [each for each in _in_queue_order(self._waiters) if each.unplaced]
+
+    @cached_property
     def expected_nodes(self) -> frozenset[str]:
         """Where waiting pods are about to start, on room that is not free yet."""
         return frozenset(name for each in self._expected_starts for name in each.nodes)

@@ -1,6 +1,6 @@
 """Kueue's objects, as far as they decide whether and where a job's pods will run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -24,6 +24,7 @@ POD_GROUP_SIZE = f"{GROUP}/pod-group-total-count"
 TOPOLOGY_REQUESTS = tuple(
     f"{GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained")
 )
+REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, _ = TOPOLOGY_REQUESTS
 GATES = frozenset(f"{GROUP}/{name}" for name in ("admission", "topology", "elastic-job"))
 KEYS = GATES | {
     QUEUE_NAME,
@@ -33,6 +34,10 @@ KEYS = GATES | {
     MANAGED,
     *TOPOLOGY_REQUESTS,
 }
+
+# Our annotations on a Workload that `admit` has deactivated.
+REACTIVATE_AT = "rebalance/reactivate-at"  # in seconds since 1970
+DEACTIVATIONS = "rebalance/deactivations"
 
 # The states of an admission check.
 PENDING, READY, RETRY, REJECTED = "Pending", "Ready", "Retry", "Rejected"
@@ -53,6 +58,9 @@ class PodSet(Frozen, frozen=True):
     min_count: int | None = None  # set if it may be admitted in part
     flavors: tuple[str, ...] = ()  # assigned with the quota
     domains: tuple[TopologyDomain, ...] = ()
+    required_level: str = ""  # the node label of which all its pods must share a value
+    preferred_level: str = ""
+    has_subgroups: bool = False  # it asks for slices, or to be placed with another pod set
 
 
 class CheckState(Frozen, frozen=True):
@@ -78,12 +86,15 @@ class KueueWorkload(Frozen, frozen=True):
     cluster_queue: str = ""  # set while it holds quota
     reserved_at: float | None = None
     admitted_at: float | None = None
-    pods_ready: bool = False
+    pods_ready: bool = False  # which may stay so while a pod is missing
+    waits_for_pods_ready: bool = False  # Kueue evicts it if a pod is missing for too long
     evicted: bool = False
     finished: bool = False  # or being deleted
     checks: tuple[CheckState, ...] = ()
     requeue_at: float | None = None
     check_evictions: int = 0  # how often an admission check has sent it back to its queue
+    deactivations: int = 0  # by `admit`
+    reactivate_at: float | None = None  # set while `admit` keeps it deactivated
     quota_message: str = ""  # Kueue's words for why it has no quota
     eviction_reason: str = ""
     eviction_message: str = ""
@@ -107,6 +118,15 @@ class KueueWorkload(Frozen, frozen=True):
     @property
     def size(self) -> int:
         return sum(pod_set.count for pod_set in self.pod_sets)
+
+    @property
+    def is_owned_by_pods(self) -> bool:
+        """Then it ends with them, and a replacement gets a new Workload."""
+        return any(owner.kind == "Pod" for owner in self.owners)
+
+    @property
+    def queue_order(self) -> tuple[int, float]:
+        return -self.priority, self.created
 
     @property
     def holds_quota(self) -> bool:
@@ -148,6 +168,12 @@ class Flavor(Frozen, frozen=True):
     node_labels: Labels = NO_LABELS
     node_taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    topology: str = ""  # set if topology-aware scheduling places its pods
+
+
+class Topology(Frozen, frozen=True):
+    name: str
+    levels: tuple[str, ...] = ()  # node labels, the widest first
 
 
 class AdmissionCheck(Frozen, frozen=True):
@@ -165,6 +191,12 @@ class Kueue:
     local_queues: Mapping[str, LocalQueue] = field(default_factory=dict)
     flavors: Mapping[str, Flavor] = field(default_factory=dict)
     checks: Mapping[str, AdmissionCheck] = field(default_factory=dict)
+    topologies: Mapping[str, Topology] = field(default_factory=dict)
+
+    def levels_of(self, flavors: Iterable[str]) -> tuple[str, ...]:
+        """Of the topology in which Kueue places pods of these flavors; empty if none is known."""
+        names = (self.flavors[name].topology for name in flavors if name in self.flavors)
+        return next((self.topologies[n].levels for n in names if n in self.topologies), ())
 
     def cluster_queue_of(self, pod: Pod) -> str:
         """The ClusterQueue whose quota the pod uses; empty if there is none."""

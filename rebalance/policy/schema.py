@@ -146,6 +146,10 @@ class Admit(Section, frozen=True):
     max_backoff: Duration = Duration(3600)
 
 
+class KueueSettings(Section, frozen=True):
+    recovery_timeout: Duration = Duration(1800)  # of waitForPodsReady, which no API tells
+
+
 def _default_goals() -> dict[str, dict[str, Any]]:
     return {"pending": {}, "spread": {}, "gpuFragmentation": {}}
 
@@ -168,6 +172,7 @@ class Policy(Section, frozen=True):
     guards: Guards = Guards()
     prometheus: Prometheus = Prometheus()
     admit: Admit = Admit()
+    kueue: KueueSettings = KueueSettings()
 
     @property
     def describes_scheduler(self) -> bool:

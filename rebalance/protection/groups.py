@@ -1,12 +1,19 @@
 """Pods that may not be moved alone, because a gang or Kueue binds them to others or to a place."""
 
+from rebalance.demand.flavors import FlavorFit
+from rebalance.demand.kueue_quota import KueueQuota
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.durations import format_duration
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.well_known import COORDINATORS
 from rebalance.model.workloads import Workload
+from rebalance.plan.timing import move_seconds
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.controllers import controller_of
+from rebalance.scheduler.kueue_topology import is_placed_afresh
 from rebalance.scheduler.placement import Placement
 
 _KUEUE_LABELS = frozenset(
@@ -18,7 +25,8 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     """No policy lifts these protections."""
     snapshot = placement.snapshot
     workload = snapshot.kueue_workload(pod)
-    if _is_pinned(pod, workload):
+    is_placed_anew = workload and is_placed_afresh(snapshot, workload)
+    if not is_placed_anew and _is_pinned(pod, workload):
         message = "Kueue's topology-aware scheduling would send its replacement to the same place"
         return blocker(Code.TOPOLOGY_PINNED, pod.key, message)
     if gang := snapshot.gangs.of(pod):
@@ -30,6 +38,9 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     if workload and workload.size > 1:
         message = f"it is one of {workload.size} pods that Kueue admitted together"
         return blocker(Code.MULTI_POD_WORKLOAD, pod.key, message)
+    if workload and is_placed_anew:
+        why = _readmission_obstacle(placement, pod, workload)
+        return blocker(Code.WOULD_REQUEUE, pod.key, f"its replacement {why}") if why else None
     if _queues_by_itself(pod, workload):
         message = "its replacement would wait in Kueue again, and may not get quota or its flavor"
         return blocker(Code.WOULD_REQUEUE, pod.key, message)
@@ -43,6 +54,22 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     return None
 
 
+def recovery_refusal(snapshot: Snapshot, policy: Policy, pod: Pod) -> Blocker | None:
+    """Past waitForPodsReady's recovery timeout, Kueue suspends the Job and queues it again."""
+    workload = snapshot.kueue_workload(pod)
+    if workload is None or workload.is_owned_by_pods or not workload.waits_for_pods_ready:
+        return None
+    needed = move_seconds(policy.guards, pod, controller_of(snapshot, pod), surge=False)
+    if needed < (allowed := policy.kueue.recovery_timeout):
+        return None
+    message = (
+        f"its replacement may take {format_duration(needed)} to be Ready, "
+        f"and Kueue requeues its job after {format_duration(allowed)}"
+    )
+    remedy = "if Kueue's recoveryTimeout is longer, set kueue.recoveryTimeout to it"
+    return blocker(Code.WOULD_REQUEUE, pod.key, message, remedy)
+
+
 def _is_pinned(pod: Pod, workload: KueueWorkload | None) -> bool:
     if workload:
         return any(pod_set.domains for pod_set in workload.pod_sets)
@@ -54,7 +81,28 @@ def _queues_by_itself(pod: Pod, workload: KueueWorkload | None) -> bool:
         return True
     if workload is None:
         return False
-    return not workload.admitted or any(owner.kind == "Pod" for owner in workload.owners)
+    return not workload.admitted or workload.is_owned_by_pods
+
+
+def _readmission_obstacle(placement: Placement, pod: Pod, workload: KueueWorkload) -> str:
+    """Why Kueue might not admit a new Workload like this one at once, in the same flavor."""
+    known, quota = placement.snapshot.kueue, placement.shared(KueueQuota)
+    queue = known.queue_of(workload)
+    local = known.local_queues.get(f"{workload.namespace}/{workload.local_queue}")
+    if not (pod.owner and pod.owner.kind == "ReplicaSet"):
+        return "would wait in Kueue again"
+    if queue is None or queue.inactive or local is None or local.stopped:
+        return "would wait in a queue that admits nothing"
+    if workload.checks:
+        return f"would wait for the admission check {workload.checks[0].name}"
+    if queue.strict_order and queue.name in quota.heads:
+        return f"would wait behind {quota.heads[queue.name].subject}"
+    choices = placement.shared(FlavorFit).choices(workload, workload.pod_sets[0], queue)
+    if any(len(group) != 1 for group in choices):
+        return "may get another flavor"
+    if isinstance(quota.assigned(workload), Blocker):
+        return "would wait for the quota that it frees, which another job may take"
+    return ""
 
 
 def _flavor_refusal(

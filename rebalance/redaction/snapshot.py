@@ -36,7 +36,10 @@ _PLAIN_FIELDS = {
     *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total"),
     *("maxSurge", "maxUnavailable", "minAvailable"),
 }
-_KEY_FIELDS = {"key", "levels", "matchLabelKeys", "mismatchLabelKeys", "topologyKey"}
+_KEY_FIELDS = {
+    *("key", "levels", "matchLabelKeys", "mismatchLabelKeys", "topologyKey"),
+    *("nodeLabel", "required", "preferred"),
+}
 _IMAGE_FIELDS = {"image", "names", "reference"}
 _LABEL_MAPS = {"annotations", "labels", "matchLabels", "nodeLabels", "nodeSelector"}
 _AMOUNT_MAPS = {
@@ -47,7 +50,7 @@ _AMOUNT_MAPS = {
 _SELECTOR_FIELDS = {"matchLabels", "matchExpressions"}
 _DEFAULTED = re.compile(r"(?P<resource>[^\s,]+/[^\s,]+)|(?<=container )[^\s;]+")
 _API_VERSION = re.compile(r"v[0-9]+(?:(?:alpha|beta)[0-9]+)?")
-_QUOTA_REFUSAL = "exceeded quota"  # the only words of a message that a rule reads
+_WORDS_READ = ("exceeded quota", "topology")  # all that rules look for in a message
 
 
 def redact(captures: Sequence[Capture], key: bytes | None = None) -> tuple[list[Capture], Renaming]:
@@ -204,4 +207,4 @@ class _Redactor:
 
     @staticmethod
     def _message(text: str) -> str:
-        return f"{_QUOTA_REFUSAL} (redacted)" if _QUOTA_REFUSAL in text else "(redacted)"
+        return " ".join([*(each for each in _WORDS_READ if each in text), "(redacted)"])

@@ -10,12 +10,14 @@ import numpy as np
 
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec
+from rebalance.model.requests import requests
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.candidates import configurations
 from rebalance.scheduler.claims import claim_names
+from rebalance.scheduler.kueue_topology import TIGHTEST_FIT, tightest_fit
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins import (
     balanced_allocation,
@@ -187,6 +189,12 @@ class Scheduler:
         scores, nodes = np.zeros(len(feasible), np.int64), np.zeros_like(feasible)
         if not len(found):
             return Landing(feasible, scores, nodes, sampled=False)
+        if keys := pod.annotations.get(TIGHTEST_FIT):
+            slots = self.placement.slots(requests(pod)) * (self.open_to(pod) & self.placement.ready)
+            nodes = tightest_fit(self.placement, slots, keys.split())
+            # Pinned to a node that the scheduler refuses, it would wait for ever.
+            sure = feasible[nodes].all()
+            return Landing(feasible & sure, scores, nodes & sure, sampled=False)
         ranking, windows = self._rank(attempt, found), self._windows(attempt, found)
         scores[found] = ranking.totals
         promised = self.placement.index.get(pod.nominated_node)

@@ -236,8 +236,12 @@ class Placement:
     # Nodes.
 
     def domains(self, topology_key: str) -> Domains:
+        """Of one label, or of several with commas between them."""
         if topology_key not in self._domains:
-            self._domains[topology_key] = Domains([n.labels.get(topology_key) for n in self.nodes])
+            keys = topology_key.split(",")
+            paths = ([node.labels.get(key) for key in keys] for node in self.nodes)
+            values = [None if None in path else "/".join(map(str, path)) for path in paths]
+            self._domains[topology_key] = Domains(values)
         return self._domains[topology_key]
 
     def mask(self, names: Iterable[str]) -> Mask:

@@ -28,6 +28,7 @@ from rebalance.scheduler.controllers import (
     would_upgrade,
 )
 from rebalance.scheduler.inheritance import inherit
+from rebalance.scheduler.kueue_topology import as_placed_afresh, is_placed_afresh
 from rebalance.scheduler.limit_ranges import DEFAULTED
 
 PREDICTED_SUFFIX = "+"  # no real pod's name can hold it
@@ -66,6 +67,9 @@ class Replacements:
             made = self._alike[kind] = self._make(victim, workload, revision)
         if isinstance(made, Blocker):
             return replace(made, subject=victim.key)
+        queued = self._snapshot.kueue_workload(victim)
+        if queued and is_placed_afresh(self._snapshot, queued):
+            made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
         if victim.owner and victim.owner.kind == "StatefulSet":
             return Replacement(replace(made, name=victim.name), overlaps=False)
         overlaps = not (workload and workload.job) or workload.job.replaces_while_terminating

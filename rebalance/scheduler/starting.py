@@ -1,6 +1,7 @@
 """Starting waiting pods in a simulation, as the scheduler would once they fit."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from rebalance.model.base import HOSTNAME, Labels
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.requests import requests
 from rebalance.scheduler.framework import Scheduler, likeliest
+from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domains_by_room
 from rebalance.scheduler.placement import Placement
 
 PREDICTED_UID = "predicted"
@@ -65,4 +67,26 @@ def start_all(scheduler: Scheduler, pods: Iterable[Pod]) -> bool:
     """Starts the pods, the hardest to place first, and stops at one that does not fit."""
     placement = scheduler.placement
     ordered = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
-    return all(start(scheduler, pod) for pod in ordered)
+    groups: defaultdict[Hashable, list[Pod]] = defaultdict(list)
+    for pod in ordered:
+        groups[pod.name.rpartition("-")[0] if SAME_DOMAIN in pod.annotations else None].append(pod)
+    free = groups.pop(None, [])
+    return all(_start_in_one_domain(scheduler, each) for each in groups.values()) and all(
+        start(scheduler, pod) for pod in free
+    )
+
+
+def _start_in_one_domain(scheduler: Scheduler, pods: Sequence[Pod]) -> bool:
+    """The pods of one pod set, in the tightest domain that holds them, as Kueue would."""
+    placement, first = scheduler.placement, pods[0]
+    slots = placement.slots(requests(first)) * scheduler.feasible(first)
+    for room, nodes in domains_by_room(placement, slots, first.annotations[SAME_DOMAIN]):
+        mark = placement.checkpoint()
+        for pod in pods if room >= len(pods) else ():
+            if not (spots := scheduler.feasible(pod) & nodes).any():
+                break
+            start_on(placement, pod, int(spots.argmax()))
+            if pod is pods[-1]:
+                return True
+        placement.rollback(mark)
+    return False

@@ -10,6 +10,7 @@ from rebalance.model.requests import requests
 from rebalance.plan.plan import Fix, Move
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start, start_all, start_on
 from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.topology_queue import TopologyQueue
 
 
 class Taken(NamedTuple):
@@ -40,6 +41,7 @@ class FreedCapacity:
             for pod in simulation.waiting.with_room_on(node)
             if pod.key not in fix.serves and simulation.waiting.could_take(pod, node)
         }
+        self._queue = TopologyQueue(simulation, fix)
         self._preemptable = {node for node in cleared if self._could_preempt(node)}
 
     @property
@@ -62,6 +64,11 @@ class FreedCapacity:
                 if not self._is_like(pod) and waiting.could_take(pod, position):
                     message = f"{pod.key} waits too, and would take the room on {name} first"
                     return Taken(failure=blocker(Code.GAP_TAKEN, self._fix.subject, message))
+        ends = index == len(moves) - 1
+        if failure := self._queue.rival(name, self._is_like, last=ends) or (
+            self._queue.short_of_quota() if ends else None
+        ):
+            return Taken(failure=failure)
         started = 0
         while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
             start_on(self._placement, taker, position)

@@ -24,6 +24,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
+from rebalance.protection.groups import recovery_refusal
 from rebalance.protection.markers import is_leaving
 from rebalance.protection.protections import Protections
 from rebalance.protection.surge import SurgeRules, may_not_go_down
@@ -164,9 +165,12 @@ class Simulation:
         made = self.replacements.of(pod)
         if isinstance(made, Blocker):
             return made
-        return self.scheduler.unmodelled(made.pod) or quota_refusal(
-            self.placement, made.pod, pod, made.overlaps
+        refused = (
+            recovery_refusal(self.snapshot, self.policy, pod)
+            or self.scheduler.unmodelled(made.pod)
+            or quota_refusal(self.placement, made.pod, pod, made.overlaps)
         )
+        return refused and replace(refused, subject=pod.key)
 
     def replacement(self, victim: Pod) -> Replacement:
         """Of a victim that `refusal` has passed."""

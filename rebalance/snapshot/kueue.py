@@ -1,6 +1,7 @@
 """The optional kinds of Kueue and of the gang schedulers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,6 +41,12 @@ KUEUE_KINDS = (
     _of_kueue("LocalQueue", queues.WireQueue, queues.local_queue, namespaced=True),
     _of_kueue("ResourceFlavor", queues.WireFlavor, queues.flavor),
     ADMISSION_CHECK,
+    replace(
+        _of_kueue("Topology", queues.WireTopology, queues.topology),
+        plural="topologies",
+        may_be_forbidden=True,
+        versions=("v1beta2", "v1beta1", "v1alpha1"),
+    ),
 )
 POD_GROUP_KINDS = (
     _pod_group(gangs.COSCHEDULING, "scheduling.x-k8s.io", "v1alpha1"),

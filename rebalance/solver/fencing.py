@@ -8,6 +8,7 @@ from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import likeliest
+from rebalance.scheduler.kueue_topology import TIGHTEST_FIT
 from rebalance.simulation.landing import (
     Prediction,
     predict_landing,
@@ -23,6 +24,13 @@ def fence_in(move: Transition, wanted: Mask, fenced: Mask) -> tuple[Mask, Predic
     """Predicts first, and adds to `fenced` only what the prediction shows to be needed."""
     simulation, victim = move.simulation, move.victim
     landing = predict_landing(move, fenced)
+    if TIGHTEST_FIT in move.replacement.annotations:
+        others = simulation.names(landing.nodes & ~wanted)
+        if others or not landing.nodes.any():
+            where = f"on {others[0]}" if others else "where it cannot run"
+            message = f"Kueue, which ignores fences, could put its replacement {where}"
+            return blocker(Code.NOT_ATTRACTED, victim.key, message, "move it by hand")
+        return fenced, landing
     for _ in range(_MOST_ROUNDS):
         if not (unwanted := landing.nodes & ~wanted).any():
             break

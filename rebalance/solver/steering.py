@@ -18,7 +18,7 @@ from rebalance.solver.reservations import Reservations
 from rebalance.solver.target_selector import TargetSelector
 
 _MOST_CORRECTIONS = 12
-_WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT)
+_WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT, Code.KUEUE_QUOTA)
 
 
 def steer(

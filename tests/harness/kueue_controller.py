@@ -7,7 +7,9 @@ from tests.harness.objects import GPU, Cluster
 from tests.harness.waiting import wait_until
 
 _SCOPES = {"Workload": "Namespaced", "LocalQueue": "Namespaced"}
-_SCOPES |= dict.fromkeys(("ClusterQueue", "ResourceFlavor", "AdmissionCheck"), "Cluster")
+_SCOPES |= dict.fromkeys(
+    ("ClusterQueue", "ResourceFlavor", "AdmissionCheck", "Topology"), "Cluster"
+)
 
 
 def ago(seconds=0):
@@ -33,7 +35,6 @@ def definitions(version):
         admissionChecks=_list_of(
             ["name", "state", "message", "lastTransitionTime"],
             state={"type": "string", "enum": ["Pending", "Ready", "Retry", "Rejected"]},
-            requeueAfterSeconds={"type": "integer", "minimum": 0},
             lastTransitionTime=time,
         ),
         conditions=_list_of(
@@ -44,7 +45,7 @@ def definitions(version):
     served["schema"] = {"openAPIV3Schema": _open(status=status)}
     made = Cluster()
     for kind, scope in _SCOPES.items():
-        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        names = {"kind": kind, "plural": f"{kind.lower()}s".replace("gys", "gies")}
         spec = {"group": GROUP, "scope": scope, "names": names, "versions": [served]}
         name = f"{names['plural']}.{GROUP}"
         made.add("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)

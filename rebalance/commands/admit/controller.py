@@ -6,9 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 
 from rebalance.cluster import access
-from rebalance.cluster.kueue import Checks, to_admit
+from rebalance.cluster.kueue import Checks, to_admit, to_deactivate
 from rebalance.cluster.reading import Reading
-from rebalance.commands.admit.deciding import Judged, judge, open_workloads, sent_back
+from rebalance.commands.admit.deciding import (
+    Judged,
+    judge,
+    open_workloads,
+    sent_back,
+    to_reactivate,
+)
 from rebalance.commands.admit.making_room import RoomMaker, hindered, making_room
 from rebalance.commands.admit.recording import Overtaken, Recorder
 from rebalance.execution.runner import new_run_id
@@ -44,8 +50,12 @@ class Controller:
         """Until all is decided or, when watching, until interrupted."""
         if not self._dry_run:
             access.require(self._api, to_admit())
+            self._recorder.may_deactivate = not access.missing(self._api, to_deactivate())
+            if not self._recorder.may_deactivate:
+                log.warning("a job that gets no room will keep its quota: allow patch on workloads")
         while True:
             began = time.monotonic()
+            self._recorder.forget_old_refusals()
             self._settle()
             snapshot = self._informer.snapshot()
             open_now = {each.key for each in open_workloads(snapshot)}
@@ -84,7 +94,9 @@ class Controller:
         for name in () if self._dry_run else _our_checks(snapshot):
             if not snapshot.kueue.checks[name].active:
                 self._checks.activate(name)
-        verdicts = list(judge(snapshot, self._policy, self._served))
+        for workload in to_reactivate(snapshot) if self._recorder.may_deactivate else ():
+            self._recorder.reactivate(workload)
+        verdicts = list(judge(snapshot, self._policy, self._served, self._recorder.refused))
         if any(map(_withdraws, verdicts)) and not self._dry_run:
             self._confirm_withdrawals(verdicts)
         # Planning takes time, so whatever needs none is written first.
@@ -97,14 +109,17 @@ class Controller:
 
     def _confirm_withdrawals(self, verdicts: Sequence[Judged]) -> None:
         """Each kind's watch lags by itself, so a Ready is taken back only on a fresh list."""
-        fresh = judge(Reading(self._api).snapshot(), self._policy, self._served)
+        fresh = judge(
+            Reading(self._api).snapshot(), self._policy, self._served, self._recorder.refused
+        )
         confirmed = {each.workload.key for each in fresh if _withdraws(each)}
         if any(_withdraws(each) and each.workload.key not in confirmed for each in verdicts):
             raise Overtaken
 
     def _seek_room(self, snapshot: Snapshot, judged: Judged) -> bool:
         """Returns whether it ran a plan."""
-        if self._maker.interrupted.is_set():
+        # A Workload that refuses our writes could not be told that it has room.
+        if self._maker.interrupted.is_set() or judged.workload.key in self._recorder.refused:
             return False
         outcome = self._plan(snapshot, judged)
         if not isinstance(outcome, Plan):

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +47,25 @@ def open_workloads(snapshot: Snapshot) -> list[KueueWorkload]:
     ]
 
 
-def judge(snapshot: Snapshot, policy: Policy, first: str = "") -> Iterator[Judged]:
+def to_reactivate(snapshot: Snapshot) -> Iterator[KueueWorkload]:
+    """Those whose back-off is over and whose quota is freed, or that a person has activated."""
+    for each in snapshot.kueue.workloads.values():
+        if each.reactivate_at is not None and not each.finished:
+            is_due = each.reactivate_at <= snapshot.taken_at and each.reserved_at is None
+            if each.active or is_due:
+                yield each
+
+
+def judge(
+    snapshot: Snapshot, policy: Policy, first: str = "", unwritable: Container[str] = ()
+) -> Iterator[Judged]:
     """Those already passed, then the Workload `first`, then by priority and age.
 
-    Each Ready holds room against all that follow it.
+    Each Ready holds room against all that follow it. So does one that we cannot take back.
     """
     workloads = open_workloads(snapshot)
     if workloads:
-        judge = _Judge(snapshot, policy)
+        judge = _Judge(snapshot, policy, unwritable)
         workloads.sort(key=lambda w: (not judge.passed(w), w.key != first, -w.priority, w.created))
         yield from map(judge.next, workloads)
 
@@ -63,6 +74,7 @@ def sent_back(judged: Judged, settings: Admit) -> Decision:
     """Retry in place of Pending. The jitter keeps jobs sent back together from returning so."""
     workload, decision = judged.workload, judged.decision
     retries = max(workload.check_evictions, *(check.retries for check in workload.checks))
+    retries += workload.deactivations
     longest = min(settings.backoff * 2 ** min(retries, _MOST_DOUBLINGS), settings.max_backoff)
     seconds = max(1, int(random.uniform(longest / 2, longest)))
     message = f"no room within {format_duration(settings.max_wait)}: {decision.message}"
@@ -70,7 +82,8 @@ def sent_back(judged: Judged, settings: Admit) -> Decision:
 
 
 class _Judge:
-    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+    def __init__(self, snapshot: Snapshot, policy: Policy, unwritable: Container[str]) -> None:
+        self._unwritable = unwritable
         self._snapshot, self._settings = snapshot, policy.admit
         self._placement = Placement(snapshot)
         self._scheduler = Scheduler.under(policy, self._placement)
@@ -96,6 +109,8 @@ class _Judge:
         if found.code == VerdictCode.FITS:
             self._ahead += pods
             return Judged(workload, self._decision(workload, READY, found))
+        if self.passed(workload) and workload.key in self._unwritable:
+            self._ahead += pods
         since = max(workload.reserved_at or 0, *(check.since for check in workload.checks))
         waited = 0 if self.passed(workload) else self._snapshot.taken_at - since
         return Judged(

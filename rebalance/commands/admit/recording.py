@@ -3,6 +3,8 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 from rebalance.cluster.api import Api
 from rebalance.cluster.events import record_event_on
@@ -11,12 +13,13 @@ from rebalance.cluster.kueue import Checks
 from rebalance.cluster.replies import Refused
 from rebalance.execution.journal import Journal
 from rebalance.model.errors import ClusterError
-from rebalance.model.kueue import PENDING, READY, CheckState, KueueWorkload
+from rebalance.model.kueue import PENDING, READY, RETRY, CheckState, KueueWorkload
 from rebalance.results.admissions import Decision, Totals
 
 log = logging.getLogger(__name__)
 
 _INVALID = (400, 422)
+_REFUSAL_SECONDS = 60  # before that Workload is written again
 
 
 class Overtaken(Exception):
@@ -37,6 +40,8 @@ class Recorder:
         self._api, self._informer, self._checks = api, informer, checks
         self._journal, self._run, self._dry_run = journal, run, dry_run
         self._unseen: list[KueueWorkload] = []  # as they were before writes of ours
+        self.may_deactivate = False
+        self.refused: dict[str, float] = {}  # when each Workload refused a write
         self.latest: dict[str, Decision] = {}
         self.totals = Totals(Counter(), Counter())
 
@@ -49,6 +54,15 @@ class Recorder:
         elif not all(_says(check, decision) for check in ours):
             self._write(workload, [check.name for check in ours], decision)
         self.latest[workload.key] = decision
+
+    def forget_old_refusals(self) -> None:
+        earliest = time.monotonic() - _REFUSAL_SECONDS
+        self.refused = {key: at for key, at in self.refused.items() if at > earliest}
+
+    def reactivate(self, workload: KueueWorkload) -> None:
+        if self._send(workload, partial(self._checks.reactivate, workload)):
+            message = f"{workload.subject} is back in its queue"
+            self._journal.note("reactivate", message, run=self._run, workload=workload.key)
 
     @property
     def has_written(self) -> bool:
@@ -68,19 +82,14 @@ class Recorder:
 
     def _write(self, workload: KueueWorkload, names: list[str], decision: Decision) -> None:
         message = f"{decision.reason}: {decision.message}"
-        try:
-            written = self._checks.set_state(
-                workload, names, decision.state, message, decision.requeue_after_seconds
-            )
-        except Refused as refusal:
-            # One Workload must not hold up the rest, unless it still holds room that they may get.
-            if refusal.status not in _INVALID or decision.previous == READY:
-                raise
-            log.warning("%s keeps its state: %s", workload.key, refusal)
+        # Retry with a delay keeps the quota, and without one Kueue gives it straight back.
+        if decision.state == RETRY and self.may_deactivate:
+            until = time.time() + (decision.requeue_after_seconds or 0)
+            write = partial(self._checks.deactivate, workload, until)
+        else:
+            write = partial(self._checks.set_state, workload, names, decision.state, message)
+        if not self._send(workload, write):
             return
-        if not written:
-            raise Overtaken
-        self._unseen.append(workload)
         self._note(decision, "is ")
         withdrawn = (decision.previous, decision.state) == (READY, PENDING)
         record_event_on(
@@ -94,6 +103,23 @@ class Recorder:
         )
         self.totals.decisions[decision.state] += 1
         self.totals.waited_seconds[decision.state] += decision.waited_seconds
+
+    def _send(self, workload: KueueWorkload, write: Callable[[], bool]) -> bool:
+        """False if this one Workload has refused it, which must not hold up the rest."""
+        if workload.key in self.refused:
+            return False
+        try:
+            written = write()
+        except Refused as refusal:
+            if not (refusal.is_denial or refusal.status in _INVALID):
+                raise
+            log.warning("%s keeps its state: %s", workload.key, refusal)
+            self.refused[workload.key] = time.monotonic()
+            raise Overtaken from refusal
+        if not written:
+            raise Overtaken
+        self._unseen.append(workload)
+        return True
 
     def _note(self, decision: Decision, verb: str) -> None:
         self._journal.note(

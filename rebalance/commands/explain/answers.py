@@ -30,7 +30,7 @@ def with_fix(explanation: Explanation, plan: Plan) -> Explanation:
         remedy = "no moves that can be proven would start it; see what blocks them"
 
     def advised(answer: Answer) -> Answer:
-        fixable = answer.verdict == VerdictCode.FRAGMENTED or (
+        fixable = answer.verdict in (VerdictCode.FRAGMENTED, VerdictCode.TOPOLOGY) or (
             plan.moves and answer.verdict in LACKS_ROOM
         )
         return replace(answer, remedy=remedy) if fixable else answer

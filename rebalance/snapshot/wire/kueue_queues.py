@@ -13,6 +13,7 @@ from rebalance.model.kueue import (
     Kueue,
     KueueWorkload,
     LocalQueue,
+    Topology,
 )
 from rebalance.model.nodes import Taint
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire
@@ -62,10 +63,23 @@ class FlavorSpec(Wire):
     node_labels: dict[str, str] = {}
     node_taints: tuple[WireTaint, ...] = ()
     tolerations: tuple[WireToleration, ...] = ()
+    topology_name: str = ""
 
 
 class WireFlavor(Object):
     spec: FlavorSpec = field(default_factory=FlavorSpec)
+
+
+class Level(Wire):
+    node_label: str
+
+
+class TopologySpec(Wire):
+    levels: tuple[Level, ...] = ()
+
+
+class WireTopology(Object):
+    spec: TopologySpec = field(default_factory=TopologySpec)
 
 
 class CheckSpec(Wire):
@@ -146,7 +160,12 @@ def flavor(wire: WireFlavor, shared: Shared) -> Flavor:
             Taint(each.key, each.effect, each.value) for each in wire.spec.node_taints
         ),
         tolerations=tolerations(wire.spec.tolerations),
+        topology=wire.spec.topology_name,
     )
+
+
+def topology(wire: WireTopology, _: Shared) -> Topology:
+    return Topology(wire.metadata.name, tuple(each.node_label for each in wire.spec.levels))
 
 
 def admission_check(wire: WireCheck, _: Shared) -> AdmissionCheck:
@@ -172,4 +191,5 @@ def gather(objects: Iterable[object]) -> Kueue:
         local_queues={f"{q.namespace}/{q.name}": q for q in every if isinstance(q, LocalQueue)},
         flavors={each.name: each for each in every if isinstance(each, Flavor)},
         checks={each.name: each for each in every if isinstance(each, AdmissionCheck)},
+        topologies={each.name: each for each in every if isinstance(each, Topology)},
     )

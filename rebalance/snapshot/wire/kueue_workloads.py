@@ -1,12 +1,21 @@
 """Kueue's Workloads. One set of types reads both v1beta1 and v1beta2."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from rebalance.model.kueue import PENDING, CheckState, KueueWorkload, PodSet, TopologyDomain
+from rebalance.model.kueue import (
+    DEACTIVATIONS,
+    PENDING,
+    REACTIVATE_AT,
+    CheckState,
+    KueueWorkload,
+    PodSet,
+    TopologyDomain,
+)
 from rebalance.model.pods import Owner, Template
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Time, Wire, api_group, seconds
@@ -26,11 +35,24 @@ class Condition(Wire):
     last_transition_time: Time = None
 
 
+class SliceConstraint(Wire):
+    topology: str = ""
+
+
+class TopologyRequest(Wire):
+    required: str = ""
+    preferred: str = ""
+    pod_set_group_name: str = ""
+    pod_set_slice_required_topology: str = ""
+    podset_slice_required_topology_constraints: tuple[SliceConstraint, ...] = ()
+
+
 class WirePodSet(Wire):
     name: str = "main"
     count: Count = 1
     min_count: Count | None = None
     template: WireTemplate = field(default_factory=WireTemplate)
+    topology_request: TopologyRequest = field(default_factory=TopologyRequest)
 
 
 class WorkloadSpec(Wire):
@@ -159,6 +181,9 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         reserved_at=since["QuotaReserved"] if admission else None,
         admitted_at=since.get("Admitted"),
         pods_ready="PodsReady" in holding,
+        waits_for_pods_ready=any(each.type == "PodsReady" for each in status.conditions),
+        deactivations=_number(metadata.annotations.get(DEACTIVATIONS)) or 0,
+        reactivate_at=_number(metadata.annotations.get(REACTIVATE_AT)),
         evicted="Evicted" in holding,
         finished="Finished" in holding or metadata.deletion_timestamp is not None,
         checks=tuple(
@@ -177,6 +202,10 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
     )
 
 
+def _number(annotation: str | None) -> int | None:
+    return int(annotation) if annotation and re.fullmatch("[0-9]{1,10}", annotation) else None
+
+
 def _pod_set(
     wire: WirePodSet, status: WorkloadStatus, admission: Admission | None, shared: Shared
 ) -> PodSet:
@@ -193,8 +222,12 @@ def _pod_set(
     topology = assigned.topology_assignment or Topology()
     if topology.slices:  # saved in the plain form, whose values can be redacted like any label's
         topology.domains, topology.slices = tuple(_unpacked(topology.slices)), ()
+    request = wire.topology_request
     return PodSet(
         name=wire.name,
+        required_level=request.required,
+        preferred_level=request.preferred,
+        has_subgroups=request != TopologyRequest(request.required, request.preferred),
         template=made,
         count=count if assigned.count is None else min(count, assigned.count),
         asked=count,

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from rebalance.demand.requeueing import requeueing
 from rebalance.goals.findings import Need, Room
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.quantities import format_amount
@@ -44,7 +45,10 @@ class RoomBlockers:
     def why_not(self, room: Room) -> Blocker:
         key = room.kind
         if key not in self._causes:
-            self._causes[key] = self.shortfall(room) or self._cause(room)
+            cause = self.shortfall(room) or self._cause(room)
+            if room.pods and cause and self._placement.snapshot.kueue.workloads and _lasts(cause):
+                cause = requeueing(self._victims.simulation.scheduler, room.pods) or cause
+            self._causes[key] = cause
         cause = self._causes[key]
         return about(room, cause, named=False) if cause else unproven(room)
 
@@ -107,3 +111,8 @@ class RoomBlockers:
         name = self._placement.nodes[node].name
         message = f"{obstacle.subject} is in the way on {name}: {obstacle.message}"
         return Blocker(obstacle.code, "", message, obstacle.remedy)
+
+
+def _lasts(cause: Blocker) -> bool:
+    """Whether neither a later run nor any other placement would get past it."""
+    return not (cause.code.startswith("budget_") or cause.code == Code.SHORT_OF_CAPACITY)

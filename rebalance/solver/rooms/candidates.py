@@ -1,6 +1,7 @@
 """Prunes the search for room to the nodes and victims that a plan within the budget could use."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from rebalance.solver.rooms.eviction_lower_bounds import EvictionLowerBounds, No
 from rebalance.solver.victims import ReplacementClass, Victims
 
 _SPARE_NODES = 6  # beyond twice what the budget could clear
+_SPARE_DOMAINS = 3
 _SPARE_VICTIMS = 6  # on one node, beyond twice the fewest
 _VISITS_A_NODE = 10  # nodes looked at for each that is wanted
 _WANTS_A_NODE = 2
@@ -54,6 +56,9 @@ class RoomCandidates:
         evictions = width * (2 * budget + _SPARE_NODES)
         visits = _VISITS_A_NODE * (room + _SPARE_NODES)
         most = min(budget, self._victims.budgets.per_node)
+        if demand.lower_bounds.need.together:
+            self._take_domains(demand, width, most, chains=chains)
+            return
         for node_bound in demand.lower_bounds.cheapest(
             spotted=not chains, visits=visits, most_victims=most
         ):
@@ -67,6 +72,28 @@ class RoomCandidates:
                 demand.nodes[found.node] = found
                 self._wanted_by[found.node] += 1
                 room, evictions = room - 1, evictions - found.victims
+
+    def _take_domains(self, demand: DemandClass, width: int, most: float, *, chains: bool) -> None:
+        """The cheapest nodes may be in as many domains, and then hold no job."""
+        bounds, need = demand.lower_bounds, demand.lower_bounds.need
+        domains = self._placement.domains(need.together)
+        fit_now = domains.totals(bounds.slots)
+        inside: defaultdict[int, list[NodeBound]] = defaultdict(list)
+        for found in bounds.cheapest(spotted=not chains, visits=len(need.nodes), most_victims=most):
+            if self._affordable(demand, found):
+                inside[int(domains.ids[found.node])].append(found)
+
+        def price(nodes: list[NodeBound]) -> float:
+            lacking = need.count - int(fit_now[nodes[0].node]) % need.count
+            prices = [each.price for each in nodes for _ in range(each.pods)]
+            return sum(prices[:lacking]) if len(prices) >= lacking else math.inf
+
+        budget = self._victims.budgets.left()
+        jobs = min(demand.count // need.count, budget)
+        for nodes in sorted(inside.values(), key=price)[: width * (jobs + _SPARE_DOMAINS)]:
+            for each in nodes[: demand.count + _SPARE_NODES] if price(nodes) <= budget else ():
+                if taken := self._take_node(bounds, each.node, chains=chains):
+                    demand.nodes[taken.node] = taken
 
     def take_helpers(self) -> None:
         """For victims that have no spot, the pods whose moving would give them one."""

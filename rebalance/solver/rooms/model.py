@@ -212,7 +212,11 @@ class Rooms(Formulation[Room]):
             fit_now = demand.lower_bounds.slots * (
                 not for_slots
             )  # slots there are already gain nothing
-            for node in {*demand.nodes, *np.flatnonzero(fit_now)[: 2 * demand.count].tolist()}:
+            with_room = np.flatnonzero(fit_now)[: 2 * demand.count]
+            if key := demand.lower_bounds.need.together:
+                ids = self.placement.domains(key).ids
+                with_room = np.flatnonzero(fit_now * np.isin(ids, ids[list(demand.nodes)]))
+            for node in {*demand.nodes, *with_room.tolist()}:
                 more = demand.nodes[node].pods if node in demand.nodes else 0
                 variables[node] = program.variable(int(fit_now[node]) + more)
                 on_node[node].append((demand, variables[node]))

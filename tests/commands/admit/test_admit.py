@@ -1,12 +1,16 @@
-"""`rebalance admit` on a real control plane. Kueue's own controller is not here."""
+"""`rebalance admit` on a real control plane. tests/kueue has Kueue's own controller."""
 
 import json
 import signal
+import time
 
 import pytest
 
+from rebalance.model.kueue import REACTIVATE_AT
+from tests.harness.admin import ApiError, path_of
 from tests.harness.kueue_controller import StandIn, ago, definitions
-from tests.harness.kueue_objects import OURS, THEIRS, Queued, scattered
+from tests.harness.kueue_objects import GROUP, OURS, THEIRS, Queued, scattered
+from tests.harness.objects import Cluster
 from tests.harness.waiting import wait_until
 
 STATUS = "workloads/status"
@@ -62,7 +66,9 @@ def test_each_state_is_set_once_and_a_dry_run_sets_none(live, kueue, tool, tmp_p
     assert kueue.check(fits)["state"] == "Ready"
     assert kueue.check(fits, THEIRS) == theirs
     assert "the largest node of flavor a100 has 4" in kueue.check(huge)["message"]
-    assert 30 <= kueue.check(late)["requeueAfterSeconds"] <= 60
+    sent_back = live.get(late)
+    assert sent_back["spec"]["active"] is False
+    assert 0 < int(sent_back["metadata"]["annotations"][REACTIVATE_AT]) - time.time() <= 61
     assert (
         live.get(cluster.find("AdmissionCheck", OURS))["status"]["conditions"][0]["type"]
         == "Active"
@@ -236,3 +242,49 @@ def test_a_run_killed_between_evictions_is_finished_by_the_next(live, kueue, too
     assert live.evicted() == ["serve-a-0", "serve-a-1"]
     assert kueue.check(train)["state"] == "Ready"
     assert not live.taints()
+
+
+def deny_writes_to(name):
+    """As Kueue's webhook does, with 403."""
+    made, api = Cluster(), "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [GROUP], "apiVersions": ["*"], "operations": ["UPDATE"]}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule | {"resources": ["workloads", STATUS]}]},
+        "validations": [{"expression": f"object.metadata.name != '{name}'", "reason": "Forbidden"}],
+    }
+    made.add(api, "ValidatingAdmissionPolicy", "frozen", spec=spec)
+    spec = {"policyName": "frozen", "validationActions": ["Deny"]}
+    made.add(api, "ValidatingAdmissionPolicyBinding", "frozen", spec=spec)
+    return made
+
+
+@pytest.mark.parametrize(("state", "gpus"), [("Pending", 1), ("Ready", 8)])
+def test_a_workload_that_admission_guards_stalls_no_other(live, kueue, tool, state, gpus):
+    cluster = one_hole()
+    frozen = cluster.job("frozen", gpus, checks={OURS: state}, priority=1)
+    second = cluster.job("second", 1)
+    live.load(cluster)
+    live.load(deny_writes_to("job-frozen"))
+
+    def is_denied():
+        try:
+            live.call("PATCH", f"{path_of(frozen)}?dryRun=All", {"spec": {"priority": 2}})
+        except ApiError as error:
+            return error.status == 403
+        return False
+
+    wait_until(is_denied)
+    assert "job-frozen keeps its state" in tool("admit", "--execute").expect(0).stderr
+    assert (kueue.check(frozen)["state"], kueue.check(second)["state"]) == (state, "Ready")
+
+
+def test_a_deactivated_job_returns_to_its_queue_once_its_back_off_is_over(live, kueue, tool):
+    cluster = one_hole()
+    jobs = [cluster.job(name, state="queued") for name in ("due", "later", "by-hand")]
+    for job, at in zip(jobs, (time.time() - 5, time.time() + 3600, None), strict=True):
+        job["spec"]["active"] = False
+        job["metadata"]["annotations"] = {REACTIVATE_AT: str(int(at))} if at else {}
+    live.load(cluster)
+    tool("admit", "--execute").expect(0)
+    assert [live.get(job)["spec"]["active"] for job in jobs] == [True, False, False]
+    assert REACTIVATE_AT not in live.get(jobs[0])["metadata"].get("annotations", {})

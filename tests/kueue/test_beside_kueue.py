@@ -1,0 +1,112 @@
+"""`run` and `admit` beside Kueue's own controller."""
+
+from tests.harness.kueue_objects import GROUP
+from tests.harness.objects import GPU, HOST, Cluster
+from tests.harness.waiting import wait_until
+
+API, RACK, QUEUE = f"{GROUP}/v1beta2", "example.com/rack", {f"{GROUP}/queue-name": "main"}
+
+
+def racks(used, quota=64, topology=True, checks=()):
+    """Four-GPU nodes, two to a rack, each with that many one-GPU pods that Kueue does not know."""
+    cluster = Cluster()
+    cluster.namespace("shop")
+    for index, pods in enumerate(used):
+        node = cluster.node(f"n{index}", gpu=4, labels={RACK: f"r{index // 2}", "pool": "gpu"})
+        if pods:
+            cluster.app(f"serve-{node}", [node] * pods, gpu=1)
+    cluster.add(API, "Topology", "racks", spec={"levels": [{"nodeLabel": k} for k in (RACK, HOST)]})
+    placed = {"topologyName": "racks"} if topology else {}
+    cluster.add(API, "ResourceFlavor", "gpu", spec={"nodeLabels": {"pool": "gpu"}, **placed})
+    amounts = {"cpu": 100, "memory": "1Ti", GPU: quota}
+    resources = [{"name": name, "nominalQuota": n} for name, n in amounts.items()]
+    group = {"coveredResources": [*amounts], "flavors": [{"name": "gpu", "resources": resources}]}
+    spec = {"namespaceSelector": {}, "resourceGroups": [group]}
+    for name in checks:
+        cluster.add(API, "AdmissionCheck", name, spec={"controllerName": "rebalance/fit"})
+        spec["admissionChecksStrategy"] = {"admissionChecks": [{"name": name}]}
+    cluster.add(API, "ClusterQueue", "main", spec=spec)
+    cluster.add(API, "LocalQueue", "main", "shop", spec={"clusterQueue": "main"})
+    return cluster
+
+
+def submit(live, name, gpu, pods=1, kind="Job", level=""):
+    made = Cluster().controller(kind, name, pods, gpu=gpu)
+    made["metadata"]["labels"] = QUEUE
+    if level:
+        made["spec"]["template"]["metadata"]["annotations"] = {
+            f"{GROUP}/podset-required-topology": level
+        }
+    path = (
+        "batch/v1/namespaces/shop/jobs" if kind == "Job" else "apps/v1/namespaces/shop/deployments"
+    )
+    del made["metadata"]["uid"]
+    live.call("POST", f"/apis/{path}", made)
+
+
+def workload(live, job):
+    found = live.items(f"/apis/{API}/namespaces/shop/workloads")
+    return next((each for each in found if f"-{job}-" in each["metadata"]["name"]), {})
+
+
+def await_topology(live, job):
+    wait_until(lambda: "topology" in str(workload(live, job).get("status")), what="Kueue's refusal")
+
+
+def run(tool, status=0):
+    (tool.folder / "policy.yaml").write_text("goals: {pending: {}}")
+    return tool("run", "--execute", "--policy", "policy.yaml", "-o", "json").expect(status).json()
+
+
+def test_a_job_that_waited_for_a_node_runs(live, tool):
+    live.load(racks([2, 1, 3, 3]))
+    submit(live, "train", 4)
+    await_topology(live, "train")
+    assert tool("explain", "shop/train", "-o", "json").json()["answers"][0]["verdict"] == "topology"
+    assert not run(tool)["run"]["skipped"]
+    assert "admission" in workload(live, "train")["status"]
+    live.wait_ready("train", 1)
+    assert (live.evicted(), live.nodes_of("train"), live.taints()) == (["serve-n1-0"], ["n1"], {})
+
+
+def test_a_job_that_waited_for_a_rack_runs_in_the_cheapest(live, tool):
+    live.load(racks([1, 3, 1, 2, 0, 4]))
+    submit(live, "train", 4, pods=2, level=RACK)
+    await_topology(live, "train")
+    assert not run(tool)["run"]["skipped"]
+    live.wait_ready("train", 2)
+    assert sorted(live.evicted()) == ["serve-n2-0", "serve-n3-0", "serve-n3-1"]
+    assert live.nodes_of("train") == ["n2", "n3"]
+
+
+def test_a_deployments_pod_goes_where_kueue_was_predicted_to_put_it(live, tool):
+    cluster = racks([0, 0, 0])
+    cluster.app("fixed", ["n1"] * 2 + ["n2"], gpu=1, kind=None)
+    for name in ("n1", "n2"):
+        cluster.find("Node", name)["spec"] = {"unschedulable": True}
+    live.load(cluster)
+    submit(live, "serve", 1, kind="Deployment")
+    live.wait_ready("serve", 1)
+    for name in ("n1", "n2"):
+        live.patch(cluster.find("Node", name), {"spec": {"unschedulable": False}})
+    submit(live, "train", 4)
+    await_topology(live, "train")
+    result = run(tool)
+    assert [(m["source"], m["landingSet"]) for m in result["plan"]["moves"]] == [("n0", ["n1"])]
+    live.wait_ready("train", 1)
+    assert (live.nodes_of("serve"), live.nodes_of("train")) == (["n1"], ["n0"])
+
+
+def test_a_job_that_can_never_get_room_does_not_starve_a_smaller_one(live, tool):
+    cluster = racks([0, 0], quota=4, topology=False, checks=["fits"])
+    cluster.app("fixed", ["n0", "n1"], gpu=1, kind=None)
+    live.load(cluster)
+    (tool.folder / "policy.yaml").write_text("admit: {maxWait: 4s, backoff: 16s}")
+    tool.start("admit", "--execute", "--watch", "--policy", "policy.yaml")
+    submit(live, "large", 4)
+    wait_until(lambda: "admission" in workload(live, "large").get("status", {}))
+    submit(live, "small", 1)
+    live.wait_ready("small", 1)
+    assert not workload(live, "large")["spec"]["active"]
+    wait_until(lambda: workload(live, "large")["spec"]["active"], what="its return to the queue")
+    assert live.nodes_of("large") == []
