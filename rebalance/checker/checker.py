@@ -13,6 +13,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan, Step
 from rebalance.plan.request import PlanRequest
+from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
 from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
@@ -28,6 +29,9 @@ def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
         if found := checker.accept(step):
             message = f"fix {step.fix.number}: {found.message}"
             failures.append(replace(found, message=message, goal=step.fix.goal))
+    if plan.drains and plan.moves and not failures:
+        left = checker.simulation.goals[0].findings()
+        failures += [blocker(Code.NOT_BETTER, each.subject, "it is not emptied") for each in left]
     if plan.holds and not failures and (found := hold_refusal(checker.simulation, plan)):
         failures.append(found)
     return failures
@@ -89,6 +93,10 @@ class Checker:
                     move.complete(move.source)
         if any(len(move.fences) > simulation.most_fences for move in step.moves):
             return blocker(Code.INVALID_PLAN, subject, "the policy does not allow its fences")
+        guards = simulation.policy.guards
+        window = min(1 + len(simulation.earlier_moves), guards.wave_size)
+        if late := past_deadline(guards, subject, total_seconds(guards, step.moves, window)):
+            return late
         charges = [each for victim in victims for each in simulation.charges(self.budgets, victim)]
         return self.budgets.refusal(subject, charges)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.nodes import RESERVATION
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.well_known import ARCH, OS, SPOT_LABELS
 from rebalance.plan.plan import Move
@@ -27,6 +28,8 @@ class Ban(NamedTuple):
     nodes: Mask
     code: Code
     reason: str  # completes "the replacement could land on <node>, ..."
+    is_sentence: bool = False  # then it bans every node, and stands alone
+    remedy: str = ""
 
 
 class Eviction:
@@ -56,8 +59,9 @@ def allowed(eviction: Eviction, nodes: Mask) -> Mask | Blocker:
         left = nodes & ~ban.nodes
         if nodes.any() and not left.any() and ban.reason != _AT_SOURCE:
             message = f"its replacement could only go to a node {ban.reason}"
+            message = ban.reason if ban.is_sentence else message
             code = Code.NO_SPOT if ban.code is Code.NOT_ATTRACTED else ban.code
-            return blocker(code, eviction.victim.key, message)
+            return blocker(code, eviction.victim.key, message, ban.remedy)
         nodes = left
     return nodes
 
@@ -76,6 +80,16 @@ def _closed_nodes(eviction: Eviction) -> Iterator[Ban]:
 def _forbidden_by_goal(eviction: Eviction) -> Iterator[Ban]:
     for nodes, reason in eviction.goal.forbidden_nodes(eviction.victim):
         yield Ban(nodes, Code.NOT_BETTER, reason)
+    if why := eviction.goal.keeps(eviction.victim):
+        everywhere = eviction.placement.everywhere()
+        yield Ban(everywhere, Code.NOT_BETTER, why, is_sentence=True, remedy="run again")
+
+
+def _reserved_room(eviction: Eviction) -> Iterator[Ban]:
+    """A pod that waits now, or a drain, goes before pods that do not exist yet."""
+    simulation = eviction.simulation
+    if eviction.goal.rank > simulation.pending.rank:
+        yield Ban(eviction.placement.shared(_reserved), Code.NOT_ATTRACTED, "which is reserved")
 
 
 def _room_of_waiting_pods(eviction: Eviction) -> Iterator[Ban]:
@@ -188,6 +202,7 @@ RULES: tuple[Callable[[Eviction], Iterator[Ban]], ...] = (
     _closed_nodes,
     _forbidden_by_goal,
     _room_of_waiting_pods,
+    _reserved_room,
     _other_gpu_model,
     _worse_device,
     _other_platform,
@@ -217,3 +232,8 @@ def _named_values(spec: PodSpec, key: str) -> set[str]:
 def _spot(placement: Placement) -> Mask:
     labelled = (not SPOT_LABELS.items().isdisjoint(n.labels.items()) for n in placement.nodes)
     return sealed(np.fromiter(labelled, np.bool_))
+
+
+def _reserved(placement: Placement) -> Mask:
+    holds = placement.snapshot.holds
+    return sealed(placement.mask(name for name, each in holds.items() if each.kind == RESERVATION))

@@ -79,7 +79,8 @@ class OutcomeVerifier:
             return None
         self._seen.add(state)
         if len(self._seen) > _MOST_STATES:
-            return self._fail(path, Code.TOO_MANY_OUTCOMES, "its moves can land in too many ways")
+            message = "its moves can land in too many ways"
+            return self._fail(_Path(), Code.TOO_MANY_OUTCOMES, message)
         move, transition = self._moves[index], self._transitions[index]
         landing = predict_landing(transition, self._simulation.mask(move.fences))
         if failure := self._bad_landing(index, landing, path):
@@ -110,7 +111,8 @@ class OutcomeVerifier:
             if nodes := np.flatnonzero(landing_set & ban.nodes).tolist():
                 name, pod = self._placement.nodes[nodes[0]].name, self._moves[index].pod
                 message = f"{pod}'s replacement could land on {name}, {ban.reason}"
-                found = blocker(ban.code, self._fix.subject, message)
+                message = ban.reason if ban.is_sentence else message
+                found = blocker(ban.code, self._fix.subject, message, ban.remedy)
                 return Failure(found, Deviation(index, nodes))
         return None
 

@@ -1,10 +1,10 @@
 """`rebalance explain`."""
 
-import shlex
 import sys
 
 import click
 
+from rebalance.cli.command_lines import command_line
 from rebalance.cli.inputs import load_inputs
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
@@ -19,6 +19,7 @@ from rebalance.cli.options import (
     time_limit_option,
 )
 from rebalance.cli.parameters import SNAPSHOT_PATH
+from rebalance.cli.requests import check_manifest_source
 from rebalance.cli.showing import print_data, print_text, width_of
 
 
@@ -27,6 +28,7 @@ from rebalance.cli.showing import print_data, print_text, width_of
         "rebalance explain research/train",
         "rebalance explain shop/web-7d4b9c-x2k8p --snapshot cluster.json -o json",
         "rebalance explain -f job.yaml",
+        "rebalance explain node/gpu-6",
     )
 )
 @click.argument("name", metavar="[NS/NAME]", required=False)
@@ -55,17 +57,30 @@ def explain(
     """Say why a pod or workload waits, or is or is not moved.
 
     NS/NAME is a pod, any of its owners, a gang, or a job that is queued in Kueue.
+    node/NAME says what it would take to empty that node.
     """
     _check_usage(name, manifest, source)
     from rebalance.commands.explain.manifests import explain_manifests
     from rebalance.commands.explain.named import explain_named
+    from rebalance.commands.explain.nodes import explain_node
     from rebalance.snapshot.manifests import read_manifests
 
     manifests = read_manifests(manifest) if manifest else ()
+    may_be_node = bool(name and name.startswith("node/"))
     snapshot, policy, name = load_inputs(source, policy_flags, name or "")
+    namespace, _, node = name.partition("/")
+    # A namespace may be called node.
+    is_node = may_be_node and (
+        any(each.name == node for each in snapshot.nodes)
+        or not any(pod.namespace == namespace for pod in snapshot.pods)
+    )
+    asked = ("drain", node) if is_node else ("run", "--for", name)
+    command = command_line(source, policy_flags, *asked, "--execute")
     with progress("Explaining"):
-        if name:
-            found = explain_named(snapshot, policy, name, time_limit)
+        if is_node:
+            found = explain_node(snapshot, policy, node, time_limit, command)
+        elif name:
+            found = explain_named(snapshot, policy, name, time_limit, command)
         else:
             found = explain_manifests(snapshot, policy, manifests, time_limit)
     if output in ("json", "yaml"):
@@ -75,7 +90,8 @@ def explain(
     from rebalance.report.views import detail_for, lay_out
 
     detail = detail_for(output, everything=everything)
-    plan = f"rebalance plan --for {shlex.quote(name)}" if name and found.moves else ""
+    dry_run = asked if is_node else ("plan", "--for", name)
+    plan = command_line(source, policy_flags, *dry_run) if name and found.moves else ""
     page = explanation_page(snapshot, found, detail, plan)
     print_text(lay_out(page, output, detail, width_of(sys.stdout)))
 
@@ -85,7 +101,5 @@ def _check_usage(name: str | None, manifest: str | None, source: Source) -> None
         raise click.UsageError("give either NS/NAME or -f FILE")
     if name is not None and not (name.count("/") == 1 and all(name.split("/"))):
         raise click.UsageError(f"{name!r} is not namespace/name, such as default/web")
-    if manifest == "-" and "-" in source.snapshots:
-        raise click.UsageError("only one of the manifest and the snapshot can come from stdin")
-    if manifest and source.redact:
-        raise click.UsageError("-f cannot go with --redact, as a manifest holds the real names")
+    if manifest:
+        check_manifest_source(manifest, source)

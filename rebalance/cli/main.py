@@ -25,6 +25,7 @@ COMMANDS = {
     "check": "check:check",
     "apply": "apply:apply",
     "run": "run:run",
+    "drain": "drain:drain",
     "diff": "diff:diff",
     "explain": "explain:explain",
     "admit": "admit:admit",

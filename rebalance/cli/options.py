@@ -61,8 +61,11 @@ class PolicyFlags:
 
 @dataclass(frozen=True)
 class Planning:
-    only: str
     time_limit: float
+    only: str = ""
+    manifest: str | None = None
+    hold_for: float | None = None
+    nodes: tuple[str, ...] = ()  # to drain
 
 
 @dataclass(frozen=True)
@@ -176,6 +179,14 @@ planning_options = gathered(
         metavar="NS/NAME",
         help="Serve only this waiting pod or workload.",
     ),
+    click.option(
+        "-f",
+        "--filename",
+        "manifest",
+        type=SNAPSHOT_PATH,
+        help="Make room for all of this manifest's pods, which do not exist yet; - is stdin.",
+    ),
+    click.option("--hold-for", type=DURATION, help="With -f, how long to hold it.  [default: 12h]"),
     time_limit_option,
 )
 

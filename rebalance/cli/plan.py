@@ -1,8 +1,10 @@
 """`rebalance plan`."""
 
+import dataclasses
 import logging
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -21,7 +23,12 @@ from rebalance.cli.options import (
     source_options,
 )
 from rebalance.cli.parameters import NEW_FILE
+from rebalance.cli.requests import request_of, with_commands
 from rebalance.cli.showing import show_plan
+
+if TYPE_CHECKING:
+    from rebalance.model.snapshot import Snapshot
+    from rebalance.plan.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +37,7 @@ log = logging.getLogger(__name__)
     epilog=examples(
         "rebalance plan --out plan.json",
         "rebalance plan --for research/train --max-evictions 6",
+        "rebalance plan -f tonight.yaml --hold-for 8h",
         "rebalance plan --snapshot cluster.json -o html > plan.html",
     )
 )
@@ -50,20 +58,25 @@ def plan(
         raise click.UsageError("--out takes a file; -o json prints the same plan")
     if out:
         refuse_to_replace(out, source, policy_flags)
-    snapshot, policy, only = load_inputs(source, policy_flags, planning.only)
-    with progress("Planning"):
-        from rebalance.plan.request import PlanRequest
-        from rebalance.solver.planner import make_plan
-
-        made = make_plan(
-            snapshot, policy, PlanRequest(subject=only), time_limit=planning.time_limit
-        )
+    snapshot, made = dry_run(planning, source, policy_flags)
     if out:
         from rebalance.files.writing import write_atomically
         from rebalance.plan.file import encode_plan
 
         write_atomically(out, encode_plan(made))
     show_plan(output, snapshot, made, _next_command(out, source))
+
+
+def dry_run(planning: Planning, source: Source, flags: PolicyFlags) -> tuple["Snapshot", "Plan"]:
+    """It does not read what earlier runs have stored."""
+    request = request_of(planning, source)
+    snapshot, policy, only = load_inputs(source, flags, planning.only)
+    with progress("Planning"):
+        from rebalance.solver.planner import make_plan
+
+        request = dataclasses.replace(request, subject=only or request.subject)
+        made = make_plan(snapshot, policy, request, time_limit=planning.time_limit)
+    return snapshot, with_commands(snapshot, made, planning, source, flags)
 
 
 def _next_command(saved: Path | None, source: Source) -> str:

@@ -45,6 +45,7 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
     from msgspec.structs import replace
 
     from rebalance.model.selector_syntax import parse_selector
+    from rebalance.policy.allowing import allowing
     from rebalance.policy.schema import Select
     from rebalance.policy.values import Duration
     from rebalance.protection.selection import narrowed
@@ -69,25 +70,5 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
         guards = replace(policy.guards, ready_timeout=Duration(flags.ready_timeout))
         policy = replace(policy, guards=guards)
     policy = replace(policy, surge=flags.surge or policy.surge)
-    policy = _allowing(policy, [key.strip() for given in flags.allow for key in given.split(",")])
+    policy = allowing(policy, [key.strip() for given in flags.allow for key in given.split(",")])
     return narrowed(policy, Select(namespaces=tuple(namespaces), labels=flags.selector or ""))
-
-
-def _allowing(policy: "Policy", keys: list[str]) -> "Policy":
-    """Lifts each protection, also where a goal sets it for itself."""
-    from msgspec.structs import fields, replace
-
-    from rebalance.policy.decoding import suggestion
-
-    names = {each.encode_name: each.name for each in fields(policy.protect)}
-    for key in keys:
-        if key not in names:
-            raise InputError(f"--allow: {key!r} is no key of `protect`; {suggestion(key, names)}")
-    goals = {
-        name: own | {"protect": own["protect"] | dict.fromkeys(keys, False)}
-        if own.get("protect")
-        else own
-        for name, own in policy.goals.items()
-    }
-    protect = replace(policy.protect, **{names[key]: False for key in keys})
-    return replace(policy, protect=protect, goals=goals)

@@ -14,6 +14,7 @@ from rebalance.cli.options import (
     Output,
     Planning,
     PolicyFlags,
+    Source,
     cluster_options,
     examples,
     log_options,
@@ -22,6 +23,7 @@ from rebalance.cli.options import (
     policy_options,
 )
 from rebalance.cli.policies import load_policy
+from rebalance.cli.requests import request_of, with_commands
 from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from rebalance.execution.persisted_state import PersistedState
     from rebalance.model.snapshot import Snapshot
     from rebalance.plan.plan import Plan
+    from rebalance.plan.request import PlanRequest
     from rebalance.policy.schema import Policy
 
 log = logging.getLogger(__name__)
@@ -60,22 +63,45 @@ def run(
 
     A dry run without --execute. An eviction cannot be undone.
     """
+    plan_and_run(planning, cluster, policy_flags, run_flags, output, execute=execute)
+
+
+def plan_and_run(
+    planning: Planning,
+    cluster: ClusterFlags,
+    policy_flags: PolicyFlags,
+    run_flags: RunFlags,
+    output: Output,
+    *,
+    execute: bool,
+) -> bool:
+    """Whether every node that was to be drained is, or would be, empty."""
     from rebalance.execution.halts import Halted, ended_by_signal, interruptions
     from rebalance.execution.state_store import StateStore
     from rebalance.plan.file import seal, stamped
     from rebalance.plan.plan import Plan
+    from rebalance.results.drain import pods_left
 
-    started = time.time()
+    started, source = time.time(), Source(cluster)
+    request = request_of(planning, source)
     policy = run_flags.applied_to(load_policy(policy_flags))
     api = connect(cluster)
+
+    def show(snapshot: "Snapshot", plan: "Plan") -> bool:
+        if plan.policy.budgets == policy.budgets:  # no flag lifts the day's budget
+            plan = with_commands(snapshot, plan, planning, source, policy_flags)
+        show_plan(output, snapshot, plan, "add --execute")
+        return not plan.blockers
+
     if not execute:
-        _dry_run(api, policy, planning, run_flags, output)
-        return
+        return show(*_dry_run(api, policy, request, planning, run_flags))
     with informer_of(api, policy, run_flags) as informer, interruptions() as interrupted:
         persisted = StateStore(api, policy.guards).recall()
         try:
             with ended_by_signal():
-                plan = _plan(informer.snapshot(), policy, planning, persisted)
+                plan = _plan(informer.snapshot(), policy, request, planning, persisted)
+                if plan.drains and plan.blockers:
+                    return show(informer.snapshot(), plan)
         except Halted:  # the run then ends at once, with the report that scripts expect
             plan = seal(stamped(Plan(policy=policy), informer.snapshot()))
         execute_and_show(
@@ -88,11 +114,12 @@ def run(
             started=started,
             replan_within=planning.time_limit,
         )
+        return not (plan.drains and pods_left(informer.snapshot(), plan.drains))
 
 
 def _dry_run(
-    api: "Api", policy: "Policy", planning: Planning, flags: RunFlags, output: Output
-) -> None:
+    api: "Api", policy: "Policy", request: "PlanRequest", planning: Planning, flags: RunFlags
+) -> tuple["Snapshot", "Plan"]:
     from rebalance.execution.folder import RunFolder
     from rebalance.execution.recovery import peek_at_state
     from rebalance.execution.runner import new_run_id
@@ -100,19 +127,21 @@ def _dry_run(
 
     capture = read_cluster(api, policy, keep=bool(flags.save_to)).capture()
     snapshot = capture.snapshot()
-    plan = _plan(
-        snapshot, policy, planning, peek_at_state(StateStore(api, policy.guards), snapshot, policy)
-    )
+    persisted = peek_at_state(StateStore(api, policy.guards), snapshot, policy)
+    plan = _plan(snapshot, policy, request, planning, persisted)
     if flags.save_to:
         RunFolder(flags.save_to, new_run_id()).save_before(capture, plan)
-    show_plan(output, snapshot, plan, "add --execute")
+    return snapshot, plan
 
 
 def _plan(
-    snapshot: "Snapshot", policy: "Policy", planning: Planning, persisted: "PersistedState"
+    snapshot: "Snapshot",
+    policy: "Policy",
+    request: "PlanRequest",
+    planning: Planning,
+    persisted: "PersistedState",
 ) -> "Plan":
     with progress("Planning"):
-        from rebalance.plan.request import PlanRequest
         from rebalance.solver.planner import make_plan
 
         return make_plan(
@@ -120,6 +149,6 @@ def _plan(
             persisted.with_what_is_learned(
                 persisted.within_daily_budget(policy, time.time()), snapshot
             ),
-            persisted.request(snapshot, PlanRequest(subject=planning.only)),
+            persisted.request(snapshot, request),
             time_limit=planning.time_limit,
         )

@@ -38,6 +38,7 @@ class Fencing:
         self._lifetime = 2 * (ready_timeout(policy.guards) + _MARGIN_SECONDS)
         self._placed: dict[str, Fence] = {}  # noted before the request, whose reply may be lost
         self._steers = policy.steering == "fence"
+        self._reserved: set[str] = set()  # by this run, whose next plan may choose other nodes
         self.holds: dict[str, Fence] = {}  # each stands, but while a move needs its node
 
     @property
@@ -60,12 +61,14 @@ class Fencing:
 
     def hold(self, plan: Plan) -> None:
         """Places and renews the plan's holds, and lifts those that they replace."""
-        if plan.holds is None:
+        if plan.holds is None and not self._reserved:
             return
-        now, before = time.time(), self.holds
-        after = holds_after(plan, before, now)
+        now, before, holds = time.time(), self.holds, plan.holds or ()
+        kept = {node: each for node, each in before.items() if node not in self._reserved}
+        self._reserved = {hold.node for hold in holds if hold.reason == "reserved"}
+        after = holds_after(plan, kept, now)
         self.holds = {node: each for node, each in after.items() if node in self._cache.nodes}
-        nodes, expires = [hold.node for hold in plan.holds], math.ceil(now + plan.hold_seconds)
+        nodes, expires = [hold.node for hold in holds], math.ceil(now + plan.hold_seconds)
         self._journal.write(
             "hold", f"holding {counted(len(nodes), 'node')}", nodes=nodes, expires=expires
         )

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rebalance.cluster.events import record_event
 from rebalance.execution.context import MoveStatus, RunContext
+from rebalance.execution.cordoning import cordon_nodes
 from rebalance.execution.halts import Halted
 from rebalance.execution.health import HealthGate
 from rebalance.execution.move_state import MoveState, Phase
@@ -57,6 +58,7 @@ class Loop:
         """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
         self._replanner.is_due = plan_again
         self._context.waiter.check_orders()
+        cordon_nodes(self._context, self._plan.drains)
         self._context.fencing.hold(self._plan)
         while True:
             self._context.waiter.wait(self._reconcile)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rebalance.cluster import access, fences
+from rebalance.cluster import access, cordons, fences
 from rebalance.cluster.api import Api
 from rebalance.cluster.connection import who_am_i
 from rebalance.cluster.informer import Informer
@@ -67,6 +67,9 @@ def execute(
     run = Run(id=run_id or new_run_id(), started=started or time.time(), ended=0)
     interrupted = interrupted or threading.Event()
     guards = plan.policy.guards
+    for node in informer.snapshot().nodes:
+        if node.name in plan.drains and not node.unschedulable:
+            cordons.require_right(api, node.name)
     _require_permissions(api, plan)
     journal = journal.with_fields(run=run.id, user=who_am_i(api) or local_user())
     planned = counted(len(plan.moves), "eviction")

@@ -129,6 +129,10 @@ class Goal(ABC, Generic[_Settings]):
         """
         return ()
 
+    def keeps(self, victim: Pod) -> str:
+        """Why this goal may not move the pod now, wherever to; empty if it may."""
+        return ""
+
     def avoided(self, victim: Pod) -> Iterable[Mask]:
         """Nodes on which the replacement should land only if no other will do, the worst first."""
         return ()

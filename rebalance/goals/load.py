@@ -106,12 +106,15 @@ class Load(Goal[LoadSettings]):
         made = self._replacements.of(victim)
         arriving = made.pod if isinstance(made, Replacement) else victim
         yield self._too_full(self._utilization.amounts(arriving)), "which it would overload"
+
+    def keeps(self, victim: Pod) -> str:
         # A query does not tell what one pod weighs, so its effect is measured before the next goes.
         most = self.settings.max_evictions_per_node or (1 if self.settings.query else None)
         if most and self._lost(victim.node) >= most:
-            yield self._pool, f"but {victim.node} has lost its maxEvictionsPerNode of {most}"
+            return f"{victim.node} has lost as many pods as maxEvictionsPerNode allows, {most}"
         if self.settings.source != "requests" and self._lost_earlier(victim.node):
-            yield self._pool, f"but the usage of {victim.node} may not show this run's moves yet"
+            return f"the usage of {victim.node} may not show this run's moves yet"
+        return ""
 
     def _overloaded(self) -> Iterator[Evacuation]:
         """The worst first, each with those of its pods that an underused node could take."""

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rebalance.model.base import CPU, NO_RESOURCES, PODS
+from rebalance.model.base import CPU, NO_RESOURCES, PODS, PREDICTED_SUFFIX
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.requests import requests, scoring_requests
@@ -15,7 +15,6 @@ from rebalance.model.selector_syntax import parse_selector
 from rebalance.model.well_known import VIRTUAL_NODE_LABEL, VIRTUAL_NODE_TAINT
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.replacement import PREDICTED_SUFFIX
 
 Amounts: TypeAlias = tuple[int, ...]  # in the order of `NodeUtilization.resources`
 

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from rebalance.demand.expected_room import ExpectedStart, expected_starts
+from rebalance.demand.new_pods import new_waiter
 from rebalance.demand.verdicts import verdict
 from rebalance.demand.waiters import Demand, Waiter, find_waiters
 from rebalance.goals.domain_shares import shares
@@ -150,11 +151,15 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def _waiters(self) -> list[Waiter]:
-        return list(find_waiters(self.scheduler))
+        waiters, request = list(find_waiters(self.scheduler)), self.request
+        if request.manifests:
+            return [*waiters, new_waiter(self.scheduler, request.subject, request.manifests)]
+        return waiters
 
     @cached_property
     def _expected_starts(self) -> list[ExpectedStart]:
-        if not (demands := _in_queue_order(self._waiters)):
+        real = self._waiters[:-1] if self.request.manifests else self._waiters
+        if not (demands := _in_queue_order(real)):
             return []
         ours = self.request.own_victims
         return list(expected_starts(self.scheduler, demands, ours))

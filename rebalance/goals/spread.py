@@ -11,17 +11,28 @@ import numpy as np
 from rebalance.goals import skew
 from rebalance.goals.findings import Skew
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures, total
-from rebalance.model.base import Frozen, Labels
+from rebalance.model.base import ZONE, Frozen, Labels
 from rebalance.model.pods import Pod, PodSpec, SpreadConstraint
 from rebalance.model.requests import requests
+from rebalance.model.selector_syntax import parse_selector
 from rebalance.model.selectors import Selector
 from rebalance.policy.schema import Policy
+from rebalance.policy.values import LabelKey, NamespaceName, Positive, Section, SelectorText
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.pod_terms import term_matches
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes, included_nodes
 from rebalance.scheduler.usage import TOO_LARGE
+
+
+class AssumedRule(Section, frozen=True):
+    """A soft spread constraint for chosen workloads that declare none over this key."""
+
+    namespaces: tuple[NamespaceName, ...] = ()
+    labels: SelectorText = ""  # of their pods
+    topology_key: LabelKey = ZONE
+    max_skew: Positive = 1
 
 
 class SpreadSettings(GoalSettings, frozen=True):
@@ -32,6 +43,11 @@ class SpreadSettings(GoalSettings, frozen=True):
     )
     # Mend a preferred anti-affinity between a workload's own pods. It is kept in any case.
     preferences: bool = False
+    undeclared: tuple[AssumedRule, ...] = ()
+
+
+_Origin = Literal["constraint", "preference", "policy"]
+_REPLICATING = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +68,7 @@ class _Rule(Frozen, frozen=True):
     hard: bool
     capped: bool
     layout: _Layout
-    preference: bool  # it stands for a preferred anti-affinity
+    origin: _Origin
 
 
 class Spread(Goal[SpreadSettings]):
@@ -138,8 +154,8 @@ class Spread(Goal[SpreadSettings]):
         return [worsened, total(costs.values())]
 
     def _mends(self, rule: _Rule) -> bool:
-        if rule.preference:
-            return self.settings.preferences
+        if rule.origin != "constraint":
+            return rule.origin == "policy" or self.settings.preferences
         return ("DoNotSchedule" if rule.hard else "ScheduleAnyway") in self.settings.constraints
 
     @cached_property
@@ -150,7 +166,8 @@ class Spread(Goal[SpreadSettings]):
         declaring = {
             (pod.namespace, id(pod.spec), id(pod.labels)): pod
             for pod in reversed(snapshot.pods)
-            if (pod.spec.spread or pod.spec.anti_affinity) and not (pod.terminating or pod.finished)
+            if (pod.spec.spread or pod.spec.anti_affinity or self.settings.undeclared)
+            and not (pod.terminating or pod.finished)
         }
         for pod in sorted(declaring.values(), key=lambda pod: (pod.namespace, pod.name)):
             for rule in filter(None, self._declared_by(pod)):
@@ -171,13 +188,42 @@ class Spread(Goal[SpreadSettings]):
                     match_label_keys=term.match_label_keys,
                     honor_taints=True,
                 )
-                nodes = included_nodes(placement, pod, even).copy()
-                for name, amount in requests(pod).items():
-                    nodes &= placement.allocatable(name) >= min(amount, TOO_LARGE)
-                yield self._rule(pod, even, nodes, preference=True)
+                yield self._rule(pod, even, self._large_enough(pod, even), "preference")
+        yield from self._assumed_for(pod)
+
+    def _assumed_for(self, pod: Pod) -> Iterator[_Rule | None]:
+        snapshot = self.placement.snapshot
+        owner = snapshot.workload(pod.namespace, pod.owner) if self.settings.undeclared else None
+        owner = (owner and snapshot.workload(pod.namespace, owner.owner)) or owner
+        if owner is None or owner.kind not in _REPLICATING or owner.replicas < 2:
+            return
+        keys = {each.topology_key for each in pod.spec.spread}
+        keys |= {each.topology_key for each in pod.spec.affinity + pod.spec.anti_affinity}
+        for rule in self.settings.undeclared:
+            chosen = pod.namespace in (rule.namespaces or (pod.namespace,))
+            if (
+                chosen
+                and rule.topology_key not in keys
+                and parse_selector(rule.labels).matches(pod.labels)
+            ):
+                keys.add(rule.topology_key)
+                even = SpreadConstraint(
+                    rule.topology_key,
+                    rule.max_skew,
+                    hard=False,
+                    selector=owner.selector,
+                    honor_taints=True,
+                )
+                yield self._rule(pod, even, self._large_enough(pod, even), "policy")
+
+    def _large_enough(self, pod: Pod, constraint: SpreadConstraint) -> Mask:
+        nodes = included_nodes(self.placement, pod, constraint).copy()
+        for name, amount in requests(pod).items():
+            nodes &= self.placement.allocatable(name) >= min(amount, TOO_LARGE)
+        return nodes
 
     def _rule(
-        self, pod: Pod, constraint: SpreadConstraint, eligible: Mask, *, preference: bool = False
+        self, pod: Pod, constraint: SpreadConstraint, eligible: Mask, origin: _Origin = "constraint"
     ) -> _Rule | None:
         selector, key = effective_selector(pod, constraint), constraint.topology_key
         if selector is None:
@@ -189,7 +235,7 @@ class Spread(Goal[SpreadSettings]):
             self._layouts[key, eligible.tobytes()] = layout
         capped = layout.domains < constraint.min_domains
         max_skew, hard = constraint.max_skew, constraint.hard
-        return _Rule(pod.namespace, selector, key, max_skew, hard, capped, layout, preference)
+        return _Rule(pod.namespace, selector, key, max_skew, hard, capped, layout, origin)
 
     def _forget(self, pod: Pod, _position: int, _sign: int) -> None:
         for rule in self._rules_counting(pod.namespace, pod.labels) if self._skews else ():

@@ -1,8 +1,11 @@
 """Why a finding is not fixed. Codes are a public contract; the wording may change."""
 
+import re
 from enum import StrEnum
 
-from rebalance.model.base import Frozen
+from rebalance.model.base import PREDICTED_SUFFIX, Frozen
+
+_PREDICTED = re.compile(rf"([a-z0-9-]+/[a-z0-9.-]+){re.escape(PREDICTED_SUFFIX)}+(?![\w/])")
 
 
 def _lifted_by(key: str) -> str:
@@ -164,4 +167,11 @@ class Blocker(Frozen, frozen=True):
 
 
 def blocker(code: Code, subject: str, message: str, remedy: str = "") -> Blocker:
+    """A pod that only a simulation has made is called by what it stands for."""
+    if subject.endswith(PREDICTED_SUFFIX):
+        subject = f"the replacement of {subject.rstrip(PREDICTED_SUFFIX)}"
+    elif subject.count("/") == 2 and " " not in subject:
+        subject = f"a pod of {subject.rpartition('/')[0]}"
+    if PREDICTED_SUFFIX in message:
+        message = _PREDICTED.sub(r"the replacement of \1", message)
     return Blocker(code.value, subject, message, remedy or code.remedy)

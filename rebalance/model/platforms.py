@@ -2,6 +2,7 @@
 
 from rebalance.model.nodes import Node
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.well_known import INSTANCE_TYPE
 
 EKS, GKE, AKS, OPENSHIFT = "EKS", "GKE", "AKS", "OpenShift"
 GKE_SCHEDULER = "gke.io/optimize-utilization-scheduler"
@@ -18,6 +19,13 @@ PLATFORM_LABELS = {
 }
 KARPENTER, CLUSTER_AUTOSCALER = "Karpenter", "cluster-autoscaler"
 KARPENTER_POOL = "karpenter.sh/nodepool"
+POOL_LABELS = (
+    KARPENTER_POOL,
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "eks.amazonaws.com/nodegroup",
+    INSTANCE_TYPE,
+)
 KEPT_BY = {
     KARPENTER: "karpenter.sh/do-not-disrupt",
     CLUSTER_AUTOSCALER: "cluster-autoscaler.kubernetes.io/scale-down-disabled",

@@ -16,6 +16,7 @@ from rebalance.plan.plan import Plan
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.versions import decode_policy
 from rebalance.policy.writing import encode_value
+from rebalance.snapshot.manifests import from_document
 
 _LARGEST_FILE = 512 * 1024**2
 
@@ -63,10 +64,14 @@ def read_plan(path: str | Path) -> Plan:
             raise InputError(f"{path}: this rebalance cannot read a plan of that apiVersion")
         written = msgspec.convert(data, _WrittenPlan)
         policy = decode_policy(written.policy, "policy")
+        for manifest in written.manifests:
+            from_document(manifest)
     except (msgspec.DecodeError, PolicyError) as error:
         raise InputError(f"{path}: {error}") from error
     except (RecursionError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not a plan, as it is not plain JSON") from error
+    except ValueError as error:
+        raise InputError(f"{path}: manifests: {error}") from error
     if not (policy.describes_scheduler or "schedulerCandidates" in (written.policy or ())):
         policy = replace(policy, scheduler_candidates=("default",))  # as 0.1.0 proved its plans
     plan = Plan(**msgspec.structs.asdict(replace(written, policy=policy)))

@@ -1,7 +1,7 @@
 """A plan: which pods to evict, in what order, where each replacement lands, and why."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -99,6 +99,23 @@ class Outcome(Record, frozen=True, kw_only=True):
     limit: str = ""  # such as "20 more evictions could start up to 5 more waiting pods"
 
 
+class InTheWay(Record, frozen=True, kw_only=True):
+    """A pod that an option moves."""
+
+    move: Move
+    protections: tuple[str, ...] = ()  # all that keeps it under the present policy
+
+
+class Option(Record, frozen=True, kw_only=True):
+    """A checked plan that the policy does not allow, and the flags that would."""
+
+    nodes: tuple[str, ...]
+    pods: tuple[InTheWay, ...]
+    flags: tuple[str, ...]
+    command: str = ""
+    expected_seconds: int = 0
+
+
 class Plan(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Plan"] = "Plan"
@@ -110,12 +127,15 @@ class Plan(Record, frozen=True, kw_only=True):
     expires: str = ""
     only: str = ""  # the one waiting pod or workload that it serves, if it was made with --for
     drains: tuple[str, ...] = ()  # the nodes that it was asked to empty
+    manifests: tuple[dict[str, Any], ...] = ()  # those of -f, with only the fields that are read
     outcomes: tuple[Outcome, ...] = ()
     fixes: tuple[Fix, ...] = ()
     moves: tuple[Move, ...] = ()
     holds: tuple[Hold, ...] | None = None  # none leaves those that stand until they expire
     hold_seconds: int = 0
     blockers: tuple[Blocker, ...] = ()
+    options: tuple[Option, ...] = ()  # the cheapest first, if it was asked for one thing in vain
+    advice: tuple[str, ...] = ()  # what would help, if no eviction can
     warnings: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     timed_out: bool = False

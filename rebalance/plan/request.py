@@ -1,12 +1,12 @@
 """What a plan is asked for, besides the policy's goals, and what went before it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from frozendict import frozendict
 
-from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move, Plan
+from rebalance.snapshot.manifests import Manifest, from_document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,8 @@ class PlanRequest:
     """A `subject` or `nodes_to_empty` takes the place of the policy's goals."""
 
     subject: str = ""  # namespace/name of the one waiting pod or workload to serve
-    new_pods: tuple[Pod, ...] = ()  # demand that the snapshot does not have yet
+    manifests: tuple[Manifest, ...] = ()  # all their pods, which do not exist yet, are the subject
+    hold_seconds: int = 0  # for which their room is reserved
     nodes_to_empty: tuple[str, ...] = ()
     cooling: Mapping[str, float] = frozendict()  # by workload, when its cooldown ends
     refilled_slots: int = 0  # of those that recent runs made, if most went to small pods
@@ -24,7 +25,17 @@ class PlanRequest:
 
     @classmethod
     def of(cls, plan: Plan) -> "PlanRequest":
-        return cls(subject=plan.only, nodes_to_empty=plan.drains)
+        return cls(
+            subject=plan.only,
+            nodes_to_empty=plan.drains,
+            manifests=tuple(map(from_document, plan.manifests)),
+            hold_seconds=plan.hold_seconds * bool(plan.manifests),
+        )
+
+    @classmethod
+    def for_manifests(cls, manifests: Sequence[Manifest], hold_seconds: int = 0) -> "PlanRequest":
+        subject = ", ".join(each.key for each in manifests)
+        return cls(subject=subject, manifests=tuple(manifests), hold_seconds=hold_seconds)
 
 
 POLICY_GOALS = PlanRequest()

@@ -4,6 +4,8 @@ import heapq
 import math
 from collections.abc import Iterable
 
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
 from rebalance.plan.plan import Move
@@ -50,6 +52,15 @@ def total_seconds(guards: Guards, moves: Iterable[Move], window: int = 1) -> int
         free_at[move.workload] = now + move.expected_seconds
         heapq.heappush(in_flight, free_at[move.workload])
     return max(free_at.values(), default=0)
+
+
+def past_deadline(guards: Guards, subject: str, needed: float) -> Blocker | None:
+    """Why a run would not begin this even at its start."""
+    if guards.deadline is None or needed <= guards.deadline:
+        return None
+    takes, deadline = format_duration(needed), format_duration(guards.deadline)
+    message = f"it may take {takes}, and the deadline is {deadline}"
+    return blocker(Code.OUT_OF_TIME, subject, message, "raise --deadline")
 
 
 def _last_start(pod: Pod) -> float:

@@ -29,6 +29,22 @@ from rebalance.scheduler.placement import Placement
 
 _CRITICAL_PRIORITY = min(BUILT_IN_PRIORITIES.values())
 
+LIFTED_BY = {
+    Code.SYSTEM_CRITICAL: "systemCritical",
+    Code.KUBE_SYSTEM: "kubeSystem",
+    Code.LOCAL_STORAGE: "localStorage",
+    Code.HAS_CLAIM: "persistentVolumeClaims",
+    Code.ONLY_REPLICA: "onlyReplica",
+    Code.ON_DEMAND: "onDemand",
+    Code.JOB_POD: "jobs",
+    Code.DEGRADED: "degraded",
+    Code.ROLLING_OUT: "rollouts",
+    Code.WOULD_UPGRADE: "upgrades",
+    Code.OPTED_OUT: "optOuts",
+    Code.NO_PDB: "withoutPdb",
+}
+"""The key of `protect` behind each code that --allow can lift."""
+
 _Reasons = Iterator[tuple[Code, str]]
 """Each protection with what it has against the pod, which is empty if it has nothing."""
 
@@ -77,6 +93,10 @@ class Protections:
             if why:
                 return blocker(code, pod.key, why, self._remedy(code, pod, sick, for_slot))
         return None
+
+    def all_reasons(self, pod: Pod, *, surge: bool = False) -> list[tuple[Code, str]]:
+        """Of a pod that would be recreated, and that no group binds."""
+        return [(code, why) for code, why in self._reasons(pod, False, False, surge) if why]
 
     def keeps_off_spot(self, pod: Pod) -> bool:
         return self._policy.protect.on_demand and not markers.opts_in(pod)

@@ -1,16 +1,20 @@
 """The report of what changed between two snapshots, with or without a run between them."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from rebalance.model.blockers import Code
+from rebalance.model.nodes import RESERVATION
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import counted, listed
+from rebalance.model.wording import counted, listed, timestamp
+from rebalance.plan.plan import Plan
 from rebalance.report import sections, tables
-from rebalance.report.page import Block, Detail, Page, Tone, note, table
+from rebalance.report.page import Block, Detail, Note, Page, Tone, note, table
 from rebalance.report.plan_page import fix_tables, short_hash
 from rebalance.results.diff import Diff
+from rebalance.results.drain import pods_left
 from rebalance.results.pairing import Replacement
 from rebalance.results.result import Result
 from rebalance.results.run import EVICTED, Run
@@ -31,6 +35,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
         blocks += fix_tables(plan, detail)
     if run:
         blocks += _run_notes(run, detail)
+    if plan and run:
+        blocks += _drain(plan, after, detail) + _reservation(plan, after, detail)
     blocks += note("Started", _named(diff.started, detail))
     blocks += note("Pending", _named(diff.newly_pending, detail), warns=True)
     blocks += note("Cleared", _named(diff.cleared, detail))
@@ -39,7 +45,7 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += sections.packing(diff.packing, "now takes")
     blocks += note("Churn", _churn(diff, detail))
     if plan and run:
-        blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
+        blocks += sections.blocked(plan.blockers, detail)
     assumptions = diff.assumptions + (plan.assumptions if plan else ())
     blocks += sections.assumed(assumptions, detail, result.before, after)
     tone = _tone(diff, run)
@@ -134,6 +140,29 @@ def _run_notes(run: Run, detail: Detail) -> list[Block]:
         *sections.reasons("Skipped", tables.blockers(run.skipped), detail),
         *note("Fences", fences, warns=bool(run.fences_left)),
     ]
+
+
+def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
+    if not plan.drains:
+        return []
+    left = pods_left(after, plan.drains)
+    lines = [f"empty: {listed(plan.drains, detail.rows)}"]
+    if left:
+        lines = [f"still to move: {listed(left, detail.rows)}; the same command carries on"]
+    cordoned = [
+        node.name for node in after.nodes if node.name in plan.drains and node.unschedulable
+    ]
+    lines += ["to lift the cordon:"] if cordoned else []
+    command = shlex.join(["kubectl", "uncordon", *cordoned]) if cordoned else ""
+    return [Note("Drain", lines, warns=bool(left), command=command)]
+
+
+def _reservation(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
+    held = {name: each for name, each in after.holds.items() if each.kind == RESERVATION}
+    if not (plan.manifests and held):
+        return []
+    until = timestamp(max(each.expires for each in held.values()))
+    return note("Reserved", [f"{listed(list(held), detail.rows)}, until {until}"])
 
 
 def _named(names: Sequence[str], detail: Detail) -> list[str]:

@@ -4,7 +4,8 @@ import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted, listed
-from rebalance.report import sections, tables
+from rebalance.report import sections
+from rebalance.report.options import option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.explanation import Answer, Explanation
 
@@ -30,10 +31,12 @@ def explanation_page(
     if detail.rows and len(explanation.fixes) > detail.rows:
         more = counted(len(explanation.fixes) - detail.rows, "fix", "fixes")
         blocks += note("More", [f"{more}; --all lists them"])
-    blockers = ((b.code, b.subject, b.message, b.remedy) for b in explanation.blockers)
-    blocks += sections.reasons("Blocked", tables.reasons(blockers), detail)
+    blocks += option_notes(explanation.options, explanation.advice, detail)
+    if not explanation.options or detail.rows is None:
+        blocks += sections.blocked(explanation.blockers, detail)
     blocks += sections.assumed(explanation.assumptions, detail, snapshot)
     content = all(each.verdict in _CONTENT or each.state == "running" for each in [first, *others])
+    content &= first.verdict != "blocked"
     return Page(
         badge="Explain",
         facts=[explanation.subject, *sections.origin_facts(snapshot)],

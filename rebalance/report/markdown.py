@@ -17,6 +17,8 @@ def render(page: Page) -> str:
     parts.append(" · ".join(map(_text, page.facts)))
     for block in page.blocks:
         parts += _note(block) if isinstance(block, Note) else _table(block)
+        if isinstance(block, Note) and block.command:
+            parts += ["Command:", f"    {printable(block.command)}"]
         if block.left_out:
             parts.append(f"And {block.left_out} more; `--all` lists them.")
     if page.next_command:

@@ -45,7 +45,7 @@ class Note(NamedTuple):
     lines: Sequence[str]
     left_out: int = 0
     warns: bool = False
-    command: str = ""  # ours, for the terminal to print below the lines so that it can be pasted
+    command: str = ""  # to print below the lines so that it can be pasted
 
 
 Block = Table | Note

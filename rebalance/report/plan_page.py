@@ -13,6 +13,7 @@ from rebalance.model.wording import counted, listed
 from rebalance.plan.plan import Move, Outcome, Plan
 from rebalance.policy.versions import RECOMMENDED
 from rebalance.report import sections, tables
+from rebalance.report.options import option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.result import Result
 
@@ -27,7 +28,8 @@ _HELD_AS = {
 
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
     figures = [each for outcome in plan.outcomes for each in outcome.measures]
-    blocks = table("", tables.measures(figures, "now"), None)
+    waiting = 0 if plan.only or not result.gpu_demand else result.gpu_demand.pods
+    blocks = table("", tables.measures(figures, "now", waiting), None)
     if plan.policy.gpus.hourly_prices:
         blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
     blocks += fix_tables(plan, detail)
@@ -39,7 +41,9 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
     blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
-    blocks += sections.reasons("Blocked", tables.blockers(plan.blockers), detail)
+    # A drain lists every pod in the way.
+    blocks += sections.blocked(plan.blockers, detail._replace(rows=None) if plan.drains else detail)
+    blocks += option_notes(plan.options, plan.advice, detail)
     blocks += sections.assumed(plan.assumptions, detail, result.before)
     return Page(
         badge="Dry run",
@@ -51,7 +55,9 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
         ],
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
-        next_command=next_command if plan.moves or plan.holds else "",
+        next_command=next_command
+        if plan.moves or plan.holds or (plan.drains and not plan.blockers)
+        else "",
     )
 
 
@@ -91,7 +97,7 @@ def _names_the_source(title: str, moves: Sequence[Move]) -> bool:
 
 
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:
-    if (demand := result.gpu_demand) is None:
+    if plan.drains or plan.manifests or (demand := result.gpu_demand) is None:
         return
     need = demand.most if demand.least == demand.most else f"{demand.least} to {demand.most}"
     who, they = ("1 pod waits", "it") if demand.pods == 1 else (f"{demand.pods} pods wait", "they")
@@ -108,6 +114,13 @@ def _shortage(result: Result, plan: Plan) -> Iterator[str]:
 def _answer(plan: Plan) -> str:
     cut_short = " The search hit --time-limit." if plan.timed_out else ""
     if not plan.moves:
+        if plan.options:
+            options = counted(len(plan.options), "option")
+            return f"The policy allows no moves that would do it; {options} would.{cut_short}"
+        if plan.drains and not plan.blockers:
+            return f"No pod has to leave {listed(plan.drains, _NAMED)}."
+        if plan.manifests and not plan.blockers:
+            return f"The pods of {plan.only} fit with no eviction."
         if plan.blockers:
             blockers = counted(len(plan.blockers), "blocker says", "blockers say")
             return f"No eviction is planned; {blockers} why.{cut_short}"
@@ -123,8 +136,13 @@ def _answer(plan: Plan) -> str:
 
 
 def _gain(plan: Plan, outcome: Outcome) -> str:
-    if served := [pod for fix in plan.fixes if fix.goal == outcome.goal for pod in fix.serves]:
-        return f"start {served[0] if len(served) == 1 else counted(len(served), 'waiting pod')}"
+    if plan.drains:
+        return f"empty {listed(plan.drains, _NAMED)}"
+    if plan.manifests:
+        return f"make room for {plan.only}"
+    fixes = [fix for fix in plan.fixes if fix.goal == outcome.goal]
+    if served := sum(len(fix.serves) for fix in fixes):
+        return f"start {fixes[0].subject if served == 1 else counted(served, 'waiting pod')}"
     for each in outcome.measures:
         if each.after > each.before if each.higher_is_better else each.after < each.before:
             label = each.label[:1].lower() + each.label[1:]

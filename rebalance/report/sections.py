@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from rebalance.model.blockers import Blocker
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import only_if, timestamp
+from rebalance.model.wording import counted, only_if, timestamp
 from rebalance.report import tables
 from rebalance.report.page import Block, Detail, Note, note, table
 from rebalance.results.replicas import Packing
@@ -26,6 +27,10 @@ def reasons(label: str, frame: pd.DataFrame, detail: Detail) -> list[Block]:
         cut = detail.rows is not None and len(frame) > detail.rows
         return table(label, frame.loc[turns] if cut else frame, detail.rows, counts)
     return note(label, tables.reason_lines(frame, detail.rows), detail.rows)
+
+
+def blocked(blockers: Iterable[Blocker], detail: Detail) -> list[Block]:
+    return reasons("Blocked", tables.blockers(blockers, detail.rows), detail)
 
 
 def packing(price: Packing | None, verb: str) -> list[Block]:
@@ -53,6 +58,12 @@ def assumed(assumptions: Iterable[str], detail: Detail, *snapshots: Snapshot) ->
     """Without the doubts of these snapshots, which the page leads with."""
     led_with = {each.doubt for each in snapshots}
     lines = [line for line in dict.fromkeys(assumptions) if line not in led_with]
+    if detail.rows is not None and not any(each.partial for each in snapshots):
+        of_dumps = {line for each in snapshots for line in each.assumptions}
+        standing = [line for line in lines if line in of_dumps or "scheduler" in line]
+        if len(standing) > 1:
+            count = counted(len({*standing} - {FULL_DUMP_ADVICE}), "standing assumption")
+            lines = [f"{count}; --all lists them", *(x for x in lines if x not in standing)]
     if detail.wide or FULL_DUMP_ADVICE not in lines:
         return note("Assumed", lines)
     lines.remove(FULL_DUMP_ADVICE)

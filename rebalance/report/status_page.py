@@ -15,18 +15,29 @@ from rebalance.results.rooms import RoomTotals
 from rebalance.results.status import RunHold, Skewed, Status
 
 _DOMAINS_NAMED = 4
+_HOW_TO_EVEN = (
+    "give each a topologySpreadConstraint, or choose it in the policy: "
+    "goals: {spread: {undeclared: [{namespaces: [NAME]}]}}"
+)
 
 
 def status_page(result: Result, status: Status, detail: Detail) -> Page:
     rows = detail.rows and 2 * detail.rows
     pools = sorted(status.pools, key=lambda pool: -pool.stranded)
     waiting = ((each.verdict, each.subject, each.message, each.remedy) for each in status.waiting)
-    figures = pd.DataFrame([{"": each.label, "now": each.value} for each in status.figures])
+    waiting_pods = sum(each.pods for each in status.waiting)
+    figures = pd.DataFrame(
+        {"": tables.label(each.label, each.value, waiting_pods), "now": each.value}
+        for each in status.figures
+    )
     blocks = note("Halted", list(map(_hold, status.runs_held)), warns=True)
     blocks += table("", figures, None)
     blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
     blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
     blocks += table("Skew", pd.DataFrame(_skew(each, detail) for each in status.skewed), rows)
+    uneven = pd.DataFrame(_skew(each, detail) for each in status.uneven)
+    blocks += table("Uneven", uneven, rows, "across zones, with no spread rule")
+    blocks += note("Remedy", [_HOW_TO_EVEN] if status.uneven else [])
     blocks += sections.reasons("Waiting", tables.reasons(waiting), detail)
     blocks += note("Cost", _cost(status.rooms))
     if held := status.held_nodes:
@@ -41,7 +52,11 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         blocks += note("Detached", [line], warns=True)
     blocks += sections.assumed(status.assumptions, detail, result.before)
     troubled = (
-        status.runs_held or status.waiting or status.skewed or any(pool.stranded for pool in pools)
+        status.runs_held
+        or status.waiting
+        or status.skewed
+        or status.uneven
+        or any(pool.stranded for pool in pools)
     )
     size = f"{counted(status.nodes, 'node')}, {counted(status.pods, 'pod')}"
     return Page(
@@ -67,6 +82,11 @@ def _answer(status: Status) -> Iterator[str]:
     )
     skewed = len({each.workload for each in status.skewed})
     yield f"{counted(skewed, 'workload is', 'workloads are')} skewed."
+    if status.uneven:
+        uneven = counted(
+            len(status.uneven), "has no spread rule and is", "have no spread rule and are"
+        )
+        yield f"{uneven} uneven across zones."
     if status.pools:
         stranded = sum(pool.stranded for pool in status.pools)
         yield f"{stranded} of {sum(pool.free for pool in status.pools)} free GPUs are stranded."

@@ -6,6 +6,7 @@ import msgspec
 import pandas as pd
 
 from rebalance.model.blockers import Blocker
+from rebalance.model.wording import listed
 from rebalance.plan.plan import Measure
 from rebalance.results.diff import Change
 from rebalance.results.pools import Pool
@@ -17,8 +18,13 @@ def records(kind: type[msgspec.Struct], items: Iterable[msgspec.Struct]) -> pd.D
     return pd.DataFrame(rows, columns=list(kind.__struct_encode_fields__), dtype=object)
 
 
-def measures(figures: Iterable[Measure | Change], first: str) -> pd.DataFrame:
-    rows = [(each.label, each.before, each.after) for each in figures]
+def label(text: str, value: int, waiting: int) -> str:
+    """The `pending` goal counts only the pods that lack nothing but room."""
+    return "Waiting for room alone" if text == "Waiting pods" and value < waiting else text
+
+
+def measures(figures: Iterable[Measure | Change], first: str, waiting: int = 0) -> pd.DataFrame:
+    rows = [(label(each.label, each.before, waiting), each.before, each.after) for each in figures]
     return pd.DataFrame(rows, columns=["", first, "after"])
 
 
@@ -63,8 +69,18 @@ def namespaces(keys: Iterable[str]) -> list[str]:
     return value_counts(key.partition("/")[0] for key in keys)
 
 
-def blockers(found: Iterable[Blocker]) -> pd.DataFrame:
-    return reasons((each.code, each.subject, each.message, each.remedy) for each in found)
+def blockers(found: Iterable[Blocker], most: int | None = None) -> pd.DataFrame:
+    """Those with one cause share a row. A message is the subject's problem, and then the cause."""
+    alike: dict[tuple[str, str, str], list[Blocker]] = {}
+    for each in found:
+        cause = each.message.partition("; ")[2] or each.message
+        alike.setdefault((each.code, cause, each.remedy), []).append(each)
+    return reasons(
+        (code, each[0].subject, each[0].message, remedy)
+        if len(each) == 1
+        else (code, listed([one.subject for one in each], most), cause, remedy)
+        for (code, cause, remedy), each in alike.items()
+    )
 
 
 def reasons(rows: Iterable[tuple[str, str, str, str]]) -> pd.DataFrame:

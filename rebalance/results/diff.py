@@ -7,6 +7,7 @@ import numpy as np
 
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan, Record
+from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.pairing import Replacement, identity, pair
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
@@ -81,6 +82,9 @@ def compare(
     # Otherwise a large job that ended would seem to have freed the stranded GPUs.
     pinned = pin_shapes(first, policy)
     changes = [each for each in _changes(before, after, pinned) if each.goal in policy.goals]
+    if plan and (plan.drains or plan.manifests):
+        asked = _changes(before, after, policy, PlanRequest.of(plan))
+        changes = asked + [each for each in changes if each.goal != asked[0].goal]
     waited = {pod.key: pod for pod in before.pods if pod.waiting}
     waited_as = {identity(pod) for pod in waited.values()}
     newly_pending = [
@@ -115,9 +119,11 @@ def compare(
     )
 
 
-def _changes(before: Snapshot, after: Snapshot, policy: Policy) -> list[Change]:
+def _changes(
+    before: Snapshot, after: Snapshot, policy: Policy, request: PlanRequest = POLICY_GOALS
+) -> list[Change]:
     def by_name(snapshot: Snapshot) -> dict[tuple[str, str], Figure]:
-        figures = measure_goals(Simulation(snapshot, policy))
+        figures = measure_goals(Simulation(snapshot, policy, request))
         return {(figure.goal, figure.label): figure for figure in figures}
 
     old, new = by_name(before), by_name(after)

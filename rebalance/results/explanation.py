@@ -3,7 +3,7 @@
 from typing import Literal
 
 from rebalance.model.blockers import Blocker
-from rebalance.plan.plan import Fix, Move, Record
+from rebalance.plan.plan import Fix, Move, Option, Record
 
 
 class RuledOut(Record, frozen=True, kw_only=True):
@@ -36,4 +36,6 @@ class Explanation(Record, frozen=True, kw_only=True):
     fixes: tuple[Fix, ...] = ()  # the cheapest that would start what waits
     moves: tuple[Move, ...] = ()
     blockers: tuple[Blocker, ...] = ()  # why there is no such fix
+    options: tuple[Option, ...] = ()  # what the policy does not allow, the cheapest first
+    advice: tuple[str, ...] = ()  # what would help, if no eviction can
     assumptions: tuple[str, ...] = ()

@@ -1,11 +1,13 @@
 """Skew, fragmentation and waiting pods at one moment."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from rebalance.demand.room_verdicts import VerdictCode
 from rebalance.demand.verdicts import waiting_verdicts
+from rebalance.goals.spread import AssumedRule, Spread, SpreadSettings
+from rebalance.model.base import ZONE
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
 from rebalance.plan.plan import Record
@@ -68,6 +70,7 @@ class Status(Record, frozen=True, kw_only=True):
     fenced_nodes: tuple[str, ...]
     partial: str  # why the snapshot seems incomplete; empty if it does not
     assumptions: tuple[str, ...]
+    uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
     runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
     rooms: RoomTotals | None = None  # likewise
@@ -79,12 +82,14 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
     # The simulation has started the waiting pods that fit; this placement has not.
     as_it_is = Placement(snapshot)
     pools = measure_pools(as_it_is, policy)
+    skewed = _skewed(simulation.spread)
     return Status(
         nodes=len(snapshot.nodes),
         pods=sum(not pod.finished for pod in snapshot.pods),
         figures=tuple(measure_goals(simulation)),
         pools=pools,
-        skewed=tuple(sorted(_skewed(simulation), key=lambda each: (-each.excess, each.workload))),
+        skewed=skewed,
+        uneven=_uneven(simulation, skewed),
         waiting=tuple(_waiting(snapshot, Scheduler.under(policy, as_it_is))),
         fenced_nodes=tuple(snapshot.fences),
         held_nodes={node: timestamp(fence.expires) for node, fence in snapshot.holds.items()},
@@ -102,17 +107,31 @@ def measure_goals(simulation: Simulation) -> list[Figure]:
     ]
 
 
-def _skewed(simulation: Simulation) -> Iterator[Skewed]:
-    for skew in simulation.spread.findings():
-        names = simulation.placement.domains(skew.topology_key).names
-        yield Skewed(
-            workload=skew.subject,
-            topology_key=skew.topology_key,
-            max_skew=skew.max_skew,
-            excess=skew.excess,
-            counts={names[domain]: skew.counts[domain] for domain in sorted(skew.counts)},
-            empty_domains=skew.domains - len(skew.counts),
+def _uneven(simulation: Simulation, skewed: Sequence[Skewed]) -> tuple[Skewed, ...]:
+    if len(simulation.placement.domains(ZONE).names) < 2:
+        return ()
+    # A rule of the policy's own, with whatever skew it allows, goes first.
+    rules = (*simulation.spread.settings.undeclared, AssumedRule())
+    settings = SpreadSettings(constraints=(), undeclared=rules)
+    found = _skewed(Spread(simulation.scheduler, simulation.policy, settings))
+    return tuple(each for each in found if each not in skewed)
+
+
+def _skewed(spread: Spread) -> tuple[Skewed, ...]:
+    found = []
+    for skew in spread.findings():
+        names = spread.placement.domains(skew.topology_key).names
+        found.append(
+            Skewed(
+                workload=skew.subject,
+                topology_key=skew.topology_key,
+                max_skew=skew.max_skew,
+                excess=skew.excess,
+                counts={names[domain]: skew.counts[domain] for domain in sorted(skew.counts)},
+                empty_domains=skew.domains - len(skew.counts),
+            )
         )
+    return tuple(sorted(found, key=lambda each: (-each.excess, each.workload)))
 
 
 def _waiting(snapshot: Snapshot, scheduler: Scheduler) -> Iterator[Waiting]:

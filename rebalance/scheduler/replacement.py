@@ -8,6 +8,7 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.model.base import (
+    PREDICTED_SUFFIX,
     REGION,
     ZONE,
     Frozen,
@@ -30,8 +31,6 @@ from rebalance.scheduler.controllers import (
 from rebalance.scheduler.inheritance import inherit
 from rebalance.scheduler.kueue_topology import as_placed_afresh, is_placed_afresh
 from rebalance.scheduler.limit_ranges import DEFAULTED
-
-PREDICTED_SUFFIX = "+"  # no real pod's name can hold it
 
 # Labels that a controller gives to one pod, and then to its replacement.
 IDENTITY_LABELS = {

@@ -28,7 +28,7 @@ class FreedCapacity:
         self._served = [pod for pod in known if pod and not pod.terminating]
         self._needs = {_scarce_part(requests(pod)) for pod in self._served}
         self._priority = min((pod.spec.priority for pod in self._served), default=0)
-        self._preempts = bool(self._served) and all(
+        self._preempts = bool(self._served and not simulation.request.manifests) and all(
             pod.spec.may_preempt and not self._wants_devices(pod) for pod in self._served
         )
         cleared = [
@@ -59,11 +59,15 @@ class FreedCapacity:
         waiting, takers = self._simulation.waiting, self._takers(position)
         rivals = [pod for pod in takers if pod.key not in self._fix.serves]
         # At the last gap of a fix for one pod, whoever wins the race is as good a gain.
-        if not (last and len(self._served) == 1):
+        is_for_later = bool(self._simulation.request.manifests)
+        if is_for_later or not (last and len(self._served) == 1):
             for pod in rivals:
-                if not self._is_like(pod) and waiting.could_take(pod, position):
+                if (is_for_later or not self._is_like(pod)) and waiting.could_take(pod, position):
                     message = f"{pod.key} waits too, and would take the room on {name} first"
-                    return Taken(failure=blocker(Code.GAP_TAKEN, self._fix.subject, message))
+                    remedy = f"serve it first, with --for {pod.key}" * is_for_later
+                    return Taken(
+                        failure=blocker(Code.GAP_TAKEN, self._fix.subject, message, remedy)
+                    )
         ends = index == len(moves) - 1
         if failure := self._queue.rival(name, self._is_like, last=ends) or (
             self._queue.short_of_quota() if ends else None

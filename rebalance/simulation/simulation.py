@@ -1,7 +1,7 @@
 """A snapshot under a policy: the state that the solver searches and the checker replays."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any, cast
 
@@ -22,6 +22,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
+from rebalance.plan.timing import move_seconds, past_deadline
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.groups import recovery_refusal
@@ -29,6 +30,7 @@ from rebalance.protection.markers import is_leaving
 from rebalance.protection.protections import Protections
 from rebalance.protection.surge import SurgeRules, may_not_go_down
 from rebalance.scheduler.arrays import Mask, sealed
+from rebalance.scheduler.controllers import controller_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
@@ -45,8 +47,8 @@ class Simulation:
     def __init__(
         self, snapshot: Snapshot, policy: Policy, request: PlanRequest = POLICY_GOALS
     ) -> None:
-        if request.new_pods:
-            snapshot = _with_pods(snapshot, [*snapshot.pods, *request.new_pods])
+        if request.nodes_to_empty:  # as they will be from the start of the run
+            snapshot = _with_cordons(snapshot, request.nodes_to_empty)
         self.snapshot = snapshot
         self.policy = policy
         self.request = request
@@ -85,6 +87,8 @@ class Simulation:
         """The goals that a fix for this one must not worsen."""
         higher = [each for each in self.goals if each.rank < goal.rank]
         binding: list[Goal[Any]] = [self.pending, self.spread, *higher]
+        if isinstance(goal, Drain):  # fewer nodes may well be less evenly spread
+            binding.remove(self.spread)
         return [each for each in dict.fromkeys(binding) if each is not goal]
 
     def goal(self, name: str) -> Goal[Any] | None:
@@ -166,11 +170,19 @@ class Simulation:
         if isinstance(made, Blocker):
             return made
         refused = (
-            recovery_refusal(self.snapshot, self.policy, pod)
+            self._lateness(pod, surge)
+            or recovery_refusal(self.snapshot, self.policy, pod)
             or self.scheduler.unmodelled(made.pod)
             or quota_refusal(self.placement, made.pod, pod, made.overlaps)
         )
         return refused and replace(refused, subject=pod.key)
+
+    def _lateness(self, pod: Pod, surge: bool) -> Blocker | None:
+        guards = self.policy.guards
+        if guards.deadline is None:
+            return None
+        needed = move_seconds(guards, pod, controller_of(self.snapshot, pod), surge=surge)
+        return past_deadline(guards, pod.key, needed)
 
     def replacement(self, victim: Pod) -> Replacement:
         """Of a victim that `refusal` has passed."""
@@ -217,6 +229,11 @@ class Simulation:
                 for policy in goal_policies(self.policy, goal.name)
             ]
         return self._goal_protections[goal.name]
+
+
+def _with_cordons(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
+    nodes = (replace(n, unschedulable=True) if n.name in names else n for n in snapshot.nodes)
+    return dataclasses.replace(snapshot, nodes=tuple(nodes))
 
 
 def _with_pods(snapshot: Snapshot, pods: Iterable[Pod]) -> Snapshot:

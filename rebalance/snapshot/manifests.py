@@ -15,14 +15,20 @@ from rebalance.snapshot.wire.base import Shared, Wire
 from rebalance.snapshot.wire.specs import Requirements, Spec, WireTemplate, template
 
 MOST_BYTES = 64 * MEBIBYTE
+_MOST_PODS = 150_000
 
 
 class Manifest(NamedTuple):
-    namespace: str  # empty if the manifest names none
+    namespace: str
     name: str
     template: Template
     replicas: int
     kind: str
+    document: dict[str, Any]  # with only the fields that are read, for a plan to keep
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class _Names(Wire):
@@ -55,6 +61,11 @@ def read_manifests(path: FilePath) -> list[Manifest]:
     return found
 
 
+def from_document(document: dict[str, Any]) -> Manifest:
+    """Raises ValueError."""
+    return _manifest(str(document.get("kind")), msgspec.convert(document, _Object))
+
+
 def _manifests(head: Head, document: Any) -> Iterator[Manifest]:
     for item in head.items or ():
         yield from _manifests(head_of(item), item)
@@ -78,13 +89,16 @@ def _manifest(kind: str, wire: _Object) -> Manifest:
     if maker.template is None or not maker.template.spec.containers:
         raise ValueError("its pod has no containers")
     _validate(maker.template.spec)
-    return Manifest(
-        namespace=wire.metadata.namespace,
+    names = _Names(
         name=wire.metadata.name or wire.metadata.generate_name.rstrip("-") or kind.lower(),
-        template=template(maker.template, Shared()),
-        replicas=maker.parallelism if maker.replicas is None else maker.replicas,
-        kind=kind,
+        namespace=wire.metadata.namespace or "default",
     )
+    replicas = max(1, maker.parallelism if maker.replicas is None else maker.replicas)
+    if replicas > _MOST_PODS:
+        raise ValueError(f"{names.name} has more pods than a cluster can hold")
+    made = template(maker.template, Shared())
+    kept = msgspec.to_builtins(_Object(names, _Maker(maker.template, replicas=replicas)))
+    return Manifest(names.namespace, names.name, made, replicas, kind, {"kind": kind, **kept})
 
 
 def _validate(spec: Spec) -> None:

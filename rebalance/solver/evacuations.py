@@ -1,5 +1,6 @@
 """The model of pods that should leave where they are, one by one or a whole node's at once."""
 
+import math
 from collections.abc import Collection, Sequence
 from itertools import islice
 
@@ -16,7 +17,10 @@ from rebalance.solver.formulation import (
     affordable,
     unproven,
 )
-from rebalance.solver.relaxation import Relaxation, RelaxedMove, open_nodes
+from rebalance.solver.linked_moves import linked_moves
+from rebalance.solver.relaxation import Relaxation, RelaxedMove, is_small, open_nodes
+from rebalance.solver.rooms.candidates import RoomCandidates
+from rebalance.solver.victims import ReplacementClass
 
 _PLENTY = 30
 _PODS_A_FINDING = 24  # of an overloaded node's pods, those that would relieve it most
@@ -27,29 +31,45 @@ class Evacuations(Formulation[Evacuation]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
+        helped = wide and any(found.empties for found in self.findings)
         chosen, pruned = self._candidates(
-            (3 if wide else 1) * max(2 * self.budget, _LEAST_CANDIDATES)
+            (3 if wide else 1) * max(2 * self.budget, _LEAST_CANDIDATES), helped=helped
         )
         groups = [
             group
             for found, pods in chosen.items()
             for group in self.victims.groups(pods, improving=not found.empties)
         ]
-        assignment = Assignment(self.victims, self.capacity, groups, cuts)
+        phases = 1
+        if helped and chosen:
+            groups += self.victims.groups(self._helpers(chosen), improving=False)
+            phases = 2 + is_small(self.placement)
+        assignment = Assignment(self.victims, self.capacity, groups, cuts, phases=phases)
         emptied = self.victims.simulation.mask(found.empties for found in chosen)
         assignment.route(min(self.budget, _PLENTY), emptied)
-        for place, (found, pods) in enumerate(chosen.items()):
-            self._add_gain(assignment, found, pods, lateness=place / len(chosen))
+        gains = {
+            found: self._add_gain(assignment, found, pods, place / len(chosen), helped=helped)
+            for place, (found, pods) in enumerate(chosen.items())
+        }
         solution = assignment.program.solve(deadline)
         if solution is None:
             return None
-        drafts = {draft.victim.key: draft for draft in assignment.drafts(solution)}
-        proposals = [
-            proposal
-            for found, pods in chosen.items()
-            for proposal in self._proposals(found, [drafts[p.key] for p in pods if p.key in drafts])
-        ]
-        return Solved(proposals, solution.gain, pruned, solution.timed_out, bool(proposals))
+        drafts = assignment.drafts(solution)
+        if any(found.empties for found in chosen):
+            met = [found for found, variable in gains.items() if solution.values[variable]]
+            proposals = self._emptying(met, drafts)
+        else:
+            of_pod = {draft.victim.key: draft for draft in drafts}
+            proposals = [
+                Proposal((found,), (of_pod[pod.key],))
+                for found, pods in chosen.items()
+                for pod in pods
+                if pod.key in of_pod
+            ]
+        # A drain is of no use in part, so its first nodes must leave room for the others.
+        partial = bool(proposals) and not self.victims.simulation.request.nodes_to_empty
+        pruned |= any(found.empties for found in self.findings)
+        return Solved(proposals, solution.gain, pruned, solution.timed_out, partial)
 
     def bound(self, evictions: int) -> int:
         prices = []
@@ -103,19 +123,19 @@ class Evacuations(Formulation[Evacuation]):
         )
         return about(finding, cause) if cause else unproven(finding)
 
-    def _candidates(self, most: int) -> tuple[dict[Evacuation, list[Pod]], bool]:
+    def _candidates(self, most: int, *, helped: bool) -> tuple[dict[Evacuation, list[Pod]], bool]:
         chosen: dict[Evacuation, list[Pod]] = {}
         taken: set[str] = set()
         pruned = False
         for found in sorted(self.findings, key=lambda f: len(f.relief) if f.empties else 0):
-            if len(taken) >= most:
+            if len(taken) >= most and not self.victims.simulation.request.nodes_to_empty:
                 return chosen, True
             movable = (
                 pod
                 for pod in _by_relief(found)
                 if pod.key not in taken
                 and not self.victims.refusal(pod)
-                and not self.victims.obstacle(pod, improving=not found.empties)
+                and self._may_get_a_spot(pod, improving=not found.empties, helped=helped)
             )
             if found.empties and any(map(self.victims.refusal, found.relief)):
                 continue
@@ -128,9 +148,37 @@ class Evacuations(Formulation[Evacuation]):
                 taken.update(pod.key for pod in pods)
         return chosen, pruned
 
+    def _may_get_a_spot(self, pod: Pod, *, improving: bool, helped: bool) -> bool:
+        if helped:
+            found = self.victims.replacement_class(pod, improving=improving)
+            return isinstance(found, ReplacementClass)
+        return not self.victims.obstacle(pod, improving=improving)
+
+    def _helpers(self, chosen: dict[Evacuation, list[Pod]]) -> list[Pod]:
+        """Pods on other nodes, whose moving could make room for those that have to go."""
+        candidates = RoomCandidates(self.victims, self.capacity)
+        own = {pod.key: pod for pods in chosen.values() for pod in pods}
+        candidates.pods |= own
+        is_drain = bool(self.victims.simulation.request.nodes_to_empty)
+        if is_small(self.placement):
+            candidates.take_everything(())
+        else:
+            candidates.take_helpers(for_all=is_drain)
+        # A service that the drain disturbs already loses no further replica to it.
+        workload = self.placement.snapshot.workload_key
+        drained = {workload(pod) for pod in own.values()} if is_drain else set()
+        others = (pod for key, pod in candidates.pods.items() if key not in own)
+        return [pod for pod in others if workload(pod) not in drained]
+
     def _add_gain(
-        self, assignment: Assignment, found: Evacuation, pods: list[Pod], *, lateness: float
-    ) -> None:
+        self,
+        assignment: Assignment,
+        found: Evacuation,
+        pods: list[Pod],
+        lateness: float,
+        *,
+        helped: bool,
+    ) -> int:
         program, departures = assignment.program, assignment.departures_of(pods)
         # Among equals, the findings that the goal put first.
         cost = lateness / (2 * self.budget + 2) / found.excess
@@ -138,17 +186,23 @@ class Evacuations(Formulation[Evacuation]):
             gain = program.variable(found.excess, gain=1, cost=cost)
             relief = [(d.variable, -found.relief[d.group.pods[0]]) for d in departures]
             program.require([(gain, 1), *relief], most=0)
-            return
+            return gain
         emptied = program.variable(1, gain=found.excess, cost=cost)
-        for variable, group, _ in departures:
-            program.require([(variable, 1), (emptied, -len(group.pods))], least=0, most=0)
+        for group in dict.fromkeys(each.group for each in departures):
+            gone = [(each.variable, 1) for each in departures if each.group is group]
+            most = math.inf if helped else 0  # they may go to help empty another node
+            program.require([*gone, (emptied, -len(group.pods))], least=0, most=most)
         for arrival in assignment.arriving.get(self.placement.index[found.empties], ()):
             program.require([(arrival.variable, 1), (emptied, self.budget)], most=self.budget)
+        return emptied
 
-    def _proposals(self, found: Evacuation, drafts: list[Draft]) -> list[Proposal]:
-        if found.empties and drafts:
-            return [Proposal((found,), tuple(drafts), (self.placement.index[found.empties],))]
-        return [Proposal((found,), (draft,)) for draft in drafts]
+    def _emptying(self, met: list[Evacuation], drafts: list[Draft]) -> list[Proposal]:
+        index = self.placement.index
+        return [
+            Proposal(tuple(own), tuple(moves), tuple(index[each.empties] for each in own))
+            for nodes, moves in linked_moves(self.placement, drafts, ())
+            if (own := [found for found in met if index[found.empties] in nodes])
+        ]
 
 
 def _by_relief(found: Evacuation) -> list[Pod]:

@@ -3,25 +3,29 @@
 import time
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker, malformed
 from rebalance.checker.holds import hold_refusal
+from rebalance.goals.drain import Drain
 from rebalance.goals.goal import Goal
 from rebalance.goals.holds import autoscaler_warnings
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.file import seal, stamped
-from rebalance.plan.plan import Measure, Outcome, Plan, Step
+from rebalance.plan.plan import Hold, Measure, Outcome, Plan, Step
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
-from rebalance.plan.timing import total_seconds
+from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
 from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
+from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
+from rebalance.solver.drain_blockers import pods_in_the_way
 from rebalance.solver.formulation import about
 from rebalance.solver.holds import choose_holds
 from rebalance.solver.search import Search
@@ -71,10 +75,13 @@ class _Planner:
         else:
             self._search()
         left = {goal.name: self._blockers(goal) for goal in goals}
+        if simulation.request.nodes_to_empty and left[Drain.name]:
+            self._steps.clear()  # all of the nodes, or none
         numbered = list(enumerate(self._steps, 1))
         plan = Plan(
             only=self._only,
             drains=simulation.request.nodes_to_empty,
+            manifests=tuple(each.document for each in simulation.request.manifests),
             outcomes=tuple(self._outcome(g, before[g.name], left[g.name]) for g in goals),
             fixes=tuple(replace(step.fix, number=number) for number, step in numbered),
             moves=tuple(replace(m, fix=number) for number, step in numbered for m in step.moves),
@@ -86,7 +93,21 @@ class _Planner:
             ),
             policy=simulation.policy,
         )
-        return self._with_holds(plan)
+        if past_deadline(plan.policy.guards, "", plan.expected_seconds):
+            warning = "if its pods take all their time, a run skips the last fixes at the deadline"
+            plan = replace(plan, warnings=(warning,))
+        return self._with_reservation(plan) if plan.manifests else self._with_holds(plan)
+
+    def _with_reservation(self, plan: Plan) -> Plan:
+        simulation, seconds = self._simulation, self._simulation.request.hold_seconds
+        if not seconds or simulation.snapshot.partial or not (nodes := reserved_nodes(simulation)):
+            return plan
+        if not simulation.most_fences:
+            return replace(
+                plan, warnings=(*plan.warnings, "without fences, nothing holds the room")
+            )
+        holds = tuple(Hold(node=node, reason="reserved", shape=plan.only) for node in nodes)
+        return replace(plan, holds=holds, hold_seconds=seconds)
 
     def _with_holds(self, plan: Plan) -> Plan:
         goal = self._simulation.holding_goal
@@ -129,6 +150,10 @@ class _Planner:
         """What no eviction could mend."""
         simulation = self._simulation
         held = [replace(b, goal=goal.name) for goal in simulation.goals for b in goal.blockers()]
+        if unknown := set(simulation.request.nodes_to_empty) - simulation.placement.index.keys():
+            name, known = min(unknown), simulation.placement.index
+            close = "".join(f"; did you mean {n}?" for n in get_close_matches(name, known, 1))
+            raise UnknownSubject(f"there is no node {name}{close}")
         if not self._only:
             return held
         named = [w for w in simulation.pending.waiters if self._only in w.demand.names]
@@ -144,6 +169,10 @@ class _Planner:
         if search is None:
             return []
         search.changed()
+        if isinstance(goal, Drain) and not search.timed_out:
+            in_the_way = pods_in_the_way(search.victims, list(goal.findings()))
+            if by_pod := [replace(each, goal=goal.name) for each in in_the_way]:
+                return by_pod
         blockers, impossible = [], dict[Hashable, bool]()
         for tier in search.tiers():
             formulation = search.formulate(tier)

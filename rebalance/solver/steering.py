@@ -84,6 +84,8 @@ def _steer(
     if lower and in_flight is NONE_IN_FLIGHT and len(simulation.placement.nodes) <= ALWAYS_SCORED:
         selectors.insert(0, dataclasses.replace(selectors[0], tie_breakers=lower))
     result = _corrected(checker, selectors[0])
+    if isinstance(result, Blocker) and result.code == Code.TOO_MANY_OUTCOMES:
+        selectors.insert(1, dataclasses.replace(selectors[0], one_node=True))
     for selector in selectors[1:]:
         if isinstance(result, Blocker) and result.code not in _WHEREVER_THEY_LAND:
             result = _corrected(checker, selector)

@@ -13,8 +13,9 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Step
 from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.framework import likeliest
 from rebalance.simulation.freed_capacity import FreedCapacity
-from rebalance.simulation.landing import feasible_nodes
+from rebalance.simulation.landing import feasible_nodes, predict_landing
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
 from rebalance.solver.capacity import needs
@@ -35,6 +36,7 @@ class TargetSelector:
     holds: Mask  # fenced too, unless the replacement is wanted there
     best_only: bool = True  # only the nodes best for the goal will do, not all that improve it
     tie_breakers: Sequence[Goal[Any]] = ()  # lower goals, which break ties
+    one_node: bool = False  # each move is fenced down to one node, so the fix has one outcome
 
     def take(self, forbidden: Sequence[Mask]) -> Step | Blocker:
         """`forbidden` holds, for each move, the nodes to fence and to keep away from."""
@@ -62,6 +64,9 @@ class TargetSelector:
             if isinstance(wanted, Blocker):
                 return wanted
             wanted = _least(wanted, ties)
+            if self.one_node:
+                scores = predict_landing(move, self.standing).scores
+                wanted = simulation.mask([placement.nodes[likeliest(wanted, scores)].name])
             fenced = self.standing | forbidden[index] | simulation.mask(draft.fences)
             fenced |= (self.reservations.fenced_lately | self.holds) & ~wanted
             found = fence_in(move, wanted, fenced)

@@ -14,7 +14,7 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from tests.conformance.recording import VerboseScheduler, delete_all
-from tests.harness.admin import collection, concurrently
+from tests.harness.admin import collection, concurrently, path_of
 from tests.harness.controlplane import ControlPlane
 from tests.harness.devices import (
     API,
@@ -29,6 +29,7 @@ from tests.harness.devices import (
     selectors,
     wanting,
 )
+from tests.harness.waiting import wait_until
 from tests.inputs import from_objects
 
 _GATES = ("DRAPartitionableDevices", "DRADeviceTaints")
@@ -128,8 +129,15 @@ def _record(plane, version, objects):
     concurrently(create, [obj for obj in objects if obj["kind"] == "Namespace"])
     concurrently(create, [obj for obj in objects if obj["kind"] not in ("Namespace", "Pod")])
     with VerboseScheduler(plane, version, _CONFIG) as scheduler:
-        concurrently(create, pods)
-        scheduler.await_answers(pods)
+        # One by one: while it binds a pod, 1.34.3 may miss its devices, or count a share twice.
+        for pod in pods:
+            create(pod)
+            scheduler.await_answers([pod])
+            if any(
+                each.picked and each.pod.endswith(pod["metadata"]["name"])
+                for each in scheduler.answers
+            ):
+                wait_until(lambda pod=pod: admin.call("GET", path_of(pod))["spec"].get("nodeName"))
     claims = admin.items(f"/apis/{API}/resourceclaims")
     final = [obj for obj in objects if obj["kind"] != "ResourceClaim"] + claims
     delete_all(admin, final)

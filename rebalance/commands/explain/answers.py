@@ -26,6 +26,8 @@ def with_fix(explanation: Explanation, plan: Plan) -> Explanation:
     """Adds a plan made for the subject alone, or what keeps it empty."""
     if plan.moves:
         remedy = "make the moves below"
+    elif plan.options:
+        remedy = "the policy allows no moves that would start it; choose an option below"
     else:
         remedy = "no moves that can be proven would start it; see what blocks them"
 
@@ -41,4 +43,6 @@ def with_fix(explanation: Explanation, plan: Plan) -> Explanation:
         fixes=explanation.fixes + plan.fixes,
         moves=explanation.moves + plan.moves,
         blockers=explanation.blockers + plan.blockers,
+        options=explanation.options + plan.options,
+        advice=explanation.advice + plan.advice,
     )

@@ -21,10 +21,13 @@ from rebalance.results.explanation import Answer, Explanation
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import prediction_assumptions
+from rebalance.solver.options import with_options
 from rebalance.solver.planner import make_plan
 
 
-def explain_named(snapshot: Snapshot, policy: Policy, name: str, time_limit: float) -> Explanation:
+def explain_named(
+    snapshot: Snapshot, policy: Policy, name: str, time_limit: float, command: str = ""
+) -> Explanation:
     """`name` is the namespace/name of a pod, of any of its owners, or of a Kueue Workload."""
     scheduler = Scheduler.under(policy, Placement(snapshot))
     subject = _Subject(snapshot, name)
@@ -52,9 +55,8 @@ def explain_named(snapshot: Snapshot, policy: Policy, name: str, time_limit: flo
     )
     if not servable:
         return explanation
-    return with_fix(
-        explanation, make_plan(snapshot, policy, PlanRequest(subject=name), time_limit=time_limit)
-    )
+    plan = make_plan(snapshot, policy, PlanRequest(subject=name), time_limit=time_limit)
+    return with_fix(explanation, with_options(snapshot, plan, time_limit, command))
 
 
 class _Subject:

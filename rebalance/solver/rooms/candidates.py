@@ -95,10 +95,13 @@ class RoomCandidates:
                 if taken := self._take_node(bounds, each.node, chains=chains):
                     demand.nodes[taken.node] = taken
 
-    def take_helpers(self) -> None:
-        """For victims that have no spot, the pods whose moving would give them one."""
+    def take_helpers(self, *, for_all: bool = False) -> None:
+        """For victims that have no spot, the pods whose moving would give them one.
+
+        `for_all` is for victims that each have one, but may all need the same.
+        """
         victims = self._victims
-        stuck = (pod for pod in self.pods.values() if not self._has_spot(pod))
+        stuck = (pod for pod in self.pods.values() if for_all or not self._has_spot(pod))
         classes = Counter(victims.replacement_class(pod, improving=False) for pod in stuck)
         for replacement_class, count in classes.most_common(_MOST_HELPED):
             if isinstance(replacement_class, ReplacementClass):

@@ -1,0 +1,46 @@
+"""Answers `explain node/NAME`: what it would take to empty that node."""
+
+from rebalance.commands.explain.answers import with_fix
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import counted
+from rebalance.plan.request import PlanRequest
+from rebalance.policy.schema import Policy
+from rebalance.results.drain import pods_left
+from rebalance.results.explanation import Answer, Explanation
+from rebalance.solver.options import with_options
+from rebalance.solver.planner import make_plan
+
+
+def explain_node(
+    snapshot: Snapshot, policy: Policy, node: str, time_limit: float, command: str = ""
+) -> Explanation:
+    plan = make_plan(snapshot, policy, PlanRequest(nodes_to_empty=(node,)), time_limit=time_limit)
+    plan = with_options(snapshot, plan, time_limit, command)
+    pods = tuple(pods_left(snapshot, [node]))
+    if plan.moves:
+        verdict, message = (
+            "can_be_emptied",
+            f"{counted(len(plan.moves), 'eviction')} would empty it",
+        )
+    elif not plan.blockers:
+        verdict, message = "empty", "it runs no pod but its own"
+    elif plan.options:
+        verdict, message = (
+            "blocked",
+            "the policy does not allow it to be emptied, but an option would",
+        )
+    else:
+        verdict, message = "blocked", "no moves that can be proven would empty it"
+    subject = f"node/{node}"
+    answer = Answer(
+        subject=subject,
+        state="running",
+        verdict=verdict,
+        message=message,
+        count=len(pods),
+        pods=pods,
+    )
+    explanation = Explanation(
+        subject=subject, nodes=len(snapshot.nodes), answers=(answer,), assumptions=plan.assumptions
+    )
+    return with_fix(explanation, plan)

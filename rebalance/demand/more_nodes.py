@@ -1,0 +1,56 @@
+"""How many more nodes, of which pool, would start pods that no eviction can."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rebalance.model.nodes import Node
+from rebalance.model.platforms import POOL_LABELS
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.model.wording import counted
+from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.kueue_topology import SAME_DOMAIN
+from rebalance.scheduler.starting import one_per_node, start
+
+_POOLS_NAMED = 2
+
+
+def more_nodes(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
+    """A new node is taken to be like one that there is, with only its DaemonSets' pods."""
+    placement, together = scheduler.placement, SAME_DOMAIN in pods[0].annotations
+    with placement.trial():
+        lacking = list(pods) if together else [pod for pod in pods if not start(scheduler, pod)]
+    usable = placement.everywhere()
+    for pod in {pod.spec: pod for pod in lacking}.values():
+        usable &= scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+    needed: dict[str, int] = {}
+    for position in usable.nonzero()[0].tolist() if lacking else ():
+        pool = _pool(placement.nodes[position]) or f"like {placement.nodes[position].name}"
+        if count := _nodes_needed(scheduler, position, lacking):
+            needed[pool] = max(count, needed.get(pool, 0))
+    ranked = sorted(needed, key=needed.__getitem__)
+    for pool in ranked[: 1 if ranked and ranked[0].startswith("like ") else _POOLS_NAMED]:
+        where = " in one domain" * together
+        yield f"{counted(needed[pool], 'more node')} {pool}{where} would start it"
+
+
+def _pool(node: Node) -> str:
+    return next((f"with {key}={node.labels[key]}" for key in POOL_LABELS if key in node.labels), "")
+
+
+def _nodes_needed(scheduler: Scheduler, position: int, pods: Sequence[Pod]) -> int:
+    """Each as large as the largest of them. 0 if such a node is too small."""
+    placement = scheduler.placement
+    taken: Counter[str] = Counter()
+    for pod in filter(belongs_to_node, placement.pods_on(position)):
+        taken.update(requests(pod))
+    fitting = [
+        (int(placement.allocatable(name)[position]) - taken[name]) // amount
+        for asked in {requests(pod) for pod in pods}
+        for name, amount in asked.items()
+        if amount
+    ]
+    each = min([*fitting, 1 if one_per_node(pods[0]) else len(pods)])
+    return math.ceil(len(pods) / each) if each > 0 else 0

@@ -1,0 +1,20 @@
+"""The first step of a drain."""
+
+from collections.abc import Sequence
+
+from rebalance.cluster import cordons
+from rebalance.execution.context import RunContext
+
+
+def cordon_nodes(context: RunContext, names: Sequence[str]) -> None:
+    """Waits until the watch shows it, the best sign that the scheduler knows too."""
+
+    def still_open() -> list[str]:
+        nodes = context.cache.nodes
+        return [name for name in names if name in nodes and not nodes[name].unschedulable]
+
+    if nodes := still_open():
+        context.journal.write("cordon", f"cordoning {', '.join(nodes)}", nodes=nodes)
+        for name in nodes:
+            cordons.cordon(context.api, name)
+        context.waiter.wait(lambda: not still_open())

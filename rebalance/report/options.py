@@ -1,0 +1,40 @@
+"""The ways that the policy does not allow, each with its price and its command."""
+
+from collections.abc import Iterator, Sequence
+
+from rebalance.model.durations import format_duration
+from rebalance.model.wording import counted, listed
+from rebalance.plan.plan import InTheWay, Option
+from rebalance.report.page import Block, Detail, Note, note
+
+
+def option_notes(options: Sequence[Option], advice: Sequence[str], detail: Detail) -> list[Block]:
+    notes: list[Block] = [
+        Note(f"Option {number}", list(_lines(each, detail)), command=each.command)
+        for number, each in enumerate(options, 1)
+    ]
+    return notes + note("Advice", advice)
+
+
+def _lines(option: Option, detail: Detail) -> Iterator[str]:
+    down = [
+        f"{each.move.workload} is down for up to {format_duration(each.move.expected_seconds)}"
+        for each in option.pods
+        if each.move.outage
+    ]
+    yield (
+        f"{listed(option.nodes, detail.rows)}: {counted(len(option.pods), 'eviction')} in up to "
+        f"{format_duration(option.expected_seconds)}; {listed(down, None) or 'no service is down'}"
+    )
+    plain = [each for each in option.pods if not each.protections]
+    yield from (_line(each) for each in option.pods if each.protections)
+    if detail.rows is None or len(plain) <= detail.rows:
+        yield from map(_line, plain)
+    else:
+        yield f"{len(plain)} pods that nothing protects; --all lists them"
+
+
+def _line(pod: InTheWay) -> str:
+    move = pod.move
+    how = f"{move.pod} {'surges' if move.surges else 'goes'} to {move.target}"
+    return f"{how}, though {', and '.join(pod.protections)}" if pod.protections else how

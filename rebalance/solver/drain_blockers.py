@@ -1,0 +1,53 @@
+"""Every pod that keeps a node from being emptied, and why."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from rebalance.goals.findings import Evacuation
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.quantities import format_resources
+from rebalance.protection.protections import LIFTED_BY
+from rebalance.simulation.landing import feasible_nodes
+from rebalance.simulation.transition import Transition
+from rebalance.solver.capacity import needs
+from rebalance.solver.victims import Victims
+
+
+def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterator[Blocker]:
+    """Nothing, if each has a place and it is the budgets or the scheduler that stand in the way."""
+    free = []
+    for pod in (pod for found in findings for pod in found.relief):
+        if obstacle := victims.protection(pod) or victims.obstacle(pod, improving=False):
+            yield _with_every_protection(victims, pod, obstacle)
+        else:
+            free.append(pod)
+    yield from _left_over(victims, free)
+
+
+def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocker:
+    simulation = victims.simulation
+    reasons = simulation.protections.all_reasons(pod, surge=simulation.surges(pod))
+    if len(reasons) < 2 or first.code != reasons[0][0]:
+        return first
+    allow = ",".join(dict.fromkeys(LIFTED_BY[code] for code, _ in reasons if code in LIFTED_BY))
+    remedies = [code.remedy for code, _ in reasons if code not in LIFTED_BY]
+    remedy = ", and ".join([f"add --allow {allow}"] * bool(allow) + remedies)
+    return replace(first, message=", and ".join(why for _, why in reasons), remedy=remedy)
+
+
+def _left_over(victims: Victims, pods: list[Pod]) -> list[Blocker]:
+    """Those without a place once the larger ones have the tightest that fit them."""
+    placement, found = victims.placement, []
+    with placement.trial():
+        for pod in sorted(pods, key=lambda pod: (-victims.capacity.size(needs(pod)), pod.key)):
+            move = Transition(victims.simulation, pod)
+            spots = feasible_nodes(move).nonzero()[0]
+            if len(spots):
+                move.complete(int(spots[placement.slots(needs(pod))[spots].argmin()]))
+            else:
+                asked = format_resources(needs(pod))
+                message = f"once the other pods have their places, no node has {asked} left for it"
+                found.append(blocker(Code.NOT_FOUND, pod.key, message))
+    return found

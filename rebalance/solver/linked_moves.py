@@ -1,0 +1,34 @@
+"""Divides a solution's moves into the sets that depend on each other."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rebalance.scheduler.placement import Placement
+from rebalance.solver.assignment import Draft
+from rebalance.solver.capacity import Capacity, needs
+
+
+def linked_moves(
+    placement: Placement, drafts: Sequence[Draft], together: Sequence[Sequence[int]]
+) -> list[tuple[set[int], list[Draft]]]:
+    """Each set's nodes, and its moves in order. The nodes of each of `together` share a set."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    capacity = Capacity(placement)
+    sources = {draft: placement.index[draft.victim.node] for draft in drafts}
+    linked = DisjointSet([*sources.values(), *(node for nodes in together for node in nodes)])
+    for nodes in together:
+        for node in nodes:
+            linked.merge(nodes[0], node)
+    for draft, source in sources.items():
+        if draft.target is not None and draft.target in linked:
+            linked.merge(source, draft.target)
+    moves: defaultdict[int, list[Draft]] = defaultdict(list)
+    for draft, source in sources.items():
+        moves[linked[source]].append(draft)
+
+    def turn(draft: Draft) -> tuple[int, float, str]:
+        """The hardest to place go while there is most choice."""
+        return draft.phase, -capacity.size(needs(draft.victim)), draft.victim.key
+
+    return [(linked.subset(root), sorted(own, key=turn)) for root, own in moves.items()]

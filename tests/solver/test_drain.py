@@ -1,0 +1,82 @@
+"""Plans that empty nodes: every pod gets a place, or nothing moves."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from rebalance.checker.checker import check_plan
+from rebalance.plan.request import PlanRequest
+from rebalance.solver.planner import make_plan
+from tests.harness.objects import HOST, Cluster, spread
+from tests.inputs import from_objects
+from tests.solver.planning import codes, plan_of, policy_of, routes
+
+
+def drain(cluster, *nodes, **policy):
+    snapshot = from_objects(cluster.objects)
+    plan = make_plan(snapshot, policy_of(**policy), PlanRequest(nodes_to_empty=nodes))
+    assert check_plan(snapshot, plan) == []
+    return plan
+
+
+def sized(**cores):
+    cluster = Cluster()
+    for name, cpu in cores.items():
+        cluster.node(name, cpu=cpu)
+    return cluster
+
+
+@pytest.mark.parametrize("full_nodes", [0, 40])
+def test_a_pod_on_another_node_makes_way(full_nodes):
+    cluster = sized(old=8, a=6, b=3)
+    cluster.app("large", ["old"], cpu=5)
+    cluster.app("small", ["a"], cpu=3)
+    for index in range(full_nodes):
+        cluster.app(f"fixed-{index}", [cluster.node(f"n{index}", cpu=2)], cpu=2, kind=None)
+    assert routes(drain(cluster, "old")) == [("small-0", "a", "b"), ("large-0", "old", "a")]
+
+
+def test_packing_gets_the_same_help():
+    cluster = sized(light=40, a=6, b=5)
+    cluster.app("large", ["light"], cpu=5)
+    cluster.app("small", ["a"], cpu=3)
+    cluster.app("fixed", ["a", "b", "b"], cpu=1, kind=None)
+    plan = plan_of(cluster, goals={"packing": {"low": {"cpu": 20}}})
+    assert routes(plan) == [("small-0", "a", "b"), ("large-0", "light", "a")]
+
+
+def test_one_node_that_cannot_be_emptied_leaves_all_alone():
+    cluster = sized(one=4, two=4, spare=5)
+    cluster.app("web", ["one"], cpu=3)
+    cluster.app("api", ["two"], cpu=3)
+    plan = drain(cluster, "one", "two")
+    assert (plan.moves, len(plan.blockers)) == ((), 1)
+    assert plan.blockers[0].subject in ("shop/web-0", "shop/api-0")
+    assert check_plan(
+        from_objects(cluster.objects), replace(drain(cluster, "one"), drains=("one", "two"))
+    )
+
+
+def test_each_protected_pod_is_listed_with_every_flag_that_it_needs():
+    cluster = sized(old=8, spare=8)
+    cluster.app("dns", ["old"], namespace="kube-system", volumes=[{"name": "tmp", "emptyDir": {}}])
+    cluster.app("bare", ["old"], kind=None)
+    cluster.app("agent", ["old"], kind="DaemonSet")
+    plan = drain(cluster, "old")
+    assert codes(plan) == {"kube-system/dns-0": "kube_system", "shop/bare-0": "no_controller"}
+    assert "add --allow kubeSystem,localStorage" in [each.remedy for each in plan.blockers]
+
+
+def test_a_soft_spread_rule_does_not_keep_a_pod_on_the_node():
+    cluster = sized(old=8, a=8)
+    cluster.app("web", ["old", "a"], topologySpreadConstraints=[spread("web", HOST, hard=False)])
+    assert routes(drain(cluster, "old")) == [("web-0", "old", "a")]
+
+
+@pytest.mark.parametrize("nodes", [12, 130])
+def test_a_full_node_is_drained_into_many_that_score_alike(nodes):
+    rng, cluster = random.Random(nodes), sized(old=64, **{f"n{i}": 8 for i in range(nodes)})
+    for index in range(24):
+        cluster.app(f"app-{index}", ["old"], cpu=rng.choice([1, 2, 3]))
+    assert len(drain(cluster, "old").moves) == 24
