@@ -1,22 +1,29 @@
 """Plans and runs on a real control plane, against the time that only listing its pods takes."""
 
+import json
 import time
+from functools import partial
 from statistics import median_low
 
 from benchmarks import gpu_trace, services
-from benchmarks.measuring import Measured, rebalance, show
+from benchmarks.measuring import Measured, measure, rebalance, show
+from tests.harness.controlplane import free_port
 from tests.harness.live import live_cluster
 
 _TURNS = 5  # the API server's garbage collections make single times vary by half
 
 
-def plan_and_run(shape, seed):
+def plan_and_run(shape, seed, upstream=None):
     with live_cluster() as live:
         kubeconfig = _loaded(live, list(services.objects(shape, seed)))
-        turns = [(_listing(live), rebalance("plan", *kubeconfig)) for _ in range(_TURNS)]
-        listing, plan = (_median(each) for each in zip(*turns, strict=True))
+        programs = [partial(_listing, live), partial(rebalance, "plan", *kubeconfig)]
+        programs += [partial(_upstream, upstream, live)] if upstream else []
+        turns = [[program() for program in programs] for _ in range(_TURNS)]
+        listing, plan, *others = (_median(each) for each in zip(*turns, strict=True))
         show(f"listing the pods of {shape.nodes:,} nodes", listing)
         show("plan, live", plan, listing, "the listing")
+        for theirs in others:
+            show("upstream's dry run", theirs, plan, "the plan")
         budget = ("--max-evictions", str(shape.budget), "--max-per-namespace", str(shape.budget))
         show("run, live", rebalance("run", "--execute", *kubeconfig, *budget), plan, "the plan")
         print(f"    {len(live.kubelet.moves)} evictions")
@@ -38,6 +45,23 @@ def _loaded(live, objects):
     live.kubelet.settle(10)
     live.kubelet.forget()
     return "--kubeconfig", live.direct_kubeconfig
+
+
+def _upstream(program, live):
+    """With the plugin that does what our spread goal does, and the same budget."""
+    plugin = "RemovePodsViolatingTopologySpreadConstraint"
+    args = {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}
+    profile = {
+        "name": "spread",
+        "pluginConfig": [{"name": plugin, "args": args}],
+        "plugins": {"balance": {"enabled": [plugin]}},
+    }
+    head = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
+    policy = live.folder / "upstream.json"
+    policy.write_text(json.dumps(head | {"maxNoOfPodsToEvictTotal": 20, "profiles": [profile]}))
+    files = f"--kubeconfig={live.direct_kubeconfig}", f"--policy-config-file={policy}"
+    loopback = "--bind-address=127.0.0.1", f"--secure-port={free_port()}"
+    return measure(program, "--dry-run", *files, *loopback)
 
 
 def _listing(live):

@@ -13,7 +13,8 @@ from urllib.parse import quote
 import urllib3
 
 from rebalance.cluster.exec_plugins import run_plugin
-from rebalance.cluster.kubeconfig import IN_CLUSTER, Settings, Target
+from rebalance.cluster.kubeconfig import Settings, Target
+from rebalance.cluster.proxies import proxy_for
 from rebalance.model.errors import ClusterError, InputError
 
 _CONNECTIONS = 48  # a watch for each kind, and the requests beside them
@@ -102,8 +103,8 @@ def _session(target: Target, user: Settings, expires: float) -> Session:
         KubeConfigLoader(single, "it").load_and_set(configuration)
     except ConfigException as error:
         raise target.fault(error) from error
-    if target.context == IN_CLUSTER:
-        configuration.proxy = None  # an inherited HTTPS_PROXY is meant for the outside
+    configuration.proxy, configuration.proxy_headers = proxy_for(target) or (None, None)
+    configuration.no_proxy = ""
     if not configuration.verify_ssl:  # the user asked for it, and would be told on each request
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
     headers = _impersonation(user)

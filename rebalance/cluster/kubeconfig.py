@@ -11,13 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
+from rebalance.files.reading import MEBIBYTE, read_content
+from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import InputError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 IN_CLUSTER = "in-cluster"
 
+_MOST_BYTES = 64 * MEBIBYTE
+_INSECURE = "insecure-skip-tls-verify"
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 Settings = dict[str, Any]
@@ -122,15 +125,16 @@ def _in_cluster() -> Target | None:
 
 
 def _read(path: Path) -> _File:
+    text = str(
+        read_content(path.absolute() if str(path) == "-" else path, _MOST_BYTES), "utf-8", "replace"
+    )
     try:
-        return msgspec.convert(yaml.safe_load(path.read_bytes()) or {}, _File)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read this kubeconfig: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may be a token
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        first = next(parse_yaml(text, later_keys_win=True), None)
+        return msgspec.convert(first.value if first else {}, _File)
+    except msgspec.ValidationError as error:
         raise InputError(f"{path}: not a kubeconfig: {error}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def _anchored(settings: Settings, path: Path) -> Settings:
@@ -139,6 +143,9 @@ def _anchored(settings: Settings, path: Path) -> Settings:
     result = {key: value for key, value in settings.items() if value not in (None, "")}
     for key in result.keys() & _PATH_KEYS:
         result[key] = str(folder / str(result[key]))
+    # To kubectl `no` is false, and as text it would be true.
+    if _INSECURE in result:
+        result[_INSECURE] = str(result[_INSECURE]).lower() in ("true", "yes", "y", "on")
     plugin = result.get("exec")
     if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
         result["exec"] = plugin | {"command": str(folder / plugin["command"])}

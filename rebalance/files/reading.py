@@ -1,7 +1,7 @@
 """Reads what people save, whatever its compression and encoding."""
 
-import codecs
 import gzip
+import json
 import mmap
 import os
 import sys
@@ -19,12 +19,6 @@ STANDARD_STREAM = "-"
 MEBIBYTE = 1024**2
 _MOST_COMPRESSION = 400  # dumps shrink up to 100-fold; gzip's own ceiling is 1,032
 _MAPPED_FROM = 16 * MEBIBYTE
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _ARCHIVES = {
     b"PK\x03\x04": "zip",
     b"BZh9": "bzip2",
@@ -93,13 +87,8 @@ def _as_utf8(content: Content) -> Content:
     archive = next((name for mark, name in _ARCHIVES.items() if start.startswith(mark)), "")
     if archive or start[257:263] in (b"ustar\0", b"ustar "):
         raise ValueError(f"it is a {archive or 'tar'} archive; unpack it first")
-    if start.startswith(codecs.BOM_UTF8):
-        return content[len(codecs.BOM_UTF8) :]
-    encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), "")
-    if not encoding and len(start) > 1 and start[:2].count(0) == 1:
-        encoding = "utf-16-le" if start[0] else "utf-16-be"
-    if not encoding:
-        return content
+    if (encoding := json.detect_encoding(start)) == "utf-8":
+        return content  # a large file stays mapped
     try:
         return str(content, encoding).encode()
     except UnicodeError as error:

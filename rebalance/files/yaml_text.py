@@ -13,7 +13,8 @@ import yaml
 Place: TypeAlias = tuple[str | int, ...]
 
 MOST_DEPTH = 100
-MOST_ALIASED = 1_000_000  # values repeated through aliases, in one file
+MOST_ALIASED = 128 * 1024**2  # bytes repeated through aliases, in one file
+_BYTES_A_VALUE = 64  # besides its text
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]{1,19}\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
@@ -34,10 +35,12 @@ class Document(NamedTuple):
     lines: dict[Place, int]  # of each key and item, if asked for
 
 
-def parse_yaml(text: str, *, with_lines: bool = False) -> Iterator[Document]:
+def parse_yaml(
+    text: str, *, with_lines: bool = False, later_keys_win: bool = False
+) -> Iterator[Document]:
     """Leaves out empty documents. Raises ValueError, whose message starts with the line."""
     try:
-        yield from _Parser(text, with_lines).documents()
+        yield from _Parser(text, with_lines, later_keys_win).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = f"{error.problem}{_hint(text, line)}"
@@ -67,7 +70,8 @@ def _fault(event: Any, cause: str) -> ValueError:
 class _Parser:
     """Builds values from events, since libyaml's own composer has no limit on depth."""
 
-    def __init__(self, text: str, with_lines: bool) -> None:
+    def __init__(self, text: str, with_lines: bool, later_keys_win: bool) -> None:
+        self._later_keys_win = later_keys_win
         self._next = _LOADER(text).get_event
         self._with_lines = with_lines
         self._lines: dict[Place, int] = {}
@@ -91,8 +95,9 @@ class _Parser:
                 event, f"the tag {event.tag} is not allowed; quote text that starts with !"
             )
         before = self._count
-        self._count += 1
+        self._count += _BYTES_A_VALUE
         if kind is yaml.ScalarEvent:
+            self._count += len(event.value)
             value = _scalar(event)
         else:
             self._reach(event, len(place) + 1)
@@ -114,9 +119,8 @@ class _Parser:
         self._count += size
         self._aliased += size
         if self._aliased > MOST_ALIASED:
-            raise _fault(
-                event, f"its aliases repeat more than the limit of {MOST_ALIASED:,} values"
-            )
+            limit = f"{MOST_ALIASED // 1024**2} MiB"
+            raise _fault(event, f"its aliases repeat more than the limit of {limit}")
         return value
 
     def _list(self, place: Place) -> list[Any]:
@@ -134,7 +138,8 @@ class _Parser:
                     event, "a key must be text; is this a template that was never rendered?"
                 )
             key = event.value
-            if key in own:
+            self._count += len(key)
+            if key in own and not self._later_keys_win:
                 raise _fault(event, f"the key {key!r} is given twice")
             value = self._value(self._next(), self._enter(place, key, event))
             if key != "<<" or event.style:

@@ -19,6 +19,7 @@ from rebalance.model.gpus import is_gpu
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.model.selector_syntax import parse_selector
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import Percentages, Positive, SelectorText
@@ -34,6 +35,16 @@ class PackingSettings(GoalSettings, frozen=True):
     min_underused_nodes: Positive = 1
     only_requesting: bool = False  # a node is empty once no pod on it requests what `low` names
     node_labels: SelectorText = ""
+
+    def check(self, policy: Policy) -> None:
+        """Selectors that only may overlap are compared on the nodes."""
+        if Load.name in policy.goals:
+            other = cast(LoadSettings, settings_of(policy, Load.name)).node_labels
+            own, theirs = (
+                {*parse_selector(each).requirements} for each in (self.node_labels, other)
+            )
+            if own <= theirs or theirs <= own:
+                raise _overlap("the same nodes")
 
 
 class _Residents:
@@ -73,11 +84,7 @@ class Packing(Goal[PackingSettings]):
         if Load.name in policy.goals:
             labels = cast(LoadSettings, settings_of(policy, Load.name)).node_labels
             if (both := np.flatnonzero(self._pool & pool_of(self.placement, labels))).size:
-                raise PolicyError(
-                    "goals.packing",
-                    "it pulls against goals.load, and both cover node "
-                    f"{self.placement.nodes[both[0]].name}: give each its own nodeLabels",
-                )
+                raise _overlap(f"node {self.placement.nodes[both[0]].name}")
 
     def figures(self) -> dict[str, int]:
         return {"Nodes in use": int(self._in_use().sum())}
@@ -175,6 +182,11 @@ class Packing(Goal[PackingSettings]):
     @cached_property
     def _residents(self) -> _Residents:
         return _Residents(self.placement, self._utilization, self.settings.only_requesting)
+
+
+def _overlap(nodes: str) -> PolicyError:
+    cause = f"it pulls against goals.load, and both cover {nodes}: give each its own nodeLabels"
+    return PolicyError(("goals", "packing"), cause)
 
 
 def _is_like(resource: str, named: Iterable[str]) -> bool:

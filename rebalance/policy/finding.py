@@ -1,11 +1,13 @@
 """Finds the policy in a file: bare, in a ConfigMap, or in the values of upstream's Helm chart."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rebalance.files.yaml_text import Document, Place, parse_yaml
 
 _HELM_KEY = "deschedulerPolicy"
+_POLICY_HEAD = re.compile(r"""^ *apiVersion: *["']?(descheduler|rebalance)/v""", re.MULTILINE)
 _KINDS = ("policy", "deschedulerpolicy")
 
 
@@ -54,8 +56,17 @@ def _inside(document: Document, value: Any, place: Place, text: str) -> Iterator
     if isinstance(value, list):
         for index, each in enumerate(value):
             yield from _inside(document, each, (*place, index), text)
+    elif isinstance(value, str) and place and _POLICY_HEAD.search(value):
+        line = document.lines.get(place, document.line)
+        notice = f"the policy is the text at line {line}; the rest of the file is not read"
+        for found in _in_text(value, str(place[-1]), line, "|" in text.split("\n")[line - 1 :][0]):
+            yield found._replace(notices=(notice,))
     elif not isinstance(value, dict):
         return
+    elif place and value.get("kind") == "DeschedulerPolicy" and _HELM_KEY not in value:
+        lines = document.lines.items()
+        own = {at[len(place) :]: line for at, line in lines if at[: len(place)] == place}
+        yield Found(value, own, (f"only the policy under {place[-1]} is read",))
     elif _HELM_KEY in value:
         yield _in_helm_values(document, value, place)
     elif value.get("kind") == "ConfigMap" and isinstance(value.get("data"), dict):

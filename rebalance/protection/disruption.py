@@ -14,6 +14,7 @@ COST_KEYS = (
     "controller.kubernetes.io/pod-deletion-cost",
     "scheduling.koordinator.sh/eviction-cost",
 )
+GOES_DOWN = 0.5  # the least disruption of a pod that may not go down
 _CLASSES = ("BestEffort", "Burstable", "Guaranteed")
 
 

@@ -14,11 +14,15 @@ import numpy as np
 from rebalance.model.base import PODS
 from rebalance.model.pods import Pod
 from rebalance.protection.budgets import Budget
+from rebalance.protection.disruption import GOES_DOWN
 from rebalance.scheduler.arrays import Mask
 from rebalance.solver.capacity import Capacity, amount
 from rebalance.solver.program import Program, Solution
+from rebalance.solver.relaxation import is_small
 from rebalance.solver.victims import Group, ReplacementClass, Victims
 
+_MANY_CLASSES = 20  # then each keeps only some of its targets
+_SPARE_TARGETS = 5
 _PHASE_COST = 1e-3  # so that a move is made as early as it can be
 
 
@@ -56,6 +60,7 @@ class Assignment:
         self.program = Program()
         self._victims = victims
         self._phases = phases
+        self._is_whole = is_small(victims.placement)
         self._capacity = capacity
         self.budget = victims.budgets.left()
         self.departures = [
@@ -102,9 +107,12 @@ class Assignment:
             roomy = False
             for nodes in split(replacement_class, fitting) if split else [fitting]:
                 roomy = replacement_class.anywhere or int((nodes & ~contested).sum()) >= plenty
-                for node in [int(np.argmax(nodes))] if roomy else np.flatnonzero(nodes).tolist():
+                targets = [int(np.argmax(nodes))] if roomy else np.flatnonzero(nodes).tolist()
+                if len(classes) > _MANY_CLASSES and not split and not self._is_whole:
+                    targets = self._best_targets(replacement_class, targets, contested, most)
+                for node in targets:
                     self._arrive(replacement_class, node, 0, most, counted=not roomy)
-            if not roomy:
+            if not roomy and (self._is_whole or int((fitting & ~contested).sum()) < most + 2):
                 self._add_chains(replacement_class, most)
             for phase in range(self._phases):
                 gone = [(d.variable, 1) for d in departures if d.phase == phase]
@@ -136,7 +144,10 @@ class Assignment:
     def _eviction(self, group: Group, phase: int) -> int:
         # All the lesser costs of a plan add up to less than one more victim.
         lesser = (group.disruption + _PHASE_COST * phase) / (2 * self.budget + 2)
-        return self.program.variable(len(group.pods), cost=1 + lesser)
+        variable = self.program.variable(len(group.pods), cost=1 + lesser)
+        if group.disruption >= GOES_DOWN:
+            self.program.last_resorts.append(variable)
+        return variable
 
     def _limit_evictions(self, groups: list[Group], cuts: Iterable[Collection[str]]) -> None:
         charged: defaultdict[Budget, list[tuple[int, float]]] = defaultdict(list)
@@ -167,17 +178,34 @@ class Assignment:
         if counted:
             self.arriving[node].append(self.arrivals[-1])
 
+    def _best_targets(
+        self, replacement_class: ReplacementClass, nodes: list[int], contested: Mask, most: int
+    ) -> list[int]:
+        """The tightest fits, which larger pods cannot use, and a few of the loosest."""
+        if len(nodes) <= most + _SPARE_TARGETS:
+            return nodes
+        asked = replacement_class.requests
+        room = np.minimum.reduce(
+            [self._capacity.spare(name)[nodes] / amount(asked, name) for name in (*asked, PODS)]
+        )
+        open_nodes = [nodes[i] for i in np.lexsort((room, contested[nodes]))]
+        loosest = [nodes[i] for i in np.lexsort((-room, contested[nodes]))]
+        half = (most + _SPARE_TARGETS + 1) // 2
+        return sorted({*open_nodes[:half], *loosest[:half]})
+
     def _add_chains(self, replacement_class: ReplacementClass, most: int) -> None:
         """Targets that have room only once some of their own pods have left."""
+        asked, shares = replacement_class.requests, {}
         for node, departures in self.leaving.items() if self._phases > 1 else ():
             groups = [each.group for each in departures if not each.phase]
-            could_fit = replacement_class.nodes[node] and all(
-                wanted
-                <= self._capacity.spare(name)[node]
-                + sum(amount(g.frees, name) * len(g.pods) for g in groups)
-                for name, wanted in replacement_class.requests.items()
-            )
-            for phase in range(1, self._phases) if could_fit else ():
+            lacking = {name: n - int(self._capacity.spare(name)[node]) for name, n in asked.items()}
+            freed = {n: sum(amount(g.frees, n) * len(g.pods) for g in groups) for n in asked}
+            if replacement_class.nodes[node] and all(lacking[n] <= freed[n] for n in asked):
+                shares[node] = max((lacking[n] / asked[n] for n in asked if asked[n]), default=0)
+        # The nodes that lack least, and then those that have room for one already.
+        nearest = sorted(shares, key=lambda node: (shares[node] <= 0, shares[node]))
+        for node in shares if self._is_whole else nearest[: most + _SPARE_TARGETS]:
+            for phase in range(1, self._phases):
                 self._arrive(replacement_class, node, phase, most, counted=True)
 
     def _limit_room(self, node: int) -> None:

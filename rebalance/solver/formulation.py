@@ -36,6 +36,7 @@ class Solved(NamedTuple):
     pruned: bool  # a wider model would have more candidates
     timed_out: bool = False
     partial: bool = False  # later rounds will do the rest, so a wider model would be wasted
+    variables: int = 0
 
 
 class Price(NamedTuple):

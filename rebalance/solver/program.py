@@ -17,7 +17,9 @@ Terms: TypeAlias = Iterable[tuple[int, float]]
 
 # Branch-and-bound nodes, not seconds, so that a slow machine makes the same plan as a fast one.
 _NODE_LIMIT = 400
+LARGE_MODEL = 300  # variables
 _COST_GAP = 1e-4
+_WHOLE_UNIT_GAP = 0.4
 _ROUNDING = 1e-6
 
 
@@ -40,6 +42,7 @@ class _Minimum(NamedTuple):
 
 class Program:
     def __init__(self) -> None:
+        self.last_resorts: list[int] = []  # variables to be used only if nothing as cheap will do
         self._uppers: list[float] = []
         self._gains: list[float] = []
         self._costs: list[float] = []
@@ -74,12 +77,22 @@ class Program:
         if not gain:
             return Solution([0] * len(gains), 0, richest.timed_out)
         self.require(enumerate(self._gains), least=gain - 0.5)
-        cheapest = self._minimise(costs, _COST_GAP, deadline)
+        cheapest = self._least_cost(costs, float(costs @ richest.values), deadline)
         # The first answer may evict pods for nothing, so it is no use without the second.
         if cheapest is None:
             return None
         timed_out = richest.timed_out or cheapest.timed_out
         return Solution(cheapest.values.astype(int).tolist(), gain, timed_out)
+
+    def _least_cost(
+        self, costs: NDArray[np.float64], at_most: float, deadline: float
+    ) -> _Minimum | None:
+        """Ties take most of a large model's time, so they are proven only for a last resort."""
+        if len(costs) > LARGE_MODEL:
+            found = self._minimise(costs, _WHOLE_UNIT_GAP / max(at_most, 1), deadline)
+            if found is None or not found.values[self.last_resorts].any():
+                return found
+        return self._minimise(costs, _COST_GAP, deadline)
 
     def upper_bound(self, deadline: float) -> int | None:
         """On the gain. None if none is known."""

@@ -19,6 +19,7 @@ from rebalance.solver.drafting import draft_steps
 from rebalance.solver.evacuations import Evacuations
 from rebalance.solver.formulation import Formulation, Proposal, Solved
 from rebalance.solver.goal_evaluator import GoalEvaluator
+from rebalance.solver.program import LARGE_MODEL
 from rebalance.solver.rejected_proposals import RejectedProposals
 from rebalance.solver.reservations import Reservations
 from rebalance.solver.rooms.model import Rooms
@@ -133,10 +134,15 @@ class Search:
             self._accept(solved.proposals)
 
     def _solve(self, findings: Sequence[Finding], wanted: int) -> Solved | None:
-        """Looks wider only if the pruned model falls short of what may be possible."""
+        """Looks wider only if the pruned model falls short of what may be possible.
+
+        After a large one, the wider model waits for a later round, with what is left of the budget.
+        """
         solved = self.formulate(findings).solve(self.rejected.cuts, self._deadline, wide=False)
         self.timed_out |= solved is None or solved.timed_out
-        if solved and solved.pruned and solved.gain < wanted and not solved.partial:
+        if solved and solved.proposals and (solved.partial or solved.variables > LARGE_MODEL):
+            return solved
+        if solved and solved.pruned and solved.gain < wanted:
             wider = self.formulate(findings).solve(self.rejected.cuts, self._deadline, wide=True)
             self.timed_out |= wider is None or wider.timed_out
             if wider and wider.gain > solved.gain:

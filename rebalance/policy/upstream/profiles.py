@@ -13,6 +13,7 @@ from rebalance.policy.upstream.schema import Args, EvictorArgs, Profile
 
 EVICTOR = "DefaultEvictor"
 _FILTER_POINTS = ("filter", "preevictionfilter", "preEvictionFilter")
+_UNREAD_POINTS = ("presort", "sort")
 _Args = TypeVar("_Args", bound=Args)
 
 
@@ -57,6 +58,10 @@ class ProfileReader:
         plugins = self._profile.plugins
         for field in msgspec.structs.fields(plugins):
             point, listed = field.encode_name, getattr(plugins, field.name)
+            if point in _UNREAD_POINTS:
+                if listed.enabled:
+                    self._notices.append(f"plugins.{point}: it is ignored, here as upstream")
+                continue
             if EVICTOR in listed.disabled:
                 self._notices.append(f"{EVICTOR}: it cannot be disabled, here as upstream")
             for index, name in enumerate(listed.enabled):

@@ -8,6 +8,7 @@ from rebalance.files.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, decode_section, format_place
 from rebalance.policy.schema import Budgets, Policy
 from rebalance.policy.upstream import evictor
+from rebalance.policy.upstream.ignored_keys import without_ignored_keys
 from rebalance.policy.upstream.merging import merged_goal
 from rebalance.policy.upstream.plugins import PodLifeTime, Utilization, given
 from rebalance.policy.upstream.profiles import Enabled, ProfileReader
@@ -31,16 +32,17 @@ class Translation(NamedTuple):
 
 def translate(raw: dict[str, Any]) -> Translation:
     """Raises PolicyError, with a place in upstream's policy."""
-    if "strategies" in raw or raw.get("apiVersion") == "descheduler/v1alpha1":
+    raw, notices = without_nulls(raw), list(_ALWAYS)
+    only_strategies = "strategies" in raw and not raw.get("profiles")
+    if only_strategies or raw.get("apiVersion") == "descheduler/v1alpha1":
         cause = (
             f"this is a descheduler/v1alpha1 policy; rewrite it with the profiles of {API_VERSION}"
         )
         raise PolicyError("strategies" if "strategies" in raw else "apiVersion", cause)
-    upstream = decode_section(without_nulls(raw), DeschedulerPolicy)
+    upstream = decode_section(without_ignored_keys(raw, notices), DeschedulerPolicy)
     if upstream.grace_period_seconds is not None:
         cause = "it cannot be honoured, since each pod gets its own grace period; remove it"
         raise PolicyError("gracePeriodSeconds", cause)
-    notices = list(_ALWAYS)
     enabled = [
         each
         for index, profile in enumerate(upstream.profiles)

@@ -29,6 +29,7 @@ from rebalance.solver.victims import Victims
 
 _UNPRUNED_PHASES = 3
 _MOST_KINDS = 40  # of finding in one round; the others have later rounds
+_KINDS_WITH_CHAINS = 3
 _OVERDUE_TRIED = 3
 _PLENTY = 40
 
@@ -64,6 +65,21 @@ class Rooms(Formulation[Room]):
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
         whole = is_small(self.placement) and len(self._alike) <= _MOST_KINDS
+        if whole or not wide or len(self._alike) <= _KINDS_WITH_CHAINS:
+            return self._solve(cuts, deadline, whole=whole, wide=wide)
+        # Chains for many kinds at once make a model that HiGHS takes a minute over.
+        kinds = sorted(self._alike.values(), key=lambda rooms: self._size(rooms[0]))
+        solved = None
+        for first in range(0, min(len(kinds), 6 * _MOST_KINDS), _KINDS_WITH_CHAINS):
+            some = [room for rooms in kinds[first : first + _KINDS_WITH_CHAINS] for room in rooms]
+            solved = Rooms(self.victims, some).solve(cuts, deadline, wide=True)
+            if solved is None or solved.proposals:
+                break
+        return solved
+
+    def _solve(
+        self, cuts: Sequence[Collection[str]], deadline: float, *, whole: bool, wide: bool
+    ) -> Solved | None:
         candidates = RoomCandidates(self.victims, self.capacity)
         kinds = self._choose_kinds(candidates, whole=whole, wide=wide)
         if not kinds:
@@ -105,7 +121,9 @@ class Rooms(Formulation[Room]):
         ]
         proposals = group_into_fixes(self.placement, allocations, assignment.drafts(solution))
         partial = bool(proposals) and len(kinds) == _MOST_KINDS
-        return Solved(proposals, solution.gain, not whole, solution.timed_out, partial)
+        return Solved(
+            proposals, solution.gain, not whole, solution.timed_out, partial, len(solution.values)
+        )
 
     def bound(self, evictions: int) -> int:
         return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=True)
@@ -159,7 +177,7 @@ class Rooms(Formulation[Room]):
             waiting.sort(key=lambda rooms: self._size(rooms[0]))
         demands: dict[Hashable, DemandClass] = {}
         kinds: list[_Kind] = []
-        for rooms in waiting[: (6 if wide else 2) * _MOST_KINDS]:
+        for rooms in waiting[: 2 * _MOST_KINDS]:
             kind = _Kind(Counter(), rooms)
             for need in rooms[0].needs:
                 if (key := need.key) not in demands:
