@@ -113,7 +113,7 @@ rules:
     resources: [runtimeclasses]
     verbs: [get, list, watch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks, clusterqueues, localqueues, resourceflavors, workloads]
+    resources: [admissionchecks, clusterqueues, localqueues, resourceflavors, topologies, workloads]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
@@ -258,7 +258,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: rebalance
-              image: registry.example.com/rebalance:0.1.0
+              image: registry.example.com/rebalance:0.2.0
               args:
                 - run
                 - --policy

@@ -5,9 +5,11 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from benchmarks import gpu_trace, live, replay, services
 from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
+from benchmarks.mixed import mixed
 
 DEMO = Path(__file__).parent.parent / "snapshots/demo.json"
 
@@ -52,10 +54,32 @@ def scale(path, nodes, seed):
         show_gains(made)
 
 
+def full_and_mixed(path, largest, first_seed):
+    """With the default budget. The time is the whole command's, on all cores."""
+    times = {nodes: [] for nodes in (50, 200, 500, 2000) if nodes <= largest}
+    for nodes, own in times.items():
+        for seed in range(first_seed, first_seed + 5):
+            measured, made = plan(mixed(nodes, seed, fill=0.95).write(path))
+            own.append(measured.cpu_seconds)
+            print(f"mixed, {nodes:,} nodes, seed {seed}: {own[-1]:.1f} CPU s", flush=True)
+            show_gains(made)
+    every = [seconds for own in times.values() for seconds in own]
+    for name, own in {**{f"{n:,} nodes": own for n, own in times.items()}, "all": every}.items():
+        print(f"mixed, {name}: median {median(own):.1f} CPU s, at most {max(own):.1f}")
+
+
 def trace(path, folder, seed, also_live):
     cluster = gpu_trace.fragmented(folder, seed)
     measured, made = plan(cluster.write(path), *gpu_trace.BUDGETS)
     show("plan, the GPU trace", measured, json_load(path), "json.load")
+    show_gains(made)
+    small = gpu_trace.fragmented(folder, seed, size=200, jobs=20)
+    budgets = (*gpu_trace.BUDGETS, "--max-evictions", "40")
+    plain, made = plan(small.write(path), *budgets)
+    show("plan, 200 of its nodes", plain)
+    show_gains(made)
+    with_claims, made = plan(gpu_trace.with_claims(small).write(path), *budgets)
+    show("  the same, through DRA", with_claims, plain, "the device plugin")
     show_gains(made)
     if also_live:
         live.run_trace(cluster, measured)
@@ -75,6 +99,7 @@ def main():
         action="store_true",
         help="also on a control plane: the trace, and a fifth of --nodes",
     )
+    parser.add_argument("--upstream", help="with --live, the upstream descheduler's program")
     options = parser.parse_args()
     if 0 < options.nodes < 250:
         parser.error("--nodes must be 0 or at least 250")
@@ -83,11 +108,15 @@ def main():
         path = Path(folder, "cluster.json")
         if options.nodes:
             scale(path, options.nodes, options.seed)
+            full_and_mixed(path, options.nodes, options.seed)
         if options.nodes and options.live:
-            live.plan_and_run(services.Shape("live", options.nodes // 5), options.seed)
+            live.plan_and_run(
+                services.Shape("live", options.nodes // 5), options.seed, options.upstream
+            )
         if options.trace:
             trace(path, options.trace, options.seed, options.live)
             replay.compare(options.trace, range(options.seed, options.seed + 5))
 
 
-main()
+if __name__ == "__main__":
+    main()

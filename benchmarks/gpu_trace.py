@@ -3,10 +3,12 @@
 import csv
 import random
 from collections import defaultdict
+from itertools import islice
 
 import numpy as np
 
-from tests.harness.objects import Cluster
+from tests.harness.devices import API, DeviceCluster, claim_for, gpu, wanting
+from tests.harness.objects import GPU, Cluster
 
 JOB = (64.2, 257, 8)  # cores, GiB and GPUs: one of the trace's commonest eight-GPU sizes
 JOBS = 60
@@ -42,6 +44,41 @@ def fragmented(folder, seed, size=None, jobs=JOBS):
     for index in range(jobs):
         cluster.app(f"train-{index}", [None], *JOB, "training")
     return cluster
+
+
+def with_claims(cluster):
+    """The same cluster, with each GPU a DRA device. It takes over the objects."""
+    made, unused, counts = DeviceCluster(), {}, {}
+    for obj in cluster.objects:
+        made.objects.append(obj)
+        meta = obj["metadata"]
+        if obj["kind"] == "Node":
+            obj["status"]["capacity"].pop(GPU, None)
+            count = int(obj["status"]["allocatable"].pop(GPU, 0))
+            unused[meta["name"]] = iter(range(count))
+            made.publish(meta["name"], {"devices": [gpu(index) for index in range(count)]})
+        elif obj["kind"] == "ReplicaSet":
+            counts[meta["name"]] = count = _claim_instead(
+                obj["spec"]["template"]["spec"], meta["name"]
+            )
+            spec = {"spec": {"devices": claim_for(wanting(count))}}
+            if count:
+                made.add(API, "ResourceClaimTemplate", meta["name"], meta["namespace"], spec=spec)
+        elif obj["kind"] == "Pod" and (count := counts[app := meta["labels"]["app"]]):
+            _claim_instead(obj["spec"], app, count)
+            node = obj["spec"].get("nodeName")
+            held = list(islice(unused[node], count)) if node else ()
+            made.claim_of(obj, claim_for(wanting(count)), held)
+    return made
+
+
+def _claim_instead(spec, template, count=0):
+    resources = spec["containers"][0]["resources"]
+    resources.pop("limits", None)
+    if count := int(resources["requests"].pop(GPU, count)):
+        resources["claims"] = [{"name": "gpu"}]
+        spec["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": template}]
+    return count
 
 
 def _workloads(homes, rng):

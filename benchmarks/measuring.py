@@ -14,8 +14,9 @@ _LAUNCHER = """
 import json, resource, subprocess, sys, time
 began = time.monotonic()
 status = subprocess.run(sys.argv[2:]).returncode
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-json.dump([time.monotonic() - began, peak], open(sys.argv[1], "w"))
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+figures = [time.monotonic() - began, used.ru_maxrss, used.ru_utime + used.ru_stime]
+json.dump(figures, open(sys.argv[1], "w"))
 sys.exit(status)
 """
 _PEAK_UNITS_A_MIB = 1024**2 if sys.platform == "darwin" else 1024
@@ -25,6 +26,7 @@ class Measured(NamedTuple):
     seconds: float
     mib: float | None = None
     phases: dict | None = None
+    cpu_seconds: float = 0
 
 
 def measure(*command):
@@ -43,10 +45,10 @@ def measure(*command):
         )
         if done.returncode:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
-        seconds, peak = json.loads(report.read_text())
+        seconds, peak, cpu_seconds = json.loads(report.read_text())
     logged = [json.loads(line) for line in done.stderr.splitlines() if line.startswith("{")]
     phases = {line["work"]: line["seconds"] for line in logged if "work" in line}
-    return Measured(seconds, peak / _PEAK_UNITS_A_MIB, phases)
+    return Measured(seconds, peak / _PEAK_UNITS_A_MIB, phases, cpu_seconds)
 
 
 def rebalance(*arguments):

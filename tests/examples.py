@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from tests.harness.live import live_cluster
-from tests.harness.objects import Cluster, spread, taint, tolerating
+from tests.harness.objects import Cluster, spread, taint, tolerating, unschedulable
 from tests.harness.tool import Tool
 
 FOLDER = Path(__file__).parent.parent / "snapshots"
@@ -27,22 +27,27 @@ def zone_skew(cluster=None):
     return cluster
 
 
-def stranded_gpus(cluster=None):
+def stranded_gpus(cluster=None, only_replicas=False):
     """Eleven GPUs are free, on four nodes, and a job waits for eight on one."""
     cluster = cluster or Cluster()
     kind = {"labels": {MODEL: "A100"}, "taints": [taint(GPU_ONLY)]}
     g1, g2, g3, g4 = (cluster.node(f"gpu-{n}", "zone-a", 64, 512, 8, **kind) for n in (1, 2, 3, 4))
     admitted = {"tolerations": [tolerating(GPU_ONLY)]}
     serving = {"namespace": "ml", "kind": "Deployment", **admitted}
-    cluster.app("chat", [g1, g2, g3], 16, 128, 4, **serving)
-    cluster.app("embed", [g1, g1, g2, g3, g3, g4], 4, 32, 1, **serving)
-    cluster.app("speech", [g2, g4, g4], 4, 32, 1, **serving)
+    chat, speech = {"chat": [g1, g2, g3]}, {"speech": [g2, g4, g4]}
+    if only_replicas:  # then each node holds one
+        chat = {"chat": [g1], "code": [g2], "vision": [g3]}
+        speech = {"speech": [g2, g4], "rerank": [g4]}
+    for name, nodes in chat.items():
+        cluster.app(name, nodes, 16, 128, 4, **serving)
+    for name, nodes in {"embed": [g1, g1, g2, g3, g3, g4], **speech}.items():
+        cluster.app(name, nodes, 4, 32, 1, **serving)
     cluster.app("train", [None], 48, 384, 8, "research", "Job", **admitted)
     return cluster
 
 
 def demo():
-    return stranded_gpus(zone_skew())
+    return stranded_gpus(zone_skew(), only_replicas=True)
 
 
 EXAMPLES = {"demo": demo, "zone-skew": zone_skew, "stranded-gpus": stranded_gpus}
@@ -60,6 +65,8 @@ def take_snapshots():
         for name, build in reversed(EXAMPLES.items()):
             live.reset()
             live.load(build())
+            for pod in live.pods("train"):  # it has waited for longer than minWait
+                live.patch(pod, {"status": unschedulable()}, "status")
             Tool(work, kubeconfig)("snapshot", "--out", FOLDER / f"{name}.json").expect(0)
             print(f"snapshots/{name}.json")
 

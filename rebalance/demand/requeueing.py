@@ -30,7 +30,8 @@ def requeueing(scheduler: Scheduler, waiting: Sequence[Pod]) -> Blocker | None:
     running = [each for each in there if each.admitted and each.job and each is not own]
     present = pods_by_workload(snapshot, placement.pods())
     for workload in sorted(running, key=lambda each: (each.size, each.priority))[:_MOST_TRIED]:
-        if workload.is_owned_by_pods or (own and workload.priority > own.priority):
+        is_bound = workload.size > 1 or any(each.domains for each in workload.pod_sets)
+        if not is_bound or workload.is_owned_by_pods or (own and workload.priority > own.priority):
             continue
         unpinned = tuple(replace(each, domains=()) for each in workload.pod_sets)
         again = pods_to_come(snapshot, replace(workload, pod_sets=unpinned), ())
@@ -50,7 +51,7 @@ def _advice(workload: KueueWorkload) -> Blocker:
 
     pinned = any(each.domains for each in workload.pod_sets)
     message = (
-        f"no eviction helps, but both would fit if the Workload {workload.key} were queued again, "
+        f"no allowed eviction helps, but both would fit if Workload {workload.key} were requeued, "
         "which restarts its work whatever its PDBs say"
     )
     remedy = f"run `{command('false')}`, and once the waiting job has room, `{command('true')}`"

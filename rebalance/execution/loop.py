@@ -19,6 +19,7 @@ from rebalance.execution.rooms_made import rooms_made
 from rebalance.execution.tasks import Task, expected_seconds, in_turn, workload_wait
 from rebalance.execution.time_windows import lateness
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import EVICTED
@@ -202,7 +203,8 @@ class Loop:
     def _not_now(self, task: Task) -> Blocker | None:
         left = max(0, self._left_today - len(self._tracker.all))
         if len(task.moves) > left:
-            message = f"it takes {len(task.moves)}, and the day's budget has {left} evictions left"
+            evictions = counted(len(task.moves), "eviction")
+            message = f"it takes {evictions}, and the day's budget has {left} left"
             return blocker(Code.BUDGET_DAY, task.fix.subject, message)
         if not self._guards.windows and self._guards.deadline is None:
             return None

@@ -91,7 +91,7 @@ class Code(StrEnum):
 
     # Pods whose placement the scheduler's model cannot predict.
     UNKNOWN_SCHEDULER = "unknown_scheduler", "describe it under scheduler.profiles in the policy"
-    UNMODELLED_PLUGIN = "unmodelled_plugin", "use a profile with only the built-in plugins"
+    UNMODELLED_PLUGIN = "unmodelled_plugin", "do without that feature, or move the pod by hand"
     DEVICE_CLAIM = "device_claim", "mend the cause, or move the pod by hand"
     WORSE_DEVICE = "worse_device", "free a device of its present choice on another node"
     VOLUME_UNPREDICTABLE = "volume_unpredictable", "give the pod only claims that are bound"

@@ -76,6 +76,7 @@ class Protect(Section, frozen=True):
     upgrades: bool = True
     opt_outs: bool = True
     without_pdb: bool = False
+    resource_claims: bool = False
     finished_bare_pods: bool = False
 
 

@@ -42,6 +42,7 @@ LIFTED_BY = {
     Code.WOULD_UPGRADE: "upgrades",
     Code.OPTED_OUT: "optOuts",
     Code.NO_PDB: "withoutPdb",
+    Code.DEVICE_CLAIM: "resourceClaims",
 }
 """The key of `protect` behind each code that --allow can lift."""
 
@@ -106,6 +107,8 @@ class Protections:
 
     def _remedy(self, code: Code, pod: Pod, sick: bool, for_slot: bool) -> str:
         """The narrowest for a pod that its storage protects; empty for the code's usual one."""
+        if code is Code.DEVICE_CLAIM:
+            return f"add --allow {LIFTED_BY[code]}"
         if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
             return ""
         if self._policy.api_version == V1:
@@ -177,6 +180,8 @@ class Protections:
             claims = exclusive_claims(self._snapshot, pod)
         if claims:
             yield Code.HAS_CLAIM, f"it uses the PersistentVolumeClaim {claims[0]}"
+        if protect.resource_claims and pod.spec.device_claims:
+            yield Code.DEVICE_CLAIM, "it claims devices through DRA"
         if protect.jobs and is_job_pod(pod):
             yield Code.JOB_POD, "it is a Job's pod, and would lose its progress"
         if protect.without_pdb and not self._pdbs.covering(pod):

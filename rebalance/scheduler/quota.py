@@ -34,7 +34,7 @@ def quota_refusal(
             short = charge - left + (held.get(name, 0) if overlaps else 0)
             if short > 0:
                 when = "" if charge > left else " until the victim is gone"
-                message = f"ResourceQuota {quota.name} has too little {name} for a new pod{when}"
+                message = f"ResourceQuota {quota.name} is short of {name} for a new pod{when}"
                 resource = name.removeprefix("requests.").removeprefix("limits.")
                 amount = format_amount(resource, short)
                 remedy = f"raise {name} in ResourceQuota {quota.name} by {amount}"

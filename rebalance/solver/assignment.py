@@ -57,10 +57,10 @@ class Assignment:
         phases: int = 1,
     ) -> None:
         """`cuts` are sets of victims that may not all go."""
-        self.program = Program()
+        self._is_whole = is_small(victims.placement)
+        self.program = Program(proves_ties=self._is_whole)
         self._victims = victims
         self._phases = phases
-        self._is_whole = is_small(victims.placement)
         self._capacity = capacity
         self.budget = victims.budgets.left()
         self.departures = [

@@ -22,7 +22,7 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
     backwards = drafts[::-1]
     orders = (
         # A surge can be undone, so nothing is lost if it fails before the first eviction.
-        tuple(sorted(drafts, key=lambda d: (d.phase, not simulation.surges(d.victim))))
+        tuple(sorted(drafts, key=lambda d: (not simulation.surges(d.victim), d.phase)))
         if any(simulation.surges(d.victim) for d in drafts)
         else drafts,
         drafts,

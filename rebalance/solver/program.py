@@ -41,7 +41,8 @@ class _Minimum(NamedTuple):
 
 
 class Program:
-    def __init__(self) -> None:
+    def __init__(self, *, proves_ties: bool = True) -> None:
+        self._proves_ties = proves_ties  # however large it is
         self.last_resorts: list[int] = []  # variables to be used only if nothing as cheap will do
         self._uppers: list[float] = []
         self._gains: list[float] = []
@@ -88,7 +89,7 @@ class Program:
         self, costs: NDArray[np.float64], at_most: float, deadline: float
     ) -> _Minimum | None:
         """Ties take most of a large model's time, so they are proven only for a last resort."""
-        if len(costs) > LARGE_MODEL:
+        if len(costs) > LARGE_MODEL and not self._proves_ties:
             found = self._minimise(costs, _WHOLE_UNIT_GAP / max(at_most, 1), deadline)
             if found is None or not found.values[self.last_resorts].any():
                 return found

@@ -56,7 +56,7 @@ def test_an_explicit_file_is_used_alone_and_must_exist(write, monkeypatch, tmp_p
     monkeypatch.setenv("KUBECONFIG", str(write("prod", "prod", 2)))
     with pytest.raises(InputError, match="there is no context prod"):
         kubeconfig.resolve(write("staging", "staging", 1), "prod")
-    with pytest.raises(InputError, match="nowhere: cannot read this kubeconfig"):
+    with pytest.raises(InputError, match="nowhere: No such file"):
         kubeconfig.resolve(tmp_path / "nowhere")
 
 

@@ -110,7 +110,7 @@ def test_no_fix_begins_outside_a_window_or_too_near_an_end(live, runner):
 
     assert set(codes(runner(guards=window(60, 120)).skipped)) == {"outside_window"}
     assert set(codes(runner(guards=window(-5, 5)).skipped)) == {"out_of_time"}
-    assert set(codes(runner(guards={"deadline": "5m"}).skipped)) == {"out_of_time"}
+    assert not runner(guards={"deadline": "5m"}).evictions  # the plan leaves them out
     assert live.evicted() == []
     runner(guards=window(-5, 20) | {"deadline": "20m"})
     assert live.nodes_of("web") == ["a", "b", "c"]

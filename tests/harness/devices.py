@@ -83,15 +83,18 @@ class DeviceCluster(Cluster):
         entries = [{"name": "gpu", "resourceClaimTemplateName": name}]
         nodes = [node for node, _ in places]
         pods = self.app(name, nodes, containers=[main], resourceClaims=entries, **options)
-        for pod, (node, held) in zip(pods, places, strict=True):
-            claim = f"{pod['metadata']['name']}-gpu"
-            pod["status"]["resourceClaimStatuses"] = [{"name": "gpu", "resourceClaimName": claim}]
-            marks = {"resource.kubernetes.io/pod-claim-name": "gpu"}
-            meta = {"ownerReferences": owned_by(pod), "annotations": marks}
-            status = _allocated(pod, node, held, request) if node else {}
-            self.add(
-                API, "ResourceClaim", claim, "shop", meta, spec={"devices": devices}, status=status
-            )
+        for pod, (_, held) in zip(pods, places, strict=True):
+            self.claim_of(pod, devices, held, request)
+
+    def claim_of(self, pod, devices, held, request="gpu"):
+        """The claim that the pod's template made, allocated if the pod has a node."""
+        claim, node = f"{pod['metadata']['name']}-gpu", pod["spec"].get("nodeName")
+        pod["status"]["resourceClaimStatuses"] = [{"name": "gpu", "resourceClaimName": claim}]
+        marks = {"resource.kubernetes.io/pod-claim-name": "gpu"}
+        meta = {"ownerReferences": owned_by(pod), "annotations": marks}
+        status = _allocated(pod, node, held, request) if node else {}
+        namespace, spec = pod["metadata"]["namespace"], {"devices": devices}
+        self.add(API, "ResourceClaim", claim, namespace, meta, spec=spec, status=status)
 
 
 def _allocated(pod, node, held, request):

@@ -57,13 +57,20 @@ def test_the_report_that_the_docs_quote_is_current():
     assert (
         quoted
         in rebalance(
-            "plan", "--snapshot", root / "snapshots/demo.json", "--policy", "recommended"
+            "plan",
+            "--snapshot",
+            root / "snapshots/demo.json",
+            "--policy",
+            "recommended",
+            "--surge",
+            "needed",
         ).stdout
     )
 
 
 def test_the_command_for_a_full_dump_fits_the_terminal_and_can_be_pasted(plan):
-    report = plan(one_gpu_in_the_way()).stdout
+    assert "standing assumptions; --all lists them" in plan(one_gpu_in_the_way()).stdout
+    report = plan(one_gpu_in_the_way(), "--all").stdout
     assert max(map(len, report.splitlines())) <= 80
     assert FULL_DUMP in report.replace("\\\n", "").splitlines()
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from rebalance.policy.upstream.translation import translate
 from tests.cli.invoking import rebalance
 from tests.harness.devices import (
     API,
@@ -170,3 +171,14 @@ def test_a_cluster_without_dra_does_not_import_cel():
         "assert plan_of(four_by_one()); sys.exit('cel_expr_python' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_upstreams_protection_of_pods_with_claims_is_honoured():
+    evictor = {"podProtections": {"extraEnabled": ["PodsWithResourceClaims"]}}
+    profile = {
+        "pluginConfig": [{"name": "DefaultEvictor", "args": evictor}],
+        "plugins": {"balance": {"enabled": ["RemoveDuplicates"]}},
+    }
+    assert translate({"profiles": [profile]}).policy.protect.resource_claims
+    plan = plan_of(one_in_the_way(), protect={"resourceClaims": True}, **PENDING)
+    assert (plan.moves, codes(plan)) == ((), {"shop/train-0": "device_claim"})

@@ -1,10 +1,16 @@
 """Files as a release wrote them. They are never regenerated: every later release must open them."""
 
+import json
 from pathlib import Path
 
+import msgspec
+import pytest
+
 from rebalance.checker.checker import check_plan
+from rebalance.execution.persisted_state import PersistedState
 from rebalance.goals.registry import check_goals
 from rebalance.plan.file import is_edited, read_plan
+from tests.examples import zone_skew
 from tests.inputs import read_files, read_policy
 
 V1 = Path(__file__).parent / "v1"
@@ -25,3 +31,49 @@ def test_a_v1_policy_keeps_its_meaning():
     check_goals(policy)
     assert list(policy.goals) == ["pending", "spread", "gpuFragmentation"]
     assert (policy.budgets.total, policy.budgets.per_node, policy.steering) == (20, 8, "fence")
+
+
+def test_a_plan_of_0_2_0_holds_on_its_snapshot_under_its_v2_policy():
+    folder = V1.with_name("0.2.0")
+    plan, policy = read_plan(folder / "plan.json"), read_policy(folder / "policy.yaml")
+    assert [(move.pod, move.strategy) for move in plan.moves[:2]] == [
+        ("ml/rerank-0", "surge"),
+        ("ml/speech-1", "evict"),
+    ]
+    assert not is_edited(plan)
+    assert check_plan(read_files([folder / "snapshot.json"]), plan) == []
+    check_goals(policy)
+    assert (policy.api_version, policy.protect) == ("rebalance/v2", plan.policy.protect)
+
+
+@pytest.mark.parametrize(("release", "evictions"), [("0.1.0", 2), ("0.2.0", 5)])
+def test_a_stored_config_map_opens_whole(release, evictions):
+    stored = json.loads((V1.with_name(release) / "configmap.json").read_text())["data"]["memory"]
+    state = msgspec.json.decode(stored, type=PersistedState)
+    assert sum(each.evictions for each in state.spent) == evictions
+    assert is_within(json.loads(stored), json.loads(msgspec.json.encode(state)))
+
+
+def is_within(old, new):
+    if isinstance(old, dict):
+        return all(is_within(each, new[key]) for key, each in old.items())
+    if isinstance(old, list):
+        return all(is_within(*pair) for pair in zip(old, new, strict=True))
+    return old == new
+
+
+def test_the_stop_of_0_1_0_holds_runs_and_todays_journal_has_every_stored_field(live, tool):
+    live.load(zone_skew())
+    stored = json.loads((V1.with_name("0.1.0") / "configmap.json").read_text())
+    live.call("POST", "/api/v1/namespaces/kube-system/configmaps", stored)
+    assert "maintenance" in tool("run", "--execute", "--journal", "journal").expect(3).stdout
+    tool("resume").expect(0)
+    tool("run", "--execute", "--journal", "journal").expect(0)
+
+    def fields(path):
+        return {e["action"]: set(e) for e in map(json.loads, path.read_text().splitlines())}
+
+    today = fields(tool.folder / "journal")
+    assert today.keys() >= fields(V1.with_name("0.1.0") / "journal.jsonl").keys()
+    for journal in V1.parent.glob("*/journal.jsonl"):
+        assert all(today.get(action, old) >= old for action, old in fields(journal).items())

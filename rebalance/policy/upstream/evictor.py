@@ -28,6 +28,7 @@ def protect(args: EvictorArgs) -> dict[str, bool]:
         "localStorage": "PodsWithLocalStorage" not in lifted,
         "finishedBarePods": "FailedBarePods" not in lifted,
         "persistentVolumeClaims": "PodsWithPVC" in added,
+        "resourceClaims": "PodsWithResourceClaims" in added,
         "withoutPdb": "PodsWithoutPDB" in added,
     }
 
@@ -73,5 +74,4 @@ def _lifted(args: EvictorArgs) -> set[str]:
 
 
 def _added(args: EvictorArgs) -> set[str]:
-    """PodsWithResourceClaims needs no key, since a pod that claims devices is never moved."""
     return _old_spellings(args)[1].union(args.pod_protections.extra_enabled)

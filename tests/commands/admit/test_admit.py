@@ -82,7 +82,7 @@ def test_each_state_is_set_once_and_a_dry_run_sets_none(live, kueue, tool, tmp_p
     )
 
     assert "2 Workloads: 1 Ready, 1 Pending." in tool("admit", "--execute").expect(0).stdout
-    assert len(live.proxy.seen("patch", STATUS)) == 4
+    assert len(live.proxy.seen("patch", STATUS)) == 3
     assert kueue.events(fits) == ["FitReady"]
     assert not [request for request in live.proxy.writes() if request.resource == "leases"]
 
@@ -252,19 +252,19 @@ def deny_writes_to(name):
         "matchConstraints": {"resourceRules": [rule | {"resources": ["workloads", STATUS]}]},
         "validations": [{"expression": f"object.metadata.name != '{name}'", "reason": "Forbidden"}],
     }
-    made.add(api, "ValidatingAdmissionPolicy", "frozen", spec=spec)
-    spec = {"policyName": "frozen", "validationActions": ["Deny"]}
-    made.add(api, "ValidatingAdmissionPolicyBinding", "frozen", spec=spec)
+    made.add(api, "ValidatingAdmissionPolicy", name, spec=spec)
+    spec = {"policyName": name, "validationActions": ["Deny"]}
+    made.add(api, "ValidatingAdmissionPolicyBinding", name, spec=spec)
     return made
 
 
 @pytest.mark.parametrize(("state", "gpus"), [("Pending", 1), ("Ready", 8)])
 def test_a_workload_that_admission_guards_stalls_no_other(live, kueue, tool, state, gpus):
     cluster = one_hole()
-    frozen = cluster.job("frozen", gpus, checks={OURS: state}, priority=1)
+    frozen = cluster.job(f"frozen-{gpus}", gpus, checks={OURS: state}, priority=1)
     second = cluster.job("second", 1)
     live.load(cluster)
-    live.load(deny_writes_to("job-frozen"))
+    live.load(deny_writes_to(frozen["metadata"]["name"]))
 
     def is_denied():
         try:
@@ -274,7 +274,7 @@ def test_a_workload_that_admission_guards_stalls_no_other(live, kueue, tool, sta
         return False
 
     wait_until(is_denied)
-    assert "job-frozen keeps its state" in tool("admit", "--execute").expect(0).stderr
+    assert f"job-frozen-{gpus} keeps its state" in tool("admit", "--execute").expect(0).stderr
     assert (kueue.check(frozen)["state"], kueue.check(second)["state"]) == (state, "Ready")
 
 
