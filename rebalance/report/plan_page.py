@@ -193,9 +193,9 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
         return
     only = sum(move.outage for move in plan.moves)
     disrupted = listed(tables.namespaces(move.pod for move in plan.moves), most)
-    yield f"evicts in {disrupted}; only replicas: {only}"
-    if surges := sum(move.surges for move in plan.moves):
-        yield f"{counted(surges, 'move starts its', 'moves start their')} replacement first"
+    yield f"evicts in {disrupted}; only replicas down: {only}"
+    if surging := list(dict.fromkeys(move.workload for move in plan.moves if move.surges)):
+        yield f"by surge, with the replacement Ready first: {listed(surging, most)}"
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
         yield f"starts in {listed(started, most)}"
     if queues := tables.value_counts(move.cluster_queue for move in plan.moves):

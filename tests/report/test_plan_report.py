@@ -46,7 +46,7 @@ def test_the_report_leads_with_the_answer_and_ends_with_the_next_command(plan, t
     assert "on n-0 to start ml/train-0 VICTIM GPU READY LANDS ON shop/serve-0 1 3/3 n-1" in prose(
         report
     )
-    assert "evicts in shop: 1; only replicas: 0 starts in ml: 1" in prose(report)
+    assert "evicts in shop: 1; only replicas down: 0 starts in ml: 1" in prose(report)
     assert "pending: gain 1, bound 1, gap 0" in prose(report)
     assert report.stdout.replace("\\\n", "").endswith(f"Next: rebalance apply '{saved}'\n")
 
