@@ -120,7 +120,6 @@ class Builder:
             priorityClassName="system-node-critical",
             priority=2_000_001_000,
         )
-        del self.cluster.objects[-len(hosts) - 1]["spec"]["replicas"]
         for host in hosts:
             host.take(size)
 
@@ -230,19 +229,9 @@ class Builder:
             *service.size,
             namespace=namespace,
             kind="StatefulSet" if service.stateful else "ReplicaSet",
+            claim_zones=[host.zone for host in service.hosts] if service.stateful else (),
             **spec,
         )
-        if service.stateful:
-            owner, *pods = cluster.objects[-count - 1 :]
-            claim = {
-                "accessModes": ["ReadWriteOnce"],
-                "resources": {"requests": {"storage": "10Gi"}},
-            }
-            owner["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
-            for pod, host in zip(pods, service.hosts, strict=True):
-                pod["spec"]["volumes"] = [
-                    cluster.zonal_claim(f"data-{pod['metadata']['name']}", host.zone, namespace)
-                ]
         if count > 1 and rng.random() < 0.6:
             locked = not service.drifted and rng.random() < 0.05
             cluster.pdb(name, count, 0 if locked else max(1, count // 4), namespace)

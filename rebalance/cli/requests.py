@@ -49,6 +49,8 @@ def with_commands(
     from rebalance.model.durations import format_duration
     from rebalance.solver.options import with_options
 
+    if plan.moves or not (plan.only or plan.drains):
+        return plan
     asked = ["drain", *plan.drains] if plan.drains else ["run", "--for", plan.only]
     if planning.manifest:
         hold = (

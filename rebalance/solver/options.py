@@ -33,7 +33,7 @@ class _Flags(NamedTuple):
 
 def with_options(snapshot: Snapshot, plan: Plan, time_limit: float, command: str = "") -> Plan:
     """For a plan that was asked for one thing. Each option adds its flags to `command`."""
-    if plan.moves or not plan.blockers or not (plan.only or plan.drains) or snapshot.partial:
+    if plan.moves or not plan.blockers or snapshot.partial:
         return plan
     search = _OptionSearch(snapshot, plan, time.monotonic() + time_limit)
     found = sorted(search.options(), key=_price)[:_MOST_OPTIONS]

@@ -1,7 +1,7 @@
 """The search for one goal: solve, put each proposal to the checker, cut what fails, solve again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from rebalance.checker.checker import Checker
@@ -27,6 +27,7 @@ from rebalance.solver.skews import Skews
 from rebalance.solver.steering import steer
 from rebalance.solver.victims import Victims
 
+_HUGE_MODEL = 1000  # variables
 _FORMULATIONS: dict[type[Finding], type[Formulation[Any]]] = {
     Room: Rooms,
     DeviceRoom: DeviceRooms,
@@ -55,6 +56,7 @@ class Search:
         self._deadline = deadline
         self._checker = checker
         self._present: list[Finding] | None = None
+        self._fruitless: set[frozenset[Hashable]] = set()  # of wider models too slow to repeat
         self._sought: list[str] = []
 
     def run(self) -> None:
@@ -142,11 +144,14 @@ class Search:
         self.timed_out |= solved is None or solved.timed_out
         if solved and solved.proposals and (solved.partial or solved.variables > LARGE_MODEL):
             return solved
-        if solved and solved.pruned and solved.gain < wanted:
+        topics = frozenset(found.topic for found in findings)
+        if solved and solved.pruned and solved.gain < wanted and topics not in self._fruitless:
             wider = self.formulate(findings).solve(self.rejected.cuts, self._deadline, wide=True)
             self.timed_out |= wider is None or wider.timed_out
             if wider and wider.gain > solved.gain:
                 return wider
+            if wider and wider.variables > _HUGE_MODEL:
+                self._fruitless.add(topics)
         return solved
 
     def _accept(self, proposals: list[Proposal]) -> bool:
