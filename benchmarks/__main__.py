@@ -61,7 +61,10 @@ def full_and_mixed(path, largest, first_seed):
         for seed in range(first_seed, first_seed + 5):
             measured, made = plan(mixed(nodes, seed, fill=0.95).write(path))
             own.append(measured.cpu_seconds)
-            print(f"mixed, {nodes:,} nodes, seed {seed}: {own[-1]:.1f} CPU s", flush=True)
+            planning = measured.phases["Planning"]
+            print(
+                f"mixed, {nodes:,} nodes, seed {seed}: {own[-1]:.1f} CPU s; planning {planning} s"
+            )
             show_gains(made)
     every = [seconds for own in times.values() for seconds in own]
     for name, own in {**{f"{n:,} nodes": own for n, own in times.items()}, "all": every}.items():
