@@ -2,12 +2,12 @@
 
 import dataclasses
 import logging
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from rebalance.cli.command_lines import command_line
 from rebalance.cli.inputs import load_inputs, refuse_to_replace
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
@@ -85,7 +85,4 @@ def _next_command(saved: Path | None, source: Source) -> str:
     if saved is None:
         how = "plan on the cluster with" if source.snapshots else "add"
         return f"{how} --out plan.json, then rebalance apply plan.json"
-    words = ["rebalance", "apply", str(saved)]
-    words += ["--kubeconfig", str(source.cluster.kubeconfig)] if source.cluster.kubeconfig else []
-    words += ["--context", source.cluster.context] if source.cluster.context else []
-    return shlex.join(words)
+    return command_line(source, PolicyFlags(), "apply", str(saved))

@@ -65,11 +65,7 @@ class KueueQuota:
     @cached_property
     def heads(self) -> dict[str, KueueWorkload]:
         """By ClusterQueue, the first of the Workloads that wait for quota."""
-        waiting = (
-            each
-            for each in self._kueue.workloads.values()
-            if each.active and not (each.holds_quota or each.finished)
-        )
+        waiting = (each for each in self._kueue.workloads.values() if each.waits_for_quota)
         last_first = sorted(waiting, key=lambda each: each.queue_order, reverse=True)
         return {queue.name: each for each in last_first if (queue := self._kueue.queue_of(each))}
 

@@ -191,7 +191,7 @@ class ClusterCache:
     def _see_workload(self, old: KueueWorkload | None, new: KueueWorkload | None) -> None:
         if old:
             self.bindings.unplaced.discard(old.key)
-        if new and new.active and not (new.holds_quota or new.finished):
+        if new and new.waits_for_quota:
             self.bindings.unplaced.add(new.key)
 
     def _see_other(self, old: object, new: object) -> None:

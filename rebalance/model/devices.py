@@ -13,6 +13,10 @@ Attribute: TypeAlias = tuple[str, str | int | bool]  # int, bool, string or vers
 QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 
 
+def qualified(name: str, driver: str) -> str:
+    return name if "/" in name else f"{driver}/{name}"
+
+
 class DeviceCapacity(Frozen, frozen=True):
     """In thousandths, with the rules by which a shared device rounds a request up."""
 

@@ -24,7 +24,6 @@ POD_GROUP_SIZE = f"{GROUP}/pod-group-total-count"
 TOPOLOGY_REQUESTS = tuple(
     f"{GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained")
 )
-REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, _ = TOPOLOGY_REQUESTS
 GATES = frozenset(f"{GROUP}/{name}" for name in ("admission", "topology", "elastic-job"))
 KEYS = GATES | {
     QUEUE_NAME,
@@ -102,6 +101,10 @@ class KueueWorkload(Frozen, frozen=True):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def waits_for_quota(self) -> bool:
+        return self.active and not (self.holds_quota or self.finished)
 
     @property
     def job(self) -> Owner | None:

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from rebalance.model.devices import DeviceClass, DeviceId, DeviceRequest
+from rebalance.model.devices import DeviceClass, DeviceId, DeviceRequest, qualified
 from rebalance.model.snapshot import Snapshot
 from rebalance.redaction.pseudonyms import Renaming
-from rebalance.snapshot.wire.devices import qualified
 
 _DOMAIN = "redacted.example"
 

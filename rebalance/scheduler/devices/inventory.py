@@ -14,6 +14,7 @@ from rebalance.model.devices import (
     DeviceId,
     DeviceRequest,
     ResourceSlice,
+    qualified,
 )
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.versions import parse_version
@@ -76,7 +77,9 @@ class Inventory:
             return ()
         if not device.shared:
             return _whole(device)
-        consumed = {_qualified(n, device): each for n, each in (allocated.consumed or {}).items()}
+        consumed = {
+            qualified(n, device.id[0]): each for n, each in (allocated.consumed or {}).items()
+        }
         amounts = consumed or {name: each.value for name, each in device.capacities.items()}
         return tuple(((device.id, name), each) for name, each in amounts.items())
 
@@ -141,7 +144,7 @@ def _usable(request: DeviceRequest, devices: Iterable[Device]) -> Iterator[Candi
 
 def _use(request: DeviceRequest, device: Device) -> Use | None:
     """None if the device is too small."""
-    asked = {_qualified(name, device): amount for name, amount in request.capacity.items()}
+    asked = {qualified(name, device.id[0]): amount for name, amount in request.capacity.items()}
     if not asked.keys() <= device.capacities.keys():
         return None
     amounts = {name: _rounded(asked.get(name), each) for name, each in device.capacities.items()}
@@ -167,7 +170,3 @@ def _rounded(asked: int | None, capacity: DeviceCapacity) -> int:
 def _whole(device: Device) -> Use:
     driver, pool, _ = device.id
     return ((device.id, 1), *(((driver, pool, name, ""), n) for name, n in device.counters.items()))
-
-
-def _qualified(name: str, device: Device) -> str:
-    return name if "/" in name else f"{device.id[0]}/{name}"

@@ -177,10 +177,6 @@ class WireTaintRule(Object):
     spec: RuleSpec = field(default_factory=RuleSpec)
 
 
-def qualified(name: str, driver: str) -> str:
-    return name if "/" in name else f"{driver}/{name}"
-
-
 def resource_slice(wire: WireSlice, _: Shared) -> model.ResourceSlice:
     spec, pool = wire.spec, wire.spec.pool
     devices = tuple(_device(each, spec) for each in spec.devices)
@@ -192,7 +188,7 @@ def resource_slice(wire: WireSlice, _: Shared) -> model.ResourceSlice:
 
 def _device(wire: WireDevice, spec: SliceSpec) -> model.Device:
     attributes = {
-        qualified(name, spec.driver): (kind, value)
+        model.qualified(name, spec.driver): (kind, value)
         for name, v in wire.attributes.items()
         for kind, value in {
             "int": v.integer,
@@ -202,7 +198,9 @@ def _device(wire: WireDevice, spec: SliceSpec) -> model.Device:
         }.items()
         if value is not None
     }
-    capacities = {qualified(name, spec.driver): _capacity(v) for name, v in wire.capacity.items()}
+    capacities = {
+        model.qualified(name, spec.driver): _capacity(v) for name, v in wire.capacity.items()
+    }
     return model.Device(
         id=(spec.driver, spec.pool.name, wire.name),
         node=spec.node_name or wire.node_name,
