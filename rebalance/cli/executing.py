@@ -15,6 +15,7 @@ from rebalance.cli.options import Output, gathered, journal_option
 from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import show_run
 from rebalance.model.blockers import Code
+from rebalance.model.durations import format_duration
 from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
@@ -32,6 +33,15 @@ class RunFlags:
     deadline: float | None = None
     journal: Path | None = None
     save_to: Path | None = None
+
+    def words(self) -> list[str]:
+        """As they would be typed."""
+        given = {
+            "--deadline": self.deadline and format_duration(self.deadline),
+            "--journal": self.journal,
+            "--save-to": self.save_to,
+        }
+        return [str(word) for pair in given.items() if pair[1] is not None for word in pair]
 
     def applied_to(self, policy: "Policy") -> "Policy":
         from msgspec.structs import replace

@@ -5,7 +5,7 @@ import sys
 import click
 
 from rebalance.cli.command_lines import command_line
-from rebalance.cli.inputs import load_inputs
+from rebalance.cli.inputs import as_a_run_would, load_inputs
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
     PolicyFlags,
@@ -63,6 +63,7 @@ def explain(
     from rebalance.commands.explain.manifests import explain_manifests
     from rebalance.commands.explain.named import explain_named
     from rebalance.commands.explain.nodes import explain_node
+    from rebalance.plan.request import PlanRequest
     from rebalance.snapshot.manifests import read_manifests
 
     manifests = read_manifests(manifest) if manifest else ()
@@ -76,13 +77,16 @@ def explain(
     )
     asked = ("drain", node) if is_node else ("run", "--for", name)
     command = command_line(source, policy_flags, *asked, "--execute")
+    request = PlanRequest(nodes_to_empty=(node,)) if is_node else PlanRequest(subject=name)
+    policy, request = as_a_run_would(source, snapshot, policy, request)
     with progress("Explaining"):
         if is_node:
-            found = explain_node(snapshot, policy, node, time_limit, command)
+            found = explain_node(snapshot, policy, request, time_limit, command)
         elif name:
-            found = explain_named(snapshot, policy, name, time_limit, command)
+            found = explain_named(snapshot, policy, request, time_limit, command)
         else:
-            found = explain_manifests(snapshot, policy, manifests, time_limit)
+            request = request.for_manifests(manifests)
+            found = explain_manifests(snapshot, policy, request, time_limit)
     if output in ("json", "yaml"):
         print_data(found, output)
         return

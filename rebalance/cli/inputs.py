@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rebalance.cluster.api import Api
     from rebalance.cluster.reading import Reading
     from rebalance.model.snapshot import Snapshot
+    from rebalance.plan.request import PlanRequest
     from rebalance.policy.schema import Policy
     from rebalance.redaction.pseudonyms import Renaming
     from rebalance.snapshot.capture import Capture
@@ -43,6 +44,19 @@ def load_inputs(source: Source, flags: PolicyFlags, subject: str = "") -> Inputs
         return Inputs(snapshot, policy, subject)
     (capture,), policy, renaming = redacted([capture], policy)
     return Inputs(capture.snapshot(), policy, renaming.subject(subject))
+
+
+def as_a_run_would(
+    source: Source, snapshot: "Snapshot", policy: "Policy", request: "PlanRequest"
+) -> tuple["Policy", "PlanRequest"]:
+    """With what earlier runs have stored, unless the cluster is a file or has new names."""
+    if source.snapshots or source.redact:
+        return policy, request
+    from rebalance.execution.recovery import peek_at_state
+    from rebalance.execution.state_store import StateStore
+
+    store = StateStore(connect(source.cluster), policy.guards)
+    return peek_at_state(store, snapshot, policy).applied_to(snapshot, policy, request)
 
 
 def redacted(

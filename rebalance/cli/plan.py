@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rebalance.cli.command_lines import command_line
-from rebalance.cli.inputs import load_inputs, refuse_to_replace
+from rebalance.cli.inputs import as_a_run_would, load_inputs, refuse_to_replace
 from rebalance.cli.logs import progress
 from rebalance.cli.options import (
     Output,
@@ -23,7 +23,7 @@ from rebalance.cli.options import (
     source_options,
 )
 from rebalance.cli.parameters import NEW_FILE
-from rebalance.cli.requests import request_of, with_commands
+from rebalance.cli.requests import executing_command, may_have_options, request_of
 from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def plan(
 
 
 def dry_run(planning: Planning, source: Source, flags: PolicyFlags) -> tuple["Snapshot", "Plan"]:
-    """It does not read what earlier runs have stored."""
+    """Only its options count what earlier runs have stored, as they are commands for a run."""
     request = request_of(planning, source)
     snapshot, policy, only = load_inputs(source, flags, planning.only)
     with progress("Planning"):
@@ -76,7 +76,14 @@ def dry_run(planning: Planning, source: Source, flags: PolicyFlags) -> tuple["Sn
 
         request = dataclasses.replace(request, subject=only or request.subject)
         made = make_plan(snapshot, policy, request, time_limit=planning.time_limit)
-    return snapshot, with_commands(snapshot, made, planning, source, flags)
+    if not may_have_options(made):
+        return snapshot, made
+    with progress("Looking for options"):
+        from rebalance.solver.options import with_options
+
+        _, request = as_a_run_would(source, snapshot, policy, request)
+        command = executing_command(made, planning, source, flags)
+        return snapshot, with_options(snapshot, made, request, planning.time_limit, command)
 
 
 def _next_command(saved: Path | None, source: Source) -> str:

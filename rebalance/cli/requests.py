@@ -1,4 +1,4 @@
-"""What `plan`, `run` and `drain` are asked for, and the plan that a dry run shows for it."""
+"""What `plan`, `run` and `drain` are asked for, as a request and as a command."""
 
 import math
 from typing import TYPE_CHECKING
@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from rebalance.cli.command_lines import command_line
-from rebalance.cli.logs import progress
 from rebalance.cli.options import Planning, PolicyFlags, Source
 
 if TYPE_CHECKING:
-    from rebalance.model.snapshot import Snapshot
     from rebalance.plan.plan import Plan
     from rebalance.plan.request import PlanRequest
 
@@ -32,7 +30,7 @@ def request_of(planning: Planning, source: Source) -> "PlanRequest":
     seconds = _HOLD_SECONDS if planning.hold_for is None else math.ceil(planning.hold_for)
     if seconds > _LONGEST_HOLD:
         raise click.UsageError("--hold-for is 30 days at most")
-    return PlanRequest.for_manifests(read_manifests(planning.manifest), seconds)
+    return PlanRequest().for_manifests(read_manifests(planning.manifest), seconds)
 
 
 def check_manifest_source(manifest: str, source: Source) -> None:
@@ -42,21 +40,20 @@ def check_manifest_source(manifest: str, source: Source) -> None:
         raise click.UsageError("-f cannot go with --redact, as a manifest holds the real names")
 
 
-def with_commands(
-    snapshot: "Snapshot", plan: "Plan", planning: Planning, source: Source, flags: PolicyFlags
-) -> "Plan":
-    """With its options, if it has no moves for what was asked."""
-    from rebalance.model.durations import format_duration
-    from rebalance.solver.options import with_options
+def may_have_options(plan: "Plan") -> bool:
+    return not plan.moves and bool(plan.only or plan.drains)
 
-    if plan.moves or not (plan.only or plan.drains):
-        return plan
+
+def executing_command(
+    plan: "Plan", planning: Planning, source: Source, flags: PolicyFlags, *more: str
+) -> str:
+    """The command to which each of a plan's options adds its flags."""
+    from rebalance.model.durations import format_duration
+
     asked = ["drain", *plan.drains] if plan.drains else ["run", "--for", plan.only]
     if planning.manifest:
         hold = (
             [] if planning.hold_for is None else ["--hold-for", format_duration(planning.hold_for)]
         )
         asked = ["run", "-f", planning.manifest, *hold]
-    command = command_line(source, flags, *asked, "--execute")
-    with progress("Looking for options"):
-        return with_options(snapshot, plan, planning.time_limit, command)
+    return command_line(source, flags, *asked, "--execute", *more)

@@ -23,7 +23,7 @@ from rebalance.cli.options import (
     policy_options,
 )
 from rebalance.cli.policies import load_policy
-from rebalance.cli.requests import request_of, with_commands
+from rebalance.cli.requests import executing_command, may_have_options, request_of
 from rebalance.cli.showing import show_plan
 
 if TYPE_CHECKING:
@@ -83,25 +83,29 @@ def plan_and_run(
     from rebalance.results.drain import pods_left
 
     started, source = time.time(), Source(cluster)
-    request = request_of(planning, source)
+    asked = request_of(planning, source)
     policy = run_flags.applied_to(load_policy(policy_flags))
     api = connect(cluster)
 
-    def show(snapshot: "Snapshot", plan: "Plan") -> bool:
-        if plan.policy.budgets == policy.budgets:  # no flag lifts the day's budget
-            plan = with_commands(snapshot, plan, planning, source, policy_flags)
+    def show(snapshot: "Snapshot", plan: "Plan", request: "PlanRequest") -> bool:
+        if may_have_options(plan):
+            from rebalance.solver.options import with_options
+
+            command = executing_command(plan, planning, source, policy_flags, *run_flags.words())
+            with progress("Looking for options"):
+                plan = with_options(snapshot, plan, request, planning.time_limit, command)
         show_plan(output, snapshot, plan, "add --execute")
         return not plan.blockers
 
     if not execute:
-        return show(*_dry_run(api, policy, request, planning, run_flags))
+        return show(*_dry_run(api, policy, asked, planning, run_flags))
     with informer_of(api, policy, run_flags) as informer, interruptions() as interrupted:
         persisted = StateStore(api, policy.guards).recall()
         try:
             with ended_by_signal():
-                plan = _plan(informer.snapshot(), policy, request, planning, persisted)
+                plan, request = _plan(informer.snapshot(), policy, asked, planning, persisted)
                 if plan.drains and plan.blockers:
-                    return show(informer.snapshot(), plan)
+                    return show(informer.snapshot(), plan, request)
         except Halted:  # the run then ends at once, with the report that scripts expect
             plan = seal(stamped(Plan(policy=policy), informer.snapshot()))
         execute_and_show(
@@ -118,8 +122,8 @@ def plan_and_run(
 
 
 def _dry_run(
-    api: "Api", policy: "Policy", request: "PlanRequest", planning: Planning, flags: RunFlags
-) -> tuple["Snapshot", "Plan"]:
+    api: "Api", policy: "Policy", asked: "PlanRequest", planning: Planning, flags: RunFlags
+) -> tuple["Snapshot", "Plan", "PlanRequest"]:
     from rebalance.execution.folder import RunFolder
     from rebalance.execution.recovery import peek_at_state
     from rebalance.execution.runner import new_run_id
@@ -128,27 +132,21 @@ def _dry_run(
     capture = read_cluster(api, policy, keep=bool(flags.save_to)).capture()
     snapshot = capture.snapshot()
     persisted = peek_at_state(StateStore(api, policy.guards), snapshot, policy)
-    plan = _plan(snapshot, policy, request, planning, persisted)
+    plan, request = _plan(snapshot, policy, asked, planning, persisted)
     if flags.save_to:
         RunFolder(flags.save_to, new_run_id()).save_before(capture, plan)
-    return snapshot, plan
+    return snapshot, plan, request
 
 
 def _plan(
     snapshot: "Snapshot",
     policy: "Policy",
-    request: "PlanRequest",
+    asked: "PlanRequest",
     planning: Planning,
     persisted: "PersistedState",
-) -> "Plan":
+) -> tuple["Plan", "PlanRequest"]:
     with progress("Planning"):
         from rebalance.solver.planner import make_plan
 
-        return make_plan(
-            snapshot,
-            persisted.with_what_is_learned(
-                persisted.within_daily_budget(policy, time.time()), snapshot
-            ),
-            persisted.request(snapshot, request),
-            time_limit=planning.time_limit,
-        )
+        policy, request = persisted.applied_to(snapshot, policy, asked)
+        return make_plan(snapshot, policy, request, time_limit=planning.time_limit), request

@@ -91,6 +91,15 @@ class PersistedState(Record, frozen=True, kw_only=True):
         refilled = refilled_slots(judged(self.rooms, snapshot), now)
         return dataclasses.replace(asked, cooling=self.cooling(now), refilled_slots=refilled)
 
+    def applied_to(
+        self, snapshot: Snapshot, policy: Policy, asked: PlanRequest
+    ) -> tuple[Policy, PlanRequest]:
+        """What a run that began now would plan with."""
+        now, request = snapshot.taken_at, self.request(snapshot, asked)
+        if policy.budgets.per_day is not None:
+            request = dataclasses.replace(request, left_today=int(self.left_today(policy, now)))
+        return self.with_what_is_learned(self.within_daily_budget(policy, now), snapshot), request
+
     def with_rooms(self, snapshot: Snapshot, made: Iterable[RoomMade]) -> "PersistedState":
         known = {(room.at, room.node, room.evictions) for room in self.rooms}
         new = (room for room in made if (room.at, room.node, room.evictions) not in known)

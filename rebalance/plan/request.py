@@ -1,7 +1,7 @@
 """What a plan is asked for, besides the policy's goals, and what went before it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from frozendict import frozendict
 
@@ -18,6 +18,7 @@ class PlanRequest:
     hold_seconds: int = 0  # for which their room is reserved
     nodes_to_empty: tuple[str, ...] = ()
     cooling: Mapping[str, float] = frozendict()  # by workload, when its cooldown ends
+    left_today: int | None = None  # of budgets.perDay, which no flag raises
     refilled_slots: int = 0  # of those that recent runs made, if most went to small pods
     made: tuple[Move, ...] = ()  # earlier in the run; they count against the budgets
     surge_denied: frozenset[str] = frozenset()  # namespaces whose pods we may not patch
@@ -32,10 +33,9 @@ class PlanRequest:
             hold_seconds=plan.hold_seconds * bool(plan.manifests),
         )
 
-    @classmethod
-    def for_manifests(cls, manifests: Sequence[Manifest], hold_seconds: int = 0) -> "PlanRequest":
+    def for_manifests(self, manifests: Sequence[Manifest], hold_seconds: int = 0) -> "PlanRequest":
         subject = ", ".join(each.key for each in manifests)
-        return cls(subject=subject, manifests=tuple(manifests), hold_seconds=hold_seconds)
+        return replace(self, subject=subject, manifests=tuple(manifests), hold_seconds=hold_seconds)
 
 
 POLICY_GOALS = PlanRequest()

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rebalance.demand.more_nodes import more_nodes
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import counted
 from rebalance.plan.file import seal
 from rebalance.plan.plan import InTheWay, Move, Option, Plan
 from rebalance.plan.request import PlanRequest
@@ -31,11 +32,13 @@ class _Flags(NamedTuple):
     budgets: tuple[int, int, int]  # in all, for a node, and for a namespace
 
 
-def with_options(snapshot: Snapshot, plan: Plan, time_limit: float, command: str = "") -> Plan:
+def with_options(
+    snapshot: Snapshot, plan: Plan, request: PlanRequest, time_limit: float, command: str = ""
+) -> Plan:
     """For a plan that was asked for one thing. Each option adds its flags to `command`."""
     if plan.moves or not plan.blockers or snapshot.partial:
         return plan
-    search = _OptionSearch(snapshot, plan, time.monotonic() + time_limit)
+    search = _OptionSearch(snapshot, plan, request, time.monotonic() + time_limit)
     found = sorted(search.options(), key=_price)[:_MOST_OPTIONS]
     options = tuple(replace(each, command=" ".join([command, *each.flags])) for each in found)
     advice = () if options else tuple(search.advice())
@@ -49,9 +52,11 @@ def _price(option: Option) -> tuple[int, int, int, int]:
 
 
 class _OptionSearch:
-    def __init__(self, snapshot: Snapshot, plan: Plan, deadline: float) -> None:
+    def __init__(
+        self, snapshot: Snapshot, plan: Plan, request: PlanRequest, deadline: float
+    ) -> None:
         self._snapshot, self._policy, self._deadline = snapshot, plan.policy, deadline
-        self._request = PlanRequest.of(plan)
+        self._request = request
         self._simulation = Simulation(snapshot, plan.policy, self._request)
         self._known = {each.code for each in plan.blockers}
         self._lasting: tuple[Blocker, ...] = ()  # whatever the flags
@@ -81,8 +86,11 @@ class _OptionSearch:
 
     def advice(self) -> Iterator[str]:
         simulation = self._simulation
-        for each in (each for each in self._lasting if each.code not in self._known):
-            yield f"no flag would help: {each.message.partition('; ')[2] or each.message}"
+        for each in self._lasting:
+            if each.code == Code.BUDGET_TOTAL and (left := self._request.left_today) is not None:
+                yield f"no flag would help: budgets.perDay has {counted(left, 'eviction')} left"
+            elif each.code not in self._known:
+                yield f"no flag would help: {each.message.partition('; ')[2] or each.message}"
         for demand in simulation.pending.demands:
             if self._request.subject in demand.names:
                 yield from more_nodes(simulation.scheduler, demand.pods)
@@ -126,6 +134,8 @@ class _OptionSearch:
     def _with(self, flags: _Flags) -> Policy:
         policy = allowing(self._policy, flags.lifted - {_SURGE})
         total, node, namespace = flags.budgets
+        if self._request.left_today is not None:
+            total = min(total, self._request.left_today)
         budgets = replace(policy.budgets, total=total, per_node=node, per_namespace=namespace)
         surges = _SURGE in flags.lifted and policy.surge == "never"
         return replace(policy, budgets=budgets, surge="needed" if surges else policy.surge)

@@ -3,8 +3,12 @@
 import json
 import re
 import shlex
+import time
 from pathlib import Path
 
+import msgspec
+
+from rebalance.execution.persisted_state import PersistedState, Spent
 from tests.harness.objects import NEVER_READY, Cluster
 from tests.solver.planning import four_by_one
 from tests.solver.test_drain import sized
@@ -30,6 +34,53 @@ def test_the_runbook_leads_from_the_page_to_a_running_job(live, tool):
         ["model-0"],
         [],
     )
+
+
+def store(live, state):
+    memory = {"memory": msgspec.json.encode(state).decode()}
+    live.load([Cluster().add("v1", "ConfigMap", "rebalance", "kube-system", data=memory)])
+
+
+ASKING = {
+    "explain": ("explain", "shop/train"),
+    "plan": ("plan", "--for", "shop/train"),
+    "run": ("run", "--for", "shop/train"),
+}
+
+
+def answer(tool, command, *flags):
+    return tool(*ASKING[command], *flags, "-o", "json").expect(0).json()
+
+
+def test_no_option_moves_a_workload_that_a_run_would_leave_to_cool_down(live, tool):
+    live.load(paged())
+    store(live, PersistedState().with_miss("shop/model", "earlier", time.time(), 3600))
+    for command in ASKING:
+        options = answer(tool, command, "--policy", "recommended")["options"]
+        assert [each["flags"] for each in options] == [["--allow", "jobs,kubeSystem"]], command
+    assert "cooling_down" in tool("explain", "shop/model-0").expect(0).stdout
+
+
+def test_no_option_goes_beyond_what_is_left_of_the_days_budget(live, tool):
+    cluster = four_by_one()
+    cluster.app("train", [None], gpu=4, kind="Job")
+    live.load(cluster)
+    store(live, PersistedState().with_spent(Spent(run="earlier", at=time.time(), evictions=8)))
+    (tool.folder / "p.yaml").write_text("budgets: {total: 1, perDay: 10}")
+    for command in ASKING:
+        found = answer(tool, command, "--policy", "p.yaml")
+        assert (found["options"], found["advice"][0]) == (
+            [],
+            "no flag would help: budgets.perDay has 2 evictions left",
+        )
+
+    (tool.folder / "p.yaml").write_text("budgets: {total: 1, perDay: 11}")
+    (option,) = answer(tool, "run", "--policy", "p.yaml", "--deadline", "30m")["options"]
+    assert option["command"] == (
+        "rebalance run --for shop/train --execute --deadline 30m --policy p.yaml --max-evictions 3"
+    )
+    tool(*shlex.split(option["command"])[1:]).expect(0)
+    live.wait_ready("train", 1)
 
 
 def test_a_drain_is_a_dry_run_and_then_cordons_and_empties(live, tool):

@@ -6,6 +6,7 @@ import pytest
 
 from rebalance.commands.explain.named import explain_named
 from rebalance.goals.registry import goal_types
+from rebalance.plan.request import PlanRequest
 from rebalance.results.result import Result
 from rebalance.solver.planner import make_plan
 from tests.goals.judging import in_state
@@ -64,4 +65,6 @@ def test_every_goal_plans_and_moves_only_pods_whose_node_and_owner_exist(goal):
 def test_explain_answers_for_every_pod():
     snapshot = with_dangling_references(1)
     for pod in snapshot.pods:
-        assert explain_named(snapshot, policy_of(), pod.key, 60).answers, pod.key
+        assert explain_named(snapshot, policy_of(), PlanRequest(subject=pod.key), 60).answers, (
+            pod.key
+        )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rebalance.plan.request import PlanRequest
 from rebalance.solver.options import with_options
 from tests.harness.objects import Cluster
 from tests.inputs import from_objects
@@ -13,7 +14,7 @@ V2 = {"apiVersion": "rebalance/v2"}
 def offered(cluster, **policy):
     plan = plan_of(cluster, only="shop/train", **policy)
     assert not plan.moves
-    return with_options(from_objects(cluster.objects), plan, 600)
+    return with_options(from_objects(cluster.objects), plan, PlanRequest.of(plan), 600)
 
 
 def paged():

@@ -22,14 +22,13 @@ from rebalance.solver.planner import make_plan
 
 
 def explain_manifests(
-    snapshot: Snapshot, policy: Policy, manifests: Sequence[Manifest], time_limit: float
+    snapshot: Snapshot, policy: Policy, request: PlanRequest, time_limit: float
 ) -> Explanation:
     """Each is judged with the earlier ones that fit in place, as are waiting pods that fit."""
     simulation = Simulation(snapshot, policy)
     assumptions = prediction_assumptions(snapshot, policy)
-    subject = ", ".join(each.key for each in manifests)
-    explanation = Explanation(subject=subject, nodes=len(snapshot.nodes), answers=())
-    for manifest in manifests:
+    explanation = Explanation(subject=request.subject, nodes=len(snapshot.nodes), answers=())
+    for manifest in request.manifests:
         assumptions += _assumptions(snapshot, manifest)
         pods = new_pods(simulation.placement, manifest)
         if isinstance(pods, Blocker):
@@ -43,8 +42,8 @@ def explain_manifests(
         part = replace(explanation, answers=(answer,))
         # A second fix would be planned as if the first had not been made.
         if found.code in LACKS_ROOM and not explanation.moves:
-            request = PlanRequest.for_manifests([manifest])
-            plan = make_plan(simulation.as_snapshot(), policy, request, time_limit=time_limit)
+            alone = request.for_manifests([manifest])
+            plan = make_plan(simulation.as_snapshot(), policy, alone, time_limit=time_limit)
             part = with_fix(part, plan)
         explanation = replace(part, answers=explanation.answers + part.answers)
     return replace(explanation, assumptions=tuple(assumptions))

@@ -1,5 +1,6 @@
 """Answers `explain`: why something waits, with its cheapest fix, or why it is or is not moved."""
 
+import dataclasses
 import difflib
 from collections.abc import Iterator, Sequence
 
@@ -26,9 +27,10 @@ from rebalance.solver.planner import make_plan
 
 
 def explain_named(
-    snapshot: Snapshot, policy: Policy, name: str, time_limit: float, command: str = ""
+    snapshot: Snapshot, policy: Policy, request: PlanRequest, time_limit: float, command: str = ""
 ) -> Explanation:
-    """`name` is the namespace/name of a pod, of any of its owners, or of a Kueue Workload."""
+    """The request's subject is a pod, any of its owners, or a Kueue Workload."""
+    name = request.subject
     scheduler = Scheduler.under(policy, Placement(snapshot))
     subject = _Subject(snapshot, name)
     waiters = [each for each in find_waiters(scheduler) if name in each.demand.names]
@@ -45,7 +47,7 @@ def explain_named(
     bound = [pod for pod in subject.pods if pod.node and not pod.finished and not pod.terminating]
     starting = [pod for pod in bound if pod.phase == "Pending"]
     answers += [waiting_answer(name, verdict(scheduler, pod), 1, [pod.key]) for pod in starting]
-    running = Running(snapshot, policy, time_limit)
+    running = Running(snapshot, policy, dataclasses.replace(request, subject=""), time_limit)
     answers += [running.answer(name, pod) for pod in bound if pod.phase != "Pending"]
     explanation = Explanation(
         subject=name,
@@ -55,8 +57,8 @@ def explain_named(
     )
     if not servable:
         return explanation
-    plan = make_plan(snapshot, policy, PlanRequest(subject=name), time_limit=time_limit)
-    return with_fix(explanation, with_options(snapshot, plan, time_limit, command))
+    plan = make_plan(snapshot, policy, request, time_limit=time_limit)
+    return with_fix(explanation, with_options(snapshot, plan, request, time_limit, command))
 
 
 class _Subject:

@@ -12,10 +12,11 @@ from rebalance.solver.planner import make_plan
 
 
 def explain_node(
-    snapshot: Snapshot, policy: Policy, node: str, time_limit: float, command: str = ""
+    snapshot: Snapshot, policy: Policy, request: PlanRequest, time_limit: float, command: str = ""
 ) -> Explanation:
-    plan = make_plan(snapshot, policy, PlanRequest(nodes_to_empty=(node,)), time_limit=time_limit)
-    plan = with_options(snapshot, plan, time_limit, command)
+    (node,) = request.nodes_to_empty
+    plan = make_plan(snapshot, policy, request, time_limit=time_limit)
+    plan = with_options(snapshot, plan, request, time_limit, command)
     pods = tuple(pods_left(snapshot, [node]))
     if plan.moves:
         verdict, message = (

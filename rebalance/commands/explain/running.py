@@ -9,6 +9,7 @@ from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
+from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.explanation import Answer
 from rebalance.simulation.simulation import Simulation
@@ -21,6 +22,7 @@ class Running:
 
     snapshot: Snapshot
     policy: Policy
+    request: PlanRequest
     time_limit: float
 
     def answer(self, subject: str, pod: Pod) -> Answer:
@@ -65,8 +67,8 @@ class Running:
 
     @cached_property
     def _simulation(self) -> Simulation:
-        return Simulation(self.snapshot, self.policy)
+        return Simulation(self.snapshot, self.policy, self.request)
 
     @cached_property
     def _plan(self) -> Plan:
-        return make_plan(self.snapshot, self.policy, time_limit=self.time_limit)
+        return make_plan(self.snapshot, self.policy, self.request, time_limit=self.time_limit)
