@@ -17,7 +17,7 @@ from rebalance.model.base import Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gpus import gpu_model, is_gpu
 from rebalance.model.platforms import autoscalers
-from rebalance.model.pods import Pod
+from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.quantities import amount_from_millis
 from rebalance.model.requests import requests
 from rebalance.model.selectors import Selector
@@ -162,9 +162,10 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     @cached_property
     def _examples(self) -> list[tuple[Pod, int]]:
         """A pod of each spec, and how many there are."""
-        pods = self.placement.snapshot.pods
-        examples = {id(pod.spec): pod for pod in pods}
-        counts = Counter(id(pod.spec) for pod in pods if not pod.finished)
+        examples, counts = dict[PodSpec, Pod](), Counter[PodSpec]()
+        for first, bound, _, others in self.placement.initial.alike:
+            examples[first.spec] = first
+            counts[first.spec] += len(bound) + len(others)
         return [(examples[spec], count) for spec, count in counts.items()]
 
     @cached_property

@@ -81,7 +81,7 @@ class Spread(Goal[SpreadSettings]):
         super().__init__(scheduler, policy, settings)
         self._layouts: dict[tuple[str, bytes], _Layout] = {}
         self._skews: dict[_Rule, Skew | None] = {}
-        self.placement.watch(self._forget)
+        self.placement.watch_changes(self._forget)
         self._rules_counting = lru_cache(None)(self._find_rules_counting)
 
     def figures(self) -> dict[str, int]:
@@ -163,13 +163,13 @@ class Spread(Goal[SpreadSettings]):
         """By namespace, each with the first workload that declares it."""
         rules: defaultdict[str, dict[_Rule, str]] = defaultdict(dict)
         snapshot = self.placement.snapshot
-        declaring = {
-            (pod.namespace, id(pod.spec), id(pod.labels)): pod
-            for pod in reversed(snapshot.pods)
+        declaring = [
+            pod
+            for pod in self.placement.initial.examples
             if (pod.spec.spread or pod.spec.anti_affinity or self.settings.undeclared)
-            and not (pod.terminating or pod.finished)
-        }
-        for pod in sorted(declaring.values(), key=lambda pod: (pod.namespace, pod.name)):
+            and not pod.terminating
+        ]
+        for pod in sorted(declaring, key=lambda pod: (pod.namespace, pod.name)):
             for rule in filter(None, self._declared_by(pod)):
                 rules[pod.namespace].setdefault(rule, snapshot.workload_key(pod))
         return dict(rules)

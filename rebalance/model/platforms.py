@@ -46,7 +46,8 @@ def platform_of(snapshot: Snapshot) -> str:
     for key, platform in PLATFORM_LABELS.items():
         if key in keys:
             return platform
-    return GKE if any(pod.spec.scheduler_name == GKE_SCHEDULER for pod in snapshot.pods) else ""
+    schedulers = {pod.spec.scheduler_name for pod in snapshot.pod_index.examples}
+    return GKE if GKE_SCHEDULER in schedulers else ""
 
 
 def autoscalers(snapshot: Snapshot) -> dict[str, str]:

@@ -10,6 +10,7 @@ from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim,
 from rebalance.model.gangs import Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
 from rebalance.model.nodes import Fence, Node
+from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
@@ -119,6 +120,10 @@ class Snapshot:
     @property
     def detached(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.detached and not pod.finished]
+
+    @cached_property
+    def pod_index(self) -> PodIndex:
+        return PodIndex(self.nodes, self.pods)
 
     @cached_property
     def gangs(self) -> Gangs:

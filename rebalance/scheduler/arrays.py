@@ -1,5 +1,6 @@
 """Arrays with one entry for each node, in the order of `Placement.nodes`."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -30,6 +31,12 @@ class NodeCounts:
             self._dense[position] += amount
         elif count := self._sparse.pop(position, 0) + amount:
             self._sparse[position] = count
+
+    def add_each(self, positions: Sequence[int]) -> None:
+        """One for each, before the first call of `counts`."""
+        self.total += len(positions)
+        for position in positions:
+            self._sparse[position] = self._sparse.get(position, 0) + 1
 
     def counts(self) -> Counts:
         """A copy, which the caller may change."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from rebalance.model.base import Frozen
+from rebalance.model.pod_index import AlikePods
 from rebalance.model.pods import Pod
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.scheduler.arrays import NodeCounts
@@ -107,12 +108,12 @@ class Members:
 class Membership:
     """Answers each query once, from a label index, and then keeps the answer up to date."""
 
-    def __init__(self, pods: Iterable[tuple[str, Pod]], positions: Mapping[str, int]) -> None:
+    def __init__(self, groups: Iterable[AlikePods], positions: Mapping[str, int]) -> None:
         self._positions = positions
         self._scopes: defaultdict[str, _Pods] = defaultdict(dict)
-        for key, pod in pods:
-            if pod.node in positions:
-                self._scopes[pod.namespace][key] = self._scopes[_CLUSTER][key] = pod
+        for group in groups:
+            self._scopes[group.first.namespace] |= group.bound
+            self._scopes[_CLUSTER] |= group.bound
         self._labels: defaultdict[str, dict[str, defaultdict[str, _Pods]]] = defaultdict(dict)
         self._answers: dict[Query, Members] = {}
         self._queries: QueryIndex[Members] = QueryIndex()

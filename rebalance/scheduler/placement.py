@@ -35,19 +35,16 @@ class Placement:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.nodes = snapshot.nodes
-        self.index = {node.name: position for position, node in enumerate(self.nodes)}
+        self.initial = snapshot.pod_index
+        self.index: Mapping[str, int] = self.initial.positions
         self.kubernetes = parse_version(snapshot.origin.version)
         self.version = 0  # rises with every change, a rollback included
         self.state = 0  # equal only after equal changes, so it can be a cache key
         self._states: dict[tuple[int, str, Pod | None], int] = {}
-        self._pods = {pod.key: pod for pod in snapshot.pods if not pod.finished}
-        self._on: list[dict[str, Pod]] = [{} for _ in self.nodes]
-        self._waiting: dict[str, Pod] = {}
-        for key, pod in self._pods.items():
-            if (position := self.index.get(pod.node)) is not None:
-                self._on[position][key] = pod
-            elif pod.waiting:
-                self._waiting[key] = pod
+        self._pods = self.initial.by_key.copy()
+        self._on = [pods.copy() for pods in self.initial.on]
+        self._waiting = self.initial.waiting.copy()
+        self._touched: dict[str, None] = {}  # the keys that may differ from `initial`, in order
         self._nominated = {key: pod for key, pod in self._waiting.items() if pod.nominated_node}
         self._undo: list[tuple[str, Pod | None, int]] = []
         self._watchers: list[Watcher] = []
@@ -93,7 +90,9 @@ class Placement:
     def matching(self, query: Query) -> Members:
         """As `members`, for any namespaces, and with the pods counted by node."""
         if self._membership is None:
-            self._membership = Membership(self._pods.items(), self.index)
+            self._membership = Membership(self.initial.alike, self.index)
+            for pod, _, sign in self._differences():
+                self._membership.change(pod.key, pod, sign)
         return self._membership.members(query)
 
     # Changes.
@@ -136,6 +135,7 @@ class Placement:
 
     def _put(self, key: str, pod: Pod | None) -> Pod | None:
         self.version += 1
+        self._touched[key] = None
         previous = self._pods.pop(key, None)
         if previous is not None:
             self._reindex(key, previous, -1)
@@ -177,12 +177,25 @@ class Placement:
                 watcher(pod, position, 1)
         self._watchers.append(watcher)
 
+    def watch_changes(self, watcher: Watcher) -> None:
+        """As `watch`, for one that knows `initial`: it is told only how things differ from that."""
+        for difference in self._differences():
+            watcher(*difference)
+        self._watchers.append(watcher)
+
+    def _differences(self) -> Iterator[tuple[Pod, int, int]]:
+        for key in self._touched:
+            old, new = self.initial.by_key.get(key), self._pods.get(key)
+            for pod, sign in ((old, -1), (new, 1)) if old is not new else ():
+                if pod and pod.node in self.index:
+                    yield pod, self.index[pod.node], sign
+
     # Room.
 
     def usage(self, amounts: Callable[[Pod], Resources]) -> Usage:
         """A new sum over each node's pods, which is then kept up to date."""
-        usage = Usage([pods.values() for pods in self._on], amounts)
-        self._watchers.append(usage.change)
+        usage = Usage(self.initial, amounts)
+        self.watch_changes(usage.change)
         return usage
 
     @cached_property

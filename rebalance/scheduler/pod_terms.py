@@ -1,5 +1,6 @@
 """Which pods an affinity or anti-affinity term matches, and which terms match a pod."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -60,15 +61,21 @@ class ResidentTerms:
         self._index: QueryIndex[HeldTerm] = QueryIndex()
         self._counters: dict[tuple[Query, str, bool, int], NodeCounts] = {}
         self._counters_of = cache(self._file_terms)
-        placement.watch(self._change)
+        for group in placement.initial.alike:
+            for counts in self._counters_for(group.first) if group.bound else ():
+                counts.add_each(group.positions)
+        placement.watch_changes(self._change)
 
     def matching(self, pod: Pod) -> list[HeldTerm]:
         return [held for held in self._index.matching(pod) if held.holders.total]
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
-        if pod.spec.affinity or pod.spec.anti_affinity:
-            for counts in self._counters_of(pod.namespace, pod.spec):
-                counts.add(position, sign)
+        for counts in self._counters_for(pod):
+            counts.add(position, sign)
+
+    def _counters_for(self, pod: Pod) -> Sequence[NodeCounts]:
+        has_terms = pod.spec.affinity or pod.spec.anti_affinity
+        return self._counters_of(pod.namespace, pod.spec) if has_terms else ()
 
     def _file_terms(self, namespace: str, spec: PodSpec) -> list[NodeCounts]:
         counters = []

@@ -15,7 +15,8 @@ from rebalance.simulation.simulation import Simulation
 def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
     """What any figure taken from this snapshot must be read with."""
     assumed = list(snapshot.assumptions)
-    if not snapshot.has_devices and any(pod.spec.device_claims for pod in snapshot.pods):
+    has_claims = any(pod.spec.device_claims for pod in snapshot.pod_index.examples)
+    if has_claims and not snapshot.has_devices:
         assumed.append("devices allocated through DRA claims are not counted")
     return assumed
 

@@ -114,3 +114,23 @@ def test_after_changes_and_rollbacks_it_answers_as_a_new_placement_would(seed):
         assert answers(scheduler) == answers(Scheduler(rebuilt, SchedulerConfig())) != at_first
     placement.rollback(0)
     assert answers(scheduler) == at_first
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_an_index_first_built_after_changes_counts_them_and_no_other_placement_does(seed):
+    rng, made = random.Random(seed), scenario(seed, 25)
+    snapshot = from_objects(made.objects + made.residents + made.probes)
+    probes = list(Placement(snapshot).waiting())
+
+    def answers(placement):
+        scheduler = Scheduler(placement, SchedulerConfig())
+        landings = (scheduler.landing(pod, placement.nowhere()) for pod in probes)
+        return [(each.feasible.tolist(), each.scores.tolist()) for each in landings]
+
+    at_first, changed = answers(Placement(dataclasses.replace(snapshot))), Placement(snapshot)
+    for pod in rng.sample(list(changed.pods()), 30):
+        changed.remove(pod)
+        if rng.random() < 0.7:
+            changed.add(replace(pod, node=rng.choice(snapshot.nodes).name))
+    rebuilt = Placement(dataclasses.replace(snapshot, pods=tuple(changed.pods())))
+    assert answers(changed) == answers(rebuilt) != at_first == answers(Placement(snapshot))
