@@ -84,10 +84,12 @@ class Checks:
         return self._patch(judged, {"metadata": {"annotations": marks}, "spec": {"active": True}})
 
     def _patch(self, judged: KueueWorkload, patch: Object) -> bool:
-        seen = self._api.find(path := self._path(judged))
-        if seen is None or _as_model(seen) != judged:
-            return False
-        return bool(patch_unchanged(self._api, path, seen, patch))
+        seen = self._still_as(judged)
+        return bool(seen and patch_unchanged(self._api, self._path(judged), seen, patch))
+
+    def _still_as(self, judged: KueueWorkload) -> Object | None:
+        seen = self._api.find(self._path(judged))
+        return seen if seen and _as_model(seen) == judged else None
 
     def _path(self, workload: KueueWorkload) -> str:
         return (
@@ -101,8 +103,8 @@ class Checks:
 
         The other checks go back exactly as read, and the patch is conditional on that read.
         """
-        seen = self._api.find(path := self._path(judged))
-        if seen is None or _as_model(seen) != judged:
+        path, seen = self._path(judged), self._still_as(judged)
+        if seen is None:
             return False
         checks = seen["status"]["admissionChecks"]
         for check in (each for each in checks if each["name"] in names):

@@ -67,7 +67,7 @@ def execute(
     run = Run(id=run_id or new_run_id(), started=started or time.time(), ended=0)
     interrupted = interrupted or threading.Event()
     guards = plan.policy.guards
-    for node in informer.snapshot().nodes:
+    for node in informer.snapshot().nodes if plan.drains else ():
         if node.name in plan.drains and not node.unschedulable:
             cordons.require_right(api, node.name)
     _require_permissions(api, plan)

@@ -1,6 +1,9 @@
 """A real etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback."""
 
+import contextlib
+import itertools
 import json
+import os
 import secrets
 import shutil
 import socket
@@ -22,12 +25,16 @@ CONTROLLERS = (
 # Slow to start, and they would collect what other tests leave dangling on purpose.
 SERVING_CONTROLLERS = "garbagecollector,endpointslice"
 DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition"
+# Each process has a stretch of its own, so that parallel workers never pick the same one.
+_PORTS = itertools.cycle(10_000 + 100 * (os.getpid() % 220) + n for n in range(100))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the ephemeral range, where any connection could take it before its server listens."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", next(_PORTS)))
+            return probe.getsockname()[1]
 
 
 def kubeconfig_for(server, ca_file, user, context="test"):
