@@ -13,11 +13,10 @@ from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.well_known import ARCH, OS, SPOT_LABELS
 from rebalance.plan.plan import Move
 from rebalance.protection.health import Health
-from rebalance.protection.storage import exclusive_claims
 from rebalance.scheduler.arrays import Mask, sealed
+from rebalance.scheduler.mounts import cannot_mount
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.dynamic_resources import choices_made
-from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
 from rebalance.simulation.transition import Transition
 
@@ -144,15 +143,8 @@ def _spot_nodes(eviction: Eviction) -> Iterator[Ban]:
 
 
 def _claim_in_use(eviction: Eviction) -> Iterator[Ban]:
-    """The scheduler does not check ReadWriteOnce: the pod would be bound, and never start."""
-    placement, victim = eviction.placement, eviction.victim
-    for claim in exclusive_claims(placement.snapshot, victim):
-        users = placement.shared(VolumeUsers).of_claims[victim.namespace, claim].values()
-        if others := [pod for pod in users if pod.name != victim.name and not pod.terminating]:
-            elsewhere = ~eviction.simulation.mask(pod.node for pod in others)
-            user = min(pod.key for pod in others)
-            reason = f"which cannot mount the claim {claim} while {user} does"
-            yield Ban(elsewhere, Code.CLAIM_IN_USE, reason)
+    for nodes, why in cannot_mount(eviction.placement, eviction.victim):
+        yield Ban(nodes, Code.CLAIM_IN_USE, f"which {why}")
 
 
 def _companion_needed(eviction: Eviction) -> Iterator[Ban]:

@@ -134,6 +134,8 @@ class OutcomeVerifier:
 
     def _end(self, path: _Path) -> Failure | None:
         started = path.started + self._freed.start_the_rest()
+        if why := self._freed.unmountable():
+            return self._fail(path, Code.CLAIM_IN_USE, why)
         changes = self._comparison.changes()
         gain, *others = (goal.improvement(change) for goal, change in changes.items())
         guards = zip(self._comparison.goals[1:], others, strict=True)

@@ -30,7 +30,7 @@ def request_of(planning: Planning, source: Source) -> "PlanRequest":
     seconds = _HOLD_SECONDS if planning.hold_for is None else math.ceil(planning.hold_for)
     if seconds > _LONGEST_HOLD:
         raise click.UsageError("--hold-for is 30 days at most")
-    return PlanRequest().for_manifests(read_manifests(planning.manifest), seconds)
+    return PlanRequest().for_manifests(read_manifests(planning.manifest, whole=True), seconds)
 
 
 def check_manifest_source(manifest: str, source: Source) -> None:

@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from frozendict import frozendict
@@ -10,6 +12,8 @@ from msgspec.structs import replace
 from rebalance.demand.waiters import Demand
 from rebalance.model import well_known
 from rebalance.model.base import NO_RESOURCES, Resources
+from rebalance.model.device_claims import generated_claims
+from rebalance.model.devices import ResourceSlice
 from rebalance.model.gpus import is_gpu
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
@@ -17,7 +21,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.starting import start_all
+from rebalance.scheduler.starting import start, start_all
 
 _JOINING_SECONDS = 900  # as long as Karpenter and cluster-autoscaler wait for a new node
 _STUCK_SECONDS = 300  # past its grace; then a finalizer or a dead kubelet holds the pod
@@ -29,39 +33,75 @@ class ExpectedStart(NamedTuple):
     cause: str
 
 
-def expected_starts(
-    now: Scheduler,
-    demands: Iterable[Demand],
-    ignoring: Collection[str],
-) -> Iterator[ExpectedStart]:
-    """The demands, taken in order, that do not fit now and will once that room has come."""
+class ComingRoom(NamedTuple):
+    later: Scheduler  # on the cluster as it will be
+    causes: dict[str, str]  # by node
+
+
+def coming_room(now: Scheduler, ignoring: Collection[str]) -> ComingRoom | None:
+    """`ignoring` are the UIDs of terminating pods whose room is spoken for."""
     placement = now.placement
     joining = _joining_nodes(placement)
     leaving = [pod for pod in _leaving_pods(placement) if pod.uid not in ignoring]
     if not (joining or leaving):
-        return
+        return None
     later = Scheduler(Placement(_afterwards(placement.snapshot, joining, leaving)), *now.configs)
     causes = {pod.node: f"{pod.key} is leaving {pod.node}" for pod in leaving}
-    causes |= {name: f"the node {name} is joining" for name in joining}
+    return ComingRoom(later, causes | {name: f"the node {name} is joining" for name in joining})
+
+
+def expected_starts(
+    now: Scheduler, demands: Iterable[Demand], ignoring: Collection[str]
+) -> Iterator[ExpectedStart]:
+    """The demands, taken in order, that do not fit now and will once that room has come.
+
+    Then those of which more pods will fit: what they still lack is known only afterwards.
+    """
+    if (coming := coming_room(now, ignoring)) is None:
+        return
+    later, causes = coming
+    partly = []
+
+    def expected(demand: Demand) -> Iterator[ExpectedStart]:
+        started = (later.placement.pod(pod.key) for pod in demand.pods)
+        nodes = frozenset(pod.node for pod in started if pod and pod.node)
+        if given := sorted(nodes & causes.keys()):
+            yield ExpectedStart(demand, nodes, causes[given[0]])
+
     for demand in demands:
-        with placement.trial():
+        with now.placement.trial():
             fits_now = start_all(now, demand.pods)
         mark = later.placement.checkpoint()
         if not start_all(later, demand.pods):
             later.placement.rollback(mark)
-            continue
-        started = (later.placement.pod(pod.key) for pod in demand.pods)
-        nodes = frozenset(pod.node for pod in started if pod)
-        if given := sorted(nodes & causes.keys()) if not fits_now else ():
-            yield ExpectedStart(demand, nodes, causes[given[0]])
+            partly += [demand] * (len(demand.pods) > 1 and not demand.unplaced)
+        elif not fits_now:
+            yield from expected(demand)
+    for demand in partly:
+        mark = later.placement.checkpoint()
+        if count := _start_some(later, demand):
+            with now.placement.trial():
+                count -= _start_some(now, demand)
+        if count > 0:
+            yield from expected(demand)
+        else:
+            later.placement.rollback(mark)
+
+
+def _start_some(scheduler: Scheduler, demand: Demand) -> int:
+    return len(list(takewhile(partial(start, scheduler), demand.pods)))
 
 
 def _afterwards(snapshot: Snapshot, joining: dict[str, Node], leaving: list[Pod]) -> Snapshot:
-    gone = set(map(id, leaving))
+    gone, claims = set(map(id, leaving)), snapshot.resource_claims
+    freed = {c.key for pod in leaving for c in generated_claims(snapshot, pod) if c.consumers <= 1}
+    slices = (each for node in joining.values() for each in _slices_to_come(snapshot, node))
     return dataclasses.replace(
         snapshot,
         nodes=tuple(joining.get(node.name, node) for node in snapshot.nodes),
         pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),
+        resource_claims=claims and {key: each for key, each in claims.items() if key not in freed},
+        resource_slices=(*snapshot.resource_slices, *slices),
     )
 
 
@@ -88,7 +128,8 @@ def _joining_nodes(placement: Placement) -> dict[str, Node]:
         taints = tuple(each for each in node.taints if not _is_startup_taint(each.key))
         gpus = _gpus_to_come(placement.nodes, node)
         unused = all(map(belongs_to_node, placement.pods_on(position)))
-        if gpus or (unused and (taints != node.taints or not node.ready)):
+        devices = gpus or _slices_to_come(placement.snapshot, node)
+        if devices or (unused and (taints != node.taints or not node.ready)):
             allocatable = frozendict({**node.allocatable, **gpus})
             joining[node.name] = replace(node, ready=True, taints=taints, allocatable=allocatable)
     return joining
@@ -109,3 +150,20 @@ def _gpus_to_come(nodes: Iterable[Node], node: Node) -> Resources:
 
 def _gpus(node: Node) -> Resources:
     return frozendict({name: n for name, n in node.allocatable.items() if n and is_gpu(name)})
+
+
+def _slices_to_come(snapshot: Snapshot, node: Node) -> list[ResourceSlice]:
+    """The same for a DRA driver."""
+    kind, published = node.labels.get(well_known.INSTANCE_TYPE), snapshot.resource_slices
+    served = {each.node for each in published}
+    if kind is None or node.name in served:
+        return []
+    alike = (n.name for n in snapshot.nodes if n.labels.get(well_known.INSTANCE_TYPE) == kind)
+    model = next((name for name in alike if name in served), None)
+
+    def moved(own: ResourceSlice) -> ResourceSlice:
+        pool = f"{node.name}/{own.pool}"
+        devices = (replace(d, id=(own.driver, pool, d.id[2]), node=node.name) for d in own.devices)
+        return replace(own, pool=pool, node=node.name, devices=tuple(devices))
+
+    return [moved(each) for each in published if each.node == model]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cache
 
 from rebalance.demand.flavors import FlavorFit
 from rebalance.demand.kueue_quota import KueueQuota
@@ -21,6 +22,7 @@ class KueueHolds:
         self._now = placement.snapshot.taken_at
         self._fit = placement.shared(FlavorFit)
         self._quota = placement.shared(KueueQuota)
+        self.waiting_for_topology = cache(self._waiting_for_topology)
 
     def holding(self, workload: KueueWorkload) -> Blocker | None:
         """None if it waits for nothing but nodes, topology or our own check."""
@@ -28,7 +30,7 @@ class KueueHolds:
             return blocker(code, workload.subject, message)
         return None
 
-    def waiting_for_topology(self, workload: KueueWorkload) -> KueueWorkload | None:
+    def _waiting_for_topology(self, workload: KueueWorkload) -> KueueWorkload | None:
         """With the flavors that it would get, if room in a topology is all that it lacks."""
         queue = self._kueue.queue_of(workload)
         # Lending limits and nested cohorts are not modelled, so Kueue must name this cause too.
@@ -37,21 +39,29 @@ class KueueHolds:
         local = self._kueue.local_queues[f"{workload.namespace}/{workload.local_queue}"]
         if local.stopped or queue.inactive or self._quota.is_behind_another(workload):
             return None
-        assigned = self._quota.assigned(workload)
-        if isinstance(assigned, Blocker):
+        if any(self._sent_back(workload)) or self._fit.never(workload):
             return None
+        assigned = self._quota.assigned(workload)
+        return None if isinstance(assigned, Blocker) else assigned
+
+    def _unmodelled_placement(self, assigned: KueueWorkload) -> Iterator[_Cause]:
         for pod_set in assigned.pod_sets:
             levels = self._kueue.levels_of(pod_set.flavors)
             asked = pod_set.required_level or pod_set.preferred_level
-            if not levels or pod_set.has_subgroups or asked not in ("", *levels):
-                return None
-        return assigned
+            if not levels:
+                yield Code.KUEUE_UNKNOWN, "it waits for room in a Topology that was not read"
+            elif asked not in ("", *levels):
+                yield Code.KUEUE_QUEUE, f"it asks for the level {asked}, which its Topology lacks"
+            elif pod_set.has_subgroups:
+                yield Code.UNMODELLED_PLUGIN, "it waits for room for slices or a group of pod sets"
 
     def _causes(self, workload: KueueWorkload) -> Iterator[_Cause]:
         yield from self._sent_back(workload)
         if never := self._fit.never(workload):
             yield Code.KUEUE_NEVER_FITS, never
-        if not workload.holds_quota and not self.waiting_for_topology(workload):
+        if assigned := self.waiting_for_topology(workload):
+            yield from self._unmodelled_placement(assigned)
+        elif not workload.holds_quota:
             yield from self._queued(workload)
         if self._kueue.runs_elsewhere(workload):
             yield Code.KUEUE_CHECK, "MultiKueue runs it on another cluster"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from rebalance.demand.waiters import Demand, Waiter, over_quota
-from rebalance.model.blockers import Blocker
+from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import NodeTerm, Requirement
 from rebalance.scheduler.admission import admit
@@ -23,8 +23,12 @@ def new_pods(placement: Placement, manifest: Manifest) -> list[Pod] | Blocker:
     pod = admit(placement.snapshot, manifest.namespace, manifest.name, template, owner)
     if isinstance(pod, Blocker):
         return pod
-    names = (f"{manifest.name}/{manifest.kind.lower()}-{n}" for n in range(manifest.replicas))
-    pods = [replace(pod, name=name) for name in names]
+    pods = []
+    for ordinal in range(manifest.replicas):
+        claims = tuple(n for n in _claims(manifest, ordinal) if _exists(placement, manifest, n))
+        spec = replace(pod.spec, claims=pod.spec.claims + claims) if claims else pod.spec
+        name = f"{manifest.name}/{manifest.kind.lower()}-{ordinal}"
+        pods.append(replace(pod, name=name, spec=spec))
     return over_quota(placement, manifest.key, pods) or pods
 
 
@@ -37,8 +41,27 @@ def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]
         if isinstance(made, Blocker):
             held = held or made
         else:
-            held, pods = held or scheduler.unmodelled(made[0]), pods + made
+            kinds = {pod.spec: pod for pod in made}.values()
+            held = held or next(filter(None, map(scheduler.unmodelled, kinds)), None)
+            held, pods = held or _new_claim(placement, manifest), pods + made
     priority = min((pod.spec.priority for pod in pods), default=0)
     now, names = placement.snapshot.taken_at, frozenset([subject])
     demand = Demand(subject, tuple(pods), priority, now, exists=False, names=names)
     return Waiter(demand, held and replace(held, subject=subject))
+
+
+def _claims(manifest: Manifest, ordinal: int) -> list[str]:
+    return [f"{each}-{manifest.name}-{ordinal}" for each in manifest.claim_templates]
+
+
+def _exists(placement: Placement, manifest: Manifest, claim: str) -> bool:
+    return f"{manifest.namespace}/{claim}" in placement.snapshot.claims
+
+
+def _new_claim(placement: Placement, manifest: Manifest) -> Blocker | None:
+    for ordinal in range(manifest.replicas):
+        for claim in _claims(manifest, ordinal):
+            if not _exists(placement, manifest, claim):
+                message = f"its claim {claim} is not bound to a volume yet"
+                return blocker(Code.VOLUME_UNPREDICTABLE, manifest.key, message)
+    return None

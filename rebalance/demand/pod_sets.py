@@ -11,6 +11,7 @@ from rebalance.model import kueue
 from rebalance.model.base import NO_LABELS
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import KueueWorkload, PodSet
+from rebalance.model.nodes import Toleration
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.admission import admit
@@ -21,8 +22,22 @@ def awaited(snapshot: Snapshot) -> list[Pod]:
     """The pods to come of Workloads that are admitted, or that our check has passed."""
     promised = [w for w in snapshot.kueue.workloads.values() if is_promised(snapshot, w)]
     present = pods_by_workload(snapshot, snapshot.pods) if promised else {}
-    built = (pods_to_come(snapshot, each, present.get(each.key, ())) for each in promised)
+    placed = (_in_known_flavors(snapshot, each) for each in promised)
+    built = (pods_to_come(snapshot, each, present.get(each.key, ())) for each in placed)
     return [pod for pods in built if not isinstance(pods, Blocker) for pod in pods]
+
+
+def _in_known_flavors(snapshot: Snapshot, workload: KueueWorkload) -> KueueWorkload:
+    """Its pods still need their room where a flavor was not read, whatever that tolerates."""
+
+    def known(pod_set: PodSet) -> PodSet:
+        flavors = tuple(name for name in pod_set.flavors if name in snapshot.kueue.flavors)
+        if flavors == pod_set.flavors:
+            return pod_set
+        spec = replace(pod_set.template.spec, tolerations=(Toleration(operator="Exists"),))
+        return replace(pod_set, flavors=flavors, template=replace(pod_set.template, spec=spec))
+
+    return replace(workload, pod_sets=tuple(map(known, workload.pod_sets)))
 
 
 def is_promised(snapshot: Snapshot, workload: KueueWorkload) -> bool:

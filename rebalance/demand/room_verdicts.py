@@ -33,6 +33,7 @@ from rebalance.scheduler.starting import equivalence_key, start_all
 
 _ROOM = ("NodeResourcesFit",)
 _NAMES_SHOWN = 3
+_MAKE_ROOM = "make room with `rebalance plan`"
 
 
 class VerdictCode(StrEnum):
@@ -148,6 +149,13 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
     aside = f"; there is room behind {_barriers(scheduler, first, closed)}" if closed.any() else ""
     if short := [name for name in asked if total[name] < asked[name]]:
         needs = format_resources({name: asked[name] for name in short})
+        if (devices := placement.devices) and all(
+            name in devices.resources
+            and total[name] + devices.partly_free(name, usable) >= asked[name]
+            for name in short
+        ):
+            message = f"it needs {needs} whole, and partitions spoil those of {nodes} open to it"
+            return Verdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
         has = format_resources({name: total[name] for name in short if total[name]}) or "none"
         message = f"it needs {needs}, and on {nodes} that it may use there is {has} free{aside}"
         remedy = Code.SHORT_OF_CAPACITY.remedy
@@ -164,7 +172,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
     else:
         lack = f"its {len(pods):,} pods do not all fit"
     message = f"{lack}, though {nodes} that it may use have {has} free in total{aside}"
-    return Verdict(VerdictCode.FRAGMENTED.value, message, "make room with `rebalance plan`")
+    return Verdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
 
 
 def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:

@@ -1,6 +1,6 @@
 """What waits, grouped into what must be served whole, and what no room would start."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +12,13 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gangs import Gang
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
+from rebalance.scheduler.starting import equivalence_key, one_per_node
+from rebalance.scheduler.usage import TOO_LARGE
 
 # A controller makes an admitted job's pods in seconds. After this long, room would be made in vain.
 _CREATION_SECONDS = 300
@@ -115,6 +118,8 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         held, to_come = held or to_come, ()
     if to_come and not present:
         held = held or over_quota(scheduler.placement, subject, to_come)
+    if to_come and unplaced:
+        held = held or _doubled_up(scheduler, subject, to_come)
     if to_come and workload.admitted:
         overdue = snapshot.taken_at - (workload.admitted_at or 0) > _CREATION_SECONDS
         if waiting or overdue:
@@ -136,6 +141,20 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         unplaced=unplaced,
     )
     return Waiter(demand, held or _holding(scheduler, subject, pods), workload)
+
+
+def _doubled_up(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:
+    """Kueue fills a node by room alone, and the scheduler would then refuse the second pod."""
+    kinds = Counter(map(equivalence_key, pods))
+    for pod in {equivalence_key(pod): pod for pod in pods}.values():
+        if kinds[equivalence_key(pod)] > 1 and one_per_node(pod):
+            nodes = scheduler.open_to(pod)
+            for name, amount in requests(pod).items():
+                nodes &= scheduler.placement.allocatable(name) // 2 >= min(amount, TOO_LARGE)
+            if nodes.any():
+                message = "its pods may not share a node, and Kueue could put two on one"
+                return blocker(Code.UNMODELLED_PLUGIN, subject, message, "ask for whole nodes")
+    return None
 
 
 def _holding(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:

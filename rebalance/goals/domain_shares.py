@@ -8,6 +8,7 @@ import numpy as np
 from rebalance.goals.findings import Need
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod
+from rebalance.scheduler.claims import exclusive_claims
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN
 from rebalance.scheduler.membership import Query
@@ -20,6 +21,8 @@ def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
     placement = scheduler.placement
     if key := pod.annotations.get(SAME_DOMAIN):
         return [dataclasses.replace(need, together=key)]
+    if need.count > 1 and exclusive_claims(placement.snapshot, pod):
+        return [dataclasses.replace(need, together=HOSTNAME)]
     for term in pod.spec.affinity if need.count > 1 else ():
         if not term.weight and term.selector and term.selector.matches(pod.labels):
             return [dataclasses.replace(need, together=term.topology_key)]

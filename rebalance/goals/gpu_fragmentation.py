@@ -1,7 +1,7 @@
 """The `gpuFragmentation` goal: more slots for multi-GPU pods, before any of them waits."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ import numpy as np
 from frozendict import frozendict
 from msgspec import Meta, field
 
+from rebalance.demand.expected_room import coming_room
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.base import Resources
@@ -36,6 +37,7 @@ from rebalance.policy.values import (
 )
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.node_rules import NodeRules
+from rebalance.scheduler.starting import start
 
 
 class ShapeSettings(Section, frozen=True):
@@ -88,7 +90,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     def findings(self) -> Iterator[Room]:
         for tier, shape in enumerate(self.shapes):
-            lacking = self._lacking(shape) - len(self._emptying(shape))
+            lacking = self._lacking(shape)
+            lacking -= lacking and len(self._emptying(shape)) + len(self._coming[shape.label])
             wanted = Need(shape.need.requests, self._wanted[shape].nodes & ~self._autoscaled(shape))
             if lacking <= 0 or self._refilled or self._only_autoscaled(shape):
                 continue
@@ -116,6 +119,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             elif nodes := self._emptying(shape):
                 message = f"it waits for held nodes to empty by themselves: {listed(nodes, 3)}"
                 yield blocker(Code.EMPTYING, shape.label, message)
+            elif causes := self._coming[shape.label]:
+                message = f"a slot is about to be free with no eviction: {causes[0]}"
+                yield blocker(Code.ROOM_EXPECTED, shape.label, message)
 
     def measure(self, pods: Collection[Pod]) -> Measures:
         return {shape: -int(min(self.slots(shape).sum(), shape.keep_free)) for shape in self.shapes}
@@ -226,6 +232,24 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             if fence.since is not None and could[index[name]]
             if snapshot.taken_at - fence.since < self.settings.hold_wait
         ]
+
+    @cached_property
+    def _coming(self) -> defaultdict[str, list[str]]:
+        """By shape, the cause of each slot that needs no eviction and no waiting pod takes."""
+        causes = defaultdict[str, list[str]](list)
+        limited = [shape for shape in self.shapes if not math.isinf(shape.keep_free)]
+        if not (coming := limited and coming_room(self.scheduler, self.request.own_victims)):
+            return causes
+        later = GpuFragmentation(coming.later, self.policy, self.settings)
+        later._examples = self._examples  # a shape stays one when its last pod has gone
+        for pod in list(later.placement.waiting()):
+            start(coming.later, pod)
+        then = {each.label: later.slots(each) * later.usable_nodes(each) for each in later.shapes}
+        for shape in (each for each in limited if each.label in then):
+            more = then[shape.label] - self.slots(shape)
+            for node, cause in coming.causes.items():
+                causes[shape.label] += [cause] * int(more[self.placement.index[node]])
+        return causes
 
     @cached_property
     def autoscalers(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.devices.counting import Counting
+from rebalance.scheduler.mounts import cannot_mount
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
@@ -134,7 +135,8 @@ class Pending(Goal[PendingSettings]):
     @cached_property
     def unplaced(self) -> list[Demand]:
         """Those that Kueue admits only once they have room, whether or not we serve them."""
-        return [each for each in _in_queue_order(self._waiters) if each.unplaced]
+        demands = (each.demand for each in self._waiters)
+        return sorted((each for each in demands if each.unplaced and each.pods), key=_queue_order)
 
     @cached_property
     def expected_nodes(self) -> frozenset[str]:
@@ -158,8 +160,7 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def _expected_starts(self) -> list[ExpectedStart]:
-        real = self._waiters[:-1] if self.request.manifests else self._waiters
-        if not (demands := _in_queue_order(real)):
+        if not (demands := _in_queue_order(self._waiters)):
             return []
         ours = self.request.own_victims
         return list(expected_starts(self.scheduler, demands, ours))
@@ -227,10 +228,16 @@ class Pending(Goal[PendingSettings]):
             return start_all(self.scheduler, pods)
 
     def _nodes_but_for_room(self, pod: Pod) -> Mask:
-        return self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        nodes = self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        for elsewhere, _ in cannot_mount(self.placement, pod):
+            nodes &= ~elsewhere
+        return nodes
 
 
 def _in_queue_order(waiters: Iterable[Waiter]) -> list[Demand]:
-    free = [waiter.demand for waiter in waiters if not waiter.held]
-    # A pod that exists takes a gap before one that a queue has yet to make.
-    return sorted(free, key=lambda d: (-d.priority, not d.exists, d.since, d.subject))
+    return sorted((waiter.demand for waiter in waiters if not waiter.held), key=_queue_order)
+
+
+def _queue_order(demand: Demand) -> tuple[int, bool, float, str]:
+    """A pod that exists takes a gap before one that a queue has yet to make."""
+    return -demand.priority, not demand.exists, demand.since, demand.subject

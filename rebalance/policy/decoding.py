@@ -113,9 +113,10 @@ def _struct(raw: Mapping[str, Any], struct: type[msgspec.Struct], place: Place) 
     fields = {each.encode_name: each for each in msgspec.structs.fields(struct)}
     values = {}
     for key, value in raw.items():
-        if key not in fields:
+        if key in fields:
+            values[fields[key].name] = _decode(value, fields[key].type, (*place, key))
+        elif struct.__struct_config__.forbid_unknown_fields:
             raise PolicyError((*place, key), f"unknown key; {_instead_of(key, fields)}")
-        values[fields[key].name] = _decode(value, fields[key].type, (*place, key))
     for key, each in fields.items():
         if each.required and key not in raw:
             raise PolicyError(place, f"the key {key} is missing")

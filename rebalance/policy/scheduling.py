@@ -187,7 +187,7 @@ class ManagedResource(Section, frozen=True):
 
 
 class Extender(msgspec.Struct, frozen=True, rename="camel"):
-    """Only which pods it sees matters, since their placement cannot be predicted."""
+    """Only which pods it sees matters. Its other keys, which may hold secrets, are dropped."""
 
     managed_resources: tuple[ManagedResource, ...] = ()  # empty: every pod
 

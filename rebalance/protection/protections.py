@@ -18,7 +18,8 @@ from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
 from rebalance.protection.selection import Selection
-from rebalance.protection.storage import exclusive_claims, protected_volumes
+from rebalance.protection.storage import protected_volumes
+from rebalance.scheduler.claims import exclusive_claims
 from rebalance.scheduler.controllers import (
     belongs_to_node,
     controller_of,
@@ -106,9 +107,11 @@ class Protections:
         return next(iter(self._pdbs.covering(pod)), None)
 
     def _remedy(self, code: Code, pod: Pod, sick: bool, for_slot: bool) -> str:
-        """The narrowest for a pod that its storage protects; empty for the code's usual one."""
+        """The narrowest for this pod; empty for the code's usual one."""
         if code is Code.DEVICE_CLAIM:
             return f"add --allow {LIFTED_BY[code]}"
+        if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
+            return "loosen the PDB"
         if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
             return ""
         if self._policy.api_version == V1:

@@ -1,7 +1,6 @@
-"""Tells data from scratch space, and a private claim from a shared one."""
+"""Tells data from scratch space."""
 
 from rebalance.model.pods import LocalVolume, Pod
-from rebalance.model.snapshot import Snapshot
 from rebalance.model.well_known import SIDECAR_VOLUMES
 from rebalance.protection.markers import is_disposable
 
@@ -10,16 +9,6 @@ def protected_volumes(pod: Pod, *, only_data: bool) -> list[str]:
     """The volumes whose contents an eviction loses, without those declared disposable."""
     local = [v.name for v in pod.spec.local_volumes if not (only_data and _is_scratch(pod, v))]
     return [name for name in (*local, *pod.spec.ephemeral_volumes) if not is_disposable(pod, name)]
-
-
-def exclusive_claims(snapshot: Snapshot, pod: Pod) -> list[str]:
-    """Those that only one node can mount at a time. One that the snapshot lacks may be such."""
-    return [
-        name
-        for name in pod.spec.claims
-        if not (claim := snapshot.claims.get(f"{pod.namespace}/{name}"))
-        or not claim.spans_nodes(read_only=name in pod.spec.read_only_claims)
-    ]
 
 
 def _is_scratch(pod: Pod, volume: LocalVolume) -> bool:

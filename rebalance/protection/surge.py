@@ -11,7 +11,7 @@ from rebalance.model.selectors import Selector
 from rebalance.model.workloads import Workload
 from rebalance.protection.health import Health
 from rebalance.protection.pdbs import PdbIndex, denial
-from rebalance.protection.storage import exclusive_claims
+from rebalance.scheduler.claims import exclusive_claims
 from rebalance.scheduler.controllers import controller_of
 from rebalance.scheduler.placement import Placement
 

@@ -13,7 +13,7 @@ from rebalance.model.errors import InputError
 from rebalance.model.selector_syntax import format_selector, parse_selector
 from rebalance.model.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
-from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig
+from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig, SchedulerConfig
 from rebalance.policy.schema import Guards, Policy, Prometheus
 from rebalance.policy.values import Holds, KeysOf, Url
 from rebalance.policy.writing import to_data
@@ -32,6 +32,10 @@ def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
         Prometheus(url=Url(policy.prometheus.url and "https://redacted.invalid"))
     )
     return decode_section(data, Policy)
+
+
+def rename_scheduler(config: SchedulerConfig, renaming: Renaming) -> Any:
+    return _Renamer(renaming).renamed(to_data(config), SchedulerConfig)
 
 
 class _Renamer:

@@ -15,13 +15,18 @@ import msgspec
 
 from rebalance.model.kueue import TOPOLOGY_REQUESTS
 from rebalance.model.nodes import FENCE_KEY, Fence
-from rebalance.model.snapshot import Origin, Snapshot
+from rebalance.model.platforms import AKS
+from rebalance.model.snapshot import Origin, PublishedScheduler, Snapshot
+from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.redaction.devices import DeviceRedactor
+from rebalance.redaction.policy import rename_scheduler
 from rebalance.redaction.pseudonyms import Renaming
+from rebalance.scheduler.candidates import read_published
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.completeness import BUILT_IN_NAMESPACES
 from rebalance.snapshot.kind import Kind
+from rebalance.snapshot.kinds import DEVICE_KINDS
 
 # Fields that the API server limits to words of Kubernetes' own, such as NoSchedule.
 _ENUM_FIELDS = {
@@ -58,8 +63,8 @@ def redact(captures: Sequence[Capture], key: bytes | None = None) -> tuple[list[
     survey = _Survey()
     surveyor = _Redactor(survey, DeviceRedactor(Snapshot(), survey))
     for capture in captures:
-        for _, each in _objects(capture):
-            surveyor.redacted(each)
+        for kind, each in _objects(capture):
+            surveyor.object(kind, each)
             owners = each["metadata"].get("ownerReferences", ())
             if any(owner["kind"] == "StatefulSet" for owner in owners):
                 survey.numbered.add(each["metadata"]["name"])
@@ -88,7 +93,7 @@ def _renamed(capture: Capture, renaming: Renaming) -> Capture:
         if kind.kind == "ResourceSlice":
             devices.hide_attributes(each)
         if not (kind.kind == "Namespace" and each["metadata"]["name"] in left_out):
-            builder.add(kind, msgspec.json.encode(redactor.redacted(each)))
+            builder.add(kind, msgspec.json.encode(redactor.object(kind, each)))
     real = capture.origin
     hidden = map(renaming.opaque, (real.cluster_id, real.context, real.server))
     return replace(capture, builder=builder, origin=Origin(*hidden, version=_release(real.version)))  # type: ignore[misc]
@@ -132,6 +137,7 @@ class _Redactor:
         self._renaming = renaming
         self._name, self._label = cache(renaming.name), cache(renaming.label)
         self._value, self._resource = cache(self._label_value), cache(renaming.resource)
+        self._amount_name: Callable[[str], str] = self._resource
         self._texts: dict[str, Callable[[str], str]] = {
             **dict.fromkeys(_ENUM_FIELDS, self._enum),
             **dict.fromkeys(("kind", "type", "reason"), cache(renaming.word)),
@@ -142,6 +148,7 @@ class _Redactor:
             **dict.fromkeys(_IMAGE_FIELDS, cache(renaming.image)),
             "apiVersion": self._api_version,
             "message": self._message,
+            "rawConfig": self._scheduler_config,
             "expression": devices.expression,
             **dict.fromkeys(("matchAttribute", "distinctAttribute"), devices.attribute),
             "extendedResourceName": self._resource,
@@ -149,6 +156,10 @@ class _Redactor:
             "requests": self._request,
             "uid": renaming.opaque,
         }
+
+    def object(self, kind: Kind, value: dict[str, Any]) -> Any:
+        self._amount_name = self._capacity if kind in DEVICE_KINDS else self._resource
+        return self.redacted(value)
 
     def redacted(self, value: Any, field: str = "") -> Any:
         if isinstance(value, str):
@@ -164,7 +175,7 @@ class _Redactor:
         if field in _LABEL_MAPS or (field == "selector" and _SELECTOR_FIELDS.isdisjoint(value)):
             return {self._label(key): self._value(key, each) for key, each in value.items()}
         if field in _AMOUNT_MAPS and value.keys().isdisjoint(("podFixed", "type")):
-            return {self._resource(name): amount for name, amount in value.items()}
+            return {self._amount_name(name): amount for name, amount in value.items()}
         if field == "flavors" and "name" not in value:
             return {self._resource(name): self._name(each) for name, each in value.items()}
         return self._fields(value, field)
@@ -193,6 +204,17 @@ class _Redactor:
             pairs = [each.strip().partition("=") for each in text.split(",")]
             return ",".join(self._label(k) + sign + self._value(k, v) for k, sign, v in pairs)
         return self._label(text) if key in TOPOLOGY_REQUESTS else self._renaming.value(key, text)
+
+    def _scheduler_config(self, text: str) -> str:
+        config = read_published(PublishedScheduler(AKS, text))
+        if not isinstance(config, SchedulerConfig):
+            return self._renaming.opaque(text) if config else ""
+        return msgspec.json.encode(rename_scheduler(config, self._renaming)).decode()
+
+    def _capacity(self, text: str) -> str:
+        """A device's, which may be written with its driver's name or without."""
+        driver, slash, name = text.rpartition("/")
+        return (driver and self._name(driver)) + slash + self._resource(name)
 
     def _request(self, text: str) -> str:
         """Of devices: request, or request/choice."""

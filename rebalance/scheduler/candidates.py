@@ -48,25 +48,34 @@ def configurations(snapshot: Snapshot, policy: Policy) -> list[SchedulerConfig]:
     return presets or [_described(snapshot, policy) or SchedulerConfig()]
 
 
+def unreadable_configuration(snapshot: Snapshot, policy: Policy) -> str:
+    """Why what the platform publishes is not used, if it would have been."""
+    if isinstance(policy.scheduler, str) or policy.describes_scheduler:
+        return ""
+    found = map(read_published, snapshot.published_schedulers)
+    return next((each for each in found if isinstance(each, str)), "")
+
+
 def _described(snapshot: Snapshot, policy: Policy) -> SchedulerConfig | None:
     if isinstance(policy.scheduler, str):
         return preset(policy.scheduler)
     if policy.describes_scheduler:
         return policy.scheduler
-    return next(map(_read, snapshot.published_schedulers), None)
+    found = map(read_published, snapshot.published_schedulers)
+    return next((each for each in found if isinstance(each, SchedulerConfig)), None)
 
 
 @lru_cache(8)
-def _read(published: PublishedScheduler) -> SchedulerConfig | None:
-    """None for what we do not understand, which leaves the platform's candidates."""
+def read_published(published: PublishedScheduler) -> SchedulerConfig | str | None:
+    """Or why we do not understand it, which leaves the platform's candidates. None if empty."""
     if published.platform == platforms.OPENSHIFT:
         name = OPENSHIFT_PROFILES.get(published.text)
-        return preset(name) if name else None
+        return preset(name) if name else f"the profile {published.text} is unknown"
     try:
         documents = [each.value for each in parse_yaml(published.text)]
         config = decode_section(documents[0], SchedulerConfig) if documents else None
-    except (ValueError, PolicyError):
-        return None
+    except (ValueError, PolicyError) as error:
+        return str(error)
     if config is None or any(p.scheduler_name == DEFAULT_SCHEDULER for p in config.profiles):
         return config
     return replace(config, profiles=(*preset("aks").profiles, *config.profiles))

@@ -22,3 +22,13 @@ def claims_of(snapshot: Snapshot, pod: Pod) -> list[Claim]:
 def volumes_of(snapshot: Snapshot, pod: Pod) -> list[Volume]:
     names = (claim.volume for claim in claims_of(snapshot, pod))
     return [snapshot.volumes[name] for name in names if name in snapshot.volumes]
+
+
+def exclusive_claims(snapshot: Snapshot, pod: Pod) -> list[str]:
+    """Those that only one node can mount at a time. One that the snapshot lacks may be such."""
+    return [
+        name
+        for name in pod.spec.claims
+        if not (claim := snapshot.claims.get(f"{pod.namespace}/{name}"))
+        or not claim.spans_nodes(read_only=name in pod.spec.read_only_claims)
+    ]

@@ -66,7 +66,12 @@ def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
 def start_all(scheduler: Scheduler, pods: Iterable[Pod]) -> bool:
     """Starts the pods, the hardest to place first, and stops at one that does not fit."""
     placement = scheduler.placement
-    ordered = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
+
+    def turn(pod: Pod) -> tuple[bool, int]:
+        joins_others = any(not term.weight for term in pod.spec.affinity)
+        return joins_others, int(placement.slots(requests(pod)).sum())
+
+    ordered = sorted(pods, key=turn)
     groups: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in ordered:
         groups[pod.name.rpartition("-")[0] if SAME_DOMAIN in pod.annotations else None].append(pod)

@@ -1,40 +1,53 @@
 """What a plan takes for granted because no snapshot can show it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from rebalance.model.kueue import QUEUE_NAME
 from rebalance.model.platforms import platform_of
 from rebalance.model.pods import TEMPLATE_HASH
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Step
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.candidates import candidate_presets
+from rebalance.scheduler.candidates import candidate_presets, unreadable_configuration
 from rebalance.scheduler.versions import KNOWN_MINORS, parse_version
 from rebalance.simulation.simulation import Simulation
 
 
 def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
     """What any figure taken from this snapshot must be read with."""
-    assumed = list(snapshot.assumptions)
-    has_claims = any(pod.spec.device_claims for pod in snapshot.pod_index.examples)
-    if has_claims and not snapshot.has_devices:
+    assumed, pods, queues = list(snapshot.assumptions), snapshot.pod_index.examples, snapshot.kueue
+    if any(pod.spec.device_claims for pod in pods) and not snapshot.has_devices:
         assumed.append("devices allocated through DRA claims are not counted")
+    labels = [*(pod.labels for pod in pods), *(w.labels for w in snapshot.workloads.values())]
+    if not queues.workloads and any(QUEUE_NAME in each for each in labels):
+        assumed.append(
+            "Kueue holds no room for pods yet to come, as none of its Workloads was read"
+        )
+    used = {name for w in queues.workloads.values() for each in w.pod_sets for name in each.flavors}
+    if unknown := sorted(used - queues.flavors.keys()):
+        assumed.append(f"the ResourceFlavor {unknown[0]}, which was not read, allows any node")
     return assumed
 
 
 def prediction_assumptions(snapshot: Snapshot, policy: Policy) -> list[str]:
     """What any prediction of the scheduler's choice must be read with."""
-    assumed = snapshot_assumptions(snapshot)
-    if (names := candidate_presets(snapshot, policy)) == ("default",):
-        assumed.append("the default scheduler profile")
-    elif names:
-        whose = f"{platform}'s" if (platform := platform_of(snapshot)) else "the"
-        assumed.append(f"{whose} scheduler is {' or '.join(names)}")
+    assumed = [*snapshot_assumptions(snapshot), *_of_scheduler(snapshot, policy)]
+    if cause := unreadable_configuration(snapshot, policy):
+        assumed.append(f"the platform's configuration, not understood ({cause}), has no effect")
     if parse_version(snapshot.origin.version)[:2] > (1, KNOWN_MINORS[-1]):
         newest = f"1.{KNOWN_MINORS[-1]}"
         assumed.append(f"Kubernetes {snapshot.origin.version} schedules as {newest} does")
-    if not snapshot.origin.version:
-        assumed.append("the scheduler of Kubernetes 1.34, as the snapshot tells no version")
     return assumed
+
+
+def _of_scheduler(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
+    if (names := candidate_presets(snapshot, policy)) == ("default",):
+        yield "the default scheduler profile"
+    elif names:
+        whose = f"{platform}'s" if (platform := platform_of(snapshot)) else "the"
+        yield f"{whose} scheduler is {' or '.join(names)}"
+    if not snapshot.origin.version:
+        yield "the scheduler of Kubernetes 1.34, as the snapshot tells no version"
 
 
 def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:

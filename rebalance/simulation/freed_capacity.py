@@ -8,7 +8,9 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.plan.plan import Fix, Move
+from rebalance.scheduler.mounts import cannot_mount
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start, start_all, start_on
+from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.topology_queue import TopologyQueue
 
@@ -87,7 +89,18 @@ class FreedCapacity:
     def start_the_rest(self) -> int:
         """Once every move is made: the served pods that a queue has yet to make, all or none."""
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
-        return len(rest) if start_all(self._simulation.scheduler, rest) else 0
+        if not start_all(self._simulation.scheduler, rest):
+            return 0
+        is_for_later = self._simulation.request.manifests and rest
+        return 0 if is_for_later and not reserved_nodes(self._simulation) else len(rest)
+
+    def unmountable(self) -> str:
+        """Why a served pod that has been given a node would not start there."""
+        for pod in filter(None, (self._placement.pod(each.key) for each in self._served)):
+            for nodes, why in cannot_mount(self._placement, pod) if pod.node else ():
+                if nodes[self._placement.index[pod.node]]:
+                    return f"{pod.key} could be bound to {pod.node}, which {why}"
+        return ""
 
     def _start_the_held(self, uncleared: set[str]) -> int:
         """Served pods whose room is made, and that their spread rule kept from it until now."""

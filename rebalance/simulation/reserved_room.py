@@ -1,15 +1,63 @@
 """The nodes to reserve for the pods of a request's manifests."""
 
-from rebalance.scheduler.starting import start_all
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from rebalance.model.pods import Pod
+from rebalance.model.requests import requests
+from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start_all, start_on
 from rebalance.simulation.simulation import Simulation
 
 
 def reserved_nodes(simulation: Simulation) -> list[str]:
-    """Where a fix has put them, or where they fit as things stand. Empty unless all have room."""
+    """With these fenced, all the pods start, whichever comes first. Empty if none will do.
+
+    A small pod likes an empty node best, unless that is fenced and the node meant for it is not.
+    """
     placement, waiter = simulation.placement, simulation.pending.waiters[-1]
     pods = waiter.demand.pods
+    if waiter.held:
+        return []
     with placement.trial():
-        unplaced = [pod for pod in pods if placement.pod(pod.key) is None]
-        if waiter.held or not start_all(simulation.scheduler, unplaced):
-            return []
-        return sorted({placed.node for pod in pods if (placed := placement.pod(pod.key))})
+        for placed in filter(None, [placement.pod(pod.key) for pod in pods]):
+            placement.remove(placed)
+        hardest_first = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
+        by_kind = defaultdict[EquivalenceKey, set[str]](set)
+        with placement.trial():
+            if not start_all(simulation.scheduler, pods):
+                return []
+            for pod in hardest_first:
+                placed = placement.pod(pod.key) or pod
+                by_kind[equivalence_key(pod)].add(placed.node)
+        kinds, orders = list(by_kind.values()), (pods, hardest_first[::-1])
+        for count in range(len(kinds), 0, -1):
+            nodes = sorted(set().union(*kinds[:count]))
+            if len(kinds) == 1 or all(
+                _all_start(simulation, order, nodes, hardest_first[0]) for order in orders
+            ):
+                return nodes
+    return []
+
+
+def _all_start(
+    simulation: Simulation, pods: Sequence[Pod], reserved: Sequence[str], hardest: Pod
+) -> bool:
+    """In this order, each on the node of its landing set that leaves the least for the hardest."""
+    placement = simulation.placement
+    fenced = placement.held | placement.mask(reserved if simulation.most_fences else ())
+    with placement.trial():
+        while pods:
+            waiting = []  # perhaps for a later one, which its affinity needs
+            for pod in pods:
+                nodes = simulation.scheduler.landing(pod, fenced).nodes
+                if nodes.any():
+                    lost = placement.slots_lost(requests(hardest), requests(pod))
+                    start_on(placement, pod, int(np.argmax(np.where(nodes, lost, -1))))
+                else:
+                    waiting.append(pod)
+            if len(waiting) == len(pods):
+                return False
+            pods = waiting
+    return True

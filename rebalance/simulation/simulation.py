@@ -18,6 +18,7 @@ from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.nodes import Taint
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
@@ -38,6 +39,7 @@ from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import PREDICTED_UID, start
 from rebalance.simulation.waiting_pods import WaitingPods
 
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _SURGE_REMEDY = "add --surge needed: a surge would move it with no outage"
 
 
@@ -232,7 +234,13 @@ class Simulation:
 
 
 def _with_cordons(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
-    nodes = (replace(n, unschedulable=True) if n.name in names else n for n in snapshot.nodes)
+    """With the taint that follows a cordon, which a spread constraint may honour."""
+    nodes = (
+        replace(n, unschedulable=True, taints=tuple(dict.fromkeys((*n.taints, _CORDON))))
+        if n.name in names
+        else n
+        for n in snapshot.nodes
+    )
     return dataclasses.replace(snapshot, nodes=tuple(nodes))
 
 

@@ -79,7 +79,7 @@ class DocumentLoader:
 
     def _take_header(self, head: Head, document: Any) -> None:
         if head.kind != "Snapshot":
-            raise ValueError(f"it is a {head.kind}, not a snapshot")
+            raise ValueError(f"it is a {head.kind or 'Policy'}, not a snapshot")
         if head.api_version != API_VERSION:
             raise ValueError(f"its format is {head.api_version}; this version reads {API_VERSION}")
         if self._header:

@@ -142,5 +142,7 @@ def find_kind(kind: str, api_version: str = "") -> Kind | None:
     """None for a kind that we do not read, such as another API group's Service."""
     for each in ALL_KINDS:
         if each.kind == kind and (not api_version or each.group == api_group(api_version)):
-            return each
+            # Earlier versions of DRA have other fields, which would read as empty.
+            is_earlier = each.group == _DRA and api_version.rpartition("/")[2] not in each.versions
+            return None if api_version and is_earlier else each
     return None

@@ -1,5 +1,6 @@
 """Reads the pods that a manifest would create, and refuses what the API server would."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from rebalance.snapshot.reading import naming
 from rebalance.snapshot.wire.base import Shared, Wire
 from rebalance.snapshot.wire.specs import Requirements, Spec, WireTemplate, template
 
+log = logging.getLogger(__name__)
+
 MOST_BYTES = 64 * MEBIBYTE
 _MOST_PODS = 150_000
 
@@ -25,6 +28,7 @@ class Manifest(NamedTuple):
     replicas: int
     kind: str
     document: dict[str, Any]  # with only the fields that are read, for a plan to keep
+    claim_templates: tuple[str, ...] = ()  # a StatefulSet's
 
     @property
     def key(self) -> str:
@@ -37,6 +41,10 @@ class _Names(Wire):
     namespace: str = ""
 
 
+class _Named(Wire):
+    metadata: _Names = msgspec.field(default_factory=_Names)
+
+
 class _Maker(Wire):
     """The spec of anything that makes pods from one template, a custom resource included."""
 
@@ -44,18 +52,29 @@ class _Maker(Wire):
     job_template: "_Object | None" = None
     replicas: int | None = None
     parallelism: int = 1
+    completions: int | None = None
+    volume_claim_templates: tuple[_Named, ...] = ()
 
 
-class _Object(Wire):
-    metadata: _Names = msgspec.field(default_factory=_Names)
+class _Object(_Named):
     spec: _Maker = msgspec.field(default_factory=_Maker)
 
 
-def read_manifests(path: FilePath) -> list[Manifest]:
-    """Every Pod and workload in the file, of which there must be one. Others are passed over."""
+def read_manifests(path: FilePath, *, whole: bool = False) -> list[Manifest]:
+    """Every Pod and workload in the file, of which there must be one. Others are passed over.
+
+    Pods that are described in another way are a warning, or with `whole` an error.
+    """
     content = read_content(path, MOST_BYTES)
     with naming(path):
-        found = [each for document in documents(content) for each in _manifests(*document)]
+        found = []
+        for each in (each for document in documents(content) for each in _manifests(*document)):
+            if isinstance(each, Manifest):
+                found.append(each)
+            elif whole:
+                raise ValueError(f"{each}; describe them as Jobs or Deployments")
+            else:
+                log.warning("%s", each)
         if not found:
             raise ValueError("it holds no Pod, and no workload with a pod template")
     return found
@@ -66,7 +85,7 @@ def from_document(document: dict[str, Any]) -> Manifest:
     return _manifest(str(document.get("kind")), msgspec.convert(document, _Object))
 
 
-def _manifests(head: Head, document: Any) -> Iterator[Manifest]:
+def _manifests(head: Head, document: Any) -> Iterator[Manifest | str]:
     for item in head.items or ():
         yield from _manifests(head_of(item), item)
     plain = without_nulls(msgspec.json.decode(document))
@@ -76,6 +95,8 @@ def _manifests(head: Head, document: Any) -> Iterator[Manifest]:
     if head.kind == "Pod":
         plain = plain | {"spec": {"template": plain}}
     elif not spec.keys() & {"template", "jobTemplate"}:
+        if _has_containers(spec):
+            yield f"the pods of a {head.kind} cannot be read, as they are not in spec.template"
         return
     try:
         yield _manifest(head.kind or "workload", msgspec.convert(plain, _Object))
@@ -93,12 +114,23 @@ def _manifest(kind: str, wire: _Object) -> Manifest:
         name=wire.metadata.name or wire.metadata.generate_name.rstrip("-") or kind.lower(),
         namespace=wire.metadata.namespace or "default",
     )
-    replicas = max(1, maker.parallelism if maker.replicas is None else maker.replicas)
+    at_once = min(maker.parallelism, maker.completions or maker.parallelism)
+    replicas = max(1, at_once if maker.replicas is None else maker.replicas)
     if replicas > _MOST_PODS:
         raise ValueError(f"{names.name} has more pods than a cluster can hold")
     made = template(maker.template, Shared())
-    kept = msgspec.to_builtins(_Object(names, _Maker(maker.template, replicas=replicas)))
-    return Manifest(names.namespace, names.name, made, replicas, kind, {"kind": kind, **kept})
+    kept = _Maker(
+        maker.template, replicas=replicas, volume_claim_templates=maker.volume_claim_templates
+    )
+    document = {"kind": kind, **msgspec.to_builtins(_Object(names, kept))}
+    claims = tuple(each.metadata.name for each in maker.volume_claim_templates)
+    return Manifest(names.namespace, names.name, made, replicas, kind, document, claims)
+
+
+def _has_containers(value: Any) -> bool:
+    if isinstance(value, dict):
+        return isinstance(value.get("containers"), list) or _has_containers(list(value.values()))
+    return isinstance(value, list) and any(map(_has_containers, value))
 
 
 def _validate(spec: Spec) -> None:

@@ -26,6 +26,11 @@ def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterato
     yield from _left_over(victims, free)
 
 
+def all_or_none(found: Blocker) -> Blocker:
+    """A second drain would begin where the first did, so it is no remedy."""
+    return replace(found, remedy=found.remedy.removesuffix(", or run again"))
+
+
 def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocker:
     simulation = victims.simulation
     reasons = simulation.protections.all_reasons(pod, surge=simulation.surges(pod))
@@ -47,7 +52,15 @@ def _left_over(victims: Victims, pods: list[Pod]) -> list[Blocker]:
             if len(spots):
                 move.complete(int(spots[placement.slots(needs(pod))[spots].argmin()]))
             else:
-                asked = format_resources(needs(pod))
-                message = f"once the other pods have their places, no node has {asked} left for it"
+                message = f"once the other pods have their places, {_why_none(move)}"
                 found.append(blocker(Code.NOT_FOUND, pod.key, message))
     return found
+
+
+def _why_none(move: Transition) -> str:
+    if feasible_nodes(move, ignoring=("NodeResourcesFit",)).any():
+        return f"no node has {format_resources(needs(move.victim))} left for it"
+    with move.placement.trial():
+        move.depart()
+        funnel = move.simulation.scheduler.funnel(move.replacement)
+    return "no node would take it: " + ", ".join(f"{r.nodes.sum()} {r.reason}" for r in funnel)

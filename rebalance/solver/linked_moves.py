@@ -27,8 +27,10 @@ def linked_moves(
     for draft, source in sources.items():
         moves[linked[source]].append(draft)
 
-    def turn(draft: Draft) -> tuple[int, float, str]:
-        """The hardest to place go while there is most choice."""
-        return draft.phase, -capacity.size(needs(draft.victim)), draft.victim.key
+    def turn(draft: Draft) -> tuple[int, bool, float, str]:
+        """A pod goes before its companion, and the hardest to place while there is most choice."""
+        victim = draft.victim
+        is_free = all(term.weight for term in victim.spec.affinity)
+        return draft.phase, is_free, -capacity.size(needs(victim)), victim.key
 
     return [(linked.subset(root), sorted(own, key=turn)) for root, own in moves.items()]

@@ -1,5 +1,6 @@
 """When the policy allows no fix: the cheapest plans that flags would allow."""
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -40,9 +41,17 @@ def with_options(
         return plan
     search = _OptionSearch(snapshot, plan, request, time.monotonic() + time_limit)
     found = sorted(search.options(), key=_price)[:_MOST_OPTIONS]
-    options = tuple(replace(each, command=" ".join([command, *each.flags])) for each in found)
+    options = tuple(replace(each, command=_with_flags(command, each.flags)) for each in found)
     advice = () if options else tuple(search.advice())
     return seal(replace(plan, options=options, advice=advice))
+
+
+def _with_flags(command: str, flags: tuple[str, ...]) -> str:
+    """Each takes the place of the same flag in the command, but for --allow, which adds up."""
+    words = shlex.split(command)
+    for name in set(flags[::2]).intersection(words) - {"--allow"}:
+        del words[words.index(name) : words.index(name) + 2]
+    return shlex.join([*words, *flags])
 
 
 def _price(option: Option) -> tuple[int, int, int, int]:
@@ -90,7 +99,8 @@ class _OptionSearch:
             if each.code == Code.BUDGET_TOTAL and (left := self._request.left_today) is not None:
                 yield f"no flag would help: budgets.perDay has {counted(left, 'eviction')} left"
             elif each.code not in self._known:
-                yield f"no flag would help: {each.message.partition('; ')[2] or each.message}"
+                cause = each.message.partition("; ")[2] or f"{each.subject}: {each.message}"
+                yield f"no flag would help: {cause}"
         for demand in simulation.pending.demands:
             if self._request.subject in demand.names:
                 yield from more_nodes(simulation.scheduler, demand.pods)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rebalance.checker.checker import Checker, malformed
 from rebalance.checker.holds import hold_refusal
 from rebalance.goals.drain import Drain
+from rebalance.goals.findings import Finding
 from rebalance.goals.goal import Goal
 from rebalance.goals.holds import autoscaler_warnings
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -25,7 +26,7 @@ from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.drain_blockers import pods_in_the_way
+from rebalance.solver.drain_blockers import all_or_none, pods_in_the_way
 from rebalance.solver.formulation import about
 from rebalance.solver.holds import choose_holds
 from rebalance.solver.search import Search
@@ -75,8 +76,10 @@ class _Planner:
         else:
             self._search()
         left = {goal.name: self._blockers(goal) for goal in goals}
-        if simulation.request.nodes_to_empty and left[Drain.name]:
-            self._steps.clear()  # all of the nodes, or none
+        if simulation.request.nodes_to_empty:
+            left[Drain.name] = [all_or_none(each) for each in left[Drain.name]] or self._too_slow()
+            if left[Drain.name]:
+                self._steps.clear()  # all of the nodes, or none
         numbered = list(enumerate(self._steps, 1))
         plan = Plan(
             only=self._only,
@@ -97,6 +100,13 @@ class _Planner:
             warning = "if its pods take all their time, a run skips the last fixes at the deadline"
             plan = replace(plan, warnings=(warning,))
         return self._with_reservation(plan) if plan.manifests else self._with_holds(plan)
+
+    def _too_slow(self) -> list[Blocker]:
+        """A drain that the deadline cut short would leave its nodes cordoned, and in use."""
+        guards, nodes = self._simulation.policy.guards, self._simulation.request.nodes_to_empty
+        seconds = total_seconds(guards, (move for step in self._steps for move in step.moves))
+        late = past_deadline(guards, ", ".join(nodes), seconds)
+        return [replace(late, goal=Drain.name)] if late else []
 
     def _with_reservation(self, plan: Plan) -> Plan:
         simulation, seconds = self._simulation, self._simulation.request.hold_seconds
@@ -170,9 +180,12 @@ class _Planner:
             return []
         search.changed()
         if isinstance(goal, Drain) and not search.timed_out:
-            in_the_way = pods_in_the_way(search.victims, list(goal.findings()))
-            if by_pod := [replace(each, goal=goal.name) for each in in_the_way]:
-                return by_pod
+            findings = list(goal.findings())
+            by_pod = list(pods_in_the_way(search.victims, findings))
+            if any(each.code == Code.NO_SPOT for each in by_pod):
+                by_pod = self._unless_proven(search, findings, by_pod)
+            if by_pod:
+                return [replace(each, goal=goal.name) for each in by_pod]
         blockers, impossible = [], dict[Hashable, bool]()
         for tier in search.tiers():
             formulation = search.formulate(tier)
@@ -191,6 +204,16 @@ class _Planner:
                     why = why if impossible[found.topic] else _not_found(why)
                 blockers.append(replace(why, goal=goal.name))
         return blockers
+
+    def _unless_proven(
+        self, search: Search, findings: Sequence[Finding], by_pod: list[Blocker]
+    ) -> list[Blocker]:
+        """A pod with no spot as things stand may get one if others move aside."""
+        if any(search.formulate([found]).is_impossible(self._deadline) for found in findings):
+            return by_pod
+        tried = (about(f, why) for f in findings if (why := search.rejected.last(f)))
+        causes = [each for each in tried if each.code != Code.NO_SPOT]
+        return [*causes, *(_not_found(b) if b.code == Code.NO_SPOT else b for b in by_pod)]
 
     def _outcome(self, goal: Goal[Any], before: dict[str, int], left: list[Blocker]) -> Outcome:
         own = [step for step in self._steps if step.fix.goal == goal.name]

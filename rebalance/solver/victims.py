@@ -145,8 +145,24 @@ class Victims:
     def _banned_from_every_spot(self, victim: Pod) -> Blocker | None:
         move = Transition(self.simulation, victim)
         spots = self.simulation.scheduler.feasible(move.replacement)
-        left = allowed(Eviction(move, self.evaluator.goal), spots)
+        left = self._allowed(Eviction(move, self.evaluator.goal), spots)
         return left if isinstance(left, Blocker) else None
+
+    def _allowed(self, eviction: Eviction, nodes: Mask) -> Mask | Blocker:
+        """A companion may go if the pods that need it go first. The checker sees that they do."""
+        found = allowed(eviction, nodes)
+        if not isinstance(found, Blocker) or found.code != Code.COMPANION_NEEDED:
+            return found
+        movable = [
+            pod
+            for pod in list(self.placement.pods_on(eviction.source))
+            if pod.spec.affinity and pod is not eviction.victim and not self.protection(pod)
+            if np.delete(feasible_nodes(Transition(self.simulation, pod)), eviction.source).any()
+        ]
+        with self.placement.trial():
+            for pod in movable:
+                self.placement.remove(pod)
+            return allowed(eviction, nodes)
 
     def _find_class(self, victim: Pod, *, improving: bool) -> ReplacementClass | Blocker:
         simulation, evaluator = self.simulation, self.evaluator
@@ -163,7 +179,7 @@ class Victims:
         source = simulation.mask([] if evaluator.goal.may_return else [victim.node])
         eviction = Eviction(move, evaluator.goal)
         self.gathering_banned |= any((ban.nodes & nodes).any() for ban in gathering(eviction))
-        elsewhere = allowed(eviction, nodes & ~source)
+        elsewhere = self._allowed(eviction, nodes & ~source)
         if isinstance(elsewhere, Blocker):
             return elsewhere
         helps = evaluator.gain(effect) > 0 if improving else self.placement.everywhere()

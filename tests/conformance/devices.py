@@ -40,6 +40,8 @@ _SELECTORS = [
     f"{OWN}.driverVersion.isGreaterThan(semver('535.0.0'))",
     f"cel.bind(own, {OWN}, own.productName.lowerAscii().matches('^a'))",
     f"{OWN}.?missing.orValue(1) == device.attributes['resource.kubernetes.io'].numaNode",
+    "'resource.kubernetes.io' in device.attributes && !('absent.example' in device.attributes)",
+    "!has(device.attributes['absent.example'].clique) && size(device.attributes) == 2",
 ]
 _CONFIG = {"profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}}]}
 

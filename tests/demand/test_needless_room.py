@@ -3,8 +3,10 @@
 import pytest
 
 from tests.cli.invoking import rebalance
-from tests.harness.objects import GPU, LONG_AGO, NOW, Cluster, taint, unschedulable
-from tests.solver.planning import codes, plan_of, routes
+from tests.harness.devices import claim_for, wanting
+from tests.harness.objects import GPU, HOST, LONG_AGO, NOW, ZONE, Cluster, taint, unschedulable
+from tests.scheduler.test_devices import one_in_the_way
+from tests.solver.planning import codes, plan_of, pool, routes, slots
 
 V2 = {"apiVersion": "rebalance/v2"}
 A_MINUTE_AGO = "2026-01-01T23:59:00Z"
@@ -93,3 +95,69 @@ def test_v2_waits_two_minutes_unless_the_pod_is_named_or_there_is_no_clock(tmp_p
     dump = cluster.write(tmp_path / "dump.json")
     plan = rebalance("plan", "--snapshot", dump, "--policy", "recommended", "-o", "json").json()
     assert [move["pod"] for move in plan["moves"]] == ["shop/web-0"]
+
+
+def joining(cluster, **node):
+    cluster.node("new", **(node or NEW_NODES["not ready"]))
+    cluster.find("Node", "new")["metadata"]["creationTimestamp"] = A_MINUTE_AGO
+    return cluster
+
+
+def test_a_job_waits_for_the_room_that_is_coming_for_some_of_its_pods():
+    cluster = pool(1, 1, 1, 1)
+    cluster.app("train", [None, None], gpu=4, kind="Job")
+    assert len(plan_of(cluster, goals={"pending": {}}).moves) == 2
+    plan = plan_of(joining(cluster), goals={"pending": {}})
+    assert (plan.moves, codes(plan)) == ((), {"shop/train": "room_expected"})
+
+
+@pytest.mark.parametrize("cause", ["joins", "terminates"])
+@pytest.mark.parametrize(("wanted", "waiting", "moves"), [(1, 0, 0), (2, 0, 1), (1, 1, 1)])
+def test_a_slot_that_is_coming_is_not_made_too_unless_it_is_taken(cause, wanted, waiting, moves):
+    cluster = pool(1, 1, 1, 1)
+    if cause == "joins":
+        joining(cluster)
+    else:
+        (ghost,) = cluster.app("ghost", [cluster.node("held", gpu=4)], gpu=4, kind=None)
+        ghost["metadata"]["deletionTimestamp"] = NOW
+    only_there = {"nodeSelector": {HOST: "new" if cause == "joins" else "held"}}
+    cluster.app("train", [None] * waiting, gpu=4, **only_there)
+    assert len(plan_of(cluster, goals=slots(keepFree=wanted)).moves) == moves
+
+
+@pytest.mark.parametrize("cause", ["joins", "terminates"])
+def test_devices_that_are_coming_count_too(cause):
+    cluster = one_in_the_way()
+    cluster.find("Node", "big")["metadata"]["labels"] |= TYPE
+    if cause == "joins":
+        joining(cluster, labels=TYPE)
+    else:
+        cluster.gpu_node("held", 4)
+        cluster.claiming("ghost", claim_for(wanting(4)), ("held", range(4)), kind=None)
+        cluster.find("Pod", "ghost-0")["metadata"]["deletionTimestamp"] = NOW
+    assert result(cluster) == "room_expected"
+
+
+@pytest.mark.parametrize(("free", "right"), [("a", [("web-0", "a", "c")]), ("b", [])])
+def test_room_is_made_only_where_the_pod_can_mount_its_claim(free, right):
+    cluster = Cluster()
+    for name in "abc":
+        cluster.node(name, "a", gpu=4)
+    claim = cluster.zonal_claim("checkpoints", "a")
+    cluster.app("notebook", ["a"], volumes=[claim], kind="StatefulSet")
+    cluster.app("web", [free], gpu=1)
+    cluster.app("fixed", [*{*"ab"} - {free}], gpu=4, kind=None)
+    cluster.app("other", ["c"], gpu=1, kind=None)
+    cluster.app("train", [None], gpu=4, volumes=[claim])
+    assert routes(plan_of(cluster, goals={"pending": {}})) == right
+
+
+@pytest.mark.parametrize(("gpus", "cleared"), [(2, 1), (4, 0)])
+def test_pods_that_share_a_single_node_claim_get_one_node_or_none(gpus, cleared):
+    cluster = pool(3, 3, 3, 3) if gpus == 2 else pool(1, 1, 1, 1)
+    for index in range(4):
+        cluster.find("Node", f"gpu-{index}")["metadata"]["labels"][ZONE] = "a"
+    claim = cluster.zonal_claim("checkpoints", "a")
+    cluster.app("train", [None, None], gpu=gpus, kind="Job", volumes=[claim])
+    plan = plan_of(cluster, goals={"pending": {}})
+    assert len({move.source for move in plan.moves}) == cleared

@@ -5,7 +5,7 @@ import pytest
 from rebalance.commands.explain.named import explain_named
 from rebalance.plan.request import PlanRequest
 from tests.harness.kueue_objects import GROUP, MODEL, Queued, condition
-from tests.harness.objects import GPU, HOST
+from tests.harness.objects import GPU, HOST, avoiding, container
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of, routes
 
@@ -107,11 +107,32 @@ def test_no_room_is_made_for_a_job_that_kueue_would_still_not_admit():
         job["spec"]["podSets"][0]["topologyRequest"] = {"podSetSliceRequiredTopology": RACK}
 
     assert blocked(lambda *_: None, quota=3) == "kueue_quota"
-    assert blocked(behind_another) == blocked(sliced) == "kueue_queue"
+
+    def apart(_, job):
+        job["spec"]["podSets"][0] |= {"count": 2}
+        spec = job["spec"]["podSets"][0]["template"]["spec"]
+        spec |= {"affinity": avoiding("train"), "containers": [container(gpu=2)]}
+
+    def without_topology(cluster, _):
+        cluster.objects.remove(cluster.find("Topology", "racks"))
+
+    assert blocked(behind_another) == "kueue_queue"
+    assert blocked(sliced) == blocked(apart) == "unmodelled_plugin"
+    assert blocked(without_topology) == "kueue_unknown"
     assert (
         blocked(lambda _, job: job["status"]["conditions"][0].update(message="")) == "kueue_queue"
     )
     assert blocked(lambda cluster, _: cluster.waiting("ahead", priority=1)) == "gap_taken"
+
+
+@pytest.mark.parametrize(
+    "request_", [{"podSetSliceRequiredTopology": HOST}, {"required": RACK, "podSetGroupName": "g"}]
+)
+def test_a_job_ahead_that_we_cannot_serve_would_still_take_the_room(request_):
+    cluster = Racks(1, 1, 1, 1)
+    cluster.waiting("train")
+    cluster.waiting("ahead", priority=1, **request_)
+    assert codes(plan_of(cluster, only="ml/train", **PENDING)) == {"ml/train": "gap_taken"}
 
 
 def test_room_is_made_for_only_as_many_jobs_as_the_quota_covers():
@@ -149,6 +170,21 @@ def test_the_room_of_an_admitted_jobs_missing_pod_is_not_free(missing, moves):
     cluster.placed("running", 2, ["n1"], missing)
     cluster.app("train", [None], gpu=4)
     assert routes(plan_of(cluster, **PENDING)) == moves
+
+
+@pytest.mark.parametrize(
+    ("kind", "moves", "assumed"),
+    [("ResourceFlavor", 0, "ResourceFlavor a100"), ("Workload", 1, "Kueue holds no room")],
+)
+def test_a_dump_without_some_of_kueues_kinds_says_what_it_assumes(kind, moves, assumed):
+    cluster = Racks(0, 0, 1)
+    cluster.app("fixed", ["n0", "n0", "n1", "n1"], gpu=1, kind=None)
+    cluster.placed("running", 2, ["n1"], ["n0"])
+    cluster.find("Job", "running")["metadata"]["labels"][f"{GROUP}/queue-name"] = "main"
+    cluster.app("train", [None], gpu=4)
+    cluster.objects = [each for each in cluster.objects if each["kind"] != kind]
+    plan = plan_of(cluster, **PENDING)
+    assert (len(plan.moves), assumed in " ".join(plan.assumptions)) == (moves, True)
 
 
 @pytest.mark.parametrize("fits_again", [True, False])

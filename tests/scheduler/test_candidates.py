@@ -4,7 +4,9 @@ import pytest
 
 from rebalance.model.snapshot import Origin
 from rebalance.policy.decoding import PolicyError
+from rebalance.snapshot.reading import capture_files
 from rebalance.solver.planner import make_plan
+from tests.cli.invoking import rebalance
 from tests.execution.clusters import two_ways
 from tests.harness.objects import Cluster, container
 from tests.inputs import from_objects
@@ -131,3 +133,30 @@ def test_the_minimum_of_a_newer_pod_group_is_read(version):
     cluster.app("train", [cluster.node("a")], schedulingGroup={"podGroupName": "train"})
     snapshot = from_objects(cluster.objects)
     assert snapshot.gangs.of(snapshot.pods[0]).needs == 4
+
+
+def on_aks(raw_config):
+    cluster = two_ways("web")
+    spec = {"rawConfig": raw_config}
+    cluster.add("aks.azure.com/v1alpha1", "SchedulerConfiguration", "upstream", spec=spec)
+    return cluster
+
+
+def test_a_published_configuration_that_is_not_understood_is_named():
+    plan = plan_of(on_aks(AKS_PACKING + "newKey: 1"), goals={"taints": {}})
+    assert any("newKey: unknown key" in each for each in plan.assumptions)
+
+
+def test_a_real_extender_is_read_and_its_address_is_not_kept():
+    extender = {"urlPrefix": "https://secret.example", "filterVerb": "filter"}
+    plan = plan_of(two_ways("web"), goals={"taints": {}}, scheduler={"extenders": [extender]})
+    assert (list(codes(plan).values()), "secret" in str(plan)) == (["unmodelled_plugin"], False)
+
+
+def test_a_published_configuration_survives_redaction_without_its_names(tmp_path):
+    cluster = on_aks(AKS_PACKING + "  - schedulerName: secret-project")
+    path, saved = cluster.write(tmp_path / "cluster.json"), tmp_path / "saved.json"
+    rebalance("snapshot", "--snapshot", path, "--redact", "--out", saved).expect(0)
+    plan = make_plan(capture_files([saved]).snapshot(), policy_of(goals={"taints": {}}))
+    assert [len(move.landing_set) for move in plan.moves] == [1]
+    assert "secret" not in saved.read_text()

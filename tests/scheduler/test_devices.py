@@ -99,6 +99,7 @@ def test_a_pod_does_not_fall_to_a_worse_choice():
     "expression",
     [
         f"{OWN}.missing == 1",
+        f"{OWN}.driverVersion == '580.126.20'",
         "device.(",
         "'text'",
         "[0,0,0,0,0,0,0,0,0,0].all(x, " * 9 + "true" + ")" * 9,
@@ -108,6 +109,59 @@ def test_a_pod_does_not_fall_to_a_worse_choice():
 def test_a_selector_that_fails_or_costs_too_much_is_a_blocker(expression):
     plan = plan_of(one_in_the_way(claim_for(wanting(1, expression))), **PENDING)
     assert (plan.moves, "a selector that fails" in plan.blockers[0].message) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("expression", "moves"),
+    [
+        ("'nvlink.example.com' in device.attributes", 0),
+        ("size(device.attributes) > 2 || 'x' in device.capacity", 0),
+        ("!('nvlink.example.com' in device.attributes)", 1),
+        ("!has(device.attributes['nvlink.example.com'].clique)", 1),
+        ("device.attributes.exists(domain, domain == 'gpu.nvidia.com')", 1),
+    ],
+)
+def test_an_unknown_domain_reads_as_empty_but_is_not_in_the_map(expression, moves):
+    plan = plan_of(one_in_the_way(claim_for(wanting(1, expression))), **PENDING)
+    assert (len(plan.moves), "fails" in str(plan.blockers)) == (moves, False)
+
+
+def test_a_capacity_with_its_drivers_name_survives_redaction(tmp_path):
+    serve = claim_for(wanting(capacity={"requests": {f"{DRIVER}/memory": "20Gi"}}))
+    path = one_in_the_way(serve).write(tmp_path / "cluster.json")
+    assert len(rebalance("plan", "--snapshot", path, "--redact", "-o", "json").json()["moves"]) == 1
+
+
+def test_gpus_that_small_partitions_spoil_are_fragmented(tmp_path):
+    cluster = DeviceCluster()
+    for name in "ab":
+        cluster.publish(cluster.node(name), partitioned(0))
+    places = [(name, ["gpu-0-1g-0"]) for name in "ab"]
+    cluster.claiming("serve", claim_for(wanting(1, f"{OWN}.size == 1", of=MIG)), *places)
+    cluster.claiming("one", claim_for(wanting()))
+    cluster.claiming("two", claim_for(wanting()), (None, ()), (None, ()), kind="Job")
+    path = cluster.write(tmp_path / "cluster.json")
+    answers = (
+        rebalance("explain", name, "--snapshot", path, "-o", "json").json()["answers"]
+        for name in ("shop/one", "shop/two")
+    )
+    assert [each[0]["verdict"] for each in answers] == ["fragmented", "short_of_capacity"]
+
+
+def test_a_named_claim_that_was_not_read_may_hold_any_device_of_its_node():
+    cluster = DeviceCluster()
+    cluster.find("DeviceClass", DRIVER)["spec"]["extendedResourceName"] = GPU
+    cluster.gpu_node("small", 2)
+    cluster.app("serve", [cluster.node("big", gpu=4)], gpu=1)
+    cluster.app("train", [None], gpu=4)
+    assert routes(plan_of(cluster, **PENDING)) == [("serve-0", "big", "small")]
+    cluster.app("holder", ["small"], resourceClaims=[{"name": "g", "resourceClaimName": "both"}])
+    assert not plan_of(cluster, **PENDING).moves
+
+
+def earlier_version(cluster):
+    for each in cluster.objects:
+        each["apiVersion"] = each["apiVersion"].replace(API, f"{API}beta1")
 
 
 def without(cluster, kind, name=None):
@@ -144,6 +198,7 @@ def tainted(cluster):
         (lambda cluster: without(cluster, "ResourceClaim"), "the snapshot lacks"),
         (lambda cluster: without(cluster, "ResourceSlice"), "the snapshot lacks"),
         (lambda cluster: cluster.publish("small", {"devices": []}, generation=2), "has 3 gpu"),
+        (earlier_version, "the snapshot lacks"),
         (named, "names its claim"),
         (full_quota, "ResourceQuota gpus"),
         (tainted, "is in the way"),

@@ -28,6 +28,7 @@ def made(kind, spec):
         ("Pod", SPEC, 1),
         ("Deployment", {"replicas": 3, "template": TEMPLATE}, 3),
         ("Job", {"parallelism": 4, "template": TEMPLATE}, 4),
+        ("Job", {"parallelism": 4, "completions": 2, "template": TEMPLATE}, 2),
         ("CronJob", {"jobTemplate": {"spec": {"parallelism": 2, "template": TEMPLATE}}}, 2),
     ],
 )

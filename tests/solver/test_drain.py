@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from rebalance.checker.checker import check_plan
 from rebalance.plan.request import PlanRequest
 from rebalance.solver.planner import make_plan
-from tests.harness.objects import HOST, Cluster, spread
+from tests.harness.objects import HOST, Cluster, joining, spread
 from tests.inputs import from_objects
-from tests.solver.planning import codes, plan_of, policy_of, routes
+from tests.solver.planning import codes, plan_of, policy_of, routes, three_zones
 
 
 def drain(cluster, *nodes, **policy):
@@ -80,3 +80,40 @@ def test_a_full_node_is_drained_into_many_that_score_alike(nodes):
     for index in range(24):
         cluster.app(f"app-{index}", ["old"], cpu=rng.choice([1, 2, 3]))
     assert len(drain(cluster, "old").moves) == 24
+
+
+def test_the_cordons_taint_takes_its_zone_out_of_a_rule_that_honours_taints():
+    cluster = three_zones()
+    rule = spread("web", nodeTaintsPolicy="Honor")
+    cluster.app("web", list("abc"), topologySpreadConstraints=[rule])
+    assert [source for _, source, _ in routes(drain(cluster, "a"))] == ["a"]
+
+
+def test_a_spread_rule_that_leaves_no_place_is_named():
+    cluster = three_zones()
+    cluster.app("web", list("aabbcc"), topologySpreadConstraints=[spread("web", maxSkew=2)])
+    (found,) = drain(cluster, "a").blockers
+    assert "didn't match pod topology spread constraints" in found.message
+
+
+def test_a_pod_goes_before_the_companion_that_it_needs():
+    cluster = sized(a=8, b=8)
+    cluster.app("cache", ["a", "b"], cpu=2)
+    cluster.app("web", ["a", "b"], affinity=joining("cache"))
+    assert routes(drain(cluster, "a")) == [("web-0", "a", "b"), ("cache-0", "a", "b")]
+
+
+@pytest.mark.parametrize(("cores", "code"), [(4, "not_found"), (3, "no_spot")])
+def test_no_spot_is_said_only_where_none_exists(cores, code):
+    cluster = sized(a=8, b=cores, c=2)
+    cluster.app("large", ["a"], cpu=4)
+    cluster.app("small", ["a", "b"])
+    assert codes(drain(cluster, "a")) == {"shop/large-0": code}
+
+
+@pytest.mark.parametrize(("deadline", "moves"), [("40m", 2), ("20m", 0)])
+def test_a_drain_of_several_nodes_must_end_by_the_deadline(deadline, moves):
+    cluster = sized(a=8, b=8, c=8, d=8)
+    cluster.app("web", list("abc"), terminationGracePeriodSeconds=900)
+    plan = drain(cluster, "a", "b", guards={"deadline": deadline})
+    assert (len(plan.moves), list(codes(plan).values())) == (moves, ["out_of_time"] * (not moves))

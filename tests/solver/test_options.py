@@ -47,6 +47,15 @@ def test_a_budget_is_raised_by_just_enough():
     assert option.flags == ("--max-evictions", "3", "--max-per-node", "3")
 
 
+def test_an_options_flag_takes_the_place_of_the_one_that_was_given():
+    cluster = four_by_one()
+    cluster.app("train", [None], gpu=4, kind="Job")
+    plan = plan_of(cluster, only="shop/train", budgets={"total": 2})
+    command = "rebalance run --max-evictions 2 --policy 'my policy.yaml'"
+    found = with_options(from_objects(cluster.objects), plan, PlanRequest.of(plan), 600, command)
+    assert found.options[0].command == "rebalance run --policy 'my policy.yaml' --max-evictions 3"
+
+
 def test_where_no_eviction_helps_it_says_how_many_nodes_of_which_pool():
     cluster = Cluster()
     for name, gpus in (("small", 4), ("large", 8)):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
@@ -15,7 +15,12 @@ from rebalance.model.quantities import parse_millis
 _LONGEST = 10 * 1024  # as the API server does
 _MOST_GROWTH = 8
 _GROWING = re.compile(r"\b(?:bind|map|replace|join|format)\s*\(")
-_QUOTED = re.compile(r"""["']([A-Za-z0-9][-A-Za-z0-9.]*)["']""")
+# An unknown domain reads as empty where it is looked up, but is not `in` the map.
+_LOOK_UP = re.compile(
+    r"""\.\s*(attributes|capacity)(?=\s*(?:\[\s*\??\s*["']|\.\s*\??\w+\b(?!\s*\()))"""
+)
+_WORD = re.compile(r"[A-Za-z0-9][-A-Za-z0-9.]*(?=[\"'])|\w+")
+_EQUALS_TEXT = re.compile(r"""(\w+)["'\]\s]*(?:[=!]=|\sin\s*\[)\s*["']""")
 _VERSION = re.compile(r"([0-9]+)\.([0-9]+)\.([0-9]+)(?:-([-.0-9A-Za-z]+))?(?:\+[-.0-9A-Za-z]+)?")
 
 
@@ -24,19 +29,22 @@ class SelectorError(Exception):
 
 
 def selects(expression: str, device: Device) -> bool:
-    compiled, domains = _compiled(expression)
+    compiled = _compiled(expression)
     if isinstance(compiled, str):
         raise SelectorError(compiled)
     data: dict[str, Any] = {"driver": device.id[0], "allowMultipleAllocations": device.shared}
     capacities = {name: _quantity(each.value) for name, each in device.capacities.items()}
     attributes = {name: _value(each) for name, each in device.attributes.items()}
     for key, values in (("attributes", attributes), ("capacity", capacities)):
-        data[key] = {domain: {} for domain in domains}  # an unknown domain reads as empty
+        data[key] = {}
         for name, value in values.items():
             domain, _, short = name.partition("/")
             data[key].setdefault(domain, {})[short] = value
+            if isinstance(value, bytes) and short in compiled.compared_with_text:
+                raise SelectorError(f"it compares {short} with a string")
+        data[f"{key}OrEmpty"] = {domain: {} for domain in compiled.words} | data[key]
     try:
-        result = compiled.eval(data={"device": data})
+        result = compiled.expression.eval(data={"device": data})
     except RuntimeError as error:
         raise SelectorError(_first_line(error)) from error
     if result.type() != cel.Type.BOOL:
@@ -45,15 +53,22 @@ def selects(expression: str, device: Device) -> bool:
     return bool(result.value())
 
 
+class _Compiled(NamedTuple):
+    expression: cel.Expression
+    words: set[str]  # among them, every domain that it looks up
+    compared_with_text: set[str]  # for a version the scheduler errs, where this runtime says false
+
+
 @lru_cache(1024)
-def _compiled(expression: str) -> tuple[cel.Expression | str, list[str]]:
+def _compiled(text: str) -> _Compiled | str:
     """Or why it cannot be compiled."""
-    if len(expression) > _LONGEST or len(_GROWING.findall(expression)) > _MOST_GROWTH:
-        return "it is too costly to evaluate", []
+    if len(text) > _LONGEST or len(_GROWING.findall(text)) > _MOST_GROWTH:
+        return "it is too costly to evaluate"
     try:
-        return _environment().compile(expression), _QUOTED.findall(expression)
+        expression = _environment().compile(_LOOK_UP.sub(r".\1OrEmpty", text))
     except RuntimeError as error:
-        return _first_line(error), []
+        return _first_line(error)
+    return _Compiled(expression, {*_WORD.findall(text)}, {*_EQUALS_TEXT.findall(text)})
 
 
 def _first_line(error: object) -> str:

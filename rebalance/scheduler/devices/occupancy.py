@@ -75,12 +75,15 @@ class Occupancy:
         known = frozenset(each for each in old.known if each[0] != key)
         predicted = tuple(each for each in old.predicted if each[0] != key)
         opaque = old.opaque - {key}
-        own = generated_claims(self._snapshot, pod)
+        own, unlisted = (
+            generated_claims(self._snapshot, pod),
+            self._snapshot.resource_claims is None,
+        )
         if sign > 0 and own and all(claim.devices is not None for claim in own):
             known |= {(key, tuple(self._uses(own)))}
         elif sign > 0 and claims is not None and not self.fault(claims):
             predicted = tuple(sorted((*predicted, (key, claims)), key=lambda each: each[0]))
-        elif sign > 0 and any(entry.template for entry in pod.spec.device_claims):
+        elif sign > 0 and any(entry.template or unlisted for entry in pod.spec.device_claims):
             opaque |= {key}
         self._residents[position] = _Residents(known, predicted, opaque)
         self._changes[position] += 1
@@ -144,6 +147,23 @@ class Occupancy:
             return (min(sum(allocator.has_room(used, use) for use in uses) for used in states),)
 
         return self._by_node(resource, 1, answer, follows=True)[:, 0].copy()
+
+    def partly_free(self, resource: str, nodes: Mask) -> float:
+        """What is left of the class's devices of which some partitions are in use."""
+        request, limits, left = self._any_of(resource), self.inventory.limits, 0.0
+        if self.fault((ClaimSpec(((request,),)),)):
+            return 0
+        for position in np.flatnonzero(nodes).tolist():
+            name, residents = self._nodes[position].name, self._residents[position]
+            used = with_use(
+                self._unowned[name], tuple(n for _, use in residents.known for n in use)
+            )
+            for device, use in self.inventory.candidates(request).get(name, ()):
+                parts = [c for c, _ in use if c != device.id and limits.get(c)]
+                shares = [1 - used[counter] / limits[counter] for counter in parts]
+                if not device.shared and not used[device.id] and min(shares, default=1) < 1:
+                    left += sum(shares) / len(shares)
+        return left
 
     def _total(self, resource: str) -> Counts:
         request = self._any_of(resource)

@@ -54,7 +54,7 @@ def unmodelled(placement: Placement, pod: Pod) -> Iterator[tuple[Code, str]]:
             )
     if (claims := devices.claims_of(pod)) is None:
         templates = ", ".join(each.template for each in entries)
-        yield Code.DEVICE_CLAIM, f"its ResourceClaimTemplate {templates} is gone"
+        yield Code.DEVICE_CLAIM, f"its ResourceClaimTemplate {templates} is gone, or was not read"
     elif fault := devices.fault(claims):
         yield Code.DEVICE_CLAIM, fault
     elif claims and not generated_claims(placement.snapshot, pod):
