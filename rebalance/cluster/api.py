@@ -86,6 +86,7 @@ class Api:
         *,
         query: Query | None = None,
         allow: Container[int] = (),
+        allow_denial: bool = False,
         content_type: str = "",
         patience: float | None = None,
         timeout: float = _READ_SECONDS,
@@ -108,7 +109,7 @@ class Api:
             except Unreachable as error:
                 failure = error
             else:
-                if reply.ok or reply.status in allow:
+                if reply.ok or reply.status in allow or (allow_denial and reply.is_denial):
                     return reply
                 failure = reply.refusal()
                 if not reply.may_pass:

@@ -39,7 +39,7 @@ def attach(api: Api, pod: Pod) -> None:
     ]:
         changes["ownerReferences"] = ours
     reply = _patch(api, pod, changes, {})
-    if not reply.ok and reply.status != HTTPStatus.NOT_FOUND:
+    if reply.is_denial or not (reply.ok or reply.status == HTTPStatus.NOT_FOUND):
         raise reply.refusal()
 
 
@@ -53,7 +53,13 @@ def detached_pods(api: Api) -> list[Pod]:
 def _patch(api: Api, pod: Pod, changes: Object, query: Query) -> Reply:
     body = {"metadata": {"uid": pod.uid, **changes}}  # a UID cannot change, so no namesake is hit
     return api.request(
-        "PATCH", _path(pod), body, query=query, allow=_REFUSALS, content_type=_STRATEGIC
+        "PATCH",
+        _path(pod),
+        body,
+        query=query,
+        allow=_REFUSALS,
+        allow_denial=True,
+        content_type=_STRATEGIC,
     )
 
 

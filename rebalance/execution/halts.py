@@ -11,7 +11,7 @@ from rebalance.model.blockers import Code, blocker
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-_planning = threading.Event()
+_planning, _signalled = threading.Event(), threading.Event()
 
 
 class Halted(Exception):
@@ -42,6 +42,8 @@ def ended_by_signal() -> Iterator[None]:
     """Within `interruptions`, for work that writes nothing: a signal raises Halted in it."""
     _planning.set()
     try:
+        if _signalled.is_set():
+            raise interruption()
         yield
     finally:
         _planning.clear()
@@ -56,6 +58,7 @@ def interruptions() -> Iterator[threading.Event]:
         if interrupted.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         interrupted.set()
+        _signalled.set()
         if _planning.is_set():
             _planning.clear()
             raise interruption()
@@ -66,5 +69,6 @@ def interruptions() -> Iterator[threading.Event]:
     try:
         yield interrupted
     finally:
+        _signalled.clear()
         for number, handler in previous.items():
             signal.signal(number, handler)

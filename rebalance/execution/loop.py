@@ -22,7 +22,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.results.rooms import RoomMade
-from rebalance.results.run import EVICTED
+from rebalance.results.run import DETACHED, EVICTED, UNDONE
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
@@ -71,10 +71,13 @@ class Loop:
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)
-        for state in self._tracker.all:
-            if state.result == EVICTED and (task := self._task_of.get(state.victim.uid)):
-                made[task.fix].append(state)
         unfinished = self._failed | {task.fix for task in self._tasks}
+        for state in self._tracker.all:
+            if task := self._task_of.get(state.victim.uid):
+                if state.result == EVICTED:
+                    made[task.fix].append(state)
+                elif state.result in (UNDONE, DETACHED):
+                    unfinished.add(task.fix)
         return list(rooms_made(made, unfinished, self._cache.snapshot(), self._context.policy))
 
     @property
@@ -122,7 +125,7 @@ class Loop:
             if not state.is_surging:
                 continue
             task = self._task_of[state.victim.uid]
-            if why := self.surges.finish(task, state):
+            if why := self.surges.finish(task, state, self.gate.check_queries):
                 self._cache.bindings.cancel(task.fix)
                 self._replanner.refused.add(state.move.workload)
                 self._replanner.is_due = True

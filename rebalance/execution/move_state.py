@@ -71,6 +71,7 @@ class MoveState:
     seconds_to_create: float | None = None
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None
+    relapsed_after: float = 0  # when a replacement that had been Ready first stopped being so
 
     @property
     def victim_gone(self) -> bool:
@@ -150,7 +151,7 @@ class MoveState:
 
 
 def advance(state: MoveState, event: Event, now: float) -> MoveState:
-    age = round(now - state.began, 3)
+    age, was_restored = round(now - state.began, 3), state.restored
     match event:
         case VictimSeen(pod):
             gone = pod is None or (pod.finished and pod.terminating)
@@ -168,6 +169,8 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
             state = replace(state, claims=state.claims - {claim})
         case ScaledDown():
             state = replace(state, scaled_down=True)
+    if was_restored and not (state.restored or state.relapsed_after):
+        state = replace(state, relapsed_after=age)
     return replace(state, phase=_phase(state))
 
 
@@ -212,7 +215,7 @@ def overdue(state: MoveState, now: float) -> Halted | None:
         created = 0 if state.move.surges else replacement_delay(victim, state.controller)
     if surging and state.scaled_down and age > created + 2 * state.ready_timeout:
         return halt(Code.NOT_REPLACED, victim.key, f"the rollout has not replaced {victim.key}")
-    if not state.restored and age > created + state.ready_timeout:
+    if not state.restored and age > max(created, state.relapsed_after) + state.ready_timeout:
         if pod and pod.node:
             states = f" ({', '.join(pod.states)})" if pod.states else ""
             message = f"{pod.key}, which replaces {victim.name}, is not Ready {late}{states}"

@@ -46,6 +46,7 @@ class LastHalt(Record, frozen=True, kw_only=True):
     message: str
     subject: str = ""
     workload: str = ""
+    replicas: int = 0  # that the workload wanted before the run
     nodes: tuple[str, ...] = ()
 
     @property

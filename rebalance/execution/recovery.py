@@ -31,11 +31,11 @@ def has_recovered(halt: LastHalt, snapshot: Snapshot, policy: Policy) -> bool:
         if fail_together(len(halt.nodes), len(snapshot.nodes)):
             return not fail_together(len(failed), len(snapshot.nodes))
         return not failed
-    return bool(halt.workload) and _is_whole(snapshot, halt.workload)
+    return bool(halt.workload) and _is_whole(snapshot, halt.workload, halt.replicas)
 
 
-def _is_whole(snapshot: Snapshot, key: str) -> bool:
-    """Whether the workload has as many Ready pods as it wants. One that was deleted wants none."""
+def _is_whole(snapshot: Snapshot, key: str, wanted_then: int) -> bool:
+    """Whether it has as many Ready pods as it wants, or wanted before it was scaled up."""
     namespace = key.partition("/")[0]
     pods = [
         pod
@@ -44,10 +44,14 @@ def _is_whole(snapshot: Snapshot, key: str) -> bool:
         and not (pod.terminating or pod.finished)
         and snapshot.workload_key(pod) == key
     ]
-    wanted = [
-        each.replicas for each in snapshot.workloads.values() if each.key == key and not each.job
-    ]
-    return all(pod.ready for pod in pods) and len(pods) >= max(wanted, default=0)
+    wanted, ready = wanted_replicas(snapshot, key), sum(pod.ready for pod in pods)
+    return ready >= wanted_then if 0 < wanted_then < wanted else ready == len(pods) >= wanted
+
+
+def wanted_replicas(snapshot: Snapshot, key: str) -> int:
+    """None for a Job, or for a workload that was deleted."""
+    workloads = (each for each in snapshot.workloads.values() if each.key == key and not each.job)
+    return max((each.replicas for each in workloads), default=0)
 
 
 def recovery_in(snapshot: Snapshot, policy: Policy) -> Recovered:

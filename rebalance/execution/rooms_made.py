@@ -23,10 +23,11 @@ def rooms_made(
     shapes = {each.label: each for each in fragmentation_goal(placement, policy).shapes}
     for fix, moves in fixes.items():
         at, shape = math.floor(moves[0].at), shapes.get(fix.subject)
-        if fix in skipped and (fix.serves or shape):
+        served = list(filter(None, map(placement.pod, fix.serves)))
+        still_wait = served and all(pod.waiting for pod in served)
+        if still_wait or (fix in skipped and (fix.serves or shape)):
             yield RoomMade(at=at, evictions=len(moves), outcome="unfinished")
         elif fix.serves:
-            served = filter(None, map(placement.pod, fix.serves))
             jobs = len({after.workload_key(pod) for pod in served}) or 1
             yield RoomMade(at=at, evictions=len(moves), outcome="used", jobs=jobs)
         elif shape:

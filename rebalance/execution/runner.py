@@ -23,7 +23,7 @@ from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
 from rebalance.execution.move_state import Phase
 from rebalance.execution.persisted_state import Spent
-from rebalance.execution.recovery import recovery_in
+from rebalance.execution.recovery import recovery_in, wanted_replicas
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -125,6 +125,7 @@ def execute(
 def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run:
     halt: Blocker | None = None
     harm: Halted | None = None
+    before = context.cache.snapshot()
     leftovers, undone_for = context.fencing.lift_leftovers(), ""
     try:
         recovered = loop.surges.end_leftovers()
@@ -142,7 +143,7 @@ def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run
     except RebalanceError as error:
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
-        loop.surges.end_own()
+        loop.surges.end_own(halt)
         fences_left = context.fencing.release()
     tracker = context.cache.tracker
     with suppress(ClusterError):  # the last that we saw will have to do
@@ -161,7 +162,8 @@ def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run
             context.store.remember_miss(run.id, undone_for, context.policy.guards.cooldown)
             halt = replace(halt, message=f"{halt.message}; its victim kept running")
         if halt and harm:
-            clears = context.store.remember_halt(run.id, harm).clears_itself
+            replicas = wanted_replicas(before, harm.workload)
+            clears = context.store.remember_halt(run.id, harm, replicas).clears_itself
             then = (
                 "later runs go on once that is mended" if clears else "then run `rebalance resume`"
             )

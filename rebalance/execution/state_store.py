@@ -73,6 +73,9 @@ class StateStore:
         """Raises Halted if runs are held, by the switch or by an earlier halt."""
         self._check(self._config_map.read(), recovered)
 
+    def is_stopped(self) -> bool:
+        return _STOP in self._config_map.read()
+
     def clear_halt(self, recovered: Recovered) -> LastHalt | None:
         """Returns the halt that it has cleared, if its cause had gone."""
         halt = self.recall().halt
@@ -105,7 +108,7 @@ class StateStore:
         learned = LearnedScheduler(candidates=candidates, at=round(time.time()))
         self._update(lambda old: replace(old, scheduler=learned if candidates else None))
 
-    def remember_halt(self, run: str, halted: Halted) -> LastHalt:
+    def remember_halt(self, run: str, halted: Halted, replicas: int = 0) -> LastHalt:
         found = halted.blocker
         last = LastHalt(
             run=run,
@@ -114,6 +117,7 @@ class StateStore:
             message=found.message[:_LONGEST_TEXT],
             subject=found.subject,
             workload=halted.workload,
+            replicas=replicas,
             nodes=halted.nodes[:_MOST_NODES],
         )
         self._update(lambda old: replace(old, halt=last))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 
 from rebalance.cluster import access, detaching
@@ -10,7 +11,7 @@ from rebalance.execution import surge_recovery
 from rebalance.execution.context import RunContext
 from rebalance.execution.evictions import Evictions
 from rebalance.execution.move_state import MoveState
-from rebalance.execution.surge_recovery import end_surge, standing_of
+from rebalance.execution.surge_recovery import end_surge, is_sound, standing_of, template_hash_of
 from rebalance.execution.tasks import Task
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -26,6 +27,7 @@ class Surges:
         self._context, self._evictions = context, evictions
         self._tracker = context.cache.tracker
         self._tried: dict[str, tuple[float, float]] = {}  # an eviction's first and last attempt
+        self._left_detached: list[Pod] = []
         self.denied: set[str] = set()  # namespaces in which we may not patch pods
 
     def refusal(self, task: Task) -> Blocker | None:
@@ -34,7 +36,7 @@ class Surges:
             if move.surges and (pod := self._context.cache.simulation().pod(move.pod)):
                 if not self._context.cache.simulation().surges(pod):
                     continue  # the proof says why
-                if refused := self._detach(pod, dry_run=True):
+                if refused := self._behind_another(pod) or self._detach(pod, dry_run=True):
                     return refused
         return None
 
@@ -51,13 +53,21 @@ class Surges:
             return refused
         return self._tracker[state.victim.uid]
 
-    def finish(self, task: Task, state: MoveState) -> Blocker | None:
-        """Evicts the victim if its time has come. Returns why the surge was undone, if it was."""
+    def finish(
+        self, task: Task, state: MoveState, last_check: Callable[[], None]
+    ) -> Blocker | None:
+        """Evicts the victim if its time has come. Returns why the surge was undone, if it was.
+
+        `last_check` raises Halted if the victim should not go after all.
+        """
         context, victim, now = self._context, state.victim, time.monotonic()
         first, last = self._tried.get(victim.uid, (now, 0))
         if state.reattached:
             self._end(victim, UNDONE)
             return blocker(Code.STALE, victim.key, "someone has given it back to its ReplicaSet")
+        if why := self._misplacement(state):
+            self.undo(self._tracker[victim.uid])
+            return why
         if not (state.is_covered(now) or state.scaled_down) or now - last < _RETRY_SECONDS:
             return None
         standing = standing_of(context.cache.snapshot(), victim)
@@ -66,9 +76,10 @@ class Surges:
         if not (covered and context.waiter.may_act()):
             return None
         self._tried[victim.uid] = first, now
-        why = blocker(Code.PDB_EXHAUSTED, victim.key, "its PDB now asks for no evictions at all")
+        why = blocker(Code.PDB_EXHAUSTED, victim.key, "it or its PDB now asks for no evictions")
         if not (standing.is_pinned and standing.may_return):
             if first == now:
+                last_check()
                 self._evictions.announce("evict", task, state)
             answer = self._evictions.send(task, state)
             if answer.evicted or answer.outcome is Outcome.POD_GONE:
@@ -87,34 +98,34 @@ class Surges:
         return why
 
     def undo(self, state: MoveState) -> None:
-        context = self._context
-        if state.is_surging and standing_of(context.cache.snapshot(), state.victim).may_return:
-            surge_recovery.undo(context.api, context.journal, state.victim)
-            self._end(state.victim, UNDONE)
-        elif state.is_surging:
-            self._end(state.victim, DETACHED)
+        context, victim = self._context, state.victim
+        if state.is_surging:
+            standing = standing_of(context.cache.snapshot(), victim)
+            self._end(victim, surge_recovery.undo(context.api, context.journal, victim, standing))
 
-    def end_own(self) -> None:
+    def end_own(self, halt: Blocker | None) -> None:
         """After a halt. A view that may be old is no ground for an eviction."""
-        context = self._context
-        for state in self._tracker.all:
-            if state.is_surging:
-                standing = standing_of(context.cache.snapshot(), state.victim)
-                standing = standing._replace(
-                    is_spare=standing.is_spare and context.waiter.connected
-                )
-                self._end(
-                    state.victim, end_surge(context.api, context.journal, state.victim, standing)
-                )
+        context, code = self._context, halt and halt.code
+        may_evict = context.waiter.connected and code != Code.LEASE_LOST
+        for state in (each for each in self._tracker.all if each.is_surging):
+            standing = standing_of(context.cache.snapshot(), state.victim)
+            if code in (Code.OVER_BUDGET, Code.HEALTH_UNKNOWN):  # the replacement may be the cause
+                standing = standing._replace(is_pinned=True)
+            result = end_surge(
+                context.api, context.journal, state.victim, standing, may_evict=may_evict
+            )
+            self._end(state.victim, result)
 
     def end_leftovers(self) -> bool:
         """Whether any ended. The Lease is ours, so each is of a run that was killed."""
-        context, snapshot = self._context, self._context.cache.snapshot()
-        ended = {
-            pod.uid
-            for pod in snapshot.detached
-            if end_surge(context.api, context.journal, pod, standing_of(snapshot, pod)) != DETACHED
-        }
+        context, snapshot, ended = self._context, self._context.cache.snapshot(), set()
+        for pod in snapshot.detached:
+            standing, may_evict = standing_of(snapshot, pod), not context.store.is_stopped()
+            result = end_surge(context.api, context.journal, pod, standing, may_evict=may_evict)
+            if result == DETACHED:
+                self._left_detached.append(pod)
+            else:
+                ended.add(pod.uid)
         self.await_controllers(ended)
         return bool(ended)
 
@@ -134,9 +145,33 @@ class Surges:
         if victims:
             self._context.waiter.linger(settled, self._context.patience(_SETTLING_SECONDS))
 
+    def _misplacement(self, state: MoveState) -> Blocker | None:
+        """Why the replacement is no longer where the proof needs it. It may be a second one."""
+        pod, victim = state.replacement, state.victim
+        if not (pod and pod.node and state.landed) or state.scaled_down:
+            return None
+        if pod.node not in (state.landed.node, *state.move.landing_set):
+            self._tracker.put(dataclasses.replace(state, landed=pod, missed=True))
+            message = f"its second replacement landed on {pod.node}, not {state.move.target}"
+            return blocker(Code.MISSED_LANDING, victim.key, message)
+        if not is_sound(self._context.cache.nodes.get(pod.node)):
+            message = f"its replacement is on {pod.node}, which is not Ready or is being removed"
+            return blocker(Code.STALE, victim.key, message)
+        return None
+
     def _end(self, victim: Pod, result: str) -> None:
         self._tracker.put(dataclasses.replace(self._tracker[victim.uid], answer=result))
         self._tracker.retire(victim.uid)
+        if result == DETACHED:
+            self._left_detached.append(victim)
+
+    def _behind_another(self, pod: Pod) -> Blocker | None:
+        """Or each run would leave one more pod of the workload detached."""
+        for other in self._left_detached:
+            if (other.namespace, template_hash_of(other)) == (pod.namespace, template_hash_of(pod)):
+                message = f"{other.key}, of the same workload, is still detached"
+                return blocker(Code.SURGE_REFUSED, pod.key, message, "let it be evicted")
+        return None
 
     def _detach(self, pod: Pod, *, dry_run: bool = False) -> Blocker | None:
         api, snapshot = self._context.api, self._context.cache.checker.simulation.snapshot
@@ -146,7 +181,7 @@ class Surges:
         reply = detaching.detach(api, pod, deployment, dry_run=dry_run)
         if reply.ok:
             return None
-        if reply.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+        if not reply.is_denial and reply.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             return blocker(Code.STALE, pod.key, "the pod is gone")
         if access.missing(api, access.to_surge(pod.namespace)):
             self.denied.add(pod.namespace)

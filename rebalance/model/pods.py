@@ -1,5 +1,6 @@
 """Pods. What identical pods have in common is one shared PodSpec."""
 
+import re
 from typing import Literal
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
@@ -9,6 +10,7 @@ from rebalance.model.selectors import NodeTerm, Selector
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
 SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
+_HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9-]{5,}")  # a pod template's, and not a word
 
 
 class HostPort(Frozen, frozen=True):
@@ -181,7 +183,11 @@ class Pod(Frozen, frozen=True):
     @property
     def detached(self) -> bool:
         """Whether a surge has taken it from its ReplicaSet, and has yet to evict it."""
-        return SURGE_LABEL in self.labels and not self.terminating
+        value = self.labels.get(SURGE_LABEL)
+        if not value or self.terminating or TEMPLATE_HASH in self.labels:
+            return False
+        # Someone else may set the label, as if it were a switch, and then the pod is not ours.
+        return self.owner.name.endswith(value) if self.owner else bool(_HASH.fullmatch(value))
 
     @property
     def waiting(self) -> bool:

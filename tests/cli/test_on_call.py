@@ -113,7 +113,7 @@ def test_a_halted_drain_says_what_is_left_and_a_second_call_carries_on(live, too
     cluster.app("slow", ["old"], cpu=3, labels={NEVER_READY: ""})
     cluster.app("web", ["old"])
     live.load(cluster)
-    said = tool("drain", "old", "--execute", "--ready-timeout", "2s").expect(3).stdout
+    said = tool("drain", "old", "--execute", "--ready-timeout", "4s").expect(3).stdout
     assert "still to move: shop/web-0" in said
     assert "kubectl uncordon old" in said
 

@@ -85,6 +85,7 @@ class Runner:
                 display=display,
                 replan_within=10 if replan else None,
             )
+        self.live.catch_up()  # the kubelet's records follow a watch of their own
         assert len(self.live.evicted()) - earlier <= policy.budgets.total
         assert set(fenced(self.live)) - held(self.live).keys() <= set(run.fences_left)
         check_requests(self.live)

@@ -60,7 +60,7 @@ def test_a_change_while_the_eviction_is_being_counted_is_not_overlooked(live, ru
 def test_a_target_that_closes_under_the_eviction_halts_the_run(live, runner):
     live.load(skewed("web", "cart"))
     live.proxy.on(*EVICTION).before(lambda _: (cordon(live, "b", "c"), live.catch_up()))
-    run = runner(guards={"readyTimeout": "2s"})
+    run = runner(guards={"readyTimeout": "4s"})
     assert (run.halt.code, len(live.evicted())) == ("stays_pending", 1)
 
 

@@ -163,6 +163,7 @@ def test_after_a_kill_the_next_run_finishes_within_the_days_budget(live, tool, r
     assert running.wait().status == -signal.SIGKILL
     wait_until(lambda: len(live.kubelet.landed) == len(live.evicted()))
     live.wait_ready("web", 3)
+    wait_until(lambda: all(each.status for each in live.proxy.seen("patch", "nodes")))
     left = fenced(live)
 
     shorten_lease(live)

@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from rebalance.cluster import access
+from rebalance.cluster.connection import connect
 from rebalance.model.errors import ClusterError
 from tests.execution.clusters import pulled_back, skewed
 from tests.execution.running import EVICTION, codes, fenced, results
@@ -144,7 +146,7 @@ def test_a_permission_that_is_withdrawn_mid_run_fails_the_run(live, runner):
         (role,) = [each for each in roles if each["metadata"]["name"].startswith("rebalance-test")]
         rules = [rule for rule in role["rules"] if rule["resources"] != ["pods/eviction"]]
         live.patch(role, {"rules": rules})
-        live.catch_up()
+        wait_until(lambda: access.missing(connect(runner.kubeconfig), access.to_evict("shop")))
 
     live.proxy.on(*EVICTION).before(withdraw)
     run = runner()

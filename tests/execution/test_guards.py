@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -10,10 +11,12 @@ import pytest
 from rebalance.cluster.connection import connect
 from rebalance.cluster.lease import Lease
 from rebalance.cluster.prometheus import query
+from rebalance.execution.halts import Halted, ended_by_signal, interruptions
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.policy.schema import Prometheus
-from tests.execution.clusters import pulled_back, skewed
-from tests.execution.running import EVICTION, LEASE, MEMORY, codes
+from tests.execution.clusters import pulled_back, served, skewed
+from tests.execution.running import EVICTION, LEASE, MEMORY, codes, results
+from tests.execution.test_surge import SURGE, once_landed
 from tests.harness.prometheus import prometheus_server
 from tests.harness.waiting import wait_until
 
@@ -144,6 +147,28 @@ def test_an_error_rate_that_rises_after_a_move_halts_the_run(live, runner, prome
     set_error_rate(prometheus, 0)
     assert runner(guards=gate("error_rate"), prometheus=prometheus).halt is None
     assert (live.nodes_of("web"), runner.memory.recall().halt) == (list("abc"), None)
+
+
+def test_an_error_rate_that_rises_with_a_surges_replacement_saves_its_victim(
+    live, runner, prometheus
+):
+    live.load(served())
+    set_error_rate(prometheus, 0)
+
+    def serve_errors(replacement):
+        set_error_rate(prometheus, 0.5)
+        live.kubelet.make_ready(replacement)
+
+    display, guards = once_landed(live, serve_errors), gate("error_rate", max=0.01)
+    run = runner(display=display, prometheus=prometheus, guards=guards, **SURGE)
+    assert (run.halt.code, results(run), live.evicted()) == ("over_budget", ["undone"], [])
+
+
+def test_a_signal_just_before_planning_ends_the_planning():
+    with interruptions():
+        signal.raise_signal(signal.SIGTERM)
+        with pytest.raises(Halted), ended_by_signal():
+            pass
 
 
 def test_each_eviction_is_in_the_journal_before_it_is_sent_and_has_an_event(live, runner):

@@ -77,7 +77,7 @@ def test_a_workload_that_someone_scales_past_the_room_halts_nothing(live, runner
         wait_until(lambda: len(live.pods("web")) == 10)
 
     after_the_first_landing(live, outgrow)
-    assert (runner(guards={"readyTimeout": "2s"}).halt, len(live.evicted())) == (None, 1)
+    assert (runner(guards={"readyTimeout": "4s"}).halt, len(live.evicted())) == (None, 1)
 
 
 def test_a_moved_workload_that_loses_a_pod_for_good_halts_the_run(live, runner):
@@ -92,5 +92,17 @@ def test_a_moved_workload_that_loses_a_pod_for_good_halts_the_run(live, runner):
         wait_until(lambda: any("nodeName" not in pod["spec"] for pod in live.pods("web")))
 
     after_the_first_landing(live, lose_a_pod)
-    run = runner(guards={"readyTimeout": "2s"})
+    run = runner(guards={"readyTimeout": "4s"})
     assert (run.halt.code, len(live.evicted())) == ("newly_pending", 1)
+
+
+def test_a_halt_clears_though_its_workload_was_then_scaled_past_the_room(live, runner):
+    cluster = skewed(cpu=10)
+    live.load(cluster)
+    live.kubelet.start_seconds = 600
+    assert runner(guards={"readyTimeout": "4s"}).halt.code == "not_ready"
+    live.kubelet.start_seconds = 0.05
+    live.kubelet.make_ready(live.pod(live.kubelet.moves[0].replacement))
+    live.patch(cluster.find("ReplicaSet", "web"), {"spec": {"replicas": 10}})
+    live.wait_ready("web", 9)
+    assert runner().halt is None

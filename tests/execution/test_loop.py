@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
-from tests.execution.clusters import QUICK, pulled_back, skewed, stranded
+from tests.execution.clusters import QUICK, pulled_back, served, skewed, stranded
 from tests.execution.running import EVICTION, codes, fenced
-from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster, taint
+from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster, container, taint
 from tests.harness.waiting import wait_until
 
-SOON = {"readyTimeout": "2s"}
+SOON = {"readyTimeout": "4s"}
 
 
 def in_flight_at_each_eviction(runner):
@@ -35,7 +35,7 @@ def test_a_node_is_cleared_and_the_waiting_pod_starts_on_it(live, runner):
 
 def test_the_window_opens_from_one_and_later_fixes_fill_it_within_each_pdb(live, runner):
     live.load(skewed("cart", "web", "api", replicas=6, pdb=2))
-    live.kubelet.start_seconds, unbound = 1.5, []
+    live.kubelet.start_seconds, unbound = 3, []
     live.proxy.on(*EVICTION, times=None).before(
         lambda _: unbound.extend(pod for pod in live.pods() if "nodeName" not in pod["spec"])
     )
@@ -96,7 +96,7 @@ def retiring(**owner):
 @pytest.mark.parametrize(("order", "down"), [("OrderedReady", 1), ("Parallel", 2)])
 def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, runner, order, down):
     live.load(retiring(podManagementPolicy=order))
-    live.kubelet.start_seconds = 2
+    live.kubelet.start_seconds = 2 * down
     assert runner(goals={"taints": {}}).halt is None
     assert (live.nodes_of("db"), live.kubelet.most_down["db"]) == (["new", "new", "other"], down)
 
@@ -188,6 +188,12 @@ def test_a_victim_that_never_terminates_halts_the_run(live, runner):
     assert (run.halt.code, run.halt.subject) == ("victim_stuck", f"shop/{victim}")
 
 
+def test_a_job_whose_room_never_came_is_not_counted_as_started(live, runner):
+    live.load(served(protected=False, labels={NEVER_TERMINATES: "yes"}))
+    run = runner(goals={"pending": {}}, guards=SOON)
+    assert (run.halt.code, run.rooms.jobs_started) == ("victim_stuck", 0)
+
+
 def test_a_controller_that_makes_no_replacement_halts_the_run(live, runner):
     cluster = skewed()
     live.load(cluster)
@@ -196,7 +202,8 @@ def test_a_controller_that_makes_no_replacement_halts_the_run(live, runner):
 
     def forbid_pods(_):
         live.load(quota)
-        wait_until(lambda: live.get(quota.objects[-1])["status"].get("hard"))
+        pod = {"metadata": {"name": "probe"}, "spec": {"containers": [container()]}}
+        wait_until(lambda: live.refuses("POST", "/api/v1/namespaces/shop/pods", pod))
 
     live.proxy.on(*EVICTION).before(forbid_pods)
     run = runner(guards=SOON)

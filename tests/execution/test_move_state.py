@@ -56,3 +56,10 @@ def test_the_first_landing_is_the_one_that_is_judged():
     elsewhere = ReplacementSeen(replace(NEW, uid="third", node="a"))
     state = after(LEAVING, BOUND, ReplacementSeen(None), elsewhere)
     assert (state.record().landed_on, state.unpredicted) == (MOVE.target, False)
+
+
+def test_a_replacement_that_was_ready_has_its_time_again_but_only_once():
+    state = advance(after(GONE, READY), BOUND, 100)
+    assert overdue(state, 150) is None
+    again = advance(advance(state, READY, 151), BOUND, 152)
+    assert overdue(again, 161).blocker.code == "not_ready"

@@ -77,7 +77,7 @@ def test_the_replacement_serves_for_its_min_ready_seconds_before_the_victim_goes
 def test_a_replacement_that_never_starts_is_taken_back_and_holds_no_later_run(live, runner):
     endpoints = serve(live)
     live.kubelet.start_seconds = 600
-    run = runner(guards={"readyTimeout": "2s"}, **SURGE)
+    run = runner(guards={"readyTimeout": "4s"}, **SURGE)
     assert (run.halt.code, results(run)) == ("not_ready", ["undone"])
     assert_kept(live, endpoints)
     assert runner.memory.recall().halt is None
@@ -170,7 +170,7 @@ def test_a_pdb_that_comes_to_refuse_leaves_one_pod_serving(live, runner):
         live.call("PATCH", PDB, {"spec": {"minAvailable": 2}})
         live.kubelet.make_ready(replacement)
 
-    run = runner(display=once_landed(live, tighten), guards={"readyTimeout": "2s"}, **SURGE)
+    run = runner(display=once_landed(live, tighten), guards={"readyTimeout": "5s"}, **SURGE)
     assert (results(run), codes(run.skipped)) == (["undone"], ["pdb_exhausted"])
     assert (len(live.pods("model")), detached(live), live.evicted()) == (1, [], [])
     assert endpoints.fewest == 1

@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.harness.admin import Admin, collection, path_of
+from tests.harness.admin import Admin, ApiError, collection, path_of
 from tests.harness.controlplane import ControlPlane, kubeconfig_for
 from tests.harness.kubelet import HARNESS_NAMESPACE, Kubelet
 from tests.harness.loading import Loader
@@ -93,6 +93,7 @@ class Live:
             if plane.scheduler_config or not plane.runs("kube-scheduler"):
                 plane.start_scheduler()
         self._sweeper.sweep()
+        self.catch_up()
         self.kubelet.reset()
 
     @contextlib.contextmanager
@@ -202,6 +203,14 @@ class Live:
 
     def delete(self, obj):
         return self.call("DELETE", path_of(obj), {"propagationPolicy": "Background"})
+
+    def refuses(self, method, path, body):
+        """By a dry run. Admission learns of a rule later than its writer does."""
+        try:
+            self.call(method, f"{path}?dryRun=All", body)
+        except ApiError as error:
+            return error.status == 403
+        return False
 
     def node(self, name):
         return self.call("GET", f"/api/v1/nodes/{name}")
