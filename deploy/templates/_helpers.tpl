@@ -92,7 +92,7 @@ spec:
   {{- end }}
   securityContext:
     runAsNonRoot: true
-    {{- if and $values.fixedUser (not (.root.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+    {{- if and (ne (toString $values.fixedUser) "false") (not (.root.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
     runAsUser: 65532
     runAsGroup: 65532
     fsGroup: 65532

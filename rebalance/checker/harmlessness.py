@@ -8,7 +8,6 @@ import numpy as np
 
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.nodes import RESERVATION
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.well_known import ARCH, OS, SPOT_LABELS
 from rebalance.plan.plan import Move
@@ -87,7 +86,7 @@ def _forbidden_by_goal(eviction: Eviction) -> Iterator[Ban]:
 def _reserved_room(eviction: Eviction) -> Iterator[Ban]:
     """A pod that waits now, or a drain, goes before pods that do not exist yet."""
     simulation = eviction.simulation
-    if eviction.goal.rank > simulation.pending.rank:
+    if eviction.goal.rank > simulation.pending.rank or simulation.request.manifests:
         yield Ban(eviction.placement.shared(_reserved), Code.NOT_ATTRACTED, "which is reserved")
 
 
@@ -227,5 +226,4 @@ def _spot(placement: Placement) -> Mask:
 
 
 def _reserved(placement: Placement) -> Mask:
-    holds = placement.snapshot.holds
-    return sealed(placement.mask(name for name, each in holds.items() if each.kind == RESERVATION))
+    return sealed(placement.mask(placement.snapshot.reserved()))

@@ -20,7 +20,8 @@ from rebalance.cli.showing import print_text
 from rebalance.report.text import printable
 
 if TYPE_CHECKING:
-    from rebalance.commands.stop import Stopped
+    from rebalance.cluster.api import Api
+    from rebalance.commands.stop import Installations, Stopped
 
 
 @click.command(epilog=examples('rebalance stop --reason "checkout is failing"'))
@@ -38,19 +39,26 @@ if TYPE_CHECKING:
 def stop(reason: str, wait: float, cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
     """End the run in progress, and hold later ones.
 
-    The run ends before its next eviction. Without --policy, the Lease and the ConfigMap are sought
-    in every namespace.
+    The run ends before its next eviction. Without a policy file, the Lease and the ConfigMap are
+    sought in every namespace.
     """
-    from rebalance.commands.stop import installations, stop_runs
+    from rebalance.commands.stop import stop_runs
 
-    guards, api = load_policy(policy_flags).guards, connect(cluster)
-    places, doubt = installations(api, guards)
+    api, places = _installations(cluster, policy_flags)
     lines = [f"Runs in context {api.context} are held until `rebalance resume`."]
     for stopped in stop_runs(api, places, reason, wait):
         lines += _lines(stopped)
-    if doubt:
+    if doubt := places.doubt:
         lines.append(f"{doubt}, so a run with another guards.namespace is NOT held: give --policy.")
     print_text("\n".join(map(printable, lines)))
+
+
+def _installations(cluster: ClusterFlags, flags: PolicyFlags) -> tuple["Api", "Installations"]:
+    from rebalance.commands.stop import installations
+    from rebalance.policy.versions import RECOMMENDED
+
+    guards, api = load_policy(flags).guards, connect(cluster)
+    return api, installations(api, guards, search=str(flags.policy or RECOMMENDED) == RECOMMENDED)
 
 
 def _lines(stopped: "Stopped") -> Iterator[str]:
@@ -75,11 +83,11 @@ def resume(cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
 
     Cooldowns and the day's budget stay as they are.
     """
-    from rebalance.commands.stop import installations
-    from rebalance.execution.state_store import StateStore
+    from rebalance.commands.stop import resume_runs
 
-    guards, api = load_policy(policy_flags).guards, connect(cluster)
-    holds = [h for each in installations(api, guards)[0] for h in StateStore(api, each).resume()]
+    api, places = _installations(cluster, policy_flags)
+    holds, left = resume_runs(api, places)
     verdict = "are allowed again" if holds else "were not held"
     lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {h}" for h in holds)]
+    lines += (f"  Still held, until you give its --policy: {each}" for each in left)
     print_text("\n".join(map(printable, lines)))

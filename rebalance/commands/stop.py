@@ -1,4 +1,4 @@
-"""`stop`: ends a run from outside it."""
+"""`stop` and `resume`: the switch that ends a run from outside it."""
 
 import time
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from rebalance.policy.schema import Guards
 from rebalance.policy.versions import decode_policy
 
 _POLL_SECONDS = 0.2
+_WITH_THE_OTHERS = ", for every installation,"
 
 
 class Stopped(NamedTuple):
@@ -30,21 +31,29 @@ class Stopped(NamedTuple):
     in_flight: tuple[str, ...]
 
 
-def installations(api: Api, guards: Guards) -> tuple[list[Guards], str]:
-    """Where runs look for the switch, and why there may be further places.
+class Installations(NamedTuple):
+    """Where runs look for the switch."""
 
-    A policy that moves it is believed. Otherwise it is sought wherever a run has left its
-    ConfigMap, or the chart its policy.
-    """
-    if (guards.namespace, guards.name) != (Guards().namespace, Guards().name):
-        return [guards], ""
+    own: Guards  # the policy's place, or the default one
+    found: tuple[Guards, ...] = ()  # by a search, which may include `own`
+    doubt: str = ""  # why there may be further places
+
+    @property
+    def others(self) -> list[Guards]:
+        return [each for each in self.found if each != self.own]
+
+
+def installations(api: Api, guards: Guards, *, search: bool) -> Installations:
+    """A search looks wherever a run has left its ConfigMap, or the chart its policy."""
+    if not search:
+        return Installations(guards)
     query = {"labelSelector": str(Selector.of(OUR_LABELS))}
     reply = api.request("GET", "/api/v1/configmaps", query=query, allow=(403,))
     if not reply.ok:
-        return [guards], "ConfigMaps may not be listed"
+        return Installations(guards, doubt="ConfigMaps may not be listed")
     places = [place for each in reply.json()["items"] for place in _named_by(each)]
-    found = [replace(guards, namespace=space, name=name) for space, name in dict.fromkeys(places)]
-    return found or [guards], ""
+    found = (replace(guards, namespace=space, name=name) for space, name in dict.fromkeys(places))
+    return Installations(guards, tuple(found))
 
 
 def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
@@ -57,17 +66,22 @@ def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
             yield own.namespace, own.name
 
 
-def stop_runs(api: Api, places: list[Guards], reason: str, wait: float) -> list[Stopped]:
+def stop_runs(api: Api, places: Installations, reason: str, wait: float) -> list[Stopped]:
     """Sets each switch, which holds at once, and then waits for the runs in progress to end."""
     user, holders, refusals = who_am_i(api) or local_user(), {}, []
-    for guards in places:
-        lease = Lease(api, guards.namespace, guards.name)
+    for guards in (places.own, *places.others):
+        lease, store = Lease(api, guards.namespace, guards.name), StateStore(api, guards)
         try:
             holder = lease.holder()
-            StateStore(api, guards).stop(user, reason)
+            if guards == places.own:
+                store.stop(user, reason)
+            elif not store.is_stopped():
+                store.stop(user + _WITH_THE_OTHERS, reason)
             holders[guards] = lease.holder() or holder
         except Refused as error:
-            refusals.append(str(error))
+            # Where the default place is closed, no run uses it.
+            if guards in places.found or not places.found:
+                refusals.append(str(error))
     if refusals:
         raise ClusterError(
             f"runs may NOT be stopped: {refusals[0]}. Give --policy if it sets guards.namespace, "
@@ -75,6 +89,21 @@ def stop_runs(api: Api, places: list[Guards], reason: str, wait: float) -> list[
         )
     end = time.monotonic() + wait
     return [_await_end(api, guards, holder, end) for guards, holder in holders.items()]
+
+
+def resume_runs(api: Api, places: Installations) -> tuple[list[str], list[str]]:
+    """Returns what was cleared, and what still holds another installation.
+
+    Of several, each keeps its halt, and a stop that was meant for it alone.
+    """
+    cleared, left = StateStore(api, places.own).resume(), []
+    for store in (StateStore(api, each) for each in places.others):
+        if len(places.found) == 1:
+            cleared += store.resume()
+            continue
+        cleared += store.lift_stop(containing=_WITH_THE_OTHERS)
+        left += [f"{store.place}: {each.message}" for each in store.peek(lambda _: False)[1]]
+    return cleared, left
 
 
 def _await_end(api: Api, guards: Guards, holder: str, end: float) -> Stopped:

@@ -29,6 +29,7 @@ _STUCK_SECONDS = 300  # past its grace; then a finalizer or a dead kubelet holds
 
 class ExpectedStart(NamedTuple):
     demand: Demand
+    pods: tuple[Pod, ...]  # all of them, or its last few
     nodes: frozenset[str]
     cause: str
 
@@ -55,37 +56,32 @@ def expected_starts(
 ) -> Iterator[ExpectedStart]:
     """The demands, taken in order, that do not fit now and will once that room has come.
 
-    Then those of which more pods will fit: what they still lack is known only afterwards.
+    Pods that exist are bound one by one, so some of a job's may get it.
     """
     if (coming := coming_room(now, ignoring)) is None:
         return
     later, causes = coming
-    partly = []
 
-    def expected(demand: Demand) -> Iterator[ExpectedStart]:
+    def nodes_of(demand: Demand) -> frozenset[str]:
         started = (later.placement.pod(pod.key) for pod in demand.pods)
-        nodes = frozenset(pod.node for pod in started if pod and pod.node)
-        if given := sorted(nodes & causes.keys()):
-            yield ExpectedStart(demand, nodes, causes[given[0]])
+        return frozenset(pod.node for pod in started if pod and pod.node)
 
     for demand in demands:
         with now.placement.trial():
             fits_now = start_all(now, demand.pods)
         mark = later.placement.checkpoint()
-        if not start_all(later, demand.pods):
-            later.placement.rollback(mark)
-            partly += [demand] * (len(demand.pods) > 1 and not demand.unplaced)
-        elif not fits_now:
-            yield from expected(demand)
-    for demand in partly:
-        mark = later.placement.checkpoint()
-        if count := _start_some(later, demand):
+        if start_all(later, demand.pods):
+            if not fits_now and (given := sorted(nodes_of(demand) & causes.keys())):
+                yield ExpectedStart(demand, demand.pods, nodes_of(demand), causes[given[0]])
+            continue
+        later.placement.rollback(mark)
+        if demand.exists and len(demand.pods) > 1 and (count := _start_some(later, demand)):
             with now.placement.trial():
                 count -= _start_some(now, demand)
-        if count > 0:
-            yield from expected(demand)
-        else:
-            later.placement.rollback(mark)
+            if count > 0 and (given := sorted(nodes_of(demand) & causes.keys())):
+                yield ExpectedStart(
+                    demand, demand.pods[-count:], frozenset(given), causes[given[0]]
+                )
 
 
 def _start_some(scheduler: Scheduler, demand: Demand) -> int:

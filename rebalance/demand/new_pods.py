@@ -44,10 +44,19 @@ def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]
             kinds = {pod.spec: pod for pod in made}.values()
             held = held or next(filter(None, map(scheduler.unmodelled, kinds)), None)
             held, pods = held or _new_claim(placement, manifest), pods + made
+    if taken := placement.snapshot.reserved(subject=subject):
+        pods = [_kept_off(pod, taken) for pod in pods]
     priority = min((pod.spec.priority for pod in pods), default=0)
     now, names = placement.snapshot.taken_at, frozenset([subject])
     demand = Demand(subject, tuple(pods), priority, now, exists=False, names=names)
     return Waiter(demand, held and replace(held, subject=subject))
+
+
+def _kept_off(pod: Pod, nodes: Sequence[str]) -> Pod:
+    others = tuple(Requirement("metadata.name", "NotIn", (name,)) for name in nodes)
+    terms = pod.spec.required_nodes or (NodeTerm(),)
+    narrowed = tuple(replace(term, fields=term.fields + others) for term in terms)
+    return replace(pod, spec=replace(pod.spec, required_nodes=narrowed))
 
 
 def _claims(manifest: Manifest, ordinal: int) -> list[str]:

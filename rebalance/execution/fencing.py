@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from rebalance.cluster import fences
 from rebalance.cluster.api import Api
+from rebalance.cluster.replies import Refused
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.journal import Journal
 from rebalance.execution.waiting import RunWaiter
@@ -55,8 +56,14 @@ class Fencing:
         if nodes := sorted(found.keys() - self.holds.keys()):
             message = f"lifting {counted(len(nodes), 'fence')} that an earlier run left"
             self._journal.note("lift", message, logging.WARNING, nodes=nodes)
-            fences.lift(self._api, nodes)
-            self._waiter.linger(lambda: self.stand(self.holds), _ECHO_SECONDS)
+            try:
+                fences.lift(self._api, nodes)
+            except Refused as error:
+                if self._steers:
+                    raise
+                log.warning("they stay, and are counted in each prediction: %s", error)
+                return 0
+            self._waiter.linger(lambda: self.fenced == self.holds.keys(), _ECHO_SECONDS)
         return sum(not each.kind for each in found.values())
 
     def hold(self, plan: Plan) -> None:
@@ -73,6 +80,10 @@ class Fencing:
             "hold", f"holding {counted(len(nodes), 'node')}", nodes=nodes, expires=expires
         )
         self.keep_only(self.fenced - before.keys())
+
+    def give_up_reservation(self) -> None:
+        """`release` then lifts it."""
+        self.holds = {n: each for n, each in self.holds.items() if n not in self._reserved}
 
     def stand(self, wanted: Collection[str]) -> bool:
         """Whether the cluster's fences are these."""

@@ -21,8 +21,11 @@ from rebalance.execution.time_windows import lateness
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
+from rebalance.plan.request import PlanRequest
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
+from rebalance.simulation.reserved_room import reserved_nodes
+from rebalance.simulation.simulation import Simulation
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
@@ -68,6 +71,13 @@ class Loop:
             self._tasks = self._replanner.the_rest()
             if not self._tasks:
                 return
+
+    def verify_reservation(self) -> None:
+        """At the end, however it came. A fence on a node without the room would only mislead."""
+        if self._plan.manifests and self._plan.holds:
+            request = PlanRequest.of(self._plan)
+            if not reserved_nodes(Simulation(self._cache.snapshot(), self._plan.policy, request)):
+                self._context.fencing.give_up_reservation()
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)

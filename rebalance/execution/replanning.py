@@ -35,11 +35,10 @@ class Replanner:
 
     def instead_of(self, stale: Task, others: Sequence[Task]) -> list[Task]:
         """Pods that wait get a new plan at once. Any other fix gets one with `the_rest`."""
-        self.is_due = not self._plan.manifests  # a second plan would make their room twice
-        if not stale.fix.serves:
+        self.is_due = True
+        if not stale.fix.serves or self._plan.manifests:
             return []
-        own = PlanRequest(subject=stale.fix.subject)
-        return self._plan_again(PlanRequest.of(self._plan) if self._plan.manifests else own, others)
+        return self._plan_again(PlanRequest(subject=stale.fix.subject), others)
 
     def the_rest(self) -> list[Task]:
         """Once nothing is in flight."""

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rebalance.cluster import access, cordons, fences
+from rebalance.cluster import access, cordons
 from rebalance.cluster.api import Api
 from rebalance.cluster.connection import who_am_i
 from rebalance.cluster.informer import Informer
@@ -24,16 +24,15 @@ from rebalance.execution.loop import Loop
 from rebalance.execution.move_state import Phase
 from rebalance.execution.persisted_state import Spent
 from rebalance.execution.recovery import recovery_in, wanted_replicas
+from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
-from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Plan
 from rebalance.results.rooms import totals
 from rebalance.results.run import EVICTED, UNDONE, Run
-from rebalance.scheduler.candidates import candidate_presets
 
 log = logging.getLogger(__name__)
 
@@ -82,8 +81,11 @@ def execute(
         plan=plan.hash,
         moves=len(plan.moves),
     )
-    unfenced = _without_fences(api, plan, informer.snapshot(), journal)
-    plan = unfenced or plan
+    if unfenced := policy_without_fences(api, plan, informer.snapshot(), journal):
+        moves = tuple(replace(move, fences=()) for move in plan.moves)
+        plan = replace(plan, policy=unfenced, moves=moves, holds=None)
+        if replan_within is not None:  # even a move that needs no fence may count on a hold
+            plan = replace(plan, moves=(), fixes=())
     holder = f"{local_user()}/{run.id}"
     lease = Lease(api, guards.namespace, guards.name, holder, cancelled=interrupted.is_set)
     with ExitStack() as held:
@@ -144,6 +146,7 @@ def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
         loop.surges.end_own(halt)
+        loop.verify_reservation()
         fences_left = context.fencing.release()
     tracker = context.cache.tracker
     with suppress(ClusterError):  # the last that we saw will have to do
@@ -188,23 +191,6 @@ def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run
         health=loop.gate.verdict,
         expired_fences=leftovers,
         fences_left=fences_left,
-    )
-
-
-def _without_fences(api: Api, plan: Plan, snapshot: Snapshot, journal: Journal) -> Plan | None:
-    """The plan to go on with if admission refuses fences. Only what lands well unaided holds."""
-    nodes = [move.source for move in plan.moves] + [hold.node for hold in plan.holds or ()]
-    if plan.policy.steering == "none" or not nodes or not (why := fences.refusal(api, nodes[0])):
-        return None
-    message = f"fences are refused, so only moves that need none are made: {why}"
-    journal.note("unfenced", message, logging.WARNING)
-    persisted = StateStore(api, plan.policy.guards).recall()
-    candidates = candidate_presets(snapshot, persisted.with_what_is_learned(plan.policy, snapshot))
-    return replace(
-        plan,
-        policy=replace(plan.policy, steering="none", scheduler_candidates=candidates),
-        moves=tuple(replace(move, fences=()) for move in plan.moves),
-        holds=None,
     )
 
 

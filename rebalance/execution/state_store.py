@@ -133,6 +133,16 @@ class StateStore:
         text = f"stopped by {user} at {timestamp(time.time())}" + (f": {reason}" if reason else "")
         self._config_map.update(lambda data: data | {_STOP: text[:_LONGEST_TEXT]})
 
+    def lift_stop(self, containing: str) -> list[str]:
+        """Returns the stop that it has lifted, if its text had these words."""
+        text = self._config_map.read().get(_STOP, "")
+        if containing not in text:
+            return []
+        self._config_map.update(
+            lambda data: {k: v for k, v in data.items() if (k, v) != (_STOP, text)}
+        )
+        return [text]
+
     def resume(self) -> list[str]:
         """Returns what had been holding runs."""
         data = self._config_map.read()

@@ -60,11 +60,12 @@ def standing_of(snapshot: Snapshot, victim: Pod) -> Standing:
         for pod in near
         if top and pod.uid != victim.uid and pod.owner and snapshot.workload_key(pod) == top.key
     ]
+    newest = max(others, key=_birth, default=None)
     sound = {node.name for node in snapshot.nodes if is_sound(node)}
     available = sum(
         pod.ready and (pod.ready_at or 0) + top.min_ready_seconds <= snapshot.taken_at + 1
         for pod in others
-        if top and pod.node in sound
+        if top and (pod is not newest or pod.node in sound or victim.node not in sound)
     )
     now = next((pod for pod in near if pod.uid == victim.uid), victim)
     opted_out = opt_out(now.labels, now.annotations) not in (
@@ -95,9 +96,13 @@ def _rival(replica_set: Workload, victim: Pod, others: Sequence[Pod]) -> Pod | N
     own = [pod for pod in others if pod.owner and pod.owner.name == replica_set.name]
     if not own or len(own) < replica_set.replicas or not all(pod.ready for pod in own):
         return None
-    newest = max(own, key=lambda pod: (pod.created, pod.ready_at or 0))
+    newest = max(own, key=_birth)
     crowding = Counter(pod.node for pod in (victim, *others))
     return newest if crowding[newest.node] < max(crowding.values()) else None
+
+
+def _birth(pod: Pod) -> tuple[float, float]:
+    return pod.created, pod.ready_at or 0
 
 
 def end_surges(api: Api) -> dict[str, str]:

@@ -120,7 +120,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
                 message = f"it waits for held nodes to empty by themselves: {listed(nodes, 3)}"
                 yield blocker(Code.EMPTYING, shape.label, message)
             elif causes := self._coming[shape.label]:
-                message = f"a slot is about to be free with no eviction: {causes[0]}"
+                message = f"a slot is about to be free with no eviction: {causes[0][1]}"
                 yield blocker(Code.ROOM_EXPECTED, shape.label, message)
 
     def measure(self, pods: Collection[Pod]) -> Measures:
@@ -141,6 +141,10 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             shape: np.maximum(self._slots_lost(shape, pod) - self._surplus(shape), 0)
             for shape in self.shapes
         }
+
+    def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
+        if nodes := [node for slots in self._coming.values() for node, _ in slots]:
+            yield self.placement.mask(nodes), "where a slot is about to be free"
 
     def order(self, costs: Costs) -> list[Counts]:
         nothing = np.zeros(1, np.int64)
@@ -198,7 +202,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     @property
     def _refilled(self) -> int:
-        return 0 if self.settings.hold else self.request.refilled_slots
+        can_hold = self.settings.hold and self.policy.steering == "fence"
+        return 0 if can_hold else self.request.refilled_slots
 
     def _free(self, shape: Shape) -> int:
         """Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too."""
@@ -234,9 +239,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         ]
 
     @cached_property
-    def _coming(self) -> defaultdict[str, list[str]]:
-        """By shape, the cause of each slot that needs no eviction and no waiting pod takes."""
-        causes = defaultdict[str, list[str]](list)
+    def _coming(self) -> defaultdict[str, list[tuple[str, str]]]:
+        """By shape, the node and cause of each slot that needs no eviction and will stay free."""
+        causes = defaultdict[str, list[tuple[str, str]]](list)
         limited = [shape for shape in self.shapes if not math.isinf(shape.keep_free)]
         if not (coming := limited and coming_room(self.scheduler, self.request.own_victims)):
             return causes
@@ -248,7 +253,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         for shape in (each for each in limited if each.label in then):
             more = then[shape.label] - self.slots(shape)
             for node, cause in coming.causes.items():
-                causes[shape.label] += [cause] * int(more[self.placement.index[node]])
+                causes[shape.label] += [(node, cause)] * int(more[self.placement.index[node]])
         return causes
 
     @cached_property

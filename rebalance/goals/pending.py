@@ -120,13 +120,19 @@ class Pending(Goal[PendingSettings]):
         """Those that are held too."""
         expected = {id(each.demand): each for each in self._expected_starts}
 
-        def holding(waiter: Waiter) -> Blocker | None:
-            if start := expected.get(id(waiter.demand)):
-                message = f"it is about to get room with no eviction: {start.cause}"
-                return blocker(Code.ROOM_EXPECTED, waiter.demand.subject, message)
-            return waiter.held or self._left_waiting(waiter)
+        def parts(waiter: Waiter) -> Iterator[Waiter]:
+            demand, start = waiter.demand, expected.get(id(waiter.demand))
+            rest = demand.pods[: len(demand.pods) - len(start.pods)] if start else demand.pods
+            if start:
+                who = f"{len(start.pods)} of its pods will" if rest else "it is about to"
+                message = f"{who} get room with no eviction: {start.cause}"
+                held = blocker(Code.ROOM_EXPECTED, demand.subject, message)
+                yield Waiter(dataclasses.replace(demand, pods=start.pods), held, waiter.workload)
+            if rest or not start:
+                held_by = waiter.held or self._left_waiting(waiter)
+                yield Waiter(dataclasses.replace(demand, pods=rest), held_by, waiter.workload)
 
-        return [dataclasses.replace(waiter, held=holding(waiter)) for waiter in self._waiters]
+        return [part for waiter in self._waiters for part in parts(waiter)]
 
     @cached_property
     def demands(self) -> list[Demand]:
@@ -142,6 +148,10 @@ class Pending(Goal[PendingSettings]):
     def expected_nodes(self) -> frozenset[str]:
         """Where waiting pods are about to start, on room that is not free yet."""
         return frozenset(name for each in self._expected_starts for name in each.nodes)
+
+    def expected_for(self, subject: str) -> list[str]:
+        starts = (each for each in self._expected_starts if each.demand.subject == subject)
+        return sorted({name for each in starts for name in each.nodes})
 
     def holding(self, keys: Collection[str]) -> Blocker | None:
         """Why no room should be made for one of these pods."""

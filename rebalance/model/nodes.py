@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 
@@ -16,6 +17,9 @@ class Taint(Frozen, frozen=True):
     key: str
     effect: str
     value: str = ""
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class Toleration(Frozen, frozen=True):
@@ -33,11 +37,12 @@ class Toleration(Frozen, frozen=True):
 
 
 class Fence(Frozen, frozen=True):
-    """Our taint's value: [KIND-]EXPIRES[-SINCE], in epoch seconds."""
+    """Our taint's value: [KIND-]EXPIRES[-SINCE] in epoch seconds, or reserved-EXPIRES-OWNER."""
 
     expires: float
     kind: str = ""  # HOLD or RESERVATION if it stays between runs
     since: float | None = None  # when a hold began to wait for the node to empty
+    owner: int | None = None  # of a reservation
 
     @classmethod
     def parse(cls, value: str) -> "Fence":
@@ -45,14 +50,20 @@ class Fence(Frozen, frozen=True):
         found = _FENCE_VALUE.fullmatch(value)
         if found is None:
             return cls(0)
-        return cls(int(found[2]), found[1] or "", int(found[3]) if found[3] else None)
+        expires, kind, last = int(found[2]), found[1] or "", int(found[3]) if found[3] else None
+        return cls(expires, kind, owner=last) if kind == RESERVATION else cls(expires, kind, last)
 
     def __str__(self) -> str:
-        times = (math.ceil(each) for each in (self.expires, self.since) if each is not None)
-        return "-".join([*filter(None, [self.kind]), *map(str, times)])
+        numbers = (math.ceil(n) for n in (self.expires, self.since, self.owner) if n is not None)
+        return "-".join([*filter(None, [self.kind]), *map(str, numbers)])
 
     def holds_at(self, now: float) -> bool:
         return bool(self.kind) and self.expires > now
+
+
+def owner_number(subject: str) -> int:
+    """Stands for the manifests of a reservation, whose names would not fit in a taint."""
+    return zlib.crc32(subject.encode())
 
 
 class Node(Frozen, frozen=True):

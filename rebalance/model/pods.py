@@ -10,7 +10,7 @@ from rebalance.model.selectors import NodeTerm, Selector
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
 SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
-_HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9-]{5,}")  # a pod template's, and not a word
+_HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9]{5,}")  # a pod template's, and not a word
 
 
 class HostPort(Frozen, frozen=True):

@@ -9,7 +9,7 @@ from rebalance.model.base import Frozen, Resources
 from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
 from rebalance.model.gangs import Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
-from rebalance.model.nodes import Fence, Node
+from rebalance.model.nodes import RESERVATION, Fence, Node, owner_number
 from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
@@ -116,6 +116,14 @@ class Snapshot:
     def holds(self) -> dict[str, Fence]:
         """The fences that are meant to stay between runs, and have not expired."""
         return {name: each for name, each in self.fences.items() if each.holds_at(self.taken_at)}
+
+    def reserved(self, *, subject: str = "", own: bool = False) -> list[str]:
+        """The nodes that are reserved for other manifests than the subject's, or for its own."""
+        return [
+            name
+            for name, each in self.holds.items()
+            if each.kind == RESERVATION and own == (each.owner == owner_number(subject))
+        ]
 
     @property
     def detached(self) -> list[Pod]:

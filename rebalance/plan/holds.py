@@ -3,19 +3,28 @@
 import math
 from collections.abc import Mapping
 
-from rebalance.model.nodes import HOLD, RESERVATION, Fence
+from rebalance.model.nodes import HOLD, RESERVATION, Fence, owner_number
 from rebalance.plan.plan import Plan
 
 
 def holds_after(plan: Plan, before: Mapping[str, Fence], now: float) -> dict[str, Fence]:
-    """A plan for the policy's goals replaces the policy's holds. Reservations stay."""
-    replaces = plan.holds is not None and not plan.only
-    holds = {node: each for node, each in before.items() if not (replaces and each.kind == HOLD)}
+    """A plan replaces the policy's holds, or its own manifests' reservation. Other ones stay."""
+    owner = owner_number(plan.only) if plan.manifests else None
+
+    def is_replaced(fence: Fence) -> bool:
+        if plan.holds is None:
+            return False
+        return fence.owner == owner if plan.manifests else fence.kind == HOLD and not plan.only
+
+    holds = {node: each for node, each in before.items() if not is_replaced(each)}
     for hold in plan.holds or ():
+        if hold.node in holds and holds[hold.node].kind == RESERVATION:
+            continue
         since = (hold.node in before and before[hold.node].since) or math.floor(now)
         holds[hold.node] = Fence(
             math.ceil(now + plan.hold_seconds),
             RESERVATION if hold.reason == "reserved" else HOLD,
             since if hold.reason == "emptying" else None,
+            owner,
         )
     return holds

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from rebalance.model.blockers import Code
-from rebalance.model.nodes import RESERVATION
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted, listed, timestamp
 from rebalance.plan.plan import Plan
@@ -158,7 +157,7 @@ def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
 
 
 def _reservation(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
-    held = {name: each for name, each in after.holds.items() if each.kind == RESERVATION}
+    held = {name: after.holds[name] for name in after.reserved(subject=plan.only, own=True)}
     if not (plan.manifests and held):
         return []
     until = timestamp(max(each.expires for each in held.values()))

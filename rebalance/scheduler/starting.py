@@ -1,7 +1,7 @@
 """Starting waiting pods in a simulation, as the scheduler would once they fit."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -63,12 +63,18 @@ def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
     return True
 
 
-def start_all(scheduler: Scheduler, pods: Iterable[Pod]) -> bool:
-    """Starts the pods, the hardest to place first, and stops at one that does not fit."""
-    placement = scheduler.placement
+def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
+    """Starts the pods, and stops at one that does not fit.
+
+    The hardest to place go first, unless their affinity needs another of them.
+    """
+    placement, labels = scheduler.placement, {pod.labels for pod in pods}
 
     def turn(pod: Pod) -> tuple[bool, int]:
-        joins_others = any(not term.weight for term in pod.spec.affinity)
+        needed = (term.selector for term in pod.spec.affinity if term.selector and not term.weight)
+        joins_others = any(
+            not each.matches(pod.labels) and any(map(each.matches, labels)) for each in needed
+        )
         return joins_others, int(placement.slots(requests(pod)).sum())
 
     ordered = sorted(pods, key=turn)

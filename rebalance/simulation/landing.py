@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.placement import Placement
 from rebalance.simulation.transition import Transition
 
 
@@ -18,8 +19,8 @@ class Prediction(NamedTuple):
 
 def predict_landing(move: Transition, fenced: Mask) -> Prediction:
     scheduler = move.simulation.scheduler
-    if not move.simulation.most_fences:  # then no hold can be lifted for the move
-        fenced = fenced | move.placement.held
+    if not move.simulation.most_fences:  # then no fence can be lifted for the move
+        fenced = fenced | move.placement.shared(_standing)
     each = [scheduler.landing(move.replacement, fenced) for _ in move.scheduling_states()]
     return Prediction(
         nodes=np.logical_or.reduce([landing.nodes for landing in each]),
@@ -41,3 +42,7 @@ def with_rivals_fenced(move: Transition, fenced: Mask, unwanted: Mask) -> Mask:
     for _ in move.scheduling_states():
         fenced = fenced | move.simulation.scheduler.rivals(move.replacement, fenced, unwanted)
     return fenced
+
+
+def _standing(placement: Placement) -> Mask:
+    return placement.mask(placement.snapshot.fences)

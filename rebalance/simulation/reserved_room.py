@@ -19,14 +19,16 @@ def reserved_nodes(simulation: Simulation) -> list[str]:
     placement, waiter = simulation.placement, simulation.pending.waiters[-1]
     pods = waiter.demand.pods
     if waiter.held:
-        return []
+        return simulation.pending.expected_for(waiter.demand.subject)
     with placement.trial():
         for placed in filter(None, [placement.pod(pod.key) for pod in pods]):
             placement.remove(placed)
         hardest_first = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
         by_kind = defaultdict[EquivalenceKey, set[str]](set)
         with placement.trial():
-            if not start_all(simulation.scheduler, pods):
+            if not (
+                _start_on_own(simulation, hardest_first) or start_all(simulation.scheduler, pods)
+            ):
                 return []
             for pod in hardest_first:
                 placed = placement.pod(pod.key) or pod
@@ -41,12 +43,26 @@ def reserved_nodes(simulation: Simulation) -> list[str]:
     return []
 
 
+def _start_on_own(simulation: Simulation, pods: Sequence[Pod]) -> bool:
+    """A reservation is renewed where it is, if its room is still there."""
+    placement, mark = simulation.placement, simulation.placement.checkpoint()
+    own = placement.mask(simulation.snapshot.reserved(subject=simulation.request.subject, own=True))
+    for pod in pods:
+        if not (own.any() and (spots := simulation.scheduler.feasible(pod) & own).any()):
+            placement.rollback(mark)
+            return False
+        start_on(placement, pod, int(spots.argmax()))
+    return True
+
+
 def _all_start(
     simulation: Simulation, pods: Sequence[Pod], reserved: Sequence[str], hardest: Pod
 ) -> bool:
     """In this order, each on the node of its landing set that leaves the least for the hardest."""
     placement = simulation.placement
-    fenced = placement.held | placement.mask(reserved if simulation.most_fences else ())
+    earlier = simulation.snapshot.reserved(subject=simulation.request.subject, own=True)
+    fenced = placement.held & ~placement.mask(earlier)
+    fenced |= placement.mask(reserved if simulation.most_fences else earlier)
     with placement.trial():
         while pods:
             waiting = []  # perhaps for a later one, which its affinity needs

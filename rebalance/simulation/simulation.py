@@ -18,7 +18,7 @@ from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gpus import gpu_model, is_gpu
-from rebalance.model.nodes import Taint
+from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
@@ -39,7 +39,6 @@ from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import PREDICTED_UID, start
 from rebalance.simulation.waiting_pods import WaitingPods
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _SURGE_REMEDY = "add --surge needed: a surge would move it with no outage"
 
 
@@ -236,8 +235,8 @@ class Simulation:
 def _with_cordons(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
     """With the taint that follows a cordon, which a spread constraint may honour."""
     nodes = (
-        replace(n, unschedulable=True, taints=tuple(dict.fromkeys((*n.taints, _CORDON))))
-        if n.name in names
+        replace(n, unschedulable=True, taints=(*n.taints, CORDON))
+        if n.name in names and not n.unschedulable
         else n
         for n in snapshot.nodes
     )

@@ -128,8 +128,16 @@ def _manifest(kind: str, wire: _Object) -> Manifest:
 
 
 def _has_containers(value: Any) -> bool:
+    """Real ones, and not the patterns of an admission policy."""
     if isinstance(value, dict):
-        return isinstance(value.get("containers"), list) or _has_containers(list(value.values()))
+        listed = value.get("containers")
+        images = (
+            [c.get("image") for c in listed if isinstance(c, dict)]
+            if isinstance(listed, list)
+            else []
+        )
+        is_real = any(isinstance(each, str) and "*" not in each for each in images)
+        return is_real or _has_containers(list(value.values()))
     return isinstance(value, list) and any(map(_has_containers, value))
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from rebalance.goals.gpu_fragmentation import GpuFragmentation, Shape
 from rebalance.goals.holds import holdable_nodes, most_held
-from rebalance.model.nodes import RESERVATION
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.plan.plan import Hold
@@ -22,7 +21,7 @@ _MOST_EXAMINED = 100
 
 
 def choose_holds(simulation: Simulation, goal: GpuFragmentation) -> tuple[Hold, ...]:
-    taken = {name for name, fence in simulation.snapshot.holds.items() if fence.kind == RESERVATION}
+    taken = set(simulation.snapshot.reserved())
     chosen: dict[str, Hold] = {}
     for hold in _in_order_of_worth(simulation, goal):
         if hold.node not in taken:

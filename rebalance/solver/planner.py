@@ -17,6 +17,7 @@ from rebalance.goals.holds import autoscaler_warnings
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.wording import listed
 from rebalance.plan.file import seal, stamped
 from rebalance.plan.plan import Hold, Measure, Outcome, Plan, Step
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
@@ -99,6 +100,12 @@ class _Planner:
         if past_deadline(plan.policy.guards, "", plan.expected_seconds):
             warning = "if its pods take all their time, a run skips the last fixes at the deadline"
             plan = replace(plan, warnings=(warning,))
+        used = {move.target for move in plan.moves}.union(
+            *(f.clears for f in plan.fixes if f.serves)
+        )
+        if taken := sorted(used.intersection(simulation.snapshot.reserved(subject=self._only))):
+            warning = f"it uses room on {listed(taken, 3)} that `run -f` reserved; run that again"
+            plan = replace(plan, warnings=(*plan.warnings, warning))
         return self._with_reservation(plan) if plan.manifests else self._with_holds(plan)
 
     def _too_slow(self) -> list[Blocker]:
@@ -110,8 +117,11 @@ class _Planner:
 
     def _with_reservation(self, plan: Plan) -> Plan:
         simulation, seconds = self._simulation, self._simulation.request.hold_seconds
-        if not seconds or simulation.snapshot.partial or not (nodes := reserved_nodes(simulation)):
+        if not seconds or simulation.snapshot.partial:
             return plan
+        if not (nodes := reserved_nodes(simulation)):
+            warning = "a small pod that comes first may take a larger one's room, so none is held"
+            return plan if plan.blockers else replace(plan, warnings=(*plan.warnings, warning))
         if not simulation.most_fences:
             return replace(
                 plan, warnings=(*plan.warnings, "without fences, nothing holds the room")

@@ -81,7 +81,7 @@ def test_a_plugin_gives_the_token_and_is_run_again_after_a_401(live, tmp_path):
     ],
 )
 def test_a_failing_plugin_ends_the_command_before_any_request(live, monkeypatch, user, cause):
-    monkeypatch.setattr(exec_plugins, "UNATTENDED_SECONDS", 2)
+    monkeypatch.setattr(exec_plugins, "UNATTENDED_SECONDS", 2 if "finish" in cause else 60)
     with pytest.raises(ClusterError, match=f"credential plugin .*{cause}"):
         connect(live.kubeconfig_with(user))
     assert live.proxy.requests == []

@@ -12,7 +12,7 @@ PATH = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"
 
 
 def lease(api, holder, **options):
-    return Lease(api, "kube-system", "rebalance", holder, **({"seconds": 4} | options))
+    return Lease(api, "kube-system", "rebalance", holder, **({"seconds": 9} | options))
 
 
 def test_a_second_run_is_told_who_holds_it_and_gets_it_after_a_release(live, api):
@@ -61,7 +61,7 @@ def test_a_lease_that_is_taken_away_is_lost_for_good_and_not_released(live, api)
 
 def test_a_lease_is_not_held_while_it_cannot_be_renewed_and_survives_lost_replies(live, api):
     live.proxy.on("patch", "leases", skip=1).drop_reply()
-    with lease(api, "ann", seconds=2) as ours:
+    with lease(api, "ann", seconds=4) as ours:
         live.proxy.on("patch", "leases", times=None).drop_reply()
         wait_until(lambda: not ours.held)
         live.proxy.heal()

@@ -164,5 +164,6 @@ def test_usage_comes_from_the_metrics_api_and_its_absence_is_an_error(live, api)
     usage = {"metadata": {"name": "n-0"}, "usage": {"cpu": "1500000n", "memory": "2Ki"}}
     usage |= {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics"}
     live.call("POST", "/apis/metrics.k8s.io/v1beta1/nodes", usage)
+    wait_until(lambda: "metrics.k8s.io" in str(live.call("GET", "/apis")), what="discovery")
     snapshot = Reading(api, Needs(usage="metrics")).snapshot()
     assert snapshot.node_usage == {"n-0": {"cpu": 2, "memory": 2048}}

@@ -103,12 +103,21 @@ def joining(cluster, **node):
     return cluster
 
 
-def test_a_job_waits_for_the_room_that_is_coming_for_some_of_its_pods():
+def test_a_job_gets_only_the_room_that_is_not_coming_anyway():
     cluster = pool(1, 1, 1, 1)
     cluster.app("train", [None, None], gpu=4, kind="Job")
     assert len(plan_of(cluster, goals={"pending": {}}).moves) == 2
     plan = plan_of(joining(cluster), goals={"pending": {}})
-    assert (plan.moves, codes(plan)) == ((), {"shop/train": "room_expected"})
+    assert (len(plan.moves), codes(plan)) == (1, {"shop/train": "room_expected"})
+    assert plan.blockers[0].message.startswith("1 of its pods will get room")
+
+
+def test_no_replacement_is_sent_to_a_slot_that_is_coming():
+    cluster = pool(1, 1)
+    (ghost,) = cluster.app("ghost", [cluster.node("held", gpu=4)], gpu=1, kind=None)
+    ghost["metadata"]["deletionTimestamp"] = NOW
+    plan = plan_of(cluster, goals=slots(keepFree=2), protect={"onlyReplica": False})
+    assert not any("held" in move.landing_set for move in plan.moves)
 
 
 @pytest.mark.parametrize("cause", ["joins", "terminates"])

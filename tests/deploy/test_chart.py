@@ -73,3 +73,7 @@ def test_the_user_and_group_ids_are_left_to_openshift():
     done = chart.run("helm", "template", chart.CHART, "--api-versions", "security.openshift.io/v1")
     for manifest in (done.stdout, chart.render("fixedUser=false")):
         assert ("runAsNonRoot" in manifest, "65532" in manifest) == (True, False)
+
+
+def test_values_reused_from_a_release_without_the_key_keep_the_fixed_user():
+    assert "65532" in chart.render("fixedUser=null")

@@ -1,9 +1,12 @@
+import json
+
 from rebalance.cluster.connection import connect
 from rebalance.cluster.fences import refusal
 from tests.execution.clusters import pulled_back, skewed, two_ways
 from tests.execution.running import MEMORY, fenced
-from tests.harness.objects import Cluster, spread
+from tests.harness.objects import Cluster, on_nodes, spread
 from tests.harness.waiting import wait_until
+from tests.solver.planning import slots
 
 PACKING = {
     "profiles": [
@@ -93,3 +96,40 @@ def test_where_kube_system_is_closed_a_run_says_so_and_a_bare_stop_finds_it_else
     assert (len(live.evicted()), live.admin.call_if_present("GET", MEMORY)) == (1, None)
     tool("resume").expect(0)
     tool("run", "--execute", "--policy", elsewhere).expect(0)
+
+
+def test_with_several_installations_a_bare_stop_holds_all_and_resume_lifts_only_that(live, tool):
+    live.load(skewed())
+    for name in ("shop", "default"):
+        (tool.folder / name).write_text(json.dumps({"guards": {"namespace": name}, **ONE}))
+        tool("stop", "--policy", name, "--reason", "an incident").expect(0)
+    tool("resume", "--policy", "default").expect(0)
+
+    def statuses():
+        policies = ("shop", "default", tool.policy(**ONE))
+        return [tool("run", "--execute", "--policy", each).status for each in policies]
+
+    assert statuses() == [3, 0, 0]
+    tool("stop").expect(0)
+    assert statuses() == [3, 3, 3]
+    assert "an incident" in tool("resume").expect(0).stdout.partition("Still held")[2]
+    assert statuses() == [3, 0, 0]
+
+
+def test_where_no_hold_can_be_placed_a_refilled_slot_is_not_made_again(live, runner):
+    def arrive(name):
+        cluster = Cluster()
+        cluster.app(name, ["gpu-0"], gpu=1, affinity=on_nodes("kind", "busy", weight=100))
+        live.load(cluster)
+
+    cluster = Cluster()
+    cluster.node("gpu-0", gpu=4)
+    busy = cluster.node("gpu-1", gpu=4, labels={"kind": "busy"})
+    cluster.app("fixed", [busy], gpu=1, kind=None)
+    live.load(cluster)
+    forbid(live, ["nodes"], "has(object.spec.taints)")
+    wait_until(lambda: refusal(connect(live.kubeconfig), busy))
+    for name in ("first", "second"):
+        arrive(name)
+        runner(goals=slots(hold=True, keepFree=1), protect={"onlyReplica": False})
+    assert live.evicted() == ["first-0"]

@@ -21,7 +21,7 @@ def names(live, app):
 @pytest.mark.parametrize("kind", ["StatefulSet", "ReplicaSet", None])
 def test_a_pod_that_someone_else_has_labelled_is_left_alone(live, runner, tool, kind):
     cluster = Cluster()
-    for index, value in enumerate(["true", "needed", "1", ""]):
+    for index, value in enumerate(["true", "needed", "wave-1", ""]):
         labels = {"rebalance/surge": value}
         cluster.app(f"db-{index}", [cluster.node(f"n{index}")], kind=kind, labels=labels, **QUICK)
     live.load(cluster)
@@ -137,3 +137,17 @@ def test_a_slot_whose_last_surge_was_undone_is_unfinished_and_not_refilled(live,
     run = runner(surge="always", goals=slots(keepFree=1), guards={"readyTimeout": "5s"})
     assert results(run) == ["evicted", "undone"]
     assert [room.outcome for room in runner.memory.recall().rooms] == ["unfinished"]
+
+
+def test_a_leftover_on_a_node_that_is_being_removed_is_finished(live, tool):
+    cluster = Cluster()
+    dying, _ = cluster.node("dying"), cluster.node("safe")
+    cluster.app("web", [dying] * 2, kind="Deployment", **QUICK)
+    live.load(cluster)
+    on_detach(live).after(lambda _: killed.signal(signal.SIGKILL))
+    killed = tool.start("drain", dying, "--execute", "--surge", "always")
+    killed.wait()
+    live.wait_ready("web", 3)
+    live.patch(live.node(dying), CHANGES["the target is being removed"][1])
+    tool("release").expect(0)
+    assert live.nodes_of("web") == ["dying", "safe"]

@@ -179,7 +179,20 @@ class Live:
         reference = {"kind": "ClusterRole", "name": role or name}
         access.add(_RBAC, "ClusterRoleBinding", name, subjects=[subject], roleRef=reference)
         self.load(access)
+        user = f"system:serviceaccount:{HARNESS_NAMESPACE}:{name}"
+        for rule in self.call("GET", f"/apis/{_RBAC}/clusterroles/{role or name}")["rules"] or ():
+            if "resources" in rule:
+                wait_until(lambda rule=rule: self._may(user, rule), what="RBAC's cache")
+                break
         return self.token_of(HARNESS_NAMESPACE, name)
+
+    def _may(self, user, rule):
+        resource, _, part = rule["resources"][0].partition("/")
+        asked = {"group": rule["apiGroups"][0], "resource": resource, "subresource": part}
+        asked |= {"verb": rule["verbs"][0], "name": rule.get("resourceNames", [""])[0]}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        review = self.call("POST", path, {"spec": {"user": user, "resourceAttributes": asked}})
+        return review["status"]["allowed"]
 
     def token_of(self, namespace, account):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"

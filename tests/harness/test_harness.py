@@ -48,6 +48,7 @@ def test_the_kubelet_records_where_a_replacement_lands_and_obeys_its_labels(live
     live.delete(web)
     live.wait_ready("web", 1)
     wait_until(lambda: not live.admin.call_if_present("GET", path_of(web)))
+    wait_until(lambda: len(live.kubelet.landed) == 2)
 
     moves = [(move.victim, move.source, move.target) for move in live.kubelet.moves]
     assert moves == [("stuck-0", "full", "open"), ("web-0", "full", "open")]

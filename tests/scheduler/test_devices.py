@@ -100,6 +100,8 @@ def test_a_pod_does_not_fall_to_a_worse_choice():
     [
         f"{OWN}.missing == 1",
         f"{OWN}.driverVersion == '580.126.20'",
+        f"'580.126.20' != {OWN}.?driverVersion.orValue('')",
+        "!('x' in device.attributes) && !has(device.attributes['x'].y)",
         "device.(",
         "'text'",
         "[0,0,0,0,0,0,0,0,0,0].all(x, " * 9 + "true" + ")" * 9,
@@ -118,6 +120,9 @@ def test_a_selector_that_fails_or_costs_too_much_is_a_blocker(expression):
         ("size(device.attributes) > 2 || 'x' in device.capacity", 0),
         ("!('nvlink.example.com' in device.attributes)", 1),
         ("!has(device.attributes['nvlink.example.com'].clique)", 1),
+        ("cel.bind(all, device.attributes, !has(all['net.example.com'].rdma))", 1),
+        ("device.driver != 'x' || device.attributes['net.example.com'].driverVersion == '24'", 1),
+        (f"{OWN}.driverVersion == semver('580.126.20') || {OWN}.type == 'mig'", 1),
         ("device.attributes.exists(domain, domain == 'gpu.nvidia.com')", 1),
     ],
 )

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.cli.invoking import rebalance
-from tests.harness.objects import ZONE, Cluster, joining
+from tests.harness.objects import NOW, ZONE, Cluster, joining
 from tests.solver.planning import pool
 
 
@@ -41,6 +41,20 @@ def test_no_room_is_made_that_the_first_pod_would_spoil(planning):
     small = job("small", 1, tolerations=[{"operator": "Exists"}])  # no fence repels it
     plan = planning(pool(2, 1), small, job("large", 4))
     assert (plan["moves"], held(plan)) == ([], [])
+
+
+def test_a_large_pod_that_joins_a_running_one_still_has_the_first_choice(planning):
+    cluster = pool(0, 2, zone="a")
+    plan = planning(cluster, job("large", 4, affinity=joining("serve", ZONE)), job("small", 1))
+    assert (plan["moves"], plan["blockers"], held(plan)) == ([], [], ["gpu-0"])
+
+
+def test_room_that_is_coming_is_reserved_and_not_made(planning):
+    cluster = pool(1, 1)
+    (ghost,) = cluster.app("ghost", [cluster.node("held", gpu=4)], gpu=4, kind=None)
+    ghost["metadata"]["deletionTimestamp"] = NOW
+    plan = planning(cluster, job("large", 4))
+    assert (plan["moves"], held(plan)) == ([], ["held"])
 
 
 def test_pods_may_need_each_other(planning):

@@ -15,6 +15,7 @@ from rebalance.demand.pod_sets import is_built
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
 from rebalance.execution.recovery import peek_at_state, recovery_in
+from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.time_windows import lateness
@@ -53,12 +54,14 @@ class RoomMaker:
         persisted = peek_at_state(memory, snapshot, self.policy) if dry_run else memory.recall()
         self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
         made = tuple(each.move for each in self._made)
-        plan = make_plan(
-            snapshot,
-            persisted.within_daily_budget(self.policy, now),
-            PlanRequest(subject=key, cooling=persisted.cooling(now), made=made),
-            time_limit=self.time_limit,
+        policy, request = persisted.applied_to(
+            snapshot, self.policy, PlanRequest(subject=key, made=made)
         )
+        plan = make_plan(snapshot, policy, request, time_limit=self.time_limit)
+        if not dry_run and (
+            unfenced := policy_without_fences(self.api, plan, snapshot, self.journal)
+        ):
+            plan = make_plan(snapshot, unfenced, request, time_limit=self.time_limit)
         if not plan.moves:
             return next(iter(plan.blockers), None)
         if self._stays_unproven(snapshot, plan, judged):

@@ -1,9 +1,10 @@
 """The CEL selectors of device classes and requests. Only a cluster with DRA imports this."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
@@ -14,13 +15,12 @@ from rebalance.model.quantities import parse_millis
 # The runtime bounds loops itself. These bound what one expression can build.
 _LONGEST = 10 * 1024  # as the API server does
 _MOST_GROWTH = 8
+_MOST_TEXTS = 32
 _GROWING = re.compile(r"\b(?:bind|map|replace|join|format)\s*\(")
-# An unknown domain reads as empty where it is looked up, but is not `in` the map.
-_LOOK_UP = re.compile(
-    r"""\.\s*(attributes|capacity)(?=\s*(?:\[\s*\??\s*["']|\.\s*\??\w+\b(?!\s*\()))"""
+_QUOTED = re.compile(r"""["']([-A-Za-z0-9.+]+)["']""")
+_WHOLE_MAP = re.compile(
+    r"(?:\bin\s+|size\()device\.\w++(?!\s*[.\[])|device\.(?:attributes|capacity)\.\w+\("
 )
-_WORD = re.compile(r"[A-Za-z0-9][-A-Za-z0-9.]*(?=[\"'])|\w+")
-_EQUALS_TEXT = re.compile(r"""(\w+)["'\]\s]*(?:[=!]=|\sin\s*\[)\s*["']""")
 _VERSION = re.compile(r"([0-9]+)\.([0-9]+)\.([0-9]+)(?:-([-.0-9A-Za-z]+))?(?:\+[-.0-9A-Za-z]+)?")
 
 
@@ -29,22 +29,51 @@ class SelectorError(Exception):
 
 
 def selects(expression: str, device: Device) -> bool:
+    attributes = {name: _value(each) for name, each in device.attributes.items()}
+    verdict = _verdict(expression, device, attributes)
+    # The scheduler errs where a version meets a string, and this runtime finds them unequal.
+    for name, (kind, _) in device.attributes.items():
+        if kind == "version" and name.partition("/")[2] in expression:
+            texts = ("", *_QUOTED.findall(expression)[:_MOST_TEXTS])
+            if len({*_verdicts(expression, device, (attributes | {name: t} for t in texts))}) > 1:
+                raise SelectorError(f"it compares the version {name} with a string")
+    return verdict
+
+
+def _verdicts(
+    expression: str, device: Device, variants: Iterable[dict[str, Any]]
+) -> Iterator[bool]:
+    for attributes in variants:
+        with suppress(SelectorError):
+            yield _verdict(expression, device, attributes)
+
+
+def _verdict(expression: str, device: Device, attributes: dict[str, Any]) -> bool:
+    """An unknown domain reads as empty where it is looked up, but is not in the map."""
+    try:
+        return _evaluate(expression, device, attributes, ())
+    except SelectorError:
+        if _WHOLE_MAP.search(expression):
+            raise
+        domains = (device.id[0], *_QUOTED.findall(expression))
+        return _evaluate(expression, device, attributes, domains)
+
+
+def _evaluate(
+    expression: str, device: Device, attributes: dict[str, Any], empty_domains: Sequence[str]
+) -> bool:
     compiled = _compiled(expression)
     if isinstance(compiled, str):
         raise SelectorError(compiled)
     data: dict[str, Any] = {"driver": device.id[0], "allowMultipleAllocations": device.shared}
     capacities = {name: _quantity(each.value) for name, each in device.capacities.items()}
-    attributes = {name: _value(each) for name, each in device.attributes.items()}
     for key, values in (("attributes", attributes), ("capacity", capacities)):
-        data[key] = {}
+        data[key] = {domain: {} for domain in empty_domains}
         for name, value in values.items():
             domain, _, short = name.partition("/")
             data[key].setdefault(domain, {})[short] = value
-            if isinstance(value, bytes) and short in compiled.compared_with_text:
-                raise SelectorError(f"it compares {short} with a string")
-        data[f"{key}OrEmpty"] = {domain: {} for domain in compiled.words} | data[key]
     try:
-        result = compiled.expression.eval(data={"device": data})
+        result = compiled.eval(data={"device": data})
     except RuntimeError as error:
         raise SelectorError(_first_line(error)) from error
     if result.type() != cel.Type.BOOL:
@@ -53,22 +82,15 @@ def selects(expression: str, device: Device) -> bool:
     return bool(result.value())
 
 
-class _Compiled(NamedTuple):
-    expression: cel.Expression
-    words: set[str]  # among them, every domain that it looks up
-    compared_with_text: set[str]  # for a version the scheduler errs, where this runtime says false
-
-
 @lru_cache(1024)
-def _compiled(text: str) -> _Compiled | str:
+def _compiled(expression: str) -> cel.Expression | str:
     """Or why it cannot be compiled."""
-    if len(text) > _LONGEST or len(_GROWING.findall(text)) > _MOST_GROWTH:
+    if len(expression) > _LONGEST or len(_GROWING.findall(expression)) > _MOST_GROWTH:
         return "it is too costly to evaluate"
     try:
-        expression = _environment().compile(_LOOK_UP.sub(r".\1OrEmpty", text))
+        return _environment().compile(expression)
     except RuntimeError as error:
         return _first_line(error)
-    return _Compiled(expression, {*_WORD.findall(text)}, {*_EQUALS_TEXT.findall(text)})
 
 
 def _first_line(error: object) -> str:

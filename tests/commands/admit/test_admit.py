@@ -6,11 +6,14 @@ import time
 
 import pytest
 
+from rebalance.cluster.connection import connect
+from rebalance.cluster.fences import refusal
 from rebalance.model.kueue import REACTIVATE_AT
+from tests.execution.test_platforms import forbid
 from tests.harness.admin import ApiError, path_of
 from tests.harness.kueue_controller import StandIn, ago, definitions
-from tests.harness.kueue_objects import GROUP, OURS, THEIRS, Queued, scattered
-from tests.harness.objects import Cluster
+from tests.harness.kueue_objects import GROUP, MODEL, OURS, THEIRS, Queued, scattered
+from tests.harness.objects import Cluster, on_nodes
 from tests.harness.waiting import wait_until
 
 STATUS = "workloads/status"
@@ -228,8 +231,8 @@ def test_a_run_killed_between_evictions_is_finished_by_the_next(live, kueue, too
     cluster = scattered(now=ago())
     train = cluster.job("train")
     live.load(cluster)
-    running = tool.start("admit", "--execute", "--watch")
     live.proxy.on("create", "pods/eviction").after(lambda *_: running.signal(signal.SIGKILL))
+    running = tool.start("admit", "--execute", "--watch")
     running.wait()
     live.kubelet.settle()
     live.wait_ready("serve-a", 2)
@@ -242,6 +245,23 @@ def test_a_run_killed_between_evictions_is_finished_by_the_next(live, kueue, too
     assert live.evicted() == ["serve-a-0", "serve-a-1"]
     assert kueue.check(train)["state"] == "Ready"
     assert not live.taints()
+
+
+def test_where_fences_are_refused_room_is_made_with_moves_that_need_none(live, kueue, tool):
+    cluster = Queued(now=ago())
+    cluster.gpu_node("a", used=1)
+    cluster.gpu_node("b")
+    cluster.node("c", gpu=3, labels={MODEL: "a100", "kind": "busy"})
+    cluster.app("fixed", ["c"], gpu=1, kind=None)
+    cluster.app("eager", ["b"] * 2, gpu=1, affinity=on_nodes("kind", "busy", weight=100))
+    train = cluster.job("train", checks={"fits": "Pending"})
+    live.load(cluster)
+    forbid(live, ["nodes"], "has(object.spec.taints)")
+    wait_until(lambda: refusal(connect(live.kubeconfig), "a"))
+
+    tool("admit", "--execute", "--policy", tool.policy(scheduler="default")).expect(0)
+
+    assert (live.nodes_of("eager"), kueue.check(train)["state"]) == (["c", "c"], "Ready")
 
 
 def deny_writes_to(name):

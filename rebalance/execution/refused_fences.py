@@ -1,0 +1,29 @@
+"""What to go on with where admission refuses fences: only what lands well unaided."""
+
+import logging
+
+from msgspec.structs import replace
+
+from rebalance.cluster import fences
+from rebalance.cluster.api import Api
+from rebalance.execution.journal import Journal
+from rebalance.execution.state_store import StateStore
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Plan
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.candidates import candidate_presets
+
+
+def policy_without_fences(
+    api: Api, plan: Plan, snapshot: Snapshot, journal: Journal
+) -> Policy | None:
+    """None if the plan needs no fence, or a dry run shows that it may have them."""
+    nodes = [move.source for move in plan.moves] + [hold.node for hold in plan.holds or ()]
+    if plan.policy.steering == "none" or not nodes or not (why := fences.refusal(api, nodes[0])):
+        return None
+    unheld = ", and nothing holds the room" if plan.holds else ""
+    message = f"fences are refused, so only moves that need none are made{unheld}: {why}"
+    journal.note("unfenced", message, logging.WARNING)
+    persisted = StateStore(api, plan.policy.guards).recall()
+    candidates = candidate_presets(snapshot, persisted.with_what_is_learned(plan.policy, snapshot))
+    return replace(plan.policy, steering="none", scheduler_candidates=candidates)
