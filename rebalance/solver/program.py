@@ -107,10 +107,11 @@ class Program:
     def _most_gain(self, deadline: float) -> _Minimum | None:
         gains = np.array(self._gains)
         ceiling = float(gains @ np.array(self._uppers))
-        return self._minimise(-gains, min(0.5 / max(ceiling, 1), 1e-3), deadline)
+        # Presolve takes seconds over a model with chains that the root's relaxation settles.
+        return self._minimise(-gains, min(0.5 / max(ceiling, 1), 1e-3), deadline, presolve=False)
 
     def _minimise(
-        self, objective: NDArray[np.float64], gap: float, deadline: float
+        self, objective: NDArray[np.float64], gap: float, deadline: float, *, presolve: bool = True
     ) -> _Minimum | None:
         from scipy.optimize import Bounds, LinearConstraint, milp
         from scipy.sparse import csr_array
@@ -131,7 +132,12 @@ class Program:
             integrality=np.ones(len(objective), np.int32),
             bounds=Bounds(0, np.array(self._uppers)),
             constraints=LinearConstraint(matrix, least, most),
-            options={"time_limit": seconds, "node_limit": _NODE_LIMIT, "mip_rel_gap": gap},
+            options={
+                "time_limit": seconds,
+                "node_limit": _NODE_LIMIT,
+                "mip_rel_gap": gap,
+                "presolve": presolve,
+            },
         )
         if result.x is None:
             return None
