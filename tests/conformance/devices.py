@@ -41,7 +41,8 @@ _SELECTORS = [
     f"cel.bind(own, {OWN}, own.productName.lowerAscii().matches('^a'))",
     f"{OWN}.?missing.orValue(1) == device.attributes['resource.kubernetes.io'].numaNode",
     "'resource.kubernetes.io' in device.attributes && !('absent.example' in device.attributes)",
-    "!has(device.attributes['absent.example'].clique) && size(device.attributes) == 2",
+    "!has(device.attributes['absent.example'].clique)",
+    "size(device.attributes) == 2",
 ]
 _CONFIG = {"profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}}]}
 

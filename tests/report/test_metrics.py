@@ -138,7 +138,7 @@ def test_every_metric_is_documented_and_every_rule_reads_a_real_one():
 def with_a_detached_pod():
     result = succeeded()
     first, *others = result.after.pods
-    pods = (replace(first, labels=frozendict({"rebalance/surge": "7d4b9c"})), *others)
+    pods = (replace(first, labels=frozendict({"rebalance/surge": "7d4b9c"}), owner=None), *others)
     return dataclasses.replace(result, after=dataclasses.replace(result.after, pods=pods))
 
 
