@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rebalance.cluster.api import Api
 from rebalance.cluster.discovery import locate
 from rebalance.model.errors import ClusterError
+from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import KINDS
 
 
@@ -24,10 +25,9 @@ class Permission:
         return " ".join(filter(None, (self.verb, resource, self.name, place)))
 
 
-def to_read(api: Api, verb: str = "list") -> list[Permission]:
+def to_read(api: Api, verb: str = "list", kinds: Iterable[Kind] = KINDS) -> list[Permission]:
     """For every kind that this cluster serves. A plan only lists; a run must also watch."""
-    needed = (kind for kind in KINDS if not kind.may_be_forbidden)
-    return [Permission(verb, kind.plural, kind.group) for kind in locate(api, needed)]
+    return [Permission(verb, kind.plural, kind.group) for kind in locate(api, kinds)]
 
 
 def to_evict(namespace: str = "") -> list[Permission]:

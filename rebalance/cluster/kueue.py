@@ -24,17 +24,10 @@ _LONGEST_MESSAGE = 2000
 def to_admit() -> list[Permission]:
     plurals = (WORKLOAD.plural, ADMISSION_CHECK.plural)
     return [
-        permission
-        for plural in plurals
-        for permission in (
-            Permission("get", plural, GROUP),
-            Permission("patch", f"{plural}/status", GROUP),
-        )
+        *(Permission("get", plural, GROUP) for plural in plurals),
+        *(Permission("patch", f"{plural}/status", GROUP) for plural in plurals),
+        Permission("patch", WORKLOAD.plural, GROUP),  # to deactivate one that gets no room
     ]
-
-
-def to_deactivate() -> list[Permission]:
-    return [Permission("patch", WORKLOAD.plural, GROUP)]
 
 
 class Checks:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
-from rebalance.cluster import usage
+from rebalance.cluster import access, usage
 from rebalance.cluster.api import Api, Query
 from rebalance.cluster.connection import identify
 from rebalance.cluster.discovery import locate
@@ -39,7 +39,12 @@ class Reading:
         self.builder = SnapshotBuilder(keep=keep)
         self._versions = locate(api, kinds)
         self.list_versions: dict[Kind, str] = {}
-        self.list_again(self._versions)
+        try:
+            self.list_again(self._versions)
+        except Refused as error:
+            if error.status == HTTPStatus.FORBIDDEN:  # the server names only one missing right
+                access.require(api, access.to_read(api, kinds=self._versions))
+            raise
         self.measure()
 
     def list_again(self, kinds: Iterable[Kind]) -> Iterator[Change]:
@@ -66,11 +71,7 @@ class Reading:
         return Capture(self.builder, self.origin, time.time())
 
     def _pages(self, kind: Kind) -> Iterator[Page]:
-        try:
-            yield from list_pages(self.api, kind, self._versions[kind], self.query(kind))
-        except Refused as error:
-            if not (kind.may_be_forbidden and error.status == HTTPStatus.FORBIDDEN):
-                raise
+        return list_pages(self.api, kind, self._versions[kind], self.query(kind))
 
     def _noted(self, page: Page) -> Page:
         self.list_versions[page.kind] = page.version

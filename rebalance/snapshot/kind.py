@@ -29,7 +29,6 @@ class Kind:
     """Makes the field from the model objects, kind by kind and sorted by namespace and name."""
     namespaced: bool = True
     optional: bool = False  # a cluster need not serve it
-    may_be_forbidden: bool = False  # the roles of an earlier release do not allow it
     versions: tuple[str, ...] = ("v1",)  # the preferred one first
 
     @property

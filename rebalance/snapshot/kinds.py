@@ -25,7 +25,7 @@ _by_kind_and_key = by(attrgetter("kind", "namespace", "name"))
 _amounts_by_key = by(attrgetter("key"), attrgetter("amounts"))
 _cluster_wide = partial(Kind, namespaced=False)
 _measured = partial(Kind, optional=True, versions=("v1", "v1beta1"))
-_added = partial(Kind, namespaced=False, optional=True, may_be_forbidden=True)
+_optional = partial(Kind, namespaced=False, optional=True)
 
 
 def _controller(
@@ -45,7 +45,7 @@ POD = Kind(
     "Pod", "", "pods", pods.WirePod, pods.pod, "pods", tuple)
 
 _DRA = "resource.k8s.io"
-_of_dra = partial(_added, versions=("v1", "v1beta2"))
+_of_dra = partial(_optional, versions=("v1", "v1beta2"))
 DEVICE_KINDS = (
     _of_dra(
         "ResourceSlice", _DRA, "resourceslices",
@@ -59,7 +59,7 @@ DEVICE_KINDS = (
     _of_dra(
         "ResourceClaimTemplate", _DRA, "resourceclaimtemplates", devices.WireClaimTemplate,
         devices.claim_template, "claim_templates", by_key, namespaced=True),
-    _added(
+    _optional(
         "DeviceTaintRule", _DRA, "devicetaintrules", devices.WireTaintRule, devices.taint_rule,
         "device_taint_rules", tuple, versions=("v1", "v1beta2", "v1alpha3")),
 )
@@ -110,15 +110,15 @@ KINDS: tuple[Kind, ...] = (
         volumes.WireAttachment, volumes.attachment, "attachments", tuple),
     Kind(
         "NetworkPolicy", "networking.k8s.io", "networkpolicies", WireNetworkPolicy,
-        network_policy, "network_policies", tuple, optional=True, may_be_forbidden=True),
-    _added(
+        network_policy, "network_policies", tuple, optional=True),
+    _optional(
         "CSIDriver", _STORAGE, "csidrivers",
         volumes.WireDriver, volumes.node_bound_driver, "node_bound_drivers", tuple),
-    _added(
+    _optional(
         "SchedulerConfiguration", "aks.azure.com", "schedulerconfigurations",
         platforms.WireScheduler, platforms.of_aks, "published_schedulers", tuple,
         versions=("v1alpha1",)),
-    _added(
+    _optional(
         "Scheduler", "config.openshift.io", "schedulers",
         platforms.WireScheduler, platforms.of_openshift, "published_schedulers", tuple),
     *DEVICE_KINDS,

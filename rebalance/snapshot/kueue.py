@@ -44,7 +44,6 @@ KUEUE_KINDS = (
     replace(
         _of_kueue("Topology", queues.WireTopology, queues.topology),
         plural="topologies",
-        may_be_forbidden=True,
         versions=("v1beta2", "v1beta1", "v1alpha1"),
     ),
 )

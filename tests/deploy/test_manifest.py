@@ -191,11 +191,12 @@ def test_the_surge_role_is_enough_for_a_surge_and_for_no_other_edit(live, tool, 
 
 
 @pytest.mark.usefixtures("skewed")
-def test_the_roles_of_the_first_release_still_serve(live, tool):
+def test_the_rights_that_an_earlier_role_lacks_are_named_in_one_line(live, tool):
     kubeconfig = apply(live, chart.ROOT / "tests/stored/0.1.0-cronjob.yaml")
-    tool("run", "--execute", "--kubeconfig", kubeconfig).expect(0)
-    assert live.nodes_of("web") == ["a-0", "b-0"]
-    tool("doctor", "--execute", "--kubeconfig", kubeconfig).expect(0)
+    (line,) = tool("run", "--execute", "--kubeconfig", kubeconfig).expect(1).stderr.splitlines()
+    assert "list csidrivers.storage.k8s.io" in line
+    assert "list resourceslices.resource.k8s.io" in line
+    assert live.evicted() == []
 
 
 def test_a_chart_that_holds_nodes_lifts_them_when_it_is_removed(live, tool, tmp_path):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from rebalance.cluster import access
-from rebalance.cluster.kueue import Checks, to_admit, to_deactivate
+from rebalance.cluster.kueue import Checks, to_admit
 from rebalance.cluster.reading import Reading
 from rebalance.commands.admit.deciding import (
     Judged,
@@ -50,9 +50,6 @@ class Controller:
         """Until all is decided or, when watching, until interrupted."""
         if not self._dry_run:
             access.require(self._api, to_admit())
-            self._recorder.may_deactivate = not access.missing(self._api, to_deactivate())
-            if not self._recorder.may_deactivate:
-                log.warning("a job that gets no room will keep its quota: allow patch on workloads")
         while True:
             began = time.monotonic()
             self._recorder.forget_old_refusals()
@@ -94,7 +91,7 @@ class Controller:
         for name in () if self._dry_run else _our_checks(snapshot):
             if not snapshot.kueue.checks[name].active:
                 self._checks.activate(name)
-        for workload in to_reactivate(snapshot) if self._recorder.may_deactivate else ():
+        for workload in () if self._dry_run else to_reactivate(snapshot):
             self._recorder.reactivate(workload)
         verdicts = list(judge(snapshot, self._policy, self._served, self._recorder.refused))
         if any(map(_withdraws, verdicts)) and not self._dry_run:

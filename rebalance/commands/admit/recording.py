@@ -40,7 +40,6 @@ class Recorder:
         self._api, self._informer, self._checks = api, informer, checks
         self._journal, self._run, self._dry_run = journal, run, dry_run
         self._unseen: list[KueueWorkload] = []  # as they were before writes of ours
-        self.may_deactivate = False
         self.refused: dict[str, float] = {}  # when each Workload refused a write
         self.latest: dict[str, Decision] = {}
         self.totals = Totals(Counter(), Counter())
@@ -83,7 +82,7 @@ class Recorder:
     def _write(self, workload: KueueWorkload, names: list[str], decision: Decision) -> None:
         message = f"{decision.reason}: {decision.message}"
         # Retry with a delay keeps the quota, and without one Kueue gives it straight back.
-        if decision.state == RETRY and self.may_deactivate:
+        if decision.state == RETRY:
             until = time.time() + (decision.requeue_after_seconds or 0)
             write = partial(self._checks.deactivate, workload, until)
         else:
