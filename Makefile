@@ -11,7 +11,7 @@ THROWAWAY_KUBECONFIG ?=
 .PHONY: demo test lint conformance soak bench manifest
 
 demo: $(INSTALLED)
-	@$(BIN)/rebalance plan --snapshot snapshots/demo.json --policy recommended --surge needed $(ARGS)
+	@$(BIN)/rebalance plan --snapshot snapshots/demo.json --surge needed $(ARGS)
 
 test: $(INSTALLED)-test
 	$(BIN)/python -m pytest $(if $(THROWAWAY_KUBECONFIG),--throwaway-kubeconfig='$(THROWAWAY_KUBECONFIG)',-n 2 --dist loadfile) $(ARGS)

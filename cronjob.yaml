@@ -30,7 +30,7 @@ metadata:
     app.kubernetes.io/instance: rebalance
 data:
   policy.yaml: |
-    apiVersion: rebalance/v1
+    apiVersion: rebalance/v2
     kind: Policy
     budgets:
       perNamespace: 10

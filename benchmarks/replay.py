@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from benchmarks import gpu_trace
 from rebalance.execution.persisted_state import PersistedState
 from rebalance.plan.request import PlanRequest
+from rebalance.policy.migration import decode_policy
 from rebalance.policy.presets import preset
-from rebalance.policy.versions import V2, decode_policy
 from rebalance.results.rooms import RoomMade
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
@@ -30,17 +30,16 @@ DAY, TICK, RUN_EVERY = 24 * HOUR, 300, 1800
 SMALL_LIFE = 12 * HOUR  # the mean, of a workload with one GPU or none
 
 
-def policy_with(version=V2, **slots):
+def policy_with(**slots):
     shapes = [{"requests": amounts(*gpu_trace.JOB)}]
     goals = {"pending": {}, "gpuFragmentation": {"shapes": shapes, **slots}}
-    return decode_policy({"apiVersion": version, "goals": goals, "scheduler": "default"})
+    return decode_policy({"apiVersion": "rebalance/v2", "goals": goals, "scheduler": "default"})
 
 
 POLICIES = {
     "nothing": None,
-    "v1": policy_with("rebalance/v1"),
-    "v2": policy_with(),
-    "v2, hold": policy_with(hold=True),
+    "defaults": policy_with(),
+    "hold": policy_with(hold=True),
 }
 
 

@@ -18,9 +18,9 @@ suspend: false
 # Kubernetes ends the Job after this. Keep it above policy.guards.deadline plus the ready time-out.
 activeDeadlineSeconds: 1800
 
-# The body of the policy file. Add `apiVersion: rebalance/v2` for the recommended defaults: without
-# it the policy is rebalance/v1, so that an upgrade never changes what a release may evict.
+# The body of the policy file.
 policy:
+  apiVersion: rebalance/v2
   budgets: {total: 20, perNode: 8, perNamespace: 10}
   guards: {namespace: kube-system, name: rebalance, deadline: 20m}
 

@@ -1,6 +1,5 @@
 # The policy that applies when none is given. Every key is optional, and docs/policy.md has them all.
-# For a new policy, start from rebalance/v2, which has better defaults.
-apiVersion: rebalance/v1
+apiVersion: rebalance/v2
 kind: Policy
 
 # Only the goals named here are on. docs/goals.md has the others, and each goal's settings.
@@ -19,10 +18,10 @@ budgets:
 protect:
   systemCritical: true
   kubeSystem: true
-  localStorage: true            # emptyDir, hostPath and ephemeral volumes
-  persistentVolumeClaims: true
-  onlyReplica: null             # unset: it may go, but not for a slot that nobody waits for
-  onDemand: false
+  localStorage: data            # hostPath, ephemeral volumes, and an emptyDir that is not scratch
+  persistentVolumeClaims: exclusive  # claims that only one node can mount
+  onlyReplica: true             # a workload's last sound pod
+  onDemand: true                # no move from on-demand to spot that the workload has not asked for
   jobs: true                    # a Job's pod loses its progress
   degraded: true                # workloads with a pod that is not Ready
   rollouts: true
@@ -51,5 +50,5 @@ scheduler:
 
 guards:
   waveSize: 10                  # moves in flight together
-  readyTimeout: 5m              # halt if a replacement is not Ready by then
+  readyTimeout: auto            # halt if a replacement is not Ready by then; 5m or more
   cooldown: 1h

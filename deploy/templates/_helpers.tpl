@@ -4,6 +4,7 @@ labels:
   app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
+{{/* Values reused from a release that had no apiVersion are a rebalance/v1 policy. */}}
 {{- define "rebalance.policy" -}}
 apiVersion: {{ .Values.policy.apiVersion | default "rebalance/v1" }}
 kind: Policy

@@ -125,7 +125,7 @@ _policy_file = functools.partial(
     click.option,
     "--policy",
     type=POLICY,
-    help="`recommended`, a Policy, or the upstream descheduler's DeschedulerPolicy.",
+    help="A Policy, the upstream descheduler's DeschedulerPolicy, or `recommended` (the default).",
 )
 _policy_or_default = _policy_file(envvar="REBALANCE_POLICY", show_envvar=True)
 policy_file_option = gathered("policy_flags", PolicyFlags, _policy_or_default)

@@ -55,7 +55,7 @@ def stop(reason: str, wait: float, cluster: ClusterFlags, policy_flags: PolicyFl
 
 def _installations(cluster: ClusterFlags, flags: PolicyFlags) -> tuple["Api", "Installations"]:
     from rebalance.commands.stop import installations
-    from rebalance.policy.versions import RECOMMENDED
+    from rebalance.policy.reading import RECOMMENDED
 
     guards, api = load_policy(flags).guards, connect(cluster)
     return api, installations(api, guards, search=str(flags.policy or RECOMMENDED) == RECOMMENDED)

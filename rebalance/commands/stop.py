@@ -17,8 +17,8 @@ from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import ClusterError
 from rebalance.model.selectors import Selector
 from rebalance.policy.decoding import PolicyError
+from rebalance.policy.migration import decode_policy
 from rebalance.policy.schema import Guards
-from rebalance.policy.versions import decode_policy
 
 _POLL_SECONDS = 0.2
 _WITH_THE_OTHERS = ", for every installation,"

@@ -32,8 +32,8 @@ _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the 
 class PendingSettings(GoalSettings, frozen=True):
     # The oldest job that has waited this long is served first, whatever else that costs its tier.
     overdue_after: Duration = Duration(3600)
-    min_priority: int | None = None  # placeholders of negative priority wait on purpose
-    min_wait: Duration = Duration(0)  # time for the scheduler and an autoscaler to act first
+    min_priority: int | None = 0  # placeholders of negative priority wait on purpose
+    min_wait: Duration = Duration(120)  # time for the scheduler and an autoscaler to act first
 
 
 class Pending(Goal[PendingSettings]):

@@ -12,7 +12,6 @@ from rebalance import goals
 from rebalance.goals.goal import Goal, GoalSettings, Needs
 from rebalance.policy.decoding import PolicyError, decode_section, suggestion
 from rebalance.policy.schema import Policy, Protect, Select
-from rebalance.policy.versions import with_defaults
 from rebalance.scheduler.framework import Scheduler
 
 
@@ -33,9 +32,7 @@ def settings_types() -> dict[str, type[GoalSettings]]:
 
 
 def settings_of(policy: Policy, name: str) -> GoalSettings:
-    place = f"goals.{name}"
-    raw = with_defaults(policy.api_version, place, policy.goals.get(name))
-    return decode_section(raw, settings_types()[name], place)
+    return decode_section(policy.goals.get(name), settings_types()[name], f"goals.{name}")
 
 
 def build_goal(scheduler: Scheduler, policy: Policy, name: str) -> Goal[Any]:

@@ -15,7 +15,7 @@ class RestartsSettings(GoalSettings, frozen=True):
     min_restarts: Positive = 100  # of all its containers together
     states: tuple[Word, ...] = ()
     include_init_containers: bool = False
-    same_node: bool = True  # evict even a pod that can only come back to its node
+    same_node: bool = False  # evict even a pod that can only come back to its node
 
 
 class Restarts(PerPodGoal[RestartsSettings]):

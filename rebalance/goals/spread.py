@@ -42,7 +42,7 @@ class SpreadSettings(GoalSettings, frozen=True):
         "ScheduleAnyway",
     )
     # Mend a preferred anti-affinity between a workload's own pods. It is kept in any case.
-    preferences: bool = False
+    preferences: bool = True
     undeclared: tuple[AssumedRule, ...] = ()
 
 

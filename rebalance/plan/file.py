@@ -14,7 +14,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
 from rebalance.plan.plan import Plan
 from rebalance.policy.decoding import PolicyError
-from rebalance.policy.versions import decode_policy
+from rebalance.policy.migration import decode_policy
 from rebalance.policy.writing import encode_value
 from rebalance.snapshot.manifests import from_document
 

@@ -28,7 +28,7 @@ def find_policy(text: str) -> Found:
     """Raises ValueError unless there is exactly one."""
     documents = list(parse_yaml(text, with_lines=True))
     if not documents:
-        raise ValueError("it is empty; for the default policy write {}, or give no file")
+        raise ValueError("it is empty; for the default policy, give no file")
     found = [each for document in documents for each in _in_document(document, text)]
     if len(found) > 1:
         starts = " and ".join(str(min(each.lines.values(), default=1)) for each in found[:2])

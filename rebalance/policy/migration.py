@@ -1,48 +1,58 @@
-"""The policy's versions. They have the same keys, and differ only in these defaults."""
+"""Reads a policy of any version as one of today's, whose defaults are those of the schema."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from rebalance.policy.decoding import decode_section
-from rebalance.policy.schema import Policy, Protect
-from rebalance.policy.writing import to_data
+from rebalance.policy.schema import API_VERSION, Policy, default_goals
 
-V1, V2 = "rebalance/v1", "rebalance/v2"
-RECOMMENDED = "recommended"  # what --policy calls an empty v2 policy
+V1 = "rebalance/v1"
 
-_V2_DEFAULTS: dict[str, dict[str, Any]] = {
-    "protect": {
-        "onlyReplica": True,
-        "localStorage": "data",
-        "persistentVolumeClaims": "exclusive",
-        "onDemand": True,
-    },
-    "guards": {"readyTimeout": "auto"},
-    "goals.pending": {"minPriority": 0, "minWait": "2m"},
-    "goals.spread": {"preferences": True},
-    "goals.gpuFragmentation": {"keepFree": 1},
-    "goals.restarts": {"sameNode": False},
-}
+# These defaults of v1 keep more pods than today's do, so a v1 policy still gets them.
+_V1_PROTECT = {"localStorage": True, "persistentVolumeClaims": True}
+_V1_GOALS: dict[str, dict[str, Any]] = {"spread": {"preferences": False}}
+# A v1 policy that named this goal asked for as many slots as could be had.
+_V1_NAMED_GOALS = _V1_GOALS | {"gpuFragmentation": {"keepFree": None}}
 
 
 def decode_policy(raw: Any, place: str = "") -> Policy:
-    """With the defaults of its version. Raises PolicyError."""
-    if isinstance(raw, Mapping) and raw.get("apiVersion") == V2:
-        sections = (name for name in _V2_DEFAULTS if "." not in name)
-        raw = {**raw, **{name: with_defaults(V2, name, raw.get(name)) for name in sections}}
-    return decode_section(raw, Policy, place)
+    """Raises PolicyError."""
+    return decode_section(migrated(raw), Policy, place)
 
 
-def with_defaults(version: str, section: str, raw: Any) -> Any:
-    """One section's keys, over its version's defaults. What is no mapping is left to be refused."""
-    if version != V2 or not isinstance(raw, Mapping | None):
+def migrated(raw: Any) -> Any:
+    """A written value stands. Whatever is malformed is left for the decoder to refuse."""
+    policy = {} if raw is None else raw
+    if not isinstance(policy, Mapping):
         return raw
-    return {**_V2_DEFAULTS.get(section, {}), **(raw or {})}
+    policy = _with_only_replica_set(policy)
+    if isinstance(goals := policy.get("goals"), Mapping):
+        policy["goals"] = {name: _with_only_replica_set(each) for name, each in goals.items()}
+    if policy.get("apiVersion", V1) != V1:
+        return policy
+
+    # An empty budget or selection stays an error, since its default might evict more than meant.
+    for section in policy.keys() & {"gpus", "guards"}:
+        policy[section] = _over({}, policy[section])
+    kept = _V1_NAMED_GOALS if "goals" in policy else _V1_GOALS
+    if isinstance(goals := policy.get("goals", default_goals()), Mapping):
+        policy["goals"] = {name: _over(kept.get(name, {}), each) for name, each in goals.items()}
+    protect = _over(_V1_PROTECT, policy.get("protect"))
+    return policy | {"apiVersion": API_VERSION, "protect": protect}
 
 
-def with_recommended_protections(policy: Policy) -> Policy:
-    """As it would be under v2: a key that is not at its v1 default stays."""
-    changed = to_data(policy.protect, sparse=True)
-    return replace(policy, protect=decode_section(with_defaults(V2, "protect", changed), Protect))
+def _over(defaults: Mapping[str, Any], written: Any) -> Any:
+    """The keys that were given a value, laid over the defaults."""
+    if not isinstance(written, Mapping | None):
+        return written
+    return {**defaults, **{key: each for key, each in (written or {}).items() if each is not None}}
+
+
+def _with_only_replica_set(section: Any) -> Any:
+    """Both versions once allowed `onlyReplica: null`, in the policy and under a goal."""
+    if not isinstance(section, Mapping):
+        return section
+    protect = section.get("protect")
+    if isinstance(protect, Mapping) and protect.get("onlyReplica", True) is None:
+        return {**section, "protect": {**protect, "onlyReplica": True}}
+    return dict(section)

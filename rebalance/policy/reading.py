@@ -10,11 +10,12 @@ from rebalance.files.yaml_text import Place
 from rebalance.model.errors import InputError
 from rebalance.policy.decoding import PolicyError, decode_section
 from rebalance.policy.finding import Found, find_policy
+from rebalance.policy.migration import decode_policy
 from rebalance.policy.schema import Policy
 from rebalance.policy.upstream.translation import translate
-from rebalance.policy.versions import RECOMMENDED, V2, decode_policy
 
 MOST_BYTES = 4 * MEBIBYTE
+RECOMMENDED = "recommended"  # the name of the built-in, empty policy
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,8 @@ class LoadedPolicy:
 
 def load_policy(path: FilePath | None) -> LoadedPolicy:
     """Ours or upstream's. The goals check their own settings, later. Raises InputError."""
-    if path is None:
+    if path is None or (str(path) == RECOMMENDED and not Path(path).is_file()):
         return LoadedPolicy(Policy())
-    if str(path) == RECOMMENDED and not Path(path).is_file():
-        return LoadedPolicy(decode_policy({"apiVersion": V2}))
     found = _find(path)
     loaded = LoadedPolicy(Policy(), display_name(path), found.notices, found.lines)
     with loaded.locating():

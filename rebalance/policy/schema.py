@@ -1,7 +1,7 @@
-"""The policy's keys, with the defaults of `rebalance/v1`. Every key is optional."""
+"""The policy's keys, with their defaults. Every key is optional."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta, field
@@ -22,6 +22,8 @@ from rebalance.policy.values import (
     Url,
     matching,
 )
+
+API_VERSION: Final = "rebalance/v2"
 
 
 def _check_time_zone(name: str) -> None:
@@ -65,11 +67,10 @@ class Protect(Section, frozen=True):
 
     system_critical: bool = True
     kube_system: bool = True
-    local_storage: bool | Literal["data"] = True
-    persistent_volume_claims: bool | Literal["exclusive"] = True
-    # Unset, an only replica may go, but not for a slot that nobody waits for.
-    only_replica: bool | None = None
-    on_demand: bool = False
+    local_storage: bool | Literal["data"] = "data"
+    persistent_volume_claims: bool | Literal["exclusive"] = "exclusive"
+    only_replica: bool = True
+    on_demand: bool = True
     jobs: bool = True
     degraded: bool = True
     rollouts: bool = True
@@ -132,8 +133,8 @@ class Guards(Section, frozen=True):
     namespace: NamespaceName = "kube-system"  # of the Lease and of the memory between runs
     name: Annotated[str, matching("[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?", "a valid name")] = "rebalance"
     wave_size: Positive = 10
-    max_fences: Count = 200
-    ready_timeout: _Wait | Literal["auto"] = Duration(300)
+    max_fences: Count = 2000
+    ready_timeout: _Wait | Literal["auto"] = "auto"
     deadline: Duration | None = None
     cooldown: Duration = Duration(3600)
     plan_lifetime: _Wait = Duration(3600)
@@ -151,15 +152,15 @@ class KueueSettings(Section, frozen=True):
     recovery_timeout: Duration = Duration(1800)  # of waitForPodsReady, which no API tells
 
 
-def _default_goals() -> dict[str, dict[str, Any]]:
+def default_goals() -> dict[str, dict[str, Any]]:
     return {"pending": {}, "spread": {}, "gpuFragmentation": {}}
 
 
 class Policy(Section, frozen=True):
-    api_version: Literal["rebalance/v1", "rebalance/v2"] = "rebalance/v1"
+    api_version: Literal["rebalance/v1", "rebalance/v2"] = API_VERSION  # v1 is migrated on reading
     kind: Literal["Policy"] = "Policy"
     # Each goal's file declares its own settings; any goal also takes `select` and `protect`.
-    goals: dict[str, dict[str, Any]] = field(default_factory=_default_goals)
+    goals: dict[str, dict[str, Any]] = field(default_factory=default_goals)
     budgets: Budgets = Budgets()
     protect: Protect = Protect()
     select: Select = Select()

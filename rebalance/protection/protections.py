@@ -1,7 +1,6 @@
 """Whether a pod may be a victim, and if not, the one reason most worth telling."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 from frozendict import frozendict
 
@@ -11,7 +10,6 @@ from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Pdb
 from rebalance.policy.schema import Policy, Select
-from rebalance.policy.versions import RECOMMENDED, V1, with_recommended_protections
 from rebalance.protection import markers
 from rebalance.protection.groups import group_refusal
 from rebalance.protection.health import Health
@@ -93,7 +91,7 @@ class Protections:
             return refused
         for code, why in self._reasons(pod, sick, for_slot, surge):
             if why:
-                return blocker(code, pod.key, why, self._remedy(code, pod, sick, for_slot))
+                return blocker(code, pod.key, why, self._remedy(code, pod))
         return None
 
     def all_reasons(self, pod: Pod, *, surge: bool = False) -> list[tuple[Code, str]]:
@@ -106,7 +104,7 @@ class Protections:
     def pdb(self, pod: Pod) -> Pdb | None:
         return next(iter(self._pdbs.covering(pod)), None)
 
-    def _remedy(self, code: Code, pod: Pod, sick: bool, for_slot: bool) -> str:
+    def _remedy(self, code: Code, pod: Pod) -> str:
         """The narrowest for this pod; empty for the code's usual one."""
         if code is Code.DEVICE_CLAIM:
             return f"add --allow {LIFTED_BY[code]}"
@@ -114,21 +112,12 @@ class Protections:
             return "loosen the PDB"
         if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
             return ""
-        if self._policy.api_version == V1:
-            reasons = self._recommended._reasons(pod, sick, for_slot)
-            if not any(why for _, why in reasons):
-                return f"use --policy {RECOMMENDED}, which would not protect it"
         if code is Code.LOCAL_STORAGE:
             volumes = ",".join(self._protected_volumes(pod))
             marker = f'{markers.DISPOSABLE_VOLUMES}: "{volumes}"'
             return f"if it can lose that, annotate it with {marker}, or add --allow localStorage"
         shared = not exclusive_claims(self._snapshot, pod)
         return "set protect.persistentVolumeClaims to exclusive" if shared else ""
-
-    @cached_property
-    def _recommended(self) -> "Protections":
-        policy = with_recommended_protections(self._policy)
-        return Protections(self._placement, policy, self._cooling)
 
     def _protected_volumes(self, pod: Pod) -> list[str]:
         return protected_volumes(pod, only_data=self._policy.protect.local_storage == "data")
@@ -142,7 +131,7 @@ class Protections:
         if not markers.opts_in(pod):
             yield from self._by_standing(pod)
             yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod, sick)
-            yield Code.ONLY_REPLICA, "" if surge else self._outage(pod, for_slot)
+            yield Code.ONLY_REPLICA, "" if surge else self._outage(pod)
         if not pod.finished:
             yield from self._for_now(pod, surge)
 
@@ -198,11 +187,8 @@ class Protections:
         if protect.degraded:
             yield Code.DEGRADED, self._health.degradation(pod, sick=sick)
 
-    def _outage(self, pod: Pod, for_slot: bool) -> str:
-        protected = self._policy.protect.only_replica
-        if protected is None:  # a PDB that does not allow it has its own blocker
-            protected = for_slot and not self.pdb(pod)
-        if not (protected and self._health.is_only_replica(pod)):
+    def _outage(self, pod: Pod) -> str:
+        if not (self._policy.protect.only_replica and self._health.is_only_replica(pod)):
             return ""
         return f"it is the only Ready pod of {self._snapshot.workload_key(pod)}"
 

@@ -11,7 +11,6 @@ from rebalance.model.gpus import is_gpu
 from rebalance.model.quantities import format_resources
 from rebalance.model.wording import counted, listed
 from rebalance.plan.plan import Move, Outcome, Plan
-from rebalance.policy.versions import RECOMMENDED
 from rebalance.report import sections, tables
 from rebalance.report.options import option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
@@ -216,8 +215,6 @@ def _holds(plan: Plan, most: int | None) -> Iterator[str]:
 def _outages(plan: Plan, most: int | None) -> Iterator[str]:
     if down := list(dict.fromkeys(move.workload for move in plan.moves if move.outage)):
         yield f"down until a replacement is Ready: {listed(down, most)}"
-        if plan.policy.protect.only_replica is None:
-            yield f"--policy {RECOMMENDED} would not evict an only replica"
 
 
 def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:

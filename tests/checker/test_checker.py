@@ -94,6 +94,7 @@ def test_a_fix_fails_if_one_node_of_a_landing_set_strands_a_later_move():
                 move(single, "narrow", landing_set=landing_set, fences=fences),
                 move(pair, "wide", landing_set=("wide",), fences=("source",)),
             ),
+            policy=policy_of(),
         )
 
     assert failures(cluster, plan(("narrow",), ("source", "wide"))) == []

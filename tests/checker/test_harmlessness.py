@@ -52,8 +52,8 @@ def test_a_pod_goes_to_another_kind_of_node_only_if_it_or_a_sibling_vouches(
     named = only_room_is(other, home, affinity=on_nodes(key, usual, unusual))
     for cluster in (named, only_room_is(other, home, sibling=other)):
         assert routes(plan_of(cluster, goals=PENDING, **V2)) == MOVED
-    under_v1 = plan_of(only_room_is(other, home), goals=PENDING)
-    assert routes(under_v1) == (MOVED if code == "on_demand" else [])
+    lifted = plan_of(only_room_is(other, home), goals=PENDING, protect={"onDemand": False})
+    assert routes(lifted) == (MOVED if code == "on_demand" else [])
 
 
 def test_a_node_of_another_platform_is_fenced_off(rebalance):  # noqa: F811
@@ -118,7 +118,7 @@ def test_v2_mends_a_preference_for_two_zones_and_v1_leaves_it(rebalance):  # noq
     cluster.node("b0", "b")
     nodes = [cluster.node("a0"), cluster.node("a1")]
     cluster.app("web", nodes, affinity=avoiding("web", ZONE, weight=100))
-    assert plan_of(cluster).moves == ()
+    assert plan_of(cluster, apiVersion="rebalance/v1").moves == ()
     assert [target for *_, target in rebalance(cluster, {"spread": {}}, **V2).moves] == ["b0"]
 
 
@@ -165,12 +165,13 @@ def test_pods_that_crash_on_one_node_are_steered_away_from_it(rebalance, goal): 
     ]
 
 
-def test_only_v1_evicts_a_crashing_pod_that_can_only_come_back():
+def test_a_crashing_pod_that_can_only_come_back_is_evicted_only_on_request():
     cluster = Cluster()
     cluster.node("plain")
     cluster.app("transcode", [cluster.node("gpu", gpu=2)], gpu=1)
     crashing_on(cluster, "gpu")
-    assert routes(plan_of(cluster, goals={"restarts": {}})) == [("transcode-0", "gpu", "gpu")]
+    asked = plan_of(cluster, goals={"restarts": {"sameNode": True}})
+    assert routes(asked) == [("transcode-0", "gpu", "gpu")]
     kept = plan_of(cluster, goals={"restarts": {}}, **V2)
     assert (routes(kept), codes(kept)) == ([], {"shop/transcode": "no_spot"})
 

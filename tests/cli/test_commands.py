@@ -9,10 +9,11 @@ from tests.examples import EXAMPLES, demo
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 DEMO = SNAPSHOTS / "demo.json"
+SURGE = ("--surge", "needed")  # each GPU node of the demo holds an only replica
 
 
 def moves(*flags, **keywords):
-    plan = rebalance("plan", "-o", "json", *flags, **keywords).expect(0).json()
+    plan = rebalance("plan", *SURGE, "-o", "json", *flags, **keywords).expect(0).json()
     return [(move["pod"], move["source"], move["target"]) for move in plan["moves"]]
 
 
@@ -22,7 +23,7 @@ def namespaces(*flags):
 
 @pytest.fixture
 def saved(tmp_path):
-    rebalance("plan", "--snapshot", DEMO, "--out", tmp_path / "plan.json").expect(0)
+    rebalance("plan", "--snapshot", DEMO, *SURGE, "--out", tmp_path / "plan.json").expect(0)
     return tmp_path / "plan.json"
 
 
@@ -56,7 +57,7 @@ def test_a_flag_cannot_widen_the_selection_of_the_policy(tool):
 
 
 def test_a_saved_plan_is_what_json_prints_and_it_holds(saved):
-    printed = rebalance("plan", "--snapshot", DEMO, "-o", "json").json()
+    printed = rebalance("plan", "--snapshot", DEMO, *SURGE, "-o", "json").json()
     assert json.loads(saved.read_text()) == printed
     assert (
         "The plan holds: 5 moves" in rebalance("check", saved, "--snapshot", DEMO).expect(0).stdout

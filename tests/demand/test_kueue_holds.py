@@ -25,6 +25,7 @@ from tests.harness.kueue_objects import (
 )
 from tests.harness.objects import GPU, HOST, LONG_AGO, taint, tolerating
 from tests.inputs import from_objects, read_files
+from tests.policies import lenient_policy
 
 
 def verdicts(cluster):
@@ -32,7 +33,7 @@ def verdicts(cluster):
 
 
 def victims(cluster, only):
-    plan = make_plan(from_objects(cluster.objects), Policy(), PlanRequest(subject=only))
+    plan = make_plan(from_objects(cluster.objects), lenient_policy(), PlanRequest(subject=only))
     return sorted(move.pod for move in plan.moves)
 
 

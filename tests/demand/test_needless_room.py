@@ -80,13 +80,13 @@ def test_no_replacement_takes_the_room_that_a_pod_is_about_to_get():
     assert plan_of(cluster, goals={"pending": {}}).moves == ()
 
 
-def test_v2_leaves_a_placeholder_waiting_unless_it_is_named():
+def test_a_placeholder_is_left_waiting_unless_it_is_named():
     cluster = fragmented(priority=-10)
     assert result(cluster, **V2) == "low_priority"
-    assert result(cluster) == result(cluster, only="shop/train", **V2) == MOVED
+    assert result(cluster, only="shop/train", **V2) == MOVED
 
 
-def test_v2_waits_two_minutes_unless_the_pod_is_named_or_there_is_no_clock(tmp_path):
+def test_a_pod_waits_two_minutes_unless_the_pod_is_named_or_there_is_no_clock(tmp_path):
     cluster = fragmented()
     assert result(cluster, **V2) == MOVED
     cluster.find("Pod", "train-0")["status"] = unschedulable(A_MINUTE_AGO)

@@ -26,13 +26,14 @@ def test_the_chart_passes_helms_lint_and_has_the_packages_version():
     assert yaml.safe_load((chart.CHART / "Chart.yaml").read_text())["appVersion"] == version
 
 
-def test_the_policy_stays_v1_unless_the_values_ask_for_v2():
+def test_the_policy_is_v2_unless_the_values_say_v1_or_were_kept_from_before_it():
     def version(*settings):
         text = rendered(*settings)["ConfigMap", "rebalance-policy"]["data"]["policy.yaml"]
         return yaml.safe_load(text)["apiVersion"]
 
-    assert version() == version("policy.budgets.total=5") == "rebalance/v1"
-    assert version("policy.apiVersion=rebalance/v2") == "rebalance/v2"
+    assert version() == version("policy.budgets.total=5") == "rebalance/v2"
+    assert version("policy.apiVersion=rebalance/v1") == "rebalance/v1"
+    assert version("policy.apiVersion=null") == "rebalance/v1"
 
 
 def test_runs_never_overlap_are_never_retried_and_end():

@@ -11,8 +11,8 @@ from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
 from rebalance.goals.registry import needs
 from rebalance.policy.schema import Policy
-from rebalance.policy.versions import decode_policy
 from rebalance.solver.planner import make_plan
+from tests.policies import lenient_policy
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"
 MEMORY = "/api/v1/namespaces/kube-system/configmaps/rebalance"
@@ -20,7 +20,7 @@ EVICTION = "create", "pods/eviction"
 
 
 def policy_of(guards=None, **keys):
-    return decode_policy({"guards": {"readyTimeout": "30s", **(guards or {})}, **keys})
+    return lenient_policy(guards={"readyTimeout": "30s", **(guards or {})}, **keys)
 
 
 def fenced(live):

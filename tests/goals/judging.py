@@ -4,10 +4,10 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from rebalance.policy.versions import decode_policy
 from rebalance.simulation.replay import predict
 from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects
+from tests.policies import lenient_policy
 
 NOON = 1767268800  # twelve hours after the builder's pods were made
 
@@ -26,7 +26,7 @@ class Result:
 
 def plan_of(cluster, goals, **policy):
     snapshot = from_objects(cluster.objects, NOON)
-    return snapshot, make_plan(snapshot, decode_policy({"goals": goals, **policy}))
+    return snapshot, make_plan(snapshot, lenient_policy(goals=goals, **policy))
 
 
 def after(snapshot, plan):

@@ -15,7 +15,7 @@ def crashing(count, init=False):
 
 
 def test_the_pods_that_keep_crashing_are_replaced_while_a_sibling_is_well(rebalance):
-    result = rebalance(crashing(2), {"restarts": {}})
+    result = rebalance(crashing(2), {"restarts": {"sameNode": True}})
     assert result.moves == [("web-0", "n0", "n0"), ("web-1", "n0", "n0")]
     assert result.figures == {"Pods that keep restarting": (2, 0)}
 
@@ -36,5 +36,5 @@ def test_when_every_replica_crashes_a_fresh_one_would_too(rebalance):
     ],
 )
 def test_the_settings_choose_the_pods(init, settings, moves):
-    result = planned(crashing(1, init), {"restarts": settings})
+    result = planned(crashing(1, init), {"restarts": {"sameNode": True, **settings}})
     assert result.moves == [("web-0", "n0", "n0")] * moves

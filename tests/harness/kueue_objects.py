@@ -8,6 +8,7 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from tests.harness.objects import GPU, LONG_AGO, NOW, Cluster, owned_by
 from tests.inputs import from_objects
+from tests.policies import lenient_policy
 
 GROUP = "kueue.x-k8s.io"
 MODEL = "nvidia.com/gpu.product"
@@ -103,5 +104,5 @@ def scheduler_for(cluster):
 
 def find_demand(scheduler):
     """What the `pending` goal would serve, and its blockers."""
-    goal = build_goal(scheduler, Policy(), "pending")
+    goal = build_goal(scheduler, lenient_policy(), "pending")
     return goal.demands, list(goal.blockers())

@@ -8,6 +8,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.policies import lenient
+
 SECONDS = 300  # only ends a test that hangs
 
 
@@ -76,9 +78,9 @@ class Tool:
         return self._started[-1]
 
     def policy(self, **keys):
-        """Write a policy file with these top-level keys, and return its path."""
+        """Write a lenient policy file with these top-level keys, and return its path."""
         path = self.folder / "policy.json"
-        path.write_text(json.dumps({"apiVersion": "rebalance/v1", "kind": "Policy", **keys}))
+        path.write_text(json.dumps(lenient(kind="Policy", **keys)))
         return path
 
     def stop(self):

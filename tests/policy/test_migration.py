@@ -1,25 +1,18 @@
-"""What differs between rebalance/v1 and rebalance/v2, and the ways to choose one."""
-
-import json
+"""The one set of defaults, and what a policy of an earlier release keeps."""
 
 import pytest
 
+from rebalance.plan.file import read_plan
 from tests.cli.invoking import rebalance
 from tests.harness.objects import Cluster
+from tests.inputs import read_policy
 
 GOALS = "goals: {pending: {}, spread: {}, gpuFragmentation: {}, restarts: {}}\n"
-DEFAULTS = {
-    "protect.onlyReplica": (None, True),
+KEPT_BY_V1 = {
     "protect.localStorage": (True, "data"),
     "protect.persistentVolumeClaims": (True, "exclusive"),
-    "protect.onDemand": (False, True),
-    "goals.pending.minPriority": (None, 0),
-    "goals.pending.minWait": ("0s", "2m"),
     "goals.spread.preferences": (False, True),
-    "goals.restarts.sameNode": (True, False),
     "goals.gpuFragmentation.keepFree": (None, 1),
-    "guards.readyTimeout": ("5m", "auto"),
-    "apiVersion": ("rebalance/v1", "rebalance/v2"),
 }
 
 
@@ -43,19 +36,49 @@ def written(tmp_path, text, name="policy.yaml"):
     return name
 
 
-def test_the_versions_differ_in_these_defaults_and_in_nothing_else(tmp_path):
-    v1 = shown("--policy", written(tmp_path, GOALS))
+@pytest.mark.parametrize("head", ["", "apiVersion: rebalance/v1\n"])
+def test_a_v1_policy_keeps_these_defaults_and_gets_todays_for_the_rest(tmp_path, head):
+    v1 = shown("--policy", written(tmp_path, head + GOALS))
     v2 = shown("--policy", written(tmp_path, f"apiVersion: rebalance/v2\n{GOALS}"))
-    assert {key: (v1[key], v2[key]) for key in v1 | v2 if v1[key] != v2[key]} == DEFAULTS
+    assert {key: (v1[key], v2[key]) for key in v1 | v2 if v1[key] != v2[key]} == KEPT_BY_V1
 
 
-def test_a_key_that_is_given_wins_in_either_version(tmp_path):
-    text = "protect: {localStorage: yes}\ngoals: {pending: {minPriority: null}}"
+def test_a_v1_policy_that_names_no_goal_keeps_one_slot_free(tmp_path):
+    v1 = shown("--policy", written(tmp_path, "apiVersion: rebalance/v1"))
+    assert (v1["goals.gpuFragmentation.keepFree"], v1["goals.spread.preferences"]) == (1, False)
+
+
+def test_the_nulls_that_v1_wrote_out_get_todays_defaults(tmp_path):
+    text = """
+        protect: {onlyReplica: null, onDemand: false}
+        guards: {maxFences: 200, deadline: null}
+        goals:
+          pending: {minPriority: null, protect: {onlyReplica: null}}
+          gpuFragmentation: {keepFree: null}
+    """
+    v1 = shown("--policy", written(tmp_path, text))
+    assert v1["protect.onlyReplica"] is v1["goals.pending.protect.onlyReplica"] is True
+    assert (v1["goals.pending.minPriority"], v1["goals.gpuFragmentation.keepFree"]) == (0, None)
+    assert (v1["protect.onDemand"], v1["guards.maxFences"]) == (False, 200)
+
+
+def test_a_migrated_policy_reads_back_as_itself(tmp_path):
+    v1 = written(tmp_path, GOALS)
+    again = written(tmp_path, rebalance("policy", "show", "--policy", v1).stdout, "again.yaml")
+    assert shown("--policy", again) == shown("--policy", v1)
+
+
+def test_a_null_in_v2_lifts_a_limit_but_no_protection(tmp_path):
+    text = "protect: {onlyReplica: null}\ngoals: {pending: {minPriority: null}}"
     v2 = shown("--policy", written(tmp_path, f"apiVersion: rebalance/v2\n{text}"))
-    assert (v2["protect.localStorage"], v2["goals.pending.minPriority"]) == (True, None)
-    assert v2["protect.onlyReplica"] is True
-    v1 = shown("--policy", written(tmp_path, "protect: {localStorage: data}"))
-    assert (v1["protect.localStorage"], v1["protect.onDemand"]) == ("data", False)
+    assert (v2["protect.onlyReplica"], v2["goals.pending.minPriority"]) == (True, None)
+
+
+def test_a_written_value_stands(tmp_path):
+    text = "protect: {localStorage: data, onlyReplica: no}\ngoals: {spread: {preferences: yes}}"
+    v1 = shown("--policy", written(tmp_path, text))
+    assert (v1["protect.localStorage"], v1["protect.onlyReplica"]) == ("data", False)
+    assert v1["goals.spread.preferences"] is True
 
 
 @pytest.mark.parametrize("value", ["date", "1", "[data]", "exclusive"])
@@ -68,16 +91,17 @@ def test_a_wrong_storage_setting_is_refused_with_its_line(tmp_path, value):
 
 def test_recommended_is_an_empty_v2_policy_unless_a_file_has_that_name(tmp_path):
     empty = shown("--policy", written(tmp_path, "apiVersion: rebalance/v2"))
-    assert shown("--policy", "recommended") == empty
+    assert shown("--policy", "recommended") == shown() == empty
     written(tmp_path, "budgets: {total: 3}", "recommended")
     assert shown("--policy", "recommended")["budgets.total"] == 3
+    assert shown() == empty
 
 
 def test_the_variable_is_the_default_of_the_flag(tmp_path):
-    env = {"REBALANCE_POLICY": "recommended"}
-    assert shown(env=env)["apiVersion"] == "rebalance/v2"
-    assert shown("--policy", written(tmp_path, "{}"), env=env)["apiVersion"] == "rebalance/v1"
-    assert shown(env={"REBALANCE_POLICY": ""})["apiVersion"] == "rebalance/v1"
+    env = {"REBALANCE_POLICY": written(tmp_path, "budgets: {total: 3}")}
+    assert shown(env=env)["budgets.total"] == 3
+    assert shown("--policy", "recommended", env=env)["budgets.total"] == 20
+    assert shown(env={"REBALANCE_POLICY": ""})["budgets.total"] == 20
 
 
 def test_allow_lifts_one_key_also_where_a_goal_sets_it(tmp_path):
@@ -90,12 +114,13 @@ def test_allow_lifts_one_key_also_where_a_goal_sets_it(tmp_path):
     assert "did you mean onlyReplica?" in error
 
 
-def test_a_plan_keeps_its_v2_policy(tmp_path):
+def test_a_plan_keeps_the_meaning_of_its_policy(tmp_path):
     cluster = Cluster()
-    cluster.app("web", [cluster.node("a", cpu=4)] * 2, volumes=[{"name": "tmp", "emptyDir": {}}])
+    cluster.app("web", [cluster.node("a", cpu=4)] * 2)
     cluster.node("b", cpu=3)
     cluster.app("big", [None], cpu=4)
     source = ("--snapshot", cluster.write(tmp_path / "cluster.json"))
-    rebalance("plan", *source, "--policy", "recommended", "--out", "plan.json").expect(0)
-    assert len(json.loads((tmp_path / "plan.json").read_text())["moves"]) == 2
+    rebalance("plan", *source, "--policy", written(tmp_path, GOALS), "--out", "plan.json").expect(0)
+    plan = read_plan(tmp_path / "plan.json")
+    assert (len(plan.moves), plan.policy) == (2, read_policy(tmp_path / "policy.yaml"))
     rebalance("check", "plan.json", *source).expect(0)

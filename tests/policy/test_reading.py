@@ -47,7 +47,7 @@ def test_the_keys_that_are_given_replace_the_defaults(tmp_path):
     assert (list(policy.goals), policy.select.namespaces) == (["spread"], ("no", "shop"))
     assert (policy.protect.jobs, policy.protect.local_storage) == (False, True)
     assert (policy.guards.ready_timeout, policy.budgets.total) == (90, 20)
-    assert read_policy(None) == read(tmp_path, "{}") == Policy()
+    assert read_policy(None) == read(tmp_path, "apiVersion: rebalance/v2") == Policy()
 
 
 @pytest.mark.parametrize(

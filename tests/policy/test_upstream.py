@@ -40,9 +40,9 @@ def load(tmp_path):
 
 # fmt: off
 TRANSLATIONS = [
-    (SPREAD, None, {"spread": {"constraints": ["DoNotSchedule"]}}),
+    (SPREAD, None, {"spread": {"constraints": ["DoNotSchedule"], "preferences": False}}),
     (SPREAD, {"includeSoftConstraints": True},
-     {"spread": {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}}),
+     {"spread": {"constraints": ["DoNotSchedule", "ScheduleAnyway"], "preferences": False}}),
     ("RemoveDuplicates", {"excludeOwnerKinds": ["Job"], "namespaces": {"exclude": ["a"]}},
      {"duplicates": {"excludeOwnerKinds": ["Job"], "select": {"excludeNamespaces": ["a"]}}}),
     ("RemovePodsViolatingInterPodAntiAffinity", {"labelSelector": {"matchLabels": {"a": "b"}}},
@@ -201,7 +201,7 @@ def affinity(when):
         (
             profile(SPREAD),
             profile(SPREAD, {"constraints": ["ScheduleAnyway"]}),
-            {"constraints": ["DoNotSchedule", "ScheduleAnyway"]},
+            {"constraints": ["DoNotSchedule", "ScheduleAnyway"], "preferences": False},
         ),
     ],
 )

@@ -126,14 +126,22 @@ def new_revision(strategy):
     [
         (lambda c: web(c, priority=2 * 10**9), "system_critical", ["system_critical"]),
         (lambda c: web(c, namespace="kube-system"), "kube_system", ["kube_system"]),
-        (lambda c: web(c, **SCRATCH), "local_storage", ["local_storage"]),
+        (
+            lambda c: web(c, volumes=[{"name": "d", "hostPath": {"path": "/d"}}]),
+            "local_storage",
+            ["local_storage"],
+        ),
         (
             lambda c: web(c, volumes=[c.zonal_claim("d", "a")]),
             "persistent_volume_claim",
             ["persistent_volume_claims"],
         ),
         (job(), "job_pod", ["jobs"]),
-        (lambda c: web(c)[1].update(status=running(ready=False)), "degraded", ["degraded"]),
+        (
+            lambda c: web(c)[1].update(status=running(ready=False)),
+            "degraded",
+            ["degraded", "only_replica"],
+        ),
         (lambda c: web(c, owner={"replicas": 3}), "degraded", ["degraded"]),
         (mid_rollout, "rolling_out", ["rollouts"]),
         (new_revision("RollingUpdate"), "rolling_out", ["rollouts", "upgrades"]),

@@ -94,4 +94,4 @@ def test_the_automatic_timeout_allows_what_the_startup_probe_does():
     model, train = from_objects(cluster.objects).pods
     guards = policy_of(**V2).guards
     assert (ready_timeout(guards, model), ready_timeout(guards, train)) == (3600, 300)
-    assert ready_timeout(policy_of().guards, model) == 300
+    assert ready_timeout(policy_of(guards={"readyTimeout": "5m"}).guards, model) == 300

@@ -70,30 +70,24 @@ def test_the_last_ready_pod_is_an_only_replica():
     assert codes(plan, "pending") == {"shop/train-0": "only_replica"}
 
 
-def test_a_blocker_names_recommended_only_where_that_would_free_the_pod():
+def test_a_blocker_names_the_narrowest_change_that_would_free_the_pod():
     def remedy(cluster):
-        return plan_of(cluster, goals={"pending": {}}).blockers[0].remedy
+        return plan_of(cluster, apiVersion="rebalance/v1").blockers[0].remedy
 
-    assert "--policy recommended" in remedy(in_the_way(3, volumes=[SHM]))
-    assert "--policy recommended" in remedy(in_the_way(3, modes=["ReadWriteMany"]))
-    alone = remedy(in_the_way(1, volumes=[SHM]))
-    assert "recommended" not in alone
-    assert 'safe-to-evict-local-volumes: "shm"' in alone
+    assert 'safe-to-evict-local-volumes: "shm"' in remedy(in_the_way(3, volumes=[SHM]))
+    assert "to exclusive" in remedy(in_the_way(3, modes=["ReadWriteMany"]))
 
 
-def test_the_report_names_the_service_that_v1_takes_down(tmp_path):
+def test_a_bare_command_keeps_an_only_replica_and_names_the_outage_if_it_is_allowed(tmp_path):
     source = ("plan", "--snapshot", in_the_way(1).write(tmp_path / "cluster.json"))
-    report = rebalance(*source).expect(0).stdout
-    assert "down until a replacement is Ready: shop/app" in report
-    assert "--policy recommended would not evict an only replica" in report
-    allowed = rebalance(*source, "--policy", "recommended", "--allow", "onlyReplica").stdout
+    assert rebalance(*source, "-o", "json").json()["moves"] == []
+    allowed = rebalance(*source, "--allow", "onlyReplica").stdout
     assert "down until a replacement is Ready: shop/app" in allowed
-    assert "would not evict" not in allowed
 
 
 @pytest.mark.parametrize(
     ("pdb", "protect", "moves"),
-    [(False, {}, []), (True, {}, MOVED), (False, {"onlyReplica": False}, MOVED)],
+    [(False, {}, []), (True, {}, []), (False, {"onlyReplica": False}, MOVED)],
 )
 def test_an_only_replica_goes_down_for_an_idle_slot_only_with_leave(pdb, protect, moves):
     cluster = in_the_way(1)
@@ -101,7 +95,7 @@ def test_an_only_replica_goes_down_for_an_idle_slot_only_with_leave(pdb, protect
     if pdb:
         cluster.pdb("app", 1, 1)
     goals = {"gpuFragmentation": {"shapes": [{"requests": {"nvidia.com/gpu": 8}}]}}
-    assert routes(plan_of(cluster, goals=goals, protect=protect)) == moves
+    assert routes(plan_of(cluster, goals=goals, protect=protect, **V2)) == moves
 
 
 @pytest.mark.parametrize("nodes", [2, 60])

@@ -61,11 +61,11 @@ def seen(tmp_path_factory):
         pytest.skip("NO BROWSER TEST RAN: install chromium, or set CHROMIUM to its path")
     folder = tmp_path_factory.mktemp("browser")
 
-    def report(command, cluster):
+    def report(command, cluster, *flags):
         dump = cluster.write(folder / "cluster.json")
-        return rebalance(command, "--snapshot", dump, "-o", "html").expect(0).stdout
+        return rebalance(command, "--snapshot", dump, *flags, "-o", "html").expect(0).stdout
 
-    small = report("plan", demo())
+    small = report("plan", demo(), "--surge", "needed")
     reports = {
         "demo": (1200, small),
         "phone": (390, small),

@@ -122,13 +122,16 @@ def test_a_long_report_is_short_and_narrow_until_all_is_asked_for(plan):
 
 
 def test_every_format_has_the_same_moves(plan):
-    document = plan(demo(), "-o", "json").json()
+    def report(output):
+        return plan(demo(), "--allow", "onlyReplica", "-o", output)
+
+    document = report("json").json()
     moves = [(move["pod"], move["source"], move["target"]) for move in document["moves"]]
     assert {move["goal"] for move in document["moves"]} >= {"pending", "spread"}
-    assert yaml.safe_load(plan(demo(), "-o", "yaml").stdout) == document
-    rows = csv.DictReader(io.StringIO(plan(demo(), "-o", "csv").stdout))
+    assert yaml.safe_load(report("yaml").stdout) == document
+    rows = csv.DictReader(io.StringIO(report("csv").stdout))
     assert [(row["pod"], row["source"], row["target"]) for row in rows] == moves
-    table = [line.split(" | ") for line in plan(demo(), "-o", "markdown").stdout.splitlines()]
+    table = [line.split(" | ") for line in report("markdown").stdout.splitlines()]
     assert [(r[0][2:], r[2], r[3]) for r in table if len(r) == 6 and "/" in r[0]] == moves
 
 

@@ -134,7 +134,8 @@ def test_an_unknown_domain_reads_as_empty_but_is_not_in_the_map(expression, move
 def test_a_capacity_with_its_drivers_name_survives_redaction(tmp_path):
     serve = claim_for(wanting(capacity={"requests": {f"{DRIVER}/memory": "20Gi"}}))
     path = one_in_the_way(serve).write(tmp_path / "cluster.json")
-    assert len(rebalance("plan", "--snapshot", path, "--redact", "-o", "json").json()["moves"]) == 1
+    done = rebalance("plan", "--snapshot", path, "--allow", "onlyReplica", "--redact", "-o", "json")
+    assert len(done.json()["moves"]) == 1
 
 
 def test_gpus_that_small_partitions_spoil_are_fragmented(tmp_path):

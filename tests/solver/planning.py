@@ -1,16 +1,16 @@
 """Plans offline, from a cluster built in a few lines."""
 
 from rebalance.plan.request import PlanRequest
-from rebalance.policy.versions import decode_policy
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, Cluster
 from tests.inputs import from_objects
+from tests.policies import lenient_policy
 
 ROOMY = {"total": 100, "perNode": 100, "perNamespace": 100}
 
 
 def policy_of(**keys):
-    return decode_policy({**keys, "budgets": ROOMY | keys.get("budgets", {})})
+    return lenient_policy(**keys | {"budgets": ROOMY | keys.get("budgets", {})})
 
 
 def plan_of(cluster, only="", time_limit=600, **policy):

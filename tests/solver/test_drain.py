@@ -60,7 +60,13 @@ def test_one_node_that_cannot_be_emptied_leaves_all_alone():
 
 def test_each_protected_pod_is_listed_with_every_flag_that_it_needs():
     cluster = sized(old=8, spare=8)
-    cluster.app("dns", ["old"], namespace="kube-system", volumes=[{"name": "tmp", "emptyDir": {}}])
+    cluster.app(
+        "dns",
+        ["old"],
+        namespace="kube-system",
+        volumes=[{"name": "db", "emptyDir": {}}],
+        kind="StatefulSet",
+    )
     cluster.app("bare", ["old"], kind=None)
     cluster.app("agent", ["old"], kind="DaemonSet")
     plan = drain(cluster, "old")

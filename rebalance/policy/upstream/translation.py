@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rebalance.files.nulls import without_nulls
 from rebalance.files.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, decode_section, format_place
+from rebalance.policy.migration import decode_policy
 from rebalance.policy.schema import Budgets, Policy
 from rebalance.policy.upstream import evictor
 from rebalance.policy.upstream.ignored_keys import without_ignored_keys
@@ -62,7 +63,7 @@ def translate(raw: dict[str, Any]) -> Translation:
     }
     notices += _other_notices(upstream, enabled)
     origins: dict[Place, Place] = {("goals", each.plugin.goal): each.place for each in enabled}
-    return Translation(decode_section(data, Policy), tuple(dict.fromkeys(notices)), origins)
+    return Translation(decode_policy(data), tuple(dict.fromkeys(notices)), origins)
 
 
 def _goals(upstream: DeschedulerPolicy, enabled: list[Enabled], shared: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from tests.harness.objects import GPU, Cluster
 def cluster():
     made = scattered()
     made.app("train", [None], gpu=4, kind="Deployment")
-    made.app("cache", ["b"], volumes=[{"name": "scratch", "emptyDir": {}}])
+    made.app("cache", ["b", "b"], volumes=[{"name": "models", "hostPath": {"path": "/models"}}])
     made.job("half", 0, 6, granted=2, state="admitted", nodes=["b", "c"])
     return made
 
