@@ -198,6 +198,20 @@ rules:
     resourceNames: [rebalance]
     verbs: [get, create, patch]
 ---
+# The kubelets' Leases show a node that has died and is still Ready.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rebalance-read
+  namespace: kube-node-lease
+  labels:
+    app.kubernetes.io/name: rebalance
+    app.kubernetes.io/instance: rebalance
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -210,6 +224,23 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: rebalance-guard
+subjects:
+  - kind: ServiceAccount
+    name: rebalance
+    namespace: rebalance
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rebalance-read
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: rebalance
+    app.kubernetes.io/instance: rebalance
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: rebalance-read
 subjects:
   - kind: ServiceAccount
     name: rebalance

@@ -22,6 +22,7 @@ protect:
   persistentVolumeClaims: exclusive  # claims that only one node can mount
   onlyReplica: true             # a workload's last sound pod
   onDemand: true                # no move from on-demand to spot that the workload has not asked for
+  statefulSets: true            # a StatefulSet's pod that no PDB covers
   jobs: true                    # a Job's pod loses its progress
   degraded: true                # workloads with a pod that is not Ready
   rollouts: true
@@ -51,4 +52,5 @@ scheduler:
 guards:
   waveSize: 10                  # moves in flight together
   readyTimeout: auto            # halt if a replacement is not Ready by then; 5m or more
+  settle: 30s                   # a replacement must stay Ready this long, with no restart
   cooldown: 1h

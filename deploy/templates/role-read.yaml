@@ -58,3 +58,17 @@ rules:
     verbs: [list]
 ---
 {{ include "rebalance.binding" (dict "root" . "role" "read") }}
+---
+# The kubelets' Leases show a node that has died and is still Ready.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}-read
+  namespace: kube-node-lease
+  {{- include "rebalance.labels" . | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
+{{ include "rebalance.binding" (dict "root" . "role" "read" "roleKind" "Role" "namespace" "kube-node-lease") }}

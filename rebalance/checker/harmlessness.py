@@ -1,25 +1,34 @@
 """Where a replacement must not land, although the scheduler would let it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from rebalance.checker.gpu_changes import GpuChanges
 from rebalance.goals.goal import Goal
+from rebalance.model.base import BETA_ZONE, ZONE
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.pods import Pod, PodSpec
-from rebalance.model.well_known import ARCH, OS, SPOT_LABELS
+from rebalance.model.pods import Pod
+from rebalance.model.well_known import ARCH, OS, SPOT_LABELS, WINDOWS_BUILD
 from rebalance.plan.plan import Move
 from rebalance.protection.health import Health
-from rebalance.scheduler.arrays import Mask, sealed
-from rebalance.scheduler.mounts import cannot_mount
+from rebalance.protection.jobs import is_job_pod
+from rebalance.protection.node_health import NodeHealth
+from rebalance.scheduler.arrays import Counts, Mask, sealed
+from rebalance.scheduler.controllers import is_stateful
+from rebalance.scheduler.node_needs import unmet_needs
+from rebalance.scheduler.node_rules import NodeRules, tolerated
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
 from rebalance.simulation.transition import Transition
 
 _AT_SOURCE = "where it is now"
+_PLATFORM = {OS: "operating system", ARCH: "architecture", WINDOWS_BUILD: "Windows build"}
 
 
 class Ban(NamedTuple):
@@ -42,6 +51,15 @@ class Eviction:
     @cached_property
     def replicas(self) -> list[Pod]:
         return self.placement.shared(Health).replicas(self.victim)
+
+    @cached_property
+    def sound(self) -> list[Pod]:
+        """The sound pods of its own controller, since another ReplicaSet runs another image."""
+        health, owner = self.placement.shared(Health), self.victim.owner
+        return [pod for pod in self.replicas if pod.owner == owner and not health.flaw(pod)]
+
+    def nodes_of(self, pods: Sequence[Pod]) -> list[int]:
+        return [self.placement.index[pod.node] for pod in pods]
 
 
 def bans(eviction: Eviction, *, lasting: bool = False) -> Iterator[Ban]:
@@ -71,8 +89,10 @@ def _source(eviction: Eviction) -> Iterator[Ban]:
 
 
 def _closed_nodes(eviction: Eviction) -> Iterator[Ban]:
-    closed = eviction.simulation.closed_nodes
-    yield Ban(closed, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
+    health = eviction.placement.shared(NodeHealth)
+    yield Ban(health.going, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
+    for symptom, nodes in health.sick.items():
+        yield Ban(nodes, Code.SICK_NODE, symptom)
 
 
 def _forbidden_by_goal(eviction: Eviction) -> Iterator[Ban]:
@@ -100,11 +120,11 @@ def _room_of_waiting_pods(eviction: Eviction) -> Iterator[Ban]:
 
 
 def _other_gpu_model(eviction: Eviction) -> Iterator[Ban]:
-    simulation = eviction.simulation
-    if not simulation.policy.gpus.allow_model_change and (
-        model := simulation.gpu_model_of(eviction.victim)
-    ):
-        yield Ban(simulation.gpu_models != model, Code.MODEL_CHANGE, f"which has no {model}")
+    gpus, changes = eviction.simulation.policy.gpus, eviction.placement.shared(GpuChanges)
+    refused = changes.refused(gpus, eviction.victim, eviction.replacement, lambda: eviction.sound)
+    remedy = "" if gpus.allow_model_change else "set gpus.allowModelChange to true, or to any"
+    for nodes, reason in refused:
+        yield Ban(nodes, Code.MODEL_CHANGE, reason, remedy=remedy)
 
 
 def _worse_device(eviction: Eviction) -> Iterator[Ban]:
@@ -117,33 +137,48 @@ def _worse_device(eviction: Eviction) -> Iterator[Ban]:
 def _other_platform(eviction: Eviction) -> Iterator[Ban]:
     """An image is known to run only where a replica runs, or where the pod says that it does."""
     placement = eviction.placement
-    for key, what in ((OS, "operating system"), (ARCH, "architecture")):
+    for key, what in _PLATFORM.items():
         domains = placement.domains(key)
         if len(domains.names) < 2 or not domains.labelled[eviction.source]:
             continue
         spec = eviction.replacement.spec
-        named = _named_values(spec, key) | _named_values(spec, f"beta.{key}")
+        named = spec.named_values(key) | spec.named_values(f"beta.{key}")
         known = [domains.id_of[value] for value in named if value in domains.id_of]
-        known += domains.ids[[eviction.source, *_nodes_of_ready_replicas(eviction)]].tolist()
+        known += domains.ids[[eviction.source, *eviction.nodes_of(eviction.sound)]].tolist()
         unknown = domains.labelled & ~np.isin(domains.ids, known)
         yield Ban(unknown, Code.OTHER_PLATFORM, f"which has another {what}")
 
 
 def _spot_nodes(eviction: Eviction) -> Iterator[Ban]:
-    simulation, victim = eviction.simulation, eviction.victim
-    if not simulation.protections_for(eviction.goal)[0].keeps_off_spot(victim):
+    if (spot := _spot_nodes_to_keep_off(eviction)) is None:
         return
-    spot = eviction.placement.shared(_spot)
-    if not spot.any() or spot[[eviction.source, *_nodes_of_ready_replicas(eviction)]].any():
-        return
-    spec = eviction.replacement.spec
-    if not any(value in _named_values(spec, key) for key, value in SPOT_LABELS.items()):
+    spec, has_sibling = eviction.replacement.spec, spot[eviction.nodes_of(eviction.sound)].any()
+    if not (has_sibling or any(v in spec.named_values(k) for k, v in SPOT_LABELS.items())):
         yield Ban(spot, Code.ON_DEMAND, "which is a spot node")
 
 
-def _claim_in_use(eviction: Eviction) -> Iterator[Ban]:
-    for nodes, why in cannot_mount(eviction.placement, eviction.victim):
-        yield Ban(nodes, Code.CLAIM_IN_USE, f"which {why}")
+def _last_on_demand(eviction: Eviction) -> Iterator[Ban]:
+    """All its spot nodes can go at once. A pod that prefers them is on demand only by chance."""
+    if (spot := _spot_nodes_to_keep_off(eviction)) is None or is_job_pod(eviction.victim):
+        return
+    named = partial(eviction.replacement.spec.named_values, preferred_only=True)
+    prefers = any(named(key) == {value} for key, value in SPOT_LABELS.items())
+    if not prefers and spot[eviction.nodes_of(eviction.sound)].all():
+        reason = "which is a spot node, and it is its workload's last replica on demand"
+        yield Ban(spot, Code.ON_DEMAND, reason)
+
+
+def _spot_nodes_to_keep_off(eviction: Eviction) -> Mask | None:
+    spot = eviction.placement.shared(spot_nodes)
+    protections = eviction.simulation.protections_for(eviction.goal)[0]
+    applies = spot.any() and not spot[eviction.source]
+    return spot if applies and protections.keeps_off_spot(eviction.victim) else None
+
+
+def _unmet_needs(eviction: Eviction) -> Iterator[Ban]:
+    """The victim's name is that under which it holds its claims."""
+    pod = replace(eviction.replacement, name=eviction.victim.name)
+    return starmap(Ban, unmet_needs(eviction.placement, pod))
 
 
 def _companion_needed(eviction: Eviction) -> Iterator[Ban]:
@@ -170,12 +205,40 @@ def _companion_needed(eviction: Eviction) -> Iterator[Ban]:
                 yield Ban(~near, Code.COMPANION_NEEDED, reason)
 
 
+def _last_resorts(eviction: Eviction) -> Iterator[Ban]:
+    if not eviction.goal.takes_last_resorts:
+        yield from last_resorts(eviction)
+    if not eviction.simulation.request.nodes_to_empty:
+        yield from _members_gathered(eviction)
+
+
+def last_resorts(eviction: Eviction) -> Iterator[Ban]:
+    """The landings that a waiting pod or a drain may use if no other will do, the worst first."""
+    if eviction.simulation.request.nodes_to_empty:
+        yield from _members_gathered(eviction)
+    yield from _replicas_gathered(eviction)
+    yield from _avoided_nodes(eviction)
+
+
+def _members_gathered(eviction: Eviction) -> Iterator[Ban]:
+    """With its members in fewer places, a StatefulSet may lose its quorum to one failure."""
+    if not is_stateful(eviction.victim):
+        return
+    placement, others = eviction.placement, eviction.nodes_of(eviction.replicas)
+    for what, ids in (("nodes", np.arange(len(placement.nodes))), ("zones", zones(placement))):
+        if ids[eviction.source] >= 0 and ids[eviction.source] not in ids[others]:
+            reason = f"which would leave its StatefulSet's members in fewer {what}"
+            yield Ban(np.isin(ids, ids[others]) & (ids >= 0), Code.WOULD_GATHER, reason)
+
+
+def _avoided_nodes(eviction: Eviction) -> Iterator[Ban]:
+    placement, tolerations = eviction.placement, eviction.replacement.spec.tolerations
+    for taint, nodes in placement.shared(NodeRules).softly_tainted.items():
+        if not (nodes[eviction.source] or tolerated(tolerations, taint)):
+            yield Ban(nodes, Code.AVOIDED_NODE, f"whose taint {taint.key} asks pods to avoid it")
+
+
 def _replicas_gathered(eviction: Eviction) -> Iterator[Ban]:
-    if not eviction.goal.may_gather:
-        yield from gathering(eviction)
-
-
-def gathering(eviction: Eviction) -> Iterator[Ban]:
     """The node, if there is one, on which the move would gather a workload that is on several."""
     victim, simulation = eviction.victim, eviction.simulation
     others = eviction.replicas
@@ -198,29 +261,20 @@ RULES: tuple[Callable[[Eviction], Iterator[Ban]], ...] = (
     _worse_device,
     _other_platform,
     _spot_nodes,
-    _claim_in_use,
+    _last_on_demand,
+    _unmet_needs,
     _companion_needed,
-    _replicas_gathered,
+    _last_resorts,
 )
 _LASTING = (_source, _closed_nodes, _other_gpu_model, _other_platform, _spot_nodes)
 
 
-def _nodes_of_ready_replicas(eviction: Eviction) -> list[int]:
-    placement, victim = eviction.placement, eviction.victim
-    others = eviction.replicas
-    # Another ReplicaSet runs another image.
-    return [placement.index[pod.node] for pod in others if pod.ready and pod.owner == victim.owner]
+def zones(placement: Placement) -> Counts:
+    """The number of each node's zone, or -1."""
+    return placement.domains(ZONE if placement.domains(ZONE).names else BETA_ZONE).ids
 
 
-def _named_values(spec: PodSpec, key: str) -> set[str]:
-    """The values of a node label that the pod requires or prefers."""
-    terms = [*(spec.required_nodes or ()), *(each.term for each in spec.preferred_nodes)]
-    asked = (each for term in terms for each in term.expressions if each.operator == "In")
-    named = {value for each in asked if each.key == key for value in each.values}
-    return named | {value for label, value in spec.node_selector.items() if label == key}
-
-
-def _spot(placement: Placement) -> Mask:
+def spot_nodes(placement: Placement) -> Mask:
     labelled = (not SPOT_LABELS.items().isdisjoint(n.labels.items()) for n in placement.nodes)
     return sealed(np.fromiter(labelled, np.bool_))
 

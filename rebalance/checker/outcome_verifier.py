@@ -60,7 +60,7 @@ class OutcomeVerifier:
         cleared = self._simulation.mask({m.source for m in self._moves} & set(self._fix.clears))
         closed = self._simulation.names(cleared & self._simulation.closed_nodes)
         if closed and self._goal.makes_room:
-            message = f"it would make room on {closed[0]}, which is not Ready or is being removed"
+            message = f"it would make room on {closed[0]}, which is sick or is being removed"
             return self._fail(_Path(), Code.NOT_BETTER, message)
         with self._placement.trial():
             if not landed:
@@ -134,8 +134,8 @@ class OutcomeVerifier:
 
     def _end(self, path: _Path) -> Failure | None:
         started = path.started + self._freed.start_the_rest()
-        if why := self._freed.unmountable():
-            return self._fail(path, Code.CLAIM_IN_USE, why)
+        if unmet := self._freed.unmet_need():
+            return Failure(unmet, path.deviation)
         changes = self._comparison.changes()
         gain, *others = (goal.improvement(change) for goal, change in changes.items())
         guards = zip(self._comparison.goals[1:], others, strict=True)

@@ -10,12 +10,14 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from rebalance.checker.harmlessness import Eviction, bans, spot_nodes, zones
 from rebalance.checker.measures import Comparison
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.plan.plan import Step
 from rebalance.scheduler.arrays import Mask
+from rebalance.scheduler.controllers import is_stateful
 from rebalance.scheduler.starting import equivalence_key
 from rebalance.simulation.transition import Transition
 
@@ -47,6 +49,11 @@ class Outcomes:
         ]
         keys = self._shared_keys(index) - {HOSTNAME}
         columns += [self._placement.domains(key).ids[nodes] for key in sorted(keys)]
+        pod = self._replacements[index]
+        if any(pod.owner == later.owner for later in self._replacements[index + 1 :]):
+            # Where one pod of a workload lands decides where the next may.
+            columns.append(self._placement.shared(spot_nodes)[nodes])
+            columns += [zones(self._placement)[nodes]] * is_stateful(pod)
         columns = [column for column in columns if column.min() < column.max()]
         if not columns:
             return [nodes.tolist()]
@@ -69,9 +76,10 @@ class Outcomes:
         return requests(pod) if plain else equivalence_key(pod)
 
     def _good_nodes(self, move: Transition, target: str) -> Mask:
-        """Those that the replacement fits now, and that every goal measures like the target."""
-        simulation = move.simulation
-        good = simulation.scheduler.feasible(move.replacement) & ~simulation.closed_nodes
+        """Those that it fits now and may use, and that every goal measures like the target."""
+        good = move.simulation.scheduler.feasible(move.replacement).copy()
+        for ban in bans(Eviction(move, self._comparison.goals[0]), lasting=True):
+            good &= ~ban.nodes
         for classes in self._comparison.node_classes(move.replacement):
             good &= classes == classes[self._placement.index[target]]
         return good

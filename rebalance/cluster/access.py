@@ -27,7 +27,8 @@ class Permission:
 
 def to_read(api: Api, verb: str = "list", kinds: Iterable[Kind] = KINDS) -> list[Permission]:
     """For every kind that this cluster serves. A plan only lists; a run must also watch."""
-    return [Permission(verb, kind.plural, kind.group) for kind in locate(api, kinds)]
+    needed = (kind for kind in locate(api, kinds) if kind.watched or verb == "list")
+    return [Permission(verb, kind.plural, kind.group, kind.namespace) for kind in needed]
 
 
 def to_evict(namespace: str = "") -> list[Permission]:

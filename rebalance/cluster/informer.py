@@ -17,6 +17,8 @@ from rebalance.snapshot.builder import Change
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import POD
 
+_UNWATCHED_SECONDS = 10  # between two listings of a kind that is not watched
+
 
 class Informer:
     """A context manager, for one thread. It keeps `reading` current."""
@@ -28,11 +30,13 @@ class Informer:
         self._heard = deque[tuple[Kind, bytes]]()
         self._changes: list[Change] = []  # kept here, so that a drain that fails loses none
         self._news = threading.Event()
+        self._listed = time.monotonic()
 
     def __enter__(self) -> Self:
         try:
             for kind in self.reading.list_versions:
-                self._watch(kind)
+                if kind.watched:
+                    self._watch(kind)
             while not self.connected:
                 self.wait(0.2)
                 self.drain()
@@ -64,7 +68,7 @@ class Informer:
     def drain(self) -> list[Change]:
         """What changed since the last call, in order within each kind, as far as the model sees.
 
-        A finished pod counts as absent, unless a goal needs it.
+        A pod that has succeeded counts as absent, unless a goal needs it.
         Raises ClusterError once a watch has been down for longer than the client's patience.
         """
         self._news.clear()
@@ -76,6 +80,9 @@ class Informer:
             for change in self.reading.list_again([kind]):
                 self._note(change)
             self._watch(kind)
+        if self.connected and time.monotonic() - self._listed > _UNWATCHED_SECONDS:
+            self.reading.list_again([k for k in self.reading.list_versions if not k.watched])
+            self._listed = time.monotonic()
         for kind, watch in self._watches.items():
             since = watch.down_since
             if since is not None and time.monotonic() - since > self._api.patience:

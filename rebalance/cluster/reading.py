@@ -18,7 +18,8 @@ from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import KINDS, POD
 
-_UNFINISHED: Query = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+# Failed pods are read, since they show what a kubelet has rejected.
+_NOT_SUCCEEDED: Query = {"fieldSelector": "status.phase!=Succeeded"}
 
 
 class Reading:
@@ -55,7 +56,7 @@ class Reading:
         return kind.path(self._versions[kind])
 
     def query(self, kind: Kind) -> Query:
-        return _UNFINISHED if kind is POD and not self._needs.finished_pods else {}
+        return _NOT_SUCCEEDED if kind is POD and not self._needs.finished_pods else {}
 
     def measure(self) -> None:
         """Reads usage afresh, if a goal needs it. It cannot be watched."""

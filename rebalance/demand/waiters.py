@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from rebalance.demand.crashes import Crashes
 from rebalance.demand.kueue_holds import KueueHolds
 from rebalance.demand.pod_sets import pods_by_workload, pods_to_come, released_pods
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -161,6 +162,10 @@ def _holding(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker
     for pod in pods:
         if held := scheduler.unmodelled(pod) or preempting(pod):
             return replace(held, subject=subject)
+    for pod in {pod.owner: pod for pod in pods}.values():
+        if sibling := scheduler.placement.shared(Crashes).sibling_of(pod):
+            message = f"room would not help, as all its workload's pods crash, like {sibling.name}"
+            return blocker(Code.WORKLOAD_CRASHES, subject, message)
     return None
 
 

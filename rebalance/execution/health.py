@@ -72,7 +72,7 @@ class HealthGate:
         nodes = {state.landed.node for state in tracker.all if state.landed}
         short = {(s.victim.namespace, s.victim.owner) for s in tracker.in_flight if not s.restored}
         if short:
-            pods = (pod for pod in self._cache.snapshot().pods if not pod.terminating)
+            pods = (pod for pod in self._cache.snapshot().pods if pod.active)
             nodes |= {pod.node for pod in pods if (pod.namespace, pod.owner) in short}
         return nodes | self._cache.bindings.served_nodes
 
@@ -100,7 +100,7 @@ class HealthGate:
 def _bound(snapshot: Snapshot, workloads: Collection[str]) -> Counter[str]:
     namespaces = {workload.partition("/")[0] for workload in workloads}
     pods = (pod for pod in snapshot.pods if pod.namespace in namespaces) if workloads else ()
-    staying = (pod for pod in pods if pod.node and not (pod.terminating or pod.finished))
+    staying = (pod for pod in pods if pod.node and pod.active)
     return Counter(map(snapshot.workload_key, staying))
 
 

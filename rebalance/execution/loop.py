@@ -174,9 +174,11 @@ class Loop:
                 return f"the surge of {state.victim.key}"
         for ended, state in reversed(self._ended):
             terms = state.controller.in_order if state.controller else None
-            if terms and terms.min_ready_seconds and state.move.workload == move.workload:
+            if state.controller and terms and state.move.workload == move.workload:
                 # A pod's Ready time is in whole seconds.
-                if now < ended + terms.min_ready_seconds + 1:
+                if now < ended + state.controller.min_ready_seconds + bool(
+                    state.controller.min_ready_seconds
+                ):
                     return f"the minReadySeconds of {move.workload}"
                 break
         lagging = self._ended and now - self._ended[-1][0] < self._context.patience(_STATUS_SECONDS)

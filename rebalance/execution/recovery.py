@@ -40,9 +40,7 @@ def _is_whole(snapshot: Snapshot, key: str, wanted_then: int) -> bool:
     pods = [
         pod
         for pod in snapshot.pods
-        if pod.namespace == namespace
-        and not (pod.terminating or pod.finished)
-        and snapshot.workload_key(pod) == key
+        if pod.namespace == namespace and pod.active and snapshot.workload_key(pod) == key
     ]
     wanted, ready = wanted_replicas(snapshot, key), sum(pod.ready for pod in pods)
     return ready >= wanted_then if 0 < wanted_then < wanted else ready == len(pods) >= wanted

@@ -54,7 +54,7 @@ def standing_of(snapshot: Snapshot, victim: Pod) -> Standing:
     replica_set = selecting("ReplicaSet")
     above = snapshot.workload(namespace, replica_set.owner) if replica_set else None
     top = above or replica_set or selecting("Deployment")
-    near = [pod for pod in snapshot.pods if pod.namespace == namespace and not pod.terminating]
+    near = [pod for pod in snapshot.pods if pod.namespace == namespace and pod.active]
     others = [
         pod
         for pod in near

@@ -134,7 +134,7 @@ class Surges:
 
         def settled() -> bool:
             snapshot = self._context.cache.snapshot()
-            staying = [pod for pod in snapshot.pods if not pod.terminating]
+            staying = [pod for pod in snapshot.pods if pod.active]
             for pod in (each for each in staying if each.uid in victims):
                 replica_set = snapshot.workload(pod.namespace, pod.owner)
                 pods = sum(each.owner == pod.owner for each in staying)

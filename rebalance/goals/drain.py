@@ -17,7 +17,7 @@ class Drain(Goal[GoalSettings]):
     rank = 0
     gains = "empty {} more nodes"
     in_policy = False
-    may_gather = True
+    takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:
         return {"Nodes to empty": len(self._occupied())}

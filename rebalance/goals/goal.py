@@ -63,7 +63,7 @@ class Goal(ABC, Generic[_Settings]):
     gains: ClassVar[str]  # completes "More evictions could ...", with {} for the amount
     higher_is_better: ClassVar[bool] = False  # of its figures
     may_return = False  # the replacement may land on the source
-    may_gather = False  # a fix may put all the pods of a workload on one node
+    takes_last_resorts = False  # see checker.harmlessness.last_resorts
     makes_slots: ClassVar[bool] = False  # nobody waits for the room that it makes
     makes_room: ClassVar[bool] = False  # its fixes clear nodes for other pods to use
     in_policy: ClassVar[bool] = True

@@ -11,6 +11,7 @@ import numpy as np
 from frozendict import frozendict
 from msgspec import Meta, field
 
+from rebalance.demand.crashes import Crashes
 from rebalance.demand.expected_room import coming_room
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
@@ -36,6 +37,7 @@ from rebalance.policy.values import (
     Section,
 )
 from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.scheduler.node_needs import NodeFacts
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import start
 
@@ -164,6 +166,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             label += f" on {Selector.of(selector)}" if selector else ""
             label += f" (shape {len(shapes) + 1})" if label in shapes else ""
             nodes = self.placement.nodes_matching(Selector.of(selector)) & self.placement.in_service
+            nodes &= self._whole(resource, amounts[resource])
             keep_free = next(n for n in (own, self.settings.keep_free, math.inf) if n is not None)
             need = Need(amounts, nodes)
             shapes[label] = Shape(label, resource, amounts[resource], need, keep_free)
@@ -171,11 +174,13 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     @cached_property
     def _examples(self) -> list[tuple[Pod, int]]:
-        """A pod of each spec, and how many there are."""
+        """A pod of each spec, and how many there are. A workload that only crashes needs no slot."""
         examples, counts = dict[PodSpec, Pod](), Counter[PodSpec]()
+        crashes = self.placement.shared(Crashes)
         for first, bound, _, others in self.placement.initial.alike:
-            examples[first.spec] = first
-            counts[first.spec] += len(bound) + len(others)
+            if not crashes.sibling_of(first):
+                examples[first.spec] = first
+                counts[first.spec] += len(bound) + len(others)
         return [(examples[spec], count) for spec, count in counts.items()]
 
     @cached_property
@@ -208,7 +213,11 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def _free(self, shape: Shape) -> int:
         """Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too."""
         free = np.maximum(self.placement.free(shape.resource), 0)
-        return int(free[self.placement.in_service].sum())
+        return int(free[self.placement.in_service & self._whole(shape.resource, shape.gpus)].sum())
+
+    def _whole(self, resource: str, gpus: int) -> Mask:
+        """The nodes that can give a pod so many GPUs. Slices of a shared one are not several."""
+        return ~self.placement.shared(NodeFacts).sliced(resource) | (gpus == 1)
 
     def _lacking(self, shape: Shape) -> float:
         """The slots that are wanted, if the cluster could have one more."""

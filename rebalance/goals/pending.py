@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalance.demand.expected_room import ExpectedStart, expected_starts
 from rebalance.demand.new_pods import new_waiter
@@ -23,7 +24,7 @@ from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.devices.counting import Counting
-from rebalance.scheduler.mounts import cannot_mount
+from rebalance.scheduler.node_needs import unmet_needs_of_waiting
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
@@ -42,7 +43,7 @@ class Pending(Goal[PendingSettings]):
     settings_type = PendingSettings
     gains = "start {} more waiting pods"
     makes_room = True
-    may_gather = True
+    takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:
         return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
@@ -106,9 +107,17 @@ class Pending(Goal[PendingSettings]):
             if not all(need.nodes.any() for need in needs):
                 held = next(pod for pod in pods if not self._nodes_but_for_room(pod).any())
                 if equivalence_key(held) not in reasons:
-                    reasons[equivalence_key(held)] = verdict(self.scheduler, held)
-                why = reasons[equivalence_key(held)]
-                yield blocker(Code.HELD_BY_CONSTRAINT, demand.subject, why.message, why.remedy)
+                    reasons[equivalence_key(held)] = self._held_by(held)
+                yield replace(reasons[equivalence_key(held)], subject=demand.subject)
+
+    def _held_by(self, pod: Pod) -> Blocker:
+        """For a pod that no node would do for, whatever its room."""
+        nodes = self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        for lacking, code, reason in unmet_needs_of_waiting(self.placement, pod):
+            if nodes.any() and not (nodes := nodes & ~lacking).any():
+                return blocker(code, pod.key, f"it could only go to a node {reason}")
+        why = verdict(self.scheduler, pod)
+        return blocker(Code.HELD_BY_CONSTRAINT, pod.key, why.message, why.remedy)
 
     @cached_property
     def wanted(self) -> dict[str, Pod]:
@@ -239,8 +248,8 @@ class Pending(Goal[PendingSettings]):
 
     def _nodes_but_for_room(self, pod: Pod) -> Mask:
         nodes = self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
-        for elsewhere, _ in cannot_mount(self.placement, pod):
-            nodes &= ~elsewhere
+        for lacking, _, _ in unmet_needs_of_waiting(self.placement, pod):
+            nodes &= ~lacking
         return nodes
 
 

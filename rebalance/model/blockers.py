@@ -46,7 +46,7 @@ class Code(StrEnum):
     GAP_TAKEN = "gap_taken", "give the pod a higher priority than the pods that would take its room"
     WOULD_PREEMPT = "would_preempt", "let the scheduler preempt, or set preemptionPolicy: Never"
     TOO_MANY_OUTCOMES = "too_many_outcomes", "allow more fences, or free more room"
-    MODEL_CHANGE = "model_change", "set gpus.allowModelChange to true"
+    MODEL_CHANGE = "model_change", "if it runs well there, set gpus.allowModelChange to any"
     JUST_PLACED = "just_placed", "run again once it has started"
     INVALID_PLAN = "invalid_plan", "make a new plan"
     STALE = "stale", "make a new plan"
@@ -57,6 +57,9 @@ class Code(StrEnum):
     CLAIM_IN_USE = "claim_in_use", "give each pod its own claim, or use ReadWriteMany"
     COMPANION_NEEDED = "companion_needed", "run a second such pod there, or move both by hand"
     WOULD_GATHER = "would_gather", "add room on another node"
+    SICK_NODE = "sick_node", "mend that node, or add room on another"
+    NODE_LACKS = "node_lacks", "give that node what it lacks, or add room on another"
+    AVOIDED_NODE = "avoided_node", "wait until the taint is gone, or let the pod tolerate it"
     ON_DEMAND = "on_demand", _lifted_by("onDemand")
 
     # Waiting pods that need no eviction, or not yet.
@@ -67,6 +70,7 @@ class Code(StrEnum):
     # Waiting pods that no eviction would start.
     SHORT_OF_CAPACITY = "short_of_capacity", "add nodes, or lower the pod's requests"
     HELD_BY_CONSTRAINT = "held_by_constraint", "see `rebalance explain` for the pod"
+    WORKLOAD_CRASHES = "workload_crashes", "look at the logs of its pods, and mend the workload"
     GATED = "gated", "wait for the controller that owns the gate to remove it"
     PREEMPTING = "preempting", "wait for the preempted pods to go"
     GANG_INCOMPLETE = "gang_incomplete", "find out why its other pods are not created"
@@ -117,6 +121,7 @@ class Code(StrEnum):
     HAS_CLAIM = "persistent_volume_claim", _lifted_by("persistentVolumeClaims")
     JOB_POD = "job_pod", _lifted_by("jobs")
     ONLY_REPLICA = "only_replica", "run a second replica, or add --allow onlyReplica"
+    STATEFUL_SET = "stateful_set", "give the StatefulSet a PDB, or add --allow statefulSets"
     DEGRADED = "degraded", "wait for the pods to be Ready, or add --allow degraded"
     ROLLING_OUT = "rolling_out", "wait for the rollout, or add --allow rollouts"
     WOULD_UPGRADE = "would_upgrade", "finish the update, or add --allow upgrades"

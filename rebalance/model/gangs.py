@@ -1,7 +1,7 @@
 """Gangs: pods that are of use only together, recognised by the markers of whatever runs them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from rebalance.model.pods import Pod
 
 # The systems that have a PodGroup object.
 KUBERNETES, COSCHEDULING, VOLCANO, KAI = "Kubernetes", "coscheduling", "Volcano", "KAI"
+COMPUTE_DOMAIN_CLASS = "compute-domain-default-channel.nvidia.com"
 
 
 class _Marker(NamedTuple):
@@ -74,13 +75,19 @@ _Identity = tuple[str, str, str]  # system, namespace, name
 class Gangs:
     """The gangs among some pods. Members are counted when the first marked pod is asked about."""
 
-    def __init__(self, pods: Iterable[Pod], groups: Iterable[PodGroup]) -> None:
-        self._pods = pods
+    def __init__(
+        self,
+        pods: Iterable[Pod],
+        groups: Iterable[PodGroup],
+        compute_domains: Collection[tuple[str, str]],
+    ) -> None:
+        """A ComputeDomain goes by the namespace and name of its one ResourceClaimTemplate."""
+        self._pods, self._compute_domains = pods, compute_domains
         self._minimums = {(g.system, g.namespace, g.name): g.min_members for g in groups}
 
     def of(self, pod: Pod) -> Gang | None:
         """A group of one is no gang. One that declares no size needs all the members it has."""
-        for identity, declared in _memberships(pod):
+        for identity, declared in self._memberships(pod):
             present = self._present[identity]
             needs = declared or self._minimums.get(identity) or present
             if needs > 1 or _value(pod, _LINKED_GANGS):
@@ -90,10 +97,16 @@ class Gangs:
     @cached_property
     def _present(self) -> Counter[_Identity]:
         members = (pod for pod in self._pods if pod.phase != "Failed")
-        return Counter(each for pod in members for each in dict(_memberships(pod)))
+        return Counter(each for pod in members for each in dict(self._memberships(pod)))
+
+    def _memberships(self, pod: Pod) -> Iterator[tuple[_Identity, int]]:
+        yield from _marked_memberships(pod)
+        for claim in pod.spec.device_claims:
+            if (pod.namespace, claim.template) in self._compute_domains:
+                yield ("NVIDIA ComputeDomain", pod.namespace, claim.template), 0
 
 
-def _memberships(pod: Pod) -> Iterator[tuple[_Identity, int]]:
+def _marked_memberships(pod: Pod) -> Iterator[tuple[_Identity, int]]:
     """Each group that the pod names, with the size that it declares for it, or 0."""
     if pod.spec.scheduling_group:
         yield (KUBERNETES, pod.namespace, pod.spec.scheduling_group), 0

@@ -12,12 +12,23 @@ _KNOWN_GPUS = re.compile(
     r"|gpu\.(nvidia|amd|intel)\.com/device"
     r"|habana\.ai/gaudi"
 )
-MODEL_LABELS = (
-    "nvidia.com/gpu.product",
-    "amd.com/gpu.product-name",
-    "gpu.intel.com/product",
+DRA_DRIVERS = frozenset({"gpu.nvidia.com", "gpu.amd.com", "gpu.intel.com"})
+
+PRODUCT = "nvidia.com/gpu.product"
+CLOUD_NAMES = (
     "cloud.google.com/gke-accelerator",
     "k8s.amazonaws.com/accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+)
+AZURE_NAME = "karpenter.azure.com/sku-gpu-name"
+MODEL_LABELS = (
+    PRODUCT,
+    "amd.com/gpu.product-name",
+    "beta.amd.com/gpu.product-name",
+    "gpu.intel.com/product",
+    *CLOUD_NAMES,
+    AZURE_NAME,
 )
 
 

@@ -78,6 +78,14 @@ class Node(Frozen, frozen=True):
     ready: bool = True
     terminating: bool = False
     closing: bool = False  # a condition says that it is being drained or is due for maintenance
+    problem: str = ""  # a condition that reports one, such as "KernelDeadlock is True"
     created: float = 0
     images: Resources = NO_RESOURCES  # bytes by image name
     volume_limits: Resources = NO_RESOURCES  # attachable volumes by CSI driver, from the CSINode
+    csi_drivers: frozenset[str] | None = None  # none if it has no CSINode
+
+
+class NodeLease(Frozen, frozen=True):
+    name: str  # the node's
+    renewed: float
+    seconds: int

@@ -1,7 +1,6 @@
 """Pods. What identical pods have in common is one shared PodSpec."""
 
 import re
-from typing import Literal
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 from rebalance.model.nodes import Toleration
@@ -10,6 +9,7 @@ from rebalance.model.selectors import NodeTerm, Selector
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
 SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
+_LATELY_SECONDS = 30 * 60
 _HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9]{5,}")  # a pod template's, and not a word
 
 
@@ -28,6 +28,7 @@ class Container(Frozen, frozen=True):
     limits: Resources = NO_RESOURCES
     host_ports: tuple[HostPort, ...] = ()  # with hostNetwork, every container port
     sidecar: bool = False  # an init container with restartPolicy Always
+    never_pulls: bool = False  # imagePullPolicy: Never
 
 
 class PodTerm(Frozen, frozen=True):
@@ -67,10 +68,10 @@ class InlineDisk(Frozen, frozen=True):
 
 
 class LocalVolume(Frozen, frozen=True):
-    """A hostPath, or an emptyDir on disk or in memory."""
+    """A hostPath or an emptyDir."""
 
     name: str
-    medium: Literal["host", "disk", "memory"]
+    scratch: bool = False  # an emptyDir that is known to hold no data
 
 
 class PodClaim(Frozen, frozen=True):
@@ -99,6 +100,7 @@ class PodSpec(Frozen, frozen=True):
     ephemeral_volumes: tuple[str, ...] = ()  # volume names; each has the claim <pod>-<volume>
     read_only_claims: tuple[str, ...] = ()  # those of `claims` that it mounts so
     local_volumes: tuple[LocalVolume, ...] = ()
+    inline_drivers: tuple[str, ...] = ()  # of the CSI volumes that are written in the pod itself
     inline_disks: tuple[InlineDisk, ...] = ()
     image_volumes: tuple[str, ...] = ()
     device_claims: tuple[PodClaim, ...] = ()
@@ -119,6 +121,15 @@ class PodSpec(Frozen, frozen=True):
     def has_host_ports(self) -> bool:
         """In its main containers."""
         return any(container.host_ports for container in self.containers)
+
+    def named_values(self, key: str, *, preferred_only: bool = False) -> set[str]:
+        """The values of a node label that it requires or prefers."""
+        terms = [each.term for each in self.preferred_nodes]
+        terms += () if preferred_only else self.required_nodes or ()
+        asked = (each for term in terms for each in term.expressions if each.operator == "In")
+        named = {value for each in asked if each.key == key for value in each.values}
+        selected = None if preferred_only else self.node_selector.get(key)
+        return named if selected is None else named | {selected}
 
 
 class Template(Frozen, frozen=True):
@@ -166,6 +177,8 @@ class Pod(Frozen, frozen=True):
     ready_at: float | None = None
     restarts: int = 0
     init_restarts: int = 0
+    restarted_at: float | None = None  # when a container that was restarted last ended
+    rejection: str = ""  # the reason why its kubelet did not admit it
     states: tuple[str, ...] = ()  # the pod's reason and its containers' waiting or ending reasons
     exit_codes: tuple[int, ...] = ()
     init_states: tuple[str, ...] = ()  # as the two above, for its init containers
@@ -179,6 +192,21 @@ class Pod(Frozen, frozen=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        """Whether its controller counts it as one of the pods that it wants."""
+        return not (self.finished or self.terminating)
+
+    def is_available(self, min_ready_seconds: float, now: float) -> bool:
+        steady = not min_ready_seconds or (self.ready_at or 0) + min_ready_seconds <= now
+        return self.ready and not self.terminating and steady
+
+    def has_restarted_lately(self, now: float) -> bool:
+        """Where its status does not say when, the restart came before it last turned Ready."""
+        if not (self.restarts or self.init_restarts):
+            return False
+        return now - (self.restarted_at or self.ready_at or now) < _LATELY_SECONDS
 
     @property
     def detached(self) -> bool:

@@ -7,9 +7,9 @@ from functools import cached_property
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
 from rebalance.model.base import Frozen, Resources
 from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
-from rebalance.model.gangs import Gangs, PodGroup
+from rebalance.model.gangs import COMPUTE_DOMAIN_CLASS, Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
-from rebalance.model.nodes import RESERVATION, Fence, Node, owner_number
+from rebalance.model.nodes import RESERVATION, Fence, Node, NodeLease, owner_number
 from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
@@ -42,6 +42,7 @@ class Snapshot:
     taken_at: float = 0
     origin: Origin = field(default_factory=Origin)
     nodes: tuple[Node, ...] = ()  # sorted by name
+    node_leases: tuple[NodeLease, ...] = ()
     pods: tuple[Pod, ...] = ()  # sorted by namespace and name
     namespaces: Mapping[str, Namespace] = field(default_factory=dict)
     workloads: Mapping[tuple[str, str, str], Workload] = field(default_factory=dict)
@@ -98,6 +99,14 @@ class Snapshot:
         owner = self.top_owner(pod)
         return f"{pod.namespace}/{owner.name}" if owner else pod.key
 
+    def min_ready_seconds(self, pod: Pod) -> int:
+        """How long its workload wants a pod to be Ready before it counts as available."""
+        controller = self.workload(pod.namespace, pod.owner)
+        if controller is None:
+            return 0
+        above = self.workload(pod.namespace, controller.owner) or controller
+        return max(controller.min_ready_seconds, above.min_ready_seconds)
+
     def kueue_workload(self, pod: Pod) -> KueueWorkload | None:
         return self.kueue.workload_of(pod, self.top_owner(pod)) if self.kueue.workloads else None
 
@@ -135,4 +144,12 @@ class Snapshot:
 
     @cached_property
     def gangs(self) -> Gangs:
-        return Gangs(self.pods, self.pod_groups)
+        return Gangs(self.pods, self.pod_groups, self._compute_domains())
+
+    def _compute_domains(self) -> set[tuple[str, str]]:
+        """The namespace and name of each template that claims a ComputeDomain's channel."""
+        return {
+            (template.namespace, template.name)
+            for template in self.claim_templates.values()
+            if any(each.device_class == COMPUTE_DOMAIN_CLASS for each in template.spec.choices())
+        }

@@ -1,6 +1,7 @@
 """Labels, taints and volume names by which other projects say what a node or a pod is."""
 
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
+WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 SPOT_LABELS = {
@@ -36,8 +37,8 @@ STARTUP_TAINT_DOMAINS = (
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
 
-# Disk emptyDirs that a service mesh injects, and fills again in each new pod.
-SIDECAR_VOLUMES = frozenset(
+# The emptyDirs that a service mesh injects, and fills again in each new pod.
+MESH_VOLUMES = frozenset(
     {
         "workload-socket",
         "credential-socket",
@@ -45,6 +46,8 @@ SIDECAR_VOLUMES = frozenset(
         "istio-envoy",
         "istio-data",
         "linkerd-proxy-init-xtables-lock",
+        "linkerd-identity-end-entity",
+        "consul-connect-inject-data",
     }
 )
 

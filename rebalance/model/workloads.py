@@ -1,7 +1,7 @@
 """The controllers that make pods, and the PDBs that guard them."""
 
 from rebalance.model.base import NO_LABELS, Frozen, Labels
-from rebalance.model.pods import Owner, Pod, Template
+from rebalance.model.pods import Owner, Template
 from rebalance.model.selectors import Selector
 
 
@@ -32,12 +32,6 @@ class StatefulTerms(Frozen, frozen=True):
     partition: int = 0
     first_ordinal: int = 0
     ordered: bool = True  # podManagementPolicy: OrderedReady
-    min_ready_seconds: int = 0
-
-    def is_available(self, pod: Pod, now: float) -> bool:
-        """Under OrderedReady, no later pod is made until this holds."""
-        settled = not self.min_ready_seconds or (pod.ready_at or 0) + self.min_ready_seconds <= now
-        return pod.ready and not pod.terminating and settled
 
 
 class Workload(Frozen, frozen=True):

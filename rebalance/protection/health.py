@@ -1,11 +1,13 @@
 """Whether a workload is whole and at rest, judged from its pods rather than from its status."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import NamedTuple
 
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
 from rebalance.protection.jobs import is_job_pod
+from rebalance.protection.node_health import NodeHealth
 from rebalance.scheduler.controllers import REVISION, controller_of, next_revision, position_in_set
 from rebalance.scheduler.placement import Placement
 
@@ -26,6 +28,8 @@ class Health:
         self._placement = placement
         self._version = -1
         self._counted: dict[tuple[str, Owner | None], ReplicaCounts] = {}
+        self._sound: dict[tuple[str, Owner], list[str]] = {}  # two pods at most, by name
+        self._nodes = placement.shared(NodeHealth)
         self._generations: defaultdict[tuple[str, Owner], list[Workload]] = defaultdict(list)
         for workload in placement.snapshot.workloads.values():
             if workload.kind == "ReplicaSet" and workload.owner:
@@ -34,8 +38,7 @@ class Health:
     def replica_counts(self, pod: Pod) -> ReplicaCounts:
         if pod.owner is None:
             return ReplicaCounts(1, 1, int(bool(pod.node)), int(pod.ready))
-        if self._version != self._placement.version:
-            self._version, self._counted = self._placement.version, {}
+        self._forget_if_changed()
         key = pod.namespace, pod.owner
         if key not in self._counted:
             owned = self._placement.owned_by(pod.namespace, pod.owner)
@@ -65,10 +68,46 @@ class Health:
         ]
 
     def is_only_replica(self, pod: Pod) -> bool:
-        """Whether its workload would have no Ready pod without it. A Job serves nobody."""
-        if not pod.ready or pod.finished or is_job_pod(pod) or self.replica_counts(pod).ready > 1:
+        """Whether its workload would have no sound pod without it. A Job serves nobody."""
+        if not pod.ready or pod.finished or is_job_pod(pod):
             return False
-        return not any(each.ready for each in self.replicas(pod))
+        if any(name != pod.name for name in self._some_sound(pod)):
+            return False
+        return all(self.flaw(each, beside=pod) for each in self.replicas(pod))
+
+    def is_last_ready(self, pod: Pod) -> bool:
+        return self.is_only_replica(pod) and not any(each.ready for each in self.replicas(pod))
+
+    def flaw(self, pod: Pod, beside: Pod | None = None) -> str:
+        """Why a pod on a node is not sound, as the end of a sentence; empty if it is.
+
+        The node's fate is not held against it `beside` a pod that shares that fate.
+        """
+        snapshot = self._placement.snapshot
+        if not pod.ready:
+            return "is not Ready"
+        if not pod.is_available(snapshot.min_ready_seconds(pod), snapshot.taken_at):
+            return "is not yet available"
+        if pod.has_restarted_lately(snapshot.taken_at):
+            return "has restarted lately"
+        lasts = self._nodes.lasting[self._placement.index[pod.node]]
+        if not (lasts or (beside and beside.node == pod.node)):
+            return f"is on {pod.node}, which is failing or being removed"
+        return ""
+
+    def _some_sound(self, pod: Pod) -> list[str]:
+        if pod.owner is None:
+            return []
+        self._forget_if_changed()
+        key, placement = (pod.namespace, pod.owner), self._placement
+        if key not in self._sound:
+            bound = (each for each in placement.owned_by(*key) if each.node in placement.index)
+            self._sound[key] = list(islice((p.name for p in bound if not self.flaw(p)), 2))
+        return self._sound[key]
+
+    def _forget_if_changed(self) -> None:
+        if self._version != self._placement.version:
+            self._version, self._counted, self._sound = self._placement.version, {}, {}
 
     def degradation(self, pod: Pod, *, sick: bool) -> str:
         """What is wrong with the pod's workload; empty if nothing is."""
@@ -97,7 +136,7 @@ class Health:
         available = {
             position_in_set(workload, each)
             for each in self._placement.owned_by(pod.namespace, pod.owner)
-            if terms.is_available(each, snapshot.taken_at)
+            if each.is_available(workload.min_ready_seconds, snapshot.taken_at)
         }
         for position in range(position_in_set(workload, pod)):
             if position not in available:

@@ -21,6 +21,7 @@ from rebalance.scheduler.claims import exclusive_claims
 from rebalance.scheduler.controllers import (
     belongs_to_node,
     controller_of,
+    is_stateful,
     never_recreated,
     would_upgrade,
 )
@@ -35,6 +36,7 @@ LIFTED_BY = {
     Code.HAS_CLAIM: "persistentVolumeClaims",
     Code.ONLY_REPLICA: "onlyReplica",
     Code.ON_DEMAND: "onDemand",
+    Code.STATEFUL_SET: "statefulSets",
     Code.JOB_POD: "jobs",
     Code.DEGRADED: "degraded",
     Code.ROLLING_OUT: "rollouts",
@@ -89,14 +91,17 @@ class Protections:
             refused := never_recreated(self._snapshot, self._policy.owners, pod)
         ):
             return refused
-        for code, why in self._reasons(pod, sick, for_slot, surge):
+        if for_slot and is_job_pod(pod) and not pod.finished:
+            message = "it is a Job's pod, and no work is lost for a slot that nobody waits for"
+            return blocker(Code.JOB_POD, pod.key, message, "wait for the Job to end")
+        for code, why in self._reasons(pod, sick, surge):
             if why:
                 return blocker(code, pod.key, why, self._remedy(code, pod))
         return None
 
     def all_reasons(self, pod: Pod, *, surge: bool = False) -> list[tuple[Code, str]]:
         """Of a pod that would be recreated, and that no group binds."""
-        return [(code, why) for code, why in self._reasons(pod, False, False, surge) if why]
+        return [(code, why) for code, why in self._reasons(pod, False, surge) if why]
 
     def keeps_off_spot(self, pod: Pod) -> bool:
         return self._policy.protect.on_demand and not markers.opts_in(pod)
@@ -110,6 +115,8 @@ class Protections:
             return f"add --allow {LIFTED_BY[code]}"
         if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
             return "loosen the PDB"
+        if code is Code.ONLY_REPLICA and self._health.replicas(pod):
+            return "wait until another of its pods is sound, or add --allow onlyReplica"
         if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
             return ""
         if code is Code.LOCAL_STORAGE:
@@ -122,17 +129,23 @@ class Protections:
     def _protected_volumes(self, pod: Pod) -> list[str]:
         return protected_volumes(pod, only_data=self._policy.protect.local_storage == "data")
 
-    def _reasons(self, pod: Pod, sick: bool, for_slot: bool, surge: bool = False) -> _Reasons:
-        """What lasts comes before what passes, so that nobody waits in vain."""
+    def _reasons(self, pod: Pod, sick: bool, surge: bool) -> _Reasons:
+        """What lasts comes before what passes, so that nobody waits in vain.
+
+        A pod's consent says that it may go, and not that now is a safe time.
+        """
         if not pod.finished:
             yield from self._never(pod)
         for selection in self._selections:
             yield Code.NOT_SELECTED, selection.excludes(pod)
-        if not markers.opts_in(pod):
+        if not (consents := markers.opts_in(pod)):
             yield from self._by_standing(pod)
-            yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod, sick)
-            yield Code.ONLY_REPLICA, "" if surge else self._outage(pod)
+            yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod)
         if not pod.finished:
+            yield from self._by_workload(pod, sick, consents)
+            if not consents:
+                yield Code.ONLY_REPLICA, "" if surge else self._outage(pod)
+                yield Code.STATEFUL_SET, self._unknown_quorum(pod)
             yield from self._for_now(pod, surge)
 
     def _never(self, pod: Pod) -> _Reasons:
@@ -163,7 +176,7 @@ class Protections:
         ):
             yield Code.JOB_POD, "its Job still runs, and may not have counted this pod yet"
 
-    def _by_loss(self, pod: Pod, sick: bool) -> _Reasons:
+    def _by_loss(self, pod: Pod) -> _Reasons:
         protect = self._policy.protect
         if protect.local_storage and (volumes := self._protected_volumes(pod)):
             yield Code.LOCAL_STORAGE, f"it would lose what is in its volume {volumes[0]}"
@@ -178,10 +191,13 @@ class Protections:
             yield Code.JOB_POD, "it is a Job's pod, and would lose its progress"
         if protect.without_pdb and not self._pdbs.covering(pod):
             yield Code.NO_PDB, "no PDB covers it"
+
+    def _by_workload(self, pod: Pod, sick: bool, consents: bool) -> _Reasons:
+        protect = self._policy.protect
         if protect.rollouts:
             yield Code.ROLLING_OUT, self._health.rollout(pod)
         workload = controller_of(self._snapshot, pod)
-        if protect.upgrades and workload and would_upgrade(workload, pod):
+        if protect.upgrades and not consents and workload and would_upgrade(workload, pod):
             changed = f"the template of {workload.kind} {workload.name} has changed"
             yield Code.WOULD_UPGRADE, f"{changed}, so an eviction would update it"
         if protect.degraded:
@@ -190,7 +206,16 @@ class Protections:
     def _outage(self, pod: Pod) -> str:
         if not (self._policy.protect.only_replica and self._health.is_only_replica(pod)):
             return ""
-        return f"it is the only Ready pod of {self._snapshot.workload_key(pod)}"
+        workload = self._snapshot.workload_key(pod)
+        if sibling := next((each for each in self._health.replicas(pod) if each.ready), None):
+            flaw = self._health.flaw(sibling, beside=pod)
+            return f"{workload} would have no sound pod without it, as {sibling.name} {flaw}"
+        return f"it is the only Ready pod of {workload}"
+
+    def _unknown_quorum(self, pod: Pod) -> str:
+        if self._policy.protect.stateful_sets and is_stateful(pod) and not self.pdb(pod):
+            return "it is a StatefulSet's pod, and no PDB says how many of those must stay"
+        return ""
 
     def _for_now(self, pod: Pod, surge: bool) -> _Reasons:
         yield Code.NOT_RECREATED, self._health.holdup(pod)

@@ -1,18 +1,22 @@
 """Hides what CEL selectors say, and keeps what they select.
 
 Each selector is evaluated on each device, and becomes a look-up of that result. So the attributes
-can go too, but for those that a constraint compares.
+can go too, but for those that a constraint compares and those that tell GPUs apart.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from rebalance.model.devices import DeviceClass, DeviceId, DeviceRequest, qualified
+from rebalance.model.gpu_strength import DEVICE_NAMES, DEVICE_VERSIONS, MIG_TYPE
 from rebalance.model.snapshot import Snapshot
 from rebalance.redaction.pseudonyms import Renaming
 
 _DOMAIN = "redacted.example"
+_MIG = re.compile(rf"{MIG_TYPE}\Z")
+_VERSION = re.compile(r"[0-9]{1,4}(?:\.[0-9]{1,4})?")
 
 
 class DeviceRedactor:
@@ -48,8 +52,17 @@ class DeviceRedactor:
                 for name, value in found.items()
                 if name in self._compared and value
             }
+            device["attributes"] |= dict(self._of_gpu(driver, found))
             key = pool.get("generation", 0), (driver, pool.get("name", ""), device["name"])
             device["attributes"] |= dict(self._results(key))
+
+    def _of_gpu(self, driver: str, found: dict[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
+        """What GPUs are compared by."""
+        for name in (*DEVICE_NAMES, *DEVICE_VERSIONS):
+            for value in found.get(f"{driver}/{name}", {}).values():
+                text = str(value)
+                kept = (_VERSION if name in DEVICE_VERSIONS else _MIG).match(text)
+                yield name, {"string": kept[0] if kept else self._renaming.opaque(text)}
 
     def _results(self, key: tuple[int, DeviceId]) -> Iterator[tuple[str, dict[str, bool]]]:
         """A selector that fails leaves no attribute, and so still fails."""

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 
 from rebalance.model.devices import QUOTA_SUFFIX
 from rebalance.model.gpus import is_gpu
+from rebalance.model.node_problems import OUT_OF, sick_status
 from rebalance.model.well_known import STARTUP_TAINT_DOMAINS
 from rebalance.redaction import public
 
@@ -19,6 +20,7 @@ _MARKER_VALUE = re.compile(
     r"|[+-]?[0-9]{1,10}(?:\.[0-9]+)?|(?:[0-9.]++(?:[mun]s|[dhms]))++"
 )
 _TOKEN = re.compile(r'(?:(?!__)[^\s,/=:"\[\]{}])+|__')  # __ joins the zones of a volume
+_SLICES = re.compile(r"-MIG-[0-9]+g\.[0-9]+gb(?:-SHARED)?\Z|-SHARED\Z")  # ends a product
 _ORDINAL = re.compile(r"-[0-9]{1,5}\Z")
 _QUOTA_PREFIX = re.compile(r"(?:requests\.|limits\.|count/)?")
 
@@ -66,19 +68,25 @@ class Renaming:
 
     def label(self, key: str) -> str:
         """The key of a label, an annotation or a taint."""
-        if key in public.KEYS:
+        if key in public.KEYS or public.NVIDIA_KEYS.fullmatch(key):
             return key
         domain = next((each for each in STARTUP_TAINT_DOMAINS if key.startswith(each)), "")
         return domain + self.name(key.removeprefix(domain))
 
     def word(self, text: str) -> str:
-        """A kind, a condition's type, a reason or a state."""
-        return text if not text or text in public.WORDS else self.opaque(text).upper()
+        """A kind, a condition's type, a reason or a state. A problem stays one."""
+        if not text or text in public.WORDS:
+            return text
+        start = OUT_OF if text.startswith(OUT_OF) else ""
+        end = {"True": "Problem", "False": "Ready"}.get(sick_status(text), "")
+        return start + self.opaque(text).upper() + end
 
     def value(self, key: str, text: str) -> str:
         """The value under a label's key. It may be a list of names."""
-        if _INTEGER.fullmatch(text) and key in self._compared:
+        if (_INTEGER.fullmatch(text) and key in self._compared) or public.describes_gpu(key, text):
             return text
+        if public.NVIDIA_KEYS.fullmatch(key) and (slices := _SLICES.search(text)):
+            return self.value(key, text[: slices.start()]) + slices[0]
         is_marker = key != "app" and self.label(key) == key and not _holds_names(key)
         if is_marker and _MARKER_VALUE.fullmatch(text):
             return text

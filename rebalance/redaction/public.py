@@ -2,7 +2,17 @@
 
 import re
 
-from rebalance.model import base, gangs, gpus, kueue, platforms, well_known
+from rebalance.model import (
+    base,
+    gangs,
+    gpu_sharing,
+    gpu_strength,
+    gpus,
+    kueue,
+    node_problems,
+    platforms,
+    well_known,
+)
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
@@ -19,9 +29,10 @@ NAMES = frozenset(
     {
         *("", "0.0.0.0", "kube-system", DEFAULT_SCHEDULER, *BUILT_IN_PRIORITIES),
         *(kueue.OUR_CONTROLLER, kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER),
-        *well_known.SIDECAR_VOLUMES,
+        *well_known.MESH_VOLUMES,
+        gangs.COMPUTE_DOMAIN_CLASS,
         *platforms.AUTOSCALER_NAMES,
-        *("gpu.nvidia.com", "mig.nvidia.com", "gpu.amd.com", "gpu.intel.com"),  # device classes
+        *(*gpus.DRA_DRIVERS, "mig.nvidia.com"),  # also the names of their device classes
         *(platforms.GKE_SCHEDULER, "upstream", "cluster", *OPENSHIFT_PROFILES),
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),
@@ -45,6 +56,7 @@ KEYS = frozenset(
         *(base.HOSTNAME, base.ZONE, base.REGION, base.BETA_ZONE, base.BETA_REGION),
         *(base.NAMESPACE_NAME, well_known.INSTANCE_TYPE, well_known.VIRTUAL_NODE_TAINT),
         *(f"{beta}{key}" for key in (well_known.OS, well_known.ARCH) for beta in ("", "beta.")),
+        well_known.WINDOWS_BUILD,
         *well_known.SPOT_LABELS,
         platforms.KARPENTER_POOL,
         *platforms.PLATFORM_LABELS,
@@ -54,12 +66,29 @@ KEYS = frozenset(
         *gangs.NAME_KEYS,
         *gangs.COUNT_KEYS,
         *gpus.MODEL_LABELS,
+        *gpu_sharing.KEYS,
+        *gpu_strength.KEYS,
         *kueue.KEYS,
         *markers.KEYS,
         *disruption.COST_KEYS,
         *replacement.IDENTITY_LABELS,
     }
 )
+
+# NVIDIA has these labels for whole GPUs, and again for each MIG profile.
+NVIDIA_KEYS = re.compile(
+    r"nvidia\.com/(?:gpu|mig-[0-9]+g\.[0-9]+gb)\.(?:product|memory|replicas|sharing-strategy)"
+)
+_GPU_KEYS = gpu_sharing.KEYS | gpu_strength.KEYS | {*gpus.MODEL_LABELS}
+_GPU_WORDS = {*gpu_sharing.STRATEGIES, *gpu_strength.CLOUD_GPUS, *gpu_strength.GKE_DRIVERS}
+_GPU_FIGURE = re.compile(r"[0-9]{1,7}(?:G|(?:\.[0-9]{1,4}){1,3})?|[sdtqc]px_nps[0-9]")
+
+
+def describes_gpu(key: str, value: str) -> bool:
+    """Whether a label's value is a word or a figure by which GPUs are compared."""
+    is_read = key in _GPU_KEYS or NVIDIA_KEYS.fullmatch(key)
+    return bool(is_read and (value in _GPU_WORDS or _GPU_FIGURE.fullmatch(value)))
+
 
 API_GROUPS = frozenset(
     {
@@ -83,6 +112,7 @@ WORDS = frozenset(
     {
         *BUILT_IN_PLUGINS,
         *well_known.CLOSING_CONDITIONS,
+        *node_problems.REJECTIONS,
         *"""
         * Pod Node Container Deployment ReplicaSet ReplicationController StatefulSet DaemonSet Job
         CronJob JobSet LeaderWorkerSet RayCluster RayJob PyTorchJob Rollout CloneSet
@@ -91,6 +121,7 @@ WORDS = frozenset(
         PodResizePending DisruptionTarget ReplicaFailure Infeasible Deferred Unschedulable
         SchedulingGated ContainersNotReady ContainerCreating PodInitializing CrashLoopBackOff
         ImagePullBackOff ErrImagePull CreateContainerConfigError Completed Error OOMKilled Evicted
+        CreateContainerError RunContainerError InvalidImageName
         Active Admitted QuotaReserved PodsReady Finished Preempted AdmissionCheck
         DeactivatedDueToAdmissionCheck
         """.split(),  # noqa: SIM905

@@ -16,6 +16,7 @@ import msgspec
 from rebalance.model.kueue import TOPOLOGY_REQUESTS
 from rebalance.model.nodes import FENCE_KEY, Fence
 from rebalance.model.platforms import AKS
+from rebalance.model.scratch import is_scratch_path
 from rebalance.model.snapshot import Origin, PublishedScheduler, Snapshot
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.redaction.devices import DeviceRedactor
@@ -34,12 +35,12 @@ _ENUM_FIELDS = {
     *("nodeTaintsPolicy", "operator", "phase", "podManagementPolicy", "podReplacementPolicy"),
     *("preemptionPolicy", "protocol", "queueingStrategy", "resize", "restartPolicy"),
     *("scopeName", "scopes", "state", "status", "stopPolicy", "volumeBindingMode"),
-    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "medium", "allocationMode"),
+    *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "imagePullPolicy", "allocationMode"),
 }
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
     *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total"),
-    *("maxSurge", "maxUnavailable", "minAvailable"),
+    *("maxSurge", "maxUnavailable", "minAvailable", "finishedAt", "renewTime"),
 }
 _KEY_FIELDS = {
     *("key", "levels", "matchLabelKeys", "mismatchLabelKeys", "topologyKey"),
@@ -148,6 +149,7 @@ class _Redactor:
             **dict.fromkeys(_IMAGE_FIELDS, cache(renaming.image)),
             "apiVersion": self._api_version,
             "message": self._message,
+            "mountPath": lambda path: "/tmp" if is_scratch_path(path) else "/data",
             "rawConfig": self._scheduler_config,
             "expression": devices.expression,
             **dict.fromkeys(("matchAttribute", "distinctAttribute"), devices.attribute),
@@ -159,7 +161,10 @@ class _Redactor:
 
     def object(self, kind: Kind, value: dict[str, Any]) -> Any:
         self._amount_name = self._capacity if kind in DEVICE_KINDS else self._resource
-        return self.redacted(value)
+        redacted = self.redacted(value)
+        if kind.namespace and value["metadata"]["namespace"] == kind.namespace:
+            redacted["metadata"]["namespace"] = kind.namespace
+        return redacted
 
     def redacted(self, value: Any, field: str = "") -> Any:
         if isinstance(value, str):

@@ -87,9 +87,9 @@ def _answer(status: Status) -> Iterator[str]:
             len(status.uneven), "has no spread rule and is", "have no spread rule and are"
         )
         yield f"{uneven} uneven across zones."
-    if status.pools:
-        stranded = sum(pool.stranded for pool in status.pools)
-        yield f"{stranded} of {sum(pool.free for pool in status.pools)} free GPUs are stranded."
+    if whole := [pool for pool in status.pools if not pool.sharing]:
+        stranded = sum(pool.stranded for pool in whole)
+        yield f"{stranded} of {sum(pool.free for pool in whole)} free GPUs are stranded."
     if costs := [c for pool in status.pools if (c := pool.stranded_hourly_cost) is not None]:
         yield f"Those with a price cost {sum(costs):.2f} an hour."
 

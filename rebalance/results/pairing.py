@@ -69,7 +69,7 @@ def pair(before: Snapshot, after: Snapshot, plan: Plan | None, run: Run | None) 
 
 
 def _present(snapshot: Snapshot) -> dict[tuple[str, str, str], Pod]:
-    return {identity(pod): pod for pod in snapshot.pods if not (pod.finished or pod.terminating)}
+    return {identity(pod): pod for pod in snapshot.pods if pod.active}
 
 
 def _names(move: Move | None, pod: Pod) -> bool:

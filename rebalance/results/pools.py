@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from rebalance.goals.gpu_fragmentation import GpuFragmentation, Shape
 from rebalance.goals.registry import build_goal
+from rebalance.model.gpu_sharing import sharing, slice_kind
 from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.nodes import Node
 from rebalance.model.quantities import format_amount
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
@@ -25,6 +27,7 @@ class Slots(Record, frozen=True, kw_only=True):
 class Pool(Record, frozen=True, kw_only=True):
     resource: str
     model: str  # empty if no label tells
+    sharing: str = ""  # such as time-sliced or MIG, if it counts slices and not whole GPUs
     nodes: int
     total: int
     used: int
@@ -44,9 +47,15 @@ def pool_members(placement: Placement, policy: Policy) -> dict[tuple[str, str], 
     offered |= placement.devices.resources.keys() if placement.devices else set()
     for resource in (each for each in offered if is_gpu(each, policy.gpus.resources)):
         for position in np.flatnonzero(placement.allocatable(resource)):
-            model = gpu_model(placement.nodes[position], policy.gpus.model_labels)
-            members[resource, model][position] = True
+            members[resource, _model(placement.nodes[position], resource, policy)][position] = True
     return {pool: members[pool] for pool in sorted(members)}
+
+
+def _model(node: Node, resource: str, policy: Policy) -> str:
+    """Slices are a pool of their own, also where the label of the model does not show them."""
+    model, slices = gpu_model(node, policy.gpus.model_labels), slice_kind(node, resource)
+    is_told = "-SHARED" in model or "-MIG-" in model or resource.endswith(".shared")
+    return f"{model} {slices}".strip() if slices and not is_told else model
 
 
 def measure_pools(placement: Placement, policy: Policy) -> tuple[Pool, ...]:
@@ -97,6 +106,7 @@ def _measure(goal: GpuFragmentation, resource: str, model: str, inside: Mask) ->
     return Pool(
         resource=resource,
         model=model,
+        sharing=sharing(placement.nodes[int(inside.argmax())], resource).mode,
         nodes=int(inside.sum()),
         total=total,
         used=total - int(placement.free(resource)[inside].sum()),

@@ -21,6 +21,7 @@ from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import Run
 from rebalance.results.status import RunHold, Status, take_status
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.node_needs import NodeFacts
 from rebalance.scheduler.placement import Placement
 from rebalance.simulation.replay import predict
 
@@ -103,6 +104,9 @@ class Result:
         examples = {pod.spec: pod for name, _, pod in asked if name == resource}
         scheduler = Scheduler.under(self.policy, self._placement)
         nodes = reduce(np.logical_or, map(scheduler.open_to, examples.values()))
+        whole = nodes & ~self._placement.shared(NodeFacts).sliced(resource)
+        if min(amounts) > 1 or self._placement.allocatable(resource)[whole].any():
+            nodes = whole  # slices are not added to whole GPUs
         free = np.maximum(self._placement.free(resource), 0)[nodes]
         return GpuDemand(
             pods=count,

@@ -24,6 +24,10 @@ def controller_of(snapshot: Snapshot, pod: Pod) -> Workload | None:
     return snapshot.workload(pod.namespace, pod.owner)
 
 
+def is_stateful(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind == "StatefulSet"
+
+
 def belongs_to_node(pod: Pod) -> bool:
     """Whether it is a DaemonSet's pod, or the mirror of a static one."""
     return _MIRROR in pod.annotations or bool(pod.owner and pod.owner.kind in ("DaemonSet", "Node"))

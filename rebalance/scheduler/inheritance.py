@@ -38,6 +38,7 @@ def inherit(snapshot: Snapshot, victim: Pod, template: Template, *, upgraded: bo
         claims=_union(old.claims, new.claims),
         read_only_claims=_union(old.read_only_claims, new.read_only_claims),
         ephemeral_volumes=_union(old.ephemeral_volumes, new.ephemeral_volumes),
+        inline_drivers=_union(old.inline_drivers, new.inline_drivers),
         local_volumes=_union(old.local_volumes, new.local_volumes),
         inline_disks=_union(old.inline_disks, new.inline_disks),
         image_volumes=_union(old.image_volumes, new.image_volumes),
@@ -108,6 +109,7 @@ def _container(new: Container, old: Container, upgraded: bool) -> Container:
     return replace(
         new,
         image=new.image if upgraded else old.image,
+        never_pulls=new.never_pulls or old.never_pulls,
         requests=asked,
         limits=capped,
         host_ports=_union(old.host_ports, new.host_ports),

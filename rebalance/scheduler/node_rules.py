@@ -1,7 +1,7 @@
 """Which nodes a pod's tolerations, node selector and node affinity allow. No eviction alters it."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -46,6 +46,15 @@ class NodeRules:
             if taint is not None:
                 closed[taint] = (self._kind_of == kind) | closed.get(taint, False)
         return closed
+
+    @cached_property
+    def softly_tainted(self) -> dict[Taint, Mask]:
+        """The nodes that have each PreferNoSchedule taint."""
+        nodes: dict[Taint, Mask] = {}
+        for kind, taints in enumerate(self._kinds):
+            for taint in (each for each in taints if each.effect == PREFER_NO_SCHEDULE):
+                nodes[taint] = (self._kind_of == kind) | nodes.get(taint, False)
+        return nodes
 
     def _first_barriers(self, tolerations: tuple[Toleration, ...]) -> list[Taint | None]:
         def bars(taint: Taint) -> bool:

@@ -24,6 +24,7 @@ from rebalance.scheduler.controllers import (
     REVISION,
     controller_of,
     is_built_in,
+    is_stateful,
     never_recreated,
     next_revision,
     would_upgrade,
@@ -69,7 +70,7 @@ class Replacements:
         queued = self._snapshot.kueue_workload(victim)
         if queued and is_placed_afresh(self._snapshot, queued):
             made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
-        if victim.owner and victim.owner.kind == "StatefulSet":
+        if is_stateful(victim):
             return Replacement(replace(made, name=victim.name), overlaps=False)
         overlaps = not (workload and workload.job) or workload.job.replaces_while_terminating
         return Replacement(replace(made, name=victim.name + PREDICTED_SUFFIX), overlaps)

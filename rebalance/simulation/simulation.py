@@ -27,10 +27,10 @@ from rebalance.plan.timing import move_seconds, past_deadline
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.groups import recovery_refusal
-from rebalance.protection.markers import is_leaving
+from rebalance.protection.node_health import NodeHealth
 from rebalance.protection.protections import Protections
 from rebalance.protection.surge import SurgeRules, may_not_go_down
-from rebalance.scheduler.arrays import Mask, sealed
+from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.controllers import controller_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
@@ -200,11 +200,9 @@ class Simulation:
     def _names(self) -> NDArray[np.object_]:
         return np.array(list(self.placement.index), np.object_)
 
-    @cached_property
+    @property
     def closed_nodes(self) -> Mask:
-        """Those to which no replacement may be sent."""
-        leaving = np.array([is_leaving(node) for node in self.placement.nodes], np.bool_)
-        return sealed(leaving | ~self.placement.ready)
+        return self.placement.shared(NodeHealth).closed
 
     @cached_property
     def gpu_models(self) -> NDArray[np.str_]:

@@ -71,8 +71,10 @@ class SnapshotBuilder:
         return tuple(kind for kind in ALL_KINDS if kind in self._objects)
 
     def inhabited(self) -> set[str]:
-        """The namespaces that hold an object of any kind."""
-        keys = chain.from_iterable(self._objects.values())
+        """The namespaces that hold an object of a kind that is read in every namespace."""
+        keys = chain.from_iterable(
+            each for kind, each in self._objects.items() if not kind.namespace
+        )
         return {namespace for namespace, _ in keys if namespace} | self.shared.service_namespaces
 
     def mark_listed(self, kind: Kind) -> None:

@@ -98,7 +98,7 @@ class _Dump:
             yield "the dump has no pods"
         absent = {*map(attrgetter("node"), snapshot.pods)} - {n.name for n in snapshot.nodes} - {""}
         for pod in snapshot.pods if absent else ():
-            if pod.node in absent and not (pod.finished or pod.terminating):
+            if pod.node in absent and pod.active:
                 yield f"{pod.key} runs on {pod.node}, which the dump lacks"
         yield from self._counted_pods()
         if self.only:

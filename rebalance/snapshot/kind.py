@@ -30,6 +30,8 @@ class Kind:
     namespaced: bool = True
     optional: bool = False  # a cluster need not serve it
     versions: tuple[str, ...] = ("v1",)  # the preferred one first
+    namespace: str = ""  # the only one in which it is read; empty for all
+    watched: bool = True
 
     @property
     def resource(self) -> str:
@@ -40,8 +42,10 @@ class Kind:
         return f"{self.group}/{version or self.versions[0]}".removeprefix("/")
 
     def path(self, version: str = "") -> str:
-        """Where the API server lists it, for all namespaces."""
-        return f"/{'apis' if self.group else 'api'}/{self.api_version(version)}/{self.plural}"
+        """Where the API server lists it."""
+        root = f"/{'apis' if self.group else 'api'}/{self.api_version(version)}"
+        within = f"/namespaces/{self.namespace}" if self.namespace else ""
+        return f"{root}{within}/{self.plural}"
 
     @cached_property
     def decode(self) -> Callable[[Any], Object]:

@@ -10,6 +10,7 @@ from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
 from rebalance.snapshot.wire import (
     admission,
     devices,
+    leases,
     nodes,
     platforms,
     pods,
@@ -40,9 +41,13 @@ def _controller(
 
 # fmt: off
 NODE = _cluster_wide(
-    "Node", "", "nodes", nodes.WireNode, nodes.node, "nodes", nodes.with_volume_limits)
+    "Node", "", "nodes", nodes.WireNode, nodes.node, "nodes", nodes.with_drivers)
 POD = Kind(
     "Pod", "", "pods", pods.WirePod, pods.pod, "pods", tuple)
+# Every node renews its own six times a minute, which is too often to watch.
+NODE_LEASE = Kind(
+    "Lease", "coordination.k8s.io", "leases", leases.WireLease, leases.node_lease,
+    "node_leases", tuple, optional=True, namespace=leases.NAMESPACE, watched=False)
 
 _DRA = "resource.k8s.io"
 _of_dra = partial(_optional, versions=("v1", "v1beta2"))
@@ -67,6 +72,7 @@ DEVICE_KINDS = (
 KINDS: tuple[Kind, ...] = (
     NODE,
     POD,
+    NODE_LEASE,
     _cluster_wide(
         "Namespace", "", "namespaces", Object, admission.namespace, "namespaces", by_name),
     _controller("Deployment", "apps", workloads.Deployment, workloads.deployment),
@@ -104,7 +110,7 @@ KINDS: tuple[Kind, ...] = (
         volumes.WireStorageClass, volumes.storage_class, "storage_classes", by_name),
     _cluster_wide(
         "CSINode", _STORAGE, "csinodes",
-        nodes.CsiNode, nodes.volume_limits, "nodes", nodes.with_volume_limits),
+        nodes.CsiNode, nodes.node_drivers, "nodes", nodes.with_drivers),
     _cluster_wide(
         "VolumeAttachment", _STORAGE, "volumeattachments",
         volumes.WireAttachment, volumes.attachment, "attachments", tuple),

@@ -67,7 +67,7 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         requests=dict(requests(victim)),
         ready_replicas=replica_counts.ready if victim.owner else 0,
         replicas=replica_counts.wanted if victim.owner else 0,
-        outage=not surge and health.is_only_replica(victim),
+        outage=not surge and health.is_last_ready(victim),
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,
         cluster_queue=snapshot.kueue.cluster_queue_of(victim),

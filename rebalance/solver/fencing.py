@@ -35,14 +35,15 @@ def fence_in(move: Transition, wanted: Mask, fenced: Mask) -> tuple[Mask, Predic
         if not (unwanted := landing.nodes & ~wanted).any():
             break
         more = with_rivals_fenced(move, fenced | unwanted, ~wanted)
-        if np.array_equal(more, fenced) or more.sum() > simulation.most_fences:
+        if np.array_equal(more, fenced) or not simulation.most_fences:
             break
+        if more.sum() > simulation.most_fences:
+            return _too_many_fences(victim, more)
         fenced, landing = more, predict_landing(move, more)
     if (unwanted := landing.nodes & ~wanted).any():
         return _not_attracted(simulation, victim, unwanted, landing)
     if fenced.sum() > simulation.most_fences:
-        message = "it would take too many fences"
-        return blocker(Code.NOT_ATTRACTED, victim.key, message, "raise guards.maxFences")
+        return _too_many_fences(victim, fenced)
     return fenced, landing
 
 
@@ -62,6 +63,11 @@ def with_landing(
         source_model=model,
         other_models=tuple(sorted(each or "unlabelled" for each in models)),
     )
+
+
+def _too_many_fences(victim: Pod, fenced: Mask) -> Blocker:
+    message = f"steering its replacement would take {fenced.sum()} fences or more"
+    return blocker(Code.NOT_ATTRACTED, victim.key, message, "raise guards.maxFences")
 
 
 def _not_attracted(

@@ -32,7 +32,7 @@ class RejectedProposals:
         self._failures: Counter[Hashable] = Counter()
         self._barred: dict[Hashable, Mask] = {}  # nodes that may not be cleared for this demand
         self._missed: Counter[int] = Counter()  # by target that has a soft taint
-        self.gathering_refused = False
+        self.last_resort_refused = False
         self.outdated = False  # a fix has been made since something failed
 
     def last(self, found: Finding) -> Blocker | None:
@@ -63,7 +63,7 @@ class RejectedProposals:
             self._last.pop(topic, None)
 
     def failed(self, proposal: Proposal, why: Blocker, kind: type[Formulation[Any]]) -> None:
-        self.gathering_refused |= why.code == Code.WOULD_GATHER
+        self.last_resort_refused |= why.code in (Code.WOULD_GATHER, Code.AVOIDED_NODE)
         gap_taken = why.code == Code.GAP_TAKEN
         victims = {draft.victim.key: draft.victim for draft in proposal.drafts}
         for topic in {found.topic for found in proposal.findings}:

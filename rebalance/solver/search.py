@@ -108,14 +108,14 @@ class Search:
         return alike if given_up_too else self.rejected.still_open(alike, _FORMULATIONS[type(like)])
 
     def _solve_tier(self, like: Finding) -> None:
-        """A goal that may gather a workload does so only for what it cannot gain otherwise."""
-        may_gather, self.goal.may_gather = self.goal.may_gather, False
-        self.victims.gathering_banned, self.rejected.gathering_refused = False, False
+        """A goal that may take a last resort does so only for what it cannot gain otherwise."""
+        may, self.goal.takes_last_resorts = self.goal.takes_last_resorts, False
+        self.victims.last_resort_banned, self.rejected.last_resort_refused = False, False
         self.victims.changed()
         self._serve_urgent(self._findings(like))
         self._solve_in_rounds(like)
-        self.goal.may_gather = may_gather
-        if may_gather and (self.victims.gathering_banned or self.rejected.gathering_refused):
+        self.goal.takes_last_resorts = may
+        if may and (self.victims.last_resort_banned or self.rejected.last_resort_refused):
             self.victims.changed()
             if self._budgets.left():
                 self.rejected.forget(self._findings(like, given_up_too=True))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from rebalance.checker.harmlessness import Eviction, allowed, gathering
+from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -110,7 +110,7 @@ class TargetSelector:
             wanted = _least(wanted, evaluator.order(effect)[: focus + 1])
         needed = needs(move.replacement)
         unmarked = hint | ~self.reservations.broken_by(needed, drafts[: index + 1])
-        avoided = [*evaluator.goal.avoided(victim), *(ban.nodes for ban in gathering(eviction))]
+        avoided = [*evaluator.goal.avoided(victim), *(ban.nodes for ban in last_resorts(eviction))]
         preferences = [~nodes for nodes in avoided if self.best_only]
         for preferred in (*preferences, unmarked, ~self.reservations.sought, ~self.holds):
             wanted = wanted & preferred if (wanted & preferred).any() else wanted

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rebalance.checker.harmlessness import Eviction, allowed, gathering
+from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -57,7 +57,7 @@ class Victims:
         self.budgets = budgets
         self.capacity = Capacity(self.placement)
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
-        self.gathering_banned = False  # for some class
+        self.last_resort_banned = False  # for some class
         self._attraction_required = False
         self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
@@ -178,7 +178,7 @@ class Victims:
             effect = combined(departure, evaluator.arrival(pod))
         source = simulation.mask([] if evaluator.goal.may_return else [victim.node])
         eviction = Eviction(move, evaluator.goal)
-        self.gathering_banned |= any((ban.nodes & nodes).any() for ban in gathering(eviction))
+        self.last_resort_banned |= any((ban.nodes & nodes).any() for ban in last_resorts(eviction))
         elsewhere = self._allowed(eviction, nodes & ~source)
         if isinstance(elsewhere, Blocker):
             return elsewhere

@@ -27,7 +27,10 @@ def only_room_is(other, home, sibling=None, **web):
     """A job waits for `home`, and web-0 could make way only by going to `other`."""
     cluster = Cluster()
     nodes = [cluster.node("home", cpu=8, labels=home)]
-    nodes += [cluster.node(f"full-{i}", cpu=2, labels=sibling or home) for i in range(2)]
+    nodes += [
+        cluster.node(f"full-{i}", cpu=2, labels=each)
+        for i, each in enumerate((sibling or home, home))
+    ]
     cluster.node("other", cpu=4, labels=other)
     cluster.app("web", nodes, cpu=2, **web)
     cluster.app("job", [None], cpu=8)
@@ -39,6 +42,7 @@ def only_room_is(other, home, sibling=None, **web):
     [
         ("kubernetes.io/os", "linux", "windows", "other_platform"),
         ("kubernetes.io/arch", "amd64", "arm64", "other_platform"),
+        ("node.kubernetes.io/windows-build", "10.0.20348", "10.0.17763", "other_platform"),
         (SPOT, "on-demand", "spot", "on_demand"),
         ("cloud.google.com/gke-spot", "false", "true", "on_demand"),
     ],

@@ -45,16 +45,21 @@ def test_runs_never_overlap_are_never_retried_and_end():
 
 def test_without_evicting_and_steering_only_the_read_role_is_left():
     objects = rendered("rbac.evict=false", "policy.steering=none")
-    roles = {name: obj for (kind, name), obj in objects.items() if kind.endswith("Role")}
-    assert list(roles) == ["rebalance-read"]
-    verbs = {verb for rule in roles["rebalance-read"]["rules"] for verb in rule["verbs"]}
+    roles = {key: obj for key, obj in objects.items() if key[0].endswith("Role")}
+    assert set(roles) == {("ClusterRole", "rebalance-read"), ("Role", "rebalance-read")}
+    verbs = {verb for role in roles.values() for rule in role["rules"] for verb in rule["verbs"]}
     assert verbs == {"get", "list", "watch"}
 
 
 def test_the_read_role_covers_exactly_the_kinds_that_a_snapshot_reads():
     rules = rendered()["ClusterRole", "rebalance-read"]["rules"]
     granted = {pair for rule in rules for pair in product(rule["apiGroups"], rule["resources"])}
-    assert granted == {(kind.group, kind.plural) for kind in ALL_KINDS}
+    assert granted == {(kind.group, kind.plural) for kind in ALL_KINDS if not kind.namespace}
+    role = rendered()["Role", "rebalance-read"]
+    assert (role["metadata"]["namespace"], role["rules"][0]["resources"]) == (
+        "kube-node-lease",
+        ["leases"],
+    )
 
 
 @pytest.mark.parametrize(

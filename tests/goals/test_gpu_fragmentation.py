@@ -74,7 +74,6 @@ def test_it_does_not_undo_a_spread():
     ("resource", "named"),
     [
         ("nvidia.com/mig-1g.10gb", []),
-        ("nvidia.com/gpu.shared", []),
         ("amd.com/gpu", []),
         ("habana.ai/gaudi", []),
         ("example.com/npu", ["example.com/npu"]),

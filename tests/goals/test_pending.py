@@ -10,6 +10,8 @@ from tests.solver.planning import codes, four_by_one, outcome, plan_of, routes
 PENDING = {"pending": {}}
 MODEL = "nvidia.com/gpu.product"
 
+ANY_GPU = {"allowModelChange": "any"}
+
 
 def served(plan):
     return [key.partition("/")[2] for fix in plan.fixes for key in fix.serves]
@@ -66,7 +68,7 @@ def test_the_higher_priority_is_served_though_the_lower_is_cheaper():
     urgent = {"priorityClassName": "urgent", "priority": 100, "preemptionPolicy": "Never"}
     cluster.app("high", [None], gpu=4, nodeSelector={MODEL: "big"}, **urgent)
     cluster.app("low", [None], gpu=4, nodeSelector={MODEL: "small"})
-    plan = plan_of(cluster, goals=PENDING, budgets={"total": 2})
+    plan = plan_of(cluster, goals=PENDING, budgets={"total": 2}, gpus=ANY_GPU)
     assert served(plan) == ["high-0"]
     assert codes(plan) == {"shop/low-0": "budget_total"}
 
@@ -84,13 +86,13 @@ def old_large_and_young_small():
 
 
 def test_an_overdue_large_job_goes_before_cheap_small_ones():
-    plan = plan_of(old_large_and_young_small(), goals=PENDING, budgets={"total": 3})
+    plan = plan_of(old_large_and_young_small(), goals=PENDING, budgets={"total": 3}, gpus=ANY_GPU)
     assert served(plan) == ["old-0"]
 
 
 def test_until_a_job_is_overdue_the_most_pods_are_started():
     goals = {"pending": {"overdueAfter": "48h"}}
-    plan = plan_of(old_large_and_young_small(), goals=goals, budgets={"total": 3})
+    plan = plan_of(old_large_and_young_small(), goals=goals, budgets={"total": 3}, gpus=ANY_GPU)
     assert sorted(served(plan)) == ["quick-0-0", "quick-1-0", "quick-2-0"]
 
 
@@ -163,7 +165,7 @@ def two_models():
 
 
 def test_a_move_to_another_gpu_model_is_flagged():
-    (move,) = plan_of(two_models()).moves
+    (move,) = plan_of(two_models(), gpus=ANY_GPU).moves
     assert (move.target, move.source_model, move.other_models) == ("t4", "A100", ("T4",))
 
 
@@ -298,4 +300,5 @@ def test_a_replacement_keeps_off_the_room_of_a_queued_job_that_fits_now():
     cluster.gpu_node("other", gpu=1, flavor="t4", cpu=4)
     cluster.app("train", [None], gpu=4)
     cluster.job("fits", gpu=1)
-    assert [move.landing_set for move in plan_of(cluster, goals=PENDING).moves] == [("other",)]
+    plan = plan_of(cluster, goals=PENDING, gpus=ANY_GPU)
+    assert [move.landing_set for move in plan.moves] == [("other",)]

@@ -144,18 +144,20 @@ def new_revision(strategy):
         ),
         (lambda c: web(c, owner={"replicas": 3}), "degraded", ["degraded"]),
         (mid_rollout, "rolling_out", ["rollouts"]),
-        (new_revision("RollingUpdate"), "rolling_out", ["rollouts", "upgrades"]),
-        (new_revision("OnDelete"), "would_upgrade", ["upgrades"]),
+        (new_revision("RollingUpdate"), "rolling_out", ["rollouts", "upgrades", "stateful_sets"]),
+        (new_revision("OnDelete"), "would_upgrade", ["upgrades", "stateful_sets"]),
         (new_image, "would_upgrade", ["upgrades"]),
         (lambda c: web(c, labels={"kubevirt.io": "virt-launcher"}), "opted_out", ["opt_outs"]),
     ],
 )
-def test_the_policy_or_the_pod_lifts_these(cluster, build, expected, settings):
+def test_the_policy_lifts_these_and_so_does_consent_unless_they_pass_with_time(
+    cluster, build, expected, settings
+):
     build(cluster)
     assert code(cluster) == expected
     assert code(cluster, protect=Protect(**dict.fromkeys(settings, False))) is None
-    mark(cluster, "rebalance/evict", "true")
-    assert code(cluster) is None
+    mark(cluster, "rebalance/evict", "true")  # it says nothing of whether now is a safe time
+    assert code(cluster) == (expected if expected in ("degraded", "rolling_out") else None)
 
 
 def test_a_registry_that_a_webhook_rewrote_is_no_upgrade(cluster):

@@ -3,12 +3,13 @@
 import pytest
 
 from tests.cli.invoking import rebalance
-from tests.harness.objects import Cluster
+from tests.harness.objects import Cluster, container
 from tests.solver.planning import codes, plan_of, routes
 
 V2 = {"apiVersion": "rebalance/v2"}
 SHM = {"name": "shm", "emptyDir": {"medium": "Memory"}}
-CACHE = {"name": "cache", "emptyDir": {}}
+CACHE, DATA = ({"name": name, "emptyDir": {}} for name in ("cache", "data"))
+PATHS = {"shm": "/dev/shm", "cache": "/root/.cache", "data": "/var/lib/postgresql/data"}
 HOST_PATH = {"name": "models", "hostPath": {"path": "/models", "type": "Directory"}}
 ISTIO = [{"name": name, "emptyDir": {}} for name in ("workload-socket", "istio-data")]
 MOVED = [("app-0", "large", "small-0")]
@@ -23,7 +24,12 @@ def in_the_way(replicas, kind="Deployment", volumes=(), modes=(), read_only=Fals
     if modes:
         volumes.append(cluster.zonal_claim("weights", "a", modes=modes))
         volumes[-1]["persistentVolumeClaim"]["readOnly"] = read_only
-    cluster.app("app", nodes, gpu=1, kind=kind, volumes=volumes, **keys)
+    names = (each["name"] for each in volumes)
+    mounts = [{"name": name, "mountPath": PATHS[name]} for name in names if name in PATHS]
+    keys.setdefault("containers", [container(gpu=1, volumeMounts=mounts)])
+    cluster.app("app", nodes, kind=kind, volumes=volumes, **keys)
+    if kind == "StatefulSet" and replicas > 1:
+        cluster.pdb("app", replicas, 1)
     cluster.app("train", [None], gpu=8, kind="Job")
     return cluster
 
@@ -43,14 +49,14 @@ SHAPES = {
     ),
     "private claim": ((1, "StatefulSet", [], ["ReadWriteOnce"]), "persistent_volume_claim"),
     "model cache on the host": ((3, "Deployment", [HOST_PATH]), "local_storage"),
-    "database in an emptyDir": ((3, "StatefulSet", [CACHE]), "local_storage"),
+    "database in an emptyDir": ((3, "Deployment", [DATA]), "local_storage"),
     "only webhook": ((1,), "only_replica"),
     "only server with shared memory": ((1, "Deployment", [SHM]), "only_replica"),
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_v2_moves_what_loses_nothing_and_keeps_the_rest(shape):
+def test_the_defaults_move_what_loses_nothing_and_keep_the_rest(shape):
     arguments, code = SHAPES[shape]
     plan = plan_of(in_the_way(*arguments), goals={"pending": {}}, **V2)
     assert (routes(plan), codes(plan)) == (([], {"shop/train-0": code}) if code else (MOVED, {}))

@@ -100,7 +100,9 @@ def test_the_plan_is_the_same_under_the_new_names(tmp_path, keys):
 def test_a_stateful_sets_pods_keep_their_order_under_the_new_names(tmp_path):
     cluster = Cluster()
     old, new = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
-    cluster.app("ledger", [new, old, cluster.node("full", cpu=1)], kind="StatefulSet")
+    homes = [cluster.node("first", cpu=1), old, cluster.node("last", cpu=1)]
+    cluster.app("ledger", homes, kind="StatefulSet")
+    cluster.pdb("ledger", 3, 1)
     [redacted], renaming = redact([captured(tmp_path, cluster)])
     snapshot = dataclasses.replace(redacted.snapshot(), partial="")
     (move,) = make_plan(snapshot, Policy(goals={"taints": {}})).moves

@@ -33,9 +33,9 @@ def unaligned():
     return cluster
 
 
-def one_in_the_way(serve=None, held=(0,), **options):
+def one_in_the_way(serve=None, held=(0,), memory=40, **options):
     cluster = DeviceCluster()
-    cluster.gpu_node("big", 4, memory=80)
+    cluster.gpu_node("big", 4, memory)
     cluster.gpu_node("small", 2)
     cluster.claiming("serve", serve or claim_for(wanting()), ("big", held), **options)
     cluster.claiming("train", claim_for(wanting(4)))
@@ -62,7 +62,7 @@ def test_explain_names_the_constraint_and_status_counts_the_devices(tmp_path):
 def test_a_saved_and_redacted_snapshot_gives_the_same_plan_and_hides_the_selectors(tmp_path):
     path, saved = unaligned().write(tmp_path / "cluster.json"), tmp_path / "saved.json"
     rebalance("snapshot", "--snapshot", path, "--redact", "--out", saved).expect(0)
-    assert not any(word in saved.read_text() for word in ("A100", "productName", "numa", "serve-"))
+    assert not any(word in saved.read_text() for word in ("A100", "numa", "serve-"))
     plans = [rebalance("plan", "--snapshot", each, "-o", "json").json() for each in (path, saved)]
     assert [[m["requests"] for m in plan["moves"]] for plan in plans] == [
         [plans[0]["moves"][0]["requests"]]
@@ -90,9 +90,16 @@ def test_no_proof_rests_on_which_partition_a_replacement_gets():
 
 def test_a_pod_does_not_fall_to_a_worse_choice():
     choices = claim_for(wanting(1, H100), wanting())
-    plan = plan_of(one_in_the_way(choices, request="gpu/choice-0"), **PENDING)
-    assert (plan.moves, codes(plan)) == ((), {"shop/train-0": "worse_device"})
-    assert plan_of(one_in_the_way(choices, request="gpu/choice-1"), **PENDING).moves
+
+    def plan(held):
+        cluster = one_in_the_way(choices, memory=80, request=held)
+        return plan_of(cluster, gpus={"allowModelChange": "any"}, **PENDING)
+
+    assert (plan("gpu/choice-0").moves, codes(plan("gpu/choice-0"))) == (
+        (),
+        {"shop/train-0": "worse_device"},
+    )
+    assert plan("gpu/choice-1").moves
 
 
 @pytest.mark.parametrize(
@@ -160,9 +167,10 @@ def test_a_named_claim_that_was_not_read_may_hold_any_device_of_its_node():
     cluster.gpu_node("small", 2)
     cluster.app("serve", [cluster.node("big", gpu=4)], gpu=1)
     cluster.app("train", [None], gpu=4)
-    assert routes(plan_of(cluster, **PENDING)) == [("serve-0", "big", "small")]
+    policy = PENDING | {"gpus": {"allowModelChange": "any"}}
+    assert routes(plan_of(cluster, **policy)) == [("serve-0", "big", "small")]
     cluster.app("holder", ["small"], resourceClaims=[{"name": "g", "resourceClaimName": "both"}])
-    assert not plan_of(cluster, **PENDING).moves
+    assert not plan_of(cluster, **policy).moves
 
 
 def earlier_version(cluster):

@@ -128,7 +128,7 @@ class Occupancy:
 
     def free(self, resource: str) -> Counts:
         """The class's devices that are sure to be available."""
-        request = self._any_of(resource)
+        request = self.any_of(resource)
 
         def answer(position: int, residents: _Residents) -> Sequence[int]:
             name, claim = self._nodes[position].name, ClaimSpec(((request,),))
@@ -150,7 +150,7 @@ class Occupancy:
 
     def partly_free(self, resource: str, nodes: Mask) -> float:
         """What is left of the class's devices of which some partitions are in use."""
-        request, limits, left = self._any_of(resource), self.inventory.limits, 0.0
+        request, limits, left = self.any_of(resource), self.inventory.limits, 0.0
         if self.fault((ClaimSpec(((request,),)),)):
             return 0
         for position in np.flatnonzero(nodes).tolist():
@@ -166,7 +166,7 @@ class Occupancy:
         return left
 
     def _total(self, resource: str) -> Counts:
-        request = self._any_of(resource)
+        request = self.any_of(resource)
         known = not self.fault((ClaimSpec(((request,),)),))
         selected = self.inventory.selected(request.device_class, ()) if known else {}
         return np.array([len(selected.get(node.name, ())) for node in self._nodes], np.int64)
@@ -175,7 +175,7 @@ class Occupancy:
         """Where devices stand for it. A node that advertises it uses its device plugin."""
         return np.array([not node.allocatable.get(resource) for node in self._nodes], np.bool_)
 
-    def _any_of(self, resource: str) -> DeviceRequest:
+    def any_of(self, resource: str) -> DeviceRequest:
         return DeviceRequest(resource, self.resources[resource].name)
 
     def _uses(self, claims: Iterable[ResourceClaim]) -> Iterator[tuple[Hashable, int]]:

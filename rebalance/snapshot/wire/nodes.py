@@ -1,4 +1,4 @@
-"""Nodes, and the CSINodes that hold their volume limits."""
+"""Nodes, and the CSINodes that hold their drivers and volume limits."""
 
 from collections.abc import Iterable
 from sys import intern
@@ -8,6 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import Frozen, Resources
+from rebalance.model.node_problems import sick_status
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Fence, Node, Taint
 from rebalance.model.well_known import CLOSING_CONDITIONS
 from rebalance.snapshot.wire.base import Amounts, Int32, Int64, Object, Shared, Time, Wire
@@ -70,8 +71,9 @@ class CsiNode(Object):
     spec: CsiNodeSpec = field(default_factory=CsiNodeSpec)
 
 
-class VolumeLimits(Frozen, frozen=True):
+class NodeDrivers(Frozen, frozen=True):
     node: str
+    names: frozenset[str]
     limits: Resources
 
 
@@ -79,7 +81,8 @@ def node(wire: WireNode, shared: Shared) -> Node:
     metadata, status = wire.metadata, wire.status
     ready = [each for each in status.conditions if each.type == "Ready"]
     closing = [c for c in status.conditions if c.type in CLOSING_CONDITIONS and c.status == "True"]
-    status.conditions = ready + closing
+    problems = [c for c in status.conditions if c.status and c.status == sick_status(c.type)]
+    status.conditions = ready + closing + [each for each in problems if each not in closing]
     for condition in ready:
         shared.past(condition.last_heartbeat_time)
     shared.kubelet_versions.add(status.node_info.kubelet_version)
@@ -100,24 +103,27 @@ def node(wire: WireNode, shared: Shared) -> Node:
         unschedulable=wire.spec.unschedulable,
         ready=all(each.status == "True" for each in ready),
         closing=bool(closing),
+        problem=f"{problems[0].type} is {problems[0].status}" if problems else "",
         terminating=metadata.deletion_timestamp is not None,
         created=shared.past(metadata.creation_timestamp),
         images=shared.one(frozendict(images)),
     )
 
 
-def volume_limits(wire: CsiNode, shared: Shared) -> VolumeLimits:
+def node_drivers(wire: CsiNode, shared: Shared) -> NodeDrivers:
     counts = {each.name: each.allocatable.count for each in wire.spec.drivers or ()}
     limits = frozendict({name: count for name, count in counts.items() if count is not None})
-    return VolumeLimits(wire.metadata.name, shared.one(limits))
+    return NodeDrivers(wire.metadata.name, shared.one(frozenset(counts)), shared.one(limits))
 
 
-def with_volume_limits(objects: Iterable[Node | VolumeLimits]) -> tuple[Node, ...]:
+def with_drivers(objects: Iterable[Node | NodeDrivers]) -> tuple[Node, ...]:
     """Expects the nodes first."""
     nodes: dict[str, Node] = {}
     for each in objects:
         if isinstance(each, Node):
             nodes[each.name] = each
-        elif each.limits and each.node in nodes:
-            nodes[each.node] = replace(nodes[each.node], volume_limits=each.limits)
+        elif each.node in nodes:
+            nodes[each.node] = replace(
+                nodes[each.node], csi_drivers=each.names, volume_limits=each.limits
+            )
     return tuple(nodes.values())

@@ -7,6 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import NO_LABELS
+from rebalance.model.node_problems import is_rejection
 from rebalance.model.pods import Condition, Container, Pod, PodSpec
 from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.specs import Spec, pod_spec
@@ -22,6 +23,7 @@ class WireCondition(Wire):
 class Cause(Wire):
     reason: str = ""
     exit_code: int = 0
+    finished_at: Time = None
 
 
 class State(Wire):
@@ -37,6 +39,7 @@ class ContainerStatus(Wire):
     name: str = ""
     restart_count: Int32 = 0
     state: State | None = None
+    last_state: State | None = None
     resources: Actual | None = None
     allocated_resources: Amounts | None = None
 
@@ -87,7 +90,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
     restarts, eventful = 0, bool(status.reason or status.init_container_statuses)
     for each in status.container_statuses:
         restarts += each.restart_count
-        eventful = eventful or each.state != _RUNNING
+        eventful = eventful or each.state != _RUNNING or restarts > 0
     made = Pod(
         metadata.namespace,
         metadata.name,
@@ -122,8 +125,16 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
 def _with_states(made: Pod, status: Status, shared: Shared) -> Pod:
     reasons, exit_codes = _causes(status.container_statuses)
     init_reasons, init_exit_codes = _causes(status.init_container_statuses)
+    ends = [
+        shared.past(each.last_state.terminated.finished_at)
+        for each in status.container_statuses + status.init_container_statuses
+        if each.restart_count and each.last_state and each.last_state.terminated
+    ]
+    rejected = made.phase == "Failed" and is_rejection(status.reason)
     return replace(
         made,
+        restarted_at=max(ends, default=None),
+        rejection=status.reason if rejected else "",
         init_restarts=sum(each.restart_count for each in status.init_container_statuses),
         states=shared.one(tuple(sorted({status.reason, *reasons} - {""}))),
         exit_codes=shared.one(tuple(sorted(exit_codes))),

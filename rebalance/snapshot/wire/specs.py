@@ -15,6 +15,7 @@ from rebalance.model.pods import (
     PodSpec,
     Template,
 )
+from rebalance.model.scratch import Mount, is_scratch
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire import rules
 from rebalance.snapshot.wire.base import MOST_SHARED, Amounts, Int32, Shared, Wire
@@ -45,9 +46,17 @@ class RestartRule(Wire):
     action: str = ""
 
 
+class VolumeMount(Wire):
+    name: str = ""
+    mount_path: str = ""
+    read_only: bool = False
+
+
 class WireContainer(Wire):
     name: str = ""
     image: str = ""
+    image_pull_policy: str = ""
+    volume_mounts: tuple[VolumeMount, ...] = ()
     resources: Requirements = field(default_factory=Requirements)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
@@ -74,7 +83,7 @@ class Source(Wire):
     pool: str = ""
     image: str = ""
     read_only: bool = False
-    medium: str = ""
+    driver: str = ""
 
 
 class PodVolume(Wire):
@@ -83,6 +92,7 @@ class PodVolume(Wire):
     ephemeral: Source | None = None
     empty_dir: Source | None = None
     host_path: Source | None = None
+    csi: Source | None = None
     image: Source | None = None
     gce_persistent_disk: Source | None = None
     aws_elastic_block_store: Source | None = None
@@ -146,6 +156,7 @@ def pod_spec(wire: Spec, shared: Shared) -> PodSpec:
     # The token volume has another name in every pod, and like most has no bearing on placement.
     if wire.volumes:
         wire.volumes = [each for each in wire.volumes if each != PodVolume(each.name)]
+        _keep_mounts_of_empty_dirs(wire)
     node, wire.node_name = wire.node_name, ""
     key = _fingerprint(wire)
     wire.node_name = node
@@ -155,6 +166,13 @@ def pod_spec(wire: Spec, shared: Shared) -> PodSpec:
             shared.specs.clear()
         spec = shared.specs[key] = shared.one(_convert(wire, shared))
     return spec
+
+
+def _keep_mounts_of_empty_dirs(wire: Spec) -> None:
+    names = [each.name for each in wire.volumes if each.empty_dir]
+    for container in wire.containers + wire.init_containers:
+        mounts = container.volume_mounts if names else ()
+        container.volume_mounts = tuple(each for each in mounts if each.name in names)
 
 
 def _convert(wire: Spec, shared: Shared) -> PodSpec:
@@ -183,7 +201,8 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         claims=tuple(each.claim_name for each in claims),
         read_only_claims=tuple(each.claim_name for each in claims if each.read_only),
         ephemeral_volumes=tuple(each.name for each in volumes if each.ephemeral),
-        local_volumes=tuple(_local_volumes(volumes)),
+        local_volumes=tuple(_local_volumes(wire)),
+        inline_drivers=tuple(each.csi.driver for each in volumes if each.csi),
         inline_disks=tuple(_inline_disks(volumes)),
         image_volumes=tuple(each.image.reference for each in volumes if each.image),
         device_claims=tuple(
@@ -233,15 +252,24 @@ def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> C
         limits=shared.resources(wire.resources.limits),
         host_ports=tuple(host_ports),
         sidecar=init and wire.restart_policy == "Always",
+        never_pulls=wire.image_pull_policy == "Never",
     )
 
 
-def _local_volumes(volumes: Iterable[PodVolume]) -> Iterator[LocalVolume]:
-    for volume in volumes:
+def _local_volumes(wire: Spec) -> Iterator[LocalVolume]:
+    containers = [(each, False) for each in wire.containers]
+    containers += [(each, each.restart_policy != "Always") for each in wire.init_containers]
+    for volume in wire.volumes:
         if volume.host_path:
-            yield LocalVolume(volume.name, "host")
-        elif volume.empty_dir:  # any medium but the default is Memory or HugePages
-            yield LocalVolume(volume.name, "memory" if volume.empty_dir.medium else "disk")
+            yield LocalVolume(volume.name)
+        elif volume.empty_dir:
+            mounts = [
+                Mount(each.mount_path, each.read_only or runs_first)
+                for container, runs_first in containers
+                for each in container.volume_mounts
+                if each.name == volume.name
+            ]
+            yield LocalVolume(volume.name, is_scratch(volume.name, mounts))
 
 
 def _inline_disks(volumes: Iterable[PodVolume]) -> Iterator[InlineDisk]:

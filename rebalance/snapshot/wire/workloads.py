@@ -203,7 +203,6 @@ def stateful_set(wire: StatefulSet, shared: Shared) -> Workload:
         partition=wire.spec.update_strategy.rolling_update.partition,
         first_ordinal=wire.spec.ordinals.start,
         ordered=wire.spec.pod_management_policy != "Parallel",
-        min_ready_seconds=wire.spec.min_ready_seconds,
     )
     return replace(workload("StatefulSet", wire, shared), stateful=terms)
 

@@ -62,7 +62,7 @@ class RoomBlockers:
             if lower_bounds.fits_no_node:
                 message = "no node that it may use is that large"
                 if (need.nodes & self._victims.simulation.closed_nodes).any():
-                    message += ", but for any that are not Ready or are being removed"
+                    message += ", but for any that are not Ready, are sick or are being removed"
                 return blocker(Code.SHORT_OF_CAPACITY, "", message)
             lacking = need.count - (int(lower_bounds.slots.sum()) if room.pods else 0)
             for node_bound in lower_bounds.cheapest(spotted=False, visits=_VISITS):
