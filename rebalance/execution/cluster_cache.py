@@ -116,7 +116,7 @@ class ClusterCache:
         if self._simulation is None or victim.namespace in self._changed_namespaces:
             return True
         nodes = {victim.node, *state.move.landing_set}
-        ours = self.tracker.replacements | {each.victim.uid for each in self.tracker.in_flight}
+        ours = {*self.tracker.replacements, *(each.victim.uid for each in self.tracker.followed)}
         pods = (pod for change in self._unfollowed for pod in change if pod)
         return any(
             anywhere or (pod.uid not in ours and (pod.node in nodes or pod.owner == victim.owner))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from rebalance.model.blockers import Code, blocker
+from rebalance.model.blockers import Blocker, Code, blocker
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -31,6 +31,14 @@ class Halted(Exception):
         super().__init__(message)
         self.blocker = blocker(code, subject, message)
         self.harmful, self.workload, self.nodes = harmful, workload, nodes
+
+    @classmethod
+    def of(cls, why: Blocker, *, harmful: bool = False, workload: str = "") -> "Halted":
+        halted = cls(
+            Code[why.code.upper()], why.subject, why.message, harmful=harmful, workload=workload
+        )
+        halted.blocker = why
+        return halted
 
 
 def interruption() -> Halted:

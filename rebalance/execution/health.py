@@ -48,8 +48,7 @@ class HealthGate:
         for query in self._policy.guards.health:
             if found := breach(self._policy.prometheus, query):
                 self.verdict = "over budget" if found.code == Code.OVER_BUDGET else "not checked"
-                harmful = bool(self._cache.tracker.all)
-                raise Halted(Code[found.code.upper()], query.name, found.message, harmful=harmful)
+                raise Halted.of(found, harmful=bool(self._cache.tracker.all))
         self.verdict = "in budget" if self._policy.guards.health else "not checked"
 
     def _check_nodes(self) -> None:

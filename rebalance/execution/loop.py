@@ -1,6 +1,7 @@
-"""The reconcile loop: take in what has changed, settle what has ended, and start what may start."""
+"""The reconcile loop: take in what has changed, retire what has ended, and start what may start."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,14 +15,17 @@ from rebalance.execution.halts import Halted
 from rebalance.execution.health import HealthGate
 from rebalance.execution.move_state import MoveState, Phase
 from rebalance.execution.mover import Mover
+from rebalance.execution.pod_faults import states
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.rooms_made import rooms_made
-from rebalance.execution.tasks import Task, expected_seconds, in_turn, workload_wait
+from rebalance.execution.tasks import Task, expected_seconds, in_turn, settling_wait, workload_wait
 from rebalance.execution.time_windows import lateness
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.durations import format_duration
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.plan.request import PlanRequest
+from rebalance.plan.timing import ready_timeout
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 from rebalance.simulation.reserved_room import reserved_nodes
@@ -51,7 +55,7 @@ class Loop:
         self._replanner = Replanner(context, plan, time_limit, self.surges.denied)
         self._tasks = [Task(*step) for step in plan.steps()]
         self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
-        self._ended: list[tuple[float, MoveState]] = []
+        self._landed: dict[str, tuple[float, float]] = {}  # when each move began, and left flight
         self._misses = 0
         self._queries_due = True
         self.gate = HealthGate(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
@@ -82,6 +86,8 @@ class Loop:
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)
         unfinished = self._failed | {task.fix for task in self._tasks}
+        bindings = self._cache.bindings
+        unfinished |= {fix for fix, *_ in (*bindings.rejected, *bindings.starting.values())}
         for state in self._tracker.all:
             if task := self._task_of.get(state.victim.uid):
                 if state.result == EVICTED:
@@ -98,37 +104,63 @@ class Loop:
     def _reconcile(self) -> bool:
         """Whether all is done."""
         while True:
-            self._settle()
             is_calm = self.gate.check_cluster()
+            self._context.waiter.check_pods()
+            self._follow_moves()
+            self._follow_served_pods()
             self._finish_surges()
             self._show()
             if not (is_calm and self._start_one()):
                 break
-        busy = self._tasks or self._tracker.in_flight or self._cache.bindings.awaited()
+        bindings = self._cache.bindings
+        busy = self._tasks or self._tracker.followed or bindings.awaited() or bindings.starting
         return is_calm and not busy
 
     # What has ended.
 
-    def _settle(self) -> None:
-        context, now = self._context, time.monotonic()
-        in_flight = self._tracker.in_flight
-        ready = {state.victim.uid for state in in_flight if state.victim_left and state.restored}
-        self._queries_due |= not ready <= self._proven_ready
+    def _follow_moves(self) -> None:
+        context, tracker, now = self._context, self._tracker, time.monotonic()
+        ready = {
+            state.victim.uid
+            for state in tracker.followed
+            if state.restored and (state.victim_left or state.is_surging)
+        }
+        # While a watch is down, a replacement could be failing unseen.
+        settled = tracker.settle(now) if context.waiter.connected else ()
+        self._queries_due |= bool(settled) or not ready <= self._proven_ready
         self._proven_ready |= ready
-        if done := [state for state in in_flight if state.phase is Phase.DONE]:
+        flying = {state.victim.uid for state in tracker.in_flight} | self._landed.keys()
+        landed = {
+            s.victim.uid: (s.began, now) for s in tracker.followed if s.victim.uid not in flying
+        }
+        self._landed |= landed
+        if done := [state for state in tracker.followed if state.phase is Phase.DONE]:
             for state in done:
-                self._tracker.retire(state.victim.uid)
-                self._ended.append((now, state))
+                tracker.retire(state.victim.uid)
             pods = [state.victim.key for state in done]
             context.journal.note("settled", f"{', '.join(pods)}: the move is done", pods=pods)
-        occupied = {state.move.source for state in in_flight if not state.victim_gone}
-        for fix in self._cache.bindings.give_up(occupied, now, context.patience(_BACKOFF_SECONDS)):
+        only_watching = tracker.followed and not (self._tasks or tracker.in_flight)
+        if (
+            context.fencing.fenced
+            and not self._cache.bindings.awaited()
+            and (landed or only_watching)
+        ):
+            listed = {node for task in self._tasks for move in task.moves for node in move.fences}
+            context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
+
+    def _follow_served_pods(self) -> None:
+        bindings, now = self._cache.bindings, time.monotonic()
+        occupied = {s.move.source for s in self._tracker.in_flight if not s.victim_gone}
+        for fix in bindings.give_up(occupied, now, self._context.patience(_BACKOFF_SECONDS)):
             message = "its room was freed, and the scheduler has not used it"
             self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
             self._count_miss()
-        if context.fencing.fenced and not self._cache.bindings.awaited() and done:
-            listed = {node for task in self._tasks for move in task.moves for node in move.fences}
-            context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
+        for fix, pod, since in list(bindings.starting.values()):
+            if now - since > (timeout := ready_timeout(self._guards, pod)):
+                del bindings.starting[pod.uid]
+                late = f"after {format_duration(timeout)}{states(pod)}"
+                message = f"it was bound to {pod.node}, and is not Running {late}"
+                self._skip(fix, blocker(Code.NOT_STARTED, pod.key, message), "failed")
 
     def _finish_surges(self) -> None:
         for state in self._tracker.in_flight:
@@ -166,22 +198,17 @@ class Loop:
             since, transitions = task.deferred
             if transitions == self._tracker.transitions and now - since < _RETRY_SECONDS:
                 return task.waits_for
-        if waits_for := workload_wait(self._tracker.in_flight, move):
+        followed = self._tracker.followed
+        down = [s for s in followed if s.phase is not Phase.SETTLING or not s.is_available(now)]
+        made = [*followed, *(state for state in self._tracker.all if state.settled)]
+        if waits_for := workload_wait(down, move) or settling_wait(made, task):
             return waits_for
         # A surge may yet be undone, and an eviction that counts on it would then be in vain.
         for state in self._tracker.in_flight:
             if state.is_surging and not move.surges and self._task_of[state.victim.uid] is task:
                 return f"the surge of {state.victim.key}"
-        for ended, state in reversed(self._ended):
-            terms = state.controller.in_order if state.controller else None
-            if state.controller and terms and state.move.workload == move.workload:
-                # A pod's Ready time is in whole seconds.
-                if now < ended + state.controller.min_ready_seconds + bool(
-                    state.controller.min_ready_seconds
-                ):
-                    return f"the minReadySeconds of {move.workload}"
-                break
-        lagging = self._ended and now - self._ended[-1][0] < self._context.patience(_STATUS_SECONDS)
+        last = max((ended for _, ended in self._landed.values()), default=-math.inf)
+        lagging = now - last < self._context.patience(_STATUS_SECONDS)
         return self._cache.short_of_headroom(move) if lagging else ""
 
     def _start(self, task: Task) -> bool:
@@ -212,7 +239,7 @@ class Loop:
         workloads, pdbs = {m.workload for m in task.moves}, {m.pdb for m in task.moves} - {""}
         return bool(self._cache.bindings.awaited()) or any(
             not state.victim_gone or state.move.workload in workloads or state.move.pdb in pdbs
-            for state in self._tracker.in_flight
+            for state in self._tracker.followed
         )
 
     def _not_now(self, task: Task) -> Blocker | None:
@@ -223,7 +250,7 @@ class Loop:
             return blocker(Code.BUDGET_DAY, task.fix.subject, message)
         if not self._guards.windows and self._guards.deadline is None:
             return None
-        longest = max((ended - state.began for ended, state in self._ended), default=0)
+        longest = max((ended - began for began, ended in self._landed.values()), default=0)
         needed = expected_seconds(self._cache.simulation(), task, self._window, longest)
         return lateness(self._guards, self._context.started, time.time(), task.fix.subject, needed)
 
@@ -307,7 +334,7 @@ class Loop:
         def route(move: Move, target: str) -> str:
             return f"{move.source} -> {target}" if target else move.source
 
-        for state in self._tracker.in_flight:
+        for state in self._tracker.followed:
             target = state.landed.node if state.landed else state.move.target
             age = time.monotonic() - state.began
             yield MoveStatus(state.victim.key, route(state.move, target), state.phase.value, age)

@@ -4,14 +4,18 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec import structs
+
 from rebalance.execution.halts import Halted
-from rebalance.model.blockers import Code
+from rebalance.execution.pod_faults import replacement_fault, states
+from rebalance.model.blockers import Blocker, Code
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
 from rebalance.plan.plan import Move
 from rebalance.plan.timing import replacement_delay
-from rebalance.results.run import DETACHED, EVICTED, Eviction
+from rebalance.protection.jobs import is_job_pod
+from rebalance.results.run import DETACHED, EVICTED, UNDONE, Eviction
 
 
 class Phase(StrEnum):
@@ -23,6 +27,7 @@ class Phase(StrEnum):
     STARTING = "the replacement to be Ready"
     OVERLAPPING = "the replacement to stay Ready, and the PDB to allow the eviction"
     TERMINATING = "the victim to end, and free its devices"
+    SETTLING = "the replacement to stay Ready"
     DONE = "nothing"
 
 
@@ -42,7 +47,11 @@ class Deallocated(NamedTuple):
     claim: str  # namespace/name
 
 
-Event = VictimSeen | ReplacementSeen | ScaledDown | Deallocated
+class Settled(NamedTuple):
+    """`MoveState.is_due_to_settle` has come true, with every watch connected."""
+
+
+Event = VictimSeen | ReplacementSeen | ScaledDown | Deallocated | Settled
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,7 @@ class MoveState:
     victim: Pod
     controller: Workload | None  # as it was at the eviction
     ready_timeout: float
+    settle_seconds: float = 0
     at: float = 0  # epoch seconds
     began: float = 0  # on the monotonic clock
     phase: Phase = Phase.EVICTING
@@ -71,7 +81,10 @@ class MoveState:
     seconds_to_create: float | None = None
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None
-    relapsed_after: float = 0  # when a replacement that had been Ready first stopped being so
+    ready_after: float | None = None  # when the present replacement turned Ready
+    relapsed_after: float = 0  # when a replacement that had been Ready was first deleted
+    settled: bool = False
+    fault: Blocker | None = None  # the first thing that a replacement did wrong
 
     @property
     def victim_gone(self) -> bool:
@@ -94,12 +107,19 @@ class MoveState:
         """Whether its victim is detached, and still runs."""
         return self.answer == DETACHED and not self.victim_left
 
-    def is_covered(self, now: float) -> bool:
-        """Whether a replacement has been Ready for its minReadySeconds."""
-        if not (self.replacement and self.replacement.ready) or self.seconds_to_ready is None:
-            return False
-        steady = self.controller.min_ready_seconds if self.controller else 0
-        return now >= self.began + self.seconds_to_ready + steady
+    def is_available(self, now: float) -> bool:
+        """Whether its replacement has been Ready for minReadySeconds, as its controller counts."""
+        seconds = self.move.min_ready_seconds
+        return self._has_been_ready_for(seconds and seconds + 1, now)  # which is in whole seconds
+
+    def is_due_to_settle(self, now: float) -> bool:
+        lasted = self.is_available(now) and self._has_been_ready_for(self.settle_seconds, now)
+        return lasted and not (self.settled or self.fault)
+
+    def _has_been_ready_for(self, seconds: float, now: float) -> bool:
+        if self.replacement and self.replacement.phase == "Succeeded":
+            return True
+        return self.ready_after is not None and now >= self.began + self.ready_after + seconds
 
     @property
     def result(self) -> str:
@@ -122,6 +142,8 @@ class MoveState:
     def is_replaced_by(self, pod: Pod) -> bool:
         """For a pod made since the eviction. One that is bound stands in for one that waits."""
         own = self.replacement
+        if self.phase is Phase.DONE:
+            return False
         if not self.move.target or pod.terminating or (own and (own.node or not pod.node)):
             return False
         if self.controller and self.controller.stateful:
@@ -146,6 +168,7 @@ class MoveState:
             surprise=self.unpredicted and not self.missed,
             seconds_to_schedule=self.seconds_to_schedule,
             seconds_to_ready=self.seconds_to_ready,
+            settled=self.settled and not self.fault,
             not_needed=bool(self.move.target) and self.unreplaced,
         )
 
@@ -154,17 +177,19 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
     age, was_restored = round(now - state.began, 3), state.restored
     match event:
         case VictimSeen(pod):
-            gone = pod is None or (pod.finished and pod.terminating)
-            state = replace(state, pod_gone=gone, victim_left=pod is None or pod.terminating)
+            # A victim that had finished before its eviction has not left by finishing.
+            left = pod is None or pod.terminating or pod.finished > state.victim.finished
+            gone = pod is None or (pod.finished and left)
+            state = replace(state, pod_gone=gone, victim_left=left)
             if pod and state.is_surging:
                 back = state.seen_detached and not pod.detached
                 state = replace(
                     state, seen_detached=pod.detached, reattached=state.reattached or back
                 )
-        case ReplacementSeen(pod) if pod is None or pod.terminating or pod.phase == "Failed":
-            state = replace(state, replacement=None)  # its controller makes another, or wants fewer
-        case ReplacementSeen(pod) if pod:
-            state = _with_replacement(state, pod, age)
+        case ReplacementSeen(pod):
+            state = _with_replacement(state, pod or _succeeded(state.replacement), age)
+        case Settled():
+            state = replace(state, settled=True)
         case Deallocated(claim):
             state = replace(state, claims=state.claims - {claim})
         case ScaledDown():
@@ -174,16 +199,30 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
     return replace(state, phase=_phase(state))
 
 
-def _with_replacement(state: MoveState, pod: Pod, age: float) -> MoveState:
-    state = replace(state, replacement=pod)
+def _succeeded(pod: Pod | None) -> Pod | None:
+    """The watch drops a pod that succeeds, and shows one that is deleted as terminating first."""
+    return structs.replace(pod, phase="Succeeded") if pod and pod.node and is_job_pod(pod) else None
+
+
+def with_fault_of(state: MoveState, pod: Pod) -> MoveState:
+    """For any change of its replacement, also after that has settled."""
+    was_ready = state.ready_after is not None
+    fault = state.fault or replacement_fault(state.victim, pod, was_ready=was_ready)
+    return replace(state, fault=fault)
+
+
+def _with_replacement(state: MoveState, pod: Pod | None, age: float) -> MoveState:
+    if pod is None or pod.terminating:  # its controller makes another, or wants fewer
+        return replace(state, replacement=None, ready_after=None, settled=False)
+    state = replace(with_fault_of(state, pod), replacement=pod)
     if state.seconds_to_create is None:
         state = replace(state, seconds_to_create=age)
     if pod.node and state.landed is None:
         state = replace(state, landed=pod, seconds_to_schedule=age)
     if state.restored and state.seconds_to_ready is None:
         state = replace(state, seconds_to_ready=age)
-    if state.is_surging and not state.restored:  # its minReadySeconds begin again
-        state = replace(state, seconds_to_ready=None)
+    if state.restored and state.ready_after is None:
+        state = replace(state, ready_after=age)
     return state
 
 
@@ -193,11 +232,20 @@ def _phase(state: MoveState) -> Phase:
             return Phase.OVERLAPPING
     elif not state.victim_left:
         return Phase.EVICTING
+    elif state.restored and not state.victim_gone:
+        return Phase.TERMINATING
     elif state.restored:
-        return Phase.DONE if state.victim_gone else Phase.TERMINATING
+        return Phase.DONE if state.settled or state.unreplaced else Phase.SETTLING
     if state.replacement is None:
         return Phase.CREATING
     return Phase.STARTING if state.replacement.node else Phase.SCHEDULING
+
+
+def fault_halt(state: MoveState) -> Halted | None:
+    """A surge that is still under way is undone, so that its fault has done no harm."""
+    if state.fault is None or state.answer == UNDONE:
+        return None
+    return Halted.of(state.fault, harmful=not state.is_surging, workload=state.move.workload)
 
 
 def overdue(state: MoveState, now: float) -> Halted | None:
@@ -213,12 +261,12 @@ def overdue(state: MoveState, now: float) -> Halted | None:
 
     if created is None:
         created = 0 if state.move.surges else replacement_delay(victim, state.controller)
-    if surging and state.scaled_down and age > created + 2 * state.ready_timeout:
+    settling = max(state.settle_seconds, state.move.min_ready_seconds)
+    if surging and state.scaled_down and age > created + 2 * state.ready_timeout + settling:
         return halt(Code.NOT_REPLACED, victim.key, f"the rollout has not replaced {victim.key}")
     if not state.restored and age > max(created, state.relapsed_after) + state.ready_timeout:
         if pod and pod.node:
-            states = f" ({', '.join(pod.states)})" if pod.states else ""
-            message = f"{pod.key}, which replaces {victim.name}, is not Ready {late}{states}"
+            message = f"{pod.key}, which replaces {victim.name}, is not Ready {late}{states(pod)}"
             return halt(Code.NOT_READY, pod.key, message)
         if pod:
             message = f"{pod.key}, which replaces {victim.name}, is still Pending {late}"

@@ -7,10 +7,13 @@ from rebalance.execution.move_state import (
     Deallocated,
     Event,
     MoveState,
+    Phase,
     ReplacementSeen,
     ScaledDown,
+    Settled,
     VictimSeen,
     advance,
+    with_fault_of,
 )
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
@@ -18,10 +21,13 @@ from rebalance.results.run import Eviction
 
 
 class MoveTracker:
-    """A move goes by its victim's UID. It is followed until it is retired."""
+    """A move goes by its victim's UID. It is followed until it is retired.
+
+    Its replacement is watched for faults until the run ends.
+    """
 
     def __init__(self) -> None:
-        self.replacements: set[str] = set()  # UIDs
+        self.replacements: dict[str, str] = {}  # the UID of each, with that of its victim
         self.transitions = 0  # how often a move has changed its phase
         self._states: dict[str, MoveState] = {}
         self._followed: dict[str, set[str]] = {}  # with the unclaimed pods made since each began
@@ -35,8 +41,20 @@ class MoveTracker:
         return list(self._states.values())
 
     @property
-    def in_flight(self) -> list[MoveState]:
+    def followed(self) -> list[MoveState]:
         return [self._states[uid] for uid in self._followed]
+
+    @property
+    def in_flight(self) -> list[MoveState]:
+        """Those whose replacement is not Ready, or whose victim is not gone."""
+        return [each for each in self.followed if each.phase not in (Phase.SETTLING, Phase.DONE)]
+
+    def settle(self, now: float) -> list[MoveState]:
+        """Returns those whose replacement has only now settled."""
+        due = [state for state in self.followed if state.is_due_to_settle(now)]
+        for state in due:
+            self._advance(state, Settled())
+        return due
 
     def add(self, state: MoveState) -> None:
         self.put(replace(state, at=time.time(), began=time.monotonic()))
@@ -56,7 +74,7 @@ class MoveTracker:
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         """`old` and `new` are one pod: they never differ in UID."""
         pod = new or old
-        for state in self.in_flight:
+        for state in self.followed:
             if pod and pod.uid == state.victim.uid:
                 self._advance(state, VictimSeen(new))
                 return
@@ -65,24 +83,26 @@ class MoveTracker:
                 return
         if new and new.uid not in self.replacements:
             self._see_other_pod(new, is_new=old is None)
+        elif new and (earlier := self._states.get(self.replacements[new.uid])) and earlier.settled:
+            self.put(with_fault_of(earlier, new))
 
     def _see_other_pod(self, pod: Pod, *, is_new: bool) -> None:
-        for state in self.in_flight:
+        for state in self.followed:
             newcomers = self._followed[state.victim.uid]
             if is_new:
                 newcomers.add(pod.uid)
             if pod.uid in newcomers and state.is_replaced_by(pod):
-                self.replacements.add(pod.uid)
+                self.replacements[pod.uid] = state.victim.uid
                 self._advance(state, ReplacementSeen(pod))
                 return
 
     def see_controller(self, old: Workload, new: Workload | None) -> None:
-        for state in self.in_flight:
+        for state in self.followed:
             if state.controller and state.controller.uid == old.uid and _wants_fewer(old, new):
                 self._advance(state, ScaledDown())
 
     def see_deallocation(self, claim: str) -> None:
-        for state in self.in_flight:
+        for state in self.followed:
             if claim in state.claims:
                 self._advance(state, Deallocated(claim))
 

@@ -177,7 +177,9 @@ class Mover:
             # Our own pods in flight must not make their workloads count as degraded.
             for state in others:
                 if state.replacement and state.replacement.node:
-                    placement.add(replace(state.replacement, ready=True, phase="Running"))
+                    placement.add(
+                        replace(state.replacement, ready=True, ready_at=None, phase="Running")
+                    )
             if refused := checker.refusal(task.step):
                 return refused
         if not task.begun and cache.bindings.oversold(task.fix):
@@ -226,11 +228,13 @@ def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -
         move,
         workload=simulation.snapshot.workload_key(victim),
         pdb=pdb.key if pdb else "",
+        min_ready_seconds=simulation.snapshot.min_ready_seconds(victim),
         disruptions_allowed=next(at_rest, pdb.disruptions_allowed if pdb else None),
     )
     controller = controller_of(simulation.snapshot, victim)
     held = (
         c for c in generated_claims(simulation.snapshot, victim) if c.devices and c.consumers <= 1
     )
-    timeout = ready_timeout(simulation.policy.guards, victim)
-    return MoveState(move, victim, controller, timeout, claims=frozenset(each.key for each in held))
+    guards, claims = simulation.policy.guards, frozenset(each.key for each in held)
+    timeout = ready_timeout(guards, victim)
+    return MoveState(move, victim, controller, timeout, guards.settle, claims=claims)

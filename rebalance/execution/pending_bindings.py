@@ -1,7 +1,9 @@
-"""Room that fixes have freed for waiting pods, until those pods are bound."""
+"""Room that fixes have freed for waiting pods, until those pods are running."""
 
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -18,6 +20,14 @@ class PendingBinding:
     free_since: float | None = None  # and its victims have gone
 
 
+class Starting(NamedTuple):
+    """A pod that has been bound to the room of a fix."""
+
+    fix: Fix
+    pod: Pod
+    since: float  # on the monotonic clock
+
+
 class PendingBindings:
     """`waiting` is the cluster's waiting pods by UID, which the caller keeps current."""
 
@@ -25,6 +35,8 @@ class PendingBindings:
         self._waiting = waiting
         self._known = {pod.key: pod for pod in waiting.values()}  # also once they are bound
         self._open: list[PendingBinding] = []
+        self.starting: dict[str, Starting] = {}  # by UID, until its containers run
+        self.rejected: list[tuple[Fix, Pod]] = []  # by their kubelets
         self.unplaced: set[str] = set()  # Workloads without quota, which the caller keeps current
         self.served_nodes: set[str] = set()  # where this run makes room for waiting pods
 
@@ -45,12 +57,20 @@ class PendingBindings:
         self._open = [binding for binding in self._open if binding.fix is not fix]
 
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if not (old and old.waiting and new and new.node):
-            return
-        takes = [each for each in self._open if each.owed and new.uid in each.takers]
-        there = [each for each in takes if new.node in each.fix.clears]
-        for binding in (there or [each for each in takes if _beside(each, new)])[:1]:
+        if old and old.waiting and new and new.node:
+            self._see_binding(new)
+        if old and (starting := self.starting.pop(old.uid, None)) and new and not new.terminating:
+            if new.rejection:
+                self.rejected.append((starting.fix, new))
+            elif new.phase == "Pending":
+                self.starting[new.uid] = starting._replace(pod=new)
+
+    def _see_binding(self, pod: Pod) -> None:
+        takes = [each for each in self._open if each.owed and pod.uid in each.takers]
+        there = [each for each in takes if pod.node in each.fix.clears]
+        for binding in (there or [each for each in takes if _beside(each, pod)])[:1]:
             binding.owed -= 1
+            self.starting[pod.uid] = Starting(binding.fix, pod, time.monotonic())
 
     def keep_clear(self) -> frozenset[str]:
         unkept = (binding for binding in self._open if binding.due and binding.owed)

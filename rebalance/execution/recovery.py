@@ -31,18 +31,23 @@ def has_recovered(halt: LastHalt, snapshot: Snapshot, policy: Policy) -> bool:
         if fail_together(len(halt.nodes), len(snapshot.nodes)):
             return not fail_together(len(failed), len(snapshot.nodes))
         return not failed
-    return bool(halt.workload) and _is_whole(snapshot, halt.workload, halt.replicas)
+    return bool(halt.workload) and _is_whole(snapshot, halt)
 
 
-def _is_whole(snapshot: Snapshot, key: str, wanted_then: int) -> bool:
-    """Whether it has as many Ready pods as it wants, or wanted before it was scaled up."""
+def _is_whole(snapshot: Snapshot, halt: LastHalt) -> bool:
+    """Whether it has as many Ready pods as it wants, or wanted before it was scaled up.
+
+    The pod that halted the run does not count while it is Ready only between two crashes.
+    """
+    key, wanted_then, now = halt.workload, halt.replicas, snapshot.taken_at
     namespace = key.partition("/")[0]
     pods = [
         pod
         for pod in snapshot.pods
         if pod.namespace == namespace and pod.active and snapshot.workload_key(pod) == key
     ]
-    wanted, ready = wanted_replicas(snapshot, key), sum(pod.ready for pod in pods)
+    loops = [pod for pod in pods if pod.key == halt.subject and pod.has_restarted_lately(now)]
+    wanted, ready = wanted_replicas(snapshot, key), sum(p.ready and p not in loops for p in pods)
     return ready >= wanted_then if 0 < wanted_then < wanted else ready == len(pods) >= wanted
 
 

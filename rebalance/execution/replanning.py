@@ -61,7 +61,7 @@ class Replanner:
         cache.measure_again()
         snapshot, ours = cache.snapshot(), cache.tracker.replacements
         # The planner never picks a pod with this UID, so no workload's pod is moved twice over.
-        taken = ours | {move.uid for task in others for move in task.moves}
+        taken = {*ours, *(move.uid for task in others for move in task.moves)}
         pods = [replace(p, uid=PREDICTED_UID) if p.uid in taken else p for p in snapshot.pods]
         request = dataclasses.replace(
             request,

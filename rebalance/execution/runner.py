@@ -21,7 +21,6 @@ from rebalance.execution.fencing import Fencing
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
-from rebalance.execution.move_state import Phase
 from rebalance.execution.persisted_state import Spent
 from rebalance.execution.recovery import recovery_in, wanted_replicas
 from rebalance.execution.refused_fences import policy_without_fences
@@ -153,9 +152,7 @@ def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run
         loop.surges.await_controllers({s.victim.uid for s in tracker.all if s.answer == UNDONE})
         context.cache.catch_up()
         context.cache.measure_again()
-    in_flight = tuple(
-        state.victim.key for state in tracker.in_flight if state.phase is not Phase.DONE
-    )
+    in_flight = tuple(state.victim.key for state in tracker.in_flight)
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
     if not halt and (left := [state.victim.key for state in tracker.all if state.is_surging]):

@@ -19,6 +19,8 @@ from rebalance.model.nodes import Node
 from rebalance.model.pods import SURGE_LABEL, TEMPLATE_HASH, Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
+from rebalance.plan.timing import settle_seconds
+from rebalance.policy.schema import Guards
 from rebalance.protection.markers import is_leaving, opt_out
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 
@@ -30,7 +32,7 @@ _ATTEMPTS = 4  # a PDB's status lags behind the replacement
 class Standing(NamedTuple):
     """Of a detached pod."""
 
-    is_spare: bool  # its workload is whole without it
+    is_spare: bool  # its workload is whole without it, and the newest pod has settled
     replica_set: Workload | None
     is_pinned: bool  # a PDB asks for no evictions at all, or the pod has opted out since
     rival: Pod | None  # a Ready replacement, which the ReplicaSet could keep in place of an old pod
@@ -41,7 +43,7 @@ class Standing(NamedTuple):
         return bool(self.replica_set and self.replica_set.replicas)
 
 
-def standing_of(snapshot: Snapshot, victim: Pod) -> Standing:
+def standing_of(snapshot: Snapshot, victim: Pod, guards: Guards) -> Standing:
     """The victim may be as it was before it was detached."""
     namespace = victim.namespace
     labels = frozendict({**victim.labels, TEMPLATE_HASH: template_hash_of(victim)})
@@ -62,11 +64,15 @@ def standing_of(snapshot: Snapshot, victim: Pod) -> Standing:
     ]
     newest = max(others, key=_birth, default=None)
     sound = {node.name for node in snapshot.nodes if is_sound(node)}
-    available = sum(
-        pod.ready and (pod.ready_at or 0) + top.min_ready_seconds <= snapshot.taken_at + 1
-        for pod in others
-        if top and (pod is not newest or pod.node in sound or victim.node not in sound)
-    )
+    clock, min_ready = snapshot.taken_at + 1, top.min_ready_seconds if top else 0
+
+    def counts(pod: Pod) -> bool:
+        if pod is not newest or victim.node not in sound:  # then the victim is no better
+            return pod.is_available(min_ready, clock)
+        settled = pod.is_available(settle_seconds(guards, min_ready), clock)
+        return settled and pod.node in sound and not pod.has_restarted_lately(clock)
+
+    available = sum(map(counts, others))
     now = next((pod for pod in near if pod.uid == victim.uid), victim)
     opted_out = opt_out(now.labels, now.annotations) not in (
         "",
@@ -106,10 +112,10 @@ def _birth(pod: Pod) -> tuple[float, float]:
 
 
 def end_surges(api: Api) -> dict[str, str]:
-    """Outside a run. Returns what became of each detached pod."""
+    """Outside a run, so by the default `settle`. Returns what became of each detached pod."""
     snapshot = Reading(api).snapshot()
     return {
-        pod.key: end_surge(api, Journal(), pod, standing_of(snapshot, pod))
+        pod.key: end_surge(api, Journal(), pod, standing_of(snapshot, pod, Guards()))
         for pod in snapshot.detached
     }
 

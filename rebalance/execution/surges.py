@@ -11,7 +11,13 @@ from rebalance.execution import surge_recovery
 from rebalance.execution.context import RunContext
 from rebalance.execution.evictions import Evictions
 from rebalance.execution.move_state import MoveState
-from rebalance.execution.surge_recovery import end_surge, is_sound, standing_of, template_hash_of
+from rebalance.execution.surge_recovery import (
+    Standing,
+    end_surge,
+    is_sound,
+    standing_of,
+    template_hash_of,
+)
 from rebalance.execution.tasks import Task
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -68,11 +74,11 @@ class Surges:
         if why := self._misplacement(state):
             self.undo(self._tracker[victim.uid])
             return why
-        if not (state.is_covered(now) or state.scaled_down) or now - last < _RETRY_SECONDS:
+        if not (state.settled or state.scaled_down) or now - last < _RETRY_SECONDS:
             return None
-        standing = standing_of(context.cache.snapshot(), victim)
+        standing = self._standing_of(victim)
         # In a rollout, the replacement's ReplicaSet may be on its way out.
-        covered = standing.is_spare or (state.is_covered(now) and not state.scaled_down)
+        covered = standing.is_spare or (state.settled and not state.scaled_down)
         if not (covered and context.waiter.may_act()):
             return None
         self._tried[victim.uid] = first, now
@@ -100,7 +106,7 @@ class Surges:
     def undo(self, state: MoveState) -> None:
         context, victim = self._context, state.victim
         if state.is_surging:
-            standing = standing_of(context.cache.snapshot(), victim)
+            standing = self._standing_of(victim)
             self._end(victim, surge_recovery.undo(context.api, context.journal, victim, standing))
 
     def end_own(self, halt: Blocker | None) -> None:
@@ -108,8 +114,10 @@ class Surges:
         context, code = self._context, halt and halt.code
         may_evict = context.waiter.connected and code != Code.LEASE_LOST
         for state in (each for each in self._tracker.all if each.is_surging):
-            standing = standing_of(context.cache.snapshot(), state.victim)
-            if code in (Code.OVER_BUDGET, Code.HEALTH_UNKNOWN):  # the replacement may be the cause
+            standing = self._standing_of(state.victim)
+            is_trusted = (state.settled or state.scaled_down) and not state.fault
+            # The replacement may be what a health query has noticed.
+            if not is_trusted or code in (Code.OVER_BUDGET, Code.HEALTH_UNKNOWN):
                 standing = standing._replace(is_pinned=True)
             result = end_surge(
                 context.api, context.journal, state.victim, standing, may_evict=may_evict
@@ -120,7 +128,10 @@ class Surges:
         """Whether any ended. The Lease is ours, so each is of a run that was killed."""
         context, snapshot, ended = self._context, self._context.cache.snapshot(), set()
         for pod in snapshot.detached:
-            standing, may_evict = standing_of(snapshot, pod), not context.store.is_stopped()
+            standing, may_evict = (
+                standing_of(snapshot, pod, context.policy.guards),
+                not context.store.is_stopped(),
+            )
             result = end_surge(context.api, context.journal, pod, standing, may_evict=may_evict)
             if result == DETACHED:
                 self._left_detached.append(pod)
@@ -144,6 +155,9 @@ class Surges:
 
         if victims:
             self._context.waiter.linger(settled, self._context.patience(_SETTLING_SECONDS))
+
+    def _standing_of(self, victim: Pod) -> Standing:
+        return standing_of(self._context.cache.snapshot(), victim, self._context.policy.guards)
 
     def _misplacement(self, state: MoveState) -> Blocker | None:
         """Why the replacement is no longer where the proof needs it. It may be a second one."""

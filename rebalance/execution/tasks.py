@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from rebalance.execution.move_state import MoveState
 from rebalance.plan.plan import Fix, Move, Step
-from rebalance.plan.timing import move_seconds, total_seconds
-from rebalance.scheduler.controllers import controller_of
+from rebalance.plan.timing import move_seconds, settle_seconds, total_seconds
 from rebalance.simulation.simulation import Simulation
 
 
@@ -56,6 +55,18 @@ def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
     return ""
 
 
+def settling_wait(moves_made: Sequence[MoveState], task: Task) -> str:
+    """A workload's first replacement settles before it loses another pod. Empty if none has to.
+
+    A fix does not begin if it would have to stop for that, so other fixes may go meanwhile.
+    """
+    for move in task.moves[:1] if task.begun else task.moves:
+        own = [s for s in moves_made if s.move.workload == move.workload and not s.unreplaced]
+        if move.target and own and not any(state.settled for state in own):
+            return f"the replacement of {own[0].victim.key} to settle"
+    return ""
+
+
 def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
     """Those that are independent of all before them, which they may therefore overtake.
 
@@ -85,7 +96,7 @@ def expected_seconds(simulation: Simulation, task: Task, window: int, longest: f
     guards, moves = simulation.policy.guards, []
     for move in task.moves:
         if victim := simulation.pod(move.pod):
-            controller = controller_of(simulation.snapshot, victim)
-            seconds = move_seconds(guards, victim, controller, surge=move.surges)
-            moves.append(replace(move, expected_seconds=max(seconds, round(longest))))
+            settling = settle_seconds(guards, move.min_ready_seconds)
+            seconds = move_seconds(guards, simulation.snapshot, victim)
+            moves.append(replace(move, expected_seconds=max(seconds, round(longest) + settling)))
     return total_seconds(guards, moves, window)

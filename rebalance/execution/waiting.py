@@ -9,7 +9,8 @@ from rebalance.cluster.informer import Informer
 from rebalance.cluster.lease import Lease
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.halts import Halted, interruption
-from rebalance.execution.move_state import overdue
+from rebalance.execution.move_state import fault_halt, overdue
+from rebalance.execution.pod_faults import rejected
 from rebalance.execution.state_store import StateStore
 from rebalance.model.blockers import Code
 
@@ -53,6 +54,7 @@ class RunWaiter:
     def may_act(self) -> bool:
         """The last look before an eviction is sent. It sends nothing, and waits for nothing."""
         self.check_orders()
+        self.check_pods()
         return self._lease.held and self._informer.connected
 
     def _wait(
@@ -70,6 +72,7 @@ class RunWaiter:
 
     def _check(self) -> None:
         self.check_orders()
+        self.check_pods()
         if not self._informer.connected:
             return  # what we know of the pods is old, and the switch is out of reach
         for state in self._cache.tracker.in_flight:
@@ -78,6 +81,13 @@ class RunWaiter:
         if time.monotonic() - self._switch_read > _SWITCH_SECONDS:
             self._store.check()
             self._switch_read = time.monotonic()
+
+    def check_pods(self) -> None:
+        """Raises Halted if a replacement is at fault, or a pod that got our room was rejected."""
+        for halt in filter(None, map(fault_halt, self._cache.tracker.all)):
+            raise halt
+        for _, pod in self._cache.bindings.rejected:
+            raise Halted.of(rejected(f"{pod.key}, for which room was made,", pod))
 
     def check_orders(self) -> None:
         if self._interrupted.is_set():

@@ -174,7 +174,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     @cached_property
     def _examples(self) -> list[tuple[Pod, int]]:
-        """A pod of each spec, and how many there are. A workload that only crashes needs no slot."""
+        """A pod of each spec, and how many there are, without workloads that only crash."""
         examples, counts = dict[PodSpec, Pod](), Counter[PodSpec]()
         crashes = self.placement.shared(Crashes)
         for first, bound, _, others in self.placement.initial.alike:

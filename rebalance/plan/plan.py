@@ -23,7 +23,8 @@ class Move(Record, frozen=True, kw_only=True):
     fix: int = 0  # the number of its fix
     uid: str = ""
     strategy: Literal["evict", "surge"] = "evict"  # under a surge the replacement is Ready first
-    expected_seconds: int = 0
+    expected_seconds: int = 0  # until its replacement has settled
+    min_ready_seconds: int = 0  # of its workload
     landing_set: tuple[str, ...] = ()  # holds the target
     fences: tuple[str, ...] = ()  # nodes fenced while the replacement is scheduled
     sampled: bool = False  # the scheduler scores only some nodes, so the landing set is wider

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
 from rebalance.plan.plan import Move
 from rebalance.policy.schema import Guards
@@ -33,25 +34,40 @@ def replacement_delay(victim: Pod, controller: Workload | None) -> float:
     return delay
 
 
-def move_seconds(guards: Guards, victim: Pod, controller: Workload | None, *, surge: bool) -> int:
+def seconds_to_ready(snapshot: Snapshot, victim: Pod) -> int:
+    controller = snapshot.workload(victim.namespace, victim.owner)
+    return math.ceil(replacement_delay(victim, controller) + _last_start(victim))
+
+
+def settle_seconds(guards: Guards, min_ready_seconds: int) -> int:
+    return math.ceil(max(guards.settle, min_ready_seconds))
+
+
+def move_seconds(guards: Guards, snapshot: Snapshot, victim: Pod) -> int:
+    """Until its replacement has settled."""
     if victim.finished:
         return 0
-    seconds = replacement_delay(victim, controller)
-    if controller and (surge or controller.in_order):
-        seconds += controller.min_ready_seconds
-    return math.ceil(seconds + min(_last_start(victim), ready_timeout(guards, victim)))
+    settling = settle_seconds(guards, snapshot.min_ready_seconds(victim))
+    return seconds_to_ready(snapshot, victim) + settling
 
 
 def total_seconds(guards: Guards, moves: Iterable[Move], window: int = 1) -> int:
-    """In their order, with one move of a workload at a time and a window that opens as they end."""
-    now, in_flight, free_at = 0, list[int](), dict[str, int]()
+    """In their order, with one move of a workload at a time and a window that opens as they end.
+
+    A workload waits for its first replacement to settle, and for the later ones to be available.
+    """
+    now, end, in_flight, free_at = 0, 0, list[int](), dict[str, int]()
     for move in moves:
         now = max(now, free_at.get(move.workload, 0))
         while in_flight and (in_flight[0] <= now or len(in_flight) >= window):
             now, window = max(now, heapq.heappop(in_flight)), min(window + 1, guards.wave_size)
-        free_at[move.workload] = now + move.expected_seconds
-        heapq.heappush(in_flight, free_at[move.workload])
-    return max(free_at.values(), default=0)
+        settled = now + move.expected_seconds
+        ready = max(now, settled - settle_seconds(guards, move.min_ready_seconds))
+        waits = move.surges or move.workload not in free_at
+        free_at[move.workload] = settled if waits else ready + move.min_ready_seconds
+        heapq.heappush(in_flight, settled if move.surges else ready)
+        end = max(end, settled)
+    return end
 
 
 def past_deadline(guards: Guards, subject: str, needed: float) -> Blocker | None:

@@ -10,9 +10,8 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.well_known import COORDINATORS
 from rebalance.model.workloads import Workload
-from rebalance.plan.timing import move_seconds
+from rebalance.plan.timing import seconds_to_ready
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.controllers import controller_of
 from rebalance.scheduler.kueue_topology import is_placed_afresh
 from rebalance.scheduler.placement import Placement
 
@@ -59,7 +58,7 @@ def recovery_refusal(snapshot: Snapshot, policy: Policy, pod: Pod) -> Blocker | 
     workload = snapshot.kueue_workload(pod)
     if workload is None or workload.is_owned_by_pods or not workload.waits_for_pods_ready:
         return None
-    needed = move_seconds(policy.guards, pod, controller_of(snapshot, pod), surge=False)
+    needed = seconds_to_ready(snapshot, pod)
     if needed < (allowed := policy.kueue.recovery_timeout):
         return None
     message = (

@@ -37,6 +37,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     if plan and run:
         blocks += _drain(plan, after, detail) + _reservation(plan, after, detail)
     blocks += note("Started", _named(diff.started, detail))
+    stalled = [f"{each.pod} on {each.node}: {each.reason}" for each in diff.not_started]
+    blocks += note("Not started", stalled, detail.rows, warns=True)
     blocks += note("Pending", _named(diff.newly_pending, detail), warns=True)
     blocks += note("Cleared", _named(diff.cleared, detail))
     blocks += note("Impact", _impact(ours, detail))
@@ -66,7 +68,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
 def _tone(diff: Diff, run: Run | None) -> Tone:
     verdict = diff.verdict
     harmed = verdict.measure == "worse" or verdict.health == "over budget"
-    if (run and run.halt) or harmed or not (verdict.all_ready and verdict.nothing_newly_pending):
+    whole = verdict.all_ready and verdict.all_started and verdict.nothing_newly_pending
+    if (run and run.halt) or harmed or not whole:
         return "bad"
     return "good" if verdict.helped else "neutral"
 
@@ -82,12 +85,16 @@ def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Itera
     parts = [counted(moved, "eviction") if run else f"{counted(moved, 'pod')} replaced"]
     if judged:
         parts.append(f"{sum(each.ready for each in judged)} Ready again")
+    if unsettled := sum(each.ready and not each.settled for each in judged):
+        parts.append(f"{unsettled} not seen to stay Ready")
     if missed := sum(each.missed for each in judged):
         parts.append(counted(missed, "missed landing"))
     if surprises := sum(each.surprise for each in (run.evictions if run else ())):
         parts.append(f"{surprises} landed elsewhere and helped as much")
     if diff.started:
         parts.append(f"{counted(len(diff.started), 'waiting pod')} started")
+    if diff.not_started:
+        parts.append(f"{len(diff.not_started)} bound and not started")
     if diff.newly_pending:
         parts.append(f"{len(diff.newly_pending)} newly Pending")
     measure = (
@@ -195,7 +202,11 @@ def _verdict(diff: Diff) -> str:
     return "; ".join(
         [
             f"the measure {_MEASURES[verdict.measure]}",
-            "all Ready" if verdict.all_ready else "NOT all Ready",
+            "NOT all Ready"
+            if not verdict.all_ready
+            else "all Ready"
+            if verdict.all_settled
+            else "all Ready but NOT all settled",
             f"error rate {verdict.health}",
             f"{len(diff.newly_pending) or 'nothing'} newly Pending",
         ]

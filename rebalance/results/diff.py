@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
+from rebalance.goals.pending import Pending
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan, Record
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
@@ -17,6 +19,8 @@ from rebalance.results.status import Figure, measure_goals
 from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
+
+_STARTED = ("Running", "Succeeded")
 
 
 class Change(Record, frozen=True, kw_only=True):
@@ -37,10 +41,20 @@ class Timing(Record, frozen=True, kw_only=True):
     p95: float
 
 
+class NotStarted(Record, frozen=True, kw_only=True):
+    """A pod that waited, and now has a node on which it does not run."""
+
+    pod: str
+    node: str
+    reason: str  # such as its kubelet's for rejecting it, or ContainerCreating
+
+
 class Verdict(Record, frozen=True, kw_only=True):
-    helped: bool  # all four of the tests below are passed, and neither snapshot is partial
+    helped: bool  # all the tests below are passed, and neither snapshot is partial
     measure: Literal["better", "same", "worse"]
     all_ready: bool
+    all_settled: bool
+    all_started: bool  # no pod that got our room is short of Running
     health: str  # "in budget", "over budget" or "not checked"
     nothing_newly_pending: bool
 
@@ -53,7 +67,8 @@ class Diff(Record, frozen=True, kw_only=True):
     replacements: tuple[Replacement, ...]
     time_to_schedule: Timing | None
     time_to_ready: Timing | None
-    started: tuple[str, ...]  # pods that waited, and now have a node
+    started: tuple[str, ...]  # pods that waited, and are now Running
+    not_started: tuple[NotStarted, ...]
     newly_pending: tuple[str, ...]
     cleared: tuple[str, ...]  # our victims that need no replacement, such as finished pods
     pods_added: tuple[str, ...]  # other churn: those that replace nothing
@@ -75,7 +90,7 @@ def compare(
     run: Run | None = None,
 ) -> Diff:
     """A run or, failing that, a plan tells our moves from other churn."""
-    pairing = pair(before, after, plan, run)
+    pairing = pair(before, after, policy.guards, plan, run)
     # Where our moves are known, they alone are judged.
     judged = [each for each in pairing.replacements if each.ours or not (plan or run)]
     first = Placement(before)
@@ -90,21 +105,29 @@ def compare(
     newly_pending = [
         pod.key for pod in after.pods if pod.waiting and identity(pod) not in waited_as
     ]
-    started = [
-        pod.key
-        for pod in after.pods
-        if pod.node and waited and pod.key in waited and waited[pod.key].uid == pod.uid
+    bound = [p for p in after.pods if p.node and p.key in waited and waited[p.key].uid == p.uid]
+    started = [pod.key for pod in bound if pod.phase in _STARTED]
+    # Where our moves are known, only the pods that got their room are judged.
+    freed = {each.source for each in judged}
+    not_started = [
+        NotStarted(pod=pod.key, node=pod.node, reason=", ".join(pod.states) or pod.phase)
+        for pod in bound
+        if pod.phase not in _STARTED and (pod.node in freed or not (plan or run))
     ]
+    changes = [_still_waiting(each, len(not_started)) for each in changes]
     moved = {each.workload for each in judged}
     nodes_before, nodes_after = ({node.name for node in each.nodes} for each in (before, after))
     partial = before.partial or after.partial
     return Diff(
-        verdict=_verdict(_pursued(changes, plan, run), judged, newly_pending, run, partial),
+        verdict=_verdict(
+            _pursued(changes, plan, run), judged, newly_pending, not_started, run, partial
+        ),
         changes=tuple(changes),
         replacements=tuple(pairing.replacements),
         time_to_schedule=_timing([each.seconds_to_schedule for each in judged]),
         time_to_ready=_timing([each.seconds_to_ready for each in judged]),
         started=tuple(started),
+        not_started=tuple(not_started),
         newly_pending=tuple(newly_pending),
         cleared=tuple(pairing.cleared),
         pods_added=tuple(pairing.added),
@@ -140,6 +163,13 @@ def _changes(
     ]
 
 
+def _still_waiting(change: Change, not_started: int) -> Change:
+    """A pod that is bound has left the scheduler's queue, and may still not have started."""
+    if change.goal != Pending.name or change.after >= change.before:
+        return change
+    return replace(change, after=min(change.before, change.after + not_started))
+
+
 def _pursued(changes: Sequence[Change], plan: Plan | None, run: Run | None) -> Sequence[Change]:
     """The figures of the goals that we evicted for; all of them if there are none."""
     goals = {each.goal for each in (run.evictions if run else plan.moves if plan else ())}
@@ -150,6 +180,7 @@ def _verdict(
     changes: Sequence[Change],
     replacements: Sequence[Replacement],
     newly_pending: Sequence[str],
+    not_started: Sequence[NotStarted],
     run: Run | None,
     partial: str,
 ) -> Verdict:
@@ -160,11 +191,15 @@ def _verdict(
         measure = "better" if rose == decisive.higher_is_better else "worse"
     all_ready = all(each.ready for each in replacements)
     health = run.health if run else "not checked"
-    harmless = all_ready and health != "over budget" and not newly_pending
+    all_settled = all(each.settled for each in replacements)
+    lasts = all_ready and all_settled and not not_started
+    harmless = health != "over budget" and not newly_pending
     return Verdict(
-        helped=measure == "better" and harmless and not partial,
+        helped=measure == "better" and lasts and harmless and not partial,
         measure=measure,
         all_ready=all_ready,
+        all_settled=all_settled,
+        all_started=not not_started,
         health=health,
         nothing_newly_pending=not newly_pending,
     )

@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Plan, Record
+from rebalance.plan.timing import settle_seconds
+from rebalance.policy.schema import Guards
 from rebalance.results.run import EVICTED, Eviction, Run
 
 
@@ -20,6 +24,7 @@ class Replacement(Record, frozen=True, kw_only=True):
     pod: str = ""  # empty if no replacement was seen
     node: str = ""  # empty while it waits
     ready: bool = False
+    settled: bool = False  # it was seen to stay Ready, with no restart
     predicted: str = ""  # the target of our move
     missed: bool = False  # it landed where it does not help; without a run, off its landing set
     seconds_to_schedule: float | None = None
@@ -38,7 +43,9 @@ def identity(pod: Pod) -> tuple[str, str, str]:
     return pod.namespace, pod.name, pod.uid or pod.node
 
 
-def pair(before: Snapshot, after: Snapshot, plan: Plan | None, run: Run | None) -> Pairing:
+def pair(
+    before: Snapshot, after: Snapshot, guards: Guards, plan: Plan | None, run: Run | None
+) -> Pairing:
     was, now = _present(before), _present(after)
     known = {identity(pod) for pod in before.pods}
     waited = {pod.key for pod in was.values() if pod.waiting and not pod.uid}
@@ -62,7 +69,10 @@ def pair(before: Snapshot, after: Snapshot, plan: Plan | None, run: Run | None) 
         victim, move = left[key], ours.get(key)
         new = arrivals.take_for(before, victim, move.landing_set if move else ())
         if new or move:
-            replacements.append(_as_seen(victim, before.workload_key(victim), new, move))
+            seen = _as_seen(victim, before.workload_key(victim), new, move)
+            replacements.append(
+                replace(seen, settled=bool(new and _has_settled(after, guards, new)))
+            )
         else:
             removed.append(key)
     return Pairing(replacements, cleared, removed, arrivals.rest())
@@ -124,6 +134,7 @@ def _as_watched(eviction: Eviction, new: Pod | None) -> Replacement:
         pod=eviction.replacement,
         node=new.node if new else eviction.landed_on,
         ready=new.ready if new else eviction.seconds_to_ready is not None,
+        settled=eviction.settled,
         predicted=eviction.target,
         missed=eviction.missed,
         seconds_to_schedule=eviction.seconds_to_schedule,
@@ -145,6 +156,11 @@ def _as_seen(victim: Pod, workload: str, new: Pod | None, move: Move | None) -> 
         seconds_to_schedule=_since(new.created, new.scheduled_at) if new else None,
         seconds_to_ready=_since(new.created, new.ready_at) if new and new.ready else None,
     )
+
+
+def _has_settled(snapshot: Snapshot, guards: Guards, pod: Pod) -> bool:
+    seconds = settle_seconds(guards, snapshot.min_ready_seconds(pod))
+    return pod.is_available(seconds, snapshot.taken_at) and not (pod.restarts or pod.init_restarts)
 
 
 def _since(start: float, end: float | None) -> float | None:

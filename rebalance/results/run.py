@@ -26,6 +26,7 @@ class Eviction(Record, frozen=True, kw_only=True):
     surprise: bool = False  # it landed outside its landing set, and helps all the same
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None  # both from the eviction, or the start of a surge
+    settled: bool = False  # its replacement stayed Ready, with no restart, until the run ended
     not_needed: bool = False  # its workload was scaled down or deleted meanwhile
 
 

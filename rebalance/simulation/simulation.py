@@ -31,7 +31,6 @@ from rebalance.protection.node_health import NodeHealth
 from rebalance.protection.protections import Protections
 from rebalance.protection.surge import SurgeRules, may_not_go_down
 from rebalance.scheduler.arrays import Mask
-from rebalance.scheduler.controllers import controller_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
@@ -171,19 +170,18 @@ class Simulation:
         if isinstance(made, Blocker):
             return made
         refused = (
-            self._lateness(pod, surge)
+            self._lateness(pod)
             or recovery_refusal(self.snapshot, self.policy, pod)
             or self.scheduler.unmodelled(made.pod)
             or quota_refusal(self.placement, made.pod, pod, made.overlaps)
         )
         return refused and replace(refused, subject=pod.key)
 
-    def _lateness(self, pod: Pod, surge: bool) -> Blocker | None:
+    def _lateness(self, pod: Pod) -> Blocker | None:
         guards = self.policy.guards
         if guards.deadline is None:
             return None
-        needed = move_seconds(guards, pod, controller_of(self.snapshot, pod), surge=surge)
-        return past_deadline(guards, pod.key, needed)
+        return past_deadline(guards, pod.key, move_seconds(guards, self.snapshot, pod))
 
     def replacement(self, victim: Pod) -> Replacement:
         """Of a victim that `refusal` has passed."""

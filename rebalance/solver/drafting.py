@@ -7,7 +7,6 @@ from rebalance.model.wording import listed
 from rebalance.plan.plan import Fix, Move, Step
 from rebalance.plan.timing import move_seconds
 from rebalance.protection.health import Health
-from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.assignment import Draft
 from rebalance.solver.formulation import Proposal
@@ -54,10 +53,11 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     pdb = None if victim.finished else simulation.protections.pdb(victim)
     health = simulation.placement.shared(Health)
     replica_counts = health.replica_counts(victim)
-    surge, controller = simulation.surges(victim), controller_of(snapshot, victim)
+    surge = simulation.surges(victim)
     return Move(
         strategy="surge" if surge else "evict",
-        expected_seconds=move_seconds(simulation.policy.guards, victim, controller, surge=surge),
+        expected_seconds=move_seconds(simulation.policy.guards, snapshot, victim),
+        min_ready_seconds=snapshot.min_ready_seconds(victim),
         pod=victim.key,
         source=victim.node,
         target="" if draft.target is None else simulation.placement.nodes[draft.target].name,

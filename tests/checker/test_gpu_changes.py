@@ -158,10 +158,11 @@ def test_a_dra_device_of_another_model_needs_a_known_compute_capability():
 
 def test_pods_keep_their_model_on_a_large_cluster_unless_the_fences_run_out():
     cluster = one_way_out(nvidia("V100"), nvidia("V100"))
-    for index in range(300):
-        cluster.node(f"t4-{index}", cpu=96, memory=512, gpu=2, labels=nvidia("T4"))
+    for index in range(600):  # every sample that the scheduler takes holds some of each model
+        model, cores = ("T4", 96) if index % 5 < 2 else ("V100", 8)
+        cluster.node(f"n{index:03}", cpu=cores, memory=4 * cores, gpu=2, labels=nvidia(model))
     (move,) = plan_of(cluster, goals={"pending": {}}).moves
-    assert (move.landing_set, len(move.fences) > 200) == (("other",), True)
+    assert (move.other_models, len(move.fences) > 200) == ((), True)
     (blocked,) = plan_of(cluster, goals={"pending": {}}, guards={"maxFences": 200}).blockers
     assert "guards.maxFences" in blocked.remedy
 

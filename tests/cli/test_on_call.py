@@ -74,7 +74,7 @@ def test_no_option_goes_beyond_what_is_left_of_the_days_budget(live, tool):
             "no flag would help: budgets.perDay has 2 evictions left",
         )
 
-    (tool.folder / "p.yaml").write_text("budgets: {total: 1, perDay: 11}")
+    (tool.folder / "p.yaml").write_text("budgets: {total: 1, perDay: 11}\nguards: {settle: 0s}")
     (option,) = answer(tool, "run", "--policy", "p.yaml", "--deadline", "30m")["options"]
     assert option["command"] == (
         "rebalance run --for shop/train --execute --deadline 30m --policy p.yaml --max-evictions 3"

@@ -120,7 +120,7 @@ def test_a_kind_that_may_not_be_listed_is_an_error_and_not_an_empty_list(live):
     groups = sorted({kind.group for kind in KINDS} - {"policy"})
     token = live.account([{"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}])
     api = connect(live.kubeconfig_with({"token": token}))
-    with pytest.raises(ClusterError, match=r'permission is missing.*"poddisruptionbudgets"'):
+    with pytest.raises(ClusterError, match="permissions are missing: list poddisruptionbudgets"):
         Reading(api).snapshot()
     lacking = access.missing(api, access.to_read(api))
     assert list(map(str, lacking)) == ["list poddisruptionbudgets.policy"]

@@ -31,7 +31,7 @@ def recordings(pytestconfig):
     recorded = []
     for sharing in (False, True):
         with device_recorder(KUBERNETES_VERSION, sharing=sharing) as record:
-            recorded.append(record(1 + sharing, 100))
+            recorded.append(record(1 + sharing, 200 if sharing else 100))
     return recorded
 
 
@@ -41,7 +41,7 @@ def faults(recordings):
 
 def test_the_model_agrees_with_the_real_allocator(recordings):
     assert faults(recordings) == []
-    assert 10 < sum(compare_devices(each)[0]["refused"] for each in recordings) < 150
+    assert 10 < sum(compare_devices(each)[0]["refused"] for each in recordings) < 250
 
 
 def test_a_filter_that_passes_every_node_is_noticed(recordings, monkeypatch):

@@ -168,6 +168,7 @@ def test_without_the_surge_role_a_surge_is_a_blocker(live, tool, tmp_path):
 @pytest.mark.usefixtures("serving")
 def test_the_surge_role_is_enough_for_a_surge_and_for_no_other_edit(live, tool, tmp_path):
     settings = *SURGING, "policy.goals.pending.minWait=0s", "rbac.surge=true"
+    settings += ("policy.guards.settle=0s",)
     kubeconfig = apply_with(live, tmp_path, *settings)
     api, path = connect(kubeconfig), "/api/v1/namespaces/shop/pods/model-0"
 

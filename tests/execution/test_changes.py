@@ -142,6 +142,7 @@ def test_a_fix_is_dropped_when_its_waiting_pod_is_deleted(live, runner):
 
     def cancel():
         live.delete(cluster.find("ReplicaSet", "train"))
+        live.catch_up()  # or its controller could still make another
         live.delete(cluster.find("Pod", "train-0"))
 
     between_evictions(live, cancel)

@@ -83,30 +83,31 @@ def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
 
 
 def retiring(**owner):
-    """`cache` opens the window, so that both of `db`'s pods on `old` could be in flight."""
+    """After its first pod, both of the others of `db` on `old` could be in flight."""
     cluster = Cluster()
-    old, _ = cluster.node("old", taints=[taint("retired")]), cluster.node("new")
-    cluster.app("cache", [old])
+    old = cluster.node("old", taints=[taint("retired")])
+    for index in range(3):
+        cluster.node(f"new-{index}")
     other = cluster.node("other", cpu=1)  # full with its one pod
-    cluster.app("db", [old, old, other], kind="StatefulSet", owner=owner)
-    cluster.pdb("db", 3, 2)
+    cluster.app("db", [old, old, old, other], kind="StatefulSet", owner=owner)
+    cluster.pdb("db", 4, 2)
     return cluster
 
 
 @pytest.mark.parametrize(("order", "down"), [("OrderedReady", 1), ("Parallel", 2)])
 def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, runner, order, down):
     live.load(retiring(podManagementPolicy=order))
-    live.kubelet.start_seconds = 2 * down
+    live.kubelet.start_seconds = 1.5 * down
     assert runner(goals={"taints": {}}).halt is None
-    assert (live.nodes_of("db"), live.kubelet.most_down["db"]) == (["new", "new", "other"], down)
+    assert ("old" in live.nodes_of("db"), live.kubelet.most_down["db"]) == (False, down)
 
 
 def test_an_ordered_stateful_set_gets_its_min_ready_seconds_between_evictions(live, runner):
-    live.load(retiring(minReadySeconds=4))
+    live.load(retiring(minReadySeconds=2))
     run = runner(goals={"taints": {}}, replan=False)
-    assert (run.halt, run.skipped, live.nodes_of("db")) == (None, (), ["new", "new", "other"])
-    first, second = (each for each in run.evictions if each.workload == "shop/db")
-    assert second.at - first.at > 3  # a Ready time is in whole seconds
+    assert (run.halt, run.skipped, "old" in live.nodes_of("db")) == (None, (), False)
+    first, second, third = (each.at for each in run.evictions)
+    assert min(second - first, third - second) > 2
 
 
 def test_moves_in_flight_leave_room_in_a_quota_for_each_replacement(live, runner):

@@ -1,5 +1,6 @@
 """The transition function, with no cluster and no clock."""
 
+import dataclasses
 from functools import reduce
 
 import pytest
@@ -10,6 +11,7 @@ from rebalance.execution.move_state import (
     Phase,
     ReplacementSeen,
     ScaledDown,
+    Settled,
     VictimSeen,
     advance,
     overdue,
@@ -42,7 +44,8 @@ def after(*events):
         ([CREATED, BOUND, GONE], Phase.STARTING, "not_ready"),
         ([LEAVING, READY], Phase.TERMINATING, "victim_stuck"),
         ([GONE, READY, ReplacementSeen(None)], Phase.CREATING, "not_replaced"),
-        ([READY, GONE], Phase.DONE, None),
+        ([READY, GONE], Phase.SETTLING, None),
+        ([READY, GONE, Settled()], Phase.DONE, None),
         ([GONE, ScaledDown()], Phase.DONE, None),
     ],
 )
@@ -63,3 +66,26 @@ def test_a_replacement_that_was_ready_has_its_time_again_but_only_once():
     assert overdue(state, 150) is None
     again = advance(advance(state, READY, 151), BOUND, 152)
     assert overdue(again, 161).blocker.code == "not_ready"
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"restarts": 1}, "restarted"),
+        ({"init_restarts": 1}, "restarted"),
+        ({"ready": False}, "not_ready"),
+        ({"ready": False, "phase": "Failed", "rejection": "OutOfcpu"}, "rejected"),
+        ({"ready": False, "terminating": True}, None),
+        ({"labels": NEW.annotations}, None),
+    ],
+)
+def test_a_fault_of_the_replacement_is_kept_although_it_recovers(change, code):
+    state = after(GONE, READY, ReplacementSeen(replace(READY.pod, **change)), READY)
+    assert (state.fault and state.fault.code, state.is_due_to_settle(2)) == (code, code is None)
+
+
+def test_a_replacement_settles_after_the_larger_of_settle_and_min_ready_seconds():
+    state = dataclasses.replace(after(GONE, READY), settle_seconds=30)
+    assert [state.is_due_to_settle(now) for now in (31, 32)] == [False, True]
+    state = dataclasses.replace(state, move=replace(MOVE, min_ready_seconds=100))
+    assert [state.is_due_to_settle(now) for now in (101, 103)] == [False, True]

@@ -12,6 +12,7 @@ from tests.execution.running import (
     results,
     shorten_lease,
 )
+from tests.harness import objects
 from tests.harness.controlplane import SERVING_CONTROLLERS
 from tests.harness.endpoints import Endpoints
 from tests.harness.objects import Cluster, is_ready
@@ -187,6 +188,8 @@ def test_after_a_kill_the_surge_is_undone_or_finished(live, tool, runner, ready,
     assert '"action":"detach"' in (tool.folder / "j").read_text()
     wait_until(lambda: live.kubelet.landed)
     live.wait_ready("model", 1 + ready)
+    if ready:  # and long enough to have settled
+        live.patch(live.pod(live.kubelet.landed[0].name), {"status": objects.running()}, "status")
     if mender == "release":
         assert tool("status", "-o", "json").expect(0).json()["detachedPods"] == ["shop/model-0"]
         assert "detached: shop/model-0" in tool("doctor").expect(0).stdout

@@ -54,6 +54,7 @@ class Kubelet:
     def reset(self):
         self.start_seconds = 0.1
         self.stop_seconds = 0.5  # a replacement is scheduled while its victim still holds its room
+        self.rejects = {}  # by node, how many more of its new pods are rejected
         self.forget()
 
     def forget(self):
@@ -163,12 +164,33 @@ class Kubelet:
             unreplaced.remove(move)
             move.target, move.replacement = placed.node, placed.name
             self._starting.add(pod["metadata"]["uid"])
-        if NEVER_READY not in pod["metadata"].get("labels", {}):
+        if self.rejects.get(placed.node):
+            self.rejects[placed.node] -= 1
+            self._later(self.start_seconds, self._reject, pod)
+        elif NEVER_READY not in pod["metadata"].get("labels", {}):
             self._later(self.start_seconds, self.make_ready, pod)
 
     def make_ready(self, pod):
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        self._set_status(pod, running(since=now) | address_of(pod))
+        self._set_status(pod, running(since=_now()) | address_of(pod))
+
+    def make_unready(self, pod):
+        self._set_status(pod, running(ready=False, since=_now()))
+
+    def crash(self, pod, ready=False):
+        """Its container has ended once. With `ready`, it is already running again."""
+        state = {"running": {}} if ready else {"waiting": {"reason": "CrashLoopBackOff"}}
+        last = {"terminated": {"exitCode": 1, "finishedAt": _now()}}
+        status = _container_status(state, ready=ready, restartCount=1, lastState=last)
+        self._set_status(pod, running(ready, _now()) | status)
+
+    def succeed(self, pod):
+        """As with a real kubelet, the pod turns unready before it has its final phase."""
+        status = _container_status({"terminated": {"exitCode": 0, "reason": "Completed"}})
+        self._set_status(pod, running(ready=False, since=_now()) | status)
+        self._set_status(pod, {"phase": "Succeeded"})
+
+    def _reject(self, pod):
+        self._set_status(pod, {"phase": "Failed", "reason": "UnexpectedAdmissionError"})
 
     def remove(self, pod):
         """End a terminating pod as a kubelet does: a final phase, then the deletion."""
@@ -193,6 +215,15 @@ class Kubelet:
         timer = threading.Timer(seconds, act)
         timer.daemon = True
         timer.start()
+
+
+def _now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _container_status(state, **fields):
+    status = {"name": "main", "image": "app:1", "imageID": "", "ready": False, "restartCount": 0}
+    return {"containerStatuses": [status | {"state": state} | fields]}
 
 
 def _placed(pod):

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.policies import lenient
 
 SECONDS = 300  # only ends a test that hangs
+_PLANNING = frozenset({"plan", "run", "drain", "explain", "admit"})
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class Running:
 
 
 class Tool:
-    """`tool("plan", "-o", "json")` runs in `folder`. `kubeconfig` becomes its KUBECONFIG."""
+    """`tool("plan", "-o", "json")` runs in `folder`. `kubeconfig` becomes its KUBECONFIG.
+
+    On a cluster, a command that plans has the lenient policy unless it is given `--policy`.
+    """
 
     def __init__(self, folder, kubeconfig=None, executable=None):
         self.folder = folder
@@ -68,12 +72,16 @@ class Tool:
         self.env = {"HOME": home, "PATH": os.defpath, "LANG": "C.UTF-8", "COLUMNS": "120"}
         if kubeconfig:
             self.env["KUBECONFIG"] = str(kubeconfig)
+        self._lenient = Path(home, "lenient.json")
+        self._lenient.write_text(json.dumps(lenient()))
 
     def __call__(self, *arguments, env=None, stdin=""):
         return self.start(*arguments, env=env, stdin=stdin).wait()
 
     def start(self, *arguments, env=None, stdin=""):
         command = [self._executable, *map(str, arguments)]
+        if "KUBECONFIG" in self.env and _PLANNING.intersection(arguments[:1]):
+            env = {"REBALANCE_POLICY": str(self._lenient)} | (env or {})
         self._started.append(Running(command, self.folder, self.env | (env or {}), stdin))
         return self._started[-1]
 

@@ -54,8 +54,11 @@ def await_topology(live, job):
 
 
 def run(tool, status=0):
-    (tool.folder / "policy.yaml").write_text("goals: {pending: {}}")
-    return tool("run", "--execute", "--policy", "policy.yaml", "-o", "json").expect(status).json()
+    return (
+        tool("run", "--execute", "--policy", tool.policy(goals={"pending": {}}), "-o", "json")
+        .expect(status)
+        .json()
+    )
 
 
 def test_a_job_that_waited_for_a_node_runs(live, tool):
@@ -101,8 +104,8 @@ def test_a_job_that_can_never_get_room_does_not_starve_a_smaller_one(live, tool)
     cluster = racks([0, 0], quota=4, topology=False, checks=["fits"])
     cluster.app("fixed", ["n0", "n1"], gpu=1, kind=None)
     live.load(cluster)
-    (tool.folder / "policy.yaml").write_text("admit: {maxWait: 4s, backoff: 16s}")
-    tool.start("admit", "--execute", "--watch", "--policy", "policy.yaml")
+    policy = tool.policy(admit={"maxWait": "4s", "backoff": "16s"})
+    tool.start("admit", "--execute", "--watch", "--policy", policy)
     submit(live, "large", 4)
     wait_until(lambda: "admission" in workload(live, "large").get("status", {}))
     submit(live, "small", 1)

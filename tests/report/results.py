@@ -2,6 +2,8 @@
 
 import copy
 
+from msgspec.structs import replace
+
 from rebalance.model.blockers import Blocker
 from rebalance.policy.schema import Policy
 from rebalance.results.result import Result
@@ -55,7 +57,9 @@ def succeeded(health="in budget"):
     first = eviction("shop/web-0", replacement="shop/web-x", landed_on="b-0", seconds_to_ready=1.5)
     second = eviction("shop/web-1", replacement="shop/web-y", landed_on="b-0", seconds_to_ready=3.5)
     moves = ("web-0", "web-x", "b-0", 2), ("web-1", "web-y", "b-0", 4)
-    return result_of(run(first, second, health=health), *moves)
+    return result_of(
+        run(*(replace(each, settled=True) for each in (first, second)), health=health), *moves
+    )
 
 
 def halted(halt=HALT):

@@ -2,6 +2,8 @@ import pytest
 
 from tests.cli.invoking import rebalance
 from tests.examples import stranded_gpus
+from tests.goals.judging import in_state
+from tests.harness.objects import NOW, running
 from tests.report.results import replaced, skewed
 
 
@@ -31,6 +33,8 @@ def test_victims_are_paired_with_replacements_and_timed(diff):
         "helped": True,
         "measure": "better",
         "allReady": True,
+        "allSettled": True,
+        "allStarted": True,
         "health": "not checked",
         "nothingNewlyPending": True,
     }
@@ -117,3 +121,17 @@ def test_partial_dumps_never_show_that_a_change_helped(diff):
     report = diff(before, after, "-o", "json").json()
     assert report["partial"]
     assert (report["verdict"]["measure"], report["verdict"]["helped"]) == ("better", False)
+
+
+def test_it_has_not_helped_while_a_replacement_is_new_or_has_restarted(diff):
+    fresh, restarted = (replaced(skewed(), ("web-0", "web-x", "b-0", 4)) for _ in range(2))
+    fresh.find("Pod", "web-x")["status"] = running(since=NOW)
+    in_state(restarted.find("Pod", "web-x"), {"running": {}}, restarts=1)
+    for after in (fresh, restarted):
+        verdict = diff(skewed(), after, "-o", "json").json()["verdict"]
+        assert (verdict["measure"], verdict["allReady"], verdict["helped"]) == (
+            "better",
+            True,
+            False,
+        )
+        assert "1 not seen to stay Ready" in " ".join(diff(skewed(), after).stdout.split())

@@ -3,7 +3,7 @@
 import pytest
 
 from rebalance.model.blockers import Blocker
-from rebalance.policy.schema import Policy
+from rebalance.policy.schema import Policy, Protect
 from rebalance.protection.protections import Protections
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
@@ -14,6 +14,8 @@ from tests.harness.objects import Cluster, avoiding, running, spread, tolerating
 from tests.harness.waiting import wait_until
 from tests.inputs import from_objects
 from tests.scheduler.replacement.predicting import limit_range, quota
+
+EVEN_IF_DEGRADED = Policy(protect=Protect(degraded=False))
 
 
 def snapshot_of(live):
@@ -117,7 +119,7 @@ def test_a_stateful_set_recreates_a_pod_behind_an_unready_one_only_if_we_say_so(
     live.catch_up()
     live.patch(first, {"status": running(ready=False)}, "status")
     snapshot = snapshot_of(live)
-    protections = Protections(Placement(snapshot), Policy())
+    protections = Protections(Placement(snapshot), EVEN_IF_DEGRADED)
     refusals = [protections.refusal(pod) for pod in in_shop(snapshot)]
     assert [each and each.code for each in refusals] == [None, code]
 
@@ -144,7 +146,7 @@ def test_the_eviction_api_refuses_exactly_the_pods_that_we_say_their_pdbs_hold(l
     cluster.pdb("twice", 2, 1, name="again")
     live.load(cluster)
     placement = Placement(snapshot_of(live))
-    protections = Protections(placement, Policy())
+    protections = Protections(placement, EVEN_IF_DEGRADED)
 
     def allowed(name):
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
