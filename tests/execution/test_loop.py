@@ -98,7 +98,8 @@ def retiring(**owner):
 def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, runner, order, down):
     live.load(retiring(podManagementPolicy=order))
     live.kubelet.start_seconds = 1.5 * down
-    assert runner(goals={"taints": {}}).halt is None
+    # While the first replacement settles, the PDB's status comes to allow two again.
+    assert runner(goals={"taints": {}}, guards={"settle": "1s"}).halt is None
     assert ("old" in live.nodes_of("db"), live.kubelet.most_down["db"]) == (False, down)
 
 
