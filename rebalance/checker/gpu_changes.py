@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from rebalance.model.device_claims import generated_claims
 from rebalance.model.devices import Device, DeviceRequest
 from rebalance.model.gpu_strength import Gpu, Strength, compare, gpu_of_device, gpu_of_node
-from rebalance.model.gpus import DRA_DRIVERS, is_gpu
+from rebalance.model.gpus import DRA_DRIVERS, is_gpu, may_be_gpu
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.policy.schema import Gpus
@@ -45,7 +45,7 @@ class GpuChanges:
             for gpu, nodes, strength, reason in self._changes(want, held, labels):
                 if own_model or strength is Strength.WEAKER:
                     yield nodes, reason
-                elif strength is Strength.UNKNOWN and not gpu.is_named_by(replacement.spec):
+                elif strength is Strength.UNKNOWN and not gpu.is_named_by(replacement.spec, held):
                     theirs = (g for pod in sound() for _, g in self._held(settings, pod))
                     if all(compare(each, gpu)[0] > Strength.NO_WEAKER for each in theirs):
                         yield nodes, reason
@@ -57,7 +57,7 @@ class GpuChanges:
         node = placement.nodes[position]
         for resource, amount in requests(pod).items():
             is_extended = amount > pod.spec.device_amounts.get(resource, 0)
-            if is_extended and is_gpu(resource, settings.resources):
+            if is_extended and (is_gpu(resource, settings.resources) or may_be_gpu(resource)):
                 offers = self._offers(resource, labels).items()
                 own = [gpu for gpu, nodes in offers if nodes[position]]
                 yield from ((resource, g) for g in own or [gpu_of_node(node, resource, labels)])

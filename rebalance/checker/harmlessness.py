@@ -17,9 +17,9 @@ from rebalance.model.well_known import ARCH, OS, SPOT_LABELS, WINDOWS_BUILD
 from rebalance.plan.plan import Move
 from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod
-from rebalance.protection.node_health import NodeHealth
 from rebalance.scheduler.arrays import Counts, Mask, sealed
 from rebalance.scheduler.controllers import is_stateful
+from rebalance.scheduler.node_health import NodeHealth
 from rebalance.scheduler.node_needs import unmet_needs
 from rebalance.scheduler.node_rules import NodeRules, tolerated
 from rebalance.scheduler.placement import Placement
@@ -56,7 +56,9 @@ class Eviction:
     def sound(self) -> list[Pod]:
         """The sound pods of its own controller, since another ReplicaSet runs another image."""
         health, owner = self.placement.shared(Health), self.victim.owner
-        return [pod for pod in self.replicas if pod.owner == owner and not health.flaw(pod)]
+        return [
+            pod for pod in self.replicas if pod.owner == owner and not health.flaw(pod, self.victim)
+        ]
 
     def nodes_of(self, pods: Sequence[Pod]) -> list[int]:
         return [self.placement.index[pod.node] for pod in pods]

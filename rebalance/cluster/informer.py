@@ -7,17 +7,17 @@ still between one drain and the next.
 import threading
 import time
 from collections import deque
+from functools import partial
 from typing import Self
 
+from rebalance.cluster.polling import Poll
 from rebalance.cluster.reading import Reading
 from rebalance.cluster.watching import Watch
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
-from rebalance.snapshot.builder import Change
+from rebalance.snapshot.builder import Change, Page
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import POD
-
-_UNWATCHED_SECONDS = 10  # between two listings of a kind that is not watched
 
 
 class Informer:
@@ -30,13 +30,16 @@ class Informer:
         self._heard = deque[tuple[Kind, bytes]]()
         self._changes: list[Change] = []  # kept here, so that a drain that fails loses none
         self._news = threading.Event()
-        self._listed = time.monotonic()
+        self._polls: list[Poll] = []
+        self._polled = deque[list[Page]]()
 
     def __enter__(self) -> Self:
         try:
             for kind in self.reading.list_versions:
                 if kind.watched:
                     self._watch(kind)
+                else:
+                    self._polls.append(Poll(partial(self.reading.pages, kind), self._polled.append))
             while not self.connected:
                 self.wait(0.2)
                 self.drain()
@@ -51,6 +54,8 @@ class Informer:
     def __exit__(self, *_: object) -> None:
         for watch in self._watches.values():
             watch.stop()
+        for poll in self._polls:
+            poll.stop()
 
     @property
     def connected(self) -> bool:
@@ -80,9 +85,8 @@ class Informer:
             for change in self.reading.list_again([kind]):
                 self._note(change)
             self._watch(kind)
-        if self.connected and time.monotonic() - self._listed > _UNWATCHED_SECONDS:
-            self.reading.list_again([k for k in self.reading.list_versions if not k.watched])
-            self._listed = time.monotonic()
+        for _ in range(len(self._polled)):
+            self.reading.builder.replace(self._polled.popleft())
         for kind, watch in self._watches.items():
             since = watch.down_since
             if since is not None and time.monotonic() - since > self._api.patience:

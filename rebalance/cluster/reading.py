@@ -49,7 +49,7 @@ class Reading:
         self.measure()
 
     def list_again(self, kinds: Iterable[Kind]) -> Iterator[Change]:
-        with FetchAhead(map(self._pages, kinds)) as pages:
+        with FetchAhead(map(self.pages, kinds)) as pages:
             return self.builder.replace(map(self._noted, pages))
 
     def path(self, kind: Kind) -> str:
@@ -71,7 +71,7 @@ class Reading:
     def capture(self) -> Capture:
         return Capture(self.builder, self.origin, time.time())
 
-    def _pages(self, kind: Kind) -> Iterator[Page]:
+    def pages(self, kind: Kind) -> Iterator[Page]:
         return list_pages(self.api, kind, self._versions[kind], self.query(kind))
 
     def _noted(self, page: Page) -> Page:

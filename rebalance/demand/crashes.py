@@ -1,5 +1,6 @@
 """Workloads that more room would not help, because every pod that they have started crashes."""
 
+from collections import Counter
 from collections.abc import Hashable
 
 from rebalance.model.pods import Pod
@@ -8,30 +9,35 @@ from rebalance.scheduler.placement import Placement
 
 _BROKEN = frozenset(
     {
-        *("CrashLoopBackOff", "ImagePullBackOff", "ErrImagePull", "InvalidImageName"),
-        *("CreateContainerConfigError", "CreateContainerError", "RunContainerError"),
+        *("CrashLoopBackOff", "ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull"),
+        *("InvalidImageName", "CreateContainerConfigError", "CreateContainerError"),
+        "RunContainerError",
     }
 )
-_LOOPING_RESTARTS = 3  # between its crashes such a pod runs, and may even be Ready
+_TIMES = 3  # that a container has restarted, or that a Job's pod has failed, to make a loop
+_LOOP_SECONDS = 10 * 60  # after this long without a crash, the kubelet forgets its back-off
+_FAILURE_SECONDS = 90 * 60  # longer than from one hourly run to the next
 
 
 class Crashes:
     """One for a placement, as it was at the start: get it with `placement.shared(Crashes)`."""
 
     def __init__(self, placement: Placement) -> None:
-        now = placement.snapshot.taken_at
-        troubled = (
-            pod
-            for pod in placement.initial.by_key.values()
-            if pod.restarts or pod.states or pod.init_states or pod.init_restarts
-        )
-        self._examples = {_template(p): p for p in troubled if p.owner and _crashes(p, now)}
-        for pod in placement.initial.by_key.values() if self._examples else ():
-            if pod.node and not pod.terminating and not _crashes(pod, now):
+        pods, now = placement.snapshot.pods, placement.snapshot.taken_at
+        failures = Counter[Hashable]()
+        self._examples: dict[Hashable, Pod] = {}
+        for pod in (
+            p for p in pods if p.owner and (p.restarts or p.states or p.init_states or p.finished)
+        ):
+            failures[_template(pod)] += _has_failed_lately(pod, now)
+            if (pod.active and _crashes(pod, now)) or failures[_template(pod)] >= _TIMES:
+                self._examples.setdefault(_template(pod), pod)
+        for pod in pods if self._examples else ():
+            if pod.ready and pod.active and not _crashes(pod, now):
                 self._examples.pop(_template(pod), None)
 
     def sibling_of(self, pod: Pod) -> Pod | None:
-        """One of the started pods of this pod's template, if all of them crash."""
+        """A pod of this pod's template that crashes, if none runs well."""
         return self._examples.get(_template(pod))
 
 
@@ -41,5 +47,13 @@ def _template(pod: Pod) -> Hashable:
 
 
 def _crashes(pod: Pod, now: float) -> bool:
-    loops = pod.restarts + pod.init_restarts >= _LOOPING_RESTARTS and pod.has_restarted_lately(now)
+    """Between its crashes such a pod runs, and may even be Ready."""
+    loops = pod.restarts >= _TIMES and pod.has_restarted_lately(now, _LOOP_SECONDS)
     return loops or not _BROKEN.isdisjoint(pod.states + pod.init_states)
+
+
+def _has_failed_lately(pod: Pod, now: float) -> bool:
+    """By its own doing, as a Job's pod does in place of restarting."""
+    disrupted = any(each.type == "DisruptionTarget" for each in pod.conditions)
+    failed = pod.phase == "Failed" and any(pod.exit_codes + pod.init_exit_codes) and not disrupted
+    return failed and now - (pod.started or pod.created) < _FAILURE_SECONDS

@@ -46,6 +46,7 @@ class ClusterCache:
         self._expires = 0.0
         self._unfollowed: list[_PodChange] = []
         self._changed_namespaces: set[str] = set()
+        self.seen_at = time.monotonic()  # what happened later may not have been taken in
         informer.drain()
         now = informer.snapshot()
         self._latest = now  # for the templates of claims
@@ -66,6 +67,7 @@ class ClusterCache:
         self._informer.reading.measure()
 
     def catch_up(self) -> None:
+        self.seen_at = time.monotonic()
         for kind, old, new in self._informer.drain():
             match new or old:
                 case Pod():

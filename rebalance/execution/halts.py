@@ -33,9 +33,16 @@ class Halted(Exception):
         self.harmful, self.workload, self.nodes = harmful, workload, nodes
 
     @classmethod
-    def of(cls, why: Blocker, *, harmful: bool = False, workload: str = "") -> "Halted":
+    def of(
+        cls, why: Blocker, *, harmful: bool, workload: str = "", nodes: tuple[str, ...] = ()
+    ) -> "Halted":
         halted = cls(
-            Code[why.code.upper()], why.subject, why.message, harmful=harmful, workload=workload
+            Code[why.code.upper()],
+            why.subject,
+            why.message,
+            harmful=harmful,
+            workload=workload,
+            nodes=nodes,
         )
         halted.blocker = why
         return halted

@@ -11,7 +11,6 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import listed
 from rebalance.policy.schema import HealthQuery, Policy, Prometheus
-from rebalance.protection.markers import is_leaving
 
 _FAILING_NODES, _FAILING_SHARE = 3, 0.1  # so many, and such a share, are one failure
 
@@ -53,7 +52,7 @@ class HealthGate:
 
     def _check_nodes(self) -> None:
         cache = self._cache
-        failed = sorted(name for name in cache.failed_nodes if not is_leaving(cache.nodes[name]))
+        failed = sorted(name for name in cache.failed_nodes if not cache.nodes[name].leaving)
         if not failed:
             return
         if fail_together(len(failed), len(cache.nodes)):

@@ -86,8 +86,7 @@ class Loop:
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)
         unfinished = self._failed | {task.fix for task in self._tasks}
-        bindings = self._cache.bindings
-        unfinished |= {fix for fix, *_ in (*bindings.rejected, *bindings.starting.values())}
+        unfinished |= {each.fix for each in self._cache.bindings.starting.values()}
         for state in self._tracker.all:
             if task := self._task_of.get(state.victim.uid):
                 if state.result == EVICTED:
@@ -126,7 +125,7 @@ class Loop:
             if state.restored and (state.victim_left or state.is_surging)
         }
         # While a watch is down, a replacement could be failing unseen.
-        settled = tracker.settle(now) if context.waiter.connected else ()
+        settled = tracker.settle(self._cache.seen_at) if context.waiter.connected else ()
         self._queries_due |= bool(settled) or not ready <= self._proven_ready
         self._proven_ready |= ready
         flying = {state.victim.uid for state in tracker.in_flight} | self._landed.keys()
@@ -139,7 +138,8 @@ class Loop:
                 tracker.retire(state.victim.uid)
             pods = [state.victim.key for state in done]
             context.journal.note("settled", f"{', '.join(pods)}: the move is done", pods=pods)
-        only_watching = tracker.followed and not (self._tasks or tracker.in_flight)
+        watched = tracker.followed or self._cache.bindings.starting
+        only_watching = watched and not (self._tasks or tracker.in_flight)
         if (
             context.fencing.fenced
             and not self._cache.bindings.awaited()
@@ -156,17 +156,20 @@ class Loop:
             self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
             self._count_miss()
         for fix, pod, since in list(bindings.starting.values()):
-            if now - since > (timeout := ready_timeout(self._guards, pod)):
+            timeout = ready_timeout(self._guards, pod)
+            if not pod.rejection and (pod.finished or now - since > timeout):
                 del bindings.starting[pod.uid]
-                late = f"after {format_duration(timeout)}{states(pod)}"
-                message = f"it was bound to {pod.node}, and is not Running {late}"
+                how = (
+                    "failed" if pod.finished else f"is not Running after {format_duration(timeout)}"
+                )
+                message = f"it was bound to {pod.node}, and {how}{states(pod)}"
                 self._skip(fix, blocker(Code.NOT_STARTED, pod.key, message), "failed")
 
     def _finish_surges(self) -> None:
-        for state in self._tracker.in_flight:
-            if not state.is_surging:
+        for uid in [each.victim.uid for each in self._tracker.in_flight]:
+            if not (state := self._tracker[uid]).is_surging:  # the last one's end took time
                 continue
-            task = self._task_of[state.victim.uid]
+            task = self._task_of[uid]
             if why := self.surges.finish(task, state, self.gate.check_queries):
                 self._cache.bindings.cancel(task.fix)
                 self._replanner.refused.add(state.move.workload)

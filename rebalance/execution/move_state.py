@@ -245,7 +245,10 @@ def fault_halt(state: MoveState) -> Halted | None:
     """A surge that is still under way is undone, so that its fault has done no harm."""
     if state.fault is None or state.answer == UNDONE:
         return None
-    return Halted.of(state.fault, harmful=not state.is_surging, workload=state.move.workload)
+    pod = state.replacement or state.landed
+    nodes = (pod.node,) if pod and state.fault.code == Code.REJECTED else ()
+    harmful = not state.is_surging
+    return Halted.of(state.fault, harmful=harmful, workload=state.move.workload, nodes=nodes)
 
 
 def overdue(state: MoveState, now: float) -> Halted | None:

@@ -36,7 +36,6 @@ class PendingBindings:
         self._known = {pod.key: pod for pod in waiting.values()}  # also once they are bound
         self._open: list[PendingBinding] = []
         self.starting: dict[str, Starting] = {}  # by UID, until its containers run
-        self.rejected: list[tuple[Fix, Pod]] = []  # by their kubelets
         self.unplaced: set[str] = set()  # Workloads without quota, which the caller keeps current
         self.served_nodes: set[str] = set()  # where this run makes room for waiting pods
 
@@ -59,11 +58,11 @@ class PendingBindings:
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.waiting and new and new.node:
             self._see_binding(new)
-        if old and (starting := self.starting.pop(old.uid, None)) and new and not new.terminating:
-            if new.rejection:
-                self.rejected.append((starting.fix, new))
-            elif new.phase == "Pending":
-                self.starting[new.uid] = starting._replace(pod=new)
+        if old and (starting := self.starting.get(old.uid)) and not starting.pod.finished:
+            if new and not new.terminating and new.phase in ("Pending", "Failed"):
+                self.starting[old.uid] = starting._replace(pod=new)
+            else:
+                del self.starting[old.uid]
 
     def _see_binding(self, pod: Pod) -> None:
         takes = [each for each in self._open if each.owed and pod.uid in each.takers]

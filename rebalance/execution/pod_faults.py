@@ -12,13 +12,15 @@ def replacement_fault(victim: Pod, pod: Pod, *, was_ready: bool) -> Blocker | No
     who = f"{pod.key}, which replaces {victim.name},"
     if pod.rejection:
         return rejected(who, pod)
-    if pod.restarts or pod.init_restarts:
+    # An init container may need another try. If it never succeeds, the time-out halts the run.
+    if pod.restarts or (pod.has_restarted and (was_ready or pod.ready)):
         return blocker(Code.RESTARTED, pod.key, f"{who} has restarted on {pod.node}{states(pod)}")
     ends_well = is_job_pod(pod) and pod.exit_codes == (0,)
-    if pod.finished or (was_ready and not (pod.ready or ends_well)):
-        how = "has failed" if pod.finished else "has stopped being Ready"
-        message = f"{who} {how} on {pod.node}{states(pod)}"
-        return blocker(Code.NOT_READY, pod.key, message, "look at the pod's logs")
+    where = f"on {pod.node}{states(pod)}"
+    if was_ready and not (pod.ready or ends_well):
+        return blocker(Code.TURNED_UNREADY, pod.key, f"{who} has stopped being Ready {where}")
+    if pod.finished:
+        return blocker(Code.NOT_READY, pod.key, f"{who} has failed {where}", "look at its logs")
     return None
 
 

@@ -7,9 +7,12 @@ from rebalance.execution.health import breach, fail_together
 from rebalance.execution.persisted_state import LastHalt, PersistedState
 from rebalance.execution.state_store import Recovered, StateStore
 from rebalance.model.blockers import Code
+from rebalance.model.pods import LATELY_SECONDS, Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.policy.schema import Policy
-from rebalance.protection.markers import is_leaving
+from rebalance.plan.timing import settle_seconds
+from rebalance.policy.schema import Guards, Policy
+from rebalance.scheduler.node_health import REJECTION_SECONDS, NodeHealth
+from rebalance.scheduler.placement import Placement
 
 log = logging.getLogger(__name__)
 
@@ -24,20 +27,34 @@ def has_recovered(halt: LastHalt, snapshot: Snapshot, policy: Policy) -> bool:
     if halt.code == Code.VICTIM_STUCK:
         stuck = (pod.terminating for pod in snapshot.pods if pod.key == halt.subject)
         return bool(halt.subject) and not any(stuck)
+    if halt.code == Code.REJECTED:
+        if not _is_kept_off(snapshot, halt):
+            return False
+        return not halt.workload or _is_whole(snapshot, halt, policy.guards)
     if halt.nodes:
-        failed = [
-            n for n in snapshot.nodes if n.name in halt.nodes and not (n.ready or is_leaving(n))
-        ]
+        failed = [n for n in snapshot.nodes if n.name in halt.nodes and not (n.ready or n.leaving)]
         if fail_together(len(halt.nodes), len(snapshot.nodes)):
             return not fail_together(len(failed), len(snapshot.nodes))
         return not failed
-    return bool(halt.workload) and _is_whole(snapshot, halt)
+    return bool(halt.workload) and _is_whole(snapshot, halt, policy.guards)
 
 
-def _is_whole(snapshot: Snapshot, halt: LastHalt) -> bool:
-    """Whether it has as many Ready pods as it wants, or wanted before it was scaled up.
+def _is_kept_off(snapshot: Snapshot, halt: LastHalt) -> bool:
+    """Whether a plan would avoid the node that rejected a pod, or it is time to try that again.
 
-    The pod that halted the run does not count while it is Ready only between two crashes.
+    A StatefulSet deletes its rejected pod at once, and with it the evidence that a plan goes by.
+    """
+    placement = Placement(snapshot)
+    is_open = placement.mask(halt.nodes) & ~(
+        placement.shared(NodeHealth).closed | placement.cordoned
+    )
+    return not is_open.any() or snapshot.taken_at - halt.at > REJECTION_SECONDS
+
+
+def _is_whole(snapshot: Snapshot, halt: LastHalt, guards: Guards) -> bool:
+    """Whether it has as many settled pods as it wants, or wanted before it was scaled up.
+
+    A pod that was Ready and then halted the run has to last much longer before it counts.
     """
     key, wanted_then, now = halt.workload, halt.replicas, snapshot.taken_at
     namespace = key.partition("/")[0]
@@ -46,8 +63,15 @@ def _is_whole(snapshot: Snapshot, halt: LastHalt) -> bool:
         for pod in snapshot.pods
         if pod.namespace == namespace and pod.active and snapshot.workload_key(pod) == key
     ]
-    loops = [pod for pod in pods if pod.key == halt.subject and pod.has_restarted_lately(now)]
-    wanted, ready = wanted_replicas(snapshot, key), sum(p.ready and p not in loops for p in pods)
+
+    def counts(pod: Pod) -> bool:
+        seconds = settle_seconds(guards, snapshot.min_ready_seconds(pod))
+        relapsed = pod.has_restarted or halt.code == Code.TURNED_UNREADY
+        if pod.key == halt.subject and relapsed:
+            return pod.is_available(LATELY_SECONDS, now) and not pod.has_restarted_lately(now)
+        return pod.is_available(seconds, now)
+
+    wanted, ready = wanted_replicas(snapshot, key), sum(map(counts, pods))
     return ready >= wanted_then if 0 < wanted_then < wanted else ready == len(pods) >= wanted
 
 

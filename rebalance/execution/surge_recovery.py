@@ -21,7 +21,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
 from rebalance.plan.timing import settle_seconds
 from rebalance.policy.schema import Guards
-from rebalance.protection.markers import is_leaving, opt_out
+from rebalance.protection.markers import opt_out
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def template_hash_of(pod: Pod) -> str:
 
 def is_sound(node: Node | None) -> bool:
     """A pod stays Ready for a while on a node that has died."""
-    return node is not None and node.ready and not is_leaving(node)
+    return node is not None and node.ready and not node.leaving
 
 
 def _rival(replica_set: Workload, victim: Pod, others: Sequence[Pod]) -> Pod | None:

@@ -77,15 +77,13 @@ class Surges:
         if not (state.settled or state.scaled_down) or now - last < _RETRY_SECONDS:
             return None
         standing = self._standing_of(victim)
-        # In a rollout, the replacement's ReplicaSet may be on its way out.
-        covered = standing.is_spare or (state.settled and not state.scaled_down)
-        if not (covered and context.waiter.may_act()):
+        is_kept = standing.is_pinned and standing.may_return
+        if not self._is_time(state, standing, last_check if first == now and not is_kept else None):
             return None
         self._tried[victim.uid] = first, now
         why = blocker(Code.PDB_EXHAUSTED, victim.key, "it or its PDB now asks for no evictions")
-        if not (standing.is_pinned and standing.may_return):
+        if not is_kept:
             if first == now:
-                last_check()
                 self._evictions.announce("evict", task, state)
             answer = self._evictions.send(task, state)
             if answer.evicted or answer.outcome is Outcome.POD_GONE:
@@ -102,6 +100,20 @@ class Surges:
             why = self._evictions.refusal(state, answer)
         self.undo(state)
         return why
+
+    def _is_time(
+        self, state: MoveState, standing: Standing, check: Callable[[], None] | None
+    ) -> bool:
+        # In a rollout, the replacement's ReplicaSet may be on its way out.
+        if not (standing.is_spare or (state.settled and not state.scaled_down)):
+            return False
+        if check:
+            check()
+            self._context.cache.catch_up()  # since that may have taken seconds
+            victim = state.victim
+            if (self._tracker[victim.uid], self._standing_of(victim)) != (state, standing):
+                return False
+        return self._context.waiter.may_act()
 
     def undo(self, state: MoveState) -> None:
         context, victim = self._context, state.victim

@@ -86,8 +86,10 @@ class RunWaiter:
         """Raises Halted if a replacement is at fault, or a pod that got our room was rejected."""
         for halt in filter(None, map(fault_halt, self._cache.tracker.all)):
             raise halt
-        for _, pod in self._cache.bindings.rejected:
-            raise Halted.of(rejected(f"{pod.key}, for which room was made,", pod))
+        for _, pod, _ in self._cache.bindings.starting.values():
+            if pod.rejection:
+                why = rejected(f"{pod.key}, for which room was made,", pod)
+                raise Halted.of(why, harmful=True, nodes=(pod.node,))
 
     def check_orders(self) -> None:
         if self._interrupted.is_set():

@@ -37,7 +37,8 @@ from rebalance.policy.values import (
     Section,
 )
 from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.node_needs import NodeFacts
+from rebalance.scheduler.node_health import NodeHealth
+from rebalance.scheduler.node_needs import NodeFacts, unmet_needs
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import start
 
@@ -167,6 +168,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             label += f" (shape {len(shapes) + 1})" if label in shapes else ""
             nodes = self.placement.nodes_matching(Selector.of(selector)) & self.placement.in_service
             nodes &= self._whole(resource, amounts[resource])
+            for sick in self.placement.shared(NodeHealth).sick.values():
+                nodes &= ~sick
             keep_free = next(n for n in (own, self.settings.keep_free, math.inf) if n is not None)
             need = Need(amounts, nodes)
             shapes[label] = Shape(label, resource, amounts[resource], need, keep_free)
@@ -199,6 +202,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
             elif requests(pod)[shape.resource] == shape.gpus:
                 fit = devices.fit(pod, if_empty=True) if devices else None
                 open_to = rules.tolerable(pod.spec.tolerations) & rules.selected(pod.spec)
+                for lacking, code, _ in unmet_needs(self.placement, pod):
+                    open_to &= ~lacking | (code is not Code.NODE_LACKS)
                 nodes |= open_to & (fit.surely if fit else True) & self._is_plain(pod)
         return nodes
 

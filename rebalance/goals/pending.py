@@ -24,9 +24,11 @@ from rebalance.model.requests import requests
 from rebalance.policy.values import Duration
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.devices.counting import Counting
-from rebalance.scheduler.node_needs import unmet_needs_of_waiting
+from rebalance.scheduler.node_needs import misplacement, unmet_needs_of_waiting
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
+from rebalance.scheduler.usage import TOO_LARGE
 
+_BUT_FOR_ROOM = ("NodeResourcesFit",)
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
 
 
@@ -102,6 +104,7 @@ class Pending(Goal[PendingSettings]):
 
     def blockers(self) -> Iterator[Blocker]:
         yield from dict.fromkeys(waiter.held for waiter in self.waiters if waiter.held)
+        yield from filter(None, (self._misplacement(*each) for each in self._queued()))
         reasons = {}
         for demand, pods, needs in self._unmet():
             if not all(need.nodes.any() for need in needs):
@@ -110,9 +113,15 @@ class Pending(Goal[PendingSettings]):
                     reasons[equivalence_key(held)] = self._held_by(held)
                 yield replace(reasons[equivalence_key(held)], subject=demand.subject)
 
+    def _misplacement(self, demand: Demand, pods: list[Pod]) -> Blocker | None:
+        """For pods that are yet to be made and fit now, though not where they would start."""
+        with self.placement.trial():
+            fit = start_all(self.scheduler, pods)
+            return misplacement(self.placement, demand.subject, pods) if fit else None
+
     def _held_by(self, pod: Pod) -> Blocker:
         """For a pod that no node would do for, whatever its room."""
-        nodes = self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        nodes = self._large_enough(pod, self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM))
         for lacking, code, reason in unmet_needs_of_waiting(self.placement, pod):
             if nodes.any() and not (nodes := nodes & ~lacking).any():
                 return blocker(code, pod.key, f"it could only go to a node {reason}")
@@ -247,9 +256,16 @@ class Pending(Goal[PendingSettings]):
             return start_all(self.scheduler, pods)
 
     def _nodes_but_for_room(self, pod: Pod) -> Mask:
-        nodes = self.scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        feasible = self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM)
+        nodes, large = feasible.copy(), self._large_enough(pod, feasible)
         for lacking, _, _ in unmet_needs_of_waiting(self.placement, pod):
             nodes &= ~lacking
+        # Then what those nodes lack is the cause, and not that the others are too small.
+        return self.placement.nowhere() if large.any() and not (large & nodes).any() else nodes
+
+    def _large_enough(self, pod: Pod, nodes: Mask) -> Mask:
+        for resource, amount in requests(pod).items():
+            nodes = nodes & (self.placement.allocatable(resource) >= min(amount, TOO_LARGE))
         return nodes
 
 

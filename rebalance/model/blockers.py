@@ -154,6 +154,7 @@ class Code(StrEnum):
     NOT_REPLACED = "not_replaced", "look at the events of its controller"
     STAYS_PENDING = "stays_pending", "look at the pod's events"
     NOT_READY = "not_ready", "look at the pod's logs, or raise --ready-timeout"
+    TURNED_UNREADY = "turned_unready", "look at the pod's logs and events"
     RESTARTED = "restarted", "look at the pod's logs, with --previous"
     REJECTED = "rejected", "look at the pod's status and at that kubelet, since the pod has no logs"
     VICTIM_STUCK = "victim_stuck", "look at the pod's finalizers and at its node"

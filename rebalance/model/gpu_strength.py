@@ -23,8 +23,7 @@ Figure = tuple[int, ...]  # an amount, or the parts of a version
 Figures = tuple[tuple[str, Figure], ...]
 """One quantity by its source, the best first. Sources round differently, so they are not mixed."""
 
-# GKE and EKS label only the name. These are its compute capability and its GiB of memory, which
-# EKS has a label for.
+# The compute capability of the clouds' names for GPUs, and the GiB of memory where the name tells.
 CLOUD_GPUS: dict[str, tuple[Figure, int]] = {
     "nvidia-tesla-p4": ((6, 1), 8),
     "nvidia-tesla-p100": ((6, 0), 16),
@@ -58,13 +57,16 @@ _FAMILIES = (
 )
 _OTHER_NAMES = (
     *(GKE_PARTITION, "amd.com/gpu.device-id", "beta.amd.com/gpu.device-id"),
+    *("gpu.nvidia.com/class", "accelerator"),
     *_FAMILIES,
     *_VENDORS,
 )
 # Under one such name there are several sizes of GPU, which only the instance type tells apart.
-_BROAD_NAMES = frozenset({gpus.AZURE_NAME, *_FAMILIES, *_VENDORS, "type"})
+_BROAD_NAMES = frozenset(
+    {gpus.AZURE_NAME, gpus.EKS_NAME, "accelerator", "type", *_FAMILIES, *_VENDORS}
+)
 _MEMORY = (
-    *("amd.com/gpu.vram", "beta.amd.com/gpu.vram"),
+    *("gpu.nvidia.com/vram", "amd.com/gpu.vram", "beta.amd.com/gpu.vram"),
     *("karpenter.k8s.aws/instance-gpu-memory", "eks.amazonaws.com/instance-gpu-memory"),
 )
 _COMPUTE = ("nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor")
@@ -74,14 +76,17 @@ _DRIVERS = (
     *("cloud.google.com/cuda.driver-version.major", "amd.com/gpu.driver-version"),
 )
 _GKE_DRIVER = "cloud.google.com/gke-gpu-driver-version"
-KEYS = frozenset({*_OTHER_NAMES, *_MEMORY, *_COMPUTE, *_DRIVERS, _GKE_DRIVER})
+_INSTANCE_TYPES = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
+NO_INSTANCE_TYPES = frozenset({"k3s", "rke2"})  # these distributions give every node their name
+KEYS = frozenset({*_INSTANCE_TYPES, *_OTHER_NAMES, *_MEMORY, *_COMPUTE, *_DRIVERS, _GKE_DRIVER})
 
 DEVICE_NAMES = ("productName", "model", "type", "profile", "partitionProfile")
 MIG_TYPE = "mig"
 DEVICE_VERSIONS = ("cudaComputeCapability", "driverVersion")
 
+_PARTITION_MEMORY = re.compile(r"g\.([0-9]{1,4})gb")
 _NUMBER = re.compile(r"[0-9]{1,18}")
-_SAME_MEMORY = 0.99  # drivers report slightly different amounts for one model
+_SAME_MEMORY = 0.99  # GPUs that are sold as one size report slightly different amounts
 
 
 class Gpu(NamedTuple):
@@ -92,9 +97,12 @@ class Gpu(NamedTuple):
     compute: Figures
     driver: Figures
 
-    def is_named_by(self, spec: PodSpec) -> bool:
-        names = (*self.names, (INSTANCE_TYPE, self.instance_type))
-        return any(value in spec.named_values(key) for key, value in names if key not in _VENDORS)
+    def is_named_by(self, spec: PodSpec, instead_of: "Gpu") -> bool:
+        """A name that the two share, or a family's, does not say that this one will do."""
+        names = {*self.names, (INSTANCE_TYPE, self.instance_type)}
+        names -= {*instead_of.names, (INSTANCE_TYPE, instead_of.instance_type)}
+        broad = (*_FAMILIES, *_VENDORS)
+        return any(value in spec.named_values(key) for key, value in names if key not in broad)
 
 
 class Strength(IntEnum):
@@ -109,22 +117,28 @@ class Strength(IntEnum):
 def gpu_of_node(node: Node, resource: str, model_labels: Sequence[str]) -> Gpu:
     labels = node.labels
     keys = (*model_labels, *gpus.MODEL_LABELS, *_OTHER_NAMES)
-    cloud = [
-        (key, *CLOUD_GPUS[labels[key]]) for key in gpus.CLOUD_NAMES if labels.get(key) in CLOUD_GPUS
-    ]
+    cloud = [CLOUD_GPUS[labels[k]][0] for k in gpus.CLOUD_NAMES if labels.get(k) in CLOUD_GPUS]
+    types = (labels[key] for key in _INSTANCE_TYPES if key in labels)
     compute = _figure(".".join(labels.get(key, "") for key in _COMPUTE))
     compute = (*compute, 0)[:2] if compute else ()
     majors = (_figure(labels.get(key, ""))[:1] for key in _DRIVERS)
     channel = GKE_DRIVERS.get(labels.get(_GKE_DRIVER, ""))
     return Gpu(
         names=tuple((key, labels[key]) for key in keys if key in labels),
-        instance_type=labels.get(INSTANCE_TYPE, ""),
+        instance_type=next((each for each in types if each not in NO_INSTANCE_TYPES), ""),
         sharing=sharing(node, resource),
         memory=_labelled(labels, (f"{label_prefix(resource)}.memory", *_MEMORY))
-        + _known((key, (gibibytes,)) for key, _, gibibytes in cloud if gibibytes),
-        compute=_known(("", each) for each in (compute, *(each for _, each, _ in cloud))),
+        + _known([("GKE", _gke_memory(labels))]),
+        compute=_known(("", each) for each in (compute, *cloud)),
         driver=_known([*(("", each) for each in majors), ("GKE", (channel,) if channel else ())]),
     )
+
+
+def _gke_memory(labels: Labels) -> Figure:
+    if GKE_PARTITION in labels:
+        return tuple(map(int, _PARTITION_MEMORY.findall(labels[GKE_PARTITION])[:1]))
+    _, gibibytes = CLOUD_GPUS.get(labels.get(gpus.GKE_NAME, ""), ((), 0))
+    return (gibibytes,) if gibibytes else ()
 
 
 def gpu_of_device(device: Device, node: Node, model_labels: Sequence[str]) -> Gpu:
@@ -154,7 +168,7 @@ def compare(old: Gpu, new: Gpu) -> tuple[Strength, str]:
         return Strength.WEAKER, "whose GPUs are shared by more pods"
     same = _is_same_model(old, new)
     memory, compute = _paired(old.memory, new.memory), _paired(old.compute, new.compute)
-    if memory and memory[1][0] < memory[0][0] * (_SAME_MEMORY if same else 1):
+    if memory and memory[1][0] < memory[0][0] * _SAME_MEMORY:
         return Strength.WEAKER, "whose GPUs have less memory"
     if compute and compute[1] < compute[0]:
         return Strength.WEAKER, "whose GPUs have a lower compute capability"

@@ -15,9 +15,10 @@ _KNOWN_GPUS = re.compile(
 DRA_DRIVERS = frozenset({"gpu.nvidia.com", "gpu.amd.com", "gpu.intel.com"})
 
 PRODUCT = "nvidia.com/gpu.product"
+GKE_NAME, EKS_NAME = "cloud.google.com/gke-accelerator", "k8s.amazonaws.com/accelerator"
 CLOUD_NAMES = (
-    "cloud.google.com/gke-accelerator",
-    "k8s.amazonaws.com/accelerator",
+    GKE_NAME,
+    EKS_NAME,
     "karpenter.k8s.aws/instance-gpu-name",
     "eks.amazonaws.com/instance-gpu-name",
 )
@@ -34,6 +35,11 @@ MODEL_LABELS = (
 
 def is_gpu(resource: str, also: Collection[str] = ()) -> bool:
     return resource in also or _KNOWN_GPUS.fullmatch(resource) is not None
+
+
+def may_be_gpu(resource: str) -> bool:
+    """Such as a renamed nvidia.com/a100, or volcano.sh/vgpu-number, which no total counts."""
+    return resource.startswith("nvidia.com/") or "gpu" in resource.partition("/")[2]
 
 
 def gpu_model(node: Node, labels_first: Sequence[str] = ()) -> str:

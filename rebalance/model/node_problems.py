@@ -7,7 +7,8 @@ from functools import lru_cache
 # These words cover those of the kubelet, of node-problem-detector and of the clouds' agents.
 _TRUE_IF_SICK = re.compile(
     r"Pressure|Unavailable|Problem|Unhealthy|Deadlock|Read[Oo]nly|Corrupt|Frequent|Error|Fail|Fault"
-    r"|Missing|Shutdown|Xid|XID|^(?:VMEvent|Reboot|Redeploy|Terminate|Preempt)Scheduled$"
+    r"|Missing|Shutdown|Inactive|Flapping|Throttling|Exhausted|Offline|Oops|Xid|XID|Ecc|ECC"
+    r"|^Gpu.*Watch$|^(?:VMEvent|Reboot|Redeploy|Terminate|Preempt)Scheduled$"
 )
 _FALSE_IF_SICK = re.compile(r"(?<!Not)(?<!^)(?:Ready|Healthy)$")  # such as EKS's KernelReady
 
@@ -33,5 +34,7 @@ def sick_status(condition: str) -> str:
     return "True" if _TRUE_IF_SICK.search(condition) else ""
 
 
-def is_rejection(reason: str) -> bool:
-    return reason in REJECTIONS or reason.startswith(OUT_OF)
+def is_rejection(reason: str, *, has_containers: bool) -> bool:
+    """A kubelet under pressure says Evicted of a pod that it ends, and of one that it refuses."""
+    refused = reason == "Evicted" and not has_containers
+    return refused or reason in REJECTIONS or reason.startswith(OUT_OF)

@@ -5,6 +5,7 @@ import re
 import zlib
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
+from rebalance.model.well_known import LEAVING_TAINTS
 
 FENCE_KEY = "rebalance/fence"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"
@@ -83,6 +84,11 @@ class Node(Frozen, frozen=True):
     images: Resources = NO_RESOURCES  # bytes by image name
     volume_limits: Resources = NO_RESOURCES  # attachable volumes by CSI driver, from the CSINode
     csi_drivers: frozenset[str] | None = None  # none if it has no CSINode
+
+    @property
+    def leaving(self) -> bool:
+        """Whether an autoscaler or the cloud is removing it, or is likely to."""
+        return self.terminating or self.closing or any(t.key in LEAVING_TAINTS for t in self.taints)
 
 
 class NodeLease(Frozen, frozen=True):

@@ -9,7 +9,7 @@ from rebalance.model.selectors import NodeTerm, Selector
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
 SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
-_LATELY_SECONDS = 30 * 60
+LATELY_SECONDS = 30 * 60
 _HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9]{5,}")  # a pod template's, and not a word
 
 
@@ -202,11 +202,14 @@ class Pod(Frozen, frozen=True):
         steady = not min_ready_seconds or (self.ready_at or 0) + min_ready_seconds <= now
         return self.ready and not self.terminating and steady
 
-    def has_restarted_lately(self, now: float) -> bool:
+    @property
+    def has_restarted(self) -> bool:
+        """An init container that needed another try, and has succeeded, does not count."""
+        return bool(self.restarts or self.restarted_at)
+
+    def has_restarted_lately(self, now: float, seconds: float = LATELY_SECONDS) -> bool:
         """Where its status does not say when, the restart came before it last turned Ready."""
-        if not (self.restarts or self.init_restarts):
-            return False
-        return now - (self.restarted_at or self.ready_at or now) < _LATELY_SECONDS
+        return self.has_restarted and now - (self.restarted_at or self.ready_at or now) < seconds
 
     @property
     def detached(self) -> bool:

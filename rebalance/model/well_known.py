@@ -14,6 +14,12 @@ SPOT_LABELS = {
     "kubernetes.azure.com/priority": "spot",
     "node.kubernetes.io/lifecycle": "spot",
     "machine.openshift.io/interruptible-instance": "",
+    "node-role.kubernetes.io/spot-worker": "true",
+    "node-lifecycle": "spot",
+    "lifecycle": "Ec2Spot",
+    "spotinst.io/node-lifecycle": "spot",
+    "scheduling.cast.ai/spot": "true",
+    "oci.oraclecloud.com/oke-is-preemptible": "true",
 }
 
 VIRTUAL_NODE_LABEL = ("type", "virtual-kubelet")
@@ -66,5 +72,22 @@ CLOSING_CONDITIONS = frozenset(
         "Drained",
         "MaintenancePlanned",
         "MaintenanceInProgress",
+    }
+)
+
+# An autoscaler or the cloud is removing a node that has one of these, or is likely to.
+LEAVING_TAINTS = frozenset(
+    {
+        "ToBeDeletedByClusterAutoscaler",
+        "DeletionCandidateOfClusterAutoscaler",
+        "karpenter.sh/disrupted",
+        "karpenter.sh/disruption",  # its name before Karpenter 1.0
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "node.kubernetes.io/out-of-service",
+        "cloud.google.com/impending-node-termination",
+        "aws-node-termination-handler/spot-itn",
+        "aws-node-termination-handler/asg-lifecycle-termination",
+        "aws-node-termination-handler/scheduled-maintenance",
+        "aws-node-termination-handler/rebalance-recommendation",
     }
 )

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
 from rebalance.protection.jobs import is_job_pod
-from rebalance.protection.node_health import NodeHealth
 from rebalance.scheduler.controllers import REVISION, controller_of, next_revision, position_in_set
+from rebalance.scheduler.node_health import NodeHealth
 from rebalance.scheduler.placement import Placement
 
 
@@ -81,7 +81,8 @@ class Health:
     def flaw(self, pod: Pod, beside: Pod | None = None) -> str:
         """Why a pod on a node is not sound, as the end of a sentence; empty if it is.
 
-        The node's fate is not held against it `beside` a pod that shares that fate.
+        Its node's fate is not held against it `beside` a pod that shares that fate, so that such
+        nodes can be drained.
         """
         snapshot = self._placement.snapshot
         if not pod.ready:
@@ -90,9 +91,11 @@ class Health:
             return "is not yet available"
         if pod.has_restarted_lately(snapshot.taken_at):
             return "has restarted lately"
-        lasts = self._nodes.lasting[self._placement.index[pod.node]]
-        if not (lasts or (beside and beside.node == pod.node)):
+        index, cordoned = self._placement.index, self._placement.cordoned
+        if not (self._nodes.lasting[index[pod.node]] or (beside and beside.node == pod.node)):
             return f"is on {pod.node}, which is failing or being removed"
+        if cordoned[index[pod.node]] and not (beside and cordoned[index[beside.node]]):
+            return f"is on {pod.node}, which is cordoned"
         return ""
 
     def _some_sound(self, pod: Pod) -> list[str]:

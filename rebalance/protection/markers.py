@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from rebalance.model.base import Labels
 from rebalance.model.durations import parse_duration
-from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 
 EVICT = "rebalance/evict"
@@ -41,19 +40,9 @@ _OPT_OUTS = {
     "kai.scheduler/preemptibility": _one_of("non-preemptible"),
     "volcano.sh/preemptable": _one_of("false"),
 }
-_LEAVING_TAINTS = {
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",  # its name before Karpenter 1.0
-    "node.cloudprovider.kubernetes.io/shutdown",
-    "node.kubernetes.io/out-of-service",
-    "cloud.google.com/impending-node-termination",
-    "aws-node-termination-handler/spot-itn",
-}
 
 
-KEYS = frozenset({*_OPT_OUTS, *_LEAVING_TAINTS, _COOLDOWN, DISPOSABLE_VOLUMES})
+KEYS = frozenset({*_OPT_OUTS, _COOLDOWN, DISPOSABLE_VOLUMES})
 
 
 def opt_out(labels: Labels, annotations: Labels) -> str:
@@ -87,15 +76,6 @@ def is_disposable(pod: Pod, volume: str) -> bool:
     """Whether the pod declares that it can lose what is in the volume."""
     listed = _mark(pod, DISPOSABLE_VOLUMES).split(",")
     return _mark(pod, _SAFE_TO_EVICT) == "true" or volume in map(str.strip, listed)
-
-
-def is_leaving(node: Node) -> bool:
-    """Whether an autoscaler or the cloud is removing the node, or is likely to."""
-    return (
-        node.terminating
-        or node.closing
-        or any(taint.key in _LEAVING_TAINTS for taint in node.taints)
-    )
 
 
 def _mark(pod: Pod, key: str) -> str:

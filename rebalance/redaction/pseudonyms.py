@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from rebalance.model.devices import QUOTA_SUFFIX
-from rebalance.model.gpus import is_gpu
+from rebalance.model.gpus import is_gpu, may_be_gpu
 from rebalance.model.node_problems import OUT_OF, sick_status
 from rebalance.model.well_known import STARTUP_TAINT_DOMAINS
 from rebalance.redaction import public
@@ -114,7 +114,8 @@ class Renaming:
                 return self.name(text.removesuffix(suffix)) + suffix
         if not slash:
             return prefix + self.opaque(bare)
-        return f"{prefix}{self.domain(domain)}/{'mig-' * is_gpu(bare)}{self.opaque(rest)}"
+        sign = "mig-" if is_gpu(bare) else "gpu-" * may_be_gpu(bare)
+        return f"{prefix}{self.domain(domain)}/{sign}{self.opaque(rest)}"
 
     def image(self, text: str) -> str:
         """Keeps its parts apart, since the scheduler adds a missing :latest."""

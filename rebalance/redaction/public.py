@@ -61,6 +61,7 @@ KEYS = frozenset(
         platforms.KARPENTER_POOL,
         *platforms.PLATFORM_LABELS,
         *well_known.STARTUP_TAINTS,
+        *well_known.LEAVING_TAINTS,
         *(key for key, _ in _ROLES),
         *annotations.KEYS,
         *gangs.NAME_KEYS,
@@ -80,8 +81,15 @@ NVIDIA_KEYS = re.compile(
     r"nvidia\.com/(?:gpu|mig-[0-9]+g\.[0-9]+gb)\.(?:product|memory|replicas|sharing-strategy)"
 )
 _GPU_KEYS = gpu_sharing.KEYS | gpu_strength.KEYS | {*gpus.MODEL_LABELS}
-_GPU_WORDS = {*gpu_sharing.STRATEGIES, *gpu_strength.CLOUD_GPUS, *gpu_strength.GKE_DRIVERS}
-_GPU_FIGURE = re.compile(r"[0-9]{1,7}(?:G|(?:\.[0-9]{1,4}){1,3})?|[sdtqc]px_nps[0-9]")
+_GPU_WORDS = {
+    *gpu_sharing.STRATEGIES,
+    *gpu_strength.CLOUD_GPUS,
+    *gpu_strength.GKE_DRIVERS,
+    *gpu_strength.NO_INSTANCE_TYPES,
+}
+_GPU_FIGURE = re.compile(
+    r"[0-9]{1,7}(?:G|(?:\.[0-9]{1,4}){1,3})?|[sdtqc]px_nps[0-9]|[0-9]g\.[0-9]{1,4}gb"
+)
 
 
 def describes_gpu(key: str, value: str) -> bool:
@@ -121,7 +129,7 @@ WORDS = frozenset(
         PodResizePending DisruptionTarget ReplicaFailure Infeasible Deferred Unschedulable
         SchedulingGated ContainersNotReady ContainerCreating PodInitializing CrashLoopBackOff
         ImagePullBackOff ErrImagePull CreateContainerConfigError Completed Error OOMKilled Evicted
-        CreateContainerError RunContainerError InvalidImageName
+        CreateContainerError RunContainerError ErrImageNeverPull InvalidImageName
         Active Admitted QuotaReserved PodsReady Finished Preempted AdmissionCheck
         DeactivatedDueToAdmissionCheck
         """.split(),  # noqa: SIM905

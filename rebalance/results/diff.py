@@ -7,6 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.goals.pending import Pending
+from rebalance.model.blockers import Code
+from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan, Record
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
@@ -20,7 +22,7 @@ from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
 
-_STARTED = ("Running", "Succeeded")
+_FAULTS = (Code.REJECTED, Code.RESTARTED, Code.TURNED_UNREADY, Code.NOT_READY)
 
 
 class Change(Record, frozen=True, kw_only=True):
@@ -105,14 +107,14 @@ def compare(
     newly_pending = [
         pod.key for pod in after.pods if pod.waiting and identity(pod) not in waited_as
     ]
-    bound = [p for p in after.pods if p.node and p.key in waited and waited[p.key].uid == p.uid]
-    started = [pod.key for pod in bound if pod.phase in _STARTED]
+    bound = [p for p in after.pods if waited and p.node and p.key in waited]
+    started = [pod.key for pod in bound if _has_started(pod)]
     # Where our moves are known, only the pods that got their room are judged.
     freed = {each.source for each in judged}
     not_started = [
         NotStarted(pod=pod.key, node=pod.node, reason=", ".join(pod.states) or pod.phase)
         for pod in bound
-        if pod.phase not in _STARTED and (pod.node in freed or not (plan or run))
+        if not _has_started(pod) and (pod.node in freed or not (plan or run))
     ]
     changes = [_still_waiting(each, len(not_started)) for each in changes]
     moved = {each.workload for each in judged}
@@ -163,6 +165,11 @@ def _changes(
     ]
 
 
+def _has_started(pod: Pod) -> bool:
+    crashes = pod.has_restarted and not pod.ready
+    return pod.phase == "Succeeded" or (pod.phase == "Running" and not crashes)
+
+
 def _still_waiting(change: Change, not_started: int) -> Change:
     """A pod that is bound has left the scheduler's queue, and may still not have started."""
     if change.goal != Pending.name or change.after >= change.before:
@@ -192,7 +199,8 @@ def _verdict(
     all_ready = all(each.ready for each in replacements)
     health = run.health if run else "not checked"
     all_settled = all(each.settled for each in replacements)
-    lasts = all_ready and all_settled and not not_started
+    faulted = run is not None and run.halt is not None and run.halt.code in _FAULTS
+    lasts = all_ready and all_settled and not (not_started or faulted)
     harmless = health != "over budget" and not newly_pending
     return Verdict(
         helped=measure == "better" and lasts and harmless and not partial,

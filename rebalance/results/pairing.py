@@ -160,7 +160,7 @@ def _as_seen(victim: Pod, workload: str, new: Pod | None, move: Move | None) -> 
 
 def _has_settled(snapshot: Snapshot, guards: Guards, pod: Pod) -> bool:
     seconds = settle_seconds(guards, snapshot.min_ready_seconds(pod))
-    return pod.is_available(seconds, snapshot.taken_at) and not (pod.restarts or pod.init_restarts)
+    return pod.is_available(seconds, snapshot.taken_at) and not pod.has_restarted
 
 
 def _since(start: float, end: float | None) -> float | None:

@@ -1,15 +1,16 @@
 """What a pod needs of a node and the scheduler does not check: it is bound, and never starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
 
-from rebalance.model.blockers import Code
+from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gpu_sharing import slice_kind
 from rebalance.model.pods import Pod
 from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.claims import exclusive_claims, volumes_of
+from rebalance.scheduler.node_health import NodeHealth
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
 
@@ -64,13 +65,24 @@ def unmet_needs(placement: Placement, pod: Pod) -> Iterator[Unmet]:
 
 
 def unmet_needs_of_waiting(placement: Placement, pod: Pod) -> Iterator[Unmet]:
-    """A pod that waits for several GPUs also needs whole ones."""
+    """A waiting pod also needs a node that is not sick, and whole GPUs if it asks for several."""
     yield from unmet_needs(placement, pod)
+    for symptom, nodes in placement.shared(NodeHealth).sick.items():
+        yield nodes, Code.SICK_NODE, symptom
     for container in pod.spec.containers:
         for resource, amount in container.requests.items():
             if amount > 1 and "/" in resource:
                 reason = f"whose {resource} are slices of shared GPUs, and it asks for {amount}"
                 yield placement.shared(NodeFacts).sliced(resource), Code.NODE_LACKS, reason
+
+
+def misplacement(placement: Placement, subject: str, pods: Iterable[Pod]) -> Blocker | None:
+    """Why one of these waiting pods would not start on the node that it has been given."""
+    for pod in filter(None, (placement.pod(each.key) for each in pods)):
+        for nodes, code, reason in unmet_needs_of_waiting(placement, pod) if pod.node else ():
+            if nodes[placement.index[pod.node]]:
+                return blocker(code, subject, f"{pod.key} could be bound to {pod.node}, {reason}")
+    return None
 
 
 def _claims_in_use(placement: Placement, pod: Pod) -> Iterator[Unmet]:

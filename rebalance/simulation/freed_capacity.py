@@ -8,7 +8,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.plan.plan import Fix, Move
-from rebalance.scheduler.node_needs import unmet_needs_of_waiting
+from rebalance.scheduler.node_needs import misplacement
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start, start_all, start_on
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
@@ -96,14 +96,7 @@ class FreedCapacity:
 
     def unmet_need(self) -> Blocker | None:
         """Why a served pod that has been given a node would not start there."""
-        for pod in filter(None, (self._placement.pod(each.key) for each in self._served)):
-            for nodes, code, why in (
-                unmet_needs_of_waiting(self._placement, pod) if pod.node else ()
-            ):
-                if nodes[self._placement.index[pod.node]]:
-                    message = f"{pod.key} could be bound to {pod.node}, {why}"
-                    return blocker(code, self._fix.subject, message)
-        return None
+        return misplacement(self._placement, self._fix.subject, self._served)
 
     def _start_the_held(self, uncleared: set[str]) -> int:
         """Served pods whose room is made, and that their spread rule kept from it until now."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.scheduler.node_needs import misplacement
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start_all, start_on
 from rebalance.simulation.simulation import Simulation
 
@@ -26,9 +27,8 @@ def reserved_nodes(simulation: Simulation) -> list[str]:
         hardest_first = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
         by_kind = defaultdict[EquivalenceKey, set[str]](set)
         with placement.trial():
-            if not (
-                _start_on_own(simulation, hardest_first) or start_all(simulation.scheduler, pods)
-            ):
+            fit = _start_on_own(simulation, hardest_first) or start_all(simulation.scheduler, pods)
+            if not fit or misplacement(placement, waiter.demand.subject, pods):
                 return []
             for pod in hardest_first:
                 placed = placement.pod(pod.key) or pod

@@ -27,11 +27,11 @@ from rebalance.plan.timing import move_seconds, past_deadline
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.groups import recovery_refusal
-from rebalance.protection.node_health import NodeHealth
 from rebalance.protection.protections import Protections
 from rebalance.protection.surge import SurgeRules, may_not_go_down
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.node_health import NodeHealth
 from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.quota import quota_refusal
 from rebalance.scheduler.replacement import Replacement, Replacements

@@ -1,5 +1,7 @@
 """A pod goes only to a GPU that is known to stand in for its own."""
 
+import json
+
 import pytest
 
 from tests.checker.scenes import MOVED, one_way_out, verdict
@@ -61,6 +63,11 @@ REFUSED = {
         {AZURE: "A100", TYPE: "ND96amsr"},
         {AZURE: "A100", TYPE: "ND96asr"},
     ),
+    "another size under one name on EKS": tuple(
+        {"k8s.amazonaws.com/accelerator": "nvidia-tesla-a100", TYPE: each}
+        for each in ("p4de", "p4d")
+    ),
+    "no label, on k3s": (A100 | {TYPE: "k3s"}, {TYPE: "k3s"}),
     "a smaller AMD": (amd("MI300X", "192G"), amd("MI210", "64G")),
     "an older AMD driver": (
         amd("MI300X", "192G", driver_version="6.8.5"),
@@ -74,6 +81,7 @@ ALLOWED = {
     "one model as two drivers count it": (A100_80, nvidia("A100-80GB", 81251, (8, 0))),
     "a newer driver": (A100 | {DRIVER_MAJOR: "535"}, A100 | {DRIVER_MAJOR: "570"}),
     "sharing that is off": (A100, A100 | nvidia("A100-40GB", sharing_strategy="none", replicas=1)),
+    "the newer GPU of one size": (A100_80, nvidia("H100-80GB", 81559, (9, 0))),
     "more memory": (A100, A100_80),
     "GKE's A100": (
         {f"{GKE}accelerator": "nvidia-tesla-t4"},
@@ -93,6 +101,15 @@ def test_a_pod_goes_to_a_gpu_that_is_no_weaker(change):
     assert verdict(one_way_out(*ALLOWED[change])) == MOVED
 
 
+def test_a_pod_on_a_gke_partition_goes_only_to_one_as_large():
+    def drained_to(size):
+        home = {f"{GKE}accelerator": "nvidia-tesla-a100", f"{GKE}gpu-partition-size": "3g.20gb"}
+        other = {f"{GKE}accelerator": "nvidia-h100-80gb", f"{GKE}gpu-partition-size": size}
+        return verdict(one_way_out(home, other), "home", command="drain")
+
+    assert (drained_to("1g.10gb"), drained_to("3g.40gb")) == ("model_change", MOVED)
+
+
 def test_the_policy_may_ask_for_the_same_model_or_allow_any():
     same, anything = (f"gpus: {{allowModelChange: {each}}}" for each in ("false", "any"))
     assert verdict(one_way_out(A100, A100_80), policy=same) == "model_change"
@@ -110,6 +127,22 @@ def test_the_pod_or_a_sibling_vouches_for_an_unknown_gpu_but_not_a_weaker(target
     naming = on_nodes(PRODUCT, A100[PRODUCT], target[PRODUCT])
     assert verdict(one_way_out(A100, target, affinity=naming)) == expected
     assert verdict(one_way_out(A100, target, sibling=target)) == expected
+
+
+def test_a_name_that_both_gpus_have_vouches_for_neither():
+    family = {f"{GPU}.family": "ampere"}
+    cluster = one_way_out(nvidia("A100") | family, nvidia("A10") | family, nodeSelector=family)
+    assert verdict(cluster) == "model_change"
+
+
+def test_a_gpu_under_another_resource_name_is_compared_too():
+    def renamed(cluster):
+        text = json.dumps(cluster.objects).replace(f'"{GPU}"', '"volcano.sh/vgpu-number"')
+        cluster.objects = json.loads(text)
+        return cluster
+
+    assert verdict(renamed(one_way_out(A100, T4))) == "model_change"
+    assert verdict(renamed(one_way_out(A100, A100))) == MOVED
 
 
 def test_a_sibling_that_is_not_sound_vouches_for_nothing():

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.checker.scenes import MOVED, one_way_out, verdict
+from tests.cli.invoking import rebalance
 from tests.goals.judging import in_state
 from tests.harness.objects import (
     LONG_AGO,
@@ -29,7 +30,7 @@ def with_condition(kind, status, node="other"):
 
 @pytest.mark.parametrize(
     "kind",
-    ["DiskPressure", "NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem", "GPUMissing"],
+    ["DiskPressure", "NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem", "GpuMemWatch"],
 )
 def test_a_node_with_a_problem_condition_takes_no_replacement(kind):
     assert verdict(with_condition(kind, "True")) == "sick_node"
@@ -43,7 +44,7 @@ def test_a_condition_is_read_by_what_its_name_says():
 
 
 def test_no_room_is_made_on_a_sick_node_and_a_drain_sends_nothing_to_one():
-    assert verdict(with_condition("KernelDeadlock", "True", "home")) == "short_of_capacity"
+    assert verdict(with_condition("KernelDeadlock", "True", "home")) == "sick_node"
     assert verdict(with_condition("KernelDeadlock", "True"), "home", command="drain") == "sick_node"
     assert (
         verdict(with_condition("KernelDeadlock", "True", "home"), "home", command="drain") == MOVED
@@ -63,6 +64,7 @@ def with_pod(status, since, cluster=None, name="earlier"):
         ("UnexpectedAdmissionError", TEN_MINUTES_AGO, "sick_node"),
         ("OutOfnvidia.com/gpu", TEN_MINUTES_AGO, "sick_node"),
         ("UnexpectedAdmissionError", LONG_AGO, MOVED),
+        ("Evicted", TEN_MINUTES_AGO, "sick_node"),  # with no container, so it was never admitted
         ("DeadlineExceeded", TEN_MINUTES_AGO, MOVED),
     ],
 )
@@ -134,9 +136,30 @@ def test_a_node_needs_an_image_that_is_never_pulled(policy, images, expected):
 def test_no_room_is_made_for_a_pod_on_a_node_that_lacks_what_it_needs():
     cluster = one_way_out()
     cluster.find("Pod", "job-0")["spec"]["containers"][0]["imagePullPolicy"] = "Never"
-    for node in ("home", "full", "other"):
-        cluster.find("Node", node)["status"]["images"] = [{"names": ["pause:3"]}]
+    cluster.find("Node", "home")["status"]["images"] = [{"names": ["pause:3"]}]
     assert verdict(cluster) == "node_lacks"
+    job = cluster.find("Pod", "job-0")  # and no slot either, once it runs elsewhere
+    job["spec"]["nodeName"], job["status"] = cluster.node("own", gpu=8), running()
+    assert verdict(cluster) != MOVED
+
+
+def test_no_room_is_reserved_for_a_manifest_on_a_sick_node(tmp_path):
+    cluster = Cluster()
+    idle = cluster.find("Node", cluster.node("idle", gpu=8))
+    cluster.app("web", [cluster.node("plain")])
+    manifest = Cluster()
+    manifest.controller("Job", "tonight", 1, gpu=8)
+    arguments = "-f", manifest.write(tmp_path / "job.json"), "-o", "json"
+
+    def planned():
+        plan = rebalance(
+            "plan", "--snapshot", cluster.write(tmp_path / "c.json"), *arguments
+        ).json()
+        return [each["node"] for each in plan["holds"] or ()], [b["code"] for b in plan["blockers"]]
+
+    assert planned() == (["idle"], [])
+    idle["status"]["conditions"].append({"type": "KernelDeadlock", "status": "True"})
+    assert planned() == ([], ["sick_node"])
 
 
 def skewed(source_taints=(), **web):

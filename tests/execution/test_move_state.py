@@ -72,8 +72,9 @@ def test_a_replacement_that_was_ready_has_its_time_again_but_only_once():
     ("change", "code"),
     [
         ({"restarts": 1}, "restarted"),
-        ({"init_restarts": 1}, "restarted"),
-        ({"ready": False}, "not_ready"),
+        ({"init_restarts": 1, "restarted_at": 5}, "restarted"),  # a sidecar
+        ({"init_restarts": 1}, None),  # an init container that succeeded at last
+        ({"ready": False}, "turned_unready"),
         ({"ready": False, "phase": "Failed", "rejection": "OutOfcpu"}, "rejected"),
         ({"ready": False, "terminating": True}, None),
         ({"labels": NEW.annotations}, None),

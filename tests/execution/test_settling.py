@@ -5,6 +5,12 @@ from itertools import pairwise
 
 import pytest
 
+from rebalance.cluster import polling
+from rebalance.cluster.connection import connect
+from rebalance.cluster.informer import Informer
+from rebalance.cluster.reading import Reading
+from rebalance.execution.health import HealthGate
+from rebalance.scheduler.node_health import silent_nodes
 from tests.execution.clusters import served, skewed, stranded, two_ways
 from tests.execution.running import EVICTION, codes, detached, fenced, results, shorten_lease
 from tests.execution.test_surge import SURGE
@@ -58,7 +64,7 @@ def test_a_deployments_min_ready_seconds_pass_before_each_next_pod(live, runner)
     ("fault", "code", "words"),
     [
         ("crash", "restarted", "CrashLoopBackOff"),
-        ("make_unready", "not_ready", "has stopped being Ready"),
+        ("make_unready", "turned_unready", "has stopped being Ready"),
     ],
 )
 def test_a_replacement_that_does_not_last_costs_one_pod(live, runner, fault, code, words):
@@ -71,13 +77,11 @@ def test_a_replacement_that_does_not_last_costs_one_pod(live, runner, fault, cod
     assert (run.evictions[0].settled, fenced(live)) == (False, [])
 
 
-def test_later_runs_stay_held_while_that_pod_is_ready_between_crashes(live, runner):
+@pytest.mark.parametrize("fault", ["crash", "make_unready"])
+def test_later_runs_stay_held_while_that_pod_is_ready_between_faults(live, runner, fault):
     live.load(skewed("web", "cart"))
-    runner(
-        guards=LONG,
-        budgets={"total": 1},
-        display=once_settling(lambda: live.kubelet.crash(newest(live))),
-    )
+    spoil = once_settling(lambda: getattr(live.kubelet, fault)(newest(live)))
+    runner(guards=LONG, budgets={"total": 1}, display=spoil)
     live.kubelet.make_ready(newest(live))
     live.catch_up()
     assert (runner().halt.code, len(live.evicted())) == ("earlier_halt", 1)
@@ -115,6 +119,32 @@ def test_a_rejected_replacement_is_named_and_its_node_is_not_tried_again(live, r
     assert "the kubelet of empty with UnexpectedAdmissionError" in run.halt.message
     live.kubelet.settle()
     assert [each.landed_on for each in runner(**policy).evictions] == ["half"]
+
+
+def test_a_rejection_that_leaves_no_failed_pod_holds_later_runs(live, runner):
+    live.load(two_ways("cart", "web", kind="StatefulSet"))
+    live.kubelet.rejects = {"empty": 1}
+    policy = {"goals": {"taints": {}}, "scheduler": "default"}
+    assert runner(**policy, budgets={"total": 1}).halt.code == "rejected"
+    live.wait_ready(live.evicted()[0].partition("-")[0], 1)
+    assert runner(**policy).halt.code == "earlier_halt"
+    live.patch(live.node("empty"), {"spec": {"unschedulable": True}})
+    live.catch_up()
+    assert [each.landed_on for each in runner(**policy).evictions] == ["half"]
+
+
+def test_a_surges_victim_stays_if_the_newcomer_crashes_during_the_last_health_query(
+    live, runner, monkeypatch
+):
+    def slow_query(*_):
+        if live.kubelet.landed:
+            live.kubelet.crash(newest(live))
+            live.catch_up()
+
+    live.load(served(protected=False))
+    monkeypatch.setattr(HealthGate, "check_queries", slow_query)
+    run = runner(**SURGE)
+    assert (run.halt.code, results(run), live.kubelet.outages) == ("restarted", ["undone"], [])
 
 
 def test_a_surges_victim_stays_if_the_newcomer_crashes_after_ready(live, runner):
@@ -161,7 +191,13 @@ def test_a_job_that_is_bound_and_never_runs_has_not_started(live, runner):
     cluster = stranded()
     cluster.find("Pod", "train-0")["metadata"]["labels"][NEVER_READY] = "yes"
     live.load(cluster)
-    run = runner(goals={"pending": {}}, guards={"readyTimeout": "2s"})
+    fences = []
+    run = runner(
+        goals={"pending": {}},
+        guards={"readyTimeout": "2s"},
+        display=lambda _: fences.append(fenced(live)),
+    )
+    assert fences[-2] == [], "no fence should stand while the run only watches"
     assert (run.halt, codes(run.skipped), run.rooms.jobs_started) == (None, ["not_started"], 0)
     assert "is not Running" in run.skipped[0].message
 
@@ -180,3 +216,19 @@ def test_a_live_plan_reads_the_kubelets_leases(live, tool):
     finally:
         live.call("DELETE", leases)
     assert move["landingSet"] == ["c"]
+
+
+def test_the_leases_are_listed_again_even_after_a_listing_that_fails(live, monkeypatch, caplog):
+    monkeypatch.setattr(polling, "_SECONDS", 0.1)
+    monkeypatch.setattr(polling.log, "handlers", [caplog.handler])  # whatever a command has set up
+    live.load(skewed())
+    leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+    with Informer(Reading(connect(live.kubeconfig))) as informer:
+        live.proxy.on("list", "leases").answer(403)
+        wait_until(lambda: "an earlier listing is used" in caplog.text)
+        spec = {"renewTime": "2026-01-01T00:00:00.000000Z", "leaseDurationSeconds": 40}
+        live.call("POST", leases, {"metadata": {"name": "b"}, "spec": spec})
+        try:
+            wait_until(lambda: (informer.drain(), silent_nodes(informer.snapshot()))[1] == ["b"])
+        finally:
+            live.call("DELETE", leases)

@@ -68,12 +68,26 @@ def test_a_sibling_counts_once_it_is_available(seconds, expected):
 
 
 def test_a_sibling_on_a_node_that_is_going_does_not_count():
-    tainted, unready, cordoned = one_way_out(), one_way_out(), one_way_out()
-    tainted.find("Node", "full")["spec"]["taints"] = [taint("karpenter.sh/disrupted")]
-    unready.find("Node", "full")["status"]["conditions"][0]["status"] = "Unknown"
-    cordoned.find("Node", "full")["spec"]["unschedulable"] = True
-    assert (verdict(tainted), verdict(unready)) == ("only_replica", "only_replica")
-    assert verdict(cordoned) == MOVED
+    def with_node(spec=None, condition=None):
+        cluster = one_way_out()
+        node = cluster.find("Node", "full")
+        node["spec"] |= spec or {}
+        node["status"]["conditions"] += [condition] if condition else []
+        return verdict(cluster)
+
+    assert with_node() == MOVED
+    assert with_node({"taints": [taint("karpenter.sh/disrupted")]}) == "only_replica"
+    assert with_node({"unschedulable": True}) == "only_replica"
+    assert with_node(condition={"type": "Ready", "status": "Unknown"}) == "only_replica"
+    assert with_node(condition={"type": "PreemptScheduled", "status": "True"}) == "only_replica"
+
+
+def test_the_nodes_of_both_replicas_can_be_drained_together():
+    cluster = Cluster()
+    cluster.app("web", [cluster.node("old-0"), cluster.node("old-1")])
+    for index in range(2):
+        cluster.node(f"new-{index}")
+    assert len(verdict(cluster, "old-0", "old-1", command="drain")) == 2
 
 
 def test_a_node_that_is_going_can_be_drained_of_both_replicas():
@@ -130,7 +144,24 @@ def test_no_room_is_made_for_a_workload_whose_started_pods_all_crash():
     assert verdict(with_started_job_pods(CRASH_LOOP, None)) == MOVED
 
 
-def test_no_slot_is_made_for_it_either():
+@pytest.mark.parametrize(("failures", "expected"), [(2, MOVED), (3, "workload_crashes")])
+def test_no_room_is_made_for_a_job_whose_pods_keep_failing(failures, expected):
+    cluster = one_way_out()
+    cluster.objects = [o for o in cluster.objects if not o["metadata"]["name"].startswith("job")]
+    *failed, _ = cluster.app(
+        "job",
+        ["full"] * failures + [None],
+        gpu=8,
+        kind="Job",
+        owner={"parallelism": 1, "completions": 1},
+    )
+    for pod in failed:
+        pod["status"] = {"phase": "Failed", "startTime": FIVE_MINUTES_AGO}
+        in_state(pod, {"terminated": {"exitCode": 1, "reason": "Error"}})
+    assert verdict(cluster) == expected
+
+
+def test_no_slot_is_made_for_a_workload_that_only_crashes():
     assert verdict(with_started_job_pods(None, waiting=False)) == MOVED
     assert verdict(with_started_job_pods(CRASH_LOOP, waiting=False)) == []
 

@@ -125,12 +125,19 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
 def _with_states(made: Pod, status: Status, shared: Shared) -> Pod:
     reasons, exit_codes = _causes(status.container_statuses)
     init_reasons, init_exit_codes = _causes(status.init_container_statuses)
+    # An init container that has succeeded at last will not run again.
+    unfinished = (
+        each
+        for each in status.init_container_statuses
+        if not (each.state and each.state.terminated and not each.state.terminated.exit_code)
+    )
     ends = [
         shared.past(each.last_state.terminated.finished_at)
-        for each in status.container_statuses + status.init_container_statuses
+        for each in (*status.container_statuses, *unfinished)
         if each.restart_count and each.last_state and each.last_state.terminated
     ]
-    rejected = made.phase == "Failed" and is_rejection(status.reason)
+    has_containers = bool(status.container_statuses)
+    rejected = made.phase == "Failed" and is_rejection(status.reason, has_containers=has_containers)
     return replace(
         made,
         restarted_at=max(ends, default=None),

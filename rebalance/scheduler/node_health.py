@@ -8,12 +8,11 @@ import numpy as np
 
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.protection.markers import is_leaving
 from rebalance.scheduler.arrays import Mask, sealed
 from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.placement import Placement
 
-_REJECTION_SECONDS = 90 * 60  # longer than from one hourly run to the next
+REJECTION_SECONDS = 90 * 60  # longer than from one hourly run to the next
 _STUCK_SECONDS = 5 * 60
 
 
@@ -26,13 +25,14 @@ class NodeHealth:
     @cached_property
     def going(self) -> Mask:
         """The nodes that are not Ready or are being removed."""
-        leaving = np.array([is_leaving(node) for node in self._placement.nodes], np.bool_)
+        leaving = np.array([node.leaving for node in self._placement.nodes], np.bool_)
         return sealed(leaving | ~self._placement.ready)
 
     @cached_property
     def lasting(self) -> Mask:
         """The nodes whose pods can be counted on."""
-        return sealed(~(self.going | self._placement.mask(silent_nodes(self._snapshot))))
+        failing = [node.name for node in self._snapshot.nodes if node.problem]
+        return sealed(~(self.going | self._placement.mask(failing + silent_nodes(self._snapshot))))
 
     @cached_property
     def sick(self) -> dict[str, Mask]:
@@ -55,7 +55,7 @@ class NodeHealth:
         for name in silent_nodes(snapshot):
             yield name, "whose kubelet has stopped renewing its Lease"
         for pod in (pod for pod in snapshot.pods if pod.phase != "Running"):
-            if pod.rejection and now - _arrival(pod) < _REJECTION_SECONDS:
+            if pod.rejection and now - _arrival(pod) < REJECTION_SECONDS:
                 yield pod.node, f"whose kubelet has lately rejected a pod with {pod.rejection}"
             elif now - _arrival(pod) > _STUCK_SECONDS and self._shows_stuck_node(pod):
                 yield pod.node, "whose new pods are stuck in ContainerCreating"
@@ -78,10 +78,12 @@ class NodeHealth:
 def silent_nodes(snapshot: Snapshot) -> list[str]:
     """Those whose kubelet has missed two renewals: it makes four in its Lease's duration.
 
-    The newest Lease tells the time, as the Leases may have been listed well before the last pods.
+    The newer Leases tell the time, as they may have been listed well before the last pods. The very
+    newest may come from a clock that is ahead.
     """
     leases = snapshot.node_leases
-    newest = max(each.renewed for each in leases) if len(leases) > 1 else snapshot.taken_at
+    times = sorted((each.renewed for each in leases), reverse=True)
+    newest = times[len(times) // 4] if len(times) > 1 else snapshot.taken_at
     now = min(newest, snapshot.taken_at)
     return [each.name for each in leases if now - each.renewed > each.seconds / 2]
 
