@@ -161,12 +161,12 @@ def test_a_pod_with_no_gpu_goes_to_any_model():
     assert [target for _, target in verdict(cluster)] == ["other"]
 
 
-def with_devices(*others):
+def with_devices(*others, selectors=()):
     cluster = DeviceCluster()
     for name, count in (("home", 4), ("full", 1)):
         cluster.gpu_node(name, count, memory=80)
     cluster.publish(cluster.node("other"), {"devices": list(others)})
-    cluster.claiming("web", claim_for(wanting()), ("home", [0]), ("full", [0]))
+    cluster.claiming("web", claim_for(wanting(1, *selectors)), ("home", [0]), ("full", [0]))
     cluster.claiming("job", claim_for(wanting(4)))
     return cluster
 
@@ -177,6 +177,12 @@ def test_dra_devices_are_compared_by_their_attributes():
     assert verdict(with_devices(gpu(0, 80))) == MOVED
     assert verdict(with_devices(gpu(0, 40))) == verdict(with_devices(older)) == "model_change"
     assert verdict(with_devices(gpu(0, 80), gpu(1, 40))) == "model_change"  # it may get either
+
+
+@pytest.mark.parametrize(("least", "expected"), [("32Gi", "model_change"), ("64Gi", MOVED)])
+def test_a_selector_can_rule_a_weaker_device_out_but_is_no_consent_to_one(least, expected):
+    enough = f"device.capacity['{DRIVER}'].memory.compareTo(quantity('{least}')) >= 0"
+    assert verdict(with_devices(gpu(0, 80), gpu(1, 40), selectors=[enough])) == expected
 
 
 def test_a_dra_device_of_another_model_needs_a_known_compute_capability():
