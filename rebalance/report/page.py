@@ -41,7 +41,7 @@ class Table:
 
 
 class Note(NamedTuple):
-    label: str  # one word, such as "Blocked"
+    label: str  # a word or two, such as "Blocked"
     lines: Sequence[str]
     left_out: int = 0
     warns: bool = False

@@ -61,7 +61,7 @@ def _note(note: Note, width: int) -> list[str]:
     label = note.label.upper()
     lines: list[str] = []
     for text in [*note.lines, *_left_out(note.left_out)]:
-        first = ("" if lines else label).ljust(_LABEL_WIDTH)
+        first = ("" if lines else f"{label} ").ljust(_LABEL_WIDTH)
         # With several entries, a deeper indent shows where each begins.
         lines += wrapped(text, width, first, " " * (_LABEL_WIDTH + 2 * (len(note.lines) > 1)))
     lines += _pasteable(note.command, width) if note.command else []

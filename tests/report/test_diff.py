@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 
 from tests.cli.invoking import rebalance
@@ -40,6 +42,17 @@ def test_victims_are_paired_with_replacements_and_timed(diff):
     }
     last = " ".join(diff(skewed(), after).stdout.split("VERDICT")[1].split())
     assert last == "the measure improved; all Ready; error rate not checked; nothing newly Pending"
+
+
+def test_a_waiting_pod_that_is_bound_and_rejected_is_named_as_not_started(diff):
+    before = skewed()
+    before.app("train", [None], kind=None)
+    after = copy.deepcopy(before)
+    pod = after.find("Pod", "train-0")
+    pod["spec"]["nodeName"] = "b-0"
+    pod["status"] = {"phase": "Failed", "reason": "OutOfcpu"}
+    assert "\nNOT STARTED shop/train-0 on b-0: OutOfcpu\n" in diff(before, after).stdout
+    assert diff(before, after, "-o", "json").json()["verdict"]["helped"] is False
 
 
 def test_a_stateful_pod_is_paired_with_its_namesake(diff):
