@@ -119,7 +119,10 @@ class MoveState:
     def _has_been_ready_for(self, seconds: float, now: float) -> bool:
         if self.replacement and self.replacement.phase == "Succeeded":
             return True
-        return self.ready_after is not None and now >= self.began + self.ready_after + seconds
+        if self.ready_after is None:
+            return False
+        # `now` may be the start of the very look at the cluster that found it Ready.
+        return not seconds or now >= self.began + self.ready_after + seconds
 
     @property
     def result(self) -> str:

@@ -25,9 +25,11 @@ def test_the_runbook_leads_from_the_page_to_a_running_job(live, tool):
     live.load(paged())
     block = re.search(r"```sh\n(.*?)```", RUNBOOK.read_text(), re.DOTALL)[1]
     status, explain, run = (shlex.split(line, comments=True)[1:] for line in block.splitlines())
+    no_policy = {"REBALANCE_POLICY": ""}
     assert "shop/train (fragmented)" in tool(*status).expect(0).stdout
-    assert shlex.join(["rebalance", *run]) in tool(*explain).expect(0).stdout.splitlines()
-    tool(*run).expect(0)
+    explained = tool(*explain, env=no_policy).expect(0).stdout
+    assert shlex.join(["rebalance", *run]) in explained.splitlines()
+    tool(*run, env=no_policy).expect(0)
     live.wait_ready("train", 1)
     assert (live.nodes_of("train"), live.evicted(), live.kubelet.outages) == (
         ["a"],
