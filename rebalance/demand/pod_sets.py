@@ -158,7 +158,7 @@ def pods_by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> Mapping[str, li
         plain = pod.owner if kueue.WORKLOAD_NAME not in pod.annotations else None
         if kueue.MANAGED in pod.labels:
             plain = None
-        if (pod.namespace, plain) in unqueued or pod.finished or pod.terminating:
+        if (pod.namespace, plain) in unqueued or not pod.active:
             continue
         if workload := snapshot.kueue_workload(pod):
             found[workload.key].append(pod)

@@ -55,7 +55,7 @@ class Loop:
         self._replanner = Replanner(context, plan, time_limit, self.surges.denied)
         self._tasks = [Task(*step) for step in plan.steps()]
         self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
-        self._landed: dict[str, tuple[float, float]] = {}  # when each move began, and left flight
+        self._flights: dict[str, tuple[float, float]] = {}  # when each move began, and left flight
         self._misses = 0
         self._queries_due = True
         self.gate = HealthGate(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
@@ -128,11 +128,13 @@ class Loop:
         settled = tracker.settle(self._cache.seen_at) if context.waiter.connected else ()
         self._queries_due |= bool(settled) or not ready <= self._proven_ready
         self._proven_ready |= ready
-        flying = {state.victim.uid for state in tracker.in_flight} | self._landed.keys()
-        landed = {
-            s.victim.uid: (s.began, now) for s in tracker.followed if s.victim.uid not in flying
+        flying = {state.victim.uid for state in tracker.in_flight}
+        just_ended = {
+            state.victim.uid: (state.began, now)
+            for state in tracker.followed
+            if state.victim.uid not in flying and state.victim.uid not in self._flights
         }
-        self._landed |= landed
+        self._flights |= just_ended
         if done := [state for state in tracker.followed if state.phase is Phase.DONE]:
             for state in done:
                 tracker.retire(state.victim.uid)
@@ -143,7 +145,7 @@ class Loop:
         if (
             context.fencing.fenced
             and not self._cache.bindings.awaited()
-            and (landed or only_watching)
+            and (just_ended or only_watching)
         ):
             listed = {node for task in self._tasks for move in task.moves for node in move.fences}
             context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
@@ -210,7 +212,7 @@ class Loop:
         for state in self._tracker.in_flight:
             if state.is_surging and not move.surges and self._task_of[state.victim.uid] is task:
                 return f"the surge of {state.victim.key}"
-        last = max((ended for _, ended in self._landed.values()), default=-math.inf)
+        last = max((ended for _, ended in self._flights.values()), default=-math.inf)
         lagging = now - last < self._context.patience(_STATUS_SECONDS)
         return self._cache.short_of_headroom(move) if lagging else ""
 
@@ -253,7 +255,7 @@ class Loop:
             return blocker(Code.BUDGET_DAY, task.fix.subject, message)
         if not self._guards.windows and self._guards.deadline is None:
             return None
-        longest = max((ended - began for began, ended in self._landed.values()), default=0)
+        longest = max((ended - began for began, ended in self._flights.values()), default=0)
         needed = expected_seconds(self._cache.simulation(), task, self._window, longest)
         return lateness(self._guards, self._context.started, time.time(), task.fix.subject, needed)
 

@@ -140,10 +140,8 @@ class Surges:
         """Whether any ended. The Lease is ours, so each is of a run that was killed."""
         context, snapshot, ended = self._context, self._context.cache.snapshot(), set()
         for pod in snapshot.detached:
-            standing, may_evict = (
-                standing_of(snapshot, pod, context.policy.guards),
-                not context.store.is_stopped(),
-            )
+            standing = standing_of(snapshot, pod, context.policy.guards)
+            may_evict = not context.store.is_stopped()
             result = end_surge(context.api, context.journal, pod, standing, may_evict=may_evict)
             if result == DETACHED:
                 self._left_detached.append(pod)

@@ -13,7 +13,6 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN
 from rebalance.scheduler.membership import Query
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
-from rebalance.scheduler.usage import TOO_LARGE
 
 
 def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
@@ -38,8 +37,7 @@ def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
         members = placement.matching(Query.within(pod.namespace, selector))
         totals = domains.totals(members.staying.counts() * eligible)
         nodes = eligible & scheduler.feasible(pod, ("NodeResourcesFit", "PodTopologySpread"))
-        for name, amount in need.requests.items():
-            nodes &= placement.allocatable(name) >= min(amount, TOO_LARGE)
+        nodes &= placement.large_enough(need.requests)
         if counts := dict(zip(domains.ids[nodes].tolist(), totals[nodes].tolist(), strict=True)):
             return [
                 Need(need.requests, nodes & np.isin(domains.ids, group), count, need.alone)

@@ -89,7 +89,7 @@ class Duplicates(Goal[DuplicatesSettings]):
         snapshot = self.placement.snapshot
         families: defaultdict[_Family, list[Pod]] = defaultdict(list)
         for pod in snapshot.pods:
-            if pod.owner and not (pod.terminating or pod.finished):
+            if pod.owner and pod.active:
                 families[pod.namespace, pod.owner].append(pod)
         return {
             family: pods

@@ -215,7 +215,7 @@ class Load(Goal[LoadSettings]):
     @cached_property
     def _pods_at_snapshot(self) -> Counter[str]:
         pods = self.placement.snapshot.pods
-        return Counter(pod.node for pod in pods if not (pod.terminating or pod.finished))
+        return Counter(pod.node for pod in pods if pod.active)
 
     @cached_property
     def _utilization(self) -> NodeUtilization:

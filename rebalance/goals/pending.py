@@ -26,7 +26,6 @@ from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.devices.counting import Counting
 from rebalance.scheduler.node_needs import misplacement, unmet_needs_of_waiting
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
-from rebalance.scheduler.usage import TOO_LARGE
 
 _BUT_FOR_ROOM = ("NodeResourcesFit",)
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
@@ -121,7 +120,8 @@ class Pending(Goal[PendingSettings]):
 
     def _held_by(self, pod: Pod) -> Blocker:
         """For a pod that no node would do for, whatever its room."""
-        nodes = self._large_enough(pod, self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM))
+        feasible = self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM)
+        nodes = feasible & self.placement.large_enough(requests(pod))
         for lacking, code, reason in unmet_needs_of_waiting(self.placement, pod):
             if nodes.any() and not (nodes := nodes & ~lacking).any():
                 return blocker(code, pod.key, f"it could only go to a node {reason}")
@@ -257,16 +257,11 @@ class Pending(Goal[PendingSettings]):
 
     def _nodes_but_for_room(self, pod: Pod) -> Mask:
         feasible = self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM)
-        nodes, large = feasible.copy(), self._large_enough(pod, feasible)
+        nodes, large = feasible.copy(), feasible & self.placement.large_enough(requests(pod))
         for lacking, _, _ in unmet_needs_of_waiting(self.placement, pod):
             nodes &= ~lacking
         # Then what those nodes lack is the cause, and not that the others are too small.
         return self.placement.nowhere() if large.any() and not (large & nodes).any() else nodes
-
-    def _large_enough(self, pod: Pod, nodes: Mask) -> Mask:
-        for resource, amount in requests(pod).items():
-            nodes = nodes & (self.placement.allocatable(resource) >= min(amount, TOO_LARGE))
-        return nodes
 
 
 def _in_queue_order(waiters: Iterable[Waiter]) -> list[Demand]:

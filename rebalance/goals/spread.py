@@ -23,7 +23,6 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.pod_terms import term_matches
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes, included_nodes
-from rebalance.scheduler.usage import TOO_LARGE
 
 
 class AssumedRule(Section, frozen=True):
@@ -217,10 +216,8 @@ class Spread(Goal[SpreadSettings]):
                 yield self._rule(pod, even, self._large_enough(pod, even), "policy")
 
     def _large_enough(self, pod: Pod, constraint: SpreadConstraint) -> Mask:
-        nodes = included_nodes(self.placement, pod, constraint).copy()
-        for name, amount in requests(pod).items():
-            nodes &= self.placement.allocatable(name) >= min(amount, TOO_LARGE)
-        return nodes
+        nodes = included_nodes(self.placement, pod, constraint)
+        return nodes & self.placement.large_enough(requests(pod))
 
     def _rule(
         self, pod: Pod, constraint: SpreadConstraint, eligible: Mask, origin: _Origin = "constraint"

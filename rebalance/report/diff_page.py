@@ -199,14 +199,11 @@ def _churn(diff: Diff, detail: Detail) -> Iterator[str]:
 
 def _verdict(diff: Diff) -> str:
     verdict = diff.verdict
+    ready = "all Ready" if verdict.all_settled else "all Ready but NOT all settled"
     return "; ".join(
         [
             f"the measure {_MEASURES[verdict.measure]}",
-            "NOT all Ready"
-            if not verdict.all_ready
-            else "all Ready"
-            if verdict.all_settled
-            else "all Ready but NOT all settled",
+            ready if verdict.all_ready else "NOT all Ready",
             f"error rate {verdict.health}",
             f"{len(diff.newly_pending) or 'nothing'} newly Pending",
         ]

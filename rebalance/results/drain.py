@@ -10,5 +10,5 @@ def pods_left(snapshot: Snapshot, nodes: Collection[str]) -> list[str]:
     return [
         pod.key
         for pod in snapshot.pods
-        if pod.node in nodes and not (pod.finished or pod.terminating or belongs_to_node(pod))
+        if pod.node in nodes and pod.active and not belongs_to_node(pod)
     ]

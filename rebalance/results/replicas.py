@@ -27,7 +27,7 @@ def locate_replicas(snapshot: Snapshot, workloads: Collection[str]) -> Replicas:
     namespaces = {workload.partition("/")[0] for workload in workloads}
     keys: dict[tuple[str, Owner | str], str] = {}
     for pod in snapshot.pods:
-        if pod.namespace in namespaces and pod.node and not (pod.finished or pod.terminating):
+        if pod.namespace in namespaces and pod.node and pod.active:
             family = pod.namespace, pod.owner or pod.name
             if family not in keys:
                 keys[family] = snapshot.workload_key(pod)

@@ -1,6 +1,6 @@
 """Which nodes a pod's tolerations, node selector and node affinity allow. No eviction alters it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -41,19 +41,23 @@ class NodeRules:
 
     def barriers(self, tolerations: tuple[Toleration, ...]) -> dict[Taint, Mask]:
         """The nodes that a taint closes, under the first taint of each that does."""
-        closed: dict[Taint, Mask] = {}
-        for kind, taint in enumerate(self._first_barriers(tolerations)):
-            if taint is not None:
-                closed[taint] = (self._kind_of == kind) | closed.get(taint, False)
-        return closed
+        first = enumerate(self._first_barriers(tolerations))
+        return self._nodes_by_taint((kind, taint) for kind, taint in first if taint is not None)
 
     @cached_property
     def softly_tainted(self) -> dict[Taint, Mask]:
         """The nodes that have each PreferNoSchedule taint."""
+        return self._nodes_by_taint(
+            (kind, taint)
+            for kind, taints in enumerate(self._kinds)
+            for taint in taints
+            if taint.effect == PREFER_NO_SCHEDULE
+        )
+
+    def _nodes_by_taint(self, kinds: Iterable[tuple[int, Taint]]) -> dict[Taint, Mask]:
         nodes: dict[Taint, Mask] = {}
-        for kind, taints in enumerate(self._kinds):
-            for taint in (each for each in taints if each.effect == PREFER_NO_SCHEDULE):
-                nodes[taint] = (self._kind_of == kind) | nodes.get(taint, False)
+        for kind, taint in kinds:
+            nodes[taint] = (self._kind_of == kind) | nodes.get(taint, False)
         return nodes
 
     def _first_barriers(self, tolerations: tuple[Toleration, ...]) -> list[Taint | None]:

@@ -227,6 +227,13 @@ class Placement:
             return np.where(devices.served(resource), devices.free(resource), free)
         return free
 
+    def large_enough(self, requests: Mapping[str, int]) -> Mask:
+        """The nodes that would have room for these requests if they were empty."""
+        nodes = np.ones(len(self.nodes), np.bool_)
+        for resource, amount in requests.items():
+            nodes &= self.allocatable(resource) >= min(amount, TOO_LARGE)
+        return nodes
+
     def slots(self, requests: Mapping[str, int]) -> Counts:
         """How many more pods of these requests fit on each node, by room alone."""
         slots = self.free(PODS)

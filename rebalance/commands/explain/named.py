@@ -44,7 +44,7 @@ def explain_named(
         stalled = (creation_verdict(scheduler.placement, each) for each in subject.controllers)
         answers += [waiting_answer(name, each.verdict, each.pods) for each in stalled if each]
         answers += [_admitted(name, each) for each in subject.queued if each.admitted]
-    bound = [pod for pod in subject.pods if pod.node and not pod.finished and not pod.terminating]
+    bound = [pod for pod in subject.pods if pod.node and pod.active]
     starting = [pod for pod in bound if pod.phase == "Pending"]
     answers += [waiting_answer(name, verdict(scheduler, pod), 1, [pod.key]) for pod in starting]
     running = Running(snapshot, policy, dataclasses.replace(request, subject=""), time_limit)
