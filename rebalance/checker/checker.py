@@ -130,7 +130,8 @@ class Checker:
 
     def _prove(self, step: Step, in_flight: InFlight, landed: str = "") -> int | Failure:
         simulation, subject = self.simulation, step.fix.subject
-        goal, victims = simulation.goal(step.fix.goal), victims_of(simulation, step)
+        whole = Step(step.fix, (*step.moves, *in_flight.unproven))
+        goal, victims = simulation.goal(step.fix.goal), victims_of(simulation, whole)
         if isinstance(victims, Blocker):
             return Failure(victims)
         if goal is None or (step.fix.serves and goal is not simulation.pending):
@@ -140,12 +141,12 @@ class Checker:
                 return sum(gains)
             return Failure(blocker(Code.NOT_BETTER, subject, f"it would not improve {goal.name}"))
         nodes = simulation.placement.index
-        for move, victim in zip(step.moves, victims, strict=True):
+        for move, victim in zip(whole.moves, victims, strict=True):
             if victim.finished or move.target not in nodes or move.source not in nodes:
                 return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
         moves = [
             Transition(simulation, victim, in_flight, move.surges)
-            for victim, move in zip(victims, step.moves, strict=True)
+            for victim, move in zip(victims, whole.moves, strict=True)
         ]
         return OutcomeVerifier(goal, step, moves).verdict(landed)
 

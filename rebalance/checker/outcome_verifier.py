@@ -1,12 +1,18 @@
-"""Proves one fix feasible, attracted and better, by following it through every outcome."""
+"""Proves one fix feasible, attracted and better, however its replacements land.
+
+It follows the fix through every outcome. Where those are too many, it follows only the targets, and
+shows by induction that any other landing does as well.
+"""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from frozendict import frozendict
 
 from rebalance.checker.harmlessness import Eviction, bans
+from rebalance.checker.later_places import LaterPlaces
 from rebalance.checker.measures import Comparison
 from rebalance.checker.outcomes import Outcomes
 from rebalance.goals.goal import Goal
@@ -17,7 +23,8 @@ from rebalance.simulation.freed_capacity import FreedCapacity
 from rebalance.simulation.landing import Prediction, predict_landing
 from rebalance.simulation.transition import Transition
 
-_MOST_STATES = 600  # a fix with more is left unproven, so that one fix cannot take all the time
+_MOST_STATES = 600  # a fix with more is proven by induction
+_FEW_MOVES = 6
 
 
 class Deviation(NamedTuple):
@@ -30,6 +37,7 @@ class Deviation(NamedTuple):
 class Failure(NamedTuple):
     blocker: Blocker
     deviation: Deviation | None = None  # none if even the planned targets fail
+    within: Mapping[int, Mask] = frozendict()  # by move, the nodes that its landing set may hold
 
 
 class _Path(NamedTuple):
@@ -39,16 +47,19 @@ class _Path(NamedTuple):
 
 
 class OutcomeVerifier:
+    _outcomes: Outcomes  # while they are being listed
+
     def __init__(self, goal: Goal[Any], step: Step, transitions: Sequence[Transition]) -> None:
+        """`transitions` are those of the step's moves, and then those of `InFlight.unproven`."""
         self._simulation = simulation = transitions[0].simulation
         self._placement = simulation.placement
         self._goal = goal
         self._fix, self._moves = step
-        self._transitions = transitions
+        self._all_transitions, self._transitions = transitions, transitions[: len(step.moves)]
+        self._unproven = transitions[0].in_flight.unproven
         self._begun = transitions[0].in_flight.begun
         self._freed = FreedCapacity(simulation, step.fix)
-        self._comparison = Comparison(goal, transitions)
-        self._outcomes = Outcomes(self._comparison, step, transitions)
+        self._comparison = Comparison(goal, self._transitions)
         self._needed = min(1, len(step.fix.serves)) if self._begun else len(step.fix.serves)
         self._seen: set[Hashable] = set()
         self._gain = 0
@@ -62,18 +73,66 @@ class OutcomeVerifier:
         if closed and self._goal.makes_room:
             message = f"it would make room on {closed[0]}, which is sick or is being removed"
             return self._fail(_Path(), Code.NOT_BETTER, message)
+        if landed:
+            return self._listed(landed) or 0
+        if not self._simulation.request.nodes_to_empty:
+            failure = self._listed()
+            if failure and failure.blocker.code == Code.TOO_MANY_OUTCOMES:
+                failure = self._by_induction()
+            return failure or self._gain
+        # A drain has many moves, so it is listed only if that is cheap or no fence could help.
+        failure = self._by_induction()
+        is_worth_listing = len(self._moves) <= _FEW_MOVES or not self._simulation.most_fences
+        if failure and failure.within and is_worth_listing and not self._unproven:
+            return (self._listed() and failure) or self._gain
+        return failure or self._gain
+
+    def _listed(self, landed: str = "") -> Failure | None:
+        self._outcomes = Outcomes(self._comparison, Step(self._fix, self._moves), self._transitions)
         with self._placement.trial():
             if not landed:
-                return self._move(0, _Path()) or self._gain
+                return self._move(0, _Path())
             node = self._placement.index[landed]
             failure = self._banned(0, self._placement.mask([landed]))
-            return failure or self._land(0, node, _Path(deviation=Deviation(0, [node]))) or 0
+            return failure or self._land(0, node, _Path(deviation=Deviation(0, [node])))
+
+    def _by_induction(self) -> Failure | None:
+        with self._placement.trial():
+            return self._follow_targets()
+
+    def _follow_targets(self) -> Failure | None:
+        moves = (*self._moves, *self._unproven)
+        places = LaterPlaces(self._comparison, self._fix, moves, self._all_transitions)
+        path, within = _Path(), dict[int, Mask]()
+        for index, (move, transition) in enumerate(zip(moves, self._transitions, strict=False)):
+            landing = predict_landing(transition, self._simulation.mask(move.fences))
+            if failure := self._needless(path) or self._bad_landing(index, landing, path):
+                return failure
+            transition.depart()
+            if landing.nodes.sum() > 1 and (landing.nodes & ~(kept := places.kept_by(index))).any():
+                within[index] = kept
+            transition.complete(self._placement.index[move.target])
+            taken = self._freed.after(self._moves, index)
+            if taken.failure:
+                return Failure(taken.failure)
+            path = path._replace(started=path.started + taken.started)
+        if homeless := places.without_a_place(len(self._moves)):
+            return self._fail(path, Code.NO_SPOT, f"{homeless.pod} would have no place left")
+        if (failure := self._end(path)) or not within:
+            return failure
+        message = f"{moves[min(within)].pod}'s replacement could take the place of a later one"
+        return self._fail(path, Code.TOO_MANY_OUTCOMES, message)._replace(within=within)
+
+    def _needless(self, path: _Path) -> Failure | None:
+        if self._needed and path.started >= len(self._fix.serves):
+            return self._fail(path, Code.NOT_BETTER, "its last evictions would start nothing more")
+        return None
 
     def _move(self, index: int, path: _Path) -> Failure | None:
         if index == len(self._moves):
             return self._end(path)
-        if self._needed and path.started >= len(self._fix.serves):
-            return self._fail(path, Code.NOT_BETTER, "its last evictions would start nothing more")
+        if failure := self._needless(path):
+            return failure
         state = frozenset(Counter(path.landed).items()), index > 1 and self._comparison.progress()
         if state in self._seen:
             return None
@@ -143,7 +202,7 @@ class OutcomeVerifier:
             return self._fail(path, Code.NOT_BETTER, f"it could worsen {' and '.join(harmed)}")
         if started < self._needed:
             return self._fail(path, Code.NOT_BETTER, "the waiting pods might still not fit")
-        if gain <= 0:
+        if gain <= 0 and not self._unproven:
             return self._fail(path, Code.NOT_BETTER, f"it might not improve {self._fix.goal}")
         if not path.deviation:
             most = self._goal.most_evictions(changes[self._goal])

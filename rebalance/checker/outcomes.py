@@ -36,7 +36,7 @@ class Outcomes:
             self._special.insert(0, special)
             if index:
                 source = simulation.mask([moves[index].source])
-                good = self._good_nodes(transitions[index], moves[index].target)
+                good = good_nodes(comparison, transitions[index], moves[index].target, lasting=True)
                 good &= ~simulation.mask([*moves[index].fences, *fix.clears]) & ~source
                 special = special | source | (good if good.sum() <= index else False)
 
@@ -75,15 +75,6 @@ class Outcomes:
         )
         return requests(pod) if plain else equivalence_key(pod)
 
-    def _good_nodes(self, move: Transition, target: str) -> Mask:
-        """Those that it fits now and may use, and that every goal measures like the target."""
-        good = move.simulation.scheduler.feasible(move.replacement).copy()
-        for ban in bans(Eviction(move, self._comparison.goals[0]), lasting=True):
-            good &= ~ban.nodes
-        for classes in self._comparison.node_classes(move.replacement):
-            good &= classes == classes[self._placement.index[target]]
-        return good
-
     def _shared_keys(self, index: int) -> set[str]:
         """The topology keys through which this replacement's place bears on a later one's."""
         pod = self._replacements[index]
@@ -92,6 +83,19 @@ class Outcomes:
             for later in self._replacements[index + 1 :]
             for key in _keys_counting(later, pod) | _keys_counting(pod, later)
         }
+
+
+def good_nodes(comparison: Comparison, move: Transition, target: str, *, lasting: bool) -> Mask:
+    """Those that the move fits now and may use, and that every goal measures like its target.
+
+    With `lasting`, a ban that another move could lift does not count.
+    """
+    good = move.simulation.scheduler.feasible(move.replacement).copy()
+    for ban in bans(Eviction(move, comparison.goals[0]), lasting=lasting):
+        good &= ~ban.nodes
+    for classes in comparison.node_classes(move.replacement):
+        good &= classes == classes[move.placement.index[target]]
+    return good
 
 
 def _keys_counting(declarer: Pod, other: Pod) -> set[str]:

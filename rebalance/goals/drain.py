@@ -1,17 +1,28 @@
 """The goal of a request that names nodes to empty. No policy can turn it on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
 
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.wording import counted
+from rebalance.plan.timing import ready_timeout
+from rebalance.policy.schema import Guards
 from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.controllers import belongs_to_node
 
+DEAD_NODE_REMEDY = (
+    "bring the node back, or switch it off and taint it with "
+    "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+)
+
 
 class Drain(Goal[GoalSettings]):
-    """The measure is the number of those nodes that still run a pod which is not theirs."""
+    """The measure is the number of those nodes on which some pod has yet to be evicted."""
 
     name = "drain"
     rank = 0
@@ -20,13 +31,14 @@ class Drain(Goal[GoalSettings]):
     takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:
-        return {"Nodes to empty": len(self._occupied())}
+        return {"Nodes to empty": len(self._occupied(self.request.nodes_to_empty))}
 
     def measure(self, pods: Collection[Pod]) -> Measures:
-        return {self.name: len(self._occupied())}
+        nodes = {pod.node for pod in pods}.intersection(self.request.nodes_to_empty)
+        return {self.name: len(self._occupied(nodes))}
 
     def findings(self) -> Iterator[Evacuation]:
-        for node, pods in self._occupied().items():
+        for node, pods in self._occupied(self.request.nodes_to_empty).items():
             yield Evacuation(
                 subject=node,
                 problem=f"runs {counted(len(pods), 'pod')}",
@@ -36,8 +48,12 @@ class Drain(Goal[GoalSettings]):
             )
 
     def arrival_cost(self, pod: Pod) -> Costs:
-        emptied = set(self.request.nodes_to_empty) - self._occupied().keys()
-        return {self.name: self.placement.mask(emptied).astype(int)}
+        return {}  # no replacement may land on a node that is to be emptied
+
+    def departure_cost(self, pod: Pod) -> Costs:
+        residents = self._residents(pod.node) if pod.node in self.request.nodes_to_empty else ()
+        is_last = len(residents) == 1
+        return {self.name: np.array([-is_last], np.int64)}
 
     def node_classes(self, pod: Pod) -> Iterator[Counts | Mask]:
         yield self.placement.mask(self.request.nodes_to_empty)
@@ -45,15 +61,33 @@ class Drain(Goal[GoalSettings]):
     def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield self.placement.mask(self.request.nodes_to_empty), "which is to be emptied too"
 
-    def _occupied(self) -> dict[str, list[Pod]]:
-        placement = self.placement
-        residents = {
-            node: [
-                pod
-                for pod in placement.pods_on(placement.index[node])
-                if not (pod.terminating or belongs_to_node(pod))
-            ]
-            for node in self.request.nodes_to_empty
-            if node in placement.index
-        }
-        return {node: pods for node, pods in residents.items() if pods}
+    def blockers(self) -> Iterator[Blocker]:
+        """The pods that may never end. They do not keep the others from being moved."""
+        placement, now = self.placement, self.placement.snapshot.taken_at
+        for position in placement.mask(self.request.nodes_to_empty).nonzero()[0].tolist():
+            node = placement.nodes[position]
+            for pod in placement.pods_on(position):
+                is_late = pod.terminating and now >= stuck_at(pod, node, self.policy.guards)
+                if (is_late or not node.ready) and not belongs_to_node(pod):
+                    yield stuck(pod, node)
+
+    def _occupied(self, nodes: Iterable[str]) -> dict[str, list[Pod]]:
+        known = (node for node in nodes if node in self.placement.index)
+        return {node: pods for node in known if (pods := self._residents(node))}
+
+    def _residents(self, node: str) -> list[Pod]:
+        pods = self.placement.pods_on(self.placement.index[node])
+        return [pod for pod in pods if not (pod.terminating or belongs_to_node(pod))]
+
+
+def stuck_at(pod: Pod, node: Node, guards: Guards) -> float:
+    """When a drain stops waiting for a terminating pod."""
+    return pod.grace_ends + (ready_timeout(guards) if node.ready else 0)
+
+
+def stuck(pod: Pod, node: Node) -> Blocker:
+    if node.ready:
+        message = f"it is still terminating on {node.name}, long after its grace period"
+        return blocker(Code.VICTIM_STUCK, pod.key, message)
+    message = f"{node.name} is not Ready, so no kubelet confirms that this pod has ended"
+    return blocker(Code.VICTIM_STUCK, pod.key, message, DEAD_NODE_REMEDY)

@@ -58,8 +58,14 @@ class Protections:
     """
 
     def __init__(
-        self, placement: Placement, policy: Policy, cooling: Mapping[str, float] = frozendict()
+        self,
+        placement: Placement,
+        policy: Policy,
+        cooling: Mapping[str, float] = frozendict(),
+        *,
+        for_drain: bool = False,
     ) -> None:
+        self._for_drain = for_drain
         self._placement = placement
         self._snapshot = placement.snapshot
         self._policy = policy
@@ -200,8 +206,21 @@ class Protections:
         if protect.upgrades and not consents and workload and would_upgrade(workload, pod):
             changed = f"the template of {workload.kind} {workload.name} has changed"
             yield Code.WOULD_UPGRADE, f"{changed}, so an eviction would update it"
-        if protect.degraded:
+        if protect.degraded and not (self._for_drain and self._is_no_loss(pod)):
             yield Code.DEGRADED, self._health.degradation(pod, sick=sick)
+
+    def _is_no_loss(self, pod: Pod) -> bool:
+        """Whether it serves nobody, and is not a workload's best hope of serving again soon."""
+        if pod.ready:
+            return False
+        pdb, node = self.pdb(pod), self._placement.index[pod.node]
+        return bool(
+            (pdb and pdb.always_allow_unhealthy)
+            or self._health.replica_counts(pod).ready
+            or pod.phase == "Pending"
+            or "CrashLoopBackOff" in pod.states
+            or not self._placement.ready[node]
+        )
 
     def _outage(self, pod: Pod) -> str:
         if not (self._policy.protect.only_replica and self._health.is_only_replica(pod)):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rebalance.demand.pod_sets import awaited
-from rebalance.goals.drain import Drain
+from rebalance.goals.drain import DEAD_NODE_REMEDY, Drain
 from rebalance.goals.goal import Goal, GoalSettings
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.pending import Pending
@@ -58,7 +58,9 @@ class Simulation:
         self.mask = self.placement.mask
         self.scheduler = Scheduler.under(policy, self.placement)
         self.replacements = Replacements(snapshot, policy)
-        self.protections = Protections(self.placement, policy, cooling=request.cooling)
+        self.protections = Protections(
+            self.placement, policy, request.cooling, for_drain=bool(request.nodes_to_empty)
+        )
         self._goal_protections = {Drain.name: [self.protections]}
         # These two bind every fix, whether or not the policy names them.
         self.pending = cast(Pending, build_goal(self.scheduler, policy, Pending.name))
@@ -169,6 +171,9 @@ class Simulation:
         made = self.replacements.of(pod)
         if isinstance(made, Blocker):
             return made
+        if not (made.overlaps or self.placement.ready[self.placement.index[pod.node]]):
+            message = f"its replacement waits for it to end, and {pod.node} is not Ready to tell"
+            return blocker(Code.NOT_RECREATED, pod.key, message, DEAD_NODE_REMEDY)
         refused = (
             self._lateness(pod)
             or recovery_refusal(self.snapshot, self.policy, pod)

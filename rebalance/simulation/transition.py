@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rebalance.model.pods import Pod
+from rebalance.plan.plan import Move
 from rebalance.protection.surge import as_detached
 from rebalance.scheduler.starting import start_on
 from rebalance.simulation.simulation import Simulation
@@ -18,6 +19,8 @@ class InFlight:
     leaving: tuple[str, ...] = ()  # earlier victims, which may go at any moment
     keep_clear: frozenset[str] = frozenset()  # cleared for pods that are not bound yet
     begun: bool = False  # some moves of this fix have been made
+    # The other moves of a drain's fix. Only their places are checked now, and each is proven in turn.
+    unproven: tuple[Move, ...] = ()
 
 
 NONE_IN_FLIGHT = InFlight()

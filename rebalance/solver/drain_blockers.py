@@ -12,6 +12,7 @@ from rebalance.protection.protections import LIFTED_BY
 from rebalance.simulation.landing import feasible_nodes
 from rebalance.simulation.transition import Transition
 from rebalance.solver.capacity import needs
+from rebalance.solver.first_fit import complete_on
 from rebalance.solver.victims import Victims
 
 
@@ -48,9 +49,8 @@ def _left_over(victims: Victims, pods: list[Pod]) -> list[Blocker]:
     with placement.trial():
         for pod in sorted(pods, key=lambda pod: (-victims.capacity.size(needs(pod)), pod.key)):
             move = Transition(victims.simulation, pod)
-            spots = feasible_nodes(move).nonzero()[0]
-            if len(spots):
-                move.complete(int(spots[placement.slots(needs(pod))[spots].argmin()]))
+            if (spots := feasible_nodes(move)).any():
+                complete_on(move, spots, tightest=True)
             else:
                 message = f"once the other pods have their places, {_why_none(move)}"
                 found.append(blocker(Code.NOT_FOUND, pod.key, message))

@@ -8,6 +8,7 @@ from rebalance.goals.findings import Evacuation
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.solver.assignment import Assignment, Draft
+from rebalance.solver.first_fit import first_fit
 from rebalance.solver.formulation import (
     Formulation,
     Price,
@@ -70,6 +71,18 @@ class Evacuations(Formulation[Evacuation]):
         partial = bool(proposals) and not self.victims.simulation.request.nodes_to_empty
         pruned |= any(found.empties for found in self.findings)
         return Solved(proposals, solution.gain, pruned, solution.timed_out, partial)
+
+    def presolve(self) -> list[Proposal]:
+        if not self.victims.simulation.request.nodes_to_empty:
+            return []
+        free = [each for each in self.findings if not any(map(self.victims.refusal, each.relief))]
+        pods = [pod for found in free for pod in found.relief]
+        drafts = first_fit(self.victims, pods)
+        if len(drafts) < len(pods) <= _LEAST_CANDIDATES:
+            return []  # the model is small enough to place them all together
+        placed = {draft.victim for draft in drafts}
+        met = [found for found in free if placed.issuperset(found.relief)]
+        return self._emptying(met, drafts)
 
     def bound(self, evictions: int) -> int:
         prices = []

@@ -101,6 +101,10 @@ class Formulation(ABC, Generic[_Finding]):
         relaxation = self.relaxation(within_budgets=False)
         return relaxation is not None and relaxation.bound(deadline) == 0
 
+    def presolve(self) -> list[Proposal]:
+        """Fixes for all the findings, if they are so easy to find that no model is needed."""
+        return []
+
     def urgent(self) -> Sequence[Finding]:
         """Findings of which the first that can be fixed goes before all the others."""
         return ()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from rebalance.model.pods import Pod
 from rebalance.scheduler.placement import Placement
 from rebalance.solver.assignment import Draft
 from rebalance.solver.capacity import Capacity, needs
@@ -27,10 +28,13 @@ def linked_moves(
     for draft, source in sources.items():
         moves[linked[source]].append(draft)
 
-    def turn(draft: Draft) -> tuple[int, bool, float, str]:
-        """A pod goes before its companion, and the hardest to place while there is most choice."""
-        victim = draft.victim
-        is_free = all(term.weight for term in victim.spec.affinity)
-        return draft.phase, is_free, -capacity.size(needs(victim)), victim.key
+    def order(draft: Draft) -> tuple[int, bool, float, str]:
+        return draft.phase, *turn(capacity, draft.victim)
 
-    return [(linked.subset(root), sorted(own, key=turn)) for root, own in moves.items()]
+    return [(linked.subset(root), sorted(own, key=order)) for root, own in moves.items()]
+
+
+def turn(capacity: Capacity, victim: Pod) -> tuple[bool, float, str]:
+    """A pod goes before its companion, and the hardest to place while there is most choice."""
+    is_free = all(term.weight for term in victim.spec.affinity)
+    return is_free, -capacity.size(needs(victim)), victim.key

@@ -189,7 +189,7 @@ class _Planner:
         if search is None:
             return []
         search.changed()
-        if isinstance(goal, Drain) and not search.timed_out:
+        if isinstance(goal, Drain):
             findings = list(goal.findings())
             by_pod = list(pods_in_the_way(search.victims, findings))
             if any(each.code == Code.NO_SPOT for each in by_pod):

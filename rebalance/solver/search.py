@@ -109,6 +109,8 @@ class Search:
 
     def _solve_tier(self, like: Finding) -> None:
         """A goal that may take a last resort does so only for what it cannot gain otherwise."""
+        if findings := self._findings(like):
+            self._accept(self.formulate(findings).presolve(), tentative=True)
         may, self.goal.takes_last_resorts = self.goal.takes_last_resorts, False
         self.victims.last_resort_banned, self.rejected.last_resort_refused = False, False
         self.victims.changed()
@@ -154,8 +156,13 @@ class Search:
                 self._fruitless.add(topics)
         return solved
 
-    def _accept(self, proposals: list[Proposal]) -> bool:
-        """Carries out each proposal that the checker passes, and says if any did."""
+    def _accept(self, proposals: list[Proposal], *, tentative: bool = False) -> bool:
+        """Carries out each proposal that the checker passes, and says if any did.
+
+        The model may propose the victims of a `tentative` one again.
+        """
+        if not proposals:
+            return False
         simulation, nodes = self._simulation, self._simulation.placement.nodes
         cleared = simulation.mask(nodes[node].name for each in proposals for node in each.clears)
         counted_on = simulation.names(simulation.pending.counted_on(cleared))
@@ -186,7 +193,7 @@ class Search:
                 self.steps.append(step)
                 improved |= subjects
                 self.rejected.passed(proposal)
-            elif not subjects & improved:  # otherwise the proposal may only be out of date
+            elif not (tentative or subjects & improved):  # or it may only be out of date
                 self.rejected.failed(proposal, step, _FORMULATIONS[type(proposal.findings[0])])
         return len(self.steps) > before
 

@@ -43,6 +43,10 @@ def steer_again(
     reservations = Reservations(simulation)
     for fix, _ in later:
         reservations.clear(fix.clears)
+    if simulation.request.nodes_to_empty:  # a drain is of no use unless its last pod has a place
+        for move in (*step.moves, *in_flight.unproven, *(m for each in later for m in each.moves)):
+            if (target := simulation.placement.index.get(move.target)) is not None:
+                reservations.hold(move.pod, target, move.requests)
     cleared = simulation.mask(in_flight.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(set(fenced) - set(holds))), (bare, cleared)]
@@ -100,6 +104,10 @@ def _corrected(checker: Checker, selector: TargetSelector) -> Step | Blocker:
         if isinstance(step, Blocker):
             return step
         verdict = checker.prove(step, selector.in_flight)
+        if isinstance(verdict, Failure) and verdict.within and simulation.most_fences:
+            within = {**selector.within, **verdict.within}
+            selector = dataclasses.replace(selector, draft=step, within=within)
+            continue
         deviation = verdict.deviation if isinstance(verdict, Failure) else None
         if (
             not deviation

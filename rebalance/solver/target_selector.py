@@ -1,10 +1,11 @@
 """Chooses where each move of a fix should land, by following the fix's likeliest outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
@@ -37,6 +38,7 @@ class TargetSelector:
     best_only: bool = True  # only the nodes best for the goal will do, not all that improve it
     tie_breakers: Sequence[Goal[Any]] = ()  # lower goals, which break ties
     one_node: bool = False  # each move is fenced down to one node, so the fix has one outcome
+    within: Mapping[int, Mask] = frozendict()  # by move, the only nodes that it may land on
 
     def take(self, forbidden: Sequence[Mask]) -> Step | Blocker:
         """`forbidden` holds, for each move, the nodes to fence and to keep away from."""
@@ -55,6 +57,7 @@ class TargetSelector:
         for index, (draft, victim) in enumerate(zip(drafts, self.victims, strict=True)):
             move = Transition(simulation, victim, self.in_flight, draft.surges)
             pod, usable = move.replacement, feasible_nodes(move) & ~forbidden[index]
+            usable &= self.within.get(index, True)
             effect = combined(effect, evaluator.departure(victim))
             with placement.trial():
                 move.depart()
@@ -100,7 +103,7 @@ class TargetSelector:
         if not wanted.any():
             message = f"wherever it fits, it would worsen {' or '.join(evaluator.harmed(effect))}"
             return blocker(Code.NOT_BETTER, victim.key, message)
-        decides = index == len(drafts) - 1 and not fix.serves
+        decides = index == len(drafts) - 1 and not (fix.serves or self.in_flight.unproven)
         if decides:
             wanted &= evaluator.gain(effect) > 0
             if not wanted.any():
