@@ -45,8 +45,14 @@ class FlavorFit:
     ) -> list[list[FlavorQuota]]:
         """For each resource group that the pods draw on, the flavors that suit them."""
         asked, flavors = self.requests(workload, pod_set), self._snapshot.kueue.flavors
+
+        def may_use(name: str) -> bool:
+            if workload.elastic and pod_set.flavors:  # a job that scales up keeps its flavors
+                return name in pod_set.flavors
+            return _suits(flavors.get(name), pod_set.template.spec)
+
         return [
-            [q for q in group if _suits(flavors.get(q.flavor), pod_set.template.spec)]
+            [quota for quota in group if may_use(quota.flavor)]
             for group in queue.resource_groups
             if any(name in quota.nominal for quota in group for name in asked)
         ]

@@ -29,6 +29,7 @@ class KueueQuota:
 
         `after` are assigned Workloads that get their quota first.
         """
+        workload = self._kueue.added_by(workload)
         queue = self._kueue.queue_of(workload) or ClusterQueue("")
         taken, pod_sets = self._taken(queue, after), []
         for pod_set in workload.pod_sets:

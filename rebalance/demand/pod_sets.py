@@ -56,13 +56,14 @@ def released_pods(workload: KueueWorkload, present: Iterable[Pod]) -> list[Pod]:
     """Those that are free to run on the quota that it holds now.
 
     A pod that Kueue gates does not show its flavor yet, so one built from its pod set stands for
-    it. Before admission only built pods count: any others are left from an earlier admission.
+    it. Before admission only built pods count: any others are left from an earlier admission, and
+    only an elastic job keeps those.
     """
     return [
         pod
         for pod in present
         if kueue.GATES.isdisjoint(pod.spec.scheduling_gates)
-        and (workload.admitted or is_built(pod, workload))
+        and (workload.admitted or workload.elastic or is_built(pod, workload))
     ]
 
 

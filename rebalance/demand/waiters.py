@@ -46,6 +46,7 @@ class Waiter:
     demand: Demand  # without pods, if a gate holds it before it has any
     held: Blocker | None = None
     workload: KueueWorkload | None = None
+    to_come: tuple[Pod, ...] = ()  # built from the Workload; the demand, unless real pods wait
 
     @property
     def size(self) -> int:
@@ -117,7 +118,7 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
     held = holds.holding(workload)
     if isinstance(to_come, Blocker):
         held, to_come = held or to_come, ()
-    if to_come and not present:
+    if to_come and not present and not workload.replaces:
         held = held or over_quota(scheduler.placement, subject, to_come)
     if to_come and unplaced:
         held = held or _doubled_up(scheduler, subject, to_come)
@@ -141,7 +142,8 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         names=frozenset(names),
         unplaced=unplaced,
     )
-    return Waiter(demand, held or _holding(scheduler, subject, pods), workload)
+    held = held or _holding(scheduler, subject, pods)
+    return Waiter(demand, held, snapshot.kueue.added_by(workload), to_come)
 
 
 def _doubled_up(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:

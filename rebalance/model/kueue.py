@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 from rebalance.model.nodes import Taint, Toleration
 from rebalance.model.pods import Owner, Pod, Template
@@ -25,7 +27,15 @@ TOPOLOGY_REQUESTS = tuple(
     f"{GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained")
 )
 GATES = frozenset(f"{GROUP}/{name}" for name in ("admission", "topology", "elastic-job"))
+
+# Annotations of an elastic job's Workloads. Kueue makes a new one each time that the job scales up.
+ELASTIC = f"{GROUP}/elastic-job"
+REPLACES = f"{GROUP}/workload-slice-replacement-for"
+FIRST_SLICE = f"{GROUP}/workload-slice-name"  # on its pods too
+
 KEYS = GATES | {
+    REPLACES,
+    FIRST_SLICE,
     QUEUE_NAME,
     CLUSTER_QUEUE_NAME,
     WORKLOAD_NAME,
@@ -97,6 +107,9 @@ class KueueWorkload(Frozen, frozen=True):
     quota_message: str = ""  # Kueue's words for why it has no quota
     eviction_reason: str = ""
     eviction_message: str = ""
+    elastic: bool = False  # its job's pods keep running while it waits to be admitted
+    replaces: str = ""  # the key of the Workload from which its job has scaled up
+    first_slice: str = ""  # the name of an elastic job's first Workload
 
     @property
     def key(self) -> str:
@@ -217,10 +230,31 @@ class Kueue:
             named = self.workloads.get(f"{pod.namespace}/{name}") if name else None
             if named and not named.finished:
                 return named
+        if later := self._later_slice(pod):
+            return later
         for owner in (Owner("Pod", pod.name, pod.uid), pod.owner, top_owner):
             if owner and (owned := self.workload_owned_by(pod.namespace, owner)):
                 return owned
         return None
+
+    def _later_slice(self, pod: Pod) -> KueueWorkload | None:
+        """An elastic job's pods go on naming a Workload that has been replaced, or deleted."""
+        name = pod.annotations.get(FIRST_SLICE) or pod.annotations.get(WORKLOAD_NAME, "")
+        return self._by_earlier_slice.get(f"{pod.namespace}/{name}") if name else None
+
+    def added_by(self, workload: KueueWorkload) -> KueueWorkload:
+        """What a scale-up still needs quota for: the pods that it adds, in its job's flavors."""
+        earlier = self.workloads.get(workload.replaces)
+        if earlier is None or not earlier.holds_quota:
+            return workload
+        held = {each.name: each for each in earlier.pod_sets}
+
+        def added(pod_set: PodSet) -> PodSet:
+            if (had := held.get(pod_set.name)) is None:
+                return pod_set
+            return replace(pod_set, count=max(0, pod_set.count - had.count), flavors=had.flavors)
+
+        return replace(workload, replaces="", pod_sets=tuple(map(added, workload.pod_sets)))
 
     def workload_owned_by(self, namespace: str, owner: Owner) -> KueueWorkload | None:
         """The unfinished Workload of this job or pod, and not of an earlier namesake."""
@@ -247,10 +281,25 @@ class Kueue:
         return any(self.controller_of(check) == MULTIKUEUE_CONTROLLER for check in workload.checks)
 
     @cached_property
+    def _unfinished(self) -> list[KueueWorkload]:
+        """Those with quota are first, since an elastic job's pods run on that one of its two."""
+        unfinished = (each for each in self.workloads.values() if not each.finished)
+        return sorted(unfinished, key=lambda each: not each.holds_quota)
+
+    @cached_property
+    def _by_earlier_slice(self) -> dict[str, KueueWorkload]:
+        index: dict[str, KueueWorkload] = {}
+        for each in self._unfinished:
+            first = each.first_slice and f"{each.namespace}/{each.first_slice}"
+            for key in filter(None, (first, each.replaces)):
+                index.setdefault(key, each)
+        return index
+
+    @cached_property
     def _by_owner(self) -> dict[tuple[str, str, str], list[tuple[str, KueueWorkload]]]:
         index: dict[tuple[str, str, str], list[tuple[str, KueueWorkload]]] = {}
-        for workload in self.workloads.values():
-            for owner in () if workload.finished else workload.owners:
+        for workload in self._unfinished:
+            for owner in workload.owners:
                 key = (workload.namespace, owner.kind, owner.name)
                 index.setdefault(key, []).append((owner.uid, workload))
         return index

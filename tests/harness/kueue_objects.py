@@ -88,6 +88,33 @@ class Queued(Cluster):
             spec={"queueName": queue, "priority": priority, "podSets": pod_sets}, status=status,
         )  # fmt: skip
 
+    def scale_up(self, earlier, count, state="reserved", finish=True):
+        """The next Workload of an admitted elastic job, with a gated pod for each that it adds."""
+        meta, (pod_set,) = earlier["metadata"], earlier["spec"]["podSets"]
+        job = self.find("Job", meta["ownerReferences"][0]["name"])
+        job["spec"] |= {"parallelism": count, "completions": 100}
+        name = job["metadata"]["name"]
+        for index in range(pod_set["count"], count):
+            pod = copy.deepcopy(self.find("Pod", f"{name}-0"))
+            pod["metadata"] |= {"name": f"{name}-{index}", "uid": f"{name}-{index}"}
+            pod["spec"].pop("nodeName", None)
+            pod["spec"]["schedulingGates"] = [{"name": f"{GROUP}/elastic-job"}]
+            self.objects.append(pod | {"status": {"phase": "Pending"}})
+        status = {"conditions": [condition("QuotaReserved", state == "reserved", self.now)]}
+        if state == "reserved":
+            status["admission"] = copy.deepcopy(earlier["status"]["admission"])
+            status["admission"]["podSetAssignments"][0]["count"] = count
+            check = {"name": OURS, "state": "Pending", "lastTransitionTime": self.now}
+            status["admissionChecks"] = [check | {"message": ""}]
+            if finish:
+                earlier["status"]["conditions"].append(condition("Finished", at=self.now))
+        marks = {f"{GROUP}/workload-slice-replacement-for": f"ml/{meta['name']}"}
+        return self.add(
+            self.version, "Workload", f"job-{name}-{count}", "ml",
+            {"ownerReferences": meta["ownerReferences"], "annotations": marks},
+            spec=earlier["spec"] | {"podSets": [pod_set | {"count": count}]}, status=status,
+        )  # fmt: skip
+
 
 def scattered(**settings):
     """Four free GPUs, on three nodes. Two moves free node a; the others would take three."""

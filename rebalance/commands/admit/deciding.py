@@ -9,13 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.commands.admit.fitting import FitProofs
-from rebalance.demand.pod_sets import awaited
+from rebalance.demand.pod_sets import awaited, pods_by_workload
 from rebalance.demand.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
 from rebalance.demand.verdicts import joint_verdict
 from rebalance.demand.waiters import Waiter, find_waiters
 from rebalance.model.blockers import Code
 from rebalance.model.durations import format_duration
-from rebalance.model.kueue import PENDING, READY, REJECTED, RETRY, KueueWorkload
+from rebalance.model.kueue import GATES, PENDING, READY, REJECTED, RETRY, KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
@@ -32,7 +32,7 @@ class Judged(NamedTuple):
     workload: KueueWorkload
     decision: Decision
     wants_room: bool = False
-    overdue: bool = False  # it has waited for us for longer than the policy allows
+    overdue: bool = False  # it has waited for us for too long, and can be sent back at no loss
 
 
 def open_workloads(snapshot: Snapshot) -> list[KueueWorkload]:
@@ -89,6 +89,7 @@ class _Judge:
         self._scheduler = Scheduler.under(policy, self._placement)
         waiters = list(find_waiters(self._scheduler))
         self._waiters = {each.workload.key: each for each in waiters if each.workload}
+        self._present = pods_by_workload(snapshot, snapshot.pods)
         self._proofs = FitProofs(self._scheduler)
         self._crowded_out: dict[Hashable, Verdict] = {}
         self._ahead = self._about_to_start(waiters)
@@ -98,14 +99,16 @@ class _Judge:
 
     def next(self, workload: KueueWorkload) -> Judged:
         waiter = self._waiters.get(workload.key)
-        pods, held = (waiter.demand.pods, waiter.held) if waiter else ((), None)
-        if held and held.code == Code.KUEUE_NEVER_FITS:
+        pods, held = (waiter.to_come, waiter.held) if waiter else ((), None)
+        # Kueue stops the whole job when its Workload is rejected or deactivated.
+        runs = self._has_started(workload)
+        if held and held.code == Code.KUEUE_NEVER_FITS and not runs:
             return Judged(workload, self._decision(workload, REJECTED, Verdict.of(held)))
         other_check = held is not None and held.code == Code.KUEUE_CHECK
         if held and (not other_check or self._snapshot.kueue.runs_elsewhere(workload)):
             found = Verdict.of(held)
         else:
-            found = self._room(pods, proven=self.passed(workload))
+            found = self._left_behind(waiter) or self._room(pods, proven=self.passed(workload))
         if found.code == VerdictCode.FITS:
             self._ahead += pods
             return Judged(workload, self._decision(workload, READY, found))
@@ -117,8 +120,23 @@ class _Judge:
             workload,
             self._decision(workload, PENDING, found),
             wants_room=not held and found.code in LACKS_ROOM,
-            overdue=not other_check and waited >= self._settings.max_wait,
+            overdue=not (other_check or runs) and waited >= self._settings.max_wait,
         )
+
+    def _has_started(self, workload: KueueWorkload) -> bool:
+        """Whether its job has a pod that Kueue has let go, or may make one at any moment."""
+        owner = self._snapshot.workload(workload.namespace, workload.job)
+        if workload.elastic and owner and owner.job and not owner.job.suspended:
+            return True
+        pods = self._present.get(workload.key, ())
+        return any(GATES.isdisjoint(pod.spec.scheduling_gates) for pod in pods)
+
+    def _left_behind(self, waiter: Waiter | None) -> Verdict | None:
+        """Why the pods that a job had before it scaled up cannot start. They get room first."""
+        if waiter is None or not waiter.demand.exists:
+            return None
+        found = joint_verdict(self._scheduler, waiter.demand.pods)
+        return None if found.code == VerdictCode.FITS else found
 
     def _room(self, pods: Sequence[Pod], *, proven: bool) -> Verdict:
         """A Ready that was `proven` stands while the likely outcome fits, so it does not flap."""

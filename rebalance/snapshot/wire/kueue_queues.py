@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import field
+from msgspec.structs import replace
 
 from rebalance.model.gangs import PodGroup
 from rebalance.model.kueue import (
@@ -185,8 +186,12 @@ def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
 
 def gather(objects: Iterable[object]) -> Kueue:
     every = list(objects)
+    workloads = {each.key: each for each in every if isinstance(each, KueueWorkload)}
+    # Kueue gives a scale-up its quota in one write, and finishes the earlier Workload in the next.
+    for key in {each.replaces for each in workloads.values() if each.holds_quota} & {*workloads}:
+        workloads[key] = replace(workloads[key], finished=True)
     return Kueue(
-        workloads={each.key: each for each in every if isinstance(each, KueueWorkload)},
+        workloads=workloads,
         cluster_queues={each.name: each for each in every if isinstance(each, ClusterQueue)},
         local_queues={f"{q.namespace}/{q.name}": q for q in every if isinstance(q, LocalQueue)},
         flavors={each.name: each for each in every if isinstance(each, Flavor)},

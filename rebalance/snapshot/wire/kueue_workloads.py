@@ -9,8 +9,11 @@ from msgspec.structs import replace
 
 from rebalance.model.kueue import (
     DEACTIVATIONS,
+    ELASTIC,
+    FIRST_SLICE,
     PENDING,
     REACTIVATE_AT,
+    REPLACES,
     CheckState,
     KueueWorkload,
     PodSet,
@@ -164,6 +167,8 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
     unreserved = (c for c in status.conditions if c.type == "QuotaReserved" and not admission)
     eviction = holding.get("Evicted", Condition())
     requeue_at = status.requeue_state.requeue_at
+    replaces = metadata.annotations.get(REPLACES, "")
+    elastic = bool(replaces) or metadata.annotations.get(ELASTIC) == "true"
     return KueueWorkload(
         namespace=metadata.namespace,
         name=metadata.name,
@@ -199,6 +204,9 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         quota_message=next(unreserved, Condition()).message,
         eviction_reason=eviction.reason,
         eviction_message=eviction.message,
+        elastic=elastic,
+        replaces=replaces if replaces.startswith(f"{metadata.namespace}/") else "",
+        first_slice=metadata.annotations.get(FIRST_SLICE, metadata.name) if elastic else "",
     )
 
 
