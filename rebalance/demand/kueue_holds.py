@@ -1,14 +1,14 @@
 """Which of Kueue's gates holds a job, other than the nodes and our own check."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 
 from rebalance.demand.flavors import FlavorFit
 from rebalance.demand.kueue_quota import KueueQuota
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.kueue import KueueWorkload
+from rebalance.model.kueue import ClusterQueue, KueueWorkload
 from rebalance.scheduler.placement import Placement
 
 _Cause = tuple[Code, str]
@@ -33,16 +33,51 @@ class KueueHolds:
     def _waiting_for_topology(self, workload: KueueWorkload) -> KueueWorkload | None:
         """With the flavors that it would get, if room in a topology is all that it lacks."""
         queue = self._kueue.queue_of(workload)
-        # Lending limits and nested cohorts are not modelled, so Kueue must name this cause too.
-        if queue is None or workload.reserved_at or "topology" not in workload.quota_message:
+        # Kueue can be set to count quota in ways that no object shows, so it must name this cause.
+        if queue is None or workload.reserved_at or not self._is_refused_for_topology(workload):
             return None
         local = self._kueue.local_queues[f"{workload.namespace}/{workload.local_queue}"]
-        if local.stopped or queue.inactive or self._quota.is_behind_another(workload):
+        if local.stopped or self._closed(queue) or self._quota.is_behind_another(workload):
             return None
         if any(self._sent_back(workload)) or self._fit.never(workload):
             return None
         assigned = self._quota.assigned(workload)
         return None if isinstance(assigned, Blocker) else assigned
+
+    def _is_refused_for_topology(self, workload: KueueWorkload) -> bool:
+        """Kueue does not try the twins of a Workload that did not fit, and may not tell them."""
+        if _names_topology(workload):
+            return True
+        is_queued = workload.quota_reason in kueue.QUEUED_REASONS
+        return (
+            bool(is_queued and self._refused_shapes)
+            and self._shape(workload) in self._refused_shapes
+        )
+
+    @cached_property
+    def _refused_shapes(self) -> set[Hashable]:
+        waiting = (each for each in self._kueue.workloads.values() if each.waits_for_quota)
+        return {self._shape(each) for each in waiting if _names_topology(each)}
+
+    def _shape(self, workload: KueueWorkload) -> Hashable:
+        """Equal for the Workloads of one ClusterQueue that Kueue takes to be equivalent."""
+        queue = self._kueue.queue_of(workload)
+        pod_sets = (
+            (
+                *(each.name, each.count, each.min_count, self._fit.requests(workload, each)),
+                *(each.required_level, each.preferred_level, each.has_subgroups),
+                *(spec.node_selector, spec.required_nodes, spec.tolerations),
+            )
+            for each in workload.pod_sets
+            for spec in (each.template.spec,)
+        )
+        return queue and queue.name, workload.priority, *pod_sets
+
+    def _closed(self, queue: ClusterQueue) -> str:
+        """Why it admits nothing."""
+        if self._kueue.is_below_a_cycle(queue.cohort):
+            return f"the parents of its cohort {queue.cohort} form a cycle"
+        return queue.inactive
 
     def _unmodelled_placement(self, assigned: KueueWorkload) -> Iterator[_Cause]:
         for pod_set in assigned.pod_sets:
@@ -107,14 +142,18 @@ class KueueHolds:
             message = f"its LocalQueue {name} is stopped"
         elif queue is None:
             message = f"its ClusterQueue {local.cluster_queue} was not found"
-        elif queue.inactive:
-            message = f"its ClusterQueue {queue.name} admits nothing: {queue.inactive}"
+        elif closed := self._closed(queue):
+            message = f"its ClusterQueue {queue.name} admits nothing: {closed}"
         else:
             if isinstance(short := self._quota.assigned(workload), Blocker):
                 yield next(code for code in Code if code == short.code), short.message
             order = ", which admits strictly in order" if queue.strict_order else ""
             message = f"it waits for its turn in ClusterQueue {queue.name}{order}"
         yield Code.KUEUE_QUEUE, _quoting(message, workload.quota_message)
+
+
+def _names_topology(workload: KueueWorkload) -> bool:
+    return "topology" in workload.quota_message or workload.quota_reason == kueue.TOPOLOGY_FAILED
 
 
 def _quoting(message: str, theirs: str) -> str:

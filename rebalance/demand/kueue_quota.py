@@ -1,18 +1,20 @@
 """Whether a ClusterQueue has quota for a Workload, and in which flavors."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from msgspec.structs import replace
 
 from rebalance.demand.flavors import FlavorFit
+from rebalance.demand.quota_tree import QuotaTree
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import ClusterQueue, FlavorQuota, KueueWorkload
 from rebalance.model.quantities import format_resources
 from rebalance.scheduler.placement import Placement
 
 _Cause = tuple[Code, str]
+_Taken = defaultdict[tuple[str, str], Counter[str]]  # by flavor and resource, then by ClusterQueue
 
 
 class KueueQuota:
@@ -21,6 +23,7 @@ class KueueQuota:
     def __init__(self, placement: Placement) -> None:
         self._kueue = placement.snapshot.kueue
         self._fit = placement.shared(FlavorFit)
+        self._tree = cache(partial(QuotaTree, self._kueue))
 
     def assigned(
         self, workload: KueueWorkload, after: Iterable[KueueWorkload] = ()
@@ -31,7 +34,8 @@ class KueueQuota:
         """
         workload = self._kueue.added_by(workload)
         queue = self._kueue.queue_of(workload) or ClusterQueue("")
-        taken, pod_sets = self._taken(queue, after), []
+        others, pod_sets = self._taken(after), []
+        taken: Counter[tuple[str, str]] = Counter()  # by its earlier pod sets
         for pod_set in workload.pod_sets:
             each, count = self._fit.requests(workload, pod_set), pod_set.min_count or pod_set.count
             flavors = []
@@ -43,7 +47,10 @@ class KueueQuota:
                         for name, amount in each.items()
                         if name in quota.nominal
                     }
-                    shortages = (self._shortage(queue, quota, *item) for item in asked.items())
+                    shortages = (
+                        self._shortage(queue, quota, name, amount, others[quota.flavor, name])
+                        for name, amount in asked.items()
+                    )
                     if (cause := next(filter(None, shortages), None)) is None:
                         for name, amount in asked.items():
                             taken[quota.flavor, name] = amount
@@ -70,28 +77,33 @@ class KueueQuota:
         last_first = sorted(waiting, key=lambda each: each.queue_order, reverse=True)
         return {queue.name: each for each in last_first if (queue := self._kueue.queue_of(each))}
 
-    def _taken(
-        self, queue: ClusterQueue, workloads: Iterable[KueueWorkload]
-    ) -> Counter[tuple[str, str]]:
-        """By flavor and resource. What the rest of its cohort takes counts as the queue's own."""
-        taken: Counter[tuple[str, str]] = Counter()
+    def _taken(self, workloads: Iterable[KueueWorkload]) -> _Taken:
+        taken: _Taken = defaultdict(Counter)
         for workload in workloads:
-            other = self._kueue.queue_of(workload)
-            shares = other is queue or (other and queue.cohort and other.cohort == queue.cohort)
-            for pod_set in workload.pod_sets if shares else ():
+            if (queue := self._kueue.queue_of(workload)) is None:
+                continue
+            for pod_set in workload.pod_sets:
                 for name, amount in self._fit.requests(workload, pod_set).items():
-                    taken.update({(each, name): amount * pod_set.count for each in pod_set.flavors})
+                    for flavor in pod_set.flavors:
+                        taken[flavor, name][queue.name] += amount * pod_set.count
         return taken
 
     def _shortage(
-        self, queue: ClusterQueue, quota: FlavorQuota, resource: str, asked: int
+        self,
+        queue: ClusterQueue,
+        quota: FlavorQuota,
+        resource: str,
+        asked: int,
+        taken: Counter[str],
     ) -> _Cause | None:
-        nominal, reserved = quota.nominal[resource], quota.reserved.get(resource, 0)
-        limit = quota.borrowing_limit.get(resource) if queue.cohort else 0
-        spare = self._unused_in_cohort(queue, quota.flavor, resource)
-        within_limit = limit is None or reserved + asked <= nominal + limit
-        if within_limit and asked <= spare:
+        tree = self._tree(quota.flavor, resource)
+        if asked <= max(0, available := tree.available(queue.name, taken)):
             return None
+        nominal = quota.nominal[resource]
+        reserved = quota.reserved.get(resource, 0) + taken[queue.name]
+        limit = quota.borrowing_limit.get(resource) if queue.cohort else 0
+        spare = tree.available(queue.name, taken, limited=False)
+        code = Code.KUEUE_BORROWING_LIMIT if asked <= spare else Code.KUEUE_QUOTA
 
         def amount(value: int) -> str:
             return format_resources({resource: value}) if value > 0 else "none"
@@ -101,22 +113,14 @@ class KueueQuota:
             f"ClusterQueue {queue.name} has {amount(nominal - reserved)} unused "
             f"out of {amount(nominal)}"
         )
-        if limit and not within_limit:
-            code = Code.KUEUE_BORROWING_LIMIT if asked <= spare else Code.KUEUE_QUOTA
-            return code, f"{message}, with a borrowing limit of {amount(limit)}"
-        if limit == 0 and not within_limit:
+        if limit is not None and reserved + asked > nominal + limit:
+            if limit:
+                return code, f"{message}, with a borrowing limit of {amount(limit)}"
             return Code.KUEUE_QUOTA, f"{message} and may not borrow"
-        return (
-            Code.KUEUE_QUOTA,
-            f"{message}, while cohort {queue.cohort} has {amount(spare)} unused",
-        )
-
-    def _unused_in_cohort(self, queue: ClusterQueue, flavor: str, resource: str) -> int:
-        return sum(
-            quota.nominal.get(resource, 0) - quota.reserved.get(resource, 0)
-            for member in self._kueue.cluster_queues.values()
-            if member is queue or (queue.cohort and member.cohort == queue.cohort)
-            for group in member.resource_groups
-            for quota in group
-            if quota.flavor == flavor
-        )
+        if asked <= spare:
+            whose = f"cohort {queue.cohort} or one above it"
+            return (
+                code,
+                f"{message}, and the borrowing limit of {whose} leaves it {amount(available)}",
+            )
+        return code, f"{message}, while cohort {queue.cohort} has {amount(spare)} unused for it"

@@ -51,6 +51,13 @@ DEACTIVATIONS = "rebalance/deactivations"
 # The states of an admission check.
 PENDING, READY, RETRY, REJECTED = "Pending", "Ready", "Retry", "Rejected"
 
+# Reasons for having no quota.
+TOPOLOGY_FAILED = "TopologyPlacementFailed"
+# Kueue leaves one of these in place when it skips a Workload. Any other is a cause of its own.
+QUEUED_REASONS = frozenset(
+    {"", "Pending", "PendingEvaluation", "WaitingForQuota", "ExceedsMaxQuota", "NoMatchingFlavor"}
+)
+
 
 class TopologyDomain(Frozen, frozen=True):
     """Where topology-aware scheduling sends some of a pod set's pods."""
@@ -105,6 +112,7 @@ class KueueWorkload(Frozen, frozen=True):
     deactivations: int = 0  # by `admit`
     reactivate_at: float | None = None  # set while `admit` keeps it deactivated
     quota_message: str = ""  # Kueue's words for why it has no quota
+    quota_reason: str = ""
     eviction_reason: str = ""
     eviction_message: str = ""
     elastic: bool = False  # its job's pods keep running while it waits to be admitted
@@ -156,12 +164,13 @@ class KueueWorkload(Frozen, frozen=True):
 
 
 class FlavorQuota(Frozen, frozen=True):
-    """A ClusterQueue's quota in one flavor."""
+    """A ClusterQueue's or a Cohort's quota in one flavor."""
 
     flavor: str
     nominal: Resources = NO_RESOURCES
     borrowing_limit: Resources = NO_RESOURCES  # a resource left out may borrow without limit
     reserved: Resources = NO_RESOURCES
+    lending_limit: Resources = NO_RESOURCES  # all of a resource that is left out may be lent
 
 
 class ClusterQueue(Frozen, frozen=True):
@@ -170,6 +179,14 @@ class ClusterQueue(Frozen, frozen=True):
     resource_groups: tuple[tuple[FlavorQuota, ...], ...] = ()  # a pod set gets one flavor of each
     strict_order: bool = False
     inactive: str = ""  # why it admits nothing
+
+
+class Cohort(Frozen, frozen=True):
+    """A cohort that has an object. One that is only named has no parent and no quota of its own."""
+
+    name: str
+    parent: str = ""
+    resource_groups: tuple[tuple[FlavorQuota, ...], ...] = ()
 
 
 class LocalQueue(Frozen, frozen=True):
@@ -208,6 +225,15 @@ class Kueue:
     flavors: Mapping[str, Flavor] = field(default_factory=dict)
     checks: Mapping[str, AdmissionCheck] = field(default_factory=dict)
     topologies: Mapping[str, Topology] = field(default_factory=dict)
+    cohorts: Mapping[str, Cohort] = field(default_factory=dict)
+
+    def is_below_a_cycle(self, cohort: str) -> bool:
+        """Whether the cohort's parents never end. Kueue then admits nothing to its queues."""
+        seen = set()
+        while cohort in self.cohorts and cohort not in seen:
+            seen.add(cohort)
+            cohort = self.cohorts[cohort].parent
+        return cohort in seen
 
     def levels_of(self, flavors: Iterable[str]) -> tuple[str, ...]:
         """Of the topology in which Kueue places pods of these flavors; empty if none is known."""

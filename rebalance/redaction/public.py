@@ -121,6 +121,7 @@ WORDS = frozenset(
         *BUILT_IN_PLUGINS,
         *well_known.CLOSING_CONDITIONS,
         *node_problems.REJECTIONS,
+        *(kueue.TOPOLOGY_FAILED, *kueue.QUEUED_REASONS),
         *"""
         * Pod Node Container Deployment ReplicaSet ReplicationController StatefulSet DaemonSet Job
         CronJob JobSet LeaderWorkerSet RayCluster RayJob PyTorchJob Rollout CloneSet

@@ -39,7 +39,7 @@ _ENUM_FIELDS = {
 }
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
-    *("requeueAt", "startTime", "borrowingLimit", "nominalQuota", "total"),
+    *("requeueAt", "startTime", "borrowingLimit", "lendingLimit", "nominalQuota", "total"),
     *("maxSurge", "maxUnavailable", "minAvailable", "finishedAt", "renewTime"),
 }
 _KEY_FIELDS = {

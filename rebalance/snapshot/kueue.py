@@ -38,6 +38,7 @@ ADMISSION_CHECK = _of_kueue("AdmissionCheck", queues.WireCheck, queues.admission
 KUEUE_KINDS = (
     WORKLOAD,
     _of_kueue("ClusterQueue", queues.WireQueue, queues.cluster_queue),
+    _of_kueue("Cohort", queues.WireCohort, queues.cohort),
     _of_kueue("LocalQueue", queues.WireQueue, queues.local_queue, namespaced=True),
     _of_kueue("ResourceFlavor", queues.WireFlavor, queues.flavor),
     ADMISSION_CHECK,

@@ -4,6 +4,7 @@ import pytest
 
 from rebalance.commands.explain.named import explain_named
 from rebalance.plan.request import PlanRequest
+from tests.demand.test_kueue_holds import verdicts
 from tests.harness.kueue_objects import GROUP, MODEL, Queued, condition
 from tests.harness.objects import GPU, HOST, avoiding, container
 from tests.inputs import from_objects
@@ -210,3 +211,35 @@ def test_a_jobs_pod_stays_if_kueue_would_requeue_the_job_before_it_is_back(timeo
     plan = plan_of(cluster, protect={"jobs": False}, kueue={"recoveryTimeout": timeout}, **PENDING)
     assert len(plan.moves) == evictions
     assert evictions or codes(plan) == {"shop/train-0": "would_requeue"}
+
+
+def test_room_is_made_for_a_job_whose_quota_is_on_its_cohort():
+    cluster = Racks(1, 2, quota=0)
+    cluster.find("ClusterQueue", "main")["spec"]["cohortName"] = "org"
+    cluster.waiting("train")
+    assert not plan_of(cluster, **PENDING).moves
+    cluster.cohort("org", 4)
+    assert sources(plan_of(cluster, **PENDING)) == ["n0"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "differences", "verdict"),
+    [
+        (None, {}, "topology"),
+        ("PendingEvaluation", {}, "topology"),
+        ("WaitingForQuota", {}, "topology"),
+        ("TopologyPlacementFailed", {"priority": -1}, "topology"),
+        ("Misconfigured", {}, "kueue_queue"),
+        (None, {"priority": -1}, "kueue_queue"),
+        (None, {"count": 2}, "kueue_queue"),
+        (None, {"required": RACK}, "kueue_queue"),
+    ],
+)
+def test_a_job_that_kueue_skips_waits_for_what_its_twin_does(reason, differences, verdict):
+    cluster = Racks(1, 1, 2, 2)
+    cluster.waiting("train")
+    skipped = [condition("QuotaReserved", False, reason=reason, message="Bypassed")]
+    twin = cluster.waiting("twin", **differences)
+    twin["status"]["conditions"] = skipped if reason else []
+    twin["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["image"] = "another:1"
+    assert verdicts(cluster)["ml/twin"].code == verdict

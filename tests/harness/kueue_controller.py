@@ -8,7 +8,7 @@ from tests.harness.waiting import wait_until
 
 _SCOPES = {"Workload": "Namespaced", "LocalQueue": "Namespaced"}
 _SCOPES |= dict.fromkeys(
-    ("ClusterQueue", "ResourceFlavor", "AdmissionCheck", "Topology"), "Cluster"
+    ("ClusterQueue", "Cohort", "ResourceFlavor", "AdmissionCheck", "Topology"), "Cluster"
 )
 
 

@@ -50,6 +50,12 @@ class Queued(Cluster):
         self.add(self.version, "LocalQueue", name, "ml", spec={"clusterQueue": name})
         return self.add(self.version, "ClusterQueue", name, spec=spec, status=status)
 
+    def cohort(self, name, quota=0, parent="", **limits):
+        resources = [{"name": GPU, "nominalQuota": quota, **limits}]
+        groups = [{"flavors": [{"name": "a100", "resources": resources}]}]
+        spec = {"parentName": parent, "resourceGroups": groups}
+        return self.add(self.version, "Cohort", name, spec=spec)
+
     def job(
         self, name, gpu=4, count=1, *, state="reserved", nodes=(), checks=None, queue="main",
         flavor="a100", granted=None, priority=0, **spec,

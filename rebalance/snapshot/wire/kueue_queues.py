@@ -1,14 +1,16 @@
-"""Kueue's queues, flavors and admission checks, and other schedulers' PodGroups."""
+"""Kueue's queues, cohorts, flavors and admission checks, and other schedulers' PodGroups."""
 
 from collections.abc import Iterable
 
 from msgspec import field
 from msgspec.structs import replace
 
+from rebalance.model.base import Resources
 from rebalance.model.gangs import PodGroup
 from rebalance.model.kueue import (
     AdmissionCheck,
     ClusterQueue,
+    Cohort,
     Flavor,
     FlavorQuota,
     Kueue,
@@ -29,6 +31,7 @@ class ResourceAmounts(Wire):
     name: str
     nominal_quota: str | int = 0
     borrowing_limit: str | int | None = None
+    lending_limit: str | int | None = None
     total: str | int = 0  # in a status
 
 
@@ -58,6 +61,15 @@ class QueueStatus(Wire):
 class WireQueue(Object):
     spec: QueueSpec = field(default_factory=QueueSpec)
     status: QueueStatus = field(default_factory=QueueStatus)
+
+
+class CohortSpec(Wire):
+    parent_name: str = ""
+    resource_groups: tuple[ResourceGroup, ...] = ()
+
+
+class WireCohort(Object):
+    spec: CohortSpec = field(default_factory=CohortSpec)
 
 
 class FlavorSpec(Wire):
@@ -122,19 +134,33 @@ class WirePodGroup(Object):
     spec: GroupSpec = field(default_factory=GroupSpec)
 
 
-def cluster_queue(wire: WireQueue, shared: Shared) -> ClusterQueue:
-    spec = wire.spec
-    reserved = {each.name: each.resources for each in wire.status.flavors_reservation}
+def _quotas(
+    groups: Iterable[ResourceGroup], reservations: Iterable[FlavorAmounts], shared: Shared
+) -> tuple[tuple[FlavorQuota, ...], ...]:
+    reserved = {each.name: each.resources for each in reservations}
+
+    def limits(written: dict[str, str | int | None]) -> Resources:
+        return shared.resources({name: most for name, most in written.items() if most is not None})
 
     def quota(flavor: FlavorAmounts) -> FlavorQuota:
-        limits = {r.name: r.borrowing_limit for r in flavor.resources}
         return FlavorQuota(
             flavor.name,
-            shared.resources({r.name: r.nominal_quota for r in flavor.resources}),
-            shared.resources({name: most for name, most in limits.items() if most is not None}),
-            shared.resources({r.name: r.total for r in reserved.get(flavor.name, ())}),
+            nominal=shared.resources({r.name: r.nominal_quota for r in flavor.resources}),
+            borrowing_limit=limits({r.name: r.borrowing_limit for r in flavor.resources}),
+            lending_limit=limits({r.name: r.lending_limit for r in flavor.resources}),
+            reserved=shared.resources({r.name: r.total for r in reserved.get(flavor.name, ())}),
         )
 
+    return tuple(tuple(map(quota, each.flavors)) for each in groups)
+
+
+def cohort(wire: WireCohort, shared: Shared) -> Cohort:
+    spec = wire.spec
+    return Cohort(wire.metadata.name, spec.parent_name, _quotas(spec.resource_groups, (), shared))
+
+
+def cluster_queue(wire: WireQueue, shared: Shared) -> ClusterQueue:
+    spec = wire.spec
     inactive = "" if spec.stop_policy in _RUNNING else "it is stopped"
     for condition in wire.status.conditions:
         if (condition.type, condition.status) == ("Active", "False"):
@@ -142,7 +168,7 @@ def cluster_queue(wire: WireQueue, shared: Shared) -> ClusterQueue:
     return ClusterQueue(
         name=wire.metadata.name,
         cohort=spec.cohort_name or spec.cohort,
-        resource_groups=tuple(tuple(map(quota, each.flavors)) for each in spec.resource_groups),
+        resource_groups=_quotas(spec.resource_groups, wire.status.flavors_reservation, shared),
         strict_order=spec.queueing_strategy == "StrictFIFO",
         inactive=inactive,
     )
@@ -197,4 +223,5 @@ def gather(objects: Iterable[object]) -> Kueue:
         flavors={each.name: each for each in every if isinstance(each, Flavor)},
         checks={each.name: each for each in every if isinstance(each, AdmissionCheck)},
         topologies={each.name: each for each in every if isinstance(each, Topology)},
+        cohorts={each.name: each for each in every if isinstance(each, Cohort)},
     )

@@ -165,6 +165,7 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
     since = {name: shared.past(each.last_transition_time) for name, each in holding.items()}
     admission = status.admission if "QuotaReserved" in holding else None
     unreserved = (c for c in status.conditions if c.type == "QuotaReserved" and not admission)
+    refusal = next(unreserved, Condition())
     eviction = holding.get("Evicted", Condition())
     requeue_at = status.requeue_state.requeue_at
     replaces = metadata.annotations.get(REPLACES, "")
@@ -201,7 +202,8 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
             for each in status.scheduling_stats.evictions
             if each.reason == "AdmissionCheck"
         ),
-        quota_message=next(unreserved, Condition()).message,
+        quota_message=refusal.message,
+        quota_reason=refusal.reason,
         eviction_reason=eviction.reason,
         eviction_message=eviction.message,
         elastic=elastic,
