@@ -14,6 +14,21 @@ rules:
 ---
 {{ include "rebalance.binding" (dict "root" . "role" "admit" "accounts" $name) }}
 ---
+# The release hook stops the Deployment below, which would otherwise deactivate Workloads again.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Values.namespace }}
+  {{- include "rebalance.labels" . | nindent 2 }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [{{ $name }}]
+    verbs: [patch]
+---
+{{ include "rebalance.binding" (dict "root" . "role" "admit" "roleKind" "Role" "namespace" .Values.namespace "accounts" $name) }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,6 +1,15 @@
 {{- $holds := dig "hold" false (dig "goals" "gpuFragmentation" dict .Values.policy | default dict) }}
-{{- if and $holds (include "rebalance.fences" .) -}}
-# Holds outlast a run, so removing the chart lifts them first. It is for Helm, not for kubectl apply.
+{{- $executes := or .Values.execute (has "--execute" (.Values.extraArgs | default list)) }}
+{{- $fences := and (include "rebalance.fences" .) (or $executes $holds) }}
+{{- if or $fences .Values.rbac.surge .Values.admit.enabled }}
+{{- $account := .Release.Name }}
+{{- $args := list "release" }}
+{{- if .Values.admit.enabled }}
+{{- $account = printf "%s-admit" .Release.Name }}
+{{- $args = concat $args (list "--stop-admit" (printf "%s/%s" .Values.namespace $account) "--close-checks") }}
+{{- end -}}
+# Removing the chart first undoes what it has left in the cluster. This Job is for Helm alone:
+# render with --no-hooks for kubectl apply, which would run it at once.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -13,5 +22,5 @@ metadata:
 spec:
   backoffLimit: 2
   template:
-    {{- include "rebalance.pod" (dict "root" . "component" "release" "account" .Release.Name "restartPolicy" "Never" "args" (list "release")) | nindent 4 }}
+    {{- include "rebalance.pod" (dict "root" . "component" "release" "account" $account "restartPolicy" "Never" "args" $args) | nindent 4 }}
 {{- end }}

@@ -1,5 +1,6 @@
 """`rebalance release`."""
 
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -17,25 +18,68 @@ if TYPE_CHECKING:
 _NAMED = 10
 
 
+def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str | None:
+    if key is not None and not re.fullmatch("[a-z0-9-]+/[a-z0-9][a-z0-9.-]*", key):
+        raise click.BadParameter("expected a Deployment such as rebalance/rebalance-admit")
+    return key
+
+
 @click.command(epilog=examples("rebalance release"))
+@click.option(
+    "--stop-admit",
+    metavar="NS/NAME",
+    callback=_deployment,
+    help="First scale this Deployment of `admit` to zero, and wait until its pod has ended.",
+)
+@click.option(
+    "--close-checks",
+    is_flag=True,
+    help="Mark our AdmissionChecks inactive, for when `admit` is removed.",
+)
 @cluster_options
 @log_options
-def release(cluster: ClusterFlags) -> None:
-    """Lift every fence and hold, and end every surge.
+def release(stop_admit: str | None, close_checks: bool, cluster: ClusterFlags) -> None:
+    """Lift fences and holds, and undo what else was left.
 
-    Other taints stay. A run in progress puts back the fences that it needs: `stop` it first.
+    It ends every surge, and reactivates the Kueue Workloads that `admit` has deactivated. Other
+    taints stay. A run in progress puts back the fences that it needs: `stop` it first.
     """
     from rebalance.cluster.detaching import detached_pods
     from rebalance.cluster.fences import lift_all
 
     api = connect(cluster)
+    if stop_admit:
+        _stop_admit(api, stop_admit)
     if nodes := lift_all(api):
         lifted = f"Lifted {counted(len(nodes), 'fence')} in context {api.context}"
         print_text(printable(f"{lifted}: {listed(nodes, _NAMED)}."))
     else:
         print_text(printable(f"No node is fenced in context {api.context}."))
+    restored = _release_kueue(api, close_checks=close_checks)
     if detached_pods(api):
         _end_surges(api)
+    if not restored:
+        raise RebalanceError(
+            "not all of Kueue's objects were restored: mend the cause, and try again"
+        )
+
+
+def _stop_admit(api: "Api", key: str) -> None:
+    from rebalance.cluster.scaling import scale_to_zero
+
+    found = scale_to_zero(api, *key.split("/"))
+    print_text(f"The Deployment {key} {'is stopped' if found else 'was not found'}.")
+
+
+def _release_kueue(api: "Api", *, close_checks: bool) -> bool:
+    """Returns whether nothing failed."""
+    from rebalance.commands.admit.releasing import release_kueue
+
+    failed = False
+    for undone in release_kueue(api, close_checks=close_checks):
+        print_text(printable(undone.message))
+        failed |= undone.failed
+    return not failed
 
 
 def _end_surges(api: "Api") -> None:

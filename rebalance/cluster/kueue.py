@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 import msgspec
 
@@ -10,11 +11,22 @@ from rebalance.cluster.access import Permission
 from rebalance.cluster.api import Api
 from rebalance.cluster.discovery import locate
 from rebalance.cluster.events import Regarding
+from rebalance.cluster.listing import list_pages
 from rebalance.cluster.replies import Object
-from rebalance.cluster.updating import patch_unchanged
+from rebalance.cluster.updating import patch_unchanged, update
 from rebalance.model.errors import ClusterError
-from rebalance.model.kueue import DEACTIVATIONS, GROUP, OUR_CONTROLLER, REACTIVATE_AT, KueueWorkload
+from rebalance.model.kueue import (
+    DEACTIVATIONS,
+    GROUP,
+    OUR_CONTROLLER,
+    REACTIVATE_AT,
+    Kueue,
+    KueueWorkload,
+)
+from rebalance.model.snapshot import Origin
 from rebalance.model.wording import timestamp
+from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 from rebalance.snapshot.wire.base import Shared
 
@@ -30,10 +42,14 @@ def to_admit() -> list[Permission]:
     ]
 
 
+def is_installed(api: Api) -> bool:
+    return len(locate(api, [WORKLOAD, ADMISSION_CHECK])) == 2
+
+
 class Checks:
     def __init__(self, api: Api) -> None:
         self._api = api
-        versions = locate(api, [WORKLOAD, ADMISSION_CHECK])
+        self._versions = versions = locate(api, [WORKLOAD, ADMISSION_CHECK])
         if len(versions) < 2:
             wanted = " or ".join(WORKLOAD.versions)
             raise ClusterError(f"Kueue is not installed: {api.server} serves no {GROUP} {wanted}")
@@ -44,41 +60,67 @@ class Checks:
         names = (workload.namespace, workload.name, workload.uid)
         return Regarding(self._api_version, WORKLOAD.kind, *names)
 
+    def ours(self) -> list[str]:
+        """The AdmissionChecks that name our controller, read afresh."""
+        return self._list(ADMISSION_CHECK).our_check_names
+
+    def marked(self) -> list[KueueWorkload]:
+        """The Workloads that have an annotation of ours, read afresh."""
+        every = self._list(WORKLOAD).workloads.values()
+        return [each for each in every if each.deactivations or each.reactivate_at is not None]
+
+    def _list(self, kind: Kind) -> Kueue:
+        builder = SnapshotBuilder()
+        builder.replace(list_pages(self._api, kind, self._versions[kind]))
+        return builder.build(Origin(), taken_at=0).kueue
+
     def activate(self, name: str) -> None:
         """Kueue admits nothing to a ClusterQueue until all its checks are Active."""
-        path = f"{self._checks_path}/{name}"
-        seen = self._api.find(path)
-        if seen is None or seen.get("spec", {}).get("controllerName") != OUR_CONTROLLER:
-            return
-        conditions = (seen.get("status") or {}).get("conditions") or []
-        if any((each["type"], each["status"]) == ("Active", "True") for each in conditions):
-            return
-        active = {
-            "type": "Active",
-            "status": "True",
-            "reason": "Active",
-            "message": "rebalance admit decides this check",
-            "observedGeneration": seen["metadata"].get("generation", 0),
-            "lastTransitionTime": timestamp(time.time()),
-        }
-        others = [each for each in conditions if each["type"] != "Active"]
-        # After a conflict, the change that caused it brings the caller here again.
-        patch_unchanged(
-            self._api, f"{path}/status", seen, {"status": {"conditions": [*others, active]}}
-        )
+        self._set_active(name, "True", "Active", "rebalance admit decides this check")
+
+    def close(self, name: str) -> None:
+        """Else jobs would take quota, even by preemption, and wait for an answer for ever."""
+        message = "rebalance admit has been removed, so nothing decides this check"
+        self._set_active(name, "False", "ControllerRemoved", message)
+
+    def _set_active(self, name: str, status: str, reason: str, message: str) -> None:
+        def change(seen: Object) -> Object | None:
+            conditions = (seen.get("status") or {}).get("conditions") or []
+            is_set = any((c["type"], c["status"]) == ("Active", status) for c in conditions)
+            if is_set or seen.get("spec", {}).get("controllerName") != OUR_CONTROLLER:
+                return None
+            active = {
+                "type": "Active",
+                "status": status,
+                "reason": reason,
+                "message": message,
+                "observedGeneration": seen["metadata"].get("generation", 0),
+                "lastTransitionTime": timestamp(time.time()),
+            }
+            others = [each for each in conditions if each["type"] != "Active"]
+            return {"status": {"conditions": [*others, active]}}
+
+        update(self._api, f"{self._checks_path}/{name}", change, "/status")
 
     def deactivate(self, judged: KueueWorkload, until: float) -> bool:
         """One patch also says when to undo it, so a crash cannot leave it deactivated for good."""
         marks = {REACTIVATE_AT: str(math.ceil(until)), DEACTIVATIONS: str(judged.deactivations + 1)}
-        return self._patch(judged, {"metadata": {"annotations": marks}, "spec": {"active": False}})
+        patch = {"metadata": {"annotations": marks}, "spec": {"active": False}}
+        return self._patch(judged, lambda _: patch)
 
     def reactivate(self, judged: KueueWorkload) -> bool:
-        marks = {REACTIVATE_AT: None}
-        return self._patch(judged, {"metadata": {"annotations": marks}, "spec": {"active": True}})
+        """One that someone else has deactivated since only loses our annotation."""
+        return self._patch(judged, lambda seen: _undoing(seen, [REACTIVATE_AT]))
 
-    def _patch(self, judged: KueueWorkload, patch: Object) -> bool:
+    def restore(self, workload: KueueWorkload) -> bool:
+        """Undoes our deactivation, and removes our annotations. Returns whether it is active."""
+        undo = partial(_undoing, keys=(REACTIVATE_AT, DEACTIVATIONS))
+        now = update(self._api, self._path(workload), undo)
+        return now is not None and _as_model(now).active
+
+    def _patch(self, judged: KueueWorkload, change: Callable[[Object], Object]) -> bool:
         seen = self._still_as(judged)
-        return bool(seen and patch_unchanged(self._api, self._path(judged), seen, patch))
+        return bool(seen and patch_unchanged(self._api, self._path(judged), seen, change(seen)))
 
     def _still_as(self, judged: KueueWorkload) -> Object | None:
         seen = self._api.find(self._path(judged))
@@ -112,6 +154,33 @@ class Checks:
         now = ((self._api.find(path) or {}).get("status") or {}).get("admissionChecks") or ()
         ours = [(c.get("state"), c.get("message")) for c in now if c["name"] in names]
         return bool(ours) and set(ours) == {(state, message[:_LONGEST_MESSAGE])}
+
+
+def _undoing(seen: Object, keys: Collection[str]) -> Object:
+    patch: Object = {"metadata": {"annotations": dict.fromkeys(keys)}}
+    return patch | {"spec": {"active": True}} if _is_our_deactivation(seen) else patch
+
+
+def _is_our_deactivation(seen: Object) -> bool:
+    """Our annotation outlasts it if a person activates the Workload and deactivates it again.
+
+    The server then records another writer for `spec.active` than for the annotation.
+    """
+
+    def writers(*path: str) -> set[str]:
+        found = set()
+        for entry in seen["metadata"].get("managedFields") or ():
+            fields = entry.get("fieldsV1") or {}
+            for name in path[:-1]:
+                fields = fields.get(f"f:{name}", {})
+            if f"f:{path[-1]}" in fields:
+                found.add(entry.get("manager", ""))
+        return found
+
+    if REACTIVATE_AT not in (seen["metadata"].get("annotations") or {}):
+        return False
+    ours = writers("metadata", "annotations", REACTIVATE_AT)
+    return not ours or writers("spec", "active") <= ours
 
 
 def _as_model(seen: Object) -> KueueWorkload:

@@ -23,7 +23,9 @@ def patch_unchanged(
     return reply.json() if reply.ok else None
 
 
-def update(api: Api, path: str, change: Callable[[Object], Object | None]) -> Object | None:
+def update(
+    api: Api, path: str, change: Callable[[Object], Object | None], subresource: str = ""
+) -> Object | None:
     """Reads, patches, and starts again on a conflict. Returns the result; None if it is gone.
 
     `change` gives the merge patch for an object, or None if it needs none.
@@ -32,7 +34,7 @@ def update(api: Api, path: str, change: Callable[[Object], Object | None]) -> Ob
         seen = api.find(path)
         if seen is None or (patch := change(seen)) is None:
             return seen
-        if result := patch_unchanged(api, path, seen, patch):
+        if result := patch_unchanged(api, path + subresource, seen, patch):
             return result
         time.sleep(pause)
     raise ClusterError(f"{path} changed under each of {_MOST_CONFLICTS} attempts to update it")

@@ -116,6 +116,8 @@ class KueueHolds:
             if workload.reactivate_at:
                 code = Code.KUEUE_CHECK
                 message = f"`rebalance admit` has deactivated it{_until(workload.reactivate_at)}"
+                if workload.is_overdue(self._now):
+                    message += ", which has passed: `rebalance release` reactivates it"
             elif workload.eviction_reason.endswith("AdmissionCheck"):
                 code, message = Code.KUEUE_REJECTED, "an admission check rejected it"
             else:

@@ -33,7 +33,13 @@ ELASTIC = f"{GROUP}/elastic-job"
 REPLACES = f"{GROUP}/workload-slice-replacement-for"
 FIRST_SLICE = f"{GROUP}/workload-slice-name"  # on its pods too
 
+# Our annotations on a Workload that `admit` has deactivated.
+REACTIVATE_AT = "rebalance/reactivate-at"  # in seconds since 1970
+DEACTIVATIONS = "rebalance/deactivations"
+
 KEYS = GATES | {
+    REACTIVATE_AT,
+    DEACTIVATIONS,
     REPLACES,
     FIRST_SLICE,
     QUEUE_NAME,
@@ -43,10 +49,6 @@ KEYS = GATES | {
     MANAGED,
     *TOPOLOGY_REQUESTS,
 }
-
-# Our annotations on a Workload that `admit` has deactivated.
-REACTIVATE_AT = "rebalance/reactivate-at"  # in seconds since 1970
-DEACTIVATIONS = "rebalance/deactivations"
 
 # The states of an admission check.
 PENDING, READY, RETRY, REJECTED = "Pending", "Ready", "Retry", "Rejected"
@@ -126,6 +128,11 @@ class KueueWorkload(Frozen, frozen=True):
     @property
     def waits_for_quota(self) -> bool:
         return self.active and not (self.holds_quota or self.finished)
+
+    def is_overdue(self, now: float) -> bool:
+        """Whether `admit` has deactivated it, and should have activated it again by now."""
+        is_due = self.reactivate_at is not None and self.reactivate_at < now
+        return is_due and not (self.active or self.finished)
 
     @property
     def job(self) -> Owner | None:
@@ -298,6 +305,10 @@ class Kueue:
     def controller_of(self, check: CheckState) -> str:
         known = self.checks.get(check.name)
         return known.controller if known else ""
+
+    @property
+    def our_check_names(self) -> list[str]:
+        return [name for name, each in self.checks.items() if each.controller == OUR_CONTROLLER]
 
     def our_checks(self, workload: KueueWorkload) -> list[CheckState]:
         return [check for check in workload.checks if self.controller_of(check) == OUR_CONTROLLER]

@@ -50,6 +50,12 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         detached = listed(status.detached_pods, detail.rows)
         line = f"{detached}; if no run is in progress, `rebalance release` ends each surge"
         blocks += note("Detached", [line], warns=True)
+    if overdue := status.overdue_workloads:
+        line = (
+            f"{listed(list(overdue), detail.rows)}, due since {min(overdue.values())}; "
+            "if `admit` is not running, `rebalance release` reactivates each Workload"
+        )
+        blocks += note("Overdue", [line], warns=True)
     blocks += sections.assumed(status.assumptions, detail, result.before)
     troubled = (
         status.runs_held

@@ -75,6 +75,9 @@ class Status(Record, frozen=True, kw_only=True):
     runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
     rooms: RoomTotals | None = None  # likewise
     held_nodes: dict[str, str] = {}  # those of the fenced nodes that are held, and until when
+    overdue_workloads: dict[
+        str, str
+    ] = {}  # those that `admit` left deactivated, and when each was due
 
 
 def take_status(snapshot: Snapshot, policy: Policy) -> Status:
@@ -94,6 +97,11 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         fenced_nodes=tuple(snapshot.fences),
         held_nodes={node: timestamp(fence.expires) for node, fence in snapshot.holds.items()},
         detached_pods=tuple(pod.key for pod in snapshot.detached),
+        overdue_workloads={
+            key: timestamp(each.reactivate_at or 0)
+            for key, each in snapshot.kueue.workloads.items()
+            if each.is_overdue(snapshot.taken_at)
+        },
         partial=snapshot.partial,
         assumptions=tuple(snapshot_assumptions(snapshot)),
     )

@@ -29,8 +29,9 @@ def run(name, *arguments, kubeconfig=os.devnull):
         )
 
 
-def render(*settings):
-    done = run("helm", "template", "rebalance", CHART, *(f"--set={one}" for one in settings))
+def render(*settings, hooks=True):
+    flags = [*(f"--set={one}" for one in settings), f"--no-hooks={not hooks}"]
+    done = run("helm", "template", "rebalance", CHART, *flags)
     if done.returncode:
         raise ValueError(done.stderr)
     return done.stdout

@@ -75,6 +75,22 @@ def test_wrong_values_are_refused(settings, cause):
         chart.render(*settings)
 
 
+@pytest.mark.parametrize(
+    ("settings", "account"),
+    [
+        ([], None),
+        (["execute=true", "policy.steering=none"], None),
+        (["execute=true"], "rebalance"),
+        (["extraArgs={--execute}"], "rebalance"),
+        (["rbac.surge=true", "rbac.fence=false"], "rebalance"),
+        (["admit.enabled=true", "rbac.fence=false"], "rebalance-admit"),
+    ],
+)
+def test_an_installation_that_can_leave_something_behind_has_the_release_hook(settings, account):
+    hook = rendered(*settings).get(("Job", "rebalance-release"))
+    assert (hook and hook["spec"]["template"]["spec"]["serviceAccountName"]) == account
+
+
 def test_the_user_and_group_ids_are_left_to_openshift():
     done = chart.run("helm", "template", chart.CHART, "--api-versions", "security.openshift.io/v1")
     for manifest in (done.stdout, chart.render("fixedUser=false")):

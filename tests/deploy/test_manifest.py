@@ -49,7 +49,7 @@ def apply(live, manifest, node=NODE):
 
 
 def apply_with(live, folder, *settings):
-    (folder / "manifest.yaml").write_text(chart.render(*settings))
+    (folder / "manifest.yaml").write_text(chart.render(*settings, hooks=False))
     return apply(live, folder / "manifest.yaml")
 
 
@@ -143,7 +143,7 @@ def test_helm_installs_pods_that_the_restricted_level_admits_with_narrowed_right
             api = connect(live.kubeconfig_with({"token": live.token_of("by-helm", account)}))
             assert access.missing(api, asked) == [elsewhere, *lacking]
     finally:
-        helm("uninstall", "rebalance")
+        helm("uninstall", "rebalance", "--no-hooks")  # no container runs here
 
 
 SHAPE_SETTING = r"policy.goals.gpuFragmentation.shapes[0].requests.nvidia\.com/gpu=4"

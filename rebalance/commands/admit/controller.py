@@ -20,7 +20,7 @@ from rebalance.commands.admit.recording import Overtaken, Recorder
 from rebalance.execution.runner import new_run_id
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
-from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY
+from rebalance.model.kueue import PENDING, READY
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
 from rebalance.results.admissions import Admissions, Totals
@@ -60,7 +60,7 @@ class Controller:
                 self._forget_all_but(open_now)
             result = Admissions(
                 dry_run=self._dry_run,
-                checks=tuple(_our_checks(snapshot)),
+                checks=tuple(snapshot.kueue.our_check_names),
                 decisions=tuple(self._recorder.latest.values()),
                 halt=self._halt,
             )
@@ -88,7 +88,7 @@ class Controller:
     def _pass(self) -> bool:
         """Returns whether it changed anything, after which all has to be judged again."""
         snapshot = self._informer.snapshot()
-        for name in () if self._dry_run else _our_checks(snapshot):
+        for name in () if self._dry_run else snapshot.kueue.our_check_names:
             if not snapshot.kueue.checks[name].active:
                 self._checks.activate(name)
         for workload in () if self._dry_run else to_reactivate(snapshot):
@@ -188,12 +188,6 @@ class Controller:
                 return True
             self._informer.wait(_PAUSE_SECONDS)
         return False
-
-
-def _our_checks(snapshot: Snapshot) -> list[str]:
-    return [
-        name for name, each in snapshot.kueue.checks.items() if each.controller == OUR_CONTROLLER
-    ]
 
 
 def _withdraws(judged: Judged) -> bool:

@@ -60,7 +60,7 @@ class Recorder:
 
     def reactivate(self, workload: KueueWorkload) -> None:
         if self._send(workload, partial(self._checks.reactivate, workload)):
-            message = f"{workload.subject} is back in its queue"
+            message = f"{workload.subject} is no longer held back by our check"
             self._journal.note("reactivate", message, run=self._run, workload=workload.key)
 
     @property
