@@ -1,10 +1,13 @@
 """`run` and `admit` beside Kueue's own controller."""
 
+import time
+
 from tests.harness.kueue_objects import GROUP
 from tests.harness.objects import GPU, HOST, Cluster
 from tests.harness.waiting import wait_until
 
 API, RACK, QUEUE = f"{GROUP}/v1beta2", "example.com/rack", {f"{GROUP}/queue-name": "main"}
+JOBS, ELASTIC = "/apis/batch/v1/namespaces/shop/jobs", f"{GROUP}/elastic-job"
 
 
 def racks(used, quota=64, topology=True, checks=()):
@@ -113,3 +116,111 @@ def test_a_job_that_can_never_get_room_does_not_starve_a_smaller_one(live, tool)
     assert not workload(live, "large")["spec"]["active"]
     wait_until(lambda: workload(live, "large")["spec"]["active"], what="its return to the queue")
     assert live.nodes_of("large") == []
+
+
+def slices(live):
+    """The unfinished Workloads, the smallest first."""
+    found = live.items(f"/apis/{API}/namespaces/shop/workloads")
+    unfinished = (each for each in found if "Finished" not in conditions(each))
+    return sorted(unfinished, key=lambda each: each["spec"]["podSets"][0]["count"])
+
+
+def conditions(workload):
+    every = workload.get("status", {}).get("conditions", ())
+    return {each["type"] for each in every if each["status"] == "True"}
+
+
+def decide(tool, **settings):
+    policy = tool.policy(admit=settings)
+    outcome = tool("admit", "--execute", "--policy", policy, "-o", "json").expect(0)
+    return [(each["state"], each["reason"]) for each in outcome.json()["decisions"]]
+
+
+def test_an_elastic_job_gets_room_for_the_pods_that_it_adds_and_is_never_stopped(live, tool):
+    def scale(pods):
+        live.call("PATCH", f"{JOBS}/train", {"spec": {"parallelism": pods}})
+        wait_until(lambda: slices(live)[-1]["spec"]["podSets"][0]["count"] == pods)
+
+    def await_quota():
+        wait_until(lambda: [conditions(each) for each in slices(live)] == [{"QuotaReserved"}])
+
+    def running():
+        return {pod["metadata"]["uid"] for pod in live.pods("train") if "nodeName" in pod["spec"]}
+
+    def waiting():
+        rows = tool("status", "-o", "json").expect(0).json()["waiting"]
+        return [(each["subject"], each["pods"], each["verdict"]) for each in rows]
+
+    live.load(racks([0], quota=5, topology=False, checks=["fits"]))
+    decide(tool)
+    job = Cluster().controller("Job", "train", 3, gpu=1)
+    job["metadata"] = {"name": "train", "labels": QUEUE, "annotations": {ELASTIC: "true"}}
+    job["spec"]["completions"] = 100
+    live.call("POST", JOBS, job)
+    await_quota()
+    assert decide(tool) == [("Ready", "fits")]
+    live.wait_ready("train", 3)
+    first = running()
+
+    scale(4)
+    await_quota()
+    assert decide(tool, maxWait="1s") == [("Ready", "fits")]
+    live.wait_ready("train", 4)
+
+    scale(7)
+    wait_until(lambda: "insufficient" in str(slices(live)[-1].get("status")))
+    assert waiting() == [("shop/train", 3, "kueue_quota")]
+
+    scale(5)
+    await_quota()
+    assert waiting() == [("shop/train", 1, "short_of_capacity")]
+    time.sleep(1)
+    assert [state for state, _ in decide(tool, maxWait="1s")] == ["Pending"]
+    assert [each["spec"]["active"] for each in slices(live)] == [True]
+    assert first < running()
+    assert not live.call("GET", f"{JOBS}/train")["spec"]["suspend"]
+
+
+def test_release_requeues_a_job_and_closing_the_check_stops_no_running_one(live, tool):
+    live.load(racks([0], topology=False, checks=["fits"]))
+    decide(tool)
+    for name, gpu in (("small", 1), ("large", 4)):
+        submit(live, name, gpu)
+        wait_until(lambda name=name: "QuotaReserved" in conditions(workload(live, name)))
+        time.sleep(1)
+        decide(tool, maxWait="1s", backoff="1h", maxBackoff="1h")
+    live.wait_ready("small", 1)
+    wait_until(lambda: "QuotaReserved" not in conditions(workload(live, "large")))
+    assert not workload(live, "large")["spec"]["active"]
+
+    tool("release").expect(0)
+    wait_until(lambda: "QuotaReserved" in conditions(workload(live, "large")))
+    assert "rebalance/" not in str(workload(live, "large")["metadata"].get("annotations"))
+
+    tool("release", "--close-checks").expect(0)
+    wait_until(lambda: not conditions(live.call("GET", f"/apis/{API}/clusterqueues/main")))
+    assert "Admitted" in conditions(workload(live, "small"))
+    assert live.nodes_of("small") == ["n0"]
+
+
+def test_a_job_and_its_twin_run_on_the_quota_of_a_cohort_above_their_own(live, tool):
+    cluster = racks([1, 1, 2, 2], quota=0)
+    spec = cluster.find("ClusterQueue", "main")["spec"]
+    spec["cohortName"] = "team"
+    flavors = [{"name": "gpu", "resources": [{"name": GPU, "nominalQuota": 8}]}]
+    groups = [{"coveredResources": [GPU], "flavors": flavors}]
+    cluster.add(API, "Cohort", "org", spec={"resourceGroups": groups})
+    cluster.add(API, "Cohort", "team", spec={"parentName": "org"})
+    live.load(cluster)
+    time.sleep(3)  # Kueue tries every job again for a while after its queues change
+    submit(live, "train", 4)
+    await_topology(live, "train")
+    submit(live, "twin", 4)
+    wait_until(lambda: workload(live, "twin"))
+    rows = tool("status", "-o", "json").expect(0).json()["waiting"]
+    assert "QuotaReserved" not in str(workload(live, "twin").get("status"))
+    assert [each["verdict"] for each in rows] == ["topology"] * 2
+    assert not run(tool)["run"]["skipped"]
+    live.wait_ready("train", 1)
+    live.wait_ready("twin", 1)
+    assert sorted(live.evicted()) == ["serve-n0-0", "serve-n1-0"]
