@@ -89,7 +89,7 @@ class Day:
             pods = [pod for pod in pods if not self._has_ended(pod.owner.name, started, at)]
             snapshot = _scheduled(_holding(whole, snapshot, pods, began + at))
             if policy and at % RUN_EVERY == 0:
-                plan = make_plan(snapshot, policy, memory.request(snapshot, PlanRequest()))
+                plan = make_plan(snapshot, *memory.applied_to(snapshot, policy, PlanRequest()))
                 snapshot = _scheduled(predict(snapshot, plan))
                 memory = memory.with_rooms(snapshot, _slots_made(plan, snapshot))
                 evictions += len(plan.moves)

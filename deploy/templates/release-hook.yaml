@@ -3,7 +3,7 @@
 {{- $fences := and (include "rebalance.fences" .) (or $executes $holds) }}
 {{- if or $fences .Values.rbac.surge .Values.admit.enabled }}
 {{- $account := .Release.Name }}
-{{- $args := list "release" }}
+{{- $args := list "release" "--policy" "/etc/rebalance/policy.yaml" }}
 {{- if .Values.admit.enabled }}
 {{- $account = printf "%s-admit" .Release.Name }}
 {{- $args = concat $args (list "--stop-admit" (printf "%s/%s" .Values.namespace $account) "--close-checks") }}

@@ -28,7 +28,18 @@ spec:
       expression: oldObject.metadata.?labels.orValue({})
     - name: ours
       expression: "['pod-template-hash', 'rebalance/surge']"
+    - name: notes
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldNotes
+      expression: oldObject.metadata.?annotations.orValue({})
   validations:
+    - message: rebalance may change no annotation but a surge's record and its newcomer's deletion cost
+      reason: Forbidden
+      expression: >-
+        variables.notes.all(k, k == 'rebalance/surge-record' ||
+        k == 'controller.kubernetes.io/pod-deletion-cost' && variables.notes[k] == '-2147483648' ||
+        k in variables.oldNotes && variables.oldNotes[k] == variables.notes[k])
+        && variables.oldNotes.all(k, k == 'rebalance/surge-record' || k in variables.notes)
     - message: rebalance may change no label but pod-template-hash and rebalance/surge
       reason: Forbidden
       expression: >-
@@ -48,10 +59,10 @@ spec:
         {{ if $index }}== {{ end }}{{ $object }}.metadata.?ownerReferences.orValue([]).filter(r,
         r.apiVersion != 'apps/v1' || r.kind != 'Deployment' || r.?controller.orValue(false))
         {{- end }}
-    - message: rebalance may change nothing on a pod but a surge's labels and owner
+    - message: rebalance may change nothing on a pod but a surge's labels, annotations and owner
       reason: Forbidden
       expression: >-
-        {{- range $index, $field := list "spec" "metadata.?annotations" "metadata.?finalizers" "metadata.?generateName" }}
+        {{- range $index, $field := list "spec" "metadata.?finalizers" "metadata.?generateName" }}
         {{ if $index }}&& {{ end }}object.{{ $field }} == oldObject.{{ $field }}
         {{- end }}
 ---

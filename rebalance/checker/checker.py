@@ -1,6 +1,7 @@
 """Decides whether a plan's proofs hold. It searches for nothing, and trusts nothing in the plan."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.plan.plan import Plan, Step
+from rebalance.plan.plan import Move, Plan, Step
 from rebalance.plan.request import PlanRequest
 from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
@@ -72,20 +73,28 @@ class Checker:
         self._last = None
         return None
 
-    def refusal(self, step: Step) -> Blocker | None:
-        """Why the fix is not allowed: a victim has changed or is protected, or over a budget."""
+    def refusal(self, step: Step, unproven: Sequence[Move] = ()) -> Blocker | None:
+        """Why the fix is not allowed: a victim has changed or is protected, or over a budget.
+
+        Of its `unproven` moves, whose turn is yet to come, only lasting protections count.
+        """
         simulation, subject = self.simulation, step.fix.subject
         goal = simulation.goal(step.fix.goal)
         if goal is None or not step.moves or any(move.goal != goal.name for move in step.moves):
             message = "a fix needs moves, all for one of the policy's goals"
             return blocker(Code.INVALID_PLAN, subject, message)
-        victims = victims_of(simulation, step)
+        victims = victims_of(simulation, Step(step.fix, (*step.moves, *unproven)))
         if isinstance(victims, Blocker):
             return victims
+        for victim in victims[len(step.moves) :]:
+            if isinstance(made := simulation.replacements.of(victim), Blocker):
+                return made
+            if refused := simulation.lasting_refusal(victim, goal.name):
+                return refused
         if held := simulation.pending.holding(step.fix.serves):
             return held
         with simulation.placement.trial():
-            for victim, planned in zip(victims, step.moves, strict=True):
+            for victim, planned in zip(victims, step.moves, strict=False):
                 if refused := simulation.refusal(victim, goal, planned.surges):
                     return refused
                 if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one

@@ -246,10 +246,11 @@ def _replicas_gathered(eviction: Eviction) -> Iterator[Ban]:
     others = eviction.replicas
     if not others or others[0].node == victim.node or any(p.node != others[0].node for p in others):
         return
-    workload = simulation.snapshot.workload_key(victim)
-    moved = [m for m in (*simulation.earlier_moves, *eviction.earlier) if m.workload == workload]
+    workload = simulation.snapshot.workload_id(victim)
+    earlier = (*simulation.earlier_moves, *eviction.earlier)
+    moved = [move for move in earlier if move.workload_id == workload]
     if sum(move.source == victim.node for move in moved) < len(others):  # or it was on one before
-        reason = f"which would then hold every pod of {workload}"
+        reason = f"which would then hold every pod of {workload.key}"
         yield Ban(simulation.mask([others[0].node]), Code.WOULD_GATHER, reason)
 
 

@@ -10,7 +10,7 @@ from rebalance.simulation.simulation import Simulation
 def hold_refusal(simulation: Simulation, plan: Plan) -> Blocker | None:
     """On the state after the plan's moves."""
     goal, index = simulation.holding_goal, simulation.placement.index
-    reserved = reserved_nodes(simulation) if plan.manifests else []
+    reserved = reserved_nodes(simulation) if plan.manifests else {}
     own = [hold for hold in plan.holds or () if hold.reason != "reserved"]
     if own and (goal is None or len(own) > most_held(goal)):
         return blocker(Code.INVALID_PLAN, "plan", f"the policy does not allow {len(own)} holds")

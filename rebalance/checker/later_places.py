@@ -41,6 +41,9 @@ class Ties:
         if pod.owner == other.owner and is_stateful(pod):
             yield zones(self._placement)
 
+    def share_domains(self, pod: Pod, other: Pod) -> bool:
+        return next(self.domains(pod, other), None) is not None
+
     def compete(self, pod: Pod, other: Pod) -> bool:
         """Whether a node that has room for both may still take only one of them."""
         one, two = pod.spec, other.spec
@@ -62,7 +65,7 @@ class Ties:
         return sorted(group)
 
     def _are_tied(self, pod: Pod, other: Pod) -> bool:
-        return next(self.domains(pod, other), None) is not None or self.compete(pod, other)
+        return self.share_domains(pod, other) or self.compete(pod, other)
 
     def _rules(self, declarer: Pod, other: Pod) -> Iterator[tuple[str, bool]]:
         """The topology key of each rule that counts the other pod, and whether it repels."""
@@ -142,7 +145,7 @@ class LaterPlaces:
         pod, target = self._pods[index], self._moves[index].target
         others = (*self._pods[:index], *self._pods[index + 1 :])
         if len(self._placement.nodes) <= len(self._pods) or any(
-            next(self._ties.domains(pod, other), None) is not None for other in others
+            self._ties.share_domains(pod, other) for other in others
         ):
             return False
         good = good_nodes(self._comparison, self._transitions[index], target, lasting=False)

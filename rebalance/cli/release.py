@@ -1,12 +1,22 @@
 """`rebalance release`."""
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from rebalance.cli.inputs import connect
-from rebalance.cli.options import ClusterFlags, cluster_options, examples, log_options
+from rebalance.cli.options import (
+    ClusterFlags,
+    PolicyFlags,
+    cluster_options,
+    examples,
+    journal_option,
+    log_options,
+    policy_file_option,
+)
+from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_text
 from rebalance.model.errors import RebalanceError
 from rebalance.model.wording import counted, listed
@@ -37,27 +47,48 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
     help="Mark our AdmissionChecks inactive, for when `admit` is removed.",
 )
 @cluster_options
+@policy_file_option
+@journal_option
 @log_options
-def release(stop_admit: str | None, close_checks: bool, cluster: ClusterFlags) -> None:
+def release(
+    stop_admit: str | None,
+    close_checks: bool,
+    cluster: ClusterFlags,
+    policy_flags: PolicyFlags,
+    journal: Path | None,
+) -> None:
     """Lift fences and holds, and undo what else was left.
 
-    It ends every surge, and reactivates the Kueue Workloads that `admit` has deactivated. Other
-    taints stay. A run in progress puts back the fences that it needs: `stop` it first.
+    It undoes every surge, and reactivates the Kueue Workloads that `admit` has deactivated. It
+    evicts nothing, and other taints stay. With a policy file, it leaves what another installation
+    still needs. A run in progress puts back the fences that it needs: `stop` it first.
     """
-    from rebalance.cluster.detaching import detached_pods
-    from rebalance.cluster.fences import lift_all
+    from rebalance.commands.release import lift_fences, undo_surges
+    from rebalance.execution.installations import Installations
+    from rebalance.execution.journal import Journal
+    from rebalance.policy.reading import RECOMMENDED
+    from rebalance.results.run import DETACHED
 
-    api = connect(cluster)
+    guards, api = load_policy(policy_flags).guards, connect(cluster)
+    is_named = str(policy_flags.policy or RECOMMENDED) != RECOMMENDED
+    others = Installations(api, guards) if is_named else None
     if stop_admit:
         _stop_admit(api, stop_admit)
-    if nodes := lift_all(api):
+    if nodes := lift_fences(api, others):
         lifted = f"Lifted {counted(len(nodes), 'fence')} in context {api.context}"
         print_text(printable(f"{lifted}: {listed(nodes, _NAMED)}."))
     else:
-        print_text(printable(f"No node is fenced in context {api.context}."))
+        whose = " by this installation" if others else ""
+        print_text(printable(f"No node is fenced{whose} in context {api.context}."))
     restored = _release_kueue(api, close_checks=close_checks)
-    if detached_pods(api):
-        _end_surges(api)
+    surges = undo_surges(api, guards, Journal((journal,) if journal else ()), others)
+    for pod, result in surges.items():
+        print_text(printable(f"The surge of {pod}: {result}."))
+    if DETACHED in surges.values():
+        raise RebalanceError(
+            "a pod stays detached, for the reason above: mend that and try again, "
+            "or let `rebalance run --execute` finish its surge"
+        )
     if not restored:
         raise RebalanceError(
             "not all of Kueue's objects were restored: mend the cause, and try again"
@@ -80,14 +111,3 @@ def _release_kueue(api: "Api", *, close_checks: bool) -> bool:
         print_text(printable(undone.message))
         failed |= undone.failed
     return not failed
-
-
-def _end_surges(api: "Api") -> None:
-    from rebalance.execution.surge_recovery import end_surges
-    from rebalance.results.run import DETACHED
-
-    results = end_surges(api)
-    for pod, result in results.items():
-        print_text(printable(f"The surge of {pod}: {result}."))
-    if DETACHED in results.values():
-        raise RebalanceError("try again once the workload of each detached pod is Ready")

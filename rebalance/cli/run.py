@@ -80,7 +80,7 @@ def plan_and_run(
     from rebalance.execution.state_store import StateStore
     from rebalance.plan.file import seal, stamped
     from rebalance.plan.plan import Plan
-    from rebalance.results.drain import pods_left
+    from rebalance.results.drain import is_drained
 
     started, source = time.time(), Source(cluster)
     asked = request_of(planning, source)
@@ -104,7 +104,7 @@ def plan_and_run(
         try:
             with ended_by_signal():
                 plan, request = _plan(informer.snapshot(), policy, asked, planning, persisted)
-                if plan.drains and plan.blockers:
+                if _is_refused_drain(informer.snapshot(), plan, request):
                     return show(informer.snapshot(), plan, request)
         except Halted:  # the run then ends at once, with the report that scripts expect
             plan = seal(stamped(Plan(policy=policy), informer.snapshot()))
@@ -118,7 +118,16 @@ def plan_and_run(
             started=started,
             replan_within=planning.time_limit,
         )
-        return not (plan.drains and pods_left(informer.snapshot(), plan.drains))
+        return is_drained(informer.snapshot(), plan.drains)
+
+
+def _is_refused_drain(snapshot: "Snapshot", plan: "Plan", request: "PlanRequest") -> bool:
+    from rebalance.execution.draining import lasting_blockers
+    from rebalance.simulation.simulation import Simulation
+
+    if not (plan.drains and plan.blockers):
+        return False
+    return bool(lasting_blockers(Simulation(snapshot, plan.policy, request), plan))
 
 
 def _dry_run(

@@ -41,4 +41,5 @@ def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
     store = StateStore(connect(source.cluster), policy.guards)
     persisted, holds = store.peek(recovery_in(snapshot, policy))
     rooms = totals(judged(persisted.rooms, snapshot))
-    show(output, Result(snapshot, policy, runs_held=tuple(holds), rooms=rooms))
+    held, reserved = tuple(holds), persisted.reservations
+    show(output, Result(snapshot, policy, runs_held=held, rooms=rooms, reserved=reserved))

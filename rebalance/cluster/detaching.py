@@ -1,53 +1,84 @@
-"""The only writes to a pod: taking it from its ReplicaSet for a surge, and giving it back."""
+"""The only writes to a pod: those that begin a surge, and those that undo it."""
 
 from http import HTTPStatus
 
 from rebalance.cluster.api import Api, Query
 from rebalance.cluster.listing import list_pages
 from rebalance.cluster.replies import Object, Reply
-from rebalance.model.pods import SURGE_LABEL, TEMPLATE_HASH, Owner, Pod
+from rebalance.model.errors import ClusterError
+from rebalance.model.pods import DELETION_COST, SURGE_LABEL, TEMPLATE_HASH, Owner, Pod
 from rebalance.model.snapshot import Origin
+from rebalance.model.surge_records import SURGE_RECORD, SurgeRecord
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import POD
 
+LOWEST_COST = -(2**31)
 _STRATEGIC = "application/strategic-merge-patch+json"  # it merges owner references by UID
 _REFUSALS = (400, 403, 404, 409, 422)
+_MOST_CONFLICTS = 10
 
 
-def detach(api: Api, pod: Pod, deployment: Owner, *, dry_run: bool = False) -> Reply:
-    """The reference lets the Deployment's deletion collect the pod. Admission may refuse it."""
-    labels = {"labels": {TEMPLATE_HASH: None, SURGE_LABEL: pod.labels[TEMPLATE_HASH]}}
+def detach(
+    api: Api, pod: Pod, deployment: Owner, record: SurgeRecord, *, dry_run: bool = False
+) -> Reply:
+    """The Deployment becomes an owner, so that the pod is collected with it and is not pruned."""
     owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment.name}
-    references = {"ownerReferences": [owner | {"uid": deployment.uid}]}
-    query: Query = {"dryRun": "All"} if dry_run else {}
-    reply = _patch(api, pod, labels | references, query)
-    return reply if reply.ok else _patch(api, pod, labels, query)
+    changes = {
+        "labels": {TEMPLATE_HASH: None, SURGE_LABEL: pod.labels[TEMPLATE_HASH]},
+        "annotations": {SURGE_RECORD: str(record)},
+        "ownerReferences": [owner | {"uid": deployment.uid}],
+    }
+    return _patch(api, pod, changes, {"dryRun": "All"} if dry_run else {})
 
 
-def attach(api: Api, pod: Pod) -> None:
-    """Harmless for a pod that is gone, or was never detached."""
-    seen = api.find(_path(pod))
-    metadata = seen["metadata"] if seen else {}
-    template_hash = metadata.get("labels", {}).get(SURGE_LABEL)
-    if metadata.get("uid") != pod.uid or template_hash is None:
-        return
-    changes: Object = {"labels": {TEMPLATE_HASH: template_hash, SURGE_LABEL: None}}
-    if ours := [
-        {"$patch": "delete", "uid": each["uid"]}
-        for each in metadata.get("ownerReferences", ())
-        if each["kind"] == "Deployment" and not each.get("controller")
-    ]:
-        changes["ownerReferences"] = ours
-    reply = _patch(api, pod, changes, {})
-    if reply.is_denial or not (reply.ok or reply.status == HTTPStatus.NOT_FOUND):
-        raise reply.refusal()
+def attach(api: Api, pod: Pod) -> bool:
+    """Returns whether the pod stays. It is harmless for one that was never detached.
+
+    The patch and a detached pod's eviction each need the pod unchanged, so only one of them lands.
+    """
+    for _ in range(_MOST_CONFLICTS):
+        metadata = (api.find(_path(pod)) or {}).get("metadata", {})
+        if metadata.get("uid") != pod.uid or "deletionTimestamp" in metadata:
+            return False
+        if (template_hash := metadata.get("labels", {}).get(SURGE_LABEL)) is None:
+            return True
+        changes: Object = {
+            "resourceVersion": metadata["resourceVersion"],
+            "labels": {TEMPLATE_HASH: template_hash, SURGE_LABEL: None},
+            "annotations": {SURGE_RECORD: None},
+        }
+        if ours := [
+            {"$patch": "delete", "uid": each["uid"]}
+            for each in metadata.get("ownerReferences", ())
+            if each["kind"] == "Deployment" and not each.get("controller")
+        ]:
+            changes["ownerReferences"] = ours
+        if (reply := _patch(api, pod, changes, {})).ok:
+            return True
+        if reply.is_denial or reply.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+            raise reply.refusal()
+    raise ClusterError(f"{pod.key} changed under each attempt to give it back")
+
+
+def mark_for_deletion(api: Api, pod: Pod) -> bool:
+    """Its ReplicaSet then deletes it before any pod that is no further on its way to Ready."""
+    return _patch(api, pod, {"annotations": {DELETION_COST: str(LOWEST_COST)}}, {}).ok
 
 
 def detached_pods(api: Api) -> list[Pod]:
     """Read afresh."""
+    return [pod for pod in _pods(api, SURGE_LABEL) if pod.detached and not pod.finished]
+
+
+def pods_with_hash(api: Api, template_hash: str) -> tuple[Pod, ...]:
+    """Read afresh, without those that are detached."""
+    return _pods(api, f"{TEMPLATE_HASH}={template_hash}")
+
+
+def _pods(api: Api, selector: str) -> tuple[Pod, ...]:
     builder = SnapshotBuilder()
-    builder.replace(list_pages(api, POD, query={"labelSelector": SURGE_LABEL}))
-    return builder.build(Origin(), taken_at=0).detached
+    builder.replace(list_pages(api, POD, query={"labelSelector": selector}))
+    return builder.build(Origin(), taken_at=0).pods
 
 
 def _patch(api: Api, pod: Pod, changes: Object, query: Query) -> Reply:

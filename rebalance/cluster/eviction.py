@@ -10,7 +10,7 @@ from enum import StrEnum
 from rebalance.cluster.api import Api
 from rebalance.cluster.replies import Object, Refused, Reply, Unreachable
 from rebalance.model.errors import ClusterError
-from rebalance.model.pods import Pod
+from rebalance.model.pods import SURGE_LABEL, Pod
 
 _SERVER_SECONDS = 15  # after this the server abandons the request, so it cannot act much later
 _SETTLE_PAUSES = (0, 0.3, 1)
@@ -65,18 +65,27 @@ class Evictor:
         self._unanswered: set[str] = set()
 
     def evict(self, pod: Pod, annotations: dict[str, str] | None = None) -> EvictionAnswer:
-        """Sends at most one eviction, of this very pod. Webhooks can read `annotations`."""
+        """Sends at most one eviction, of this very pod. Webhooks can read `annotations`.
+
+        That of a detached pod holds only while the pod is unchanged, so it cannot land after the
+        pod has been given back to its ReplicaSet.
+        """
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
         # The server spends a PDB's budget before it checks the UID, so look first.
         try:
-            if self._is_leaving(pod, path, patience=0):
+            if (meta := self._staying(pod, path, patience=0)) is None:
                 return self._gone(pod)
         except ClusterError as error:
             if isinstance(error, Refused) and not error.may_pass:
                 return self._unless_unanswered(pod, EvictionAnswer(Outcome.FORBIDDEN, str(error)))
             return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
+        conditions = {"uid": pod.uid}
+        if pod.detached:
+            if SURGE_LABEL not in meta.get("labels", {}):
+                return EvictionAnswer(Outcome.CONFLICT, f"{pod.key} is no longer detached")
+            conditions["resourceVersion"] = meta["resourceVersion"]
         try:
-            reply = self._send(pod, path, annotations or {})
+            reply = self._send(pod, path, annotations or {}, conditions)
         except ClusterError as error:
             if isinstance(error, Unreachable) and error.sent:
                 return self._settle(pod, path, EvictionAnswer(Outcome.UNKNOWN, str(error)))
@@ -92,12 +101,12 @@ class Evictor:
             return self._settle(pod, path, answer)
         return answer
 
-    def _send(self, pod: Pod, path: str, annotations: dict[str, str]) -> Reply:
+    def _send(self, pod: Pod, path: str, annotations: dict[str, str], conditions: Object) -> Reply:
         body: Object = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name, "annotations": annotations},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+            "deleteOptions": {"preconditions": conditions},
         }
         return self._api.request(
             "POST",
@@ -109,10 +118,11 @@ class Evictor:
             timeout=_SERVER_SECONDS + 5,
         )
 
-    def _is_leaving(self, pod: Pod, path: str, patience: float | None) -> bool:
+    def _staying(self, pod: Pod, path: str, patience: float | None) -> Object | None:
+        """The pod's metadata, unless it is leaving or gone."""
         reply = self._api.request("GET", path, allow=(404,), patience=patience, timeout=10)
-        meta = reply.json()["metadata"] if reply.ok else {}
-        return meta.get("uid") != pod.uid or "deletionTimestamp" in meta
+        meta: Object = reply.json()["metadata"] if reply.ok else {}
+        return None if meta.get("uid") != pod.uid or "deletionTimestamp" in meta else meta
 
     def _gone(self, pod: Pod) -> EvictionAnswer:
         if pod.uid in self._unanswered:
@@ -132,7 +142,7 @@ class Evictor:
         try:
             for pause in _SETTLE_PAUSES:
                 time.sleep(pause)
-                if self._is_leaving(pod, path, patience=None):
+                if self._staying(pod, path, patience=None) is None:
                     return self._gone(pod)
         except ClusterError as error:
             return EvictionAnswer(Outcome.UNKNOWN, str(error))

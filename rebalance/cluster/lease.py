@@ -67,6 +67,14 @@ class Lease:
         age = max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1])
         return not (self.lost or self._released.is_set()) and age < self._seconds * 2 / 3
 
+    def is_renewed(self) -> bool:
+        """Whether a run holds it and is alive. It may take the Lease's duration to tell."""
+        try:
+            self._await_vacancy(self._api.find(self._path) or {})
+        except LeaseHeld:
+            return True
+        return False
+
     def refusal(self) -> str:
         """Why admission would refuse to write it, by a dry run. Empty if it would not."""
         reply = apply_empty(self._api, self._path, "coordination.k8s.io/v1", "Lease", dry_run=True)
@@ -75,7 +83,8 @@ class Lease:
     def __enter__(self) -> Self:
         record = find_or_create(self._api, self._path, "coordination.k8s.io/v1", "Lease")
         while _holder(record) != self._holder:
-            record = self._await_vacancy(record)
+            if lapsed := _holder(record := self._await_vacancy(record)):
+                log.warning("taking over %s, which %s let lapse", self.place, lapsed)
             transitions = record.get("spec", {}).get("leaseTransitions", -1) + 1
             self._write(record, {"acquireTime": micro_time(), "leaseTransitions": transitions})
             # Read back, since a write whose reply was lost looks like a conflict.
@@ -109,7 +118,6 @@ class Lease:
                 since = record["spec"].get("acquireTime", "an unknown time")
                 raise LeaseHeld(self.place, _holder(record), since)
             if waited > duration:
-                log.warning("taking over %s, which %s let lapse", self.place, _holder(record))
                 break
             time.sleep(0.25)
             record = self._api.get(self._path)

@@ -99,7 +99,7 @@ class _Doctor:
             return "ok", "not needed with steering: none"
         verdict = self._may("fence", access.to_fence(), self.trouble)
         for node in self._snapshot.nodes[:1] if verdict[0] == "ok" else ():
-            if why := fences.refusal(self._api, node.name):
+            if why := fences.refusals(self._api, [node.name]).get(node.name):
                 return (
                     "warning",
                     f"fences are refused, so runs make only moves that need none: {why}",
@@ -156,7 +156,10 @@ class _Doctor:
             if hold.code == Code.STOPPED or not (persisted.halt and persisted.halt.clears_itself):
                 return self.trouble, f"{hold.message}; runs are held until {hold.until}"
             return "warning", f"{hold.message}; `rebalance status` shows if it still holds runs"
-        resting = listed(sorted(persisted.cooling(now)), _NAMED) or "none"
+        resting = (
+            listed(sorted(each.key for each in persisted.cooling(self._guards, now)), _NAMED)
+            or "none"
+        )
         spent = persisted.spent_in_a_day(now)
         return "ok", f"evictions in the last 24 hours: {spent}; cooling down: {resting}"
 

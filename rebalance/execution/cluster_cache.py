@@ -16,10 +16,10 @@ from rebalance.model.base import NO_RESOURCES
 from rebalance.model.device_claims import with_device_amounts
 from rebalance.model.devices import ResourceClaim
 from rebalance.model.kueue import KueueWorkload
-from rebalance.model.nodes import Node
+from rebalance.model.nodes import Fence, Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.workloads import Pdb, Workload
+from rebalance.model.workloads import Pdb, Workload, WorkloadId
 from rebalance.plan.plan import Move, Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.presets import PresetName
@@ -37,10 +37,11 @@ _PodChange = tuple[Pod | None, Pod | None]
 class ClusterCache:
     checker: Checker  # of the same state as the last `simulation`
 
-    def __init__(self, informer: Informer, plan: Plan, cooling: dict[str, float]) -> None:
+    def __init__(self, informer: Informer, plan: Plan, cooling: dict[WorkloadId, float]) -> None:
         self._informer, self._plan = informer, plan
         self.policy = plan.policy  # with what the run has learned of the scheduler
         self.cooling = cooling
+        self.unfenceable: frozenset[str] = frozenset()  # nodes that have refused a fence
         self.tracker = MoveTracker()
         self._simulation: Simulation | None = None
         self._expires = 0.0
@@ -129,9 +130,16 @@ class ClusterCache:
         self.policy = replace(self.policy, scheduler_candidates=candidates)
         self.forget_simulation()
 
-    def cool_down(self, workload: str, until: float) -> None:
+    def cool_down(self, workload: WorkloadId, until: float) -> None:
         self.cooling[workload] = until
         self.forget_simulation()
+
+    def refuse_fences(self, nodes: Collection[str]) -> None:
+        self.unfenceable |= set(nodes)
+        self.forget_simulation()
+
+    def is_foreign(self, fence: Fence | None) -> bool:
+        return bool(fence and fence.is_foreign(self.policy.guards.installation, time.time()))
 
     def short_of_headroom(self, move: Move) -> str:
         """The PDB or quota whose status, which lags behind the pods, has no room for the move."""
@@ -148,7 +156,10 @@ class ClusterCache:
         began, snapshot, policy = time.monotonic(), self.snapshot(), self.policy
         victims = frozenset(state.victim.uid for state in self.tracker.in_flight)
         request = dataclasses.replace(
-            PlanRequest.of(self._plan), cooling=self.cooling, own_victims=victims
+            PlanRequest.of(self._plan),
+            cooling=self.cooling,
+            own_victims=victims,
+            unfenceable=self.unfenceable,
         )
         self._latest, self._unfollowed, self._changed_namespaces = snapshot, [], set()
         self._simulation = Simulation(snapshot, policy, request)
@@ -179,7 +190,12 @@ class ClusterCache:
             self.nodes[new.name] = new
         if new and new.fence:
             self.fenced[new.name] = new.fence
-        if not (old and new) or replace(old, fence=new.fence) != new:
+        if (
+            not (old and new)
+            or replace(old, fence=new.fence) != new
+            or self.is_foreign(old.fence)
+            or self.is_foreign(new.fence)
+        ):
             self.forget_simulation()
 
     def _see_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:

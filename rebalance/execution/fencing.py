@@ -3,17 +3,18 @@
 import logging
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from rebalance.cluster import fences
 from rebalance.cluster.api import Api
 from rebalance.cluster.replies import Refused
 from rebalance.execution.cluster_cache import ClusterCache
+from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.errors import ClusterError
 from rebalance.model.nodes import Fence
-from rebalance.model.wording import counted
+from rebalance.model.wording import counted, listed
 from rebalance.plan.holds import holds_after
 from rebalance.plan.plan import Plan
 from rebalance.plan.timing import ready_timeout
@@ -38,32 +39,38 @@ class Fencing:
         # A fence is renewed at half of this, so it outlasts the move that it is held for.
         self._lifetime = 2 * (ready_timeout(policy.guards) + _MARGIN_SECONDS)
         self._placed: dict[str, Fence] = {}  # noted before the request, whose reply may be lost
+        self._installation = policy.guards.installation
+        self._accepting: set[str] = set()  # nodes that are known to accept a fence
         self._steers = policy.steering == "fence"
         self._reserved: set[str] = set()  # by this run, whose next plan may choose other nodes
         self.holds: dict[str, Fence] = {}  # each stands, but while a move needs its node
 
     @property
     def fenced(self) -> frozenset[str]:
-        return frozenset(self._cache.fenced)
+        """Without the fences of other installations."""
+        cache = self._cache
+        return frozenset(node for node, each in cache.fenced.items() if not cache.is_foreign(each))
 
-    def lift_leftovers(self) -> int:
-        """Expired holds, and a move's fences whatever their expiry: no live run has any.
+    def lift_leftovers(self, installations: Installations) -> int:
+        """Lifts expired holds, and the fences of runs that are dead.
 
         Returns how many were a move's.
         """
-        found = dict(self._cache.fenced)
-        self.holds = {node: each for node, each in found.items() if each.holds_at(time.time())}
+        now = time.time()
+        found = {n: f for n, f in self._cache.fenced.items() if not installations.needs(f, now)}
+        self.holds = {node: each for node, each in found.items() if each.holds_at(now)}
         if nodes := sorted(found.keys() - self.holds.keys()):
+            left = {found[node] for node in nodes}
             message = f"lifting {counted(len(nodes), 'fence')} that an earlier run left"
             self._journal.note("lift", message, logging.WARNING, nodes=nodes)
             try:
-                fences.lift(self._api, nodes)
+                fences.lift(self._api, nodes, lambda each: each not in left)
             except Refused as error:
                 if self._steers:
                     raise
                 log.warning("they stay, and are counted in each prediction: %s", error)
                 return 0
-            self._waiter.linger(lambda: self.fenced == self.holds.keys(), _ECHO_SECONDS)
+            self._waiter.linger(lambda: left.isdisjoint(self._cache.fenced.values()), _ECHO_SECONDS)
         return sum(not each.kind for each in found.values())
 
     def hold(self, plan: Plan) -> None:
@@ -81,13 +88,30 @@ class Fencing:
         )
         self.keep_only(self.fenced - before.keys())
 
-    def give_up_reservation(self) -> None:
-        """`release` then lifts it."""
-        self.holds = {n: each for n, each in self.holds.items() if n not in self._reserved}
+    def give_up_reservation(self, owner: int) -> None:
+        """`release` then lifts it, also if an earlier run placed it."""
+        lost = {node: each for node, each in self.holds.items() if each.owner == owner}
+        self.holds = {node: each for node, each in self.holds.items() if node not in lost}
+        self._placed |= lost if self._steers else {}
+
+    def lift_holds(self, nodes: Collection[str]) -> None:
+        """For nodes that are being drained, whose room nobody can use."""
+        if held := sorted(self.holds.keys() & nodes):
+            message = f"lifting the hold or reservation on {', '.join(held)}, which is drained"
+            self._journal.note("lift", message, logging.WARNING, nodes=held)
+            self.holds = {node: each for node, each in self.holds.items() if node not in held}
+            self.keep_only(self.fenced.difference(held))
+
+    def would_be_accepted(self, nodes: Collection[str]) -> bool:
+        """By dry runs. The nodes that refuse are left out of every later proof."""
+        unknown = set(nodes) - self._accepting - self._cache.unfenceable
+        refused = fences.refusals(self._api, sorted(unknown))
+        self._note_answers(unknown, refused)
+        return not refused
 
     def stand(self, wanted: Collection[str]) -> bool:
         """Whether the cluster's fences are these."""
-        return self.fenced == set(wanted) or not self._steers
+        return self.fenced == self._possible(wanted) or not self._steers
 
     def make(self, wanted: Collection[str]) -> bool:
         """Makes the cluster's fences these, and returns whether the watch then showed them.
@@ -96,15 +120,13 @@ class Fencing:
         """
         if not self._steers:
             return True
-        self._fence(wanted)
+        accepted = self._fence(self._possible(wanted))
         self._lift(self.fenced - set(wanted))
-        return self._waiter.wait(
-            lambda: self.stand(self._cache.nodes.keys() & wanted), _ECHO_SECONDS
-        )
+        return self._waiter.wait(lambda: self.stand(wanted), _ECHO_SECONDS) and accepted
 
-    def keep_only(self, listed: Collection[str]) -> None:
+    def keep_only(self, nodes: Collection[str]) -> None:
         """And the holds."""
-        self.make(self.fenced.intersection(listed) | self.holds.keys())
+        self.make(self.fenced.intersection(nodes) | self.holds.keys())
 
     def release(self) -> tuple[str, ...]:
         """Lifts those of our moves, and returns the nodes on which that may have failed."""
@@ -118,15 +140,29 @@ class Fencing:
         try:
             self._lift(ours)
             if self._steers:
-                fences.fence(self._api, {n: f for n, f in self.holds.items() if n not in fenced})
+                lifted = {n: f for n, f in self.holds.items() if n not in fenced}
+                fences.fence(self._api, lifted, self._installation)
         except ClusterError as error:
             log.error("fences are left; lift them with `rebalance release`: %s", error)
             return tuple(sorted(ours))
         return ()
 
-    def _fence(self, wanted: Collection[str]) -> None:
+    def _possible(self, wanted: Collection[str]) -> set[str]:
+        cache = self._cache
+        nodes = (cache.nodes.keys() & wanted) - (cache.unfenceable - cache.fenced.keys())
+        return {node for node in nodes if not cache.is_foreign(cache.fenced.get(node))}
+
+    def _note_answers(self, asked: Collection[str], refused: Mapping[str, str]) -> None:
+        self._accepting |= set(asked) - refused.keys()
+        if nodes := sorted(refused):
+            message = f"moves go on without a fence on {listed(nodes, 3)}: {refused[nodes[0]]}"
+            self._journal.note("unfenced", message, logging.WARNING, nodes=nodes)
+            self._cache.refuse_fences(nodes)
+
+    def _fence(self, wanted: Collection[str]) -> bool:
+        """Returns whether every node accepted it."""
         now, fenced = time.time(), self._cache.fenced
-        passing = Fence(math.ceil(now + self._lifetime))
+        passing = Fence(math.ceil(now + self._lifetime), installation=self._installation)
 
         def is_due(node: str) -> bool:
             if node in self.holds or node not in fenced:
@@ -137,12 +173,15 @@ class Fencing:
             message, expires = f"fencing {counted(len(new), 'node')}", passing.expires
             self._journal.write("fence", message, logging.DEBUG, nodes=list(new), expires=expires)
             self._placed |= new
-            fences.fence(self._api, new)
+            refused = fences.fence(self._api, new, self._installation)
+            self._note_answers(new, refused)
+            return not refused
+        return True
 
     def _lift(self, nodes: Collection[str]) -> None:
         if nodes:
             message = f"lifting {counted(len(nodes), 'fence')}"
             self._journal.note("lift", message, logging.DEBUG, nodes=sorted(nodes))
-            fences.lift(self._api, nodes)
+            fences.lift(self._api, nodes, self._cache.is_foreign)
             for node in nodes:
                 self._placed.pop(node, None)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.workloads import WorkloadId
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -24,7 +25,7 @@ class Halted(Exception):
         message: str,
         *,
         harmful: bool = False,
-        workload: str = "",
+        workload: WorkloadId | None = None,
         nodes: tuple[str, ...] = (),
     ) -> None:
         """A later run looks at the `workload` or the `nodes` to tell whether the cause lasts."""
@@ -34,7 +35,12 @@ class Halted(Exception):
 
     @classmethod
     def of(
-        cls, why: Blocker, *, harmful: bool, workload: str = "", nodes: tuple[str, ...] = ()
+        cls,
+        why: Blocker,
+        *,
+        harmful: bool,
+        workload: WorkloadId | None = None,
+        nodes: tuple[str, ...] = (),
     ) -> "Halted":
         halted = cls(
             Code[why.code.upper()],

@@ -1,4 +1,4 @@
-"""The health gate: halts for harm that a run may have done, and not for a cluster's usual life."""
+"""Halts a run for harm that a run may have done, and not for a cluster's usual life."""
 
 import time
 from collections import Counter
@@ -10,6 +10,7 @@ from rebalance.execution.halts import Halted
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import listed
+from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import HealthQuery, Policy, Prometheus
 
 _FAILING_NODES, _FAILING_SHARE = 3, 0.1  # so many, and such a share, are one failure
@@ -19,7 +20,7 @@ def fail_together(failed: int, nodes: int) -> bool:
     return failed >= max(_FAILING_NODES, _FAILING_SHARE * nodes) or failed > max(1, nodes / 2)
 
 
-class HealthGate:
+class HealthCheck:
     """Judges the cluster against what it was before the first eviction."""
 
     def __init__(self, cache: ClusterCache, policy: Policy, patience: float) -> None:
@@ -27,7 +28,8 @@ class HealthGate:
         self._cache, self._policy, self._patience = cache, policy, patience
         self._start = cache.snapshot()
         self._waited = set(cache.waiting)
-        self._pending_since: dict[str, float] = {}
+        self._pending_since: dict[WorkloadId, float] = {}
+        self.queries_due = True  # before the first eviction, and after a replacement turns Ready
         self.verdict = "not checked"
 
     def check_cluster(self) -> bool:
@@ -44,10 +46,13 @@ class HealthGate:
 
     def check_queries(self) -> None:
         """Raises Halted. Trouble that was there before any eviction does not hold later runs."""
+        if not self.queries_due:
+            return
         for query in self._policy.guards.health:
             if found := breach(self._policy.prometheus, query):
                 self.verdict = "over budget" if found.code == Code.OVER_BUDGET else "not checked"
-                raise Halted.of(found, harmful=bool(self._cache.tracker.all))
+                raise Halted.of(found, harmful=self._cache.tracker.has_acted)
+        self.queries_due = False
         self.verdict = "in budget" if self._policy.guards.health else "not checked"
 
     def _check_nodes(self) -> None:
@@ -61,7 +66,7 @@ class HealthGate:
             message = f"node {failed[0]}, on which this run's moves depend, has stopped being Ready"
         else:
             return
-        harmful = bool(cache.tracker.all)
+        harmful = cache.tracker.has_acted
         raise Halted(Code.NODES_UNREADY, failed[0], message, harmful=harmful, nodes=tuple(failed))
 
     def _depended_on(self) -> set[str]:
@@ -74,7 +79,7 @@ class HealthGate:
             nodes |= {pod.node for pod in pods if (pod.namespace, pod.owner) in short}
         return nodes | self._cache.bindings.served_nodes
 
-    def _newly_pending(self) -> dict[str, str]:
+    def _newly_pending(self) -> dict[WorkloadId, str]:
         """A waiting pod of each moved workload that has fewer pods on nodes than it had.
 
         One that was scaled up has as many as before. A move's own replacement has its own time-out.
@@ -89,17 +94,17 @@ class HealthGate:
         ]
         if not new:
             return {}
-        now, moved = cache.snapshot(), {state.move.workload for state in tracker.all}
-        pending = {key: pod.key for pod in new if (key := now.workload_key(pod)) in moved}
+        now, moved = cache.snapshot(), {state.move.workload_id for state in tracker.all}
+        pending = {key: pod.key for pod in new if (key := now.workload_id(pod)) in moved}
         lost = _bound(self._start, pending) - _bound(now, pending)
         return {workload: pod for workload, pod in pending.items() if workload in lost}
 
 
-def _bound(snapshot: Snapshot, workloads: Collection[str]) -> Counter[str]:
-    namespaces = {workload.partition("/")[0] for workload in workloads}
+def _bound(snapshot: Snapshot, workloads: Collection[WorkloadId]) -> Counter[WorkloadId]:
+    namespaces = {workload.key.partition("/")[0] for workload in workloads}
     pods = (pod for pod in snapshot.pods if pod.namespace in namespaces) if workloads else ()
     staying = (pod for pod in pods if pod.node and pod.active)
-    return Counter(map(snapshot.workload_key, staying))
+    return Counter(map(snapshot.workload_id, staying))
 
 
 def breach(server: Prometheus, query: HealthQuery) -> Blocker | None:

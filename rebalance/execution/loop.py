@@ -4,28 +4,42 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from rebalance.cluster.events import record_event
 from rebalance.execution.context import MoveStatus, RunContext
-from rebalance.execution.cordoning import cordon_nodes
+from rebalance.execution.draining import Draining
+from rebalance.execution.gate import Gate
 from rebalance.execution.halts import Halted
-from rebalance.execution.health import HealthGate
+from rebalance.execution.health import HealthCheck
 from rebalance.execution.move_state import MoveState, Phase
 from rebalance.execution.mover import Mover
 from rebalance.execution.pod_faults import states
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.rooms_made import rooms_made
-from rebalance.execution.tasks import Task, expected_seconds, in_turn, settling_wait, workload_wait
+from rebalance.execution.surge_endings import SurgeEndings
+from rebalance.execution.surge_starts import SurgeStarts
+from rebalance.execution.tasks import (
+    Task,
+    expected_seconds,
+    in_turn,
+    settling_wait,
+    tasks_of,
+    workload_wait,
+)
 from rebalance.execution.time_windows import lateness
+from rebalance.goals.drain import Drain
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
+from rebalance.model.nodes import owner_number
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.plan.timing import ready_timeout
+from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 from rebalance.simulation.reserved_room import reserved_nodes
@@ -38,6 +52,7 @@ _BACKOFF_SECONDS = 15  # the scheduler tries a waiting pod again within 10 s
 _STATUS_SECONDS = 5  # for the status of a PDB or a quota to show that a move has ended
 _RETRY_SECONDS = 2
 _QUEUED_SHOWN = 5
+_REFUSALS = (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED, Code.SURGE_REFUSED)
 
 
 class Loop:
@@ -46,19 +61,21 @@ class Loop:
     def __init__(
         self, context: RunContext, plan: Plan, time_limit: float | None, left_today: float
     ) -> None:
-        self._context, self._left_today = context, left_today
+        self._context = context
         self._cache, self._tracker = context.cache, context.cache.tracker
         self._plan, self._guards = plan, plan.policy.guards
-        self._mover = Mover(context)
-        self.surges = self._mover.surges
+        self.health = HealthCheck(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
+        self.gate = Gate(context, self.health, left_today)
+        self._surge_starts = SurgeStarts(context, self.gate)
+        self.surges = SurgeEndings(context, self.gate, self.health)
+        self._mover = Mover(context, self.gate, self._surge_starts)
         self._task_of: dict[str, Task] = {}  # of each move, by its victim's UID
-        self._replanner = Replanner(context, plan, time_limit, self.surges.denied)
-        self._tasks = [Task(*step) for step in plan.steps()]
+        self._replanner = Replanner(context, plan, time_limit, self.gate, self._surge_starts.denied)
+        self._draining = Draining(context, plan.drains, self._replanner) if plan.drains else None
+        self._tasks = tasks_of(plan, self._cache.snapshot())
         self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
         self._flights: dict[str, tuple[float, float]] = {}  # when each move began, and left flight
         self._misses = 0
-        self._queries_due = True
-        self.gate = HealthGate(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
         self.skipped: list[Blocker] = []
         self._failed: set[Fix] = set()
 
@@ -66,22 +83,56 @@ class Loop:
         """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
         self._replanner.is_due = plan_again
         self._context.waiter.check_orders()
-        cordon_nodes(self._context, self._plan.drains)
+        for why in self.surges.end_inherited():
+            self._note_skip("the surge of an earlier run is not finished", why)
         self._context.fencing.hold(self._plan)
+        if self._draining:
+            self._drain(self._draining)
+            return
         while True:
-            self._context.waiter.wait(self._reconcile)
-            if self._queries_due and self._tracker.all:
-                self._pass_health_queries()
+            self._carry_out()
             self._tasks = self._replanner.the_rest()
             if not self._tasks:
                 return
 
-    def verify_reservation(self) -> None:
+    def _carry_out(self) -> None:
+        self._context.waiter.wait(self._reconcile)
+        if self._tracker.has_acted:
+            self.health.check_queries()
+
+    def _drain(self, draining: Draining) -> None:
+        """Nothing is cordoned until there is a proven plan, and the time to carry it out."""
+        left: Sequence[Blocker] | None = None
+        while left is None:
+            moves = [move for task in self._tasks for move in task.moves]
+            if moves or not draining.pods_to_evict():
+                if not draining.is_cordoned:
+                    if why := self._not_now(", ".join(self._plan.drains), moves):
+                        left = [why]
+                        break
+                    self.health.check_queries()
+                draining.cordon()
+            self._carry_out()
+            if draining.pods_to_evict():
+                self._tasks, left = draining.the_rest()
+            elif draining.is_cordoned:
+                left = draining.await_the_last_pod()
+        for why in left:
+            self._note_skip("the drain is not finished", replace(why, goal=Drain.name))
+
+    def verify_reservation(self) -> dict[str, ReservedRoom]:
         """At the end, however it came. A fence on a node without the room would only mislead."""
-        if self._plan.manifests and self._plan.holds:
-            request = PlanRequest.of(self._plan)
-            if not reserved_nodes(Simulation(self._cache.snapshot(), self._plan.policy, request)):
-                self._context.fencing.give_up_reservation()
+        plan = self._plan
+        if not plan.manifests:
+            return {}
+        nodes = reserved_nodes(
+            Simulation(self._cache.snapshot(), plan.policy, PlanRequest.of(plan))
+        )
+        if not nodes:
+            self._context.fencing.give_up_reservation(owner_number(plan.only))
+        return {
+            n: ReservedRoom(subject=plan.only, requests=dict(each)) for n, each in nodes.items()
+        }
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)
@@ -103,8 +154,10 @@ class Loop:
     def _reconcile(self) -> bool:
         """Whether all is done."""
         while True:
-            is_calm = self.gate.check_cluster()
+            is_calm = self.health.check_cluster()
             self._context.waiter.check_pods()
+            if self._draining:
+                self._draining.follow()
             self._follow_moves()
             self._follow_served_pods()
             self._finish_surges()
@@ -122,11 +175,11 @@ class Loop:
         ready = {
             state.victim.uid
             for state in tracker.followed
-            if state.restored and (state.victim_left or state.is_surging)
+            if state.restored and state.awaits_readiness and (state.victim_left or state.is_surging)
         }
         # While a watch is down, a replacement could be failing unseen.
         settled = tracker.settle(self._cache.seen_at) if context.waiter.connected else ()
-        self._queries_due |= bool(settled) or not ready <= self._proven_ready
+        self.health.queries_due |= bool(settled) or not ready <= self._proven_ready
         self._proven_ready |= ready
         flying = {state.victim.uid for state in tracker.in_flight}
         just_ended = {
@@ -172,15 +225,11 @@ class Loop:
             if not (state := self._tracker[uid]).is_surging:  # the last one's end took time
                 continue
             task = self._task_of[uid]
-            if why := self.surges.finish(task, state, self.gate.check_queries):
+            if why := self.surges.finish(state):
                 self._cache.bindings.cancel(task.fix)
-                self._replanner.refused.add(state.move.workload)
+                self._replanner.refused.add(state.move.workload_id)
                 self._replanner.is_due = True
                 self._drop(task, why)
-
-    def _pass_health_queries(self) -> None:
-        self.gate.check_queries()
-        self._queries_due = False
 
     # What may start.
 
@@ -198,15 +247,24 @@ class Loop:
         return False
 
     def _wait_of(self, task: Task) -> str:
-        move, now = task.moves[0], time.monotonic()
+        now = time.monotonic()
         if task.deferred:
             since, transitions = task.deferred
             if transitions == self._tracker.transitions and now - since < _RETRY_SECONDS:
                 return task.waits_for
-        followed = self._tracker.followed
+        if self._draining:
+            waits_for = self._draining.choose_next(task, partial(self._wait_of_move, task))
+            task.deferred = (now, self._tracker.transitions) if waits_for else None
+            return waits_for
+        # A fix does not begin if it would have to stop for settling, so others may go meanwhile.
+        later = () if task.begun else task.moves[1:]
+        return self._wait_of_move(task, task.moves[0], *later)
+
+    def _wait_of_move(self, task: Task, move: Move, *later: Move) -> str:
+        followed, now = self._tracker.followed, time.monotonic()
         down = [s for s in followed if s.phase is not Phase.SETTLING or not s.is_available(now)]
         made = [*followed, *(state for state in self._tracker.all if state.settled)]
-        if waits_for := workload_wait(down, move) or settling_wait(made, task):
+        if waits_for := workload_wait(down, move) or settling_wait(made, (move, *later)):
             return waits_for
         # A surge may yet be undone, and an eviction that counts on it would then be in vain.
         for state in self._tracker.in_flight:
@@ -217,14 +275,13 @@ class Loop:
         return self._cache.short_of_headroom(move) if lagging else ""
 
     def _start(self, task: Task) -> bool:
-        if not task.begun and (no := self._not_now(task)):
+        if not task.begun and (no := self._not_now(task.fix.subject, task.moves)):
             self._drop(task, no)
             return True
-        if not task.begun and (no := self.surges.refusal(task)):
+        if not task.begun and (no := self._surge_starts.refusal(task)):
             self._abandon(task, no)
             return True
-        if self._queries_due:
-            self._pass_health_queries()
+        self.health.check_queries()  # before the proof, since they take time
         later = [each.step for each in self._tasks if each is not task]
         made = self._mover.make(task, later)
         if isinstance(made, MoveState):
@@ -241,23 +298,22 @@ class Loop:
         """Whether a move in flight may be all that stands against it."""
         if why.code in (Code.STALE, Code.EVICTION_REFUSED, Code.SURGE_REFUSED):
             return not task.begun and self._cache.bindings.oversold(task.fix)
-        workloads, pdbs = {m.workload for m in task.moves}, {m.pdb for m in task.moves} - {""}
+        workloads, pdbs = {m.workload_id for m in task.moves}, {m.pdb for m in task.moves} - {""}
         return bool(self._cache.bindings.awaited()) or any(
-            not state.victim_gone or state.move.workload in workloads or state.move.pdb in pdbs
+            not state.victim_gone or state.move.workload_id in workloads or state.move.pdb in pdbs
             for state in self._tracker.followed
         )
 
-    def _not_now(self, task: Task) -> Blocker | None:
-        left = max(0, self._left_today - len(self._tracker.all))
-        if len(task.moves) > left:
-            evictions = counted(len(task.moves), "eviction")
+    def _not_now(self, subject: str, moves: Sequence[Move]) -> Blocker | None:
+        if len(moves) > (left := self.gate.left_today):
+            evictions = counted(len(moves), "eviction")
             message = f"it takes {evictions}, and the day's budget has {left} left"
-            return blocker(Code.BUDGET_DAY, task.fix.subject, message)
+            return blocker(Code.BUDGET_DAY, subject, message)
         if not self._guards.windows and self._guards.deadline is None:
             return None
         longest = max((ended - began for began, ended in self._flights.values()), default=0)
-        needed = expected_seconds(self._cache.simulation(), task, self._window, longest)
-        return lateness(self._guards, self._context.started, time.time(), task.fix.subject, needed)
+        needed = expected_seconds(self._cache.simulation(), moves, self._window, longest)
+        return lateness(self._guards, self._context.started, time.time(), subject, needed)
 
     def _follow(self, task: Task, uid: str) -> None:
         """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
@@ -290,8 +346,8 @@ class Loop:
         self.surges.undo(state)
         self._drop(task, replace(why, subject=task.fix.subject))
         self._replanner.is_due = True
-        until = context.store.remember_miss(context.id, move.workload, self._guards.cooldown)
-        self._cache.cool_down(move.workload, until)
+        until = context.store.remember_miss(context.id, move.workload_id, self._guards)
+        self._cache.cool_down(move.workload_id, until)
         record_event(
             context.api, state.victim, "MissedLanding", why.message, context.id, warning=True
         )
@@ -309,11 +365,15 @@ class Loop:
 
     def _abandon(self, task: Task, why: Blocker) -> None:
         self._drop(task, why)
-        by_role = why.subject.partition("/")[0] in self.surges.denied  # the planner is told of that
-        if why.code in (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED) or (
-            why.code == Code.SURGE_REFUSED and not by_role
-        ):
-            self._replanner.refused.update(m.workload for m in task.moves if m.pod == why.subject)
+        is_known = (
+            why.subject.partition("/")[0]
+            in self._surge_starts.denied  # the planner is told of that
+            if why.code == Code.SURGE_REFUSED
+            else why.code == Code.PDB_EXHAUSTED and self._draining  # which waits for the PDB
+        )
+        if why.code in _REFUSALS and not is_known:
+            refused = (move.workload_id for move in task.moves if move.pod == why.subject)
+            self._replanner.refused.update(refused)
         self._tasks[:0] = self._replanner.instead_of(task, self._tasks)
 
     def _drop(self, task: Task, why: Blocker) -> None:
@@ -325,8 +385,11 @@ class Loop:
 
     def _skip(self, fix: Fix, why: Blocker, verb: str) -> None:
         self._failed.add(fix)
-        self.skipped.append(replace(why, goal=fix.goal))
-        message = f"fix {fix.number} {verb}: {why.subject}: {why.message}"
+        self._note_skip(f"fix {fix.number} {verb}", replace(why, goal=fix.goal))
+
+    def _note_skip(self, what: str, why: Blocker) -> None:
+        self.skipped.append(why)
+        message = f"{what}: {why.subject}: {why.message}"
         self._context.journal.note(
             "skip", message, logging.WARNING, code=why.code, subject=why.subject
         )

@@ -63,6 +63,9 @@ class MoveState:
     controller: Workload | None  # as it was at the eviction
     ready_timeout: float
     settle_seconds: float = 0
+    reason: str = ""  # for the journal and the Event
+    inherited: bool = False  # it is a surge that an earlier run left
+    awaits_readiness: bool = True  # not so for the replacement of a pod that was not Ready itself
     at: float = 0  # epoch seconds
     began: float = 0  # on the monotonic clock
     phase: Phase = Phase.EVICTING
@@ -114,7 +117,7 @@ class MoveState:
 
     def is_due_to_settle(self, now: float) -> bool:
         lasted = self.is_available(now) and self._has_been_ready_for(self.settle_seconds, now)
-        return lasted and not (self.settled or self.fault)
+        return lasted and self.awaits_readiness and not (self.settled or self.fault)
 
     def _has_been_ready_for(self, seconds: float, now: float) -> bool:
         if self.replacement and self.replacement.phase == "Succeeded":
@@ -136,6 +139,8 @@ class MoveState:
     def restored(self) -> bool:
         """Whether the workload has all that it wants back."""
         pod = self.replacement
+        if pod and pod.node and not self.awaits_readiness:
+            return True
         return self.unreplaced or (pod is not None and (pod.ready or pod.phase == "Succeeded"))
 
     @property
@@ -209,6 +214,8 @@ def _succeeded(pod: Pod | None) -> Pod | None:
 
 def with_fault_of(state: MoveState, pod: Pod) -> MoveState:
     """For any change of its replacement, also after that has settled."""
+    if not (state.awaits_readiness or pod.rejection):
+        return state
     was_ready = state.ready_after is not None
     fault = state.fault or replacement_fault(state.victim, pod, was_ready=was_ready)
     return replace(state, fault=fault)
@@ -222,7 +229,7 @@ def _with_replacement(state: MoveState, pod: Pod | None, age: float) -> MoveStat
         state = replace(state, seconds_to_create=age)
     if pod.node and state.landed is None:
         state = replace(state, landed=pod, seconds_to_schedule=age)
-    if state.restored and state.seconds_to_ready is None:
+    if state.restored and state.awaits_readiness and state.seconds_to_ready is None:
         state = replace(state, seconds_to_ready=age)
     if state.restored and state.ready_after is None:
         state = replace(state, ready_after=age)
@@ -238,7 +245,8 @@ def _phase(state: MoveState) -> Phase:
     elif state.restored and not state.victim_gone:
         return Phase.TERMINATING
     elif state.restored:
-        return Phase.DONE if state.settled or state.unreplaced else Phase.SETTLING
+        is_done = state.settled or state.unreplaced or not state.awaits_readiness
+        return Phase.DONE if is_done else Phase.SETTLING
     if state.replacement is None:
         return Phase.CREATING
     return Phase.STARTING if state.replacement.node else Phase.SCHEDULING
@@ -251,7 +259,7 @@ def fault_halt(state: MoveState) -> Halted | None:
     pod = state.replacement or state.landed
     nodes = (pod.node,) if pod and state.fault.code == Code.REJECTED else ()
     harmful = not state.is_surging
-    return Halted.of(state.fault, harmful=harmful, workload=state.move.workload, nodes=nodes)
+    return Halted.of(state.fault, harmful=harmful, workload=state.move.workload_id, nodes=nodes)
 
 
 def overdue(state: MoveState, now: float) -> Halted | None:
@@ -263,7 +271,7 @@ def overdue(state: MoveState, now: float) -> Halted | None:
     late, created = f"after {format_duration(state.ready_timeout)}", state.seconds_to_create
 
     def halt(code: Code, subject: str, message: str) -> Halted:
-        return Halted(code, subject, message, harmful=not surging, workload=state.move.workload)
+        return Halted(code, subject, message, harmful=not surging, workload=state.move.workload_id)
 
     if created is None:
         created = 0 if state.move.surges else replacement_delay(victim, state.controller)

@@ -31,7 +31,7 @@ class MoveTracker:
         self.transitions = 0  # how often a move has changed its phase
         self._states: dict[str, MoveState] = {}
         self._followed: dict[str, set[str]] = {}  # with the unclaimed pods made since each began
-        self._refusals: list[Eviction] = []
+        self._unfollowed: list[Eviction] = []  # refused attempts, and what `note` was given
 
     def __getitem__(self, uid: str) -> MoveState:
         return self._states[uid]
@@ -48,6 +48,11 @@ class MoveTracker:
     def in_flight(self) -> list[MoveState]:
         """Those whose replacement is not Ready, or whose victim is not gone."""
         return [each for each in self.followed if each.phase not in (Phase.SETTLING, Phase.DONE)]
+
+    @property
+    def has_acted(self) -> bool:
+        """Whether this run has begun a move, or has finished one of an earlier run."""
+        return any(state.victim_left or not state.inherited for state in self._states.values())
 
     def settle(self, now: float) -> list[MoveState]:
         """Returns those whose replacement has only now settled."""
@@ -68,8 +73,12 @@ class MoveTracker:
 
     def discard(self, uid: str) -> None:
         """It was not evicted, and is kept only as an attempt."""
-        self._refusals.append(self._states.pop(uid).record())
+        self._unfollowed.append(self._states.pop(uid).record())
         self.retire(uid)
+
+    def note(self, state: MoveState) -> None:
+        """For the report alone: nothing is to replace this evicted pod."""
+        self._unfollowed.append(replace(state, at=time.time()).record())
 
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         """`old` and `new` are one pod: they never differ in UID."""
@@ -96,6 +105,12 @@ class MoveTracker:
                 self._advance(state, ReplacementSeen(pod))
                 return
 
+    def give_up_victims_on(self, node: str) -> None:
+        """The node is not Ready, so its pods stay Terminating, and nothing waits for their room."""
+        for state in self.in_flight:
+            if state.move.source == node and state.victim_left and not state.victim_gone:
+                self._advance(replace(state, claims=frozenset()), VictimSeen(None))
+
     def see_controller(self, old: Workload, new: Workload | None) -> None:
         for state in self.followed:
             if state.controller and state.controller.uid == old.uid and _wants_fewer(old, new):
@@ -108,7 +123,7 @@ class MoveTracker:
 
     def records(self) -> tuple[Eviction, ...]:
         made = [state.record() for state in self.all]
-        return tuple(sorted([*self._refusals, *made], key=lambda each: each.at))
+        return tuple(sorted([*self._unfollowed, *made], key=lambda each: each.at))
 
     def _advance(self, state: MoveState, event: Event) -> None:
         self.put(after := advance(state, event, time.monotonic()))

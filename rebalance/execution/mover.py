@@ -2,9 +2,9 @@
 
 import dataclasses
 import itertools
-import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,23 +13,20 @@ from rebalance.checker.checker import Checker
 from rebalance.cluster.api import pauses
 from rebalance.cluster.eviction import EvictionAnswer, Outcome
 from rebalance.execution.context import RunContext
-from rebalance.execution.evictions import PDB_OUTCOMES, Evictions
+from rebalance.execution.gate import PDB_OUTCOMES, Gate
 from rebalance.execution.move_state import MoveState
-from rebalance.execution.persisted_state import Spent
 from rebalance.execution.scheduler_learning import candidates_after
-from rebalance.execution.surges import Surges
+from rebalance.execution.surge_starts import SurgeStarts
 from rebalance.execution.tasks import Task, workload_wait
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step
 from rebalance.plan.timing import ready_timeout
-from rebalance.protection.budgets import BudgetTracker
 from rebalance.scheduler.candidates import candidate_presets
 from rebalance.scheduler.controllers import controller_of
-from rebalance.simulation.replay import spend_made
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
-from rebalance.solver.steering import steer_again
+from rebalance.solver.steering import portions, steer_again
 
 _ATTEMPTS = 5
 _ROUNDS = 4
@@ -48,13 +45,10 @@ class _Proof(NamedTuple):
 class Mover:
     _proof: _Proof  # of the last move
 
-    def __init__(self, context: RunContext) -> None:
-        self._context = context
-        self._evictions = Evictions(context)
-        self.surges = Surges(context, self._evictions)
+    def __init__(self, context: RunContext, gate: Gate, surges: SurgeStarts) -> None:
+        self._context, self._gate, self._surges = context, gate, surges
         self._tracker = context.cache.tracker
         self.unexplained_misses = 0  # those that no candidate for the scheduler would have made
-        self._budgets = BudgetTracker(context.policy.budgets)
 
     def make(self, task: Task, later: Sequence[Step]) -> MoveState | Blocker:
         """Evicts the task's next victim, or says why not. Each new attempt is proven afresh."""
@@ -62,17 +56,20 @@ class Mover:
         for attempt, pause in enumerate(itertools.islice(pauses(0.25, 4), _ATTEMPTS), 1):
             state = self._line_up(task, later, unanswered)
             if unanswered and tracker[unanswered].victim_left:
-                return self._evicted(task, tracker[unanswered])
+                self._gate.confirm(tracker[unanswered])
+                return tracker[unanswered]
             if unanswered:
                 tracker.discard(unanswered)
             if isinstance(state, Blocker):
                 return state
             if state.move.surges:
-                spend_made(self._budgets, [state.move])
-                return self.surges.begin(task, state)
-            answer = self._send(task, state)
+                return self._surges.begin(state)
+            simulation = self._context.cache.checker.simulation
+            answer = self._gate.evict(simulation, state, partial(tracker.add, state))
+            if isinstance(answer, Blocker):
+                return answer
             if answer.evicted:
-                return self._evicted(task, state)
+                return state
             unanswered = self._refused(state, answer)
             # A PDB has room again when the moves under it are over, and not before.
             drawn_on = any(each.move.pdb == state.move.pdb for each in tracker.in_flight)
@@ -81,7 +78,7 @@ class Mover:
                 or not answer.may_pass
                 or (answer.outcome in PDB_OUTCOMES and drawn_on)
             ):
-                return self._evictions.refusal(state, answer)
+                return self._gate.why_refused(state.victim, answer)
             seconds = self._context.patience(pause + (answer.retry_after or 0))
             self._context.waiter.wait(lambda: False, seconds)
         raise AssertionError("the last attempt returns")
@@ -145,15 +142,20 @@ class Mover:
             if isinstance(step, Blocker):
                 return step
             task.moves, proven = step.moves, time.monotonic()
-            state = _state_of(cache.checker.simulation, step.moves[0], others)
+            state = _state_of(cache.checker.simulation, task, others)
+            if refused := self._gate.refusal(cache.checker.simulation, state):
+                return refused
             if waits_for := workload_wait(others, state.move):
                 return blocker(Code.DEGRADED, task.fix.subject, f"it waits for {waits_for}")
             stood = context.fencing.stand(state.move.fences)
             if not context.fencing.make(state.move.fences):
                 continue
+            to_come = {node for move in step.moves[1:] for node in move.fences}
+            if not (task.begun or context.fencing.would_be_accepted(to_come)):
+                continue
             if not stood and cache.checker.simulation.scheduler.reuses_scores(state.victim):
                 context.waiter.wait(lambda: False, _REUSED_SCORES_SECONDS)
-            self._claim(state, unanswered)
+            self._gate.admit(state.victim)
             cache.catch_up()
             prompt = stood and time.monotonic() - proven < _FRESH_SECONDS
             # A busy cluster never stands still, so in the end a fresh proof has to be enough.
@@ -161,72 +163,67 @@ class Mover:
                 return state
         return blocker(Code.STALE, task.fix.subject, "the cluster kept changing under its proof")
 
-    def _claim(self, state: MoveState, unanswered: str) -> None:
-        evictions = len(self._tracker.all) + (not unanswered)
-        in_flight = dict.fromkeys(each.victim.key for each in (*self._tracker.in_flight, state))
-        spent = Spent(run=self._context.id, at=round(time.time()), evictions=evictions)
-        self._context.store.claim(spent, in_flight)
-
     def _prove(
         self, task: Task, later: Sequence[Step], others: Sequence[MoveState]
     ) -> Step | Blocker:
-        cache = self._context.cache
+        cache, fencing = self._context.cache, self._context.fencing
         simulation, checker = cache.simulation(task.namespaces), cache.checker
-        placement, checker.budgets = checker.simulation.placement, self._budgets
-        with placement.trial():
-            # Our own pods in flight must not make their workloads count as degraded.
-            for state in others:
-                if state.replacement and state.replacement.node:
-                    placement.add(
-                        replace(state.replacement, ready=True, ready_at=None, phase="Running")
-                    )
-            if refused := checker.refusal(task.step):
-                return refused
-        if not task.begun and cache.bindings.oversold(task.fix):
-            return blocker(Code.STALE, task.fix.subject, "room for its pods is being made already")
+        checker.budgets = self._gate.budgets
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
-        in_flight = InFlight(leaving, cache.bindings.keep_clear(), task.begun)
-        fenced, holds = self._context.fencing.fenced, self._context.fencing.holds
-        step = steer_again(simulation, checker, task.step, in_flight, fenced, holds, later)
-        if isinstance(step, Step):
-            self._proof = _Proof(checker, step, in_flight)
+        for portion, unproven in portions(simulation, task.step):
+            if refused := _refusal(checker, portion, unproven, others):
+                return refused
+            if not task.begun and cache.bindings.oversold(task.fix):
+                message = "room for its pods is being made already"
+                return blocker(Code.STALE, task.fix.subject, message)
+            in_flight = InFlight(leaving, cache.bindings.keep_clear(), task.begun, unproven)
+            step = steer_again(
+                simulation, checker, portion, in_flight, fencing.fenced, fencing.holds, later
+            )
+            if isinstance(step, Step):
+                steered = {move.pod: move for move in step.moves}
+                step = Step(step.fix, tuple(steered.get(move.pod, move) for move in task.moves))
+                # In a drain any harmless landing helps, whatever it means for the later moves.
+                judged = 1 if simulation.request.nodes_to_empty else len(step.moves)
+                in_flight = dataclasses.replace(in_flight, unproven=step.moves[judged:])
+                self._proof = _Proof(checker, Step(step.fix, step.moves[:judged]), in_flight)
+                break
         return step
-
-    def _send(self, task: Task, state: MoveState) -> EvictionAnswer:
-        self._evictions.announce("evict", task, state)
-        may_act = self._context.waiter.may_act()
-        self._tracker.add(state)
-        if not may_act:
-            return EvictionAnswer(Outcome.UNAVAILABLE, "the connection to the cluster broke")
-        return self._evictions.send(task, state)
-
-    def _evicted(self, task: Task, state: MoveState) -> MoveState:
-        spend_made(self._budgets, [state.move])
-        self._evictions.record_event(task, state)
-        return state
 
     def _refused(self, state: MoveState, answer: EvictionAnswer) -> str:
         """Returns the victim's UID if the eviction may yet take effect, and is still followed."""
-        pod, uid, result = state.victim.key, state.victim.uid, answer.outcome.value
-        message = f"the eviction of {pod} was not confirmed ({result}): {answer.message}"
-        self._context.journal.note("refused", message, logging.WARNING, pod=pod, result=result)
-        self._tracker.put(dataclasses.replace(self._tracker[uid], answer=result))
+        uid = state.victim.uid
+        self._tracker.put(dataclasses.replace(self._tracker[uid], answer=answer.outcome.value))
         if answer.outcome is Outcome.UNKNOWN:
             return uid
         self._tracker.discard(uid)
         return ""
 
 
-def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -> MoveState:
+def _refusal(
+    checker: Checker, step: Step, unproven: Sequence[Move], others: Sequence[MoveState]
+) -> Blocker | None:
+    """Our own pods in flight must not make their workloads count as degraded."""
+    placement = checker.simulation.placement
+    with placement.trial():
+        for state in others:
+            if state.replacement and state.replacement.node and state.awaits_readiness:
+                placement.add(
+                    replace(state.replacement, ready=True, ready_at=None, phase="Running")
+                )
+        return checker.refusal(step, unproven)
+
+
+def _state_of(simulation: Simulation, task: Task, others: Sequence[MoveState]) -> MoveState:
     """The workload and the PDB are those of today, whatever they were when the plan was made."""
+    move = task.moves[0]
     victim = simulation.pod(move.pod)
     assert victim is not None  # the move has just been proven
     pdb = simulation.protections.pdb(victim)
     # With a move in flight under it, a PDB's status no longer shows what it allows at rest.
     at_rest = (each.move.disruptions_allowed for each in others if pdb and each.move.pdb == pdb.key)
     move = replace(
-        move,
-        workload=simulation.snapshot.workload_key(victim),
+        move.of_workload(simulation.snapshot.workload_id(victim)),
         pdb=pdb.key if pdb else "",
         min_ready_seconds=simulation.snapshot.min_ready_seconds(victim),
         disruptions_allowed=next(at_rest, pdb.disruptions_allowed if pdb else None),
@@ -236,5 +233,14 @@ def _state_of(simulation: Simulation, move: Move, others: Sequence[MoveState]) -
         c for c in generated_claims(simulation.snapshot, victim) if c.devices and c.consumers <= 1
     )
     guards, claims = simulation.policy.guards, frozenset(each.key for each in held)
-    timeout = ready_timeout(guards, victim)
-    return MoveState(move, victim, controller, timeout, guards.settle, claims=claims)
+    return MoveState(
+        move,
+        victim,
+        controller,
+        ready_timeout(guards, victim),
+        guards.settle,
+        reason=task.reason,
+        # A drain moves a crashing pod, and its replacement cannot be expected to do better.
+        awaits_readiness=victim.ready or not simulation.request.nodes_to_empty,
+        claims=claims,
+    )

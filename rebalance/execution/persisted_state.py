@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, get_args
 
 import msgspec
@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
+from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Record
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.policy.presets import PresetName
-from rebalance.policy.schema import Policy
+from rebalance.policy.schema import Guards, Policy
+from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade, judged, refilled_slots
 from rebalance.scheduler.candidates import candidate_presets
 
@@ -31,6 +33,16 @@ class Cooldown(Record, frozen=True, kw_only=True):
     until: float
     misses: int
     run: str
+    at: float | None = None  # of the last miss
+    workload: str = ""  # empty, like the two below, in what release 0.2.0 stored
+    kind: str = ""
+    uid: str = ""
+
+    def end(self, cooldown: float) -> float:
+        """A policy that now has a shorter `guards.cooldown` ends it sooner."""
+        if self.at is None:
+            return self.until if cooldown else 0
+        return min(self.until, round(self.at + _doubled(cooldown, self.misses)))
 
 
 class Spent(Record, frozen=True, kw_only=True):
@@ -46,8 +58,14 @@ class LastHalt(Record, frozen=True, kw_only=True):
     message: str
     subject: str = ""
     workload: str = ""
+    workload_kind: str = ""
+    workload_uid: str = ""
     replicas: int = 0  # that the workload wanted before the run
     nodes: tuple[str, ...] = ()
+
+    @property
+    def workload_id(self) -> WorkloadId:
+        return WorkloadId(self.workload, self.workload_kind, self.workload_uid)
 
     @property
     def clears_itself(self) -> bool:
@@ -73,6 +91,7 @@ class PersistedState(Record, frozen=True, kw_only=True):
     in_flight: tuple[str, ...] = ()  # victims, as the last run that evicted last knew them
     rooms: tuple[RoomMade, ...] = ()  # oldest first
     scheduler: LearnedScheduler | None = None
+    reservations: dict[str, ReservedRoom] = msgspec.field(default_factory=dict)  # by node
 
     def learned_candidates(self, now: float) -> tuple[PresetName, ...]:
         """Forgotten after a week: no landing would contradict one that predicts too little."""
@@ -86,17 +105,16 @@ class PersistedState(Record, frozen=True, kw_only=True):
             return policy
         return replace(policy, scheduler_candidates=self.learned_candidates(snapshot.taken_at))
 
-    def request(self, snapshot: Snapshot, asked: PlanRequest) -> PlanRequest:
-        """With what the planner should know of earlier runs."""
-        now = snapshot.taken_at
-        refilled = refilled_slots(judged(self.rooms, snapshot), now)
-        return dataclasses.replace(asked, cooling=self.cooling(now), refilled_slots=refilled)
-
     def applied_to(
         self, snapshot: Snapshot, policy: Policy, asked: PlanRequest
     ) -> tuple[Policy, PlanRequest]:
         """What a run that began now would plan with."""
-        now, request = snapshot.taken_at, self.request(snapshot, asked)
+        now = snapshot.taken_at
+        request = dataclasses.replace(
+            asked,
+            cooling=self.cooling(policy.guards, now, asked),
+            refilled_slots=refilled_slots(judged(self.rooms, snapshot), now),
+        )
         if policy.budgets.per_day is not None:
             request = dataclasses.replace(request, left_today=int(self.left_today(policy, now)))
         return self.with_what_is_learned(self.within_daily_budget(policy, now), snapshot), request
@@ -106,8 +124,21 @@ class PersistedState(Record, frozen=True, kw_only=True):
         new = (room for room in made if (room.at, room.node, room.evictions) not in known)
         return replace(self, rooms=judged((*self.rooms, *new), snapshot)[-_MOST_ENTRIES:])
 
-    def cooling(self, now: float) -> dict[str, float]:
-        return {key: each.until for key, each in self.cooldowns.items() if each.until > now}
+    def with_reservations(
+        self, snapshot: Snapshot, made: Mapping[str, ReservedRoom]
+    ) -> "PersistedState":
+        kept = {n: self.reservations[n] for n in snapshot.reserved() if n in self.reservations}
+        return replace(self, reservations=dict([*kept.items(), *made.items()][-_MOST_ENTRIES:]))
+
+    def cooling(
+        self, guards: Guards, now: float, asked: PlanRequest = POLICY_GOALS
+    ) -> dict[WorkloadId, float]:
+        """A cooldown keeps scheduled runs from repeating a failure, so no drain heeds one."""
+        ends = {
+            WorkloadId(each.workload or key, each.kind, each.uid): each.end(guards.cooldown)
+            for key, each in self.cooldowns.items()
+        }
+        return {each: end for each, end in ends.items() if end > now and not asked.nodes_to_empty}
 
     def spent_in_a_day(self, now: float) -> int:
         return sum(each.evictions for each in self.spent if each.at > now - DAY)
@@ -134,14 +165,28 @@ class PersistedState(Record, frozen=True, kw_only=True):
     def with_in_flight(self, victims: Iterable[str]) -> "PersistedState":
         return replace(self, in_flight=tuple(victims)[-_MOST_ENTRIES:])
 
-    def with_miss(self, workload: str, run: str, now: float, cooldown: float) -> "PersistedState":
-        """Each further miss doubles the cooldown."""
+    def with_miss(
+        self, workload: WorkloadId, run: str, now: float, cooldown: float
+    ) -> "PersistedState":
         kept = {
             k: each for k, each in self.cooldowns.items() if each.until + _LONGEST_COOLDOWN > now
         }
-        earlier = kept.pop(workload, None)
+        key = f"{workload.kind}/{workload.uid or workload.key}"
+        earlier = kept.pop(key, None) or kept.pop(workload.key, None)
         misses = earlier.misses + (earlier.run != run) if earlier else 1
-        seconds = min(cooldown * 2 ** min(misses - 1, 30), max(cooldown, _LONGEST_COOLDOWN))
         latest = sorted(kept.items(), key=lambda item: item[1].until)[1 - _MOST_ENTRIES :]
-        ours = Cooldown(until=round(now + seconds), misses=misses, run=run)
-        return replace(self, cooldowns={**dict(latest), workload: ours})
+        ours = Cooldown(
+            until=round(now + _doubled(cooldown, misses)),
+            misses=misses,
+            run=run,
+            at=round(now),
+            workload=workload.key,
+            kind=workload.kind,
+            uid=workload.uid,
+        )
+        return replace(self, cooldowns={**dict(latest), key: ours})
+
+
+def _doubled(cooldown: float, misses: int) -> float:
+    """Each further miss doubles the cooldown."""
+    return min(cooldown * 2.0 ** min(misses - 1, 30), max(cooldown, _LONGEST_COOLDOWN))

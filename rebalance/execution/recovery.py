@@ -9,6 +9,7 @@ from rebalance.execution.state_store import Recovered, StateStore
 from rebalance.model.blockers import Code
 from rebalance.model.pods import LATELY_SECONDS, Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.workloads import WorkloadId
 from rebalance.plan.timing import settle_seconds
 from rebalance.policy.schema import Guards, Policy
 from rebalance.scheduler.node_health import REJECTION_SECONDS, NodeHealth
@@ -56,12 +57,12 @@ def _is_whole(snapshot: Snapshot, halt: LastHalt, guards: Guards) -> bool:
 
     A pod that was Ready and then halted the run has to last much longer before it counts.
     """
-    key, wanted_then, now = halt.workload, halt.replicas, snapshot.taken_at
-    namespace = key.partition("/")[0]
+    workload, wanted_then, now = halt.workload_id, halt.replicas, snapshot.taken_at
+    namespace = workload.key.partition("/")[0]
     pods = [
         pod
         for pod in snapshot.pods
-        if pod.namespace == namespace and pod.active and snapshot.workload_key(pod) == key
+        if pod.namespace == namespace and pod.active and workload.covers(snapshot.workload_id(pod))
     ]
 
     def counts(pod: Pod) -> bool:
@@ -71,13 +72,20 @@ def _is_whole(snapshot: Snapshot, halt: LastHalt, guards: Guards) -> bool:
             return pod.is_available(LATELY_SECONDS, now) and not pod.has_restarted_lately(now)
         return pod.is_available(seconds, now)
 
-    wanted, ready = wanted_replicas(snapshot, key), sum(map(counts, pods))
+    wanted, ready = wanted_replicas(snapshot, workload), sum(map(counts, pods))
     return ready >= wanted_then if 0 < wanted_then < wanted else ready == len(pods) >= wanted
 
 
-def wanted_replicas(snapshot: Snapshot, key: str) -> int:
+def is_still_starting(halt: LastHalt, snapshot: Snapshot) -> bool:
+    """Whether the halt was for a replacement that is only slow, and may yet be Ready."""
+    pods = (pod for pod in snapshot.pods if pod.key == halt.subject and pod.active)
+    is_late = halt.code in (Code.NOT_READY, Code.STAYS_PENDING)
+    return is_late and any(not pod.has_restarted for pod in pods)
+
+
+def wanted_replicas(snapshot: Snapshot, workload: WorkloadId) -> int:
     """None for a Job, or for a workload that was deleted."""
-    workloads = (each for each in snapshot.workloads.values() if each.key == key and not each.job)
+    workloads = (w for w in snapshot.workloads.values() if workload.covers(w.id) and not w.job)
     return max((each.replicas for each in workloads), default=0)
 
 

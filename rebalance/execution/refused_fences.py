@@ -1,4 +1,4 @@
-"""What to go on with where admission refuses fences: only what lands well unaided."""
+"""What to go on with where admission refuses every fence: only what lands well unaided."""
 
 import logging
 
@@ -13,14 +13,21 @@ from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.candidates import candidate_presets
 
+_SAMPLED = 8
+
 
 def policy_without_fences(
     api: Api, plan: Plan, snapshot: Snapshot, journal: Journal
 ) -> Policy | None:
-    """None if the plan needs no fence, or a dry run shows that it may have them."""
+    """None if the plan needs no fence, or a dry run shows that it may have some."""
     nodes = [move.source for move in plan.moves] + [hold.node for hold in plan.holds or ()]
-    if plan.policy.steering == "none" or not nodes or not (why := fences.refusal(api, nodes[0])):
+    if plan.policy.steering == "none" or not nodes:
         return None
+    if not (why := fences.refusals(api, nodes[:1]).get(nodes[0])):
+        return None
+    sample = [node.name for node in snapshot.nodes[:: max(1, len(snapshot.nodes) // _SAMPLED)]]
+    if len(fences.refusals(api, sample)) < len(sample):
+        return None  # the run steers around the nodes that refuse
     unheld = ", and nothing holds the room" if plan.holds else ""
     message = f"fences are refused, so only moves that need none are made{unheld}: {why}"
     journal.note("unfenced", message, logging.WARNING)

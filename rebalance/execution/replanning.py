@@ -3,15 +3,17 @@
 import dataclasses
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from rebalance.execution.context import RunContext
+from rebalance.execution.gate import Gate
 from rebalance.execution.halts import ended_by_signal
 from rebalance.execution.persisted_state import DAY
-from rebalance.execution.tasks import Task
+from rebalance.execution.tasks import Task, tasks_of
 from rebalance.model.wording import counted
+from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.results.rooms import refilled_slots
@@ -25,12 +27,17 @@ class Replanner:
     """Without a time limit it makes none, as `apply` evicts only the pods that were reviewed."""
 
     def __init__(
-        self, context: RunContext, plan: Plan, time_limit: float | None, surge_denied: set[str]
+        self,
+        context: RunContext,
+        plan: Plan,
+        time_limit: float | None,
+        gate: Gate,
+        surge_denied: Mapping[str, str],
     ) -> None:
         self._context, self._plan, self._time_limit = context, plan, time_limit
-        self._surge_denied = surge_denied
+        self._gate, self._surge_denied = gate, surge_denied
         self._attempts: Counter[tuple[str, int]] = Counter()
-        self.refused: set[str] = set()  # workloads that a new plan must leave alone
+        self.refused: set[WorkloadId] = set()  # workloads that a new plan must leave alone
         self.is_due = False  # something was stale or missed since the last whole plan
 
     def instead_of(self, stale: Task, others: Sequence[Task]) -> list[Task]:
@@ -38,25 +45,33 @@ class Replanner:
         self.is_due = True
         if not stale.fix.serves or self._plan.manifests:
             return []
-        return self._plan_again(PlanRequest(subject=stale.fix.subject), others)
+        return self._tasks(self._plan_again(PlanRequest(subject=stale.fix.subject), others))
 
     def the_rest(self) -> list[Task]:
         """Once nothing is in flight."""
-        if not self.is_due:
-            return []
+        return self._tasks(self.plan_the_rest()) if self.is_due else []
+
+    def plan_the_rest(self) -> Plan | None:
         self.is_due = False
         self._context.fencing.keep_only(self._context.cache.bindings.keep_clear())
         return self._plan_again(PlanRequest.of(self._plan), ())
 
-    def _plan_again(self, request: PlanRequest, others: Sequence[Task]) -> list[Task]:
+    def forget_attempts(self) -> None:
+        """For a cluster that has changed for the better."""
+        self._attempts.clear()
+
+    def _tasks(self, plan: Plan | None) -> list[Task]:
+        return tasks_of(plan, self._context.cache.snapshot()) if plan else []
+
+    def _plan_again(self, request: PlanRequest, others: Sequence[Task]) -> Plan | None:
         context, cache = self._context, self._context.cache
-        made = [state.move for state in cache.tracker.all]
+        made = list(self._gate.made.values())
         self._attempts[request.subject, len(made)] += 1
         if (
             self._time_limit is None
             or self._attempts[request.subject, len(made)] > _MOST_WITHOUT_PROGRESS
         ):
-            return []
+            return None
         context.waiter.until_fit_to_act()
         cache.measure_again()
         snapshot, ours = cache.snapshot(), cache.tracker.replacements
@@ -66,7 +81,8 @@ class Replanner:
         request = dataclasses.replace(
             request,
             refilled_slots=refilled_slots(context.store.recall().rooms, time.time()),
-            surge_denied=frozenset(self._surge_denied),
+            surge_denied=dict(self._surge_denied),
+            unfenceable=cache.unfenceable,
             cooling=cache.cooling | dict.fromkeys(self.refused, time.time() + DAY),
             # The other fixes keep their share of the budgets.
             made=(*made, *(move for task in others for move in task.moves)),
@@ -76,9 +92,9 @@ class Replanner:
             with ended_by_signal():
                 plan = make_plan(snapshot, cache.policy, request, time_limit=self._time_limit)
         except UnknownSubject:  # it has been deleted
-            return []
+            return None
         moves = counted(len(plan.moves), "eviction")
         message = f"planned {request.subject or 'the rest'} again: {moves}"
         context.journal.note("plan", message, plan=plan.hash, moves=len(plan.moves))
         context.fencing.hold(plan)
-        return [Task(*step) for step in plan.steps()]
+        return plan

@@ -19,19 +19,28 @@ from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.context import Display, RunContext
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.halts import Halted
+from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
-from rebalance.execution.persisted_state import Spent
-from rebalance.execution.recovery import recovery_in, wanted_replicas
+from rebalance.execution.recovery import (
+    has_recovered,
+    is_still_starting,
+    recovery_in,
+    wanted_replicas,
+)
 from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.wording import counted
+from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
+from rebalance.plan.request import PlanRequest
+from rebalance.plan.timing import ready_timeout
+from rebalance.results.reservations import lost_reservations
 from rebalance.results.rooms import totals
-from rebalance.results.run import EVICTED, UNDONE, Run
+from rebalance.results.run import EVICTED, Run
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +109,9 @@ def execute(
             persisted = store.recall()
             policy = persisted.with_what_is_learned(plan.policy, informer.snapshot())
             plan = replace(plan, policy=policy)
-            cache = ClusterCache(informer, plan, persisted.cooling(time.time()))
+            cache = ClusterCache(
+                informer, plan, persisted.cooling(guards, time.time(), PlanRequest.of(plan))
+            )
             waiter = RunWaiter(informer, cache, lease, store, interrupted)
             fencing = Fencing(api, cache, waiter, journal, plan.policy)
             context = RunContext(
@@ -118,63 +129,59 @@ def execute(
             loop = Loop(
                 context, plan, replan_within, persisted.left_today(plan.policy, time.time())
             )
-            run = _work(run, context, loop, plan_again=bool(unfenced))
+            run = _work(run, context, loop, is_drain=bool(plan.drains), plan_again=bool(unfenced))
     _note_end(journal, run)
     return replace(run, ended=time.time())
 
 
-def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run:
+def _work(run: Run, context: RunContext, loop: Loop, *, is_drain: bool, plan_again: bool) -> Run:
     halt: Blocker | None = None
     harm: Halted | None = None
     before = context.cache.snapshot()
-    leftovers, undone_for = context.fencing.lift_leftovers(), ""
+    undone_for: WorkloadId | None = None
+    installations = Installations(context.api, context.policy.guards)
+    leftovers = context.fencing.lift_leftovers(installations)
     try:
-        recovered = loop.surges.end_leftovers()
-        if cleared := context.store.clear_halt(
-            recovery_in(context.cache.snapshot(), context.policy)
-        ):
-            message = f"the cause of the earlier halt has gone, so runs go on: {cleared}"
-            context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
-        context.store.check()
-        context.store.remember_rooms(context.cache.snapshot(), ())
+        recovered = loop.surges.take_over(installations)
+        if is_drain:
+            _await_slow_starter(context)
+        _heed_earlier_runs(context)
         loop.run(plan_again=plan_again or recovered)
     except Halted as halted:
         halt, harm = halted.blocker, halted if halted.harmful else None
-        undone_for = "" if harm else halted.workload
+        undone_for = None if harm else halted.workload
     except RebalanceError as error:
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
-        loop.surges.end_own(halt)
-        loop.verify_reservation()
+        loop.surges.undo_all()
+        reserved = loop.verify_reservation()
         fences_left = context.fencing.release()
     tracker = context.cache.tracker
     with suppress(ClusterError):  # the last that we saw will have to do
-        loop.surges.await_controllers({s.victim.uid for s in tracker.all if s.answer == UNDONE})
+        loop.surges.await_controllers()
         context.cache.catch_up()
         context.cache.measure_again()
     in_flight = tuple(state.victim.key for state in tracker.in_flight)
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
     if not halt and (left := [state.victim.key for state in tracker.all if state.is_surging]):
-        halt = blocker(Code.FAILED, left[0], f"{left[0]} stays detached", "`rebalance release`")
+        remedy = "mend the cause that the log names, and run again"
+        halt = blocker(Code.FAILED, left[0], f"{left[0]} stays detached", remedy)
     try:
         if halt and undone_for:  # or every run would try it again, and get no further
-            context.store.remember_miss(run.id, undone_for, context.policy.guards.cooldown)
+            context.store.remember_miss(run.id, undone_for, context.policy.guards)
             halt = replace(halt, message=f"{halt.message}; its victim kept running")
         if halt and harm:
-            replicas = wanted_replicas(before, harm.workload)
+            replicas = wanted_replicas(before, harm.workload) if harm.workload else 0
             clears = context.store.remember_halt(run.id, harm, replicas).clears_itself
             then = (
                 "later runs go on once that is mended" if clears else "then run `rebalance resume`"
             )
             halt = replace(halt, remedy=f"{halt.remedy}; {then}")
         if context.store.claimed:
-            spent = Spent(
-                run=run.id,
-                at=round(time.time()),
-                evictions=sum(state.answer != UNDONE for state in tracker.all),
-            )
-            context.store.settle(spent, in_flight)
+            context.store.settle(loop.gate.spent(), in_flight)
+        if reserved:
+            context.store.remember_reservations(context.cache.snapshot(), reserved)
         rooms = context.store.remember_rooms(context.cache.snapshot(), loop.rooms_made())
         run = replace(run, rooms=totals(rooms))
     except ClusterError as error:
@@ -185,10 +192,38 @@ def _work(run: Run, context: RunContext, loop: Loop, *, plan_again: bool) -> Run
         skipped=tuple(loop.skipped),
         halt=halt,
         in_flight=in_flight,
-        health=loop.gate.verdict,
+        health=loop.health.verdict,
         expired_fences=leftovers,
         fences_left=fences_left,
     )
+
+
+def _heed_earlier_runs(context: RunContext) -> None:
+    """Raises Halted if runs are held."""
+    store, snapshot = context.store, context.cache.snapshot()
+    if cleared := store.clear_halt(recovery_in(snapshot, context.policy)):
+        message = f"the cause of the earlier halt has gone, so runs go on: {cleared}"
+        context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
+    store.check()
+    store.remember_rooms(snapshot, ())
+    rooms = store.recall().reservations if snapshot.reserved() else {}
+    for node, why in lost_reservations(snapshot, rooms).items():
+        log.warning("the reservation of %s is of no use now: %s", node, why)
+
+
+def _await_slow_starter(context: RunContext) -> None:
+    """A drain that halted for a slow replacement carries on once that one has settled."""
+    halt, waiter = context.store.recall().halt, context.waiter
+    end = time.monotonic() + ready_timeout(context.policy.guards)
+    if halt and is_still_starting(halt, context.cache.snapshot()):
+        message = f"waiting for {halt.subject}, for which the last run halted"
+        context.journal.note("wait", message, code=halt.code, subject=halt.subject)
+    while halt and time.monotonic() < end and not context.store.is_stopped():
+        snapshot = context.cache.snapshot()
+        if not is_still_starting(halt, snapshot) or has_recovered(halt, snapshot, context.policy):
+            return
+        waiter.linger(lambda: False, 1)
+        waiter.check_orders()
 
 
 def _note_end(journal: Journal, run: Run) -> None:

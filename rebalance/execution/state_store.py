@@ -5,7 +5,7 @@ import logging
 import re
 import socket
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from http import HTTPStatus
 
 import msgspec
@@ -20,7 +20,9 @@ from rebalance.model.blockers import Code
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import timestamp
+from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import Guards
+from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
 from rebalance.results.status import RunHold
 
@@ -103,31 +105,36 @@ class StateStore:
             return old.rooms
         return self._update(lambda old: old.with_rooms(snapshot, made)).rooms
 
+    def remember_reservations(self, snapshot: Snapshot, made: Mapping[str, ReservedRoom]) -> None:
+        self._update(lambda old: old.with_reservations(snapshot, made))
+
     def remember_scheduler(self, candidates: tuple[str, ...]) -> None:
         """No candidates forgets what was learned."""
         learned = LearnedScheduler(candidates=candidates, at=round(time.time()))
         self._update(lambda old: replace(old, scheduler=learned if candidates else None))
 
     def remember_halt(self, run: str, halted: Halted, replicas: int = 0) -> LastHalt:
-        found = halted.blocker
+        found, workload = halted.blocker, halted.workload or WorkloadId("")
         last = LastHalt(
             run=run,
             at=round(time.time()),
             code=found.code,
             message=found.message[:_LONGEST_TEXT],
             subject=found.subject,
-            workload=halted.workload,
+            workload=workload.key,
+            workload_kind=workload.kind,
+            workload_uid=workload.uid,
             replicas=replicas,
             nodes=halted.nodes[:_MOST_NODES],
         )
         self._update(lambda old: replace(old, halt=last))
         return last
 
-    def remember_miss(self, run: str, workload: str, cooldown: float) -> float:
+    def remember_miss(self, run: str, workload: WorkloadId, guards: Guards) -> float:
         """Returns the end of the workload's cooldown."""
         now = time.time()
-        new = self._update(lambda old: old.with_miss(workload, run, now, cooldown))
-        return new.cooldowns[workload].until
+        new = self._update(lambda old: old.with_miss(workload, run, now, guards.cooldown))
+        return new.cooling(guards, now).get(workload, now)
 
     def stop(self, user: str, reason: str = "") -> None:
         text = f"stopped by {user} at {timestamp(time.time())}" + (f": {reason}" if reason else "")

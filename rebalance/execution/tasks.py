@@ -1,12 +1,14 @@
 """Which move may start next: what each waits for, and which fixes may overtake which."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from rebalance.execution.move_state import MoveState
-from rebalance.plan.plan import Fix, Move, Step
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.workloads import WorkloadId
+from rebalance.plan.plan import Fix, Move, Plan, Step
 from rebalance.plan.timing import move_seconds, settle_seconds, total_seconds
 from rebalance.simulation.simulation import Simulation
 
@@ -27,10 +29,24 @@ class Task:
         return Step(self.fix, self.moves)
 
     @property
+    def reason(self) -> str:
+        return self.fix.summary or f"improve {self.fix.goal} for {self.fix.subject}"
+
+    @property
     def namespaces(self) -> set[str]:
         """Of its victims, and of those whom it serves."""
         served = (key.partition("/")[0] for key in self.fix.serves)
         return {*served, *(move.namespace for move in self.moves)}
+
+
+def tasks_of(plan: Plan, snapshot: Snapshot) -> list[Task]:
+    """Each move has its victim's present workload, which a stored plan may only name."""
+    victims = {move.pod for move in plan.moves}
+    ids = {pod.key: snapshot.workload_id(pod) for pod in snapshot.pods if pod.key in victims}
+    return [
+        Task(fix, tuple(move.of_workload(ids.get(move.pod, move.workload_id)) for move in moves))
+        for fix, moves in plan.steps()
+    ]
 
 
 def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
@@ -38,7 +54,7 @@ def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
     if not move.target:
         return ""  # a finished pod serves nobody
     others = [state for state in in_flight if state.move.target]
-    own = [state for state in others if state.move.workload == move.workload]
+    own = [state for state in others if state.move.workload_id == move.workload_id]
     # A later pod of an OrderedReady StatefulSet would wait for this one.
     one_by_one = any(
         not (state.move.pdb and move.pdb)
@@ -55,13 +71,10 @@ def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
     return ""
 
 
-def settling_wait(moves_made: Sequence[MoveState], task: Task) -> str:
-    """A workload's first replacement settles before it loses another pod. Empty if none has to.
-
-    A fix does not begin if it would have to stop for that, so other fixes may go meanwhile.
-    """
-    for move in task.moves[:1] if task.begun else task.moves:
-        own = [s for s in moves_made if s.move.workload == move.workload and not s.unreplaced]
+def settling_wait(moves_made: Sequence[MoveState], moves: Sequence[Move]) -> str:
+    """A workload's first replacement settles before it loses another pod. Empty if none has to."""
+    for move in moves:
+        own = [s for s in moves_made if s.move.workload_id == move.workload_id and not s.unreplaced]
         if move.target and own and not any(state.settled for state in own):
             return f"the replacement of {own[0].victim.key} to settle"
     return ""
@@ -72,7 +85,7 @@ def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
 
     A fix that is begun stands first and is never passed, so a halt leaves at most one half done.
     """
-    workloads: set[str] = set()
+    workloads: set[WorkloadId] = set()
     sources: set[str] = set()
     targets: set[str] = set()
     for task in tasks:
@@ -80,21 +93,23 @@ def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
         if tasks[0].deferred and task.fix.goal != tasks[0].fix.goal:
             return
         if not any(
-            move.workload in workloads or move.target in sources or move.source in targets
+            move.workload_id in workloads or move.target in sources or move.source in targets
             for move in task.moves
         ):
             yield task
         if task.begun:
             return
-        workloads.update(move.workload for move in task.moves)
+        workloads.update(move.workload_id for move in task.moves)
         sources.update(move.source for move in task.moves)
         targets.update(move.target for move in task.moves)
 
 
-def expected_seconds(simulation: Simulation, task: Task, window: int, longest: float) -> float:
+def expected_seconds(
+    simulation: Simulation, planned: Iterable[Move], window: int, longest: float
+) -> float:
     """By today's pods. No move is taken to be quicker than the run's `longest` so far."""
     guards, moves = simulation.policy.guards, []
-    for move in task.moves:
+    for move in planned:
         if victim := simulation.pod(move.pod):
             settling = settle_seconds(guards, move.min_ready_seconds)
             seconds = move_seconds(guards, simulation.snapshot, victim)

@@ -11,7 +11,8 @@ FENCE_KEY = "rebalance/fence"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"
 HOLD = "hold"  # the policy's, which each run chooses again
 RESERVATION = "reserved"  # for a manifest's pods; it is left alone until it expires
-_FENCE_VALUE = re.compile(rf"(?:({HOLD}|{RESERVATION})-)?([0-9]{{1,11}})(?:-([0-9]{{1,11}}))?")
+_NUMBER = "([0-9]{1,11})"
+_FENCE_VALUE = re.compile(rf"(?:({HOLD}|{RESERVATION})-)?{_NUMBER}(?:-{_NUMBER})?(?:\.{_NUMBER})?")
 
 
 class Taint(Frozen, frozen=True):
@@ -38,12 +39,16 @@ class Toleration(Frozen, frozen=True):
 
 
 class Fence(Frozen, frozen=True):
-    """Our taint's value: [KIND-]EXPIRES[-SINCE] in epoch seconds, or reserved-EXPIRES-OWNER."""
+    """Our taint's value: [KIND-]EXPIRES[-SINCE] in epoch seconds, or reserved-EXPIRES-OWNER.
+
+    Any installation but the default one adds .INSTALLATION.
+    """
 
     expires: float
     kind: str = ""  # HOLD or RESERVATION if it stays between runs
     since: float | None = None  # when a hold began to wait for the node to empty
     owner: int | None = None  # of a reservation
+    installation: int = 0
 
     @classmethod
     def parse(cls, value: str) -> "Fence":
@@ -52,18 +57,25 @@ class Fence(Frozen, frozen=True):
         if found is None:
             return cls(0)
         expires, kind, last = int(found[2]), found[1] or "", int(found[3]) if found[3] else None
-        return cls(expires, kind, owner=last) if kind == RESERVATION else cls(expires, kind, last)
+        if kind == RESERVATION:
+            return cls(expires, kind, owner=last)
+        return cls(expires, kind, last, installation=int(found[4] or 0))
 
     def __str__(self) -> str:
         numbers = (math.ceil(n) for n in (self.expires, self.since, self.owner) if n is not None)
-        return "-".join([*filter(None, [self.kind]), *map(str, numbers)])
+        value = "-".join([*filter(None, [self.kind]), *map(str, numbers)])
+        return f"{value}.{self.installation}" if self.installation else value
+
+    def is_foreign(self, installation: int, now: float) -> bool:
+        """Whether another installation still counts on it. A reservation belongs to none."""
+        return self.kind != RESERVATION and self.installation != installation and self.expires > now
 
     def holds_at(self, now: float) -> bool:
         return bool(self.kind) and self.expires > now
 
 
 def owner_number(subject: str) -> int:
-    """Stands for the manifests of a reservation, whose names would not fit in a taint."""
+    """Stands for a reservation's manifests, or for a Lease, whose names a taint cannot hold."""
     return zlib.crc32(subject.encode())
 
 

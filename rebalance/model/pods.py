@@ -9,6 +9,7 @@ from rebalance.model.selectors import NodeTerm, Selector
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
 SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LATELY_SECONDS = 30 * 60
 _HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9]{5,}")  # a pod template's, and not a word
 

@@ -14,7 +14,7 @@ from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
-from rebalance.model.workloads import NetworkPolicy, Pdb, Workload
+from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
 
 _MOST_OWNERS = 8  # ends the climb if owner references form a loop
 
@@ -98,6 +98,10 @@ class Snapshot:
         """What people call the pod's workload: namespace/name, the pod's own if it has no owner."""
         owner = self.top_owner(pod)
         return f"{pod.namespace}/{owner.name}" if owner else pod.key
+
+    def workload_id(self, pod: Pod) -> WorkloadId:
+        owner = self.top_owner(pod) or Owner("Pod", pod.name, pod.uid)
+        return WorkloadId(f"{pod.namespace}/{owner.name}", owner.kind, owner.uid)
 
     def min_ready_seconds(self, pod: Pod) -> int:
         """How long its workload wants a pod to be Ready before it counts as available."""

@@ -1,8 +1,22 @@
 """The controllers that make pods, and the PDBs that guard them."""
 
+from typing import NamedTuple
+
 from rebalance.model.base import NO_LABELS, Frozen, Labels
 from rebalance.model.pods import Owner, Template
 from rebalance.model.selectors import Selector
+
+
+class WorkloadId(NamedTuple):
+    """Tells a workload from a namesake of another kind, and from an earlier one of its name."""
+
+    key: str  # namespace/name
+    kind: str = ""  # empty, like the UID, in what release 0.2.0 stored
+    uid: str = ""
+
+    def covers(self, other: "WorkloadId") -> bool:
+        """One that has only a name stands for every workload of that name."""
+        return self in (other, WorkloadId(other.key))
 
 
 class FailureRule(Frozen, frozen=True):
@@ -60,6 +74,10 @@ class Workload(Frozen, frozen=True):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def id(self) -> WorkloadId:
+        return WorkloadId(self.key, self.kind, self.uid)
 
     @property
     def in_order(self) -> StatefulTerms | None:

@@ -10,9 +10,10 @@ from rebalance.plan.plan import Plan
 def holds_after(plan: Plan, before: Mapping[str, Fence], now: float) -> dict[str, Fence]:
     """A plan replaces the policy's holds, or its own manifests' reservation. Other ones stay."""
     owner = owner_number(plan.only) if plan.manifests else None
+    ours = plan.policy.guards.installation
 
     def is_replaced(fence: Fence) -> bool:
-        if plan.holds is None:
+        if plan.holds is None or fence.is_foreign(ours, now):
             return False
         return fence.owner == owner if plan.manifests else fence.kind == HOLD and not plan.only
 
@@ -26,5 +27,6 @@ def holds_after(plan: Plan, before: Mapping[str, Fence], now: float) -> dict[str
             RESERVATION if hold.reason == "reserved" else HOLD,
             since if hold.reason == "emptying" else None,
             owner,
+            0 if hold.reason == "reserved" else ours,
         )
     return holds

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from rebalance.model.blockers import Blocker
+from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import Policy
 
 
@@ -29,6 +30,8 @@ class Move(Record, frozen=True, kw_only=True):
     fences: tuple[str, ...] = ()  # nodes fenced while the replacement is scheduled
     sampled: bool = False  # the scheduler scores only some nodes, so the landing set is wider
     workload: str = ""  # namespace/name
+    workload_kind: str = ""
+    workload_uid: str = ""
     requests: dict[str, int] = {}  # millicores for cpu, whole units for the rest
     ready_replicas: int = 0
     replicas: int = 0
@@ -42,6 +45,14 @@ class Move(Record, frozen=True, kw_only=True):
     @property
     def surges(self) -> bool:
         return self.strategy == "surge"
+
+    @property
+    def workload_id(self) -> WorkloadId:
+        return WorkloadId(self.workload, self.workload_kind, self.workload_uid)
+
+    def of_workload(self, workload: WorkloadId) -> "Move":
+        key, kind, uid = workload
+        return msgspec.structs.replace(self, workload=key, workload_kind=kind, workload_uid=uid)
 
     @property
     def namespace(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from frozendict import frozendict
 
+from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Move, Plan
 from rebalance.snapshot.manifests import Manifest, from_document
 
@@ -17,11 +18,12 @@ class PlanRequest:
     manifests: tuple[Manifest, ...] = ()  # all their pods, which do not exist yet, are the subject
     hold_seconds: int = 0  # for which their room is reserved
     nodes_to_empty: tuple[str, ...] = ()
-    cooling: Mapping[str, float] = frozendict()  # by workload, when its cooldown ends
+    cooling: Mapping[WorkloadId, float] = frozendict()  # when each workload's cooldown ends
     left_today: int | None = None  # of budgets.perDay, which no flag raises
     refilled_slots: int = 0  # of those that recent runs made, if most went to small pods
     made: tuple[Move, ...] = ()  # earlier in the run; they count against the budgets
-    surge_denied: frozenset[str] = frozenset()  # namespaces whose pods we may not patch
+    surge_denied: Mapping[str, str] = frozendict()  # by namespace, why its pods cannot surge
+    unfenceable: frozenset[str] = frozenset()  # nodes on which a fence is refused
     own_victims: frozenset[str] = frozenset()  # UIDs; the run knows whom their room is for
 
     @classmethod

@@ -8,7 +8,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.workloads import Workload
+from rebalance.model.workloads import Workload, WorkloadId
 from rebalance.plan.plan import Move
 from rebalance.policy.schema import Guards
 
@@ -56,15 +56,15 @@ def total_seconds(guards: Guards, moves: Iterable[Move], window: int = 1) -> int
 
     A workload waits for its first replacement to settle, and for the later ones to be available.
     """
-    now, end, in_flight, free_at = 0, 0, list[int](), dict[str, int]()
+    now, end, in_flight, free_at = 0, 0, list[int](), dict[WorkloadId, int]()
     for move in moves:
-        now = max(now, free_at.get(move.workload, 0))
+        now = max(now, free_at.get(move.workload_id, 0))
         while in_flight and (in_flight[0] <= now or len(in_flight) >= window):
             now, window = max(now, heapq.heappop(in_flight)), min(window + 1, guards.wave_size)
         settled = now + move.expected_seconds
         ready = max(now, settled - settle_seconds(guards, move.min_ready_seconds))
-        waits = move.surges or move.workload not in free_at
-        free_at[move.workload] = settled if waits else ready + move.min_ready_seconds
+        waits = move.surges or move.workload_id not in free_at
+        free_at[move.workload_id] = settled if waits else ready + move.min_ready_seconds
         heapq.heappush(in_flight, settled if move.surges else ready)
         end = max(end, settled)
     return end

@@ -50,6 +50,9 @@ class BudgetTracker:
     def spend(self, charges: Iterable[Budget]) -> None:
         self._spent.update(charges)
 
+    def refund(self, charges: Iterable[Budget]) -> None:
+        self._spent.subtract(charges)
+
     def refusal(self, subject: str, charges: Iterable[Budget]) -> Blocker | None:
         for budget, needed in Counter(charges).items():
             if needed > (left := self.left(budget)):

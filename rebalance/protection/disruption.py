@@ -4,14 +4,14 @@ import math
 from bisect import bisect_right
 from contextlib import suppress
 
-from rebalance.model.pods import Pod
+from rebalance.model.pods import DELETION_COST, Pod
 from rebalance.model.requests import quality_of_service
 from rebalance.protection.surge import may_not_go_down
 from rebalance.scheduler.placement import Placement
 
 COST_KEYS = (
     "karpenter.sh/disruption-cost",
-    "controller.kubernetes.io/pod-deletion-cost",
+    DELETION_COST,
     "scheduling.koordinator.sh/eviction-cost",
 )
 GOES_DOWN = 0.5  # the least disruption of a pod that may not go down

@@ -8,7 +8,7 @@ from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
-from rebalance.model.workloads import Pdb
+from rebalance.model.workloads import Pdb, WorkloadId
 from rebalance.policy.schema import Policy, Select
 from rebalance.protection import markers
 from rebalance.protection.groups import group_refusal
@@ -54,14 +54,14 @@ _Reasons = Iterator[tuple[Code, str]]
 class Protections:
     """Answers for the placement as it is at each call.
 
-    `cooling` gives, by workload key, the end of its cooldown after a move that failed.
+    `cooling` gives, by workload, the end of its cooldown after a move that failed.
     """
 
     def __init__(
         self,
         placement: Placement,
         policy: Policy,
-        cooling: Mapping[str, float] = frozendict(),
+        cooling: Mapping[WorkloadId, float] = frozendict(),
         *,
         for_drain: bool = False,
     ) -> None:
@@ -109,6 +109,33 @@ class Protections:
         """Of a pod that would be recreated, and that no group binds."""
         return [(code, why) for code, why in self._reasons(pod, False, surge) if why]
 
+    def lasting_refusal(self, pod: Pod) -> Blocker | None:
+        """Why the pod may not be evicted however its workload fares, and whatever replaces it."""
+        reasons = list(self._of_its_own(pod))
+        if pod.ready and not pod.finished and (pdb := self.pdb(pod)) and pdb.forbids_all:
+            reasons.append((Code.PDB_EXHAUSTED, f"PDB {pdb.name} asks for no evictions at all"))
+        found = (blocker(c, pod.key, why, self._remedy(c, pod)) for c, why in reasons if why)
+        return next(found, None)
+
+    def is_held_up(self, pod: Pod, *, surge: bool) -> bool:
+        """Whether something keeps the pod now, and all of that may pass by itself."""
+        codes = {code for code, _ in self.all_reasons(pod, surge=surge)}
+        now = self._snapshot.taken_at
+
+        def is_on_its_way(other: Pod) -> bool:
+            return not other.is_available(self._snapshot.min_ready_seconds(other), now)
+
+        passing = {Code.DEGRADED, Code.ROLLING_OUT, Code.NOT_RECREATED}
+        counts = self._health.replica_counts(pod)
+        is_short = counts.ready < counts.wanted and counts.wanted > 1
+        if is_short or any(map(is_on_its_way, self._health.replicas(pod))):
+            passing.add(Code.ONLY_REPLICA)
+        if (pdb := self.pdb(pod)) and pdb.selector is not None and not pdb.forbids_all:
+            covered = self._placement.members(pod.namespace, pdb.selector)
+            if is_short or pdb.unobserved or pdb.current_healthy < len(covered):
+                passing.add(Code.PDB_EXHAUSTED)
+        return bool(codes) and codes <= passing
+
     def keeps_off_spot(self, pod: Pod) -> bool:
         return self._policy.protect.on_demand and not markers.opts_in(pod)
 
@@ -142,17 +169,21 @@ class Protections:
         """
         if not pod.finished:
             yield from self._never(pod)
-        for selection in self._selections:
-            yield Code.NOT_SELECTED, selection.excludes(pod)
-        if not (consents := markers.opts_in(pod)):
-            yield from self._by_standing(pod)
-            yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod)
+        yield from self._of_its_own(pod)
+        consents = markers.opts_in(pod)
         if not pod.finished:
             yield from self._by_workload(pod, sick, consents)
             if not consents:
                 yield Code.ONLY_REPLICA, "" if surge else self._outage(pod)
                 yield Code.STATEFUL_SET, self._unknown_quorum(pod)
             yield from self._for_now(pod, surge)
+
+    def _of_its_own(self, pod: Pod) -> _Reasons:
+        for selection in self._selections:
+            yield Code.NOT_SELECTED, selection.excludes(pod)
+        if not markers.opts_in(pod):
+            yield from self._by_standing(pod)
+            yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod)
 
     def _never(self, pod: Pod) -> _Reasons:
         if len(pdbs := self._pdbs.covering(pod)) > 1:
@@ -239,8 +270,9 @@ class Protections:
     def _for_now(self, pod: Pod, surge: bool) -> _Reasons:
         yield Code.NOT_RECREATED, self._health.holdup(pod)
         if self._cooling:
-            left = self._cooling.get(self._snapshot.workload_key(pod), 0) - self._snapshot.taken_at
-            if left > 0:
+            workload = self._snapshot.workload_id(pod)
+            ends = (end for each, end in self._cooling.items() if each.covers(workload))
+            if (left := max(ends, default=0) - self._snapshot.taken_at) > 0:
                 rest = format_duration(-(-left // 60) * 60)
                 yield Code.COOLING, f"its workload rests for {rest} more after a move that failed"
         if pdb := self.pdb(pod):

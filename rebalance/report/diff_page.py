@@ -13,7 +13,7 @@ from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Note, Page, Tone, note, table
 from rebalance.report.plan_page import fix_tables, short_hash
 from rebalance.results.diff import Diff
-from rebalance.results.drain import pods_left
+from rebalance.results.drain import is_drained, pods_left
 from rebalance.results.pairing import Replacement
 from rebalance.results.result import Result
 from rebalance.results.run import EVICTED, Run
@@ -45,7 +45,7 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += note("Timing", _timing(diff))
     blocks += sections.packing(diff.packing, "now takes")
     blocks += note("Churn", _churn(diff, detail))
-    if plan and run:
+    if plan and run and not plan.drains:  # what still blocks a drain is among the skipped
         blocks += sections.blocked(plan.blockers, detail)
     assumptions = diff.assumptions + (plan.assumptions if plan else ())
     blocks += sections.assumed(assumptions, detail, result.before, after)
@@ -155,12 +155,14 @@ def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
     lines = [f"empty: {listed(plan.drains, detail.rows)}"]
     if left:
         lines = [f"still to move: {listed(left, detail.rows)}; the same command carries on"]
+    elif not is_drained(after, plan.drains):
+        lines = [f"NOT cordoned: {listed(plan.drains, detail.rows)}"]
     cordoned = [
         node.name for node in after.nodes if node.name in plan.drains and node.unschedulable
     ]
     lines += ["to lift the cordon:"] if cordoned else []
     command = shlex.join(["kubectl", "uncordon", *cordoned]) if cordoned else ""
-    return [Note("Drain", lines, warns=bool(left), command=command)]
+    return [Note("Drain", lines, warns=not is_drained(after, plan.drains), command=command)]
 
 
 def _reservation(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:

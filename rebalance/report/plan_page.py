@@ -136,7 +136,7 @@ def _answer(plan: Plan) -> str:
 
 def _gain(plan: Plan, outcome: Outcome) -> str:
     if plan.drains:
-        return f"empty {listed(plan.drains, _NAMED)}"
+        return f"{'move the pods off' if plan.blockers else 'empty'} {listed(plan.drains, _NAMED)}"
     if plan.manifests:
         return f"make room for {plan.only}"
     fixes = [fix for fix in plan.fixes if fix.goal == outcome.goal]

@@ -42,6 +42,11 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
     blocks += note("Cost", _cost(status.rooms))
     if held := status.held_nodes:
         blocks += note("Holds", [f"{listed(list(held), detail.rows)}, until {max(held.values())}"])
+    lost = [
+        f"{node}: {why}; unless its pods have come, repeat the `run -f`"
+        for node, why in status.lost_reservations.items()
+    ]
+    blocks += note("Room lost", lost, detail.rows, warns=True)
     if passing := [node for node in status.fenced_nodes if node not in held]:
         fenced = listed(passing, detail.rows)
         line = f"{fenced}; if no run is in progress, `rebalance release` lifts the fences"

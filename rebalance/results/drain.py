@@ -2,13 +2,21 @@
 
 from collections.abc import Collection
 
+from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.controllers import belongs_to_node
 
 
+def residents(snapshot: Snapshot, nodes: Collection[str]) -> list[Pod]:
+    """The pods on these nodes that do not belong to them, finished ones too."""
+    return [pod for pod in snapshot.pods if pod.node in nodes and not belongs_to_node(pod)]
+
+
 def pods_left(snapshot: Snapshot, nodes: Collection[str]) -> list[str]:
-    return [
-        pod.key
-        for pod in snapshot.pods
-        if pod.node in nodes and pod.active and not belongs_to_node(pod)
-    ]
+    """A terminating pod counts, since a reboot would still cut it short."""
+    return [pod.key for pod in residents(snapshot, nodes) if not pod.finished]
+
+
+def is_drained(snapshot: Snapshot, nodes: Collection[str]) -> bool:
+    are_closed = all(node.unschedulable for node in snapshot.nodes if node.name in nodes)
+    return are_closed and not pods_left(snapshot, nodes)

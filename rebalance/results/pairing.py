@@ -133,7 +133,7 @@ def _as_watched(eviction: Eviction, new: Pod | None) -> Replacement:
         ours=True,
         pod=eviction.replacement,
         node=new.node if new else eviction.landed_on,
-        ready=new.ready if new else eviction.seconds_to_ready is not None,
+        ready=new.ready if new else eviction.settled or eviction.seconds_to_ready is not None,
         settled=eviction.settled,
         predicted=eviction.target,
         missed=eviction.missed,

@@ -1,11 +1,13 @@
 """The one object that every view of `status`, `plan`, `run` and `diff` is made from."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
+from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.model.gpus import is_gpu
@@ -17,6 +19,7 @@ from rebalance.results.diff import Diff, compare
 from rebalance.results.layout import Layout, layouts_of
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
+from rebalance.results.reservations import ReservedRoom, lost_reservations
 from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import Run
 from rebalance.results.status import RunHold, Status, take_status
@@ -58,6 +61,7 @@ class Result:
     after: Snapshot | None = None
     runs_held: tuple[RunHold, ...] = ()
     rooms: RoomTotals | None = None
+    reserved: Mapping[str, ReservedRoom] = frozendict()
 
     @property
     def document(self) -> Status | Plan | Diff | RunResult:
@@ -71,7 +75,10 @@ class Result:
     @cached_property
     def status(self) -> Status:
         return replace(
-            take_status(self.before, self.policy), runs_held=self.runs_held, rooms=self.rooms
+            take_status(self.before, self.policy),
+            runs_held=self.runs_held,
+            rooms=self.rooms,
+            lost_reservations=lost_reservations(self.before, self.reserved),
         )
 
     @cached_property

@@ -75,9 +75,8 @@ class Status(Record, frozen=True, kw_only=True):
     runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
     rooms: RoomTotals | None = None  # likewise
     held_nodes: dict[str, str] = {}  # those of the fenced nodes that are held, and until when
-    overdue_workloads: dict[
-        str, str
-    ] = {}  # those that `admit` left deactivated, and when each was due
+    overdue_workloads: dict[str, str] = {}  # left deactivated by `admit`, and when each was due
+    lost_reservations: dict[str, str] = {}  # by node, why `run -f` can no longer count on it
 
 
 def take_status(snapshot: Snapshot, policy: Policy) -> Status:

@@ -19,8 +19,8 @@ class Prediction(NamedTuple):
 
 def predict_landing(move: Transition, fenced: Mask) -> Prediction:
     scheduler = move.simulation.scheduler
-    if not move.simulation.most_fences:  # then no fence can be lifted for the move
-        fenced = fenced | move.placement.shared(_standing)
+    fixed = move.simulation.fixed_fences
+    fenced = np.where(fixed, move.placement.shared(_standing), fenced)
     each = [scheduler.landing(move.replacement, fenced) for _ in move.scheduling_states()]
     return Prediction(
         nodes=np.logical_or.reduce([landing.nodes for landing in each]),

@@ -1,6 +1,6 @@
 """The nodes to reserve for the pods of a request's manifests."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,35 +12,38 @@ from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start_
 from rebalance.simulation.simulation import Simulation
 
 
-def reserved_nodes(simulation: Simulation) -> list[str]:
+def reserved_nodes(simulation: Simulation) -> dict[str, Counter[str]]:
     """With these fenced, all the pods start, whichever comes first. Empty if none will do.
 
+    Each node has the requests of the pods that it is for, if that is known.
     A small pod likes an empty node best, unless that is fenced and the node meant for it is not.
     """
     placement, waiter = simulation.placement, simulation.pending.waiters[-1]
     pods = waiter.demand.pods
     if waiter.held:
-        return simulation.pending.expected_for(waiter.demand.subject)
+        return {node: Counter() for node in simulation.pending.expected_for(waiter.demand.subject)}
     with placement.trial():
         for placed in filter(None, [placement.pod(pod.key) for pod in pods]):
             placement.remove(placed)
         hardest_first = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
         by_kind = defaultdict[EquivalenceKey, set[str]](set)
+        room = defaultdict[str, Counter[str]](Counter)
         with placement.trial():
             fit = _start_on_own(simulation, hardest_first) or start_all(simulation.scheduler, pods)
             if not fit or misplacement(placement, waiter.demand.subject, pods):
-                return []
+                return {}
             for pod in hardest_first:
                 placed = placement.pod(pod.key) or pod
                 by_kind[equivalence_key(pod)].add(placed.node)
+                room[placed.node].update(requests(pod))
         kinds, orders = list(by_kind.values()), (pods, hardest_first[::-1])
         for count in range(len(kinds), 0, -1):
             nodes = sorted(set().union(*kinds[:count]))
             if len(kinds) == 1 or all(
                 _all_start(simulation, order, nodes, hardest_first[0]) for order in orders
             ):
-                return nodes
-    return []
+                return {node: room[node] for node in nodes}
+    return {}
 
 
 def _start_on_own(simulation: Simulation, pods: Sequence[Pod]) -> bool:

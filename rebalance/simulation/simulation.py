@@ -39,6 +39,10 @@ from rebalance.scheduler.starting import PREDICTED_UID, start
 from rebalance.simulation.waiting_pods import WaitingPods
 
 _SURGE_REMEDY = "add --surge needed: a surge would move it with no outage"
+_MAY_PASS = (
+    *(Code.DEGRADED, Code.ROLLING_OUT, Code.NOT_RECREATED),
+    *(Code.ONLY_REPLICA, Code.PDB_EXHAUSTED, Code.DETACHED),
+)
 
 
 class Simulation:
@@ -151,13 +155,34 @@ class Simulation:
             return replace(refused, remedy=f"{_SURGE_REMEDY}; or {refused.remedy}")
         return refused
 
+    def lasting_refusal(self, pod: Pod, goal: str) -> Blocker | None:
+        """By the goal's own protections, or by the policy's if it has no such goal."""
+        known = self.goal(goal)
+        protections = self.protections_for(known) if known else [self.protections]
+        return next(filter(None, (each.lasting_refusal(pod) for each in protections)), None)
+
+    def is_held_up(self, refused: Blocker) -> bool:
+        """Whether the blocker is about a pod that is kept only by what may pass by itself."""
+        pod = self.placement.pod(refused.subject)
+        if pod is None or pod.node not in self.placement.index or refused.code not in _MAY_PASS:
+            return False
+        return pod.detached or self.protections.is_held_up(pod, surge=self.surges(pod))
+
+    @cached_property
+    def fixed_fences(self) -> Mask:
+        """The nodes on which we can neither place a fence nor lift one."""
+        if not self.most_fences:
+            return self.placement.everywhere()
+        ours, now = self.policy.guards.installation, self.snapshot.taken_at
+        theirs = (n for n, each in self.snapshot.fences.items() if each.is_foreign(ours, now))
+        return self.mask([*theirs, *self.request.unfenceable])
+
     def _surge_is_off(self) -> str:
         return "the policy has surge: never" if self.policy.surge == "never" else ""
 
     def _surge_obstacle(self, pod: Pod) -> str:
-        if pod.namespace in self.request.surge_denied:
-            return f"rebalance may not patch pods in {pod.namespace}"
-        return self.placement.shared(SurgeRules).obstacle(pod)
+        denied = self.request.surge_denied.get(pod.namespace)
+        return denied or self.placement.shared(SurgeRules).obstacle(pod)
 
     def _refusal(self, pod: Pod, goal: Goal[Any], surge: bool) -> Blocker | None:
         if pod.uid == PREDICTED_UID:

@@ -19,7 +19,7 @@ class InFlight:
     leaving: tuple[str, ...] = ()  # earlier victims, which may go at any moment
     keep_clear: frozenset[str] = frozenset()  # cleared for pods that are not bound yet
     begun: bool = False  # some moves of this fix have been made
-    # The other moves of a drain's fix. Only their places are checked now, and each is proven in turn.
+    # The fix's other moves, in a drain. Only their places are checked until their turn comes.
     unproven: tuple[Move, ...] = ()
 
 

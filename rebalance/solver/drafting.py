@@ -63,7 +63,6 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         target="" if draft.target is None else simulation.placement.nodes[draft.target].name,
         goal=goal,
         uid=victim.uid,
-        workload=snapshot.workload_key(victim),
         requests=dict(requests(victim)),
         ready_replicas=replica_counts.ready if victim.owner else 0,
         replicas=replica_counts.wanted if victim.owner else 0,
@@ -71,4 +70,4 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,
         cluster_queue=snapshot.kueue.cluster_queue_of(victim),
-    )
+    ).of_workload(snapshot.workload_id(victim))

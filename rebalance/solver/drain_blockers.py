@@ -8,12 +8,17 @@ from rebalance.goals.findings import Evacuation
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.quantities import format_resources
+from rebalance.model.wording import listed
 from rebalance.protection.protections import LIFTED_BY
+from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.simulation.landing import feasible_nodes
+from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
 from rebalance.solver.capacity import needs
 from rebalance.solver.first_fit import complete_on
 from rebalance.solver.victims import Victims
+
+_NAMED = 3
 
 
 def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterator[Blocker]:
@@ -25,6 +30,15 @@ def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterato
         else:
             free.append(pod)
     yield from _left_over(victims, free)
+
+
+def drain_warnings(simulation: Simulation) -> Iterator[str]:
+    snapshot, nodes = simulation.snapshot, set(simulation.request.nodes_to_empty)
+    if reserved := sorted(nodes.intersection(snapshot.reserved())):
+        yield f"it lifts what `run -f` reserved on {listed(reserved, _NAMED)}; run that again"
+    residents = (pod for pod in snapshot.pods if pod.node in nodes) if nodes else ()
+    if ending := [p.key for p in residents if p.terminating and not belongs_to_node(p)]:
+        yield f"it waits for the end of {listed(ending, _NAMED)}, already terminating"
 
 
 def all_or_none(found: Blocker) -> Blocker:

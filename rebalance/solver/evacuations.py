@@ -178,7 +178,7 @@ class Evacuations(Formulation[Evacuation]):
         else:
             candidates.take_helpers(for_all=is_drain)
         # A service that the drain disturbs already loses no further replica to it.
-        workload = self.placement.snapshot.workload_key
+        workload = self.placement.snapshot.workload_id
         drained = {workload(pod) for pod in own.values()} if is_drain else set()
         others = (pod for key, pod in candidates.pods.items() if key not in own)
         return [pod for pod in others if workload(pod) not in drained]

@@ -23,6 +23,7 @@ _MOST_ROUNDS = 4
 def fence_in(move: Transition, wanted: Mask, fenced: Mask) -> tuple[Mask, Prediction] | Blocker:
     """Predicts first, and adds to `fenced` only what the prediction shows to be needed."""
     simulation, victim = move.simulation, move.victim
+    fenced = fenced & ~simulation.fixed_fences
     landing = predict_landing(move, fenced)
     if TIGHTEST_FIT in move.replacement.annotations:
         others = simulation.names(landing.nodes & ~wanted)
@@ -34,8 +35,8 @@ def fence_in(move: Transition, wanted: Mask, fenced: Mask) -> tuple[Mask, Predic
     for _ in range(_MOST_ROUNDS):
         if not (unwanted := landing.nodes & ~wanted).any():
             break
-        more = with_rivals_fenced(move, fenced | unwanted, ~wanted)
-        if np.array_equal(more, fenced) or not simulation.most_fences:
+        more = with_rivals_fenced(move, fenced | unwanted, ~wanted) & ~simulation.fixed_fences
+        if np.array_equal(more, fenced):
             break
         if more.sum() > simulation.most_fences:
             return _too_many_fences(victim, more)
@@ -79,6 +80,8 @@ def _not_attracted(
     remedy = ""
     if not simulation.most_fences:
         return blocker(Code.NOT_ATTRACTED, victim.key, message, "set steering to fence")
+    if (unwanted & simulation.mask(simulation.request.unfenceable)).any():
+        return blocker(Code.NOT_ATTRACTED, victim.key, message, "let rebalance fence that node")
     if len(simulation.scheduler.configs) > 1:
         remedy = f"name the policy's `scheduler`, such as default; or {Code.NOT_ATTRACTED.remedy}"
     if landing.sampled:

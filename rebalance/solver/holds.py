@@ -21,7 +21,7 @@ _MOST_EXAMINED = 100
 
 
 def choose_holds(simulation: Simulation, goal: GpuFragmentation) -> tuple[Hold, ...]:
-    taken = set(simulation.snapshot.reserved())
+    taken = {*simulation.snapshot.reserved(), *simulation.names(simulation.fixed_fences)}
     chosen: dict[str, Hold] = {}
     for hold in _in_order_of_worth(simulation, goal):
         if hold.node not in taken:

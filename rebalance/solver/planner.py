@@ -27,7 +27,7 @@ from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.drain_blockers import all_or_none, pods_in_the_way
+from rebalance.solver.drain_blockers import all_or_none, drain_warnings, pods_in_the_way
 from rebalance.solver.formulation import about
 from rebalance.solver.holds import choose_holds
 from rebalance.solver.search import Search
@@ -106,6 +106,7 @@ class _Planner:
         if taken := sorted(used.intersection(simulation.snapshot.reserved(subject=self._only))):
             warning = f"it uses room on {listed(taken, 3)} that `run -f` reserved; run that again"
             plan = replace(plan, warnings=(*plan.warnings, warning))
+        plan = replace(plan, warnings=(*plan.warnings, *drain_warnings(simulation)))
         return self._with_reservation(plan) if plan.manifests else self._with_holds(plan)
 
     def _too_slow(self) -> list[Blocker]:

@@ -1,14 +1,15 @@
 """Chooses a fix's targets, puts it to the checker, and fences off the landings that fail."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker, victims_of
+from rebalance.checker.later_places import Ties
 from rebalance.checker.outcome_verifier import Failure
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.plan.plan import Step
+from rebalance.plan.plan import Move, Step
 from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.windows import ALWAYS_SCORED
 from rebalance.simulation.simulation import Simulation
@@ -51,6 +52,23 @@ def steer_again(
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(set(fenced) - set(holds))), (bare, cleared)]
     return _steer(simulation, checker, in_flight, starts, reservations, simulation.mask(holds))
+
+
+def portions(simulation: Simulation, step: Step) -> Iterator[tuple[Step, tuple[Move, ...]]]:
+    """What to prove before a fix's next move, each with the moves that it leaves unproven.
+
+    For a drain, the next move and those that are tied to it will usually do. The whole fix comes
+    last, and gives new targets to the moves that have lost theirs.
+    """
+    victims = victims_of(simulation, step)
+    if simulation.request.nodes_to_empty and not isinstance(victims, Blocker):
+        made = [simulation.replacements.of(victim) for victim in victims]
+        pods = [each.pod for each in made if not isinstance(each, Blocker)]
+        if len(pods) == len(victims):
+            group = Ties(simulation).group_of_first(pods)
+            if others := tuple(m for index, m in enumerate(step.moves) if index not in group):
+                yield Step(step.fix, tuple(step.moves[index] for index in group)), others
+    yield step, ()
 
 
 def _steer(

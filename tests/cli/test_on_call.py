@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from rebalance.execution.persisted_state import PersistedState, Spent
+from rebalance.model.workloads import WorkloadId
 from tests.harness.objects import NEVER_READY, Cluster
 from tests.solver.planning import four_by_one
 from tests.solver.test_drain import sized
@@ -56,7 +57,7 @@ def answer(tool, command, *flags):
 
 def test_no_option_moves_a_workload_that_a_run_would_leave_to_cool_down(live, tool):
     live.load(paged())
-    store(live, PersistedState().with_miss("shop/model", "earlier", time.time(), 3600))
+    store(live, PersistedState().with_miss(WorkloadId("shop/model"), "earlier", time.time(), 3600))
     for command in ASKING:
         options = answer(tool, command, "--policy", "recommended")["options"]
         assert [each["flags"] for each in options] == [["--allow", "jobs,kubeSystem"]], command

@@ -9,7 +9,7 @@ from rebalance.cluster.kueue import to_admit
 from rebalance.cluster.replies import Refused
 from tests.deploy import chart
 from tests.execution.clusters import served
-from tests.execution.running import held
+from tests.execution.running import COST, held
 from tests.harness.objects import ZONE, Cluster, on_nodes, spread, taint
 from tests.harness.waiting import wait_until
 from tests.solver.planning import pool
@@ -181,10 +181,13 @@ def test_the_surge_role_is_enough_for_a_surge_and_for_no_other_edit(live, tool, 
         ("hash from one", {"metadata": {"labels": {"pod-template-hash": "other"}}}),
         ("hash from one", {"metadata": {"labels": {"pod-template-hash": None}}}),
         ("no owner but", {"metadata": {"ownerReferences": []}}),
-        ("nothing on a pod but", {"metadata": {"annotations": {"a": "b"}}}),
+        ("no annotation but", {"metadata": {"annotations": {"a": "b"}}}),
+        ("no annotation but", {"metadata": {"annotations": {COST: "1000"}}}),
         ("nothing on a pod but", {"spec": {"activeDeadlineSeconds": 1}}),
     ]:
         assert cause in refusal(patch), patch
+    marked = {"metadata": {"annotations": {COST: "-2147483648"}}}
+    assert api.request("PATCH", path, marked, query={"dryRun": "All"}).ok
     live.proxy.reset()
     run_the_cronjob(live, tool, kubeconfig).expect(0)
     assert (live.nodes_of("model"), live.nodes_of("train")) == (["small"], ["big"])

@@ -1,6 +1,15 @@
 """Small clusters that need moves."""
 
-from tests.harness.objects import HOST, Cluster, address_of, on_nodes, selecting, spread, taint
+from tests.harness.objects import (
+    HOST,
+    Cluster,
+    address_of,
+    on_nodes,
+    owned_by,
+    selecting,
+    spread,
+    taint,
+)
 
 QUICK = {"terminationGracePeriodSeconds": 1}
 
@@ -73,3 +82,15 @@ def two_ways(*apps, **options):
     for app in apps:
         cluster.app(app, ["retired"], 1, 4, **QUICK | options)
     return cluster
+
+
+def add_namesake(cluster, name, node):
+    """A StatefulSet that has a Deployment's name, other labels, and the one pod NAME-1."""
+    other = Cluster()
+    _, pod = other.app("namesake", [node] * 2, cpu=0.1, kind="StatefulSet", **QUICK)
+    owner = other.find("StatefulSet", "namesake")
+    owner["metadata"] |= {"name": name, "uid": f"namesake-of-{name}"}
+    owner["spec"] |= {"replicas": 1, "ordinals": {"start": 1}}
+    pod["metadata"] |= {"name": f"{name}-1", "ownerReferences": owned_by(owner)}
+    pod["metadata"]["labels"] |= {"statefulset.kubernetes.io/pod-name": f"{name}-1"}
+    cluster.objects += [owner, pod]

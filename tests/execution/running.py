@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from rebalance.cluster.connection import connect
+from rebalance.cluster.fences import standing
 from rebalance.cluster.informer import Informer
 from rebalance.cluster.reading import Reading
 from rebalance.execution.journal import Journal
@@ -17,6 +18,8 @@ from tests.policies import lenient_policy
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"
 MEMORY = "/api/v1/namespaces/kube-system/configmaps/rebalance"
 EVICTION = "create", "pods/eviction"
+COST = "controller.kubernetes.io/pod-deletion-cost"
+_SURGE_FIELDS = {"uid", "resourceVersion", "labels", "annotations", "ownerReferences"}
 
 
 def policy_of(guards=None, **keys):
@@ -87,7 +90,9 @@ class Runner:
             )
         self.live.catch_up()  # the kubelet's records follow a watch of their own
         assert len(self.live.evicted()) - earlier <= policy.budgets.total
-        assert set(fenced(self.live)) - held(self.live).keys() <= set(run.fences_left)
+        fences = standing(connect(self.live.direct_kubeconfig))
+        ours = {node for node, each in fences.items() if not (each.kind or each.installation)}
+        assert ours <= set(run.fences_left)
         check_requests(self.live)
         return run
 
@@ -109,9 +114,10 @@ def is_surge_patch(request):
     ):
         return False
     metadata = request.body["metadata"]
-    labels = {"pod-template-hash", "rebalance/surge"}
-    return (
-        metadata.keys() <= {"uid", "labels", "ownerReferences"} and {*metadata["labels"]} == labels
+    changed = {*metadata.get("labels", ())}, {*metadata["annotations"]}
+    return metadata.keys() <= _SURGE_FIELDS and changed in (
+        ({"pod-template-hash", "rebalance/surge"}, {"rebalance/surge-record"}),
+        (set(), {COST}),
     )
 
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from rebalance.policy.schema import Guards
 from tests.execution.clusters import pulled_back, skewed, stranded
 from tests.execution.running import EVICTION, codes
 from tests.harness.objects import Cluster
@@ -207,8 +208,8 @@ def test_a_scheduler_that_scores_differently_costs_one_pod_a_workload_and_then_h
     assert [(move.source, move.target) for move in live.kubelet.moves] == [("fast", "fast")] * 3
     assert run.halt.code == "too_many_misses"
     missed = {each.workload for each in run.evictions if each.missed}
-    cooling = runner.memory.recall().cooling(time.time() + 3000)
-    assert (len(missed), set(cooling)) == (3, missed)
+    cooling = {each.key for each in runner.memory.recall().cooling(Guards(), time.time() + 3000)}
+    assert (len(missed), cooling) == (3, missed)
     events = live.items("/apis/events.k8s.io/v1/namespaces/shop/events")
     assert sum(event["reason"] == "MissedLanding" for event in events) == 3
 

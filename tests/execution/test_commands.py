@@ -179,7 +179,7 @@ def test_doctor_finds_leftover_fences_and_release_lifts_only_those(live, tool):
     cluster, theirs = skewed(), taint("theirs")
     cluster.find("Node", "a")["spec"]["taints"] = [theirs]
     live.load(cluster)
-    fence(connect(live.direct_kubeconfig), dict.fromkeys(["a", "b"], Fence(time.time() - 1)))
+    fence(connect(live.direct_kubeconfig), dict.fromkeys(["a", "b"], Fence(time.time() - 1)), 0)
     checks = {c["name"]: c for c in tool("doctor", "--execute", *JSON).expect(0).json()["checks"]}
     assert [name for name in checks if checks[name]["status"] != "ok"] == ["fences"]
     assert "a, b (2 expired)" in checks["fences"]["message"]

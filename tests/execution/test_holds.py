@@ -58,7 +58,7 @@ def test_any_run_lifts_an_expired_hold_and_lends_a_live_one_to_a_move(live, runn
     cluster.app("train", [None], gpu=4)
     live.load(cluster)
     standing = Fence(round(time.time() + 600), HOLD)
-    fence(connect(live.direct_kubeconfig), {"gpu-1": standing, "gpu-2": Fence(1, HOLD)})
+    fence(connect(live.direct_kubeconfig), {"gpu-1": standing, "gpu-2": Fence(1, HOLD)}, 0)
     run = runner(goals={"pending": {}})
     assert [(each.landed_on, each.missed) for each in run.evictions] == [("gpu-1", False)]
     assert held(live) == {"gpu-1": str(standing)}

@@ -1,10 +1,10 @@
 import json
 
 from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import refusal
+from rebalance.cluster.fences import refusals
 from tests.execution.clusters import pulled_back, skewed, two_ways
 from tests.execution.running import MEMORY, fenced
-from tests.harness.objects import Cluster, on_nodes, spread
+from tests.harness.objects import HOST, Cluster, on_nodes, spread
 from tests.harness.waiting import wait_until
 from tests.solver.planning import slots
 
@@ -73,12 +73,44 @@ def test_where_fences_are_refused_only_what_lands_well_unaided_is_moved(live, ru
     cluster.app("cart", ["slow-0"] * 2, topologySpreadConstraints=[spread("cart")])
     live.load(cluster)
     forbid(live, ["nodes"], "has(object.spec.taints)")
-    wait_until(lambda: refusal(connect(live.kubeconfig), "fast"))
+    wait_until(lambda: refusals(connect(live.kubeconfig), ["fast"]))
     assert "fences are refused" in tool("doctor").expect(0).stdout
     run = runner()
     assert any(move.fences for move in runner.plan.moves)
     assert (run.halt, fenced(live), live.nodes_of("web")) == (None, [], ["fast"] * 3)
     assert live.nodes_of("cart") == ["b", "slow-0"]
+
+
+def refuse_fences_on(live, node):
+    forbid(live, ["nodes"], f"object.metadata.name == '{node}' && has(object.spec.taints)")
+    names = [each["metadata"]["name"] for each in live.items("/api/v1/nodes")]
+    wait_until(lambda: list(refusals(connect(live.kubeconfig), names)) == [node])
+
+
+def test_a_node_that_refuses_its_fence_costs_only_the_moves_that_need_it(live, runner):
+    cluster = pulled_back()
+    cluster.node("b", "b", cpu=1)
+    cluster.app("cart", ["slow-0"] * 2, topologySpreadConstraints=[spread("cart")])
+    live.load(cluster)
+    refuse_fences_on(live, "fast")
+    run = runner()
+    assert (run.halt, fenced(live), live.nodes_of("web")) == (None, [], ["fast"] * 3)
+    assert live.nodes_of("cart") == ["b", "slow-0"]
+    assert runner.journal("unfenced")[0]["nodes"] == ["fast"]
+
+
+def test_a_fix_whose_later_move_would_be_refused_its_fence_is_not_begun(live, runner):
+    cluster = Cluster()
+    big = cluster.node("big", gpu=4, labels={"disk": "nvme"})
+    cluster.node("small", gpu=3)
+    cluster.app("first", [big], gpu=2, affinity=on_nodes(HOST, "small", weight=100))
+    cluster.app("second", [big], gpu=1, affinity=on_nodes("disk", "nvme", weight=100))
+    cluster.app("train", [None], gpu=4)
+    live.load(cluster)
+    refuse_fences_on(live, "big")
+    run = runner(goals={"pending": {}})
+    assert [move.fences for move in runner.plan.moves] == [(), ("big",)]
+    assert (run.halt, live.evicted()) == (None, [])
 
 
 def test_where_kube_system_is_closed_a_run_says_so_and_a_bare_stop_finds_it_elsewhere(live, tool):
@@ -128,7 +160,7 @@ def test_where_no_hold_can_be_placed_a_refilled_slot_is_not_made_again(live, run
     cluster.app("fixed", [busy], gpu=1, kind=None)
     live.load(cluster)
     forbid(live, ["nodes"], "has(object.spec.taints)")
-    wait_until(lambda: refusal(connect(live.kubeconfig), busy))
+    wait_until(lambda: refusals(connect(live.kubeconfig), [busy]))
     for name in ("first", "second"):
         arrive(name)
         runner(goals=slots(hold=True, keepFree=1), protect={"onlyReplica": False})

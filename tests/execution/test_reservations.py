@@ -72,7 +72,19 @@ def test_a_pod_that_waits_now_goes_first_and_the_report_says_so(live, tool):
 
 def test_an_expired_one_does_not_end_a_run_that_may_not_lift_it(live, runner):
     live.load(skewed())
-    fence(connect(live.direct_kubeconfig), {"b": Fence(time.time() - 60, RESERVATION)})
+    fence(connect(live.direct_kubeconfig), {"b": Fence(time.time() - 60, RESERVATION)}, 0)
     live.proxy.on("patch", "nodes", times=None).answer(403)
     run = runner(steering="none")
     assert (run.halt, live.nodes_of("web")) == (None, ["a", "b", "c"])
+
+
+def test_one_whose_room_has_gone_is_flagged_and_its_own_command_lifts_it(live, tool):
+    live.load(pool(0))
+    reserve(tool, "first")
+    assert tool("status", "-o", "json").expect(0).json()["lostReservations"] == {}
+    squatter = Cluster()
+    squatter.app("squatter", ["gpu-0"], gpu=1, kind=None)
+    live.load(squatter)
+    assert "gpu-0: it no longer has the room" in tool("status").expect(0).stdout
+    reserve(tool, "first")
+    assert held(live) == {}

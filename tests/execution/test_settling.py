@@ -9,7 +9,7 @@ from rebalance.cluster import polling
 from rebalance.cluster.connection import connect
 from rebalance.cluster.informer import Informer
 from rebalance.cluster.reading import Reading
-from rebalance.execution.health import HealthGate
+from rebalance.execution.health import HealthCheck
 from rebalance.scheduler.node_health import silent_nodes
 from tests.execution.clusters import served, skewed, stranded, two_ways
 from tests.execution.running import EVICTION, codes, detached, fenced, results, shorten_lease
@@ -142,7 +142,7 @@ def test_a_surges_victim_stays_if_the_newcomer_crashes_during_the_last_health_qu
             live.catch_up()
 
     live.load(served(protected=False))
-    monkeypatch.setattr(HealthGate, "check_queries", slow_query)
+    monkeypatch.setattr(HealthCheck, "check_queries", slow_query)
     run = runner(**SURGE)
     assert (run.halt.code, results(run), live.kubelet.outages) == ("restarted", ["undone"], [])
 

@@ -82,7 +82,7 @@ def test_a_replacement_that_never_starts_is_taken_back_and_holds_no_later_run(li
     assert (run.halt.code, results(run)) == ("not_ready", ["undone"])
     assert_kept(live, endpoints)
     assert runner.memory.recall().halt is None
-    assert list(runner.memory.recall().cooldowns) == ["shop/model"]
+    assert [each.workload for each in runner.memory.recall().cooldowns.values()] == ["shop/model"]
 
 
 def test_a_missed_landing_is_taken_back(live, runner):
@@ -197,7 +197,7 @@ def test_after_a_kill_the_surge_is_undone_or_finished(live, tool, runner, ready,
     else:
         shorten_lease(live)
         assert runner(protect={"onlyReplica": True}).halt is None
-    if ready:
+    if ready and mender == "run":
         assert (live.nodes_of("model"), endpoints.fewest) == (["small"], 1)
     else:
         assert_kept(live, endpoints)

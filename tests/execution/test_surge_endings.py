@@ -1,12 +1,13 @@
 """When a surge's victim must stay after all, and what giving it back may not cost."""
 
-import signal
+import json
 
 import pytest
 
 from tests.execution.clusters import QUICK, served, skewed
-from tests.execution.running import EVICTION, codes, detached, results, shorten_lease
-from tests.execution.test_surge import DEPLOYMENT, SURGE, on_detach, once_landed
+from tests.execution.running import COST, EVICTION, codes, detached, results
+from tests.execution.test_surge import DEPLOYMENT, SURGE, once_landed
+from tests.harness.admin import ApiError
 from tests.harness.objects import Cluster, taint
 from tests.harness.proxy import status_body
 from tests.solver.planning import slots
@@ -30,23 +31,74 @@ def test_a_pod_that_someone_else_has_labelled_is_left_alone(live, runner, tool, 
     assert (live.evicted(), live.proxy.seen("patch", "pods")) == ([], [])
 
 
-def test_an_undo_evicts_a_ready_newcomer_or_the_replica_set_would_delete_an_old_pod(live, runner):
-    live.load(skewed(kind="Deployment", owner={"minReadySeconds": 60}))
-    before, stopped = names(live, "web"), []
-
-    def stop_once_ready(statuses):
-        if not stopped and any("stay Ready" in each.waits_for for each in statuses):
-            stopped.append(runner.memory.stop("a test"))
-
-    run = runner(surge="always", display=stop_once_ready, budgets={"total": 1})
-    assert (results(run), names(live, "web")) == (["undone"], before)
-    assert [f"shop/{name}" for name in live.evicted()] == [run.evictions[0].replacement]
+def refuse_marks(live):
+    """As the role of an earlier release does."""
+    live.proxy.on(
+        "patch", "pods", times=None, where=lambda r: COST in r.body["metadata"]["annotations"]
+    ).answer(403, status_body(403, DENIED))
 
 
-def test_where_no_pod_may_be_evicted_one_stays_detached_and_no_second_joins_it(live, runner):
+def once_ready(action):
+    """A display that acts once a surge's newcomer is Ready."""
+    done = []
+
+    def display(statuses):
+        if not done and any("stay Ready" in each.waits_for for each in statuses):
+            done.append(action())
+
+    return display
+
+
+def slow_to_settle():
+    """Its old pods are those that their ReplicaSet would delete first."""
+    cluster = skewed(kind="Deployment", owner={"minReadySeconds": 60})
+    for pod in (each for each in cluster.objects if each["kind"] == "Pod"):
+        pod["metadata"]["annotations"] = {COST: "-5"}
+    return cluster
+
+
+def test_an_undo_costs_the_newcomer_whatever_the_deletion_costs_say(live, runner):
+    live.load(slow_to_settle())
+    before, stop = names(live, "web"), once_ready(lambda: runner.memory.stop("a test"))
+    run = runner(surge="always", display=stop, budgets={"total": 1})
+    assert (results(run), names(live, "web"), live.evicted()) == (["undone"], before, [])
+    assert runner.journal("undo")[0]["surplus"] == [run.evictions[0].replacement]
+    assert {json.dumps(pod["metadata"]["annotations"]) for pod in live.pods("web")} == {
+        json.dumps({COST: "-5"})
+    }
+
+
+@pytest.mark.parametrize("cause", ["the mark is refused", "a sibling is unready"])
+def test_a_newcomer_that_the_replica_set_would_spare_is_evicted_at_the_gate(live, runner, cause):
+    live.load(slow_to_settle())
+    before = names(live, "web")
+
+    def lose_the_target():
+        live.kubelet.start_seconds = 600
+        if cause == "the mark is refused":
+            refuse_marks(live)
+        else:
+            (sibling, *_) = set(before) - set(detached(live))
+            live.kubelet.make_unready(live.pod(sibling))
+        target = live.node(live.kubelet.landed[0].node)
+        live.patch(target, CHANGES["the target is being removed"][1])
+
+    run = runner(
+        surge="always", display=once_ready(lose_the_target), budgets={"total": 1}, replan=False
+    )
+    newcomer = run.evictions[0].replacement
+    assert (results(run), names(live, "web")) == (["undone", "evicted"], before)
+    assert [each["pod"] for each in runner.journal("evict")] == [newcomer]
+    assert (
+        runner.memory.recall().spent[-1].evictions == len(live.proxy.seen("create", "events")) == 1
+    )
+
+
+def test_where_no_pod_may_go_one_stays_detached_and_no_second_joins_it(live, runner):
     live.load(skewed(kind="Deployment", replicas=6))
     before = names(live, "web")
     live.proxy.on(*EVICTION, times=None).answer(403, status_body(403, DENIED))
+    refuse_marks(live)
     assert runner(surge="always").halt.code == "failed"
     assert "surge_refused" in codes(runner(surge="always").skipped)
     assert (len(detached(live)), set(before) - set(names(live, "web"))) == (1, set())
@@ -54,6 +106,54 @@ def test_where_no_pod_may_be_evicted_one_stays_detached_and_no_second_joins_it(l
     live.proxy.heal()
     runner(goals={"pending": {}})
     assert (detached(live), len(names(live, "web"))) == ([], 6)
+
+
+def test_an_eviction_that_got_no_answer_cannot_land_after_the_undo(live, runner):
+    live.load(served(protected=False))
+    live.proxy.on(*EVICTION, times=None).drop_request()
+    run = runner(guards={"readyTimeout": "3s"}, **SURGE)
+    assert (run.halt.code, results(run), names(live, "model")) == (
+        "failed",
+        ["undone"],
+        ["model-0"],
+    )
+    for late in live.proxy.seen(*EVICTION):
+        with pytest.raises(ApiError, match="ResourceVersion"):
+            live.call("POST", late.path, late.body)
+    assert names(live, "model") == ["model-0"]
+
+
+def test_one_that_lands_just_before_the_undo_leaves_the_newcomer(live, runner):
+    live.load(served(protected=False))
+    live.proxy.on(*EVICTION, times=None).drop_request()
+
+    def land(_):
+        late = live.proxy.seen(*EVICTION)[-1]
+        live.call("POST", late.path, late.body)
+
+    live.proxy.on("patch", "pods", where=lambda r: "resourceVersion" in r.body["metadata"]).before(
+        land
+    )
+    run = runner(guards={"readyTimeout": "3s"}, **SURGE)
+    assert (results(run), live.nodes_of("model"), live.kubelet.outages) == (
+        ["evicted"],
+        ["small"],
+        [],
+    )
+
+
+def test_no_pod_is_detached_that_may_not_be_given_an_owner(live, runner):
+    everything = {"apiGroups": ["*"], "resources": ["*"]}
+    token = live.account([everything | {"verbs": ["get", "list", "watch", "create", "patch"]}])
+    runner.kubeconfig = live.kubeconfig_with({"token": token})
+    live.load(served())
+    live.plane.start_api_server("OwnerReferencesPermissionEnforcement")
+    try:
+        (skipped,) = runner(**SURGE).skipped
+    finally:
+        live.plane.start_api_server()
+    assert (skipped.code, "GitOps" in skipped.message) == ("surge_refused", True)
+    assert [request.query for request in live.proxy.seen("patch", "pods")] == [{"dryRun": "All"}]
 
 
 def test_a_deployment_scaled_to_zero_under_a_pdb_leaves_no_orphan(live, runner):
@@ -116,17 +216,6 @@ def test_a_webhooks_denial_of_the_detach_costs_only_its_fix(live, runner, status
     assert (run.halt, codes(run.skipped)) == (None, ["surge_refused"])
 
 
-def test_a_stopped_run_gives_back_what_a_killed_one_left_and_evicts_nothing(live, runner, tool):
-    live.load(served())
-    on_detach(live).after(lambda _: killed.signal(signal.SIGKILL))
-    killed = tool.start("run", "--execute", "--policy", tool.policy(**SURGE))
-    killed.wait()
-    live.wait_ready("model", 2)
-    shorten_lease(live)
-    runner.memory.stop("a test")
-    assert (runner(**SURGE).halt.code, live.evicted(), detached(live)) == ("stopped", [], [])
-
-
 def test_a_slot_whose_last_surge_was_undone_is_unfinished_and_not_refilled(live, runner):
     cluster = Cluster()
     big, _ = cluster.node("big", gpu=4), cluster.node("small", gpu=2)
@@ -137,17 +226,3 @@ def test_a_slot_whose_last_surge_was_undone_is_unfinished_and_not_refilled(live,
     run = runner(surge="always", goals=slots(keepFree=1), guards={"readyTimeout": "5s"})
     assert results(run) == ["evicted", "undone"]
     assert [room.outcome for room in runner.memory.recall().rooms] == ["unfinished"]
-
-
-def test_a_leftover_on_a_node_that_is_being_removed_is_finished(live, tool):
-    cluster = Cluster()
-    dying, _ = cluster.node("dying"), cluster.node("safe")
-    cluster.app("web", [dying] * 2, kind="Deployment", **QUICK)
-    live.load(cluster)
-    on_detach(live).after(lambda _: killed.signal(signal.SIGKILL))
-    killed = tool.start("drain", dying, "--execute", "--surge", "always")
-    killed.wait()
-    live.wait_ready("web", 3)
-    live.patch(live.node(dying), CHANGES["the target is being removed"][1])
-    tool("release").expect(0)
-    assert live.nodes_of("web") == ["dying", "safe"]

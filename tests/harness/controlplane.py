@@ -134,7 +134,7 @@ class ControlPlane:
             quota_backend_bytes=8_000_000_000,
         )
 
-    def start_api_server(self):
+    def start_api_server(self, admission_plugins=""):
         """Start it, killing the one that runs, and wait until it serves."""
         self._spawn(
             "kube-apiserver",
@@ -152,6 +152,7 @@ class ControlPlane:
             service_account_issuer="https://127.0.0.1",
             service_cluster_ip_range="10.96.0.0/16",
             disable_admission_plugins=DISABLED_ADMISSION,
+            enable_admission_plugins=admission_plugins,
             delete_collection_workers=4,
             feature_gates=self.gates,
             runtime_config="resource.k8s.io/v1alpha3=true" * ("DRADeviceTaints" in self.gates),

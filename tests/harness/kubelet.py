@@ -61,6 +61,7 @@ class Kubelet:
         """Empty the records."""
         with self._lock:
             self.left = []  # Placed: the bound pods that were evicted or deleted, in order
+            self.left_ready = []  # those of `left` that were Ready
             self.landed = []  # Placed: the pods that were bound, in order
             self.moves = []  # Moved, in the order of `left`
             self.most_down = Counter()  # by app: the most victims without a Ready replacement
@@ -128,6 +129,7 @@ class Kubelet:
     def _leave(self, pod):
         victim = _placed(pod)
         self.left.append(victim)
+        self.left_ready += [victim] * is_ready(pod)
         if is_ready(pod) and not any(map(is_ready, self._staying(victim))):
             self.outages.append(victim.app)
         self._record_move(pod, victim)

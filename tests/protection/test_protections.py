@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.model.errors import InputError
+from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration
 from rebalance.protection.disruption import disruption
@@ -243,8 +244,12 @@ def test_a_threshold_that_names_no_priority_class_is_an_error(cluster):
 
 def test_a_workload_rests_until_its_cooldown_ends(cluster):
     web(cluster, kind="Deployment")
-    assert code(cluster, cooling={"shop/web": NOON + 1}) == "cooling_down"
-    assert code(cluster, cooling={"shop/web": NOON}) is None
+    own = from_objects(cluster.objects).workloads["ReplicaSet", "shop", "web"].id
+    assert code(cluster, cooling={own: NOON + 1}) == "cooling_down"
+    assert code(cluster, cooling={own: NOON}) is None
+    assert code(cluster, cooling={WorkloadId("shop/web"): NOON + 1}) == "cooling_down"
+    for namesake in (own._replace(kind="StatefulSet"), own._replace(uid="deleted")):
+        assert code(cluster, cooling={namesake: NOON + 1}) is None
 
 
 def test_a_sick_pod_may_go_while_a_ready_sibling_shows_that_a_fresh_one_can_work(cluster):

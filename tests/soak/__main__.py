@@ -14,21 +14,22 @@ import time
 from collections import Counter
 
 from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import lift_all
 from rebalance.cluster.informer import Informer
 from rebalance.cluster.reading import Reading
+from rebalance.commands.release import lift_fences, undo_surges
+from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
-from rebalance.execution.surge_recovery import end_surges
 from rebalance.model.errors import ClusterError
+from rebalance.plan.request import PlanRequest
 from rebalance.solver.planner import make_plan
-from tests.execution.running import LEASE, detached, policy_of
+from tests.execution.running import LEASE, policy_of, shorten_lease
 from tests.harness.live import live_cluster
 from tests.harness.objects import is_ready
 from tests.harness.waiting import wait_until
 from tests.soak import invariants
-from tests.soak.clusters import random_case, random_policy
-from tests.soak.troubles import PASSING, Troubles, random_troubles
+from tests.soak.clusters import random_case, random_drain, random_policy
+from tests.soak.troubles import KILLS, PASSING, Troubles, random_troubles
 
 RUNS_A_CLUSTER = 4  # each finds what the runs and the churn before it have left
 PATIENCE = 120  # for an API server to restart on a busy machine
@@ -49,38 +50,65 @@ def soak_cluster(live, seed):
 
 
 def soak_once(live, case, rng, api, direct, informer):
-    policy = policy_of(**random_policy(rng))
+    request = PlanRequest(nodes_to_empty=random_drain(rng, live))
+    nodes, policy = request.nodes_to_empty, policy_of(**random_policy(rng, request.nodes_to_empty))
     memory = StateStore(direct, policy.guards)
     troubles = Troubles(live, case, rng, memory, api)
     live.kubelet.start_seconds, live.kubelet.stop_seconds = rng.uniform(0, 0.2), rng.uniform(0, 0.3)
     live.kubelet.forget()
     live.proxy.requests = []
+    (path := live.folder / "journal.jsonl").write_text("")
+    journal, plans = Journal((path,)), []
+
+    def entries():
+        return [json.loads(line) for line in path.read_text().splitlines()]
+
+    def run_once(**options):
+        try:
+            informer.drain()
+            plans.append(make_plan(informer.snapshot(), policy, request))
+            return execute(api, informer, plans[-1], journal=journal, **options)
+        except ClusterError:
+            return None
+
     for name in random_troubles(rng):
         troubles.arm(name)
-    options = {"interrupted": troubles.interrupted, "replan_within": rng.choice([10, 10, None])}
-    try:
-        informer.drain()
-        run = execute(api, informer, make_plan(informer.snapshot(), policy), **options)
-    except ClusterError:
-        run = None
+    replan_within = 10 if nodes else rng.choice([10, 10, None])
+    run = run_once(interrupted=troubles.interrupted, replan_within=replan_within)
     happened = troubles.happened()
     live.proxy.heal()
     api.patience = PATIENCE
     live.catch_up()
-    broken = invariants.broken(live, case, policy, troubles, happened, run)
-    lift_all(direct)
-    undone = end_surges(direct) if detached(live) else {}
+    broken = invariants.broken(live, case, policy, troubles, happened, run, entries())
+    evictions, returned = len(invariants.victims(live)), len(invariants.returned(live, troubles))
+    last = run
+    if not set(KILLS).isdisjoint(happened) and (nodes or rng.random() < 0.6):
+        wait_until(lambda: informer.drain() is not None and informer.connected, PATIENCE)
+        shorten_lease(live)
+        last = run_once(replan_within=10)
+    if nodes:
+        is_calm = bool(plans and plans[0].moves) and set(happened) <= {*PASSING, *KILLS}
+        broken += invariants.broken_drain(live, nodes, last, must_finish=is_calm)
+    lift_fences(direct)
+    undone = undo_surges(direct, policy.guards, journal)
+    live.kubelet.settle(0.3 if undone else 0)
     row = {
         "troubles": happened,
         "end": "not started" if run is None else run.halt.code if run.halt else "done",
-        "evictions": len(invariants.victims(live)),
+        "drains": len(nodes),
+        "evictions": evictions,
         "surges": [e.result for e in run.evictions if e.strategy == "surge"] if run else [],
+        "next_run": [e.result for e in last.evictions if e.strategy == "surge"]
+        if last and last is not run
+        else [],
         "released": list(undone.values()),
         "missed": sum(each.missed for each in run.evictions) if run else 0,
-        "returned": len(invariants.returned(live, troubles)),
+        "returned": returned,
         "skipped": [each.code for each in run.skipped] if run else [],
-        "broken": broken + invariants.broken_after_release(live, troubles),
+        "broken": broken + invariants.broken_after_release(live, troubles, entries()),
     }
+    for name in nodes:
+        live.patch(live.node(name), {"spec": {"unschedulable": None}})
     if not set(happened) <= set(PASSING) or row["end"] != "done":
         recover(live, memory)
     wait_until(lambda: informer.drain() is not None and informer.connected, PATIENCE)
@@ -106,8 +134,8 @@ def recover(live, memory):
 
 
 def totals(rows):
-    summed = ("evictions", "missed", "returned", "seconds")
-    listed = ("troubles", "surges", "released", "skipped", "broken")
+    summed = ("drains", "evictions", "missed", "returned", "seconds")
+    listed = ("troubles", "surges", "next_run", "released", "skipped", "broken")
     return {
         "runs": len(rows),
         **{key: round(sum(row[key] for row in rows)) for key in summed},

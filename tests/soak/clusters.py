@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from tests.execution.clusters import QUICK
+from tests.execution.clusters import QUICK, add_namesake
+from tests.execution.running import COST
 from tests.harness.objects import HOST, Cluster, on_nodes, spread, taint, tolerating
 
 GPU_ONLY = taint("gpu")
@@ -30,7 +31,7 @@ def random_case(rng):
                 on_nodes("disk", "a", weight=100),
             )
         else:
-            rule = spread(app, hard=rng.random() < 0.5)
+            rule = spread(app, hard=rng.random() < 0.5, nodeTaintsPolicy="Honor")
         cluster.app(
             app,
             rng.choices(nodes[:2], [4, 1], k=replicas),
@@ -45,6 +46,12 @@ def random_case(rng):
     for app in ONLY_REPLICAS:  # each must leave the node that is being retired, by a surge
         cluster.app(app, ["retired"], 0.25, kind="Deployment", **QUICK)
     cluster.node("retired", None, taints=[taint("retired")])
+    if rng.random() < 0.5:
+        add_namesake(cluster, ONLY_REPLICAS[0], nodes[2])
+    for pod in (each for each in cluster.objects if each["kind"] == "Pod"):
+        if rng.random() < 0.3:
+            cost = rng.choice([-5, -5, 5])
+            pod["metadata"]["annotations"] = {COST: str(cost)}
     opt_out = {"rebalance/evict": "false"}
     rules = [spread(SPARED)]
     cluster.app(SPARED, [nodes[0]] * 2, annotations=opt_out, topologySpreadConstraints=rules)
@@ -54,8 +61,10 @@ def random_case(rng):
     return Case(cluster, may_be_down, bystanders)
 
 
-def random_policy(rng):
-    budgets = {name: rng.randint(2, 4) for name in ("total", "perNode", "perNamespace")}
+def random_policy(rng, is_drain):
+    budgets = {
+        name: 20 if is_drain else rng.randint(2, 4) for name in ("total", "perNode", "perNamespace")
+    }
     goals = ["pending", "spread", "gpuFragmentation", *["taints"] * rng.randint(0, 1)]
     return {
         "goals": {name: {} for name in goals},
@@ -64,6 +73,18 @@ def random_policy(rng):
         "surge": rng.choice(["needed", "needed", "always"]),
         "protect": {"onlyReplica": True},
     }
+
+
+def random_drain(rng, live):
+    """One run in four drains a node that has pods, none of which opts out."""
+    pods = live.pods()
+    kept = {pod["spec"].get("nodeName") for pod in pods if _is_kept(pod)}
+    nodes = sorted({pod["spec"].get("nodeName") for pod in pods} - kept - {None})
+    return (rng.choice(nodes),) if nodes and rng.random() < 0.25 else ()
+
+
+def _is_kept(pod):
+    return pod["metadata"].get("labels", {}).get("app") in (SPARED, "namesake", None)
 
 
 def _strand_gpus(cluster):

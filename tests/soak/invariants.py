@@ -22,18 +22,19 @@ def returned(live, troubles):
     return [move for move in moves if move.source == move.target]
 
 
-def broken(live, case, policy, troubles, happened, run):
+def broken(live, case, policy, troubles, happened, run, journal):
     """The names of the invariants that do not hold. `run` is None if it failed before starting."""
     gone, budgets = victims(live), policy.budgets
     ours = Counter(pod.app for pod in gone)
     calm = {app for app in ours if app not in troubles.churned}
     replacements = {move.replacement for move in live.kubelet.moves if move.app in calm}
     reported = Counter(each.result for each in run.evictions) if run else Counter()
+    stays = {entry["pod"] for entry in journal if entry["action"] == "detached"}
     blind = not set(KILLS).isdisjoint(happened)
     holds = {
         "no pod is evicted twice": len(set(gone)) == len(gone),
         "no replacement is evicted": not replacements & {pod.name for pod in gone},
-        "no protected pod is evicted": SPARED not in ours,
+        "no protected pod is evicted": SPARED not in ours and "namesake" not in ours,
         "the total budget": len(gone) <= budgets.total,
         "the budget of a node": _most(pod.node for pod in gone) <= budgets.per_node,
         "that of a namespace": _most(pod.namespace for pod in gone) <= budgets.per_namespace,
@@ -43,7 +44,8 @@ def broken(live, case, policy, troubles, happened, run):
         "pods are only evicted or surged": all(
             r.resource in _MAY_WRITE or is_surge_patch(r) for r in live.proxy.writes()
         ),
-        "only a kill leaves a pod detached": blind or not detached(live),
+        "a pod stays detached only after a kill, or is named": blind
+        or all(f"shop/{n}" in stays or f"team/{n}" in stays for n in detached(live)),
         "the report has every eviction": 0
         <= len(gone) - reported["evicted"]
         <= reported["unknown"],
@@ -66,7 +68,21 @@ def broken(live, case, policy, troubles, happened, run):
     return [name for name, true in holds.items() if not true]
 
 
-def broken_after_release(live, troubles):
+def broken_drain(live, nodes, run, *, must_finish):
+    """`must_finish` says that it had a plan, and met nothing but a kill or passing faults."""
+    left = [p for p in live.items("/api/v1/pods") if p["spec"].get("nodeName") in nodes]
+    says_done = run is not None and not (run.halt or run.skipped)
+    holds = {
+        "a drain that reports nothing has emptied its node": not (says_done and left),
+        "the same drain carries on": not (must_finish and left),
+    }
+    return [name for name, true in holds.items() if not true]
+
+
+def broken_after_release(live, troubles, journal):
+    named = {e["pod"] for e in journal if e["action"] == "evict"}
+    named |= {pod for e in journal if e["action"] == "undo" for pod in e["surplus"]}
+    ended = [pod for pod in live.kubelet.left_ready if pod.app not in troubles.churned]
     taints = live.taints()
     theirs = [(name, THEIRS) for name in troubles.tainted]
     nodes = (node["metadata"]["name"] for node in live.items("/api/v1/nodes"))
@@ -74,6 +90,10 @@ def broken_after_release(live, troubles):
     holds = {
         "no fence outlasts release": not fenced(live),
         "no pod stays detached": not detached(live),
+        "every Ready pod that ended is named in the journal": all(
+            f"{pod.namespace}/{pod.name}" in named for pod in ended
+        ),
+        "no pod ends once it has opted out": troubles.opted_out.isdisjoint(p.name for p in ended),
         "no outage": set(live.kubelet.outages) <= troubles.churned,
         "other writers' taints survive": all(t in taints.get(name, ()) for name, t in theirs),
     }

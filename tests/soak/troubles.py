@@ -1,6 +1,7 @@
 """What may go wrong during a run. Each is set off by one of the run's own requests."""
 
 import threading
+import time
 
 from tests.execution.running import EVICTION, LEASE
 from tests.harness.admin import UNREACHABLE, ApiError, path_of
@@ -24,6 +25,8 @@ _WRITES = [
     ("patch", "configmaps"),
     ("patch", "leases"),
 ]
+_STEPS = ("nodes", "pods", "pods/eviction", "configmaps", "events")
+_OPT_OUT = {"metadata": {"annotations": {"rebalance/evict": "false"}}}
 _NO_BUDGET = status_body(429, "no", details={"causes": [{"reason": "DisruptionBudget"}]})
 
 
@@ -35,6 +38,7 @@ class Troubles:
         self.interrupted = threading.Event()
         self.churned = set()  # apps whose pods someone else has added or removed
         self.tainted = set()
+        self.opted_out = set()  # the names of pods that opted out while no eviction was under way
         self.stopped_after = None  # how many evictions had been sent by then
 
     def arm(self, name):
@@ -176,6 +180,19 @@ class Troubles:
 
         return self._to_workload(delete)
 
+    def opt_out(self):
+        """A surge's victim if there is one, and otherwise any pod."""
+
+        def annotate():
+            pods = self._live.pods()
+            surging = [p for p in pods if "rebalance/surge" in p["metadata"].get("labels", {})]
+            pod = self._live.patch(self._rng.choice(surging or pods), _OPT_OUT)
+            if "deletionTimestamp" not in pod["metadata"]:
+                self.opted_out.add(pod["metadata"]["name"])
+            time.sleep(0.3)  # for the run's watch
+
+        return self._sometime(annotate, [("patch", "pods"), ("patch", "configmaps")])
+
     # Faults that end a fix or the run.
 
     def denied(self):
@@ -198,19 +215,31 @@ class Troubles:
         taken = {"spec": {"holderIdentity": "another run"}}
         return self._sometime(lambda: self._live.call("PATCH", LEASE, taken))
 
-    def cut_off(self, moments=_MOMENTS):
+    def _cut(self):
         """Nothing more gets through, which to the cluster is the same as a kill."""
+        self._api.patience = 0.3
+        self._live.proxy.heal()
+        self._live.proxy.on(times=None).drop_request()
+        self._live.proxy.cut_watches()
 
-        def cut():
-            self._api.patience = 0.3
-            self._live.proxy.heal()
-            self._live.proxy.on(times=None).drop_request()
-            self._live.proxy.cut_watches()
+    def cut_off(self):
+        return self._sometime(self._cut)
 
-        return self._sometime(cut, moments)
+    def cut_off_at_a_step(self):
+        """At one of the writes from the first cordon or detach on: each step has its own."""
+        steps = []
 
-    def cut_off_in_a_surge(self):
-        return self.cut_off([("patch", "pods")])
+        def is_step(request):
+            body = request.body or {}
+            begins = "unschedulable" in body.get("spec", {}) or request.resource == "pods"
+            is_write = request.verb in ("create", "patch") and "dryRun" not in request.query
+            if is_write and request.resource in _STEPS and (begins or steps):
+                steps.append(request)
+                return True
+            return False
+
+        rule = self._live.proxy.on(where=is_step, skip=self._rng.randrange(9))
+        return self._rng.choice([rule.before, rule.after])(lambda _: self._cut())
 
     def api_restart(self):
         def restart():
@@ -227,7 +256,7 @@ PASSING = (
 )
 ORDINARY = ("node_death", "autoscaler_removal", "slow_start")
 CHURN = ("cordon", "fill", "foreign_taint", "scale", "roll", "delete_workload", "delete_pod")
-KILLS = ("cut_off", "cut_off_in_a_surge")
+KILLS = ("cut_off", "cut_off_at_a_step")
 ENDING = ("denied", "never_ready", "stop", "signal", "lease_taken", *KILLS)
 
 
@@ -235,6 +264,9 @@ def random_troubles(rng):
     names = rng.sample(PASSING, rng.randint(0, 2)) + rng.sample(ORDINARY, rng.randint(0, 2))
     if rng.random() < 0.6:
         names += rng.sample(CHURN, rng.randint(1, 2))
+    names += ["opt_out"] * (rng.random() < 0.3)
+    if rng.random() < 0.25:
+        return [*names[: rng.choice([0, None])], "cut_off_at_a_step"]
     if rng.random() < 0.02:
         return [*names, "api_restart"]
     return [*names, rng.choice(ENDING)] if rng.random() < 0.3 else names

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from rebalance.checker.checker import check_plan
 from rebalance.plan.request import PlanRequest
 from rebalance.solver.planner import make_plan
-from tests.harness.objects import HOST, Cluster, joining, spread
+from rebalance.solver.program import Program
+from tests.harness.objects import HOST, LONG_AGO, Cluster, joining, running, spread
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of, routes, three_zones
 
@@ -123,3 +124,55 @@ def test_a_drain_of_several_nodes_must_end_by_the_deadline(deadline, moves):
     cluster.app("web", list("abc"), terminationGracePeriodSeconds=900)
     plan = drain(cluster, "a", "b", guards={"deadline": deadline})
     assert (len(plan.moves), list(codes(plan).values())) == (moves, ["out_of_time"] * (not moves))
+
+
+def dead(cluster, name):
+    cluster.find("Node", name)["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+
+
+def test_a_pod_that_cannot_end_is_named_and_the_others_are_moved():
+    cluster = sized(old=8, a=8)
+    (stuck, _) = cluster.app("queue", ["old", "a"], kind="StatefulSet")
+    stuck["metadata"]["deletionTimestamp"] = LONG_AGO
+    cluster.app("web", ["old"])
+    dead(cluster, "old")
+    plan = drain(cluster, "old")
+    assert codes(plan) == {"shop/queue-0": "victim_stuck", "shop/web-0": "victim_stuck"}
+    assert routes(plan) == [("web-0", "old", "a")]
+
+
+def test_no_pod_leaves_a_dead_node_if_its_replacement_would_wait_for_its_end():
+    cluster = sized(old=8, a=8)
+    cluster.app("queue", ["old"], kind="StatefulSet")
+    dead(cluster, "old")
+    assert "not_recreated" in [each.code for each in drain(cluster, "old").blockers]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "unready", "always_allow", "moved"),
+    [
+        (["old", "a"], 1, False, True),
+        (["old", "a"], 2, True, True),
+        (["old", "a"], 2, False, False),
+        (["old"], 1, False, False),
+    ],
+)
+def test_an_unready_pod_goes_unless_it_is_its_workloads_best_hope(
+    nodes, unready, always_allow, moved
+):
+    cluster = sized(old=8, a=8, b=8)
+    for pod in cluster.app("web", nodes)[:unready]:
+        pod["status"] = running(ready=False)
+    if always_allow:
+        cluster.pdb("web", 2, 1)["spec"]["unhealthyPodEvictionPolicy"] = "AlwaysAllow"
+    assert [move.pod for move in drain(cluster, "old").moves] == ["shop/web-0"] * moved
+
+
+def test_many_nodes_are_drained_together_without_the_model(monkeypatch):
+    monkeypatch.delattr(Program, "solve")
+    cluster = sized(**{f"old-{i}": 16 for i in range(8)}, **{f"n{i}": 16 for i in range(8)})
+    for index in range(120):
+        cluster.app(f"app-{index}", [f"old-{index % 8}"], cpu=0.5 + index % 3 / 4)
+    budgets = dict.fromkeys(("total", "perNode", "perNamespace"), 120)
+    plan = drain(cluster, *(f"old-{i}" for i in range(8)), budgets=budgets)
+    assert (len(plan.fixes), len(plan.moves)) == (8, 120)

@@ -18,13 +18,14 @@ def explain_node(
     plan = make_plan(snapshot, policy, request, time_limit=time_limit)
     plan = with_options(snapshot, plan, request, time_limit, command)
     pods = tuple(pods_left(snapshot, [node]))
-    if plan.moves:
+    if plan.moves and not plan.blockers:
         verdict, message = (
             "can_be_emptied",
             f"{counted(len(plan.moves), 'eviction')} would empty it",
         )
     elif not plan.blockers:
         verdict, message = "empty", "it runs no pod but its own"
+        message += ", once those that are terminating have ended" * bool(pods)
     elif plan.options:
         verdict, message = (
             "blocked",

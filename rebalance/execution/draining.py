@@ -1,0 +1,172 @@
+"""What a drain adds to a run: the cordon, patience with passing trouble, and the last pod's end."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from rebalance.checker.later_places import Ties
+from rebalance.cluster import cordons
+from rebalance.execution.context import RunContext
+from rebalance.execution.replanning import Replanner
+from rebalance.execution.tasks import Task, tasks_of
+from rebalance.goals.drain import stuck, stuck_at
+from rebalance.model.blockers import Blocker, Code
+from rebalance.model.durations import format_duration
+from rebalance.model.nodes import CORDON
+from rebalance.model.pods import Pod
+from rebalance.plan.plan import Move, Plan
+from rebalance.plan.timing import ready_timeout
+from rebalance.results.drain import residents
+from rebalance.simulation.simulation import Simulation
+
+log = logging.getLogger(__name__)
+
+_TAINT_SECONDS = 2  # for the node controller to follow, as the plan expects
+_BINDING_SECONDS = 2  # for a pod that was given the node just before its cordon to show up
+_LOOK_SECONDS = 1
+_DELETION_SECONDS = 5  # for the kubelet to delete a pod whose containers have ended
+
+
+def lasting_blockers(simulation: Simulation, plan: Plan) -> list[Blocker]:
+    """Those that keep a drain from beginning. It waits for the others, or names them at its end."""
+    found = (each for each in plan.blockers if each.code != Code.VICTIM_STUCK)
+    return [each for each in found if not simulation.is_held_up(each)]
+
+
+class Draining:
+    def __init__(self, context: RunContext, nodes: Sequence[str], replanner: Replanner) -> None:
+        self._context, self._nodes, self._replanner = context, nodes, replanner
+        self._cache, self._guards = context.cache, context.policy.guards
+        self._cordoned_at = 0.0
+        self._progress = 0, time.monotonic()  # the moves' transitions, and since when
+
+    @property
+    def is_cordoned(self) -> bool:
+        return not self._open_nodes()
+
+    def cordon(self) -> None:
+        """Waits until the watch shows it, the best sign that the scheduler knows too."""
+        context = self._context
+
+        def are_tainted() -> bool:
+            nodes = filter(None, map(self._cache.nodes.get, self._nodes))
+            return all(CORDON in node.taints for node in nodes)
+
+        if nodes := self._open_nodes():
+            context.journal.write("cordon", f"cordoning {', '.join(nodes)}", nodes=nodes)
+            for name in nodes:
+                cordons.cordon(context.api, name)
+            context.waiter.wait(lambda: self.is_cordoned)
+            self._cordoned_at = time.monotonic()
+            context.waiter.linger(are_tainted, _TAINT_SECONDS)
+        context.fencing.lift_holds(self._nodes)
+
+    def follow(self) -> None:
+        for node in filter(None, map(self._cache.nodes.get, self._nodes)):
+            if not node.ready:
+                self._cache.tracker.give_up_victims_on(node.name)
+
+    def choose_next(self, task: Task, wait_of: Callable[[Move], str]) -> str:
+        """Puts first a move that need not wait. If there is none, returns what the first waits for.
+
+        It also leaves out the pods that have gone by themselves.
+        """
+        simulation = self._cache.simulation(task.namespaces)
+        pods = ((move, simulation.pod(move.pod)) for move in task.moves)
+        left = [(move, pod) for move, pod in pods if pod and pod.uid == move.uid and pod.active]
+        # If none is left, the proof says that the fix is stale.
+        task.moves = tuple(move for move, _ in left) or task.moves
+        ties, waits = Ties(simulation), list[str]()
+        for index, (move, pod) in enumerate(left):
+            waits_for = wait_of(move) or self._trouble(simulation, move, pod)
+            if not waits_for and not any(
+                move.target == earlier.source or ties.share_domains(pod, other)
+                for earlier, other in left[:index]
+            ):
+                task.moves = (move, *(each for each in task.moves if each is not move))
+                return ""
+            waits.append(waits_for)
+        return next(iter(waits), "")
+
+    def the_rest(self) -> tuple[list[Task], list[Blocker] | None]:
+        """Once nothing is in flight: fixes for the pods that are left, or else why it must give up.
+
+        There is neither after it has waited for trouble that has passed.
+        """
+        plan = self._replanner.plan_the_rest()
+        if plan is None:
+            return [], []
+        if plan.moves:
+            return tasks_of(plan, self._cache.snapshot()), None
+        found = [each for each in plan.blockers if each.code != Code.VICTIM_STUCK]
+        if lasting_blockers(self._cache.simulation(), plan) or not self._outwait(found):
+            # The run has already said why it leaves a workload alone.
+            return [], [each for each in found if each.code != Code.COOLING]
+        self._replanner.forget_attempts()
+        return [], None
+
+    def await_the_last_pod(self) -> list[Blocker] | None:
+        """Returns the pods that are stuck, or None if a pod has come that must be moved too."""
+        waiter = self._context.waiter
+        waiter.wait(lambda: False, self._cordoned_at + _BINDING_SECONDS - time.monotonic())
+        began, named = time.monotonic(), set[str]()
+        while not self.pods_to_evict():
+            pods, nodes = residents(self._cache.snapshot(), self._nodes), self._cache.nodes
+            running = [pod for pod in pods if not pod.finished and pod.node in nodes]
+            if any(time.time() < stuck_at(pod, nodes[pod.node], self._guards) for pod in running):
+                began = time.monotonic()
+            elif running or not any(pod.terminating for pod in pods):
+                return [stuck(pod, nodes[pod.node]) for pod in running]
+            elif time.monotonic() - began > _DELETION_SECONDS:
+                return []
+            for key in sorted({pod.key for pod in running} - named):
+                log.info("waiting for %s to end", key)
+                named.add(key)
+            waiter.wait(lambda: False, _LOOK_SECONDS / 4)
+        return None
+
+    def _open_nodes(self) -> list[str]:
+        nodes = self._cache.nodes
+        return [name for name in self._nodes if name in nodes and not nodes[name].unschedulable]
+
+    def pods_to_evict(self) -> list[Pod]:
+        pods = residents(self._cache.snapshot(), self._nodes)
+        return [pod for pod in pods if pod.active and pod.node in self._cache.nodes]
+
+    def _has_patience(self) -> bool:
+        """It waits as long as for a replacement, counted from when a move last got further."""
+        tracker = self._cache.tracker
+        if tracker.followed or tracker.transitions != self._progress[0]:
+            self._progress = tracker.transitions, time.monotonic()
+        return time.monotonic() - self._progress[1] < ready_timeout(self._guards)
+
+    def _trouble(self, simulation: Simulation, move: Move, pod: Pod) -> str:
+        """What keeps the pod and may pass. The proof allows for the run's own pods in flight."""
+        flying = (state.move.workload_id for state in self._cache.tracker.in_flight)
+        if move.workload_id in flying or not self._has_patience():
+            return ""
+        refused = simulation.refusal(pod, simulation.goals[0], move.surges)
+        return (
+            f"{move.workload} ({refused.message})"
+            if refused and simulation.is_held_up(refused)
+            else ""
+        )
+
+    def _outwait(self, blockers: Sequence[Blocker]) -> bool:
+        """Whether they have passed in time."""
+
+        def lasts(subject: str) -> bool:
+            simulation = self._cache.simulation([subject.partition("/")[0]])
+            pod = simulation.pod(subject)
+            refused = pod and simulation.refusal(pod, simulation.goals[0])
+            return bool(refused and simulation.is_held_up(refused))
+
+        for each in blockers:
+            patience = format_duration(ready_timeout(self._guards))
+            message = f"waiting up to {patience} for {each.subject}: {each.message}"
+            self._context.journal.note("wait", message, code=each.code, subject=each.subject)
+        while self._has_patience():
+            self._context.waiter.wait(lambda: False, _LOOK_SECONDS)
+            if not any(lasts(each.subject) for each in blockers):
+                return True
+        return False

@@ -1,0 +1,147 @@
+"""The one gate of a run. No eviction is sent from anywhere else."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from rebalance.cluster import access
+from rebalance.cluster.events import record_event
+from rebalance.cluster.eviction import EvictionAnswer, Evictor, Outcome
+from rebalance.execution.context import RunContext
+from rebalance.execution.health import HealthCheck
+from rebalance.execution.move_state import MoveState
+from rebalance.execution.persisted_state import Spent
+from rebalance.execution.time_windows import closing_time
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.errors import ClusterError
+from rebalance.model.pods import Pod
+from rebalance.plan.plan import Move
+from rebalance.protection.budgets import Budget, BudgetTracker
+from rebalance.protection.surge import as_detached
+from rebalance.simulation.simulation import Simulation
+
+PDB_OUTCOMES = (Outcome.BLOCKED_BY_PDB, Outcome.PDB_NOT_READY)
+
+
+class Gate:
+    """A caller first has its victim admitted, which takes time, and then evicts it."""
+
+    def __init__(self, context: RunContext, health: HealthCheck, left_today: float) -> None:
+        self._context, self._health, self._left_today = context, health, left_today
+        self._evictor = Evictor(context.api)
+        self.budgets = BudgetTracker(context.policy.budgets)
+        self.made: dict[str, Move] = {}  # the moves that the budgets are charged for, by victim
+        self._admitted: set[str] = set()
+        self._unanswered: set[str] = set()  # those evictions may have landed
+
+    @property
+    def left_today(self) -> float:
+        return max(0, self._left_today - self.spent().evictions)
+
+    def spent(self, *victims: str) -> Spent:
+        """For the day's budget, with these victims too."""
+        evictions = len({*self.made, *self._unanswered, *victims})
+        return Spent(run=self._context.id, at=round(time.time()), evictions=evictions)
+
+    def refusal(self, simulation: Simulation, state: MoveState) -> Blocker | None:
+        """By the protections and the selection as they are now, the window and the budgets."""
+        victim, move = state.victim, state.move
+        if refused := simulation.lasting_refusal(victim, move.goal):
+            return refused
+        if closing_time(self._context.policy.guards.windows, time.time()) is None:
+            return blocker(Code.OUTSIDE_WINDOW, victim.key, "no maintenance window is open")
+        if victim.uid in self.made:  # a surge is charged when it begins
+            return None
+        if self.spent(victim.uid).evictions > self._left_today:
+            return blocker(Code.BUDGET_DAY, victim.key, "the day's budget has no eviction left")
+        return self.budgets.refusal(victim.key, self._charges(move))
+
+    def admit(self, victim: Pod) -> None:
+        """Asks the health queries if they are due, and counts the eviction before it is sent.
+
+        Raises Halted for those queries, for the stop switch and for an earlier run's halt.
+        """
+        self._health.check_queries()
+        flying = (state.victim.key for state in self._context.cache.tracker.in_flight)
+        self._context.store.claim(self.spent(victim.uid), dict.fromkeys((*flying, victim.key)))
+        self._admitted.add(victim.uid)
+
+    def evict(
+        self, simulation: Simulation, state: MoveState, sending: Callable[[], None] = lambda: None
+    ) -> EvictionAnswer | Blocker:
+        """`sending` is called just before the request. A blocker means that none was sent."""
+        context, victim = self._context, state.victim
+        assert victim.uid in self._admitted
+        self._admitted.remove(victim.uid)
+        if refused := self.refusal(simulation, state):
+            return refused
+        self.announce("evict", state)
+        may_act = context.waiter.may_act()
+        sending()
+        answer = EvictionAnswer(Outcome.UNAVAILABLE, "the connection to the cluster broke")
+        if may_act:
+            marks = {"rebalance/run": context.id, "rebalance/goal": state.move.goal}
+            answer = self._evictor.evict(as_detached(victim) if state.is_surging else victim, marks)
+        if answer.evicted:
+            self.confirm(state)
+            return answer
+        if answer.outcome is Outcome.UNKNOWN:
+            self._unanswered.add(victim.uid)
+        result = answer.outcome.value
+        message = f"the eviction of {victim.key} was not confirmed ({result}): {answer.message}"
+        context.journal.note("refused", message, logging.WARNING, pod=victim.key, result=result)
+        return answer
+
+    def announce(self, action: str, state: MoveState) -> None:
+        """`action` is evict or detach. It is on disk before the request is sent."""
+        move, victim = state.move, state.victim
+        route = f"{move.source} to {move.target}" if move.target else f"on {move.source}"
+        self._context.journal.write(
+            action,
+            f"{action}ing {victim.key} ({route}): {state.reason}",
+            pod=victim.key,
+            uid=victim.uid,
+            workload=move.workload,
+            goal=move.goal,
+            reason=state.reason,
+            source=move.source,
+            target=move.target,
+            landingSet=move.landing_set,
+            fences=move.fences,
+        )
+
+    def confirm(self, state: MoveState) -> None:
+        """Charges an eviction that has taken effect, and gives its victim an Event."""
+        context, move = self._context, state.move
+        self.charge(state)
+        expected = f" Its replacement is expected on {move.target}." if move.target else ""
+        if move.surges and state.landed:
+            expected = f" Its replacement is Ready on {state.landed.node}."
+        goal = f", for the goal {move.goal}" if move.goal else ""
+        note = f"Run {context.id}{goal}: {state.reason}.{expected}"
+        record_event(context.api, state.victim, "Rebalanced", note, context.id)
+
+    def charge(self, state: MoveState) -> None:
+        if state.victim.uid not in self.made:
+            self.made[state.victim.uid] = state.move
+            self.budgets.spend(self._charges(state.move))
+
+    def refund(self, state: MoveState) -> None:
+        """For a surge that is not to end in its victim's eviction."""
+        if move := self.made.pop(state.victim.uid, None):
+            self.budgets.refund(self._charges(move))
+
+    def why_refused(self, victim: Pod, answer: EvictionAnswer) -> Blocker:
+        """A refusal that is about this pod costs its fix. One that is about us ends the run."""
+        if answer.outcome is Outcome.POD_GONE:
+            return blocker(Code.STALE, victim.key, "the pod is gone")
+        if answer.outcome in (Outcome.UNAVAILABLE, Outcome.UNKNOWN) or (
+            answer.outcome is Outcome.FORBIDDEN
+            and access.missing(self._context.api, access.to_evict(victim.namespace))
+        ):
+            raise ClusterError(f"cannot evict {victim.key}: {answer.message}")
+        code = Code.PDB_EXHAUSTED if answer.outcome in PDB_OUTCOMES else Code.EVICTION_REFUSED
+        return blocker(code, victim.key, f"its eviction was refused: {answer.message}")
+
+    def _charges(self, move: Move) -> tuple[Budget, ...]:
+        return self.budgets.charged_for(move.namespace, move.source, move.cluster_queue)

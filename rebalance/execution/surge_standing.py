@@ -1,0 +1,96 @@
+"""How a detached pod stands with its workload, and which pod its ReplicaSet would delete."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from rebalance.model.nodes import Node
+from rebalance.model.pods import DELETION_COST, SURGE_LABEL, TEMPLATE_HASH, Owner, Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.surge_records import SurgeRecord
+from rebalance.model.workloads import Workload
+from rebalance.plan.timing import settle_seconds
+from rebalance.policy.schema import Guards
+
+_PHASES = ("Pending", "Unknown", "Running")
+
+
+class Standing(NamedTuple):
+    victim: Pod  # as it is now, but with its ReplicaSet's label and as that one's pod
+    replica_set: Workload | None  # the one that would adopt it
+    newcomer: Pod | None  # the newest pod that its workload has made since the surge began
+    is_spare: bool  # its workload is whole without it, and the newest pod has settled
+    is_sound: bool  # it is Ready, on a node that is neither failing nor being removed
+    record: SurgeRecord | None
+
+    def newcomers(self, pods: Iterable[Pod]) -> list[Pod]:
+        """Those made since the surge began. Without a record, only the newest counts as such."""
+        if self.record:
+            return [pod for pod in pods if self.record.came_before(pod)]
+        return sorted((p for p in pods if p.created >= self.victim.created), key=_birth)[-1:]
+
+
+def standing_of(snapshot: Snapshot, victim: Pod, guards: Guards) -> Standing:
+    """The victim may be as it was before it was detached."""
+    near = [pod for pod in snapshot.pods if pod.namespace == victim.namespace and pod.active]
+    victim = next((pod for pod in near if pod.uid == victim.uid), victim)
+    labels = {**victim.labels, TEMPLATE_HASH: template_hash_of(victim)}
+    labels.pop(SURGE_LABEL, None)
+    victim = replace(victim, labels=frozendict(labels))
+    replica_set = _selecting(snapshot, "ReplicaSet", victim)
+    above = snapshot.workload(victim.namespace, replica_set.owner) if replica_set else None
+    top = above or replica_set or _selecting(snapshot, "Deployment", victim)
+    if owner := replica_set or top:
+        victim = replace(victim, owner=Owner(owner.kind, owner.name, owner.uid, "apps"))
+    others = [p for p in near if top and p.uid != victim.uid and snapshot.workload_id(p) == top.id]
+    newest = max(others, key=_birth, default=None)
+    sound = {node.name for node in snapshot.nodes if is_sound(node)}
+    clock, min_ready = snapshot.taken_at + 1, top.min_ready_seconds if top else 0
+
+    def counts(pod: Pod) -> bool:
+        if pod is not newest or victim.node not in sound:  # then the victim is no better
+            return pod.is_available(min_ready, clock)
+        settled = pod.is_available(settle_seconds(guards, min_ready), clock)
+        return settled and pod.node in sound and not pod.has_restarted_lately(clock)
+
+    standing = Standing(
+        victim=victim,
+        replica_set=replica_set,
+        newcomer=None,
+        is_spare=top is None or top.terminating or sum(map(counts, others)) >= top.replicas,
+        is_sound=victim.ready and victim.node in sound,
+        record=SurgeRecord.of(victim),
+    )
+    return standing._replace(newcomer=max(standing.newcomers(others), key=_birth, default=None))
+
+
+def template_hash_of(pod: Pod) -> str:
+    return pod.labels.get(TEMPLATE_HASH) or pod.labels[SURGE_LABEL]
+
+
+def is_sound(node: Node | None) -> bool:
+    """A pod stays Ready for a while on a node that has died."""
+    return node is not None and node.ready and not node.leaving
+
+
+def deletion_rank(pod: Pod, cost: int | None = None) -> tuple[bool, int, bool, int]:
+    """A ReplicaSet deletes its lowest pod first. How it breaks a tie is not relied on."""
+    if cost is None:
+        cost = 0
+        with suppress(ValueError):
+            cost = int(pod.annotations.get(DELETION_COST, ""))
+    phase = _PHASES.index(pod.phase) if pod.phase in _PHASES else 0
+    return bool(pod.node), phase, pod.ready, cost
+
+
+def _selecting(snapshot: Snapshot, kind: str, pod: Pod) -> Workload | None:
+    alive = (w for w in snapshot.workloads.values() if w.kind == kind and not w.terminating)
+    near = (each for each in alive if each.namespace == pod.namespace)
+    return next((w for w in near if w.selector and w.selector.matches(pod.labels)), None)
+
+
+def _birth(pod: Pod) -> tuple[float, float]:
+    return pod.created, pod.ready_at or 0

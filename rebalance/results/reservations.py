@@ -1,0 +1,31 @@
+"""Whether the nodes that `run -f` has reserved still have the room."""
+
+from collections.abc import Mapping
+
+from rebalance.model.nodes import owner_number
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Record
+from rebalance.scheduler.placement import Placement
+
+
+class ReservedRoom(Record, frozen=True, kw_only=True):
+    """What a fence has no space to say."""
+
+    subject: str  # the manifests' namespace/name
+    requests: dict[str, int]  # of all their pods that the node is for
+
+
+def lost_reservations(snapshot: Snapshot, rooms: Mapping[str, ReservedRoom]) -> dict[str, str]:
+    """By node, why its reservation is of no use now. The room may yet come back."""
+    if not (nodes := snapshot.reserved()):
+        return {}
+    placement, lost = Placement(snapshot), {}
+    for node in nodes:
+        position, room = placement.index[node], rooms.get(node)
+        if room and owner_number(room.subject) != snapshot.holds[node].owner:
+            room = None
+        if not placement.in_service[position]:
+            lost[node] = "it is cordoned or not Ready"
+        elif room and not placement.slots(room.requests)[position]:
+            lost[node] = f"it no longer has the room that was made for {room.subject}"
+    return lost
