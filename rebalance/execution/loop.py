@@ -34,16 +34,11 @@ from rebalance.execution.time_windows import lateness
 from rebalance.goals.drain import Drain
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
-from rebalance.model.nodes import owner_number
 from rebalance.model.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
-from rebalance.plan.request import PlanRequest
 from rebalance.plan.timing import ready_timeout
-from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
-from rebalance.simulation.reserved_room import reserved_nodes
-from rebalance.simulation.simulation import Simulation
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
@@ -119,20 +114,6 @@ class Loop:
                 left = draining.await_the_last_pod()
         for why in left:
             self._note_skip("the drain is not finished", replace(why, goal=Drain.name))
-
-    def verify_reservation(self) -> dict[str, ReservedRoom]:
-        """At the end, however it came. A fence on a node without the room would only mislead."""
-        plan = self._plan
-        if not plan.manifests:
-            return {}
-        nodes = reserved_nodes(
-            Simulation(self._cache.snapshot(), plan.policy, PlanRequest.of(plan))
-        )
-        if not nodes:
-            self._context.fencing.give_up_reservation(owner_number(plan.only))
-        return {
-            n: ReservedRoom(subject=plan.only, requests=dict(each)) for n, each in nodes.items()
-        }
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)

@@ -29,6 +29,7 @@ from rebalance.execution.recovery import (
     wanted_replicas,
 )
 from rebalance.execution.refused_fences import policy_without_fences
+from rebalance.execution.reservations import verify_reservation, warn_of_lost_reservations
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -38,7 +39,6 @@ from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.plan.timing import ready_timeout
-from rebalance.results.reservations import lost_reservations
 from rebalance.results.rooms import totals
 from rebalance.results.run import EVICTED, Run
 
@@ -129,12 +129,12 @@ def execute(
             loop = Loop(
                 context, plan, replan_within, persisted.left_today(plan.policy, time.time())
             )
-            run = _work(run, context, loop, is_drain=bool(plan.drains), plan_again=bool(unfenced))
+            run = _work(run, context, loop, plan, plan_again=bool(unfenced))
     _note_end(journal, run)
     return replace(run, ended=time.time())
 
 
-def _work(run: Run, context: RunContext, loop: Loop, *, is_drain: bool, plan_again: bool) -> Run:
+def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: bool) -> Run:
     halt: Blocker | None = None
     harm: Halted | None = None
     before = context.cache.snapshot()
@@ -143,7 +143,7 @@ def _work(run: Run, context: RunContext, loop: Loop, *, is_drain: bool, plan_aga
     leftovers = context.fencing.lift_leftovers(installations)
     try:
         recovered = loop.surges.take_over(installations)
-        if is_drain:
+        if plan.drains:
             _await_slow_starter(context)
         _heed_earlier_runs(context)
         loop.run(plan_again=plan_again or recovered)
@@ -154,7 +154,7 @@ def _work(run: Run, context: RunContext, loop: Loop, *, is_drain: bool, plan_aga
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
         loop.surges.undo_all()
-        reserved = loop.verify_reservation()
+        reserved = verify_reservation(context, plan)
         fences_left = context.fencing.release()
     tracker = context.cache.tracker
     with suppress(ClusterError):  # the last that we saw will have to do
@@ -206,9 +206,7 @@ def _heed_earlier_runs(context: RunContext) -> None:
         context.journal.note("resume", message, code=cleared.code, subject=cleared.subject)
     store.check()
     store.remember_rooms(snapshot, ())
-    rooms = store.recall().reservations if snapshot.reserved() else {}
-    for node, why in lost_reservations(snapshot, rooms).items():
-        log.warning("the reservation of %s is of no use now: %s", node, why)
+    warn_of_lost_reservations(context)
 
 
 def _await_slow_starter(context: RunContext) -> None:

@@ -29,6 +29,15 @@ def run(name, *arguments, kubeconfig=os.devnull):
         )
 
 
+def hook_arguments(documents, folder):
+    """Those of the hook's Job, with the chart's policy written to a stand-in for its mount."""
+    (hook,) = (each for each in documents if each and each["kind"] == "Job")
+    (policy,) = (each for each in documents if each and each["kind"] == "ConfigMap")
+    (folder / "policy.yaml").write_text(policy["data"]["policy.yaml"])
+    arguments = hook["spec"]["template"]["spec"]["containers"][0]["args"]
+    return [argument.replace("/etc/rebalance", str(folder)) for argument in arguments]
+
+
 def render(*settings, hooks=True):
     flags = [*(f"--set={one}" for one in settings), f"--no-hooks={not hooks}"]
     done = run("helm", "template", "rebalance", CHART, *flags)

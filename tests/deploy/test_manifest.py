@@ -214,8 +214,7 @@ def test_a_chart_that_holds_nodes_lifts_them_when_it_is_removed(live, tool, tmp_
     run_the_cronjob(live, tool, kubeconfig).expect(0)
     assert list(held(live)) == ["gpu-0"]
     assert hook["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"
-    arguments = hook["spec"]["template"]["spec"]["containers"][0]["args"]
-    tool(*arguments, "--kubeconfig", kubeconfig).expect(0)
+    tool(*chart.hook_arguments(documents, tool.folder), "--kubeconfig", kubeconfig).expect(0)
     assert (live.taints(), denials(live)) == ({}, [])
 
 

@@ -31,7 +31,7 @@ def random_case(rng):
                 on_nodes("disk", "a", weight=100),
             )
         else:
-            rule = spread(app, hard=rng.random() < 0.5, nodeTaintsPolicy="Honor")
+            rule = spread(app, hard=rng.random() < 0.5)
         cluster.app(
             app,
             rng.choices(nodes[:2], [4, 1], k=replicas),

@@ -122,13 +122,14 @@ def test_the_hook_stops_admit_before_it_restores_and_closes_the_check(live, tool
     )
     assert done.returncode == 0, done.stderr
     wait_until(lambda: any("nodeName" in pod["spec"] for pod in live.pods()))
-    (hook,) = (d for d in yaml.safe_load_all(chart.render(*settings)) if d and d["kind"] == "Job")
+    documents = list(yaml.safe_load_all(chart.render(*settings)))
+    (hook,) = (d for d in documents if d and d["kind"] == "Job")
     pod = hook["spec"]["template"]["spec"]
     token = live.token_of("removed", pod["serviceAccountName"])
     pods_at_first_write = []
     live.proxy.on("patch", "nodes").before(lambda *_: pods_at_first_write.append(live.pods()))
 
-    arguments = pod["containers"][0]["args"]
+    arguments = chart.hook_arguments(documents, tool.folder)
     tool(*arguments, "--kubeconfig", live.kubeconfig_with({"token": token})).expect(0)
 
     assert (pods_at_first_write, live.taints(), state(live, job)) == ([[]], {}, (True, {}))

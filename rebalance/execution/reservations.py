@@ -1,0 +1,30 @@
+"""What a run does about the room that `run -f` reserves."""
+
+import logging
+
+from rebalance.execution.context import RunContext
+from rebalance.model.nodes import owner_number
+from rebalance.plan.plan import Plan
+from rebalance.plan.request import PlanRequest
+from rebalance.results.reservations import ReservedRoom, lost_reservations
+from rebalance.simulation.reserved_room import reserved_nodes
+from rebalance.simulation.simulation import Simulation
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_lost_reservations(context: RunContext) -> None:
+    snapshot = context.cache.snapshot()
+    rooms = context.store.recall().reservations if snapshot.reserved() else {}
+    for node, why in lost_reservations(snapshot, rooms).items():
+        log.warning("the reservation of %s is of no use now: %s", node, why)
+
+
+def verify_reservation(context: RunContext, plan: Plan) -> dict[str, ReservedRoom]:
+    """At the end, however it came. A fence on a node without the room would only mislead."""
+    if not plan.manifests:
+        return {}
+    nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, PlanRequest.of(plan)))
+    if not nodes:
+        context.fencing.give_up_reservation(owner_number(plan.only))
+    return {n: ReservedRoom(subject=plan.only, requests=dict(each)) for n, each in nodes.items()}
