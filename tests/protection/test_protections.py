@@ -244,7 +244,7 @@ def test_a_threshold_that_names_no_priority_class_is_an_error(cluster):
 
 def test_a_workload_rests_until_its_cooldown_ends(cluster):
     web(cluster, kind="Deployment")
-    own = from_objects(cluster.objects).workloads["ReplicaSet", "shop", "web"].id
+    own = from_objects(cluster.objects).workloads["Deployment", "shop", "web"].id
     assert code(cluster, cooling={own: NOON + 1}) == "cooling_down"
     assert code(cluster, cooling={own: NOON}) is None
     assert code(cluster, cooling={WorkloadId("shop/web"): NOON + 1}) == "cooling_down"

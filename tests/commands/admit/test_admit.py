@@ -7,7 +7,7 @@ import time
 import pytest
 
 from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import refusal
+from rebalance.cluster.fences import refusals
 from rebalance.model.kueue import REACTIVATE_AT
 from tests.execution.test_platforms import forbid
 from tests.harness.admin import ApiError, path_of
@@ -257,7 +257,7 @@ def test_where_fences_are_refused_room_is_made_with_moves_that_need_none(live, k
     train = cluster.job("train", checks={"fits": "Pending"})
     live.load(cluster)
     forbid(live, ["nodes"], "has(object.spec.taints)")
-    wait_until(lambda: refusal(connect(live.kubeconfig), "a"))
+    wait_until(lambda: refusals(connect(live.kubeconfig), ["a"]))
 
     tool("admit", "--execute", "--policy", tool.policy(scheduler="default")).expect(0)
 
