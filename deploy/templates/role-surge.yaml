@@ -32,14 +32,19 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: oldNotes
       expression: oldObject.metadata.?annotations.orValue({})
+    - name: cost
+      expression: "'controller.kubernetes.io/pod-deletion-cost'"
+    - name: ourNotes # the cost only to the lowest, and back from there
+      expression: >-
+        ['rebalance/surge-record'] + ([variables.notes, variables.oldNotes].exists(notes,
+        variables.cost in notes && notes[variables.cost] == '-2147483648') ? [variables.cost] : [])
   validations:
     - message: rebalance may change no annotation but a surge's record and its newcomer's deletion cost
       reason: Forbidden
       expression: >-
-        variables.notes.all(k, k == 'rebalance/surge-record' ||
-        k == 'controller.kubernetes.io/pod-deletion-cost' && variables.notes[k] == '-2147483648' ||
+        variables.notes.all(k, k in variables.ourNotes ||
         k in variables.oldNotes && variables.oldNotes[k] == variables.notes[k])
-        && variables.oldNotes.all(k, k == 'rebalance/surge-record' || k in variables.notes)
+        && variables.oldNotes.all(k, k in variables.ourNotes || k in variables.notes)
     - message: rebalance may change no label but pod-template-hash and rebalance/surge
       reason: Forbidden
       expression: >-

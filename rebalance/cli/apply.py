@@ -59,6 +59,7 @@ def apply(
     from rebalance.cluster.connection import identify
     from rebalance.execution.halts import interruptions
     from rebalance.plan.validity import require_cluster, require_fresh
+    from rebalance.results.drain import is_drained
 
     saved = load_plan(plan_file)
     require_fresh(plan_file, saved, time.time())
@@ -79,6 +80,8 @@ def apply(
             )
     if run.skipped:
         raise SystemExit(Exit.STALE)
+    if not is_drained(informer.snapshot(), saved.drains):
+        raise SystemExit(Exit.FAILED)
 
 
 def _confirm(question: str) -> None:

@@ -12,7 +12,6 @@ from rebalance.model.surge_records import SURGE_RECORD, SurgeRecord
 from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import POD
 
-LOWEST_COST = -(2**31)
 _STRATEGIC = "application/strategic-merge-patch+json"  # it merges owner references by UID
 _REFUSALS = (400, 403, 404, 409, 422)
 _MOST_CONFLICTS = 10
@@ -60,9 +59,10 @@ def attach(api: Api, pod: Pod) -> bool:
     raise ClusterError(f"{pod.key} changed under each attempt to give it back")
 
 
-def mark_for_deletion(api: Api, pod: Pod) -> bool:
-    """Its ReplicaSet then deletes it before any pod that is no further on its way to Ready."""
-    return _patch(api, pod, {"annotations": {DELETION_COST: str(LOWEST_COST)}}, {}).ok
+def set_cost(api: Api, pod: Pod, cost: int | str | None) -> bool:
+    """Sets or removes the pod's deletion cost. Returns whether that was allowed."""
+    value = None if cost is None else str(cost)
+    return _patch(api, pod, {"annotations": {DELETION_COST: value}}, {}).ok
 
 
 def detached_pods(api: Api) -> list[Pod]:

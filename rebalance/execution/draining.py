@@ -7,20 +7,23 @@ from collections.abc import Callable, Sequence
 from rebalance.checker.later_places import Ties
 from rebalance.cluster import cordons
 from rebalance.execution.context import RunContext
+from rebalance.execution.halts import Halted
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.tasks import Task, tasks_of
-from rebalance.goals.drain import stuck, stuck_at
-from rebalance.model.blockers import Blocker, Code
+from rebalance.goals.drain import is_to_move, stuck, stuck_at
+from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.durations import format_duration
 from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move, Plan
-from rebalance.plan.timing import ready_timeout
+from rebalance.plan.timing import ready_timeout, settle_seconds
+from rebalance.protection.health import Health
 from rebalance.results.drain import residents
 from rebalance.simulation.simulation import Simulation
 
 log = logging.getLogger(__name__)
 
+_ECHO_SECONDS = 60  # for the watch to show the cordon
 _TAINT_SECONDS = 2  # for the node controller to follow, as the plan expects
 _BINDING_SECONDS = 2  # for a pod that was given the node just before its cordon to show up
 _LOOK_SECONDS = 1
@@ -37,7 +40,7 @@ class Draining:
     def __init__(self, context: RunContext, nodes: Sequence[str], replanner: Replanner) -> None:
         self._context, self._nodes, self._replanner = context, nodes, replanner
         self._cache, self._guards = context.cache, context.policy.guards
-        self._cordoned_at = 0.0
+        self._cordoned_at, self._has_begun = 0.0, False
         self._progress = 0, time.monotonic()  # the moves' transitions, and since when
 
     @property
@@ -56,12 +59,17 @@ class Draining:
             context.journal.write("cordon", f"cordoning {', '.join(nodes)}", nodes=nodes)
             for name in nodes:
                 cordons.cordon(context.api, name)
-            context.waiter.wait(lambda: self.is_cordoned)
+            context.waiter.wait(lambda: self.is_cordoned, _ECHO_SECONDS)
             self._cordoned_at = time.monotonic()
             context.waiter.linger(are_tainted, _TAINT_SECONDS)
+        self._has_begun = True
         context.fencing.lift_holds(self._nodes)
 
     def follow(self) -> None:
+        """Raises Halted if someone has lifted a cordon, which is how people call a drain off."""
+        for name in self._open_nodes() if self._has_begun else ():
+            message, remedy = f"someone has uncordoned {name}", "run again if it is to be drained"
+            raise Halted.of(blocker(Code.INTERRUPTED, name, message, remedy), harmful=False)
         for node in filter(None, map(self._cache.nodes.get, self._nodes)):
             if not node.ready:
                 self._cache.tracker.give_up_victims_on(node.name)
@@ -95,7 +103,9 @@ class Draining:
         """
         plan = self._replanner.plan_the_rest()
         if plan is None:
-            return [], []
+            message, remedy = "no move that is left takes it off its node", "drain again"
+            pods = self.pods_to_evict()
+            return [], [blocker(Code.STALE, pod.key, message, remedy) for pod in pods]
         if plan.moves:
             return tasks_of(plan, self._cache.snapshot()), None
         found = [each for each in plan.blockers if each.code != Code.VICTIM_STUCK]
@@ -130,8 +140,9 @@ class Draining:
         return [name for name in self._nodes if name in nodes and not nodes[name].unschedulable]
 
     def pods_to_evict(self) -> list[Pod]:
-        pods = residents(self._cache.snapshot(), self._nodes)
-        return [pod for pod in pods if pod.active and pod.node in self._cache.nodes]
+        snapshot, nodes = self._cache.snapshot(), self._cache.nodes
+        pods = (pod for pod in residents(snapshot, self._nodes) if pod.node in nodes)
+        return [pod for pod in pods if is_to_move(snapshot, pod, nodes[pod.node])]
 
     def _has_patience(self) -> bool:
         """It waits as long as for a replacement, counted from when a move last got further."""
@@ -145,12 +156,23 @@ class Draining:
         flying = (state.move.workload_id for state in self._cache.tracker.in_flight)
         if move.workload_id in flying or not self._has_patience():
             return ""
+        if fresh := self._unsettled_sibling(simulation, move, pod):
+            return f"{fresh.key} to settle"
         refused = simulation.refusal(pod, simulation.goals[0], move.surges)
         return (
             f"{move.workload} ({refused.message})"
             if refused and simulation.is_held_up(refused)
             else ""
         )
+
+    def _unsettled_sibling(self, simulation: Simulation, move: Move, pod: Pod) -> Pod | None:
+        """It may be the first replacement of a drain that was killed."""
+        moved = (state.move.workload_id for state in self._cache.tracker.all if state.settled)
+        if not pod.ready or move.workload_id in moved:
+            return None
+        seconds, now = settle_seconds(self._guards, move.min_ready_seconds), time.time()
+        siblings = simulation.placement.shared(Health).replicas(pod)
+        return next((p for p in siblings if p.ready and not p.is_available(seconds, now)), None)
 
     def _outwait(self, blockers: Sequence[Blocker]) -> bool:
         """Whether they have passed in time."""

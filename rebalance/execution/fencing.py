@@ -40,6 +40,7 @@ class Fencing:
         self._lifetime = 2 * (ready_timeout(policy.guards) + _MARGIN_SECONDS)
         self._placed: dict[str, Fence] = {}  # noted before the request, whose reply may be lost
         self._installation = policy.guards.installation
+        self._unlifted: set[str] = set()  # nodes that would not give up an earlier run's fence
         self._accepting: set[str] = set()  # nodes that are known to accept a fence
         self._steers = policy.steering == "fence"
         self._reserved: set[str] = set()  # by this run, whose next plan may choose other nodes
@@ -47,9 +48,10 @@ class Fencing:
 
     @property
     def fenced(self) -> frozenset[str]:
-        """Without the fences of other installations."""
+        """Without those that we cannot lift: another installation's, or where that is refused."""
         cache = self._cache
-        return frozenset(node for node, each in cache.fenced.items() if not cache.is_foreign(each))
+        ours = (node for node, each in cache.fenced.items() if not cache.is_foreign(each))
+        return frozenset(ours) - cache.unfenceable
 
     def lift_leftovers(self, installations: Installations) -> int:
         """Lifts expired holds, and the fences of runs that are dead.
@@ -66,9 +68,10 @@ class Fencing:
             try:
                 fences.lift(self._api, nodes, lambda each: each not in left)
             except Refused as error:
+                log.warning("some stay, and are counted in each prediction: %s", error)
                 if self._steers:
-                    raise
-                log.warning("they stay, and are counted in each prediction: %s", error)
+                    self._unlifted = fences.standing(self._api).keys() & nodes
+                    self._cache.refuse_fences(self._unlifted)
                 return 0
             self._waiter.linger(lambda: left.isdisjoint(self._cache.fenced.values()), _ECHO_SECONDS)
         return sum(not each.kind for each in found.values())
@@ -129,7 +132,7 @@ class Fencing:
         self.make(self.fenced.intersection(nodes) | self.holds.keys())
 
     def release(self) -> tuple[str, ...]:
-        """Lifts those of our moves, and returns the nodes on which that may have failed."""
+        """Lifts those of our moves, and returns the nodes on which a fence may be left."""
         # A run that took the Lease from us may have put its own fence in the place of ours.
         fenced = self._cache.fenced
         ours = [
@@ -144,12 +147,12 @@ class Fencing:
                 fences.fence(self._api, lifted, self._installation)
         except ClusterError as error:
             log.error("fences are left; lift them with `rebalance release`: %s", error)
-            return tuple(sorted(ours))
-        return ()
+            return tuple(sorted({*ours, *self._unlifted}))
+        return tuple(sorted(self._unlifted))
 
     def _possible(self, wanted: Collection[str]) -> set[str]:
         cache = self._cache
-        nodes = (cache.nodes.keys() & wanted) - (cache.unfenceable - cache.fenced.keys())
+        nodes = (cache.nodes.keys() & wanted) - cache.unfenceable
         return {node for node in nodes if not cache.is_foreign(cache.fenced.get(node))}
 
     def _note_answers(self, asked: Collection[str], refused: Mapping[str, str]) -> None:

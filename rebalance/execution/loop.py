@@ -99,9 +99,12 @@ class Loop:
         """Nothing is cordoned until there is a proven plan, and the time to carry it out."""
         left: Sequence[Blocker] | None = None
         while left is None:
-            moves = [move for task in self._tasks for move in task.moves]
-            if moves or not draining.pods_to_evict():
+            draining.follow()
+            if not draining.is_cordoned:
+                self._drop_what_would_not_empty(draining)
+            if self._tasks or not draining.pods_to_evict():
                 if not draining.is_cordoned:
+                    moves = [move for task in self._tasks for move in task.moves]
                     if why := self._not_now(", ".join(self._plan.drains), moves):
                         left = [why]
                         break
@@ -114,6 +117,17 @@ class Loop:
                 left = draining.await_the_last_pod()
         for why in left:
             self._note_skip("the drain is not finished", replace(why, goal=Drain.name))
+
+    def _drop_what_would_not_empty(self, draining: Draining) -> None:
+        """Before the cordon: all the fixes, if a pod has come since or a surge is refused."""
+        victims = {move.uid for task in self._tasks for move in task.moves}
+        if not victims.issuperset(pod.uid for pod in draining.pods_to_evict()):
+            self._tasks = []
+        for task in self._tasks:
+            if refused := self._surge_starts.refusal(task):
+                self._abandon(task, refused)
+                self._tasks = []
+                return
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)

@@ -3,7 +3,7 @@
 import logging
 
 from rebalance.execution.context import RunContext
-from rebalance.model.nodes import owner_number
+from rebalance.model.nodes import name_number
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.results.reservations import ReservedRoom, lost_reservations
@@ -26,5 +26,5 @@ def verify_reservation(context: RunContext, plan: Plan) -> dict[str, ReservedRoo
         return {}
     nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, PlanRequest.of(plan)))
     if not nodes:
-        context.fencing.give_up_reservation(owner_number(plan.only))
+        context.fencing.give_up_reservation(name_number(plan.only))
     return {n: ReservedRoom(subject=plan.only, requests=dict(each)) for n, each in nodes.items()}

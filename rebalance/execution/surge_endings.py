@@ -16,7 +16,7 @@ from rebalance.execution.surge_undoing import undo
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move
-from rebalance.plan.timing import ready_timeout
+from rebalance.plan.timing import ready_timeout, settle_seconds
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 from rebalance.simulation.simulation import Simulation
 
@@ -49,7 +49,6 @@ class SurgeEndings:
                     awaits_readiness=False,
                     replacement=newcomer,
                     landed=newcomer if move.target else None,
-                    settled=standing.is_spare,
                 )
             )
         return bool(left)
@@ -122,13 +121,15 @@ class SurgeEndings:
             return None
         if now - last < _RETRY_SECONDS or not context.waiter.may_act():
             return None
-        if not self._is_due(state):
-            message = "a run was cut short in its surge, and its replacement has not settled"
-            return (
-                blocker(Code.STALE, victim.key, message, "run again") if state.inherited else None
-            )
+        is_due = self._is_due(state)
+        if not (is_due or state.inherited):
+            return None
         if refused := self._gate.refusal(*self._as_it_is_now(state)):
             return refused
+        if not is_due:
+            message = "a run was cut short in its surge, and its replacement has not settled"
+            unsettled = blocker(Code.STALE, victim.key, message, "run again")
+            return None if self._may_yet_settle(state) else unsettled
         self._health.queries_due |= first == now  # the replacement may be what a query would notice
         self._gate.admit(victim)
         context.cache.catch_up()  # since that may have taken seconds
@@ -144,8 +145,10 @@ class SurgeEndings:
         state = self._tracker[victim.uid]
         if answer.evicted or answer.outcome is Outcome.POD_GONE:
             result = EVICTED if answer.evicted else answer.outcome.value
-            age = now - state.began
-            self._tracker.put(dataclasses.replace(state, answer=result, evicted_after=age))
+            age, settled = now - state.began, state.settled or state.inherited
+            self._tracker.put(
+                dataclasses.replace(state, answer=result, evicted_after=age, settled=settled)
+            )
             return None
         if answer.outcome is Outcome.UNKNOWN:
             self._tracker.put(dataclasses.replace(state, unanswered=True))
@@ -157,6 +160,14 @@ class SurgeEndings:
         # In a rollout, the replacement's ReplicaSet may be on its way out.
         is_watched = state.settled and not (state.scaled_down or state.inherited)
         return not state.fault and (is_watched or self._standing_of(state.victim).is_spare)
+
+    def _may_yet_settle(self, state: MoveState) -> bool:
+        """An earlier run's newcomer is given that time only if it is Ready already."""
+        pod, snapshot = state.replacement, self._context.cache.snapshot()
+        if pod is None or not pod.ready or pod.has_restarted:
+            return False
+        seconds = settle_seconds(self._context.policy.guards, snapshot.min_ready_seconds(pod))
+        return time.monotonic() - state.began < seconds + 1
 
     def _as_it_is_now(self, state: MoveState) -> tuple[Simulation, MoveState]:
         simulation = self._context.cache.simulation([state.victim.namespace])
@@ -188,6 +199,9 @@ class SurgeEndings:
     def _misplacement(self, state: MoveState) -> Blocker | None:
         """Why the replacement is no longer where the proof needs it. It may be a second one."""
         pod, victim = state.replacement, state.victim
+        if state.inherited and self._standing_of(victim).is_misplaced:
+            message = "a run was cut short in its surge, and its replacement is on no proven node"
+            return blocker(Code.STALE, victim.key, message, "run again")
         if not (pod and pod.node and state.landed) or state.scaled_down or state.inherited:
             return None
         if pod.node not in (state.landed.node, *state.move.landing_set):

@@ -22,15 +22,26 @@ class Standing(NamedTuple):
     victim: Pod  # as it is now, but with its ReplicaSet's label and as that one's pod
     replica_set: Workload | None  # the one that would adopt it
     newcomer: Pod | None  # the newest pod that its workload has made since the surge began
-    is_spare: bool  # its workload is whole without it, and the newest pod has settled
-    is_sound: bool  # it is Ready, on a node that is neither failing nor being removed
+    is_spare: bool  # its workload is whole without it, and the newcomers have settled
+    is_down: bool  # it or its node is not Ready
+    is_leaving: bool  # its node is being removed, or is likely to be
     record: SurgeRecord | None
 
-    def newcomers(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Those made since the surge began. Without a record, only the newest counts as such."""
-        if self.record:
-            return [pod for pod in pods if self.record.came_before(pod)]
-        return sorted((p for p in pods if p.created >= self.victim.created), key=_birth)[-1:]
+    @property
+    def is_misplaced(self) -> bool:
+        """Whether nothing shows that its ReplicaSet's newcomer is where the move was proven for."""
+        newcomer = self.newcomer
+        if self.is_down or newcomer is None or newcomer.owner != self.victim.owner:
+            return False
+        return not (self.record and self.record.allows(newcomer.node))
+
+
+def newcomers(victim: Pod, pods: Iterable[Pod]) -> list[Pod]:
+    """Those made since its surge began. Without a record, each controller's newest is taken."""
+    if record := SurgeRecord.of(victim):
+        return [pod for pod in pods if record.came_before(pod)]
+    newer = sorted((pod for pod in pods if pod.created >= victim.created), key=_birth)
+    return list({pod.owner: pod for pod in newer}.values())
 
 
 def standing_of(snapshot: Snapshot, victim: Pod, guards: Guards) -> Standing:
@@ -46,25 +57,26 @@ def standing_of(snapshot: Snapshot, victim: Pod, guards: Guards) -> Standing:
     if owner := replica_set or top:
         victim = replace(victim, owner=Owner(owner.kind, owner.name, owner.uid, "apps"))
     others = [p for p in near if top and p.uid != victim.uid and snapshot.workload_id(p) == top.id]
-    newest = max(others, key=_birth, default=None)
-    sound = {node.name for node in snapshot.nodes if is_sound(node)}
+    new, nodes = newcomers(victim, others), {node.name: node for node in snapshot.nodes}
+    source = nodes.get(victim.node)
+    is_down = not (victim.ready and source and source.ready)
     clock, min_ready = snapshot.taken_at + 1, top.min_ready_seconds if top else 0
 
     def counts(pod: Pod) -> bool:
-        if pod is not newest or victim.node not in sound:  # then the victim is no better
+        if is_down or pod not in new:
             return pod.is_available(min_ready, clock)
         settled = pod.is_available(settle_seconds(guards, min_ready), clock)
-        return settled and pod.node in sound and not pod.has_restarted_lately(clock)
+        return settled and is_sound(nodes.get(pod.node)) and not pod.has_restarted_lately(clock)
 
-    standing = Standing(
+    return Standing(
         victim=victim,
         replica_set=replica_set,
-        newcomer=None,
+        newcomer=max(new, key=_birth, default=None),
         is_spare=top is None or top.terminating or sum(map(counts, others)) >= top.replicas,
-        is_sound=victim.ready and victim.node in sound,
+        is_down=is_down,
+        is_leaving=bool(source and source.leaving),
         record=SurgeRecord.of(victim),
     )
-    return standing._replace(newcomer=max(standing.newcomers(others), key=_birth, default=None))
 
 
 def template_hash_of(pod: Pod) -> str:

@@ -12,8 +12,10 @@ from rebalance.execution.move_state import MoveState
 from rebalance.execution.surge_standing import template_hash_of
 from rebalance.execution.tasks import Task
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.nodes import name_number
 from rebalance.model.pods import Pod
 from rebalance.model.surge_records import SurgeRecord
+from rebalance.plan.plan import Move
 from rebalance.plan.timing import ready_timeout, settle_seconds
 from rebalance.results.run import DETACHED
 
@@ -32,7 +34,7 @@ class SurgeStarts:
             if move.surges and (pod := self._context.cache.simulation().pod(move.pod)):
                 if not self._context.cache.simulation().surges(pod):
                     continue  # the proof says why
-                refused = self._behind_another(pod) or self._detach(pod, move.goal, dry_run=True)
+                refused = self._behind_another(pod) or self._detach(pod, move, dry_run=True)
                 if refused:
                     return refused
         return None
@@ -44,7 +46,7 @@ class SurgeStarts:
             return blocker(Code.STALE, victim.key, "the connection to the cluster broke")
         self._tracker.add(dataclasses.replace(state, answer=DETACHED))
         self._gate.charge(state)
-        if refused := self._detach(victim, state.move.goal):
+        if refused := self._detach(victim, state.move):
             self._tracker.put(dataclasses.replace(self._tracker[victim.uid], answer="refused"))
             self._tracker.discard(victim.uid)
             self._gate.refund(state)
@@ -61,12 +63,12 @@ class SurgeStarts:
                 return blocker(Code.SURGE_REFUSED, pod.key, message, "let that surge end first")
         return None
 
-    def _detach(self, pod: Pod, goal: str, *, dry_run: bool = False) -> Blocker | None:
+    def _detach(self, pod: Pod, move: Move, *, dry_run: bool = False) -> Blocker | None:
         api, snapshot = self._context.api, self._context.cache.checker.simulation.snapshot
         replica_set = snapshot.workload(pod.namespace, pod.owner)
         deployment = replica_set.owner if replica_set else None
         assert deployment is not None  # only such a pod can surge
-        reply = detaching.detach(api, pod, deployment, self._record(pod, goal), dry_run=dry_run)
+        reply = detaching.detach(api, pod, deployment, self._record(pod, move), dry_run=dry_run)
         if reply.ok:
             return None
         if not reply.is_denial and reply.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
@@ -85,7 +87,7 @@ class SurgeStarts:
         self.denied[pod.namespace] = why
         return blocker(Code.SURGE_REFUSED, pod.key, f"it needs a surge, and {why}", remedy)
 
-    def _record(self, victim: Pod, goal: str) -> SurgeRecord:
+    def _record(self, victim: Pod, move: Move) -> SurgeRecord:
         simulation, guards = self._context.cache.checker.simulation, self._context.policy.guards
         assert victim.owner is not None
         pods = simulation.placement.owned_by(victim.namespace, victim.owner)
@@ -95,7 +97,8 @@ class SurgeStarts:
         return SurgeRecord(
             installation=guards.installation,
             expires=math.ceil(time.time() + seconds),
-            goal=goal,
+            goal=move.goal,
+            landing_set=tuple(map(name_number, move.landing_set)),
             newest_at=int(newest_at),
             newest=tuple(pod.uid for pod in pods if pod.created == newest_at),
         )

@@ -1,21 +1,23 @@
 """Gives a detached pod back to its ReplicaSet, so that only the surge's newcomer is lost."""
 
 import logging
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
+from contextlib import suppress
 
-from rebalance.cluster import detaching
 from rebalance.cluster.api import Api
-from rebalance.cluster.detaching import LOWEST_COST
+from rebalance.cluster.detaching import attach, pods_with_hash, set_cost
 from rebalance.cluster.eviction import Outcome
 from rebalance.execution.journal import Journal
-from rebalance.execution.surge_standing import Standing, deletion_rank, template_hash_of
+from rebalance.execution.surge_standing import Standing, deletion_rank, newcomers, template_hash_of
 from rebalance.model.errors import ClusterError
-from rebalance.model.pods import Pod
+from rebalance.model.pods import DELETION_COST, Pod
 from rebalance.model.workloads import Workload
 from rebalance.protection.markers import opt_out
 from rebalance.results.run import DETACHED, UNDONE
 
-log = logging.getLogger(__name__)
+_LOWEST_COST = -(2**31)
+_LOOKS, _LOOK_SECONDS = 25, 0.2
 
 
 class _StaysDetached(Exception):
@@ -29,68 +31,81 @@ def undo(
 
     `evict` is tried for a newcomer that the ReplicaSet cannot be made to choose.
     """
-    victim = standing.victim
+    victim, marked, result = standing.victim, list[Pod](), DETACHED
     try:
-        _make_way(api, journal, standing, evict)
-        return UNDONE if detaching.attach(api, victim) else Outcome.POD_GONE.value
+        going, rivals = _announce(api, journal, standing)
+        for newcomer in going:
+            lowest = min(map(deletion_rank, rivals))
+            mark_decides = deletion_rank(newcomer, _LOWEST_COST) < lowest
+            # It is marked even while it is not Ready, since it may turn Ready at any moment.
+            if mark_decides and set_cost(api, newcomer, _LOWEST_COST):
+                marked.append(newcomer)
+            elif not (deletion_rank(newcomer) < lowest or (victim.ready and evict(newcomer))):
+                raise _StaysDetached(
+                    f"its ReplicaSet could delete an older pod in place of {newcomer.name}, "
+                    "and that one may not be evicted now"
+                )
+        result = UNDONE if attach(api, victim) else Outcome.POD_GONE.value
     except (_StaysDetached, ClusterError) as error:
         message = f"{victim.key} stays detached: {error}"
         journal.note("detached", message, logging.ERROR, pod=victim.key, uid=victim.uid)
-        return DETACHED
+    if result == Outcome.POD_GONE:  # so the newcomer stays
+        with suppress(ClusterError):
+            for pod in marked:
+                set_cost(api, pod, pod.annotations.get(DELETION_COST))
+    return result
 
 
-def _make_way(api: Api, journal: Journal, standing: Standing, evict: Callable[[Pod], bool]) -> None:
-    """Sees to it that the pod too many, once the victim is back, is a newcomer."""
+def _announce(api: Api, journal: Journal, standing: Standing) -> tuple[list[Pod], list[Pod]]:
+    """Returns the newcomers that are to go, and the pods that must not go in their place."""
     victim, replica_set = standing.victim, standing.replica_set
     if replica_set is None:
         raise _StaysDetached("no ReplicaSet would take it back")
     if not (replica_set.replicas or standing.is_spare):
         raise _StaysDetached("its ReplicaSet wants no pods, and its workload still needs it")
-    pods = detaching.pods_with_hash(api, template_hash_of(victim))
-    if any(pod.uid == victim.uid for pod in pods):
-        return  # it has the label already
-    own = [pod for pod in pods if pod.active and pod.owner and pod.owner.uid == replica_set.uid]
+    if (own := _pods_at_rest(api, replica_set, victim)) is None:
+        return [], []
     surplus = max(0, len(own) + 1 - replica_set.replicas)
-    going = sorted(standing.newcomers(own), key=deletion_rank)[:surplus]
+    going = sorted(newcomers(victim, own), key=deletion_rank)[:surplus]
     staying = [victim, *(pod for pod in own if pod not in going)]
     # A pod that has not started has nothing to lose, so the ReplicaSet may take it instead.
-    idle = [pod for pod in staying[1:] if going and pod.phase == "Pending" and not _opt_out(pod)]
-    for newcomer in going:
-        _check_loss(standing, replica_set, newcomer)
-    fate = "keeps running" if replica_set.replicas else "its ReplicaSet no longer wants"
-    instead = f", and giving up {', '.join(pod.name for pod in going)}" if going else ""
-    journal.note(
-        "undo",
-        f"undoing the surge of {victim.key}, which {fate}{instead}",
-        logging.WARNING,
-        pod=victim.key,
-        uid=victim.uid,
-        surplus=[pod.key for pod in (*going, *idle)],
-    )
-    for newcomer in going:
-        rivals = [pod for pod in staying if pod not in idle]
-        if not (_is_made_the_choice(api, newcomer, rivals) or (victim.ready and evict(newcomer))):
-            raise _StaysDetached(
-                f"its ReplicaSet could delete an older pod in place of {newcomer.name}, "
-                "and that one may not be evicted now"
-            )
+    at_risk = [p for p in staying[1:] if going and p.phase == "Pending" and not _opt_out(p)]
+    fate = f"keeps running in place of {going[0].name}" if going else "keeps running"
+    if len(going) < surplus:  # its owner has scaled it down, and would have lost one of these
+        lowest = min(map(deletion_rank, staying))
+        at_risk = [pod for pod in staying if deletion_rank(pod) == lowest]
+        fate = "is one pod more than its ReplicaSet now wants"
+    for pod in (*going, *at_risk) if replica_set.replicas else ():
+        _check_loss(standing, replica_set, pod)
+    message, named = f"undoing the surge of {victim.key}, which {fate}", [*going, *at_risk]
+    fields = {"pod": victim.key, "uid": victim.uid, "surplus": [pod.key for pod in named]}
+    journal.note("undo", message, logging.WARNING, **fields)
+    return going, [victim, *(pod for pod in staying if pod not in at_risk)]
 
 
-def _check_loss(standing: Standing, replica_set: Workload, newcomer: Pod) -> None:
-    if newcomer.ready and not standing.is_sound:
-        raise _StaysDetached(f"it or its node is failing, and {newcomer.name} is Ready")
+def _pods_at_rest(api: Api, replica_set: Workload, victim: Pod) -> list[Pod] | None:
+    """Its pods, once it has acted on any earlier undo. None if the victim has its label already."""
+    for _ in range(_LOOKS):
+        pods = pods_with_hash(api, template_hash_of(victim))
+        if any(pod.uid == victim.uid for pod in pods):
+            return None
+        near = (pod for pod in pods if pod.active and pod.namespace == victim.namespace)
+        own = [pod for pod in near if pod.owner is None or pod.owner.uid == replica_set.uid]
+        if len(own) <= replica_set.replicas:
+            return own
+        time.sleep(_LOOK_SECONDS)
+    raise _StaysDetached("its ReplicaSet has more pods than it wants, and has not deleted any yet")
+
+
+def _check_loss(standing: Standing, replica_set: Workload, pod: Pod) -> None:
+    """For a pod that the ReplicaSet may delete once the victim is back."""
+    is_healthier = standing.is_down or (standing.is_leaving and not pod.has_restarted)
+    if pod.ready and is_healthier and pod.uid != standing.victim.uid:
+        raise _StaysDetached(f"it or its node is failing, and {pod.name} is Ready")
     template = replica_set.template
     inherited = opt_out(template.labels, template.annotations) if template else ""
-    if (marker := _opt_out(newcomer)) not in ("", inherited):
-        raise _StaysDetached(f"its replacement {newcomer.name} opts out with {marker}")
-
-
-def _is_made_the_choice(api: Api, newcomer: Pod, rivals: Sequence[Pod]) -> bool:
-    """It is marked even while it is not Ready, since it may turn Ready at any moment."""
-    lowest = min(map(deletion_rank, rivals))
-    if deletion_rank(newcomer, LOWEST_COST) >= lowest:
-        return False
-    return detaching.mark_for_deletion(api, newcomer) or deletion_rank(newcomer) < lowest
+    if (marker := _opt_out(pod)) not in ("", inherited):
+        raise _StaysDetached(f"its ReplicaSet could delete {pod.name}, which has {marker}")
 
 
 def _opt_out(pod: Pod) -> str:

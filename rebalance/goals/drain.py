@@ -9,11 +9,12 @@ from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.wording import counted
 from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Guards
 from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.scheduler.controllers import belongs_to_node, is_replaced_at_once
 
 DEAD_NODE_REMEDY = (
     "bring the node back, or switch it off and taint it with "
@@ -76,8 +77,15 @@ class Drain(Goal[GoalSettings]):
         return {node: pods for node in known if (pods := self._residents(node))}
 
     def _residents(self, node: str) -> list[Pod]:
-        pods = self.placement.pods_on(self.placement.index[node])
-        return [pod for pod in pods if not (pod.terminating or belongs_to_node(pod))]
+        placement, position = self.placement, self.placement.index[node]
+        pods = placement.pods_on(position)
+        return [p for p in pods if is_to_move(placement.snapshot, p, placement.nodes[position])]
+
+
+def is_to_move(snapshot: Snapshot, pod: Pod, node: Node) -> bool:
+    """No pod ends on a node that is not Ready, so one whose replacement waits for that stays."""
+    can_be_replaced = node.ready or is_replaced_at_once(snapshot, pod)
+    return pod.active and can_be_replaced and not belongs_to_node(pod)
 
 
 def stuck_at(pod: Pod, node: Node, guards: Guards) -> float:

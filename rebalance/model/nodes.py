@@ -74,8 +74,8 @@ class Fence(Frozen, frozen=True):
         return bool(self.kind) and self.expires > now
 
 
-def owner_number(subject: str) -> int:
-    """Stands for a reservation's manifests, or for a Lease, whose names a taint cannot hold."""
+def name_number(subject: str) -> int:
+    """Stands for a name where there is no space for it, as in a taint."""
     return zlib.crc32(subject.encode())
 
 

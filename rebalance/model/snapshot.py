@@ -9,7 +9,7 @@ from rebalance.model.base import Frozen, Resources
 from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
 from rebalance.model.gangs import COMPUTE_DOMAIN_CLASS, Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
-from rebalance.model.nodes import RESERVATION, Fence, Node, NodeLease, owner_number
+from rebalance.model.nodes import RESERVATION, Fence, Node, NodeLease, name_number
 from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.selectors import Selector
@@ -135,7 +135,7 @@ class Snapshot:
         return [
             name
             for name, each in self.holds.items()
-            if each.kind == RESERVATION and own == (each.owner == owner_number(subject))
+            if each.kind == RESERVATION and own == (each.owner == name_number(subject))
         ]
 
     @property

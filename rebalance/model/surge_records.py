@@ -3,6 +3,7 @@
 import msgspec
 
 from rebalance.model.base import Frozen
+from rebalance.model.nodes import name_number
 from rebalance.model.pods import Pod
 
 SURGE_RECORD = "rebalance/surge-record"
@@ -12,6 +13,7 @@ class SurgeRecord(Frozen, frozen=True):
     installation: int
     expires: int  # by then its run has ended it, or is dead
     goal: str
+    landing_set: tuple[int, ...]  # the `name_number` of each node's name, which is shorter
     # When the ReplicaSet's newest pods were made, and their UIDs. Any newer pod is a newcomer.
     newest_at: int
     newest: tuple[str, ...]
@@ -26,6 +28,9 @@ class SurgeRecord(Frozen, frozen=True):
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()
+
+    def allows(self, node: str) -> bool:
+        return name_number(node) in self.landing_set
 
     def came_before(self, pod: Pod) -> bool:
         """Whether the surge began before the pod was made."""

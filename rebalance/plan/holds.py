@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 
-from rebalance.model.nodes import HOLD, RESERVATION, Fence, owner_number
+from rebalance.model.nodes import HOLD, RESERVATION, Fence, name_number
 from rebalance.plan.plan import Plan
 
 
 def holds_after(plan: Plan, before: Mapping[str, Fence], now: float) -> dict[str, Fence]:
     """A plan replaces the policy's holds, or its own manifests' reservation. Other ones stay."""
-    owner = owner_number(plan.only) if plan.manifests else None
+    owner = name_number(plan.only) if plan.manifests else None
     ours = plan.policy.guards.installation
 
     def is_replaced(fence: Fence) -> bool:

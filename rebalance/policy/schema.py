@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, field
 
-from rebalance.model.nodes import owner_number
+from rebalance.model.nodes import name_number
 from rebalance.policy.presets import PresetName
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.values import (
@@ -148,7 +148,7 @@ class Guards(Section, frozen=True):
     def installation(self) -> int:
         """Stands for the runs that share this Lease, in their fences and surges."""
         is_default = (self.namespace, self.name) == (Guards().namespace, Guards().name)
-        return 0 if is_default else owner_number(f"{self.namespace}/{self.name}")
+        return 0 if is_default else name_number(f"{self.namespace}/{self.name}")
 
 
 class Admit(Section, frozen=True):

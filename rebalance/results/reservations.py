@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rebalance.model.nodes import owner_number
+from rebalance.model.nodes import name_number
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Record
 from rebalance.scheduler.placement import Placement
@@ -22,7 +22,7 @@ def lost_reservations(snapshot: Snapshot, rooms: Mapping[str, ReservedRoom]) -> 
     placement, lost = Placement(snapshot), {}
     for node in nodes:
         position, room = placement.index[node], rooms.get(node)
-        if room and owner_number(room.subject) != snapshot.holds[node].owner:
+        if room and name_number(room.subject) != snapshot.holds[node].owner:
             room = None
         if not placement.in_service[position]:
             lost[node] = "it is cordoned or not Ready"

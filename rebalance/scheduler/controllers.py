@@ -28,6 +28,13 @@ def is_stateful(pod: Pod) -> bool:
     return pod.owner is not None and pod.owner.kind == "StatefulSet"
 
 
+def is_replaced_at_once(snapshot: Snapshot, pod: Pod) -> bool:
+    """Whether its controller makes the replacement while the pod is still terminating."""
+    workload = controller_of(snapshot, pod)
+    waits = workload and workload.job and not workload.job.replaces_while_terminating
+    return not (waits or is_stateful(pod))
+
+
 def belongs_to_node(pod: Pod) -> bool:
     """Whether it is a DaemonSet's pod, or the mirror of a static one."""
     return _MIRROR in pod.annotations or bool(pod.owner and pod.owner.kind in ("DaemonSet", "Node"))

@@ -24,6 +24,7 @@ from rebalance.scheduler.controllers import (
     REVISION,
     controller_of,
     is_built_in,
+    is_replaced_at_once,
     is_stateful,
     never_recreated,
     next_revision,
@@ -70,10 +71,8 @@ class Replacements:
         queued = self._snapshot.kueue_workload(victim)
         if queued and is_placed_afresh(self._snapshot, queued):
             made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
-        if is_stateful(victim):
-            return Replacement(replace(made, name=victim.name), overlaps=False)
-        overlaps = not (workload and workload.job) or workload.job.replaces_while_terminating
-        return Replacement(replace(made, name=victim.name + PREDICTED_SUFFIX), overlaps)
+        name = victim.name if is_stateful(victim) else victim.name + PREDICTED_SUFFIX
+        return Replacement(replace(made, name=name), is_replaced_at_once(self._snapshot, victim))
 
     def _make(self, victim: Pod, workload: Workload | None, revision: str) -> Pod | Blocker:
         template = self._template(victim, workload, revision)

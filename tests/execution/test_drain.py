@@ -9,7 +9,10 @@ from tests.execution.running import EVICTION, held, shorten_lease
 from tests.execution.test_leftovers import shut_window
 from tests.execution.test_reservations import reserve
 from tests.execution.test_surge import on_detach
+from tests.execution.test_surge_endings import DENIED
+from tests.harness import objects
 from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster
+from tests.harness.proxy import status_body
 from tests.harness.waiting import wait_until
 from tests.solver.planning import pool
 from tests.solver.test_drain import sized
@@ -179,3 +182,43 @@ def test_it_lifts_the_reservation_of_its_node(live, tool):
     assert "it lifts what `run -f` reserved" in tool("drain", node).expect(0).stdout
     tool("drain", node, "--execute").expect(0)
     assert held(live) == {}
+
+
+def test_after_a_kill_the_first_replacement_still_has_to_settle(live, tool):
+    live.load(serving("old", "old", "a"))
+    live.proxy.on(*EVICTION).after(lambda _: killed.signal(signal.SIGKILL))
+    killed = drain(tool)
+    killed.wait()
+    wait_until(lambda: live.kubelet.landed)
+    shorten_lease(live)
+    running = drain(tool, guards={"settle": "1h"})
+    wait_until(lambda: "1 eviction planned" in running.stderr)
+    live.kubelet.settle(4)
+    assert len(live.evicted()) == 1
+    live.patch(live.pod(live.kubelet.landed[0].name), {"status": objects.running()}, "status")
+    wait_until(lambda: len(live.evicted()) == 2)
+
+
+def test_a_saved_drain_that_would_leave_a_pod_touches_nothing(live, tool):
+    live.load(serving("old", "a"))
+    (tool.folder / "plan.json").write_text(tool("drain", "old", "-o", "json").expect(0).stdout)
+    late = Cluster()
+    late.app("late", ["old"], **QUICK)
+    live.load(late)
+    assert "shop/late-0: no move" in tool("apply", "plan.json", "--yes").expect(4).stderr
+    assert (is_cordoned(live), live.evicted()) == (False, [])
+
+
+def test_nothing_is_cordoned_for_a_surge_that_would_be_refused(live, tool):
+    live.load(serving("old"))
+    live.proxy.on("patch", "pods", times=None).answer(403, status_body(403, DENIED))
+    refused = drain(tool, surge="needed", protect={"onlyReplica": True}).wait().expect(1)
+    assert ("(surge_refused)" in refused.stdout, is_cordoned(live)) == (True, False)
+
+
+def test_an_uncordon_calls_it_off(live, tool):
+    live.load(serving("old", "old", "a"))
+    uncordon = {"spec": {"unschedulable": None}}
+    live.proxy.on(*EVICTION).after(lambda _: live.patch(live.node("old"), uncordon))
+    assert "someone has uncordoned old" in drain(tool).wait().expect(3).stdout
+    assert (is_cordoned(live), len(live.evicted())) == (False, 1)

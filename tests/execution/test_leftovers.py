@@ -12,10 +12,11 @@ from rebalance.model.nodes import HOLD, Fence
 from rebalance.policy.schema import Guards
 from tests.execution.clusters import add_namesake, pulled_back, served
 from tests.execution.running import LEASE, codes, detached, fenced, results, shorten_lease
-from tests.execution.test_surge import SURGE, on_detach, once_landed
-from tests.execution.test_surge_endings import names
+from tests.execution.test_surge import DEPLOYMENT, SURGE, on_detach, once_landed
+from tests.execution.test_surge_endings import DENIED, names, slow_to_settle
 from tests.harness import objects
 from tests.harness.objects import taint
+from tests.harness.proxy import status_body
 from tests.harness.waiting import wait_until
 
 OPT_OUT = {"metadata": {"annotations": {"rebalance/evict": "false"}}}
@@ -131,3 +132,75 @@ def test_a_run_steers_around_the_fences_of_another_and_lifts_them_once_it_is_dea
     fence(api, {"slow-0": hold}, theirs)
     assert runner(goals={"pending": {}}).expired_fences == 1
     assert fenced(live) == ["slow-0"]
+
+
+def test_a_newcomer_that_has_restarted_does_not_replace_a_victim_whose_node_may_go(
+    live, runner, tool
+):
+    live.load(served())
+    kill_in_a_surge(live, tool)
+    soft = taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")
+    live.patch(live.node("big"), {"spec": {"taints": [soft]}})
+    live.kubelet.crash(live.pod(live.kubelet.landed[0].name), ready=True)
+    assert (results(runner(replan=False, **SURGE)), names(live, "model")) == (
+        ["undone"],
+        ["model-0"],
+    )
+
+
+def test_a_rollout_does_not_hide_a_newcomer_that_has_restarted(live, runner, tool):
+    live.load(served())
+    kill_in_a_surge(live, tool)
+    live.kubelet.crash(live.pod(live.kubelet.landed[0].name), ready=True)
+    live.kubelet.start_seconds = 600
+    live.call("PATCH", DEPLOYMENT, {"spec": {"template": {"metadata": {"labels": {"v": "2"}}}}})
+    wait_until(lambda: len(live.pods("model")) == 3)
+    runner(replan=False, **SURGE)
+    assert (live.evicted(), "model-0" in names(live, "model")) == ([], True)
+
+
+def test_a_ready_newcomer_is_given_the_time_to_settle(live, runner, tool):
+    live.load(served())
+    kill_in_a_surge(live, tool)
+    live.kubelet.make_ready(live.pod(live.kubelet.landed[0].name))
+    run = runner(guards={"settle": "3s"}, **SURGE)
+    assert (results(run), live.nodes_of("model")) == (["evicted"], ["small"])
+
+
+def test_a_leftover_whose_newcomer_is_outside_its_landing_set_is_undone(live, runner, tool):
+    live.load(served())
+    kill_in_a_surge(live, tool)
+    live.patch(live.node("small"), {"spec": {"unschedulable": True}})
+    live.catch_up()
+    live.delete(live.pod(live.kubelet.landed[0].name))
+    wait_until(lambda: live.nodes_of("model") == ["big", "big"])
+    live.wait_ready("model", 2)
+    assert (results(runner(replan=False, **SURGE)), names(live, "model")) == (
+        ["undone"],
+        ["model-0"],
+    )
+
+
+def test_two_pods_that_an_earlier_release_detached_cost_only_their_newcomers(live, tool):
+    live.load(slow_to_settle())
+    before = names(live, "web")
+    for name in before[:2]:
+        labels = {"pod-template-hash": None, "rebalance/surge": "7d4b9c"}
+        live.patch(live.pod(name), {"metadata": {"labels": labels}})
+    live.wait_ready("web", 5)
+    tool("release").expect(0)
+    wait_until(lambda: len(live.pods("web")) == 3)
+    assert names(live, "web") == before
+
+
+@pytest.mark.parametrize("mender", ["release", "run"])
+def test_a_fence_that_cannot_be_lifted_keeps_no_surge_from_ending(live, runner, tool, mender):
+    live.load(served())
+    kill_in_a_surge(live, tool, ready=False)
+    fence(connect(live.direct_kubeconfig), {"small": Fence(1)}, 0)
+    live.proxy.on("patch", "nodes", times=None).answer(403, status_body(403, DENIED))
+    if mender == "release":
+        tool("release").expect(1)
+    else:
+        assert "small" in runner(goals={"spread": {}}).fences_left
+    assert detached(live) == []

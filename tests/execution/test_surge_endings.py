@@ -140,6 +140,19 @@ def test_one_that_lands_just_before_the_undo_leaves_the_newcomer(live, runner):
         ["small"],
         [],
     )
+    assert COST not in live.pods("model")[0]["metadata"].get("annotations", {})
+
+
+def test_after_a_scale_down_a_victim_that_opts_out_is_not_given_back_to_be_deleted(live, runner):
+    live.load(slow_to_settle())
+    before = names(live, "web")
+
+    def scale_down(_):
+        live.patch(live.pod(*detached(live)), CHANGES["the victim opts out"][1])
+        live.call("PATCH", DEPLOYMENT.replace("model", "web"), {"spec": {"replicas": 2}})
+
+    run = runner(surge="always", display=once_landed(live, scale_down), budgets={"total": 1})
+    assert (results(run), names(live, "web")) == (["detached"], before)
 
 
 def test_no_pod_is_detached_that_may_not_be_given_an_owner(live, runner):

@@ -144,8 +144,10 @@ def test_a_pod_that_cannot_end_is_named_and_the_others_are_moved():
 def test_no_pod_leaves_a_dead_node_if_its_replacement_would_wait_for_its_end():
     cluster = sized(old=8, a=8)
     cluster.app("queue", ["old"], kind="StatefulSet")
+    cluster.app("web", ["old"])
     dead(cluster, "old")
-    assert "not_recreated" in [each.code for each in drain(cluster, "old").blockers]
+    plan = drain(cluster, "old")
+    assert (routes(plan), codes(plan)["shop/queue-0"]) == ([("web-0", "old", "a")], "victim_stuck")
 
 
 @pytest.mark.parametrize(
