@@ -1,6 +1,6 @@
 """Ready is not enough: a replacement has to stay so, and a waiting pod has to run."""
 
-import time
+import threading
 from itertools import pairwise
 
 import pytest
@@ -159,7 +159,9 @@ def test_a_surges_victim_stays_if_the_newcomer_crashes_after_ready(live, runner)
     )
 
 
-def test_a_killed_runs_surge_is_undone_if_its_newcomer_has_not_settled(live, runner, tool):
+def test_a_killed_runs_surge_is_undone_if_its_newcomer_crashes_before_it_settles(
+    live, runner, tool
+):
     live.load(served())
     running_command = tool.start("run", "--execute", "--policy", tool.policy(**SURGE, guards=LONG))
     wait_until(lambda: detached(live))
@@ -167,8 +169,10 @@ def test_a_killed_runs_surge_is_undone_if_its_newcomer_has_not_settled(live, run
     running_command.process.kill()
     running_command.wait()
     shorten_lease(live)
-    time.sleep(1)
+    crash = threading.Timer(4, live.kubelet.crash, [newest(live)])
+    crash.start()
     runner(goals={}, guards=LONG)
+    crash.join()
     assert ("model-0" in live.evicted(), detached(live)) == (False, [])
 
 
