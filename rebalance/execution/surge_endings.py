@@ -38,7 +38,8 @@ class SurgeEndings:
         for standing in map(self._standing_of, left):
             newcomer = standing.newcomer
             state = self._state_of(standing.victim, standing, "finish a surge that was cut short")
-            move = replace(state.move, strategy="surge", target=newcomer.node if newcomer else "")
+            target = newcomer.node if newcomer else ""
+            move = replace(state.move, strategy="surge", target=target, landing_set=(target,))
             self._tracker.add(
                 dataclasses.replace(
                     state,

@@ -46,7 +46,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += sections.packing(diff.packing, "now takes")
     blocks += note("Churn", _churn(diff, detail))
     if plan and run and not plan.drains:  # what still blocks a drain is among the skipped
-        blocks += sections.blocked(plan.blockers, detail)
+        blockers = [each for each in plan.blockers if each.code != Code.DETACHED or after.detached]
+        blocks += sections.blocked(blockers, detail)
     assumptions = diff.assumptions + (plan.assumptions if plan else ())
     blocks += sections.assumed(assumptions, detail, result.before, after)
     tone = _tone(diff, run)

@@ -45,6 +45,7 @@ def test_a_leftover_that_is_finished_is_reported_charged_and_has_an_event(live, 
     kill_in_a_surge(live, tool)
     report = tool("run", "--execute", "--journal", "j", "--policy", tool.policy(**SURGE)).expect(0)
     assert "1 eviction, 1 Ready again" in report.stdout
+    assert ("landed elsewhere" in report.stdout, "(detached)" in report.stdout) == (False, False)
     assert '"action":"evict"' in (tool.folder / "j").read_text()
     (event,) = live.proxy.seen("create", "events")
     assert (event.body["regarding"]["name"], live.evicted()) == ("model-0", ["model-0"])
