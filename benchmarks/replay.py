@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from benchmarks import gpu_trace
 from rebalance.execution.persisted_state import PersistedState
+from rebalance.placement.placement import Placement
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.migration import decode_policy
 from rebalance.policy.presets import preset
+from rebalance.results.prediction import predict
 from rebalance.results.rooms import RoomMade
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.starting import PREDICTED_UID, start
-from rebalance.simulation.replay import predict
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, amounts
 from tests.inputs import from_objects

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from rebalance.checker.holds import hold_refusal
 from rebalance.checker.outcome_verifier import Failure, OutcomeVerifier
+from rebalance.holds.verifying import hold_refusal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod

@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeAlias
 
 from rebalance.model.device_claims import generated_claims
 from rebalance.model.devices import Device, DeviceRequest
-from rebalance.model.gpu_strength import Gpu, Strength, compare, gpu_of_device, gpu_of_node
-from rebalance.model.gpus import DRA_DRIVERS, is_gpu, may_be_gpu
+from rebalance.model.gpus.resources import DRA_DRIVERS, is_gpu, may_be_gpu
+from rebalance.model.gpus.strength import Gpu, Strength, compare, gpu_of_device, gpu_of_node
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.placement.arrays import Mask
+from rebalance.placement.devices.inventory import Unmodelled
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Gpus
-from rebalance.scheduler.arrays import Mask
-from rebalance.scheduler.devices.inventory import Unmodelled
-from rebalance.scheduler.placement import Placement
 
 _Want: TypeAlias = str | DeviceRequest  # an extended resource, or a request of a claim
 

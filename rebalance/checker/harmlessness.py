@@ -9,20 +9,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.checker.gpu_changes import GpuChanges
+from rebalance.controllers.owners import is_stateful
 from rebalance.goals.goal import Goal
+from rebalance.kubelet.node_health import NodeHealth
+from rebalance.kubelet.node_needs import unmet_needs
 from rebalance.model.base import BETA_ZONE, ZONE
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.conventions.well_known import ARCH, OS, SPOT_LABELS, WINDOWS_BUILD
 from rebalance.model.pods import Pod
-from rebalance.model.well_known import ARCH, OS, SPOT_LABELS, WINDOWS_BUILD
+from rebalance.placement.arrays import Counts, Mask, sealed
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Move
 from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod
-from rebalance.scheduler.arrays import Counts, Mask, sealed
-from rebalance.scheduler.controllers import is_stateful
-from rebalance.scheduler.node_health import NodeHealth
-from rebalance.scheduler.node_needs import unmet_needs
 from rebalance.scheduler.node_rules import NodeRules, tolerated
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
 from rebalance.simulation.transition import Transition

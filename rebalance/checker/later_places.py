@@ -11,12 +11,12 @@ from functools import cache
 from rebalance.checker.harmlessness import spot_nodes, zones
 from rebalance.checker.measures import Comparison
 from rebalance.checker.outcomes import good_nodes
+from rebalance.controllers.owners import is_stateful
 from rebalance.model.base import HOSTNAME, PODS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.plan.plan import Fix, Move
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.controllers import is_stateful
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rebalance.goals.goal import Goal, Measures
 from rebalance.model.pods import Pod
-from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.simulation.transition import Transition
 
 

@@ -17,8 +17,8 @@ from rebalance.checker.measures import Comparison
 from rebalance.checker.outcomes import Outcomes
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.placement.arrays import Mask
 from rebalance.plan.plan import Move, Step
-from rebalance.scheduler.arrays import Mask
 from rebalance.simulation.freed_capacity import FreedCapacity
 from rebalance.simulation.landing import Prediction, predict_landing
 from rebalance.simulation.transition import Transition

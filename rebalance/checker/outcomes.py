@@ -12,12 +12,12 @@ import numpy as np
 
 from rebalance.checker.harmlessness import Eviction, bans, spot_nodes, zones
 from rebalance.checker.measures import Comparison
+from rebalance.controllers.owners import is_stateful
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.placement.arrays import Mask
 from rebalance.plan.plan import Step
-from rebalance.scheduler.arrays import Mask
-from rebalance.scheduler.controllers import is_stateful
 from rebalance.scheduler.starting import equivalence_key
 from rebalance.simulation.transition import Transition
 

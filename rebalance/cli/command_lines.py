@@ -3,7 +3,7 @@
 import shlex
 
 from rebalance.cli.options import PolicyFlags, Source
-from rebalance.model.durations import format_duration
+from rebalance.model.values.durations import format_duration
 
 
 def command_line(source: Source, flags: PolicyFlags, *words: str) -> str:

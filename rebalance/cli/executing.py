@@ -15,12 +15,12 @@ from rebalance.cli.options import Output, gathered, journal_option
 from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import show_run
 from rebalance.model.blockers import Code
-from rebalance.model.durations import format_duration
 from rebalance.model.errors import RebalanceError
+from rebalance.model.values.durations import format_duration
 
 if TYPE_CHECKING:
-    from rebalance.cluster.api import Api
-    from rebalance.cluster.informer import Informer
+    from rebalance.cluster.client.api import Api
+    from rebalance.cluster.reads.informer import Informer
     from rebalance.plan.plan import Plan
     from rebalance.policy.schema import Policy
     from rebalance.results.run import Run
@@ -68,7 +68,7 @@ run_options = gathered(
 
 
 def informer_of(api: "Api", policy: "Policy", flags: RunFlags) -> "Informer":
-    from rebalance.cluster.informer import Informer
+    from rebalance.cluster.reads.informer import Informer
 
     return Informer(read_cluster(api, policy, keep=bool(flags.save_to)))
 

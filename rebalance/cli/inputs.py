@@ -14,8 +14,8 @@ from rebalance.cli.policies import load_policy
 from rebalance.cli.preloading import preloading
 
 if TYPE_CHECKING:
-    from rebalance.cluster.api import Api
-    from rebalance.cluster.reading import Reading
+    from rebalance.cluster.client.api import Api
+    from rebalance.cluster.reads.reading import Reading
     from rebalance.model.snapshot import Snapshot
     from rebalance.plan.request import PlanRequest
     from rebalance.policy.schema import Policy
@@ -79,7 +79,7 @@ def refuse_to_replace(out: Path, source: Source, flags: PolicyFlags) -> None:
 
 
 def connect(cluster: ClusterFlags) -> "Api":
-    from rebalance.cluster import connection
+    from rebalance.cluster.client import connection
 
     return connection.connect(cluster.kubeconfig, cluster.context)
 
@@ -97,7 +97,7 @@ def load_capture(source: Source, policy: "Policy", *, keep: bool = False) -> "Ca
 
 
 def read_cluster(api: "Api", policy: "Policy", *, keep: bool = False) -> "Reading":
-    from rebalance.cluster.reading import Reading
+    from rebalance.cluster.reads.reading import Reading
     from rebalance.goals.registry import needs
 
     with progress(f"Reading the cluster of context {api.context}"), preloading():

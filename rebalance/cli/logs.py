@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TextIO
 
-from rebalance.model.wording import timestamp
+from rebalance.model.values.wording import timestamp
 from rebalance.report.text import printable
 
 log = logging.getLogger("rebalance")

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's own 700 suits a small heap
 
-# Each is module:attribute under rebalance.cli, in the order that --help lists them.
+# Each is module:attribute under subcommands/, in the order that --help lists them.
 COMMANDS = {
     "status": "status:status",
     "plan": "plan:plan",
@@ -54,7 +54,9 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, attribute = COMMANDS[cmd_name].split(":")
-        return cast(click.Command, getattr(import_module(f"rebalance.cli.{module}"), attribute))
+        return cast(
+            click.Command, getattr(import_module(f"rebalance.cli.subcommands.{module}"), attribute)
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         configure_logging()

@@ -22,7 +22,7 @@ class _Duration(click.ParamType[float]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        from rebalance.model.durations import parse_duration
+        from rebalance.model.values.durations import parse_duration
 
         try:
             seconds = float(value)

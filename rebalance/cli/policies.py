@@ -44,7 +44,7 @@ def _overridden(policy: "Policy", flags: PolicyFlags) -> "Policy":
     """A budget given as a flag replaces the policy's. -n and -l can only narrow its selection."""
     from msgspec.structs import replace
 
-    from rebalance.model.selector_syntax import parse_selector
+    from rebalance.model.values.selector_syntax import parse_selector
     from rebalance.policy.allowing import allowing
     from rebalance.policy.schema import Select
     from rebalance.policy.values import Duration

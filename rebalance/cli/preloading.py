@@ -26,7 +26,7 @@ def preloading() -> Iterator[None]:
 
 def _load(solves: bool, tabulates: bool) -> None:
     if solves:
-        from rebalance.solver.program import load_solver
+        from rebalance.solver.milp.program import load_solver
 
         import_module("rebalance.solver.planner")
         load_solver()

@@ -48,7 +48,7 @@ def executing_command(
     plan: "Plan", planning: Planning, source: Source, flags: PolicyFlags, *more: str
 ) -> str:
     """The command to which each of a plan's options adds its flags."""
-    from rebalance.model.durations import format_duration
+    from rebalance.model.values.durations import format_duration
 
     asked = ["drain", *plan.drains] if plan.drains else ["run", "--for", plan.only]
     if planning.manifest:

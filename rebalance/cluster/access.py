@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.discovery import locate
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.reads.discovery import locate
 from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import KINDS

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 import urllib3
 
-from rebalance.cluster.api import NETWORK_ERRORS, network_cause
+from rebalance.cluster.client.api import NETWORK_ERRORS, network_cause
 from rebalance.policy.schema import Prometheus
 from rebalance.policy.values import Url
 

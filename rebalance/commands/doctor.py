@@ -5,26 +5,27 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal
 
-from rebalance.cluster import access, fences
-from rebalance.cluster.api import Api
-from rebalance.cluster.connection import identify, who_am_i
-from rebalance.cluster.detaching import detached_pods
-from rebalance.cluster.lease import Lease
-from rebalance.cluster.reading import Reading
+from rebalance.cluster import access
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.connection import identify, who_am_i
+from rebalance.cluster.reads.reading import Reading
+from rebalance.cluster.writes import fences
+from rebalance.cluster.writes.detaching import detached_pods
+from rebalance.cluster.writes.lease import Lease
 from rebalance.execution.health import breach
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.time_windows import closing_time
 from rebalance.model.blockers import Code
+from rebalance.model.conventions.platforms import platform_of
 from rebalance.model.errors import RebalanceError
-from rebalance.model.platforms import platform_of
 from rebalance.model.pods import DEFAULT_SCHEDULER
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import listed
+from rebalance.model.values.versions import KNOWN_MINORS, parse_version
+from rebalance.model.values.wording import listed
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.candidates import candidate_presets, configurations
 from rebalance.scheduler.profiles import profiles_of
-from rebalance.scheduler.versions import KNOWN_MINORS, parse_version
 from rebalance.snapshot.kinds import KINDS, NODE
 
 _NAMED = 5

@@ -2,10 +2,10 @@
 
 import time
 
-from rebalance.cluster import fences
-from rebalance.cluster.api import Api
-from rebalance.cluster.detaching import detached_pods
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.reads.reading import Reading
+from rebalance.cluster.writes import fences
+from rebalance.cluster.writes.detaching import detached_pods
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.surge_standing import standing_of

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.connection import who_am_i
-from rebalance.cluster.lease import Lease
-from rebalance.cluster.replies import Object, Refused
-from rebalance.cluster.updating import OUR_LABELS
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.connection import who_am_i
+from rebalance.cluster.client.replies import Object, Refused
+from rebalance.cluster.writes.lease import Lease
+from rebalance.cluster.writes.updating import OUR_LABELS
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import ClusterError
-from rebalance.model.selectors import Selector
+from rebalance.model.values.selectors import Selector
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.migration import decode_policy
 from rebalance.policy.schema import Guards

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rebalance.model.pods import Pod, PodSpec
-from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
-from rebalance.model.selectors import Selector
-from rebalance.scheduler.arrays import Mask
-from rebalance.scheduler.claims import claims_of
+from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.selectors import Selector
+from rebalance.placement.arrays import Mask
+from rebalance.placement.claims import claims_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable
 
+from rebalance.controllers.owners import REVISION
 from rebalance.model.pods import Pod
-from rebalance.scheduler.controllers import REVISION
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.placement import Placement
 
 _BROKEN = frozenset(
     {

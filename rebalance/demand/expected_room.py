@@ -9,18 +9,18 @@ from typing import NamedTuple
 from frozendict import frozendict
 from msgspec.structs import replace
 
+from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.waiters import Demand
-from rebalance.model import well_known
 from rebalance.model.base import NO_RESOURCES, Resources
+from rebalance.model.conventions import well_known
 from rebalance.model.device_claims import generated_claims
 from rebalance.model.devices import ResourceSlice
-from rebalance.model.gpus import is_gpu
+from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.starting import start, start_all
 
 _JOINING_SECONDS = 900  # as long as Karpenter and cluster-autoscaler wait for a new node

@@ -12,12 +12,12 @@ from rebalance.model.blockers import Blocker
 from rebalance.model.kueue import ClusterQueue, Flavor, FlavorQuota, KueueWorkload, PodSet
 from rebalance.model.nodes import PREFER_NO_SCHEDULE
 from rebalance.model.pods import Pod, PodSpec
-from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
-from rebalance.scheduler.arrays import Counts
+from rebalance.model.values.quantities import format_resources
+from rebalance.placement.arrays import Counts
+from rebalance.placement.placement import Placement
+from rebalance.placement.usage import LARGEST_AMOUNT
 from rebalance.scheduler.node_rules import NodeRules, tolerated
-from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.usage import LARGEST_AMOUNT
 
 _BRING_OTHER_NODES = {kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER}
 

@@ -9,7 +9,7 @@ from rebalance.demand.kueue_quota import KueueQuota
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import ClusterQueue, KueueWorkload
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.placement import Placement
 
 _Cause = tuple[Code, str]
 

@@ -10,8 +10,8 @@ from rebalance.demand.flavors import FlavorFit
 from rebalance.demand.quota_tree import QuotaTree
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import ClusterQueue, FlavorQuota, KueueWorkload
-from rebalance.model.quantities import format_resources
-from rebalance.scheduler.placement import Placement
+from rebalance.model.values.quantities import format_resources
+from rebalance.placement.placement import Placement
 
 _Cause = tuple[Code, str]
 _Taken = defaultdict[tuple[str, str], Counter[str]]  # by flavor and resource, then by ClusterQueue

@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rebalance.controllers.owners import belongs_to_node
+from rebalance.model.conventions.platforms import POOL_LABELS
 from rebalance.model.nodes import Node
-from rebalance.model.platforms import POOL_LABELS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.model.wording import counted
-from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.model.values.wording import counted
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN
 from rebalance.scheduler.starting import one_per_node, start

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from rebalance.controllers.admission import admit
 from rebalance.demand.waiters import Demand, Waiter, over_quota
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Owner, Pod
-from rebalance.model.selectors import NodeTerm, Requirement
-from rebalance.scheduler.admission import admit
+from rebalance.model.values.selectors import NodeTerm, Requirement
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.snapshot.manifests import Manifest
 
 

@@ -7,6 +7,7 @@ from itertools import chain, repeat
 from frozendict import frozendict
 from msgspec.structs import replace
 
+from rebalance.controllers.admission import admit
 from rebalance.model import kueue
 from rebalance.model.base import NO_LABELS
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -14,7 +15,6 @@ from rebalance.model.kueue import KueueWorkload, PodSet
 from rebalance.model.nodes import Toleration
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.admission import admit
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domain_key, within_topology
 
 

@@ -18,13 +18,13 @@ from rebalance.demand.conflicts import (
 )
 from rebalance.model.base import PODS, Frozen
 from rebalance.model.blockers import Blocker, Code
-from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.gpus.resources import gpu_model, is_gpu
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
-from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
-from rebalance.model.wording import listed
-from rebalance.scheduler.arrays import Mask
+from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.wording import listed
+from rebalance.placement.arrays import Mask
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.plugins import dynamic_resources

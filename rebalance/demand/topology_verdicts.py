@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.room_verdicts import Verdict, VerdictCode
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.model.wording import counted, listed
-from rebalance.scheduler.controllers import belongs_to_node
+from rebalance.model.values.wording import counted, listed
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rebalance.controllers.admission import admit
+from rebalance.controllers.quota import quota_refusal
 from rebalance.demand.room_verdicts import Verdict, VerdictCode, room_verdict
 from rebalance.demand.topology_verdicts import topology_verdict
 from rebalance.demand.waiters import Waiter, find_waiters, preempting
@@ -13,10 +15,8 @@ from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
-from rebalance.scheduler.admission import admit
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.quota import quota_refusal
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key
 
 _STARTING_SECONDS = 120  # a bound pod is not listed as stalled before this

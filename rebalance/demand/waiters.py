@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from rebalance.controllers.quota import quota_refusal
 from rebalance.demand.crashes import Crashes
 from rebalance.demand.kueue_holds import KueueHolds
 from rebalance.demand.pod_sets import pods_by_workload, pods_to_come, released_pods
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.gangs import Gang
+from rebalance.model.conventions.gangs import Gang
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.placement import Placement
+from rebalance.placement.usage import TOO_LARGE
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.quota import quota_refusal
 from rebalance.scheduler.starting import equivalence_key, one_per_node
-from rebalance.scheduler.usage import TOO_LARGE
 
 # A controller makes an admitted job's pods in seconds. After this long, room would be made in vain.
 _CREATION_SECONDS = 300

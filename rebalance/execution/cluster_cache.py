@@ -7,7 +7,8 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker
-from rebalance.cluster.informer import Informer
+from rebalance.cluster.reads.informer import Informer
+from rebalance.controllers.quota import is_full
 from rebalance.execution.move_state import MoveState
 from rebalance.execution.move_tracker import MoveTracker
 from rebalance.execution.pending_bindings import PendingBindings
@@ -24,7 +25,6 @@ from rebalance.plan.plan import Move, Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.presets import PresetName
 from rebalance.protection.pdbs import PdbIndex
-from rebalance.scheduler.quota import is_full
 from rebalance.simulation.simulation import Simulation
 
 _REBUILDS = 2  # the cluster changes while one is made, and may never stand still for that long

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rebalance.cluster.api import Api
+from rebalance.cluster.client.api import Api
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.journal import Journal

@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 
 from rebalance.checker.later_places import Ties
-from rebalance.cluster import cordons
+from rebalance.cluster.writes import cordons
 from rebalance.execution.context import RunContext
 from rebalance.execution.halts import Halted
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.tasks import Task, tasks_of
 from rebalance.goals.drain import is_to_move, stuck, stuck_at
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
 from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
+from rebalance.model.values.durations import format_duration
 from rebalance.plan.plan import Move, Plan
 from rebalance.plan.timing import ready_timeout, settle_seconds
 from rebalance.protection.health import Health

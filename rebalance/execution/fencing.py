@@ -5,17 +5,17 @@ import math
 import time
 from collections.abc import Collection, Mapping
 
-from rebalance.cluster import fences
-from rebalance.cluster.api import Api
-from rebalance.cluster.replies import Refused
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Refused
+from rebalance.cluster.writes import fences
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.waiting import RunWaiter
+from rebalance.holds.fences import holds_after
 from rebalance.model.errors import ClusterError
 from rebalance.model.nodes import Fence
-from rebalance.model.wording import counted, listed
-from rebalance.plan.holds import holds_after
+from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import Plan
 from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Policy

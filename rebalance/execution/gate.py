@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from rebalance.cluster import access
-from rebalance.cluster.events import record_event
-from rebalance.cluster.eviction import EvictionAnswer, Evictor, Outcome
+from rebalance.cluster.writes.events import record_event
+from rebalance.cluster.writes.eviction import EvictionAnswer, Evictor, Outcome
 from rebalance.execution.context import RunContext
 from rebalance.execution.health import HealthCheck
 from rebalance.execution.move_state import MoveState

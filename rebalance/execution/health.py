@@ -9,7 +9,7 @@ from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.halts import Halted
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import listed
+from rebalance.model.values.wording import listed
 from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import HealthQuery, Policy, Prometheus
 

@@ -3,8 +3,8 @@
 from functools import cache, cached_property
 from http import HTTPStatus
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.lease import Lease
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.writes.lease import Lease
 from rebalance.model.nodes import Fence
 from rebalance.model.pods import Pod
 from rebalance.model.surge_records import SurgeRecord

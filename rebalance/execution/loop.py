@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from rebalance.cluster.events import record_event
+from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import MoveStatus, RunContext
 from rebalance.execution.draining import Draining
 from rebalance.execution.gate import Gate
@@ -33,8 +33,8 @@ from rebalance.execution.tasks import (
 from rebalance.execution.time_windows import lateness
 from rebalance.goals.drain import Drain
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
-from rebalance.model.wording import counted
+from rebalance.model.values.durations import format_duration
+from rebalance.model.values.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.plan.timing import ready_timeout
 from rebalance.results.rooms import RoomMade

@@ -9,8 +9,8 @@ from msgspec import structs
 from rebalance.execution.halts import Halted
 from rebalance.execution.pod_faults import replacement_fault, states
 from rebalance.model.blockers import Blocker, Code
-from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
+from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Workload
 from rebalance.plan.plan import Move
 from rebalance.plan.timing import replacement_delay

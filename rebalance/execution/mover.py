@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker
-from rebalance.cluster.api import pauses
-from rebalance.cluster.eviction import EvictionAnswer, Outcome
+from rebalance.cluster.client.api import pauses
+from rebalance.cluster.writes.eviction import EvictionAnswer, Outcome
+from rebalance.controllers.owners import controller_of
 from rebalance.execution.context import RunContext
 from rebalance.execution.gate import PDB_OUTCOMES, Gate
 from rebalance.execution.move_state import MoveState
@@ -23,10 +24,9 @@ from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step
 from rebalance.plan.timing import ready_timeout
 from rebalance.scheduler.candidates import candidate_presets
-from rebalance.scheduler.controllers import controller_of
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
-from rebalance.solver.steering import portions, steer_again
+from rebalance.solver.steering.steering import portions, steer_again
 
 _ATTEMPTS = 5
 _ROUNDS = 4

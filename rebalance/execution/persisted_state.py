@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import timestamp
+from rebalance.model.values.wording import timestamp
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Record
 from rebalance.plan.request import POLICY_GOALS, PlanRequest

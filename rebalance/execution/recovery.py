@@ -6,14 +6,14 @@ from functools import partial
 from rebalance.execution.health import breach, fail_together
 from rebalance.execution.persisted_state import LastHalt, PersistedState
 from rebalance.execution.state_store import Recovered, StateStore
+from rebalance.kubelet.node_health import REJECTION_SECONDS, NodeHealth
 from rebalance.model.blockers import Code
 from rebalance.model.pods import LATELY_SECONDS, Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import WorkloadId
+from rebalance.placement.placement import Placement
 from rebalance.plan.timing import settle_seconds
 from rebalance.policy.schema import Guards, Policy
-from rebalance.scheduler.node_health import REJECTION_SECONDS, NodeHealth
-from rebalance.scheduler.placement import Placement
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import logging
 
 from msgspec.structs import replace
 
-from rebalance.cluster import fences
-from rebalance.cluster.api import Api
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.writes import fences
 from rebalance.execution.journal import Journal
 from rebalance.execution.state_store import StateStore
 from rebalance.model.snapshot import Snapshot

@@ -12,7 +12,7 @@ from rebalance.execution.gate import Gate
 from rebalance.execution.halts import ended_by_signal
 from rebalance.execution.persisted_state import DAY
 from rebalance.execution.tasks import Task, tasks_of
-from rebalance.model.wording import counted
+from rebalance.model.values.wording import counted
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import PlanRequest

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from rebalance.execution.move_state import MoveState
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Fix
 from rebalance.policy.schema import Policy
 from rebalance.results.pools import fragmentation_goal
 from rebalance.results.rooms import RoomMade
-from rebalance.scheduler.placement import Placement
 
 
 def rooms_made(

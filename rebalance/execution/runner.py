@@ -9,12 +9,13 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rebalance.cluster import access, cordons
-from rebalance.cluster.api import Api
-from rebalance.cluster.connection import who_am_i
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.lease import Lease, LeaseHeld
-from rebalance.cluster.replies import Refused
+from rebalance.cluster import access
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.connection import who_am_i
+from rebalance.cluster.client.replies import Refused
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.writes import cordons
+from rebalance.cluster.writes.lease import Lease, LeaseHeld
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.context import Display, RunContext
 from rebalance.execution.fencing import Fencing
@@ -34,7 +35,7 @@ from rebalance.execution.state_store import StateStore, local_user
 from rebalance.execution.waiting import RunWaiter
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
-from rebalance.model.wording import counted
+from rebalance.model.values.wording import counted
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import PlanRequest

@@ -11,15 +11,15 @@ from http import HTTPStatus
 import msgspec
 from msgspec.structs import replace
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.config_map import ConfigMap
-from rebalance.cluster.replies import Refused
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Refused
+from rebalance.cluster.writes.config_map import ConfigMap
 from rebalance.execution.halts import Halted
 from rebalance.execution.persisted_state import LastHalt, LearnedScheduler, PersistedState, Spent
 from rebalance.model.blockers import Code
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import timestamp
+from rebalance.model.values.wording import timestamp
 from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import Guards
 from rebalance.results.reservations import ReservedRoom

@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from rebalance.cluster.eviction import Outcome
+from rebalance.cluster.writes.eviction import Outcome
 from rebalance.execution.context import RunContext
 from rebalance.execution.gate import Gate
 from rebalance.execution.health import HealthCheck

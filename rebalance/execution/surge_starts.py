@@ -5,7 +5,8 @@ import math
 import time
 from http import HTTPStatus
 
-from rebalance.cluster import access, detaching
+from rebalance.cluster import access
+from rebalance.cluster.writes import detaching
 from rebalance.execution.context import RunContext
 from rebalance.execution.gate import Gate
 from rebalance.execution.move_state import MoveState

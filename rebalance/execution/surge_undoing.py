@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.detaching import attach, pods_with_hash, set_cost
-from rebalance.cluster.eviction import Outcome
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.writes.detaching import attach, pods_with_hash, set_cost
+from rebalance.cluster.writes.eviction import Outcome
 from rebalance.execution.journal import Journal
 from rebalance.execution.surge_standing import Standing, deletion_rank, newcomers, template_hash_of
 from rebalance.model.errors import ClusterError

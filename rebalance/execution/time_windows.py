@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
+from rebalance.model.values.durations import format_duration
 from rebalance.policy.schema import Guards, Window
 
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

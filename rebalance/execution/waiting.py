@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.lease import Lease
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.writes.lease import Lease
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.halts import Halted, interruption
 from rebalance.execution.move_state import fault_halt, overdue

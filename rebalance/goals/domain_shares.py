@@ -8,10 +8,10 @@ import numpy as np
 from rebalance.goals.findings import Need
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod
-from rebalance.scheduler.claims import exclusive_claims
+from rebalance.placement.claims import exclusive_claims
+from rebalance.placement.membership import Query
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN
-from rebalance.scheduler.membership import Query
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
 
 

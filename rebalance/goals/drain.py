@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
+from rebalance.controllers.owners import belongs_to_node, is_replaced_at_once
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import counted
+from rebalance.model.values.wording import counted
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Guards
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.controllers import belongs_to_node, is_replaced_at_once
 
 DEAD_NODE_REMEDY = (
     "bring the node back, or switch it off and taint it with "

@@ -6,14 +6,14 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from rebalance.controllers.owners import belongs_to_node
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
-from rebalance.goals.per_pod_goal import is_owned_by
+from rebalance.goals.per_pod.base import is_owned_by
 from rebalance.model.pods import Owner, Pod
+from rebalance.placement.arrays import Counts
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import Word
-from rebalance.scheduler.arrays import Counts
-from rebalance.scheduler.controllers import belongs_to_node
 from rebalance.scheduler.framework import Scheduler
 
 _Family = tuple[str, Owner]

@@ -8,8 +8,8 @@ import numpy as np
 
 from rebalance.model.base import Resources
 from rebalance.model.pods import Pod
-from rebalance.model.selectors import Selector
-from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.model.values.selectors import Selector
+from rebalance.placement.arrays import Counts, Mask
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

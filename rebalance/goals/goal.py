@@ -11,10 +11,10 @@ from msgspec import field
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.plan.request import POLICY_GOALS
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import KeysOf, Section
-from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
 
 Costs: TypeAlias = Mapping[Hashable, Counts]

@@ -15,15 +15,18 @@ from rebalance.demand.crashes import Crashes
 from rebalance.demand.expected_room import coming_room
 from rebalance.goals.findings import Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
+from rebalance.kubelet.node_health import NodeHealth
+from rebalance.kubelet.node_needs import NodeFacts, unmet_needs
 from rebalance.model.base import Resources
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.gpus import gpu_model, is_gpu
-from rebalance.model.platforms import autoscalers
+from rebalance.model.conventions.platforms import autoscalers
+from rebalance.model.gpus.resources import gpu_model, is_gpu
 from rebalance.model.pods import Pod, PodSpec
-from rebalance.model.quantities import amount_from_millis
 from rebalance.model.requests import requests
-from rebalance.model.selectors import Selector
-from rebalance.model.wording import counted, listed
+from rebalance.model.values.quantities import amount_from_millis
+from rebalance.model.values.selectors import Selector
+from rebalance.model.values.wording import counted, listed
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import (
@@ -36,9 +39,6 @@ from rebalance.policy.values import (
     ResourceName,
     Section,
 )
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.node_health import NodeHealth
-from rebalance.scheduler.node_needs import NodeFacts, unmet_needs
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import start
 

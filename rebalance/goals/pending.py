@@ -16,15 +16,15 @@ from rebalance.demand.waiters import Demand, Waiter, find_waiters
 from rebalance.goals.domain_shares import shares
 from rebalance.goals.findings import DeviceRoom, Need, Room
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
+from rebalance.kubelet.node_needs import misplacement, unmet_needs_of_waiting
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
-from rebalance.model.quantities import format_resources
 from rebalance.model.requests import requests
+from rebalance.model.values.durations import format_duration
+from rebalance.model.values.quantities import format_resources
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.devices.counting import Counting
 from rebalance.policy.values import Duration
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.devices.counting import Counting
-from rebalance.scheduler.node_needs import misplacement, unmet_needs_of_waiting
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
 _BUT_FOR_ROOM = ("NodeResourcesFit",)

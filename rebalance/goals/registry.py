@@ -20,7 +20,7 @@ def goal_types() -> dict[str, type[Goal[Any]]]:
     """By name, highest rank first."""
     found = {
         member
-        for module in pkgutil.iter_modules(goals.__path__, f"{goals.__name__}.")
+        for module in pkgutil.walk_packages(goals.__path__, f"{goals.__name__}.")
         for member in vars(importlib.import_module(module.name)).values()
         if isinstance(member, type) and issubclass(member, Goal) and "name" in vars(member)
     }

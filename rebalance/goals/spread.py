@@ -14,13 +14,13 @@ from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures, total
 from rebalance.model.base import ZONE, Frozen, Labels
 from rebalance.model.pods import Pod, PodSpec, SpreadConstraint
 from rebalance.model.requests import requests
-from rebalance.model.selector_syntax import parse_selector
-from rebalance.model.selectors import Selector
+from rebalance.model.values.selector_syntax import parse_selector
+from rebalance.model.values.selectors import Selector
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.membership import Query, QueryIndex
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import LabelKey, NamespaceName, Positive, Section, SelectorText
-from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.membership import Query, QueryIndex
 from rebalance.scheduler.pod_terms import term_matches
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes, included_nodes
 

@@ -2,7 +2,7 @@
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 from rebalance.model.nodes import Toleration
-from rebalance.model.selectors import Requirement
+from rebalance.model.values.selectors import Requirement
 
 BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,

@@ -5,7 +5,7 @@ import re
 import zlib
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
-from rebalance.model.well_known import LEAVING_TAINTS
+from rebalance.model.conventions.well_known import LEAVING_TAINTS
 
 FENCE_KEY = "rebalance/fence"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"

@@ -4,7 +4,7 @@ import re
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 from rebalance.model.nodes import Toleration
-from rebalance.model.selectors import NodeTerm, Selector
+from rebalance.model.values.selectors import NodeTerm, Selector
 
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"

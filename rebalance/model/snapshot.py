@@ -6,13 +6,13 @@ from functools import cached_property
 
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
 from rebalance.model.base import Frozen, Resources
+from rebalance.model.conventions.gangs import COMPUTE_DOMAIN_CLASS, Gangs, PodGroup
 from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
-from rebalance.model.gangs import COMPUTE_DOMAIN_CLASS, Gangs, PodGroup
 from rebalance.model.kueue import Kueue, KueueWorkload
 from rebalance.model.nodes import RESERVATION, Fence, Node, NodeLease, name_number
 from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
-from rebalance.model.selectors import Selector
+from rebalance.model.values.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
 from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
 

@@ -1,7 +1,7 @@
 """Storage, as far as it ties a pod to nodes."""
 
 from rebalance.model.base import NO_LABELS, Frozen, Labels
-from rebalance.model.selectors import NodeTerm
+from rebalance.model.values.selectors import NodeTerm
 
 
 class Claim(Frozen, frozen=True):

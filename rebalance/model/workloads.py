@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rebalance.model.base import NO_LABELS, Frozen, Labels
 from rebalance.model.pods import Owner, Template
-from rebalance.model.selectors import Selector
+from rebalance.model.values.selectors import Selector
 
 
 class WorkloadId(NamedTuple):

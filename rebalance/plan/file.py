@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rebalance.files.reading import read_content
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import timestamp
+from rebalance.model.values.wording import timestamp
 from rebalance.plan.plan import Plan
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.migration import decode_policy

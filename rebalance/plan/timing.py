@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterable
 
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Workload, WorkloadId
 from rebalance.plan.plan import Move
 from rebalance.policy.schema import Guards

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from rebalance.files.yaml_text import Place
-from rebalance.model.durations import parse_duration
 from rebalance.model.errors import InputError
-from rebalance.model.quantities import parse_millis
+from rebalance.model.values.durations import parse_duration
+from rebalance.model.values.quantities import parse_millis
 from rebalance.policy.values import Check, Duration, Quantity, Url
 
 T = TypeVar("T")

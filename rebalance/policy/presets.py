@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, Literal
 
 from rebalance.model.base import HOSTNAME, ZONE
-from rebalance.model.platforms import GKE_SCHEDULER
+from rebalance.model.conventions.platforms import GKE_SCHEDULER
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.scheduling import SchedulerConfig
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rebalance.model.selector_syntax import parse_selector
+from rebalance.model.values.selector_syntax import parse_selector
 
 
 class Section(

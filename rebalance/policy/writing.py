@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from rebalance.model.durations import format_duration
-from rebalance.model.quantities import format_millis
+from rebalance.model.values.durations import format_duration
+from rebalance.model.values.quantities import format_millis
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import Duration, Quantity, Url

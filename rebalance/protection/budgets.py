@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.wording import counted
+from rebalance.model.values.wording import counted
 from rebalance.policy.schema import Budgets
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from rebalance.model.pods import DELETION_COST, Pod
 from rebalance.model.requests import quality_of_service
+from rebalance.placement.placement import Placement
 from rebalance.protection.surge import may_not_go_down
-from rebalance.scheduler.placement import Placement
 
 COST_KEYS = (
     "karpenter.sh/disruption-cost",

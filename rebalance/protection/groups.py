@@ -4,16 +4,16 @@ from rebalance.demand.flavors import FlavorFit
 from rebalance.demand.kueue_quota import KueueQuota
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
+from rebalance.model.conventions.well_known import COORDINATORS
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.well_known import COORDINATORS
+from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Workload
+from rebalance.placement.placement import Placement
 from rebalance.plan.timing import seconds_to_ready
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.kueue_topology import is_placed_afresh
-from rebalance.scheduler.placement import Placement
 
 _KUEUE_LABELS = frozenset(
     (kueue.MANAGED, kueue.QUEUE_NAME, kueue.POD_SET_NAME, kueue.CLUSTER_QUEUE_NAME)

@@ -4,12 +4,12 @@ from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
 
+from rebalance.controllers.owners import REVISION, controller_of, next_revision, position_in_set
+from rebalance.kubelet.node_health import NodeHealth
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
+from rebalance.placement.placement import Placement
 from rebalance.protection.jobs import is_job_pod
-from rebalance.scheduler.controllers import REVISION, controller_of, next_revision, position_in_set
-from rebalance.scheduler.node_health import NodeHealth
-from rebalance.scheduler.placement import Placement
 
 
 class ReplicaCounts(NamedTuple):

@@ -1,10 +1,10 @@
 """Whether an eviction would fail a Job, which counts it as one of its pod's failures."""
 
+from rebalance.controllers.owners import controller_of, is_built_in
 from rebalance.model.base import PREDICTED_SUFFIX
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import JobTerms
-from rebalance.scheduler.controllers import controller_of, is_built_in
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.placement import Placement
 
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 _EXIT_CODES = (137, 143)  # of a container that SIGKILL or SIGTERM ended

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from rebalance.model.base import Labels
-from rebalance.model.durations import parse_duration
 from rebalance.model.pods import Pod
+from rebalance.model.values.durations import parse_duration
 
 EVICT = "rebalance/evict"
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from rebalance.model.base import Labels
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Pdb
-from rebalance.scheduler.membership import Query, QueryIndex
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.membership import Query, QueryIndex
+from rebalance.placement.placement import Placement
 
 
 class PdbIndex:

@@ -4,11 +4,20 @@ from collections.abc import Iterator, Mapping
 
 from frozendict import frozendict
 
+from rebalance.controllers.owners import (
+    belongs_to_node,
+    controller_of,
+    is_stateful,
+    never_recreated,
+    would_upgrade,
+)
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.durations import format_duration
 from rebalance.model.pods import Pod
+from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Pdb, WorkloadId
+from rebalance.placement.claims import exclusive_claims
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy, Select
 from rebalance.protection import markers
 from rebalance.protection.groups import group_refusal
@@ -17,15 +26,6 @@ from rebalance.protection.jobs import is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
 from rebalance.protection.selection import Selection
 from rebalance.protection.storage import protected_volumes
-from rebalance.scheduler.claims import exclusive_claims
-from rebalance.scheduler.controllers import (
-    belongs_to_node,
-    controller_of,
-    is_stateful,
-    never_recreated,
-    would_upgrade,
-)
-from rebalance.scheduler.placement import Placement
 
 _CRITICAL_PRIORITY = min(BUILT_IN_PRIORITIES.values())
 

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from rebalance.model.durations import format_duration
+from rebalance.controllers.admission import priority_of
 from rebalance.model.errors import InputError
 from rebalance.model.pods import Pod
-from rebalance.model.selector_syntax import parse_selector
+from rebalance.model.values.durations import format_duration
+from rebalance.model.values.selector_syntax import parse_selector
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy, Select
 from rebalance.protection.health import replica_count
-from rebalance.scheduler.admission import priority_of
-from rebalance.scheduler.placement import Placement
 
 
 def narrowed(policy: Policy, select: Select) -> Policy:

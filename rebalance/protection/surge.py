@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from frozendict import frozendict
 from msgspec.structs import replace
 
+from rebalance.controllers.owners import controller_of
 from rebalance.model.pods import SURGE_LABEL, TEMPLATE_HASH, Pod
-from rebalance.model.selectors import Selector
+from rebalance.model.values.selectors import Selector
 from rebalance.model.workloads import Workload
+from rebalance.placement.claims import exclusive_claims
+from rebalance.placement.placement import Placement
 from rebalance.protection.health import Health
 from rebalance.protection.pdbs import PdbIndex, denial
-from rebalance.scheduler.claims import exclusive_claims
-from rebalance.scheduler.controllers import controller_of
-from rebalance.scheduler.placement import Placement
 
 _ADOPTING = ("ReplicaSet", "ReplicationController")
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from rebalance.model.devices import DeviceClass, DeviceId, DeviceRequest, qualified
-from rebalance.model.gpu_strength import DEVICE_NAMES, DEVICE_VERSIONS, MIG_TYPE
+from rebalance.model.gpus.strength import DEVICE_NAMES, DEVICE_VERSIONS, MIG_TYPE
 from rebalance.model.snapshot import Snapshot
 from rebalance.redaction.pseudonyms import Renaming
 
@@ -66,7 +66,7 @@ class DeviceRedactor:
 
     def _results(self, key: tuple[int, DeviceId]) -> Iterator[tuple[str, dict[str, bool]]]:
         """A selector that fails leaves no attribute, and so still fails."""
-        from rebalance.scheduler.devices.cel import SelectorError, selects
+        from rebalance.placement.devices.cel import SelectorError, selects
 
         for text in self._expressions:
             with suppress(SelectorError):

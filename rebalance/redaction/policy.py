@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from rebalance.goals.registry import settings_types
 from rebalance.model.errors import InputError
-from rebalance.model.selector_syntax import format_selector, parse_selector
-from rebalance.model.selectors import Requirement, Selector
+from rebalance.model.values.selector_syntax import format_selector, parse_selector
+from rebalance.model.values.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig, SchedulerConfig
 from rebalance.policy.schema import Guards, Policy, Prometheus

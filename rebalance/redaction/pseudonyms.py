@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from rebalance.model.conventions.node_problems import OUT_OF, sick_status
+from rebalance.model.conventions.well_known import STARTUP_TAINT_DOMAINS
 from rebalance.model.devices import QUOTA_SUFFIX
-from rebalance.model.gpus import is_gpu, may_be_gpu
-from rebalance.model.node_problems import OUT_OF, sick_status
-from rebalance.model.well_known import STARTUP_TAINT_DOMAINS
+from rebalance.model.gpus.resources import is_gpu, may_be_gpu
 from rebalance.redaction import public
 
 _SYSTEM = "kube-system"

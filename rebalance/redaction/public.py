@@ -2,22 +2,14 @@
 
 import re
 
-from rebalance.model import (
-    base,
-    gangs,
-    gpu_sharing,
-    gpu_strength,
-    gpus,
-    kueue,
-    node_problems,
-    platforms,
-    well_known,
-)
+from rebalance.controllers import replacement
+from rebalance.model import base, kueue
 from rebalance.model.admission import BUILT_IN_PRIORITIES
+from rebalance.model.conventions import gangs, node_problems, platforms, well_known
+from rebalance.model.gpus import resources, sharing, strength
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
 from rebalance.protection import disruption, markers
-from rebalance.scheduler import replacement
 from rebalance.scheduler.candidates import OPENSHIFT_PROFILES
 from rebalance.scheduler.plugins.node_volume_limits import MIGRATED_PLUGINS
 from rebalance.scheduler.profiles import BUILT_IN_PLUGINS
@@ -32,7 +24,7 @@ NAMES = frozenset(
         *well_known.MESH_VOLUMES,
         gangs.COMPUTE_DOMAIN_CLASS,
         *platforms.AUTOSCALER_NAMES,
-        *(*gpus.DRA_DRIVERS, "mig.nvidia.com"),  # also the names of their device classes
+        *(*resources.DRA_DRIVERS, "mig.nvidia.com"),  # also the names of their device classes
         *(platforms.GKE_SCHEDULER, "upstream", "cluster", *OPENSHIFT_PROFILES),
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),
@@ -66,9 +58,9 @@ KEYS = frozenset(
         *annotations.KEYS,
         *gangs.NAME_KEYS,
         *gangs.COUNT_KEYS,
-        *gpus.MODEL_LABELS,
-        *gpu_sharing.KEYS,
-        *gpu_strength.KEYS,
+        *resources.MODEL_LABELS,
+        *sharing.KEYS,
+        *strength.KEYS,
         *kueue.KEYS,
         *markers.KEYS,
         *disruption.COST_KEYS,
@@ -80,12 +72,12 @@ KEYS = frozenset(
 NVIDIA_KEYS = re.compile(
     r"nvidia\.com/(?:gpu|mig-[0-9]+g\.[0-9]+gb)\.(?:product|memory|replicas|sharing-strategy)"
 )
-_GPU_KEYS = gpu_sharing.KEYS | gpu_strength.KEYS | {*gpus.MODEL_LABELS}
+_GPU_KEYS = sharing.KEYS | strength.KEYS | {*resources.MODEL_LABELS}
 _GPU_WORDS = {
-    *gpu_sharing.STRATEGIES,
-    *gpu_strength.CLOUD_GPUS,
-    *gpu_strength.GKE_DRIVERS,
-    *gpu_strength.NO_INSTANCE_TYPES,
+    *sharing.STRATEGIES,
+    *strength.CLOUD_GPUS,
+    *strength.GKE_DRIVERS,
+    *strength.NO_INSTANCE_TYPES,
 }
 _GPU_FIGURE = re.compile(
     r"[0-9]{1,7}(?:G|(?:\.[0-9]{1,4}){1,3})?|[sdtqc]px_nps[0-9]|[0-9]g\.[0-9]{1,4}gb"

@@ -13,10 +13,10 @@ from typing import Any
 
 import msgspec
 
+from rebalance.model.conventions.platforms import AKS
+from rebalance.model.conventions.scratch import is_scratch_path
 from rebalance.model.kueue import TOPOLOGY_REQUESTS
 from rebalance.model.nodes import FENCE_KEY, Fence
-from rebalance.model.platforms import AKS
-from rebalance.model.scratch import is_scratch_path
 from rebalance.model.snapshot import Origin, PublishedScheduler, Snapshot
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.redaction.devices import DeviceRedactor

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Summa
 from prometheus_client.metrics_core import Metric
 
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
-from rebalance.model.wording import counted
+from rebalance.model.values.wording import counted
 from rebalance.report.page import Page, note, table
 from rebalance.results.admissions import Admissions, Totals
 

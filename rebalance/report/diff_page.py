@@ -7,7 +7,7 @@ import pandas as pd
 
 from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import counted, listed, timestamp
+from rebalance.model.values.wording import counted, listed, timestamp
 from rebalance.plan.plan import Plan
 from rebalance.report import sections, tables
 from rebalance.report.page import Block, Detail, Note, Page, Tone, note, table

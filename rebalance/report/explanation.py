@@ -3,7 +3,7 @@
 import pandas as pd
 
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import counted, listed
+from rebalance.model.values.wording import counted, listed
 from rebalance.report import sections
 from rebalance.report.options import option_notes
 from rebalance.report.page import Block, Detail, Page, note, table

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from rebalance.model.durations import format_duration
-from rebalance.model.wording import counted, listed
+from rebalance.model.values.durations import format_duration
+from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import InTheWay, Option
 from rebalance.report.page import Block, Detail, Note, note
 

@@ -6,10 +6,10 @@ from itertools import groupby, islice
 import pandas as pd
 
 from rebalance.goals.pending import Pending
-from rebalance.model.durations import format_duration
-from rebalance.model.gpus import is_gpu
-from rebalance.model.quantities import format_resources
-from rebalance.model.wording import counted, listed
+from rebalance.model.gpus.resources import is_gpu
+from rebalance.model.values.durations import format_duration
+from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import Move, Outcome, Plan
 from rebalance.report import sections, tables
 from rebalance.report.options import option_notes

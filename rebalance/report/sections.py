@@ -6,7 +6,7 @@ import pandas as pd
 
 from rebalance.model.blockers import Blocker
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import counted, only_if, timestamp
+from rebalance.model.values.wording import counted, only_if, timestamp
 from rebalance.report import tables
 from rebalance.report.page import Block, Detail, Note, note, table
 from rebalance.results.replicas import Packing

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from rebalance.model.quantities import format_resources
-from rebalance.model.wording import counted, listed
+from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.wording import counted, listed
 from rebalance.report import sections, tables
 from rebalance.report.page import Detail, Page, note, table
 from rebalance.results.pools import Pool

@@ -6,7 +6,7 @@ import msgspec
 import pandas as pd
 
 from rebalance.model.blockers import Blocker
-from rebalance.model.wording import listed
+from rebalance.model.values.wording import listed
 from rebalance.plan.plan import Measure
 from rebalance.results.diff import Change
 from rebalance.results.pools import Pool

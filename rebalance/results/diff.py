@@ -10,6 +10,7 @@ from rebalance.goals.pending import Pending
 from rebalance.model.blockers import Code
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Plan, Record
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.policy.schema import Policy
@@ -18,7 +19,6 @@ from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.replicas import Packing, locate_replicas, price_of_packing
 from rebalance.results.run import Run
 from rebalance.results.status import Figure, measure_goals
-from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
 

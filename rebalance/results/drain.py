@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from rebalance.controllers.owners import belongs_to_node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.controllers import belongs_to_node
 
 
 def residents(snapshot: Snapshot, nodes: Collection[str]) -> list[Pod]:

@@ -10,11 +10,11 @@ from rebalance.model.base import CPU, ZONE
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
 from rebalance.results.pools import Pool, measure_pools, pin_shapes, pool_members, usable_gpus
 from rebalance.results.replicas import locate_replicas
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.placement import Placement
 
 
 class Tile(NamedTuple):

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from rebalance.goals.gpu_fragmentation import GpuFragmentation, Shape
 from rebalance.goals.registry import build_goal
-from rebalance.model.gpu_sharing import sharing, slice_kind
-from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.gpus.resources import gpu_model, is_gpu
+from rebalance.model.gpus.sharing import sharing, slice_kind
 from rebalance.model.nodes import Node
-from rebalance.model.quantities import format_amount
+from rebalance.model.values.quantities import format_amount
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.arrays import Counts, Mask
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 
 
 class Slots(Record, frozen=True, kw_only=True):

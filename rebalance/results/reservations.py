@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from rebalance.model.nodes import name_number
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Record
-from rebalance.scheduler.placement import Placement
 
 
 class ReservedRoom(Record, frozen=True, kw_only=True):

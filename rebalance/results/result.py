@@ -10,23 +10,23 @@ import numpy as np
 from frozendict import frozendict
 from msgspec.structs import replace
 
-from rebalance.model.gpus import is_gpu
+from rebalance.kubelet.node_needs import NodeFacts
+from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Plan, Record
 from rebalance.policy.schema import Policy
 from rebalance.results.diff import Diff, compare
 from rebalance.results.layout import Layout, layouts_of
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
+from rebalance.results.prediction import predict
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
 from rebalance.results.reservations import ReservedRoom, lost_reservations
 from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import Run
 from rebalance.results.status import RunHold, Status, take_status
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.node_needs import NodeFacts
-from rebalance.scheduler.placement import Placement
-from rebalance.simulation.replay import predict
 
 
 class RunResult(Record, frozen=True, kw_only=True):

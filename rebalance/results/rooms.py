@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Record
-from rebalance.scheduler.placement import Placement
 
 _BACKOFF_SECONDS = 24 * 3600
 REMEMBERED_SECONDS = 7 * 24 * 3600

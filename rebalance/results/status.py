@@ -9,13 +9,13 @@ from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.goals.spread import AssumedRule, Spread, SpreadSettings
 from rebalance.model.base import ZONE
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import timestamp
+from rebalance.model.values.wording import timestamp
+from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
 from rebalance.results.pools import Pool, measure_pools
 from rebalance.results.rooms import RoomTotals
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.waiting_pods import WaitingPods

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from rebalance.model.pods import Pod
-from rebalance.scheduler.arrays import Mask
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.arrays import Mask
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.profiles import Profile
 
 Objections: TypeAlias = Iterator[tuple[str, Mask]]

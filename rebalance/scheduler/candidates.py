@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from rebalance.files.yaml_text import parse_yaml
-from rebalance.model import platforms
+from rebalance.model.conventions import platforms
 from rebalance.model.pods import DEFAULT_SCHEDULER
 from rebalance.model.snapshot import PublishedScheduler, Snapshot
 from rebalance.policy.decoding import PolicyError, decode_section

@@ -11,14 +11,14 @@ import numpy as np
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec
 from rebalance.model.requests import requests
+from rebalance.placement.arrays import CACHED_ARRAYS, Counts, Mask, Positions
+from rebalance.placement.claims import claim_names
+from rebalance.placement.placement import Placement
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.candidates import configurations
-from rebalance.scheduler.claims import claim_names
 from rebalance.scheduler.kueue_topology import TIGHTEST_FIT, tightest_fit
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins import (
     balanced_allocation,
     dynamic_resources,
@@ -37,9 +37,9 @@ from rebalance.scheduler.plugins import (
 )
 from rebalance.scheduler.profiles import profiles_of
 from rebalance.scheduler.ranking import Ranking
+from rebalance.scheduler.sampling import Windows, list_zones, window_size
 from rebalance.scheduler.scores import Score
 from rebalance.scheduler.unmodelled import unmodelled
-from rebalance.scheduler.windows import Windows, list_zones, window_size
 
 _Filter = Callable[[Attempt], Objections]
 

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from rebalance.model.base import HOSTNAME
 from rebalance.model.kueue import KueueWorkload, PodSet
 from rebalance.model.pods import Pod, PodSpec
-from rebalance.model.selectors import NodeTerm, Requirement
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.placement import Placement
+from rebalance.model.values.selectors import NodeTerm, Requirement
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.placement import Placement
 
 # No real annotation has a space in its key.
 SAME_DOMAIN = "same domain"  # the levels down to the one that a pod set requires

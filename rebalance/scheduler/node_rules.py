@@ -8,10 +8,10 @@ import numpy as np
 from rebalance.model.base import Labels
 from rebalance.model.nodes import PREFER_NO_SCHEDULE, Taint, Toleration
 from rebalance.model.pods import PodSpec, PreferredNodeTerm
-from rebalance.model.selectors import NodeTerm, Selector
-from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Mask, sealed
-from rebalance.scheduler.domains import Domains
-from rebalance.scheduler.placement import Placement
+from rebalance.model.values.selectors import NodeTerm, Selector
+from rebalance.placement.arrays import CACHED_ARRAYS, Counts, Mask, sealed
+from rebalance.placement.domains import Domains
+from rebalance.placement.placement import Placement
 
 
 def tolerated(tolerations: Sequence[Toleration], taint: Taint) -> bool:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from rebalance.model.base import NAMESPACE_NAME
 from rebalance.model.pods import Pod, PodSpec, PodTerm
-from rebalance.model.selectors import Selector
-from rebalance.scheduler.arrays import NodeCounts
-from rebalance.scheduler.membership import Query, QueryIndex
-from rebalance.scheduler.placement import Placement
+from rebalance.model.values.selectors import Selector
+from rebalance.placement.arrays import NodeCounts
+from rebalance.placement.membership import Query, QueryIndex
+from rebalance.placement.placement import Placement
 
 
 def term_matches(placement: Placement, holder: Pod, term: PodTerm, other: Pod) -> bool:

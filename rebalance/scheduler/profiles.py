@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from rebalance.model.pods import DEFAULT_SCHEDULER, PreferredNodeTerm, SpreadConstraint
-from rebalance.model.selectors import NodeTerm, Requirement
+from rebalance.model.values.selectors import NodeTerm, Requirement
 from rebalance.policy import scheduling
 from rebalance.policy.scheduling import Plugins, PluginSet, ProfileConfig, SchedulerConfig
 

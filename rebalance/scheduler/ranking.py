@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rebalance.scheduler.arrays import Counts, Mask, Positions
+from rebalance.placement.arrays import Counts, Mask, Positions
+from rebalance.scheduler.sampling import Windows
 from rebalance.scheduler.scores import Relative, Score
-from rebalance.scheduler.windows import Windows
 
 _BEATEN_BY_NONE = -(2**60)
 _PAIRS_AT_ONCE = 1 << 20  # bounds memory where nearly every node differs from the rest

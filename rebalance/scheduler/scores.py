@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rebalance.scheduler.arrays import Counts, Positions
-from rebalance.scheduler.windows import Windows
+from rebalance.placement.arrays import Counts, Positions
+from rebalance.scheduler.sampling import Windows
 
 MAX_SCORE = 100
 _EXACT_AS_FLOAT = 2**45

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from rebalance.model.base import HOSTNAME, ZONE
 from rebalance.model.pods import Pod, SpreadConstraint
-from rebalance.model.selectors import Requirement, Selector
-from rebalance.scheduler.arrays import CACHED_ARRAYS, Mask
-from rebalance.scheduler.membership import Query, QueryIndex
+from rebalance.model.values.selectors import Requirement, Selector
+from rebalance.placement.arrays import CACHED_ARRAYS, Mask
+from rebalance.placement.membership import Query, QueryIndex
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.node_rules import NodeRules
-from rebalance.scheduler.placement import Placement
 
 SYSTEM_DEFAULTS = (SpreadConstraint(HOSTNAME, 3, hard=False), SpreadConstraint(ZONE, 5, hard=False))
 _SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")

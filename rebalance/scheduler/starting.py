@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from rebalance.model.base import HOSTNAME, Labels
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.requests import requests
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler, likeliest
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domains_by_room
-from rebalance.scheduler.placement import Placement
 
 PREDICTED_UID = "predicted"
 """Marks a pod that only the simulation has put on its node, so that it is never a victim."""

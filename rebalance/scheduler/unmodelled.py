@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.claims import claims_of, volumes_of
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.claims import claims_of, volumes_of
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.plugins import dynamic_resources
 from rebalance.scheduler.plugins.volume_binding import claim_fault
 from rebalance.scheduler.profiles import Profile

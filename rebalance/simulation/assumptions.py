@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from rebalance.model.conventions.platforms import platform_of
 from rebalance.model.kueue import QUEUE_NAME
-from rebalance.model.platforms import platform_of
 from rebalance.model.pods import TEMPLATE_HASH
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.versions import KNOWN_MINORS, parse_version
 from rebalance.plan.plan import Step
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.candidates import candidate_presets, unreadable_configuration
-from rebalance.scheduler.versions import KNOWN_MINORS, parse_version
 from rebalance.simulation.simulation import Simulation
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rebalance.kubelet.node_needs import misplacement
 from rebalance.model.base import Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.plan.plan import Fix, Move
-from rebalance.scheduler.node_needs import misplacement
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start, start_all, start_on
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.placement import Placement
 from rebalance.simulation.transition import Transition
 
 

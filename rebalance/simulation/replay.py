@@ -1,13 +1,8 @@
 """Carries proven fixes out in a simulation, and charges them to the budgets."""
 
-import dataclasses
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
-from rebalance.model.snapshot import Snapshot
-from rebalance.plan.holds import holds_after
-from rebalance.plan.plan import Move, Plan, Step
+from rebalance.plan.plan import Move, Step
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import BudgetTracker
@@ -50,16 +45,3 @@ def carry_out(simulation: Simulation, step: Step) -> None:
         freed.after(step.moves, index)
     freed.start_the_rest()
     simulation.earlier_moves += step.moves
-
-
-def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
-    """The cluster as a plan made from this snapshot expects to leave it."""
-    simulation = Simulation(snapshot, plan.policy, PlanRequest.of(plan))
-    for step in plan.steps():
-        carry_out(simulation, step)
-    after = simulation.as_snapshot()
-    if plan.holds is None:
-        return after
-    held = holds_after(plan, snapshot.holds, snapshot.taken_at)
-    nodes = tuple(replace(node, fence=held.get(node.name)) for node in after.nodes)
-    return dataclasses.replace(after, nodes=nodes)

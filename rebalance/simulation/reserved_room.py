@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rebalance.kubelet.node_needs import misplacement
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.scheduler.node_needs import misplacement
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start_all, start_on
 from rebalance.simulation.simulation import Simulation
 

@@ -9,6 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from rebalance.controllers.quota import quota_refusal
+from rebalance.controllers.replacement import Replacement, Replacements
 from rebalance.demand.pod_sets import awaited
 from rebalance.goals.drain import DEAD_NODE_REMEDY, Drain
 from rebalance.goals.goal import Goal, GoalSettings
@@ -16,12 +18,15 @@ from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.pending import Pending
 from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
+from rebalance.kubelet.node_health import NodeHealth
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.gpus import gpu_model, is_gpu
+from rebalance.model.gpus.resources import gpu_model, is_gpu
 from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.placement.arrays import Mask
+from rebalance.placement.placement import Placement
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
 from rebalance.plan.timing import move_seconds, past_deadline
 from rebalance.policy.schema import Policy
@@ -29,12 +34,7 @@ from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.groups import recovery_refusal
 from rebalance.protection.protections import Protections
 from rebalance.protection.surge import SurgeRules, may_not_go_down
-from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.node_health import NodeHealth
-from rebalance.scheduler.placement import Placement
-from rebalance.scheduler.quota import quota_refusal
-from rebalance.scheduler.replacement import Replacement, Replacements
 from rebalance.scheduler.starting import PREDICTED_UID, start
 from rebalance.simulation.waiting_pods import WaitingPods
 

@@ -7,10 +7,10 @@ import numpy as np
 from rebalance.model.base import PODS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.usage import TOO_LARGE
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start
-from rebalance.scheduler.usage import TOO_LARGE
 
 
 class WaitingPods:

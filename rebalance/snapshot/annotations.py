@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from rebalance.model.gangs import COUNT_KEYS, NAME_KEYS
+from rebalance.model.conventions.gangs import COUNT_KEYS, NAME_KEYS
 
 KEYS = frozenset(
     {

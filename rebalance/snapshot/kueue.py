@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rebalance.model import gangs, kueue
+from rebalance.model import kueue
+from rebalance.model.conventions import gangs
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.wire import kueue_queues as queues
 from rebalance.snapshot.wire import kueue_workloads as workloads

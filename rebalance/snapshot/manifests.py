@@ -9,7 +9,7 @@ import msgspec
 from rebalance.files.nulls import without_nulls
 from rebalance.files.reading import MEBIBYTE, FilePath, read_content
 from rebalance.model.pods import Template
-from rebalance.model.quantities import parse_millis
+from rebalance.model.values.quantities import parse_millis
 from rebalance.snapshot.documents import Head, documents, head_of
 from rebalance.snapshot.reading import naming
 from rebalance.snapshot.wire.base import Shared, Wire

@@ -8,8 +8,8 @@ from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.placement import Placement
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.placement import Placement
 
 
 def needs(pod: Pod) -> Resources:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from rebalance.model.requests import requests
-from rebalance.model.wording import listed
+from rebalance.model.values.wording import listed
 from rebalance.plan.plan import Fix, Move, Step
 from rebalance.plan.timing import move_seconds
 from rebalance.protection.health import Health
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.assignment import Draft
-from rebalance.solver.formulation import Proposal
+from rebalance.solver.milp.assignment import Draft
+from rebalance.solver.milp.formulation import Proposal
 
 _NAMES_IN_A_SUMMARY = 3
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
-from rebalance.scheduler.arrays import Mask
+from rebalance.placement.arrays import Mask
 from rebalance.simulation.landing import feasible_nodes
 from rebalance.simulation.transition import Transition
-from rebalance.solver.assignment import Draft
 from rebalance.solver.capacity import needs
 from rebalance.solver.linked_moves import turn
+from rebalance.solver.milp.assignment import Draft
 from rebalance.solver.victims import Victims
 
 _ROUNDS = 4

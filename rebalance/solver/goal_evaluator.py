@@ -7,7 +7,7 @@ import numpy as np
 
 from rebalance.goals.goal import Costs, Goal, at_node
 from rebalance.model.pods import Pod
-from rebalance.scheduler.arrays import Counts, Mask
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.simulation.simulation import Simulation
 
 Effect: TypeAlias = dict[tuple[str, Hashable], Counts]

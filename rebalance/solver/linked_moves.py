@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from rebalance.model.pods import Pod
-from rebalance.scheduler.placement import Placement
-from rebalance.solver.assignment import Draft
+from rebalance.placement.placement import Placement
 from rebalance.solver.capacity import Capacity, needs
+from rebalance.solver.milp.assignment import Draft
 
 
 def linked_moves(

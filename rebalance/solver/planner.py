@@ -9,15 +9,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker, malformed
-from rebalance.checker.holds import hold_refusal
+from rebalance.explanation.drains import all_or_none, drain_warnings, pods_in_the_way
 from rebalance.goals.drain import Drain
 from rebalance.goals.findings import Finding
 from rebalance.goals.goal import Goal
-from rebalance.goals.holds import autoscaler_warnings
+from rebalance.holds.candidates import autoscaler_warnings
+from rebalance.holds.choosing import choose_holds
+from rebalance.holds.verifying import hold_refusal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import listed
+from rebalance.model.values.wording import listed
 from rebalance.plan.file import seal, stamped
 from rebalance.plan.plan import Hold, Measure, Outcome, Plan, Step
 from rebalance.plan.request import POLICY_GOALS, PlanRequest
@@ -27,9 +29,7 @@ from rebalance.simulation import replay
 from rebalance.simulation.assumptions import assumptions
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.drain_blockers import all_or_none, drain_warnings, pods_in_the_way
-from rebalance.solver.formulation import about
-from rebalance.solver.holds import choose_holds
+from rebalance.solver.milp.formulation import about
 from rebalance.solver.search import Search
 
 DEFAULT_TIME_LIMIT = 60.0

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.pods import Pod
-from rebalance.scheduler.arrays import Mask
+from rebalance.placement.arrays import Mask
+from rebalance.scheduler.sampling import ALWAYS_SCORED
 from rebalance.scheduler.starting import equivalence_key
-from rebalance.scheduler.windows import ALWAYS_SCORED
-from rebalance.solver.formulation import Formulation, Proposal
+from rebalance.solver.milp.formulation import Formulation, Proposal
 from rebalance.solver.victims import Victims
 
 _MOST_FAILURES = 12  # in a row, before the search leaves a finding

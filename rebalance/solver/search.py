@@ -14,17 +14,17 @@ from rebalance.protection.budgets import BudgetTracker
 from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.capacity import needs
-from rebalance.solver.device_rooms import DeviceRooms
 from rebalance.solver.drafting import draft_steps
-from rebalance.solver.evacuations import Evacuations
-from rebalance.solver.formulation import Formulation, Proposal, Solved
 from rebalance.solver.goal_evaluator import GoalEvaluator
-from rebalance.solver.program import LARGE_MODEL
+from rebalance.solver.milp.device_rooms import DeviceRooms
+from rebalance.solver.milp.evacuations import Evacuations
+from rebalance.solver.milp.formulation import Formulation, Proposal, Solved
+from rebalance.solver.milp.program import LARGE_MODEL
+from rebalance.solver.milp.rooms import Rooms
+from rebalance.solver.milp.skews import Skews
 from rebalance.solver.rejected_proposals import RejectedProposals
-from rebalance.solver.reservations import Reservations
-from rebalance.solver.rooms.model import Rooms
-from rebalance.solver.skews import Skews
-from rebalance.solver.steering import steer
+from rebalance.solver.steering.earmarks import Reservations
+from rebalance.solver.steering.steering import steer
 from rebalance.solver.victims import Victims
 
 _HUGE_MODEL = 1000  # variables

@@ -9,17 +9,17 @@ from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
+from rebalance.placement.arrays import Mask
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.disruption import disruption
-from rebalance.scheduler.arrays import Mask
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import equivalence_key, one_per_node
 from rebalance.simulation.landing import feasible_nodes
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
 from rebalance.solver.capacity import Capacity, needs
-from rebalance.solver.fencing import fence_in
 from rebalance.solver.goal_evaluator import GoalEvaluator, combined
+from rebalance.solver.steering.fencing import fence_in
 
 
 @dataclass(eq=False)

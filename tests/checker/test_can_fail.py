@@ -12,8 +12,8 @@ from rebalance.goals.registry import goal_types
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver import target_selector
 from rebalance.solver.planner import make_plan
+from rebalance.solver.steering import target_selector
 from rebalance.solver.victims import Victims
 from tests.goals.judging import NOON
 from tests.harness.kueue_objects import Queued

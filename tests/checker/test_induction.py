@@ -12,7 +12,7 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.landing import predict_landing
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
-from rebalance.solver.steering import portions, steer_again
+from rebalance.solver.steering.steering import portions, steer_again
 from tests.harness.objects import HOST, ZONE, Cluster, avoiding, on_nodes, spread
 from tests.inputs import from_objects
 from tests.solver.planning import plan_of

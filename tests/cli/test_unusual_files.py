@@ -2,7 +2,7 @@
 
 import pytest
 
-from rebalance.cluster.kubeconfig import resolve
+from rebalance.cluster.client.kubeconfig import resolve
 
 HEAD = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n"
 PROFILE = "profiles: [{name: p, plugins: {balance: {enabled: [RemoveDuplicates]}%s}}]\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from rebalance.cluster.connection import connect
+from rebalance.cluster.client.connection import connect
 from tests.harness.objects import Cluster
 
 

@@ -7,10 +7,11 @@ import threading
 
 import pytest
 
-from rebalance.cluster import access, exec_plugins, kubeconfig
-from rebalance.cluster.api import RateLimit, pauses
-from rebalance.cluster.connection import connect, identify, who_am_i
-from rebalance.cluster.replies import Unreachable
+from rebalance.cluster import access
+from rebalance.cluster.client import exec_plugins, kubeconfig
+from rebalance.cluster.client.api import RateLimit, pauses
+from rebalance.cluster.client.connection import connect, identify, who_am_i
+from rebalance.cluster.client.replies import Unreachable
 from rebalance.model.errors import ClusterError
 from tests.harness.controlplane import kubeconfig_for
 from tests.harness.programs import KUBERNETES_VERSION

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.events import record_event
-from rebalance.cluster.eviction import Evictor, Outcome
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.events import record_event
+from rebalance.cluster.writes.eviction import Evictor, Outcome
 from rebalance.model.pods import Pod, PodSpec
 from tests.harness.objects import Cluster
 from tests.harness.proxy import status_body

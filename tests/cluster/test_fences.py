@@ -1,6 +1,6 @@
 import pytest
 
-from rebalance.cluster import fences
+from rebalance.cluster.writes import fences
 from rebalance.commands.release import lift_fences
 from rebalance.model.errors import ClusterError
 from rebalance.model.nodes import Fence

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from rebalance.cluster import listing, watching
-from rebalance.cluster.connection import connect
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads import listing, watching
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.reads.reading import Reading
 from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kinds import NODE, POD
 from tests.harness.admin import path_of

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from rebalance.cluster import kubeconfig
-from rebalance.cluster.connection import connect
+from rebalance.cluster.client import kubeconfig
+from rebalance.cluster.client.connection import connect
 from rebalance.model.errors import InputError
 from tests.harness.controlplane import kubeconfig_for
 from tests.harness.programs import program

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rebalance.cluster.config_map import ConfigMap
-from rebalance.cluster.lease import Lease, LeaseHeld
+from rebalance.cluster.writes.config_map import ConfigMap
+from rebalance.cluster.writes.lease import Lease, LeaseHeld
 from tests.harness.waiting import wait_until
 
 PATH = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from rebalance.cluster.prometheus import Result, Sample, query
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.reads.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.policy.schema import Prometheus

@@ -10,8 +10,8 @@ import threading
 
 import pytest
 
-from rebalance.cluster.kubeconfig import Target
-from rebalance.cluster.proxies import proxy_for
+from rebalance.cluster.client.kubeconfig import Target
+from rebalance.cluster.client.proxies import proxy_for
 
 
 class Tunnel(socketserver.StreamRequestHandler):

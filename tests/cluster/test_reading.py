@@ -5,10 +5,11 @@ import time
 
 import pytest
 
-from rebalance.cluster import access, listing
-from rebalance.cluster.connection import connect
-from rebalance.cluster.discovery import locate
-from rebalance.cluster.reading import Reading
+from rebalance.cluster import access
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads import listing
+from rebalance.cluster.reads.discovery import locate
+from rebalance.cluster.reads.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kinds import KINDS

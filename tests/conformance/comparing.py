@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.model.snapshot import Origin
+from rebalance.placement.placement import Placement
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from tests.inputs import from_objects
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.model.snapshot import Origin
+from rebalance.placement.placement import Placement
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from tests.conformance.recording import VerboseScheduler, delete_all
 from tests.harness.admin import collection, concurrently, path_of

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 
-from rebalance.scheduler.versions import parse_version
+from rebalance.model.values.versions import parse_version
 from tests.harness.admin import ApiError, collection, concurrently, path_of
 from tests.harness.controlplane import ControlPlane
 from tests.harness.programs import program

@@ -12,7 +12,7 @@ from rebalance.scheduler.plugins import (
     node_resources_fit,
     pod_topology_spread,
 )
-from rebalance.scheduler.windows import Windows
+from rebalance.scheduler.sampling import Windows
 from tests.conformance.comparing import compare, verdicts
 from tests.conformance.random_clusters import scenario
 from tests.conformance.recording import recorder

@@ -3,8 +3,8 @@
 import pytest
 
 from rebalance.model.nodes import Toleration
+from rebalance.placement.devices import allocator, cel, inventory
 from rebalance.scheduler import framework
-from rebalance.scheduler.devices import allocator, cel, inventory
 from tests.conformance.devices import compare_devices, device_recorder
 from tests.harness.programs import KUBERNETES_VERSION
 

@@ -5,11 +5,11 @@ import pytest
 from rebalance.demand.pod_sets import awaited
 from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.model.errors import InputError
+from rebalance.placement.placement import Placement
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.redaction.snapshot import redact
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
 from rebalance.solver.planner import make_plan

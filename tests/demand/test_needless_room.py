@@ -5,7 +5,7 @@ import pytest
 from tests.cli.invoking import rebalance
 from tests.harness.devices import claim_for, wanting
 from tests.harness.objects import GPU, HOST, LONG_AGO, NOW, ZONE, Cluster, taint, unschedulable
-from tests.scheduler.test_devices import one_in_the_way
+from tests.placement.test_devices import one_in_the_way
 from tests.solver.planning import codes, plan_of, pool, routes, slots
 
 V2 = {"apiVersion": "rebalance/v2"}

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from rebalance.cluster import access
-from rebalance.cluster.connection import connect
-from rebalance.cluster.kueue import to_admit
-from rebalance.cluster.replies import Refused
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.client.replies import Refused
+from rebalance.cluster.writes.kueue import to_admit
 from tests.deploy import chart
 from tests.execution.clusters import served
 from tests.execution.running import COST, held

@@ -3,10 +3,10 @@
 import json
 from collections import Counter
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import standing
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.reads.reading import Reading
+from rebalance.cluster.writes.fences import standing
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import fence
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.fences import fence
 from rebalance.model.errors import InputError
 from rebalance.model.nodes import Fence
 from rebalance.model.snapshot import Origin, Snapshot

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from rebalance.cluster import access
-from rebalance.cluster.connection import connect
+from rebalance.cluster.client.connection import connect
 from rebalance.model.errors import ClusterError
 from tests.execution.clusters import pulled_back, skewed
 from tests.execution.running import EVICTION, codes, fenced, results

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.lease import Lease
+from rebalance.cluster.client.connection import connect
 from rebalance.cluster.prometheus import query
+from rebalance.cluster.writes.lease import Lease
 from rebalance.execution.halts import Halted, ended_by_signal, interruptions
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.policy.schema import Prometheus

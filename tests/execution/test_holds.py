@@ -1,7 +1,7 @@
 import time
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import fence
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.fences import fence
 from rebalance.model.nodes import HOLD, Fence
 from tests.execution.running import fenced, held
 from tests.harness.objects import Cluster

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import fence
-from rebalance.cluster.lease import Lease
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.fences import fence
+from rebalance.cluster.writes.lease import Lease
 from rebalance.model.nodes import HOLD, Fence
 from rebalance.policy.schema import Guards
 from tests.execution.clusters import add_namesake, pulled_back, served

@@ -1,7 +1,7 @@
 import json
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import refusals
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.fences import refusals
 from tests.execution.clusters import pulled_back, skewed, two_ways
 from tests.execution.running import MEMORY, fenced
 from tests.harness.objects import HOST, Cluster, on_nodes, spread

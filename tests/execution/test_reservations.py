@@ -3,8 +3,8 @@
 import json
 import time
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import fence
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.fences import fence
 from rebalance.model.nodes import RESERVATION, Fence
 from tests.execution.clusters import skewed
 from tests.execution.running import EVICTION, held

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import pytest
 
-from rebalance.cluster import polling
-from rebalance.cluster.connection import connect
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads import polling
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.reads.reading import Reading
 from rebalance.execution.health import HealthCheck
-from rebalance.scheduler.node_health import silent_nodes
+from rebalance.kubelet.node_health import silent_nodes
 from tests.execution.clusters import served, skewed, stranded, two_ways
 from tests.execution.running import EVICTION, codes, detached, fenced, results, shorten_lease
 from tests.execution.test_surge import SURGE

@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from rebalance.simulation.replay import predict
+from rebalance.results.prediction import predict
 from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects
 from tests.policies import lenient_policy

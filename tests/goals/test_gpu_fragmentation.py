@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from rebalance.simulation.replay import predict
+from rebalance.results.prediction import predict
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, Cluster, spread, taint
 from tests.inputs import from_objects

@@ -3,9 +3,9 @@
 import copy
 
 from rebalance.goals.registry import build_goal
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from tests.harness.objects import GPU, LONG_AGO, NOW, Cluster, owned_by
 from tests.inputs import from_objects
 from tests.policies import lenient_policy

@@ -3,8 +3,8 @@
 import random
 import time
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads.reading import Reading
 from rebalance.demand.quota_tree import QuotaTree
 from tests.harness.objects import GPU, Cluster, container
 from tests.harness.waiting import wait_until

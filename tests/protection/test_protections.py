@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from rebalance.model.errors import InputError
 from rebalance.model.workloads import WorkloadId
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration
 from rebalance.protection.disruption import disruption
 from rebalance.protection.protections import Protections
 from rebalance.protection.selection import narrowed
-from rebalance.scheduler.placement import Placement
 from rebalance.simulation.simulation import Simulation
 from tests.harness.objects import LONG_AGO, Cluster, container, running, taint
 from tests.inputs import from_objects

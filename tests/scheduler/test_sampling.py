@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rebalance.scheduler import framework
-from rebalance.scheduler.windows import Windows, window_size
+from rebalance.scheduler.sampling import Windows, window_size
 from tests.conformance.random_clusters import scenario
 from tests.harness.objects import Cluster, on_nodes, spread
 from tests.scheduler.scheduling import Model

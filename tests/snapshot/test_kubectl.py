@@ -2,8 +2,8 @@
 
 import subprocess
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads.reading import Reading
 from rebalance.snapshot.completeness import FULL_DUMP
 from tests.harness.objects import Cluster, spread
 from tests.harness.programs import program

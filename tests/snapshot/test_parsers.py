@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import pytest
 
-from rebalance.model.durations import format_duration, parse_duration
-from rebalance.model.quantities import (
+from rebalance.model.values.durations import format_duration, parse_duration
+from rebalance.model.values.quantities import (
     format_amount,
     format_millis,
     format_resources,
@@ -14,7 +14,7 @@ from rebalance.model.quantities import (
     parse_millis,
     parse_quantity,
 )
-from rebalance.model.selector_syntax import format_selector, parse_selector
+from rebalance.model.values.selector_syntax import format_selector, parse_selector
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ import sys
 import time
 from collections import Counter
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.reads.reading import Reading
 from rebalance.commands.release import lift_fences, undo_surges
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute

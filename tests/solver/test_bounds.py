@@ -10,7 +10,7 @@ from rebalance.plan.plan import Fix, Move, Step
 from rebalance.plan.request import POLICY_GOALS
 from rebalance.simulation.landing import predict_landing
 from rebalance.simulation.transition import Transition
-from rebalance.solver import relaxation
+from rebalance.solver.bounds import relaxation
 from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, HOST, Cluster, spread, taint
 from tests.inputs import from_objects

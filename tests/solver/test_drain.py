@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
 from rebalance.plan.request import PlanRequest
+from rebalance.solver.milp.program import Program
 from rebalance.solver.planner import make_plan
-from rebalance.solver.program import Program
 from tests.harness.objects import HOST, LONG_AGO, Cluster, joining, running, spread
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of, routes, three_zones

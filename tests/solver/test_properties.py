@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
 from rebalance.goals import skew
-from rebalance.simulation.replay import predict
+from rebalance.results.prediction import predict
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from rebalance.cluster import access
-from rebalance.cluster.kueue import Checks, to_admit
-from rebalance.cluster.reading import Reading
+from rebalance.cluster.reads.reading import Reading
+from rebalance.cluster.writes.kueue import Checks, to_admit
 from rebalance.commands.admit.deciding import (
     Judged,
     judge,

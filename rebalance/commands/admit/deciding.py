@@ -14,15 +14,15 @@ from rebalance.demand.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
 from rebalance.demand.verdicts import joint_verdict
 from rebalance.demand.waiters import Waiter, find_waiters
 from rebalance.model.blockers import Code
-from rebalance.model.durations import format_duration
 from rebalance.model.kueue import GATES, PENDING, READY, REJECTED, RETRY, KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.durations import format_duration
+from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Admit, Policy
 from rebalance.results.admissions import Decision
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start
 
 _MOST_DOUBLINGS = 30

@@ -10,10 +10,10 @@ from rebalance.model.base import HOSTNAME, PODS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.arrays import Counts, Mask
-from rebalance.scheduler.claims import claims_of, volumes_of
+from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.claims import claims_of, volumes_of
+from rebalance.placement.membership import Query
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.membership import Query
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_on
 
 _MOST_PREDICTIONS = 4000

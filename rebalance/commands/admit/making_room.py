@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.eviction import Outcome
-from rebalance.cluster.informer import Informer
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.writes.eviction import Outcome
 from rebalance.commands.admit.deciding import Judged, judge
 from rebalance.demand.pod_sets import is_built
 from rebalance.execution.halts import Halted
@@ -24,8 +24,8 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Plan
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
+from rebalance.results.prediction import predict
 from rebalance.results.run import Run
-from rebalance.simulation.replay import predict
 from rebalance.solver.planner import make_plan
 
 _BUDGET_SECONDS = 3600  # a controller has no end, so the budgets of a run are those of an hour

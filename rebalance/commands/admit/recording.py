@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.events import record_event_on
-from rebalance.cluster.informer import Informer
-from rebalance.cluster.kueue import Checks
-from rebalance.cluster.replies import Refused
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Refused
+from rebalance.cluster.reads.informer import Informer
+from rebalance.cluster.writes.events import record_event_on
+from rebalance.cluster.writes.kueue import Checks
 from rebalance.execution.journal import Journal
 from rebalance.model.errors import ClusterError
 from rebalance.model.kueue import PENDING, READY, RETRY, CheckState, KueueWorkload

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import NamedTuple
 
-from rebalance.cluster.api import Api
-from rebalance.cluster.kueue import Checks, is_installed
-from rebalance.cluster.replies import Refused
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Refused
+from rebalance.cluster.writes.kueue import Checks, is_installed
 from rebalance.model.errors import ClusterError
 
 

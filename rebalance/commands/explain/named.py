@@ -11,18 +11,18 @@ from rebalance.commands.explain.running import Running
 from rebalance.demand.room_verdicts import LACKS_ROOM
 from rebalance.demand.verdicts import creation_verdict, verdict, waiter_verdicts
 from rebalance.demand.waiters import find_waiters
+from rebalance.explanation.options import with_options
 from rebalance.model.errors import InputError
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
+from rebalance.placement.placement import Placement
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.explanation import Answer, Explanation
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.placement import Placement
 from rebalance.simulation.assumptions import prediction_assumptions
-from rebalance.solver.options import with_options
 from rebalance.solver.planner import make_plan
 
 

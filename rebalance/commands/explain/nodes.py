@@ -1,13 +1,13 @@
 """Answers `explain node/NAME`: what it would take to empty that node."""
 
 from rebalance.commands.explain.answers import with_fix
+from rebalance.explanation.options import with_options
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.wording import counted
+from rebalance.model.values.wording import counted
 from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.drain import pods_left
 from rebalance.results.explanation import Answer, Explanation
-from rebalance.solver.options import with_options
 from rebalance.solver.planner import make_plan
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rebalance.model.durations import format_duration
+from rebalance.model.values.durations import format_duration
 from rebalance.policy.upstream.schema import EvictorArgs
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rebalance.model.durations import parse_duration
+from rebalance.model.values.durations import parse_duration
 
 Settings = dict[str, Any]
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import field
 
-from rebalance.model.durations import format_duration
+from rebalance.model.values.durations import format_duration
 from rebalance.policy.upstream.schema import Args, LabelSelector, MetricsSource, Namespaces
 from rebalance.policy.values import Count, Percentages, Positive, Section
 

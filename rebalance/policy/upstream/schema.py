@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from rebalance.model.selector_syntax import parse_selector
-from rebalance.model.selectors import Requirement, Selector
+from rebalance.model.values.selector_syntax import parse_selector
+from rebalance.model.values.selectors import Requirement, Selector
 from rebalance.policy.values import Count, Duration, NamespaceName, Section, SelectorText
 
 API_VERSION = "descheduler/v1alpha2"

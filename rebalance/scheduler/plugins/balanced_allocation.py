@@ -3,11 +3,11 @@
 import numpy as np
 
 from rebalance.model.requests import requests
-from rebalance.scheduler.arrays import Counts, Positions
+from rebalance.placement.arrays import Counts, Positions
+from rebalance.placement.usage import LARGEST_AMOUNT
 from rebalance.scheduler.attempt import Attempt
 from rebalance.scheduler.plugins.node_resources_fit import scored_resources
 from rebalance.scheduler.scores import MAX_SCORE, Score
-from rebalance.scheduler.usage import LARGEST_AMOUNT
 
 
 def score(attempt: Attempt, found: Positions) -> Score:

@@ -9,11 +9,11 @@ from rebalance.model.blockers import Code
 from rebalance.model.device_claims import generated_claims
 from rebalance.model.devices import QUOTA_SUFFIX, ClaimSpec, DeviceRequest
 from rebalance.model.pods import Pod
-from rebalance.scheduler.arrays import Mask, Positions
+from rebalance.placement.arrays import Mask, Positions
+from rebalance.placement.devices.allocator import Claims
+from rebalance.placement.devices.occupancy import Occupancy
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.devices.allocator import Claims
-from rebalance.scheduler.devices.occupancy import Occupancy
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.scores import Score, ShareOfMost
 
 REASON = "cannot allocate all claims"

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from rebalance.scheduler.arrays import CACHED_ARRAYS, Counts, Positions
+from rebalance.placement.arrays import CACHED_ARRAYS, Counts, Positions
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.attempt import Attempt
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.scores import MAX_SCORE, Score
 
 _LEAST_BYTES = 23 * 1024**2

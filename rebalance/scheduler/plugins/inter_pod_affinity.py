@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rebalance.model.pods import PodTerm
-from rebalance.model.selectors import Selector
-from rebalance.scheduler.arrays import Counts, Mask, NodeCounts, Positions
+from rebalance.model.values.selectors import Selector
+from rebalance.placement.arrays import Counts, Mask, NodeCounts, Positions
+from rebalance.placement.membership import Query
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.membership import Query
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.pod_terms import ResidentTerms, term_matches, term_query
 from rebalance.scheduler.scores import Score, ShareOfRange
 

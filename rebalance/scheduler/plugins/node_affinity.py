@@ -1,7 +1,7 @@
 """NodeAffinity: the node selector, node affinity, and the affinity that a profile adds."""
 
-from rebalance.model.selectors import NodeTerm
-from rebalance.scheduler.arrays import Mask, Positions
+from rebalance.model.values.selectors import NodeTerm
+from rebalance.placement.arrays import Mask, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.scores import Score, ShareOfMost

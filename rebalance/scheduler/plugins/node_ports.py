@@ -4,9 +4,9 @@ from collections import defaultdict
 from functools import cache
 
 from rebalance.model.pods import HostPort, Pod, PodSpec
-from rebalance.scheduler.arrays import NodeCounts
+from rebalance.placement.arrays import NodeCounts
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.placement import Placement
 
 _ANY_ADDRESS = HostPort(0).address
 

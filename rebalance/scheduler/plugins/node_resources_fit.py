@@ -12,12 +12,12 @@ from rebalance.model.requests import (
     resident_scoring_requests,
     scoring_requests,
 )
+from rebalance.placement.arrays import Counts, Positions
+from rebalance.placement.placement import Placement
+from rebalance.placement.usage import LARGEST_AMOUNT, Usage
 from rebalance.policy.scheduling import FitArgs, Ratio, ResourceWeight, ScoringStrategy
-from rebalance.scheduler.arrays import Counts, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.placement import Placement
 from rebalance.scheduler.scores import MAX_SCORE, Score, percent
-from rebalance.scheduler.usage import LARGEST_AMOUNT, Usage
 
 _ALWAYS_SCORED = (CPU, MEMORY, "ephemeral-storage")
 _DEFAULT_RESOURCES = (ResourceWeight(name=CPU), ResourceWeight(name=MEMORY))

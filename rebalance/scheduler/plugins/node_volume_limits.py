@@ -7,10 +7,10 @@ import numpy as np
 
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.scheduler.arrays import Counts
+from rebalance.placement.arrays import Counts
+from rebalance.placement.claims import claims_of
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.claims import claims_of
-from rebalance.scheduler.placement import Placement
 
 _Disk = tuple[str, str]  # a driver and a handle
 _NO_LIMIT = 2**40

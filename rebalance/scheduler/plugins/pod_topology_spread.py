@@ -9,14 +9,14 @@ import numpy as np
 
 from rebalance.model.base import HOSTNAME
 from rebalance.model.pods import Pod, SpreadConstraint
+from rebalance.placement.arrays import Counts, Mask, Positions
+from rebalance.placement.domains import Domains
+from rebalance.placement.membership import Query
+from rebalance.placement.placement import Placement
 from rebalance.scheduler import spread_rules
-from rebalance.scheduler.arrays import Counts, Mask, Positions
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.domains import Domains
-from rebalance.scheduler.membership import Query
-from rebalance.scheduler.placement import Placement
+from rebalance.scheduler.sampling import Windows
 from rebalance.scheduler.scores import MAX_SCORE, Relative, Score, least_share, percent
-from rebalance.scheduler.windows import Windows
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 

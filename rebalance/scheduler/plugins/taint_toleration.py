@@ -1,7 +1,7 @@
 """TaintToleration: hard taints close a node, and soft ones, such as our fence, cost points."""
 
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Taint
-from rebalance.scheduler.arrays import Positions
+from rebalance.placement.arrays import Positions
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.node_rules import NodeRules, tolerated
 from rebalance.scheduler.scores import Score, ShareOfMost

@@ -1,11 +1,11 @@
 """VolumeBinding: a pod goes only where its volumes are, or can be made."""
 
 from rebalance.model.pods import Pod
-from rebalance.model.selectors import NodeTerm, Requirement
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.selectors import NodeTerm, Requirement
 from rebalance.model.volumes import Claim
+from rebalance.placement.claims import claims_of, volumes_of
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.claims import claims_of, volumes_of
 from rebalance.scheduler.node_rules import NodeRules
 
 

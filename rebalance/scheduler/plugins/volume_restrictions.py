@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from rebalance.model.pods import InlineDisk, Pod
-from rebalance.scheduler.arrays import NodeCounts
+from rebalance.placement.arrays import NodeCounts
+from rebalance.placement.claims import claims_of
+from rebalance.placement.placement import Placement
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.claims import claims_of
-from rebalance.scheduler.placement import Placement
 
 
 class VolumeUsers:

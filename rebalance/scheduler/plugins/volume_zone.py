@@ -1,9 +1,9 @@
 """VolumeZone: a volume's zone and region labels must agree with the node's."""
 
 from rebalance.model.base import BETA_REGION, BETA_ZONE, REGION, ZONE
-from rebalance.model.selectors import Requirement
+from rebalance.model.values.selectors import Requirement
+from rebalance.placement.claims import volumes_of
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.claims import volumes_of
 
 _FALLBACKS = {
     BETA_ZONE: ZONE,

@@ -5,8 +5,8 @@ from msgspec import field
 
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
 from rebalance.model.base import NAMESPACE_NAME, Frozen
-from rebalance.model.quantities import parse_millis
-from rebalance.model.selectors import Requirement
+from rebalance.model.values.quantities import parse_millis
+from rebalance.model.values.selectors import Requirement
 from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Wire
 from rebalance.snapshot.wire.selectors import WireToleration, tolerations
 

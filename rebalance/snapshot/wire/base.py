@@ -12,8 +12,8 @@ from msgspec import field
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Labels, Resources
 from rebalance.model.pods import Owner, PodSpec
-from rebalance.model.quantities import parse_amount
 from rebalance.model.requests import with_default_requests
+from rebalance.model.values.quantities import parse_amount
 
 MOST_SHARED = 1 << 17  # values remembered, so that watching for weeks takes bounded memory
 

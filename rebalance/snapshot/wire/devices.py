@@ -6,7 +6,7 @@ from msgspec import field
 from rebalance.model import devices as model
 from rebalance.model.base import Resources
 from rebalance.model.nodes import Taint, Toleration
-from rebalance.model.quantities import parse_millis
+from rebalance.model.values.quantities import parse_millis
 from rebalance.snapshot.wire.base import Amounts, Int64, Object, Shared, Wire
 
 Written = str | int | float

@@ -6,7 +6,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import Resources
-from rebalance.model.gangs import PodGroup
+from rebalance.model.conventions.gangs import PodGroup
 from rebalance.model.kueue import (
     AdmissionCheck,
     ClusterQueue,

@@ -8,9 +8,9 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import Frozen, Resources
-from rebalance.model.node_problems import sick_status
+from rebalance.model.conventions.node_problems import sick_status
+from rebalance.model.conventions.well_known import CLOSING_CONDITIONS
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Fence, Node, Taint
-from rebalance.model.well_known import CLOSING_CONDITIONS
 from rebalance.snapshot.wire.base import Amounts, Int32, Int64, Object, Shared, Time, Wire
 
 

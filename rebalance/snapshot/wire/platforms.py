@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from rebalance.model.platforms import AKS, OPENSHIFT
+from rebalance.model.conventions.platforms import AKS, OPENSHIFT
 from rebalance.model.snapshot import PublishedScheduler
 from rebalance.snapshot.wire.base import Object, Shared, Wire
 

@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import NO_LABELS
-from rebalance.model.node_problems import is_rejection
+from rebalance.model.conventions.node_problems import is_rejection
 from rebalance.model.pods import Condition, Container, Pod, PodSpec
 from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.specs import Spec, pod_spec

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rebalance.model.nodes import Toleration
-from rebalance.model.selectors import NodeTerm, Requirement, Selector
+from rebalance.model.values.selectors import NodeTerm, Requirement, Selector
 from rebalance.snapshot.wire.base import Wire
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import field
 
+from rebalance.model.conventions.scratch import Mount, is_scratch
 from rebalance.model.pods import (
     DEFAULT_SCHEDULER,
     Container,
@@ -15,7 +16,6 @@ from rebalance.model.pods import (
     PodSpec,
     Template,
 )
-from rebalance.model.scratch import Mount, is_scratch
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire import rules
 from rebalance.snapshot.wire.base import MOST_SHARED, Amounts, Int32, Shared, Wire

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from rebalance.model.selectors import NodeTerm, Requirement
+from rebalance.model.values.selectors import NodeTerm, Requirement
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
 from rebalance.snapshot.wire.base import Object, Shared, Wire
 from rebalance.snapshot.wire.selectors import NodeSelector, node_terms

@@ -4,7 +4,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import Frozen
-from rebalance.model.selectors import Selector
+from rebalance.model.values.selectors import Selector
 from rebalance.model.workloads import FailureRule, JobTerms, Pdb, StatefulTerms, Workload
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire, is_unobserved
 from rebalance.snapshot.wire.selectors import LabelSelector, selector

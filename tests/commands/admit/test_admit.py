@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from rebalance.cluster.connection import connect
-from rebalance.cluster.fences import refusals
+from rebalance.cluster.client.connection import connect
+from rebalance.cluster.writes.fences import refusals
 from rebalance.model.kueue import REACTIVATE_AT
 from tests.execution.test_platforms import forbid
 from tests.harness.admin import ApiError, path_of

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import yaml
 
-from rebalance.cluster.connection import connect
+from rebalance.cluster.client.connection import connect
 from rebalance.model.kueue import DEACTIVATIONS, REACTIVATE_AT
 from rebalance.snapshot.kinds import KINDS
 from tests.commands.admit.test_admit import deny_writes_to

@@ -1,0 +1,1 @@
+"""A file for each subcommand: its flags, its call into `commands/`, and its output."""

@@ -1,0 +1,122 @@
+"""`rebalance admit`."""
+
+import logging
+import math
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rebalance.cli.executing import RunFlags, informer_of
+from rebalance.cli.exits import Exit
+from rebalance.cli.inputs import connect
+from rebalance.cli.options import (
+    ClusterFlags,
+    PolicyFlags,
+    brief_format_option,
+    cluster_options,
+    examples,
+    journal_option,
+    log_options,
+    metrics_file_option,
+    policy_options,
+    pushgateway_option,
+    time_limit_option,
+)
+from rebalance.cli.policies import load_policy
+from rebalance.cli.showing import print_data, print_text, width_of
+from rebalance.model.blockers import Code
+from rebalance.model.errors import RebalanceError
+
+if TYPE_CHECKING:
+    from rebalance.results.admissions import Admissions, Totals
+
+log = logging.getLogger(__name__)
+
+_PUBLISH_SECONDS = 15
+
+
+@click.command(
+    epilog=examples(
+        "rebalance admit                      # what it would decide",
+        "rebalance admit --execute            # decide once, making room where needed",
+        "rebalance admit --execute --watch    # as a controller",
+    )
+)
+@click.option("--execute", is_flag=True, help="Really set the checks, and evict. It does not ask.")
+@click.option("--watch", is_flag=True, help="Keep deciding until a signal ends it.")
+@time_limit_option
+@cluster_options
+@policy_options
+@journal_option
+@brief_format_option
+@metrics_file_option
+@pushgateway_option
+@log_options
+def admit(
+    execute: bool,
+    watch: bool,
+    time_limit: float,
+    cluster: ClusterFlags,
+    policy_flags: PolicyFlags,
+    journal: Path | None,
+    output: str,
+    metrics_file: Path | None,
+    pushgateway: str | None,
+) -> None:
+    """Let Kueue admit a job only once its pods fit.
+
+    It is the controller of the AdmissionChecks that name rebalance/fit, and makes room where the
+    policy allows. A dry run without --execute.
+    """
+    from rebalance.cluster.writes.kueue import Checks
+    from rebalance.commands.admit.controller import Controller
+    from rebalance.commands.admit.making_room import RoomMaker
+    from rebalance.execution.halts import interruptions
+    from rebalance.execution.journal import Journal
+
+    policy = load_policy(policy_flags)
+    api = connect(cluster)
+    checks, record = Checks(api), Journal((journal,) if journal else ())
+    with informer_of(api, policy, RunFlags()) as informer, interruptions() as interrupted:
+        doing = "deciding" if execute else "a dry run of"
+        record.write("admit-start", f"{doing} Kueue's checks in context {api.context}")
+        maker = RoomMaker(api, informer, policy, time_limit, record, interrupted)
+        publisher = _Publisher(metrics_file, pushgateway, informer.reading.origin.cluster_id)
+        result = Controller(maker, checks, dry_run=not execute, watch=watch).run(publisher.publish)
+    if output == "table":
+        from rebalance.report import terminal
+        from rebalance.report.admissions import admissions_page
+
+        print_text(terminal.render(admissions_page(result, api.context), width_of(sys.stdout)))
+    else:
+        print_data(result, output)
+    if result.halt and not watch:
+        raise SystemExit(Exit.FAILED if result.halt.code == Code.FAILED else Exit.HALTED)
+
+
+@dataclass
+class _Publisher:
+    file: Path | None
+    gateway: str | None
+    cluster_id: str
+    _at: float = -math.inf
+    _written: int = 0
+
+    def publish(self, result: "Admissions", totals: "Totals") -> None:
+        """After each new decision, and now and then. Metrics that fail must not stop admissions."""
+        written, now = totals.decisions.total(), time.monotonic()
+        due = written != self._written or now - self._at > _PUBLISH_SECONDS
+        if due and (self.file or self.gateway):
+            from rebalance.report.admissions import admit_metrics
+            from rebalance.report.publishing import publish
+
+            self._at, self._written = now, written
+            group = {"command": "admit", "cluster_id": self.cluster_id}
+            try:
+                publish(admit_metrics(result, totals), group, self.file, self.gateway)
+            except RebalanceError as error:
+                log.error("%s", error)

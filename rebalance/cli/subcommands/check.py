@@ -1,0 +1,68 @@
+"""`rebalance check`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from rebalance.cli.exits import Exit
+from rebalance.cli.inputs import load_capture
+from rebalance.cli.logs import progress
+from rebalance.cli.options import (
+    Source,
+    brief_format_option,
+    examples,
+    log_options,
+    plain_source_options,
+)
+from rebalance.cli.parameters import FILE
+from rebalance.cli.policies import load_plan
+from rebalance.cli.showing import print_data, print_text, width_of
+from rebalance.model.values.wording import counted, only_if
+from rebalance.report.text import wrapped
+
+
+@click.command(
+    epilog=examples(
+        "rebalance check plan.json",
+        "rebalance check plan.json --snapshot cluster.json -o json",
+    )
+)
+@click.argument("plan_file", metavar="PLAN", type=FILE)
+@plain_source_options
+@brief_format_option
+@log_options
+def check(plan_file: Path, source: Source, output: str) -> None:
+    """Verify a plan's proofs, on the cluster or a snapshot.
+
+    It uses the policy that the plan holds. The exit status is 1 if a proof fails, or if the plan
+    was edited.
+    """
+    from rebalance.checker.checker import check_plan
+    from rebalance.model.blockers import Code, blocker
+    from rebalance.plan.file import is_edited
+    from rebalance.plan.validity import require_cluster
+
+    plan = load_plan(plan_file)
+    snapshot = load_capture(source, plan.policy).snapshot()
+    if snapshot.origin.cluster_id:
+        require_cluster(plan_file, plan, snapshot.origin)
+    with progress("Checking the plan"):
+        failures = check_plan(snapshot, plan)
+    if is_edited(plan):
+        failures.append(blocker(Code.INVALID_PLAN, "plan", "it was edited after it was made"))
+    if output != "table":
+        head = {"apiVersion": plan.api_version, "kind": "Check"}
+        print_data(head | {"holds": not failures, "blockers": failures}, output)
+    else:
+        size = f"{counted(len(plan.moves), 'move')} in {counted(len(plan.fixes), 'fix', 'fixes')}"
+        lines = [f"The plan holds: {size}.", "Each is allowed, feasible, attracted and better."]
+        if failures:
+            lines = ["The plan does not hold."]
+            lines += [f"{b.subject} ({b.code}): {b.message}; {b.remedy}" for b in failures]
+        elif snapshot.doubt:
+            lines.append(only_if(snapshot.doubt))
+        width = width_of(sys.stdout)
+        print_text("\n".join(part for line in lines for part in wrapped(line, width, "", "  ")))
+    if failures:
+        raise SystemExit(Exit.FAILED)

@@ -1,0 +1,93 @@
+"""`rebalance stop` and `rebalance resume`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from rebalance.cli.inputs import connect
+from rebalance.cli.options import (
+    ClusterFlags,
+    PolicyFlags,
+    cluster_options,
+    examples,
+    log_options,
+    policy_file_option,
+)
+from rebalance.cli.parameters import DURATION
+from rebalance.cli.policies import load_policy
+from rebalance.cli.showing import print_text
+from rebalance.report.text import printable
+
+if TYPE_CHECKING:
+    from rebalance.cluster.client.api import Api
+    from rebalance.commands.stop import Installations, Stopped
+
+
+@click.command(epilog=examples('rebalance stop --reason "checkout is failing"'))
+@click.option("--reason", default="", help="Shown to every run that is held.")
+@click.option(
+    "--wait",
+    type=DURATION,
+    default="10s",
+    show_default=True,
+    help="How long to wait for the run in progress to end.",
+)
+@cluster_options
+@policy_file_option
+@log_options
+def stop(reason: str, wait: float, cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
+    """End the run in progress, and hold later ones.
+
+    The run ends before its next eviction. Without a policy file, the Lease and the ConfigMap are
+    sought in every namespace.
+    """
+    from rebalance.commands.stop import stop_runs
+
+    api, places = _installations(cluster, policy_flags)
+    lines = [f"Runs in context {api.context} are held until `rebalance resume`."]
+    for stopped in stop_runs(api, places, reason, wait):
+        lines += _lines(stopped)
+    if doubt := places.doubt:
+        lines.append(f"{doubt}, so a run with another guards.namespace is NOT held: give --policy.")
+    print_text("\n".join(map(printable, lines)))
+
+
+def _installations(cluster: ClusterFlags, flags: PolicyFlags) -> tuple["Api", "Installations"]:
+    from rebalance.commands.stop import installations
+    from rebalance.policy.reading import RECOMMENDED
+
+    guards, api = load_policy(flags).guards, connect(cluster)
+    return api, installations(api, guards, search=str(flags.policy or RECOMMENDED) == RECOMMENDED)
+
+
+def _lines(stopped: "Stopped") -> Iterator[str]:
+    if not stopped.holder:
+        yield f"No run holds the Lease {stopped.lease}."
+        return
+    if stopped.ended:
+        yield f"The run of {stopped.holder} has ended."
+    else:
+        yield f"The run of {stopped.holder} begins no further eviction, but has not ended."
+        yield "If it was killed, lift its fences with `rebalance release`."
+    yield "Still in flight:" if stopped.in_flight else "Nothing is in flight."
+    yield from (f"  {pod}" for pod in stopped.in_flight)
+
+
+@click.command(epilog=examples("rebalance resume"))
+@cluster_options
+@policy_file_option
+@log_options
+def resume(cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
+    """Allow runs again, after a stop or a halt.
+
+    Cooldowns and the day's budget stay as they are.
+    """
+    from rebalance.commands.stop import resume_runs
+
+    api, places = _installations(cluster, policy_flags)
+    holds, left = resume_runs(api, places)
+    verdict = "are allowed again" if holds else "were not held"
+    lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {h}" for h in holds)]
+    lines += (f"  Still held, until you give its --policy: {each}" for each in left)
+    print_text("\n".join(map(printable, lines)))

@@ -1,0 +1,1 @@
+"""How a request reaches the API server: the kubeconfig, credentials, proxies and retries."""

@@ -1,0 +1,1 @@
+"""The lists and watches that turn a live cluster into snapshots."""

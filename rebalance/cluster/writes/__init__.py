@@ -1,0 +1,1 @@
+"""Every change that rebalance makes to a cluster."""

@@ -1,0 +1,172 @@
+"""The Eviction API. A refusal is an answer, so it is returned as a value and never retried here.
+
+The caller decides whether to ask again, after checking that the move is still wanted.
+"""
+
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Object, Refused, Reply, Unreachable
+from rebalance.model.errors import ClusterError
+from rebalance.model.pods import SURGE_LABEL, Pod
+
+_SERVER_SECONDS = 15  # after this the server abandons the request, so it cannot act much later
+_SETTLE_PAUSES = (0, 0.3, 1)
+
+
+class Outcome(StrEnum):
+    EVICTED = "evicted"
+    POD_GONE = "pod_gone"  # deleted, terminating or replaced by a namesake, and not by us
+    BLOCKED_BY_PDB = "blocked_by_pdb"
+    PDB_NOT_READY = "pdb_not_ready"  # its controller has not seen its latest change
+    SEVERAL_PDBS = "several_pdbs"
+    THROTTLED = "throttled"
+    CONFLICT = "conflict"
+    FORBIDDEN = "forbidden"
+    NAMESPACE_TERMINATING = "namespace_terminating"
+    REFUSED = "refused"  # by a webhook or an admission policy
+    UNAVAILABLE = "unavailable"  # the server failed or was not reached, and nothing was done
+    UNKNOWN = "unknown"  # sent, unanswered, and not seen to take effect: it still may
+
+
+_MAY_PASS = {
+    Outcome.BLOCKED_BY_PDB,
+    Outcome.PDB_NOT_READY,
+    Outcome.THROTTLED,
+    Outcome.CONFLICT,
+    Outcome.UNAVAILABLE,
+    Outcome.UNKNOWN,
+}
+
+
+@dataclass(frozen=True)
+class EvictionAnswer:
+    outcome: Outcome
+    message: str = ""
+    retry_after: float | None = None  # seconds, if the server named a time
+
+    @property
+    def evicted(self) -> bool:
+        return self.outcome is Outcome.EVICTED
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether asking again later could succeed."""
+        return self.outcome in _MAY_PASS
+
+
+class Evictor:
+    """Use one for a whole run: it remembers the requests whose answer never came."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._unanswered: set[str] = set()
+
+    def evict(self, pod: Pod, annotations: dict[str, str] | None = None) -> EvictionAnswer:
+        """Sends at most one eviction, of this very pod. Webhooks can read `annotations`.
+
+        That of a detached pod holds only while the pod is unchanged, so it cannot land after the
+        pod has been given back to its ReplicaSet.
+        """
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+        # The server spends a PDB's budget before it checks the UID, so look first.
+        try:
+            if (meta := self._staying(pod, path, patience=0)) is None:
+                return self._gone(pod)
+        except ClusterError as error:
+            if isinstance(error, Refused) and not error.may_pass:
+                return self._unless_unanswered(pod, EvictionAnswer(Outcome.FORBIDDEN, str(error)))
+            return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
+        conditions = {"uid": pod.uid}
+        if pod.detached:
+            if SURGE_LABEL not in meta.get("labels", {}):
+                return EvictionAnswer(Outcome.CONFLICT, f"{pod.key} is no longer detached")
+            conditions["resourceVersion"] = meta["resourceVersion"]
+        try:
+            reply = self._send(pod, path, annotations or {}, conditions)
+        except ClusterError as error:
+            if isinstance(error, Unreachable) and error.sent:
+                return self._settle(pod, path, EvictionAnswer(Outcome.UNKNOWN, str(error)))
+            return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
+        if reply.ok:
+            return EvictionAnswer(Outcome.EVICTED)
+        if reply.is_denial:
+            return EvictionAnswer(Outcome.REFUSED, reply.message)
+        if reply.status == 404:
+            return self._gone(pod)
+        answer = EvictionAnswer(_classify(reply), _explain(reply), reply.retry_after)
+        if reply.status >= 500 and answer.may_pass:
+            return self._settle(pod, path, answer)
+        return answer
+
+    def _send(self, pod: Pod, path: str, annotations: dict[str, str], conditions: Object) -> Reply:
+        body: Object = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name, "annotations": annotations},
+            "deleteOptions": {"preconditions": conditions},
+        }
+        return self._api.request(
+            "POST",
+            f"{path}/eviction",
+            body,
+            query={"timeout": f"{_SERVER_SECONDS}s"},
+            allow=range(600),
+            patience=0,
+            timeout=_SERVER_SECONDS + 5,
+        )
+
+    def _staying(self, pod: Pod, path: str, patience: float | None) -> Object | None:
+        """The pod's metadata, unless it is leaving or gone."""
+        reply = self._api.request("GET", path, allow=(404,), patience=patience, timeout=10)
+        meta: Object = reply.json()["metadata"] if reply.ok else {}
+        return None if meta.get("uid") != pod.uid or "deletionTimestamp" in meta else meta
+
+    def _gone(self, pod: Pod) -> EvictionAnswer:
+        if pod.uid in self._unanswered:
+            return EvictionAnswer(Outcome.EVICTED, "the reply was lost, but the pod is leaving")
+        return EvictionAnswer(Outcome.POD_GONE, f"{pod.key} is already leaving or gone")
+
+    def _unless_unanswered(self, pod: Pod, answer: EvictionAnswer) -> EvictionAnswer:
+        return (
+            EvictionAnswer(Outcome.UNKNOWN, answer.message)
+            if pod.uid in self._unanswered
+            else answer
+        )
+
+    def _settle(self, pod: Pod, path: str, otherwise: EvictionAnswer) -> EvictionAnswer:
+        """The request may have been carried out. Only the pod can tell."""
+        self._unanswered.add(pod.uid)
+        try:
+            for pause in _SETTLE_PAUSES:
+                time.sleep(pause)
+                if self._staying(pod, path, patience=None) is None:
+                    return self._gone(pod)
+        except ClusterError as error:
+            return EvictionAnswer(Outcome.UNKNOWN, str(error))
+        return otherwise
+
+
+def _classify(reply: Reply) -> Outcome:
+    match reply.status:
+        case 429 if "DisruptionBudget" in reply.causes:
+            return Outcome.PDB_NOT_READY if reply.retry_after else Outcome.BLOCKED_BY_PDB
+        case 429:
+            return Outcome.THROTTLED
+        case 409:  # if it was the UID, the next attempt finds the pod gone
+            return Outcome.CONFLICT
+        case 403 if "NamespaceTerminating" in reply.causes:
+            return Outcome.NAMESPACE_TERMINATING
+        case 500 if "more than one PodDisruptionBudget" in reply.message:
+            return Outcome.SEVERAL_PDBS
+        case 502 | 504:  # whoever gave up waiting, the server may still be at work
+            return Outcome.UNKNOWN
+    if reply.may_pass:
+        return Outcome.UNAVAILABLE
+    return Outcome.FORBIDDEN if reply.status in (401, 403) else Outcome.REFUSED
+
+
+def _explain(reply: Reply) -> str:
+    return reply.causes.get("DisruptionBudget") or str(reply.refusal())

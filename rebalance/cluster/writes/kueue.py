@@ -1,0 +1,188 @@
+"""Our writes to Kueue: our check and `active` on a Workload, and an AdmissionCheck's Active."""
+
+import math
+import time
+from collections.abc import Callable, Collection
+from functools import partial
+
+import msgspec
+
+from rebalance.cluster.access import Permission
+from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Object
+from rebalance.cluster.reads.discovery import locate
+from rebalance.cluster.reads.listing import list_pages
+from rebalance.cluster.writes.events import Regarding
+from rebalance.cluster.writes.updating import patch_unchanged, update
+from rebalance.model.errors import ClusterError
+from rebalance.model.kueue import (
+    DEACTIVATIONS,
+    GROUP,
+    OUR_CONTROLLER,
+    REACTIVATE_AT,
+    Kueue,
+    KueueWorkload,
+)
+from rebalance.model.snapshot import Origin
+from rebalance.model.values.wording import timestamp
+from rebalance.snapshot.builder import SnapshotBuilder
+from rebalance.snapshot.kind import Kind
+from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
+from rebalance.snapshot.wire.base import Shared
+
+_LONGEST_MESSAGE = 2000
+
+
+def to_admit() -> list[Permission]:
+    plurals = (WORKLOAD.plural, ADMISSION_CHECK.plural)
+    return [
+        *(Permission("get", plural, GROUP) for plural in plurals),
+        *(Permission("patch", f"{plural}/status", GROUP) for plural in plurals),
+        Permission("patch", WORKLOAD.plural, GROUP),  # to deactivate one that gets no room
+    ]
+
+
+def is_installed(api: Api) -> bool:
+    return len(locate(api, [WORKLOAD, ADMISSION_CHECK])) == 2
+
+
+class Checks:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._versions = versions = locate(api, [WORKLOAD, ADMISSION_CHECK])
+        if len(versions) < 2:
+            wanted = " or ".join(WORKLOAD.versions)
+            raise ClusterError(f"Kueue is not installed: {api.server} serves no {GROUP} {wanted}")
+        self._api_version = WORKLOAD.api_version(versions[WORKLOAD])
+        self._checks_path = ADMISSION_CHECK.path(versions[ADMISSION_CHECK])
+
+    def regarding(self, workload: KueueWorkload) -> Regarding:
+        names = (workload.namespace, workload.name, workload.uid)
+        return Regarding(self._api_version, WORKLOAD.kind, *names)
+
+    def ours(self) -> list[str]:
+        """The AdmissionChecks that name our controller, read afresh."""
+        return self._list(ADMISSION_CHECK).our_check_names
+
+    def marked(self) -> list[KueueWorkload]:
+        """The Workloads that have an annotation of ours, read afresh."""
+        every = self._list(WORKLOAD).workloads.values()
+        return [each for each in every if each.deactivations or each.reactivate_at is not None]
+
+    def _list(self, kind: Kind) -> Kueue:
+        builder = SnapshotBuilder()
+        builder.replace(list_pages(self._api, kind, self._versions[kind]))
+        return builder.build(Origin(), taken_at=0).kueue
+
+    def activate(self, name: str) -> None:
+        """Kueue admits nothing to a ClusterQueue until all its checks are Active."""
+        self._set_active(name, "True", "Active", "rebalance admit decides this check")
+
+    def close(self, name: str) -> None:
+        """Else jobs would take quota, even by preemption, and wait for an answer for ever."""
+        message = "rebalance admit has been removed, so nothing decides this check"
+        self._set_active(name, "False", "ControllerRemoved", message)
+
+    def _set_active(self, name: str, status: str, reason: str, message: str) -> None:
+        def change(seen: Object) -> Object | None:
+            conditions = (seen.get("status") or {}).get("conditions") or []
+            is_set = any((c["type"], c["status"]) == ("Active", status) for c in conditions)
+            if is_set or seen.get("spec", {}).get("controllerName") != OUR_CONTROLLER:
+                return None
+            active = {
+                "type": "Active",
+                "status": status,
+                "reason": reason,
+                "message": message,
+                "observedGeneration": seen["metadata"].get("generation", 0),
+                "lastTransitionTime": timestamp(time.time()),
+            }
+            others = [each for each in conditions if each["type"] != "Active"]
+            return {"status": {"conditions": [*others, active]}}
+
+        update(self._api, f"{self._checks_path}/{name}", change, "/status")
+
+    def deactivate(self, judged: KueueWorkload, until: float) -> bool:
+        """One patch also says when to undo it, so a crash cannot leave it deactivated for good."""
+        marks = {REACTIVATE_AT: str(math.ceil(until)), DEACTIVATIONS: str(judged.deactivations + 1)}
+        patch = {"metadata": {"annotations": marks}, "spec": {"active": False}}
+        return self._patch(judged, lambda _: patch)
+
+    def reactivate(self, judged: KueueWorkload) -> bool:
+        """One that someone else has deactivated since only loses our annotation."""
+        return self._patch(judged, lambda seen: _undoing(seen, [REACTIVATE_AT]))
+
+    def restore(self, workload: KueueWorkload) -> bool:
+        """Undoes our deactivation, and removes our annotations. Returns whether it is active."""
+        undo = partial(_undoing, keys=(REACTIVATE_AT, DEACTIVATIONS))
+        now = update(self._api, self._path(workload), undo)
+        return now is not None and _as_model(now).active
+
+    def _patch(self, judged: KueueWorkload, change: Callable[[Object], Object]) -> bool:
+        seen = self._still_as(judged)
+        return bool(seen and patch_unchanged(self._api, self._path(judged), seen, change(seen)))
+
+    def _still_as(self, judged: KueueWorkload) -> Object | None:
+        seen = self._api.find(self._path(judged))
+        return seen if seen and _as_model(seen) == judged else None
+
+    def _path(self, workload: KueueWorkload) -> str:
+        return (
+            f"/apis/{self._api_version}/namespaces/{workload.namespace}/workloads/{workload.name}"
+        )
+
+    def set_state(
+        self, judged: KueueWorkload, names: Collection[str], state: str, message: str
+    ) -> bool:
+        """Sets the named checks only if the Workload is still as it was `judged`.
+
+        The other checks go back exactly as read, and the patch is conditional on that read.
+        """
+        path, seen = self._path(judged), self._still_as(judged)
+        if seen is None:
+            return False
+        checks = seen["status"]["admissionChecks"]
+        for check in (each for each in checks if each["name"] in names):
+            if check.get("state") != state:
+                check["lastTransitionTime"] = timestamp(time.time())
+            check |= {"state": state, "message": message[:_LONGEST_MESSAGE]}
+            check.pop("requeueAfterSeconds", None)
+        patch = {"status": {"admissionChecks": checks}}
+        if patch_unchanged(self._api, f"{path}/status", seen, patch):
+            return True
+        # If a reply was lost, the repeated patch conflicts with our own first one.
+        now = ((self._api.find(path) or {}).get("status") or {}).get("admissionChecks") or ()
+        ours = [(c.get("state"), c.get("message")) for c in now if c["name"] in names]
+        return bool(ours) and set(ours) == {(state, message[:_LONGEST_MESSAGE])}
+
+
+def _undoing(seen: Object, keys: Collection[str]) -> Object:
+    patch: Object = {"metadata": {"annotations": dict.fromkeys(keys)}}
+    return patch | {"spec": {"active": True}} if _is_our_deactivation(seen) else patch
+
+
+def _is_our_deactivation(seen: Object) -> bool:
+    """Our annotation outlasts it if a person activates the Workload and deactivates it again.
+
+    The server then records another writer for `spec.active` than for the annotation.
+    """
+
+    def writers(*path: str) -> set[str]:
+        found = set()
+        for entry in seen["metadata"].get("managedFields") or ():
+            fields = entry.get("fieldsV1") or {}
+            for name in path[:-1]:
+                fields = fields.get(f"f:{name}", {})
+            if f"f:{path[-1]}" in fields:
+                found.add(entry.get("manager", ""))
+        return found
+
+    if REACTIVATE_AT not in (seen["metadata"].get("annotations") or {}):
+        return False
+    ours = writers("metadata", "annotations", REACTIVATE_AT)
+    return not ours or writers("spec", "active") <= ours
+
+
+def _as_model(seen: Object) -> KueueWorkload:
+    made: KueueWorkload = WORKLOAD.convert(WORKLOAD.decode(msgspec.json.encode(seen)), Shared())
+    return made

@@ -1,0 +1,132 @@
+"""The pod that a victim's controller would make today, as the API server would store it."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import cached_property
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from rebalance.controllers.admission import admit
+from rebalance.controllers.inheritance import inherit
+from rebalance.controllers.limit_ranges import DEFAULTED
+from rebalance.controllers.owners import (
+    REVISION,
+    controller_of,
+    is_built_in,
+    is_replaced_at_once,
+    is_stateful,
+    never_recreated,
+    next_revision,
+    would_upgrade,
+)
+from rebalance.model.base import (
+    PREDICTED_SUFFIX,
+    REGION,
+    ZONE,
+    Frozen,
+    Labels,
+)
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Owner, Pod, Template
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.workloads import Workload
+from rebalance.policy.schema import Policy
+from rebalance.scheduler.kueue_topology import as_placed_afresh, is_placed_afresh
+
+# Labels that a controller gives to one pod, and then to its replacement.
+IDENTITY_LABELS = {
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+    REVISION,
+}
+# From 1.35 these are copied from the node when a pod is bound.
+_FROM_NODE = {ZONE, REGION}
+
+
+class Replacement(Frozen, frozen=True):
+    pod: Pod  # unbound
+    overlaps: bool  # it may be scheduled while the victim still holds its room
+
+
+class Replacements:
+    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+        self._snapshot = snapshot
+        self._owners = policy.owners
+        self._alike: dict[Hashable, Pod | Blocker] = {}
+
+    def of(self, victim: Pod) -> Replacement | Blocker:
+        if refused := never_recreated(self._snapshot, self._owners, victim):
+            return refused
+        workload = controller_of(self._snapshot, victim)
+        revision = next_revision(workload, victim) if workload else ""
+        defaulted = victim.annotations.get(DEFAULTED)
+        kind = victim.namespace, victim.owner, victim.spec, victim.labels, revision, defaulted
+        made = self._alike.get(kind)
+        if made is None:
+            made = self._alike[kind] = self._make(victim, workload, revision)
+        if isinstance(made, Blocker):
+            return replace(made, subject=victim.key)
+        queued = self._snapshot.kueue_workload(victim)
+        if queued and is_placed_afresh(self._snapshot, queued):
+            made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
+        name = victim.name if is_stateful(victim) else victim.name + PREDICTED_SUFFIX
+        return Replacement(replace(made, name=name), is_replaced_at_once(self._snapshot, victim))
+
+    def _make(self, victim: Pod, workload: Workload | None, revision: str) -> Pod | Blocker:
+        template = self._template(victim, workload, revision)
+        if isinstance(template, Blocker):
+            return template
+        upgraded = workload is not None and would_upgrade(workload, victim)
+        spec = inherit(self._snapshot, victim, template, upgraded=upgraded)
+        labels = self._labels(victim, template, revision)
+        submitted = Template(spec, labels, template.annotations)
+        made = admit(self._snapshot, victim.namespace, victim.name, submitted, victim.owner)
+        if isinstance(made, Pod) and made.spec == victim.spec:
+            return replace(made, spec=victim.spec)  # caches then find it by identity
+        return made
+
+    def _template(
+        self, victim: Pod, workload: Workload | None, revision: str
+    ) -> Template | Blocker:
+        itself = Template(victim.spec, victim.labels, victim.annotations)
+        if workload is None or workload.template is None:
+            return itself
+        owner = f"{workload.kind} {workload.name}"
+        if workload.template.node:
+            message = f"the template of {owner} pins its pods to {workload.template.node}"
+            return blocker(Code.TEMPLATE_PINNED, victim.key, message)
+        if gates := workload.template.spec.scheduling_gates:
+            message = f"its replacement would wait behind the scheduling gate {gates[0]}"
+            return blocker(Code.TEMPLATE_GATED, victim.key, message)
+        if workload.stateful and revision != workload.stateful.update_revision:
+            if not would_upgrade(workload, victim):
+                return itself
+            message = f"{owner} would put it back on revision {revision}, which is not its template"
+            return blocker(Code.TEMPLATE_UNKNOWN, victim.key, message)
+        return workload.template
+
+    def _labels(self, victim: Pod, template: Template, revision: str) -> Labels:
+        """A label that all its siblings carry too was injected; any other was added later."""
+        labels = dict(template.labels)
+        for key, value in victim.labels.items():
+            if key in IDENTITY_LABELS or (
+                key not in labels and key not in _FROM_NODE and self._is_common(victim, key)
+            ):
+                labels[key] = value
+        if revision:
+            labels[REVISION] = revision
+        return victim.labels if labels == victim.labels else frozendict(labels)
+
+    def _is_common(self, victim: Pod, key: str) -> bool:
+        siblings = self._siblings.get((victim.namespace, victim.owner), ())
+        return all(labels.get(key) == victim.labels[key] for labels in siblings)
+
+    @cached_property
+    def _siblings(self) -> dict[tuple[str, Owner | None], set[Labels]]:
+        siblings: defaultdict[tuple[str, Owner | None], set[Labels]] = defaultdict(set)
+        for pod in self._snapshot.pods:
+            if pod.owner and is_built_in(pod.owner) and not pod.finished:
+                siblings[pod.namespace, pod.owner].add(pod.labels)
+        return siblings

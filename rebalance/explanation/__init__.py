@@ -1,0 +1,1 @@
+"""Says why a plan leaves something unfixed, and what would fix it."""

@@ -1,0 +1,80 @@
+"""Every pod that keeps a node from being emptied, and why."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from rebalance.controllers.owners import belongs_to_node
+from rebalance.goals.findings import Evacuation
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.wording import listed
+from rebalance.protection.protections import LIFTED_BY
+from rebalance.simulation.landing import feasible_nodes
+from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.transition import Transition
+from rebalance.solver.capacity import needs
+from rebalance.solver.first_fit import complete_on
+from rebalance.solver.victims import Victims
+
+_NAMED = 3
+
+
+def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterator[Blocker]:
+    """Nothing, if each has a place and it is the budgets or the scheduler that stand in the way."""
+    free = []
+    for pod in (pod for found in findings for pod in found.relief):
+        if obstacle := victims.protection(pod) or victims.obstacle(pod, improving=False):
+            yield _with_every_protection(victims, pod, obstacle)
+        else:
+            free.append(pod)
+    yield from _left_over(victims, free)
+
+
+def drain_warnings(simulation: Simulation) -> Iterator[str]:
+    snapshot, nodes = simulation.snapshot, set(simulation.request.nodes_to_empty)
+    if reserved := sorted(nodes.intersection(snapshot.reserved())):
+        yield f"it lifts what `run -f` reserved on {listed(reserved, _NAMED)}; run that again"
+    residents = (pod for pod in snapshot.pods if pod.node in nodes) if nodes else ()
+    if ending := [p.key for p in residents if p.terminating and not belongs_to_node(p)]:
+        yield f"it waits for the end of {listed(ending, _NAMED)}, already terminating"
+
+
+def all_or_none(found: Blocker) -> Blocker:
+    """A second drain would begin where the first did, so it is no remedy."""
+    return replace(found, remedy=found.remedy.removesuffix(", or run again"))
+
+
+def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocker:
+    simulation = victims.simulation
+    reasons = simulation.protections.all_reasons(pod, surge=simulation.surges(pod))
+    if len(reasons) < 2 or first.code != reasons[0][0]:
+        return first
+    allow = ",".join(dict.fromkeys(LIFTED_BY[code] for code, _ in reasons if code in LIFTED_BY))
+    remedies = [code.remedy for code, _ in reasons if code not in LIFTED_BY]
+    remedy = ", and ".join([f"add --allow {allow}"] * bool(allow) + remedies)
+    return replace(first, message=", and ".join(why for _, why in reasons), remedy=remedy)
+
+
+def _left_over(victims: Victims, pods: list[Pod]) -> list[Blocker]:
+    """Those without a place once the larger ones have the tightest that fit them."""
+    placement, found = victims.placement, []
+    with placement.trial():
+        for pod in sorted(pods, key=lambda pod: (-victims.capacity.size(needs(pod)), pod.key)):
+            move = Transition(victims.simulation, pod)
+            if (spots := feasible_nodes(move)).any():
+                complete_on(move, spots, tightest=True)
+            else:
+                message = f"once the other pods have their places, {_why_none(move)}"
+                found.append(blocker(Code.NOT_FOUND, pod.key, message))
+    return found
+
+
+def _why_none(move: Transition) -> str:
+    if feasible_nodes(move, ignoring=("NodeResourcesFit",)).any():
+        return f"no node has {format_resources(needs(move.victim))} left for it"
+    with move.placement.trial():
+        move.depart()
+        funnel = move.simulation.scheduler.funnel(move.replacement)
+    return "no node would take it: " + ", ".join(f"{r.nodes.sum()} {r.reason}" for r in funnel)

@@ -1,0 +1,1 @@
+"""The goals that judge each pod by itself."""

@@ -1,0 +1,1 @@
+"""The goals that judge nodes by how loaded they are."""

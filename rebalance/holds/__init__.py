@@ -1,0 +1,1 @@
+"""A hold is a fence that stays between runs. These files choose, verify and renew holds."""

@@ -1,0 +1,27 @@
+"""Verifies a plan's holds. Being PreferNoSchedule, none can make a pod Pending."""
+
+from rebalance.holds.candidates import holdable_nodes, most_held
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.plan.plan import Plan
+from rebalance.simulation.reserved_room import reserved_nodes
+from rebalance.simulation.simulation import Simulation
+
+
+def hold_refusal(simulation: Simulation, plan: Plan) -> Blocker | None:
+    """On the state after the plan's moves."""
+    goal, index = simulation.holding_goal, simulation.placement.index
+    reserved = reserved_nodes(simulation) if plan.manifests else {}
+    own = [hold for hold in plan.holds or () if hold.reason != "reserved"]
+    if own and (goal is None or len(own) > most_held(goal)):
+        return blocker(Code.INVALID_PLAN, "plan", f"the policy does not allow {len(own)} holds")
+    nodes = {shape.label: holdable_nodes(goal, shape) for shape in goal.shapes} if goal else {}
+    for hold in plan.holds or ():
+        if hold.reason == "reserved":
+            is_due = hold.node in reserved
+        else:
+            known = hold.shape in nodes and hold.node in index
+            is_due = known and bool(nodes[hold.shape][hold.reason][index[hold.node]])
+        if not is_due:
+            message = f"the reason for its hold, {hold.reason} for {hold.shape}, is not true"
+            return blocker(Code.STALE, hold.node, message)
+    return None

@@ -1,0 +1,1 @@
+"""What other projects say about pods and nodes through labels, conditions and paths."""

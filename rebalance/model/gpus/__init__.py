@@ -1,0 +1,1 @@
+"""Which resources are GPUs, whether they are shared, and how strong they are."""

@@ -1,0 +1,25 @@
+"""The cluster as a plan expects to leave it."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from rebalance.holds.fences import holds_after
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.plan import Plan
+from rebalance.plan.request import PlanRequest
+from rebalance.simulation.replay import carry_out
+from rebalance.simulation.simulation import Simulation
+
+
+def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
+    """The plan must have been made from this snapshot."""
+    simulation = Simulation(snapshot, plan.policy, PlanRequest.of(plan))
+    for step in plan.steps():
+        carry_out(simulation, step)
+    after = simulation.as_snapshot()
+    if plan.holds is None:
+        return after
+    held = holds_after(plan, snapshot.holds, snapshot.taken_at)
+    nodes = tuple(replace(node, fence=held.get(node.name)) for node in after.nodes)
+    return dataclasses.replace(after, nodes=nodes)

@@ -1,0 +1,153 @@
+"""What the planner needs from the model of one kind of finding."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from rebalance.goals.findings import Finding
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.placement.arrays import Mask
+from rebalance.solver.bounds.relaxation import Relaxation, is_small
+from rebalance.solver.capacity import Capacity
+from rebalance.solver.milp.assignment import Draft
+from rebalance.solver.victims import Victims
+
+_Finding = TypeVar("_Finding", bound=Finding)
+_PODS_EXAMINED = 40  # for one blocker
+
+
+class Proposal(NamedTuple):
+    """A fix as the model sees it, before steering and the checker."""
+
+    findings: tuple[Finding, ...]
+    drafts: tuple[Draft, ...]
+    clears: tuple[int, ...] = ()
+    serves: tuple[Pod, ...] = ()  # waiting pods
+    queues: frozenset[str] = frozenset()  # their ClusterQueues
+
+
+class Solved(NamedTuple):
+    proposals: list[Proposal]
+    gain: int
+    pruned: bool  # a wider model would have more candidates
+    timed_out: bool = False
+    partial: bool = False  # later rounds will do the rest, so a wider model would be wasted
+    variables: int = 0
+
+
+class Price(NamedTuple):
+    """At least so many evictions for each of so many units of gain."""
+
+    evictions: float
+    units: int
+
+
+def affordable(prices: Iterable[Price], evictions: int) -> int:
+    """An upper bound on what the evictions can gain."""
+    gain, left = 0.0, float(evictions)
+    for price in sorted(prices):
+        bought = min(price.units, left / price.evictions) if price.evictions else price.units
+        gain, left = gain + bought, left - bought * price.evictions
+    return int(gain + 1e-6)
+
+
+class Formulation(ABC, Generic[_Finding]):
+    """Good for one state of the simulation."""
+
+    bars_nodes: ClassVar[bool] = False  # whether `without_nodes` can leave any out
+
+    def __init__(self, victims: Victims, findings: Sequence[_Finding]) -> None:
+        self.victims = victims
+        self.placement = victims.placement
+        self.findings = findings
+        self.capacity = Capacity(self.placement)
+        self.budget = victims.budgets.left()
+
+    @abstractmethod
+    def solve(
+        self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
+    ) -> Solved | None:
+        """`wide` prunes less. None if time ran out."""
+
+    @abstractmethod
+    def bound(self, evictions: int) -> int:
+        """The most that so many evictions could gain, by counting alone. It drops no candidate."""
+
+    def estimate(self, evictions: int) -> int:
+        """As `bound`, among the candidates that the search would look at. It proves nothing."""
+        return self.bound(evictions)
+
+    @abstractmethod
+    def add_relaxed_gain(self, relaxation: Relaxation) -> None:
+        """Gives the relaxation a gain that is at least that of any plan with the same moves."""
+
+    def relaxation(self, *, within_budgets: bool) -> Relaxation | None:
+        """None if the cluster is too large for one, or if room is no limit to this goal."""
+        goal = self.victims.evaluator.goal
+        if goal.may_return or goal.takes_finished or not is_small(self.placement):
+            return None
+        relaxation = Relaxation(self.victims, within_budgets=within_budgets)
+        self.add_relaxed_gain(relaxation)
+        return relaxation
+
+    def is_impossible(self, deadline: float) -> bool:
+        """Whether it is proven that no number of evictions would gain anything."""
+        if not self.bound(len(self.placement.snapshot.pods)):
+            return True
+        relaxation = self.relaxation(within_budgets=False)
+        return relaxation is not None and relaxation.bound(deadline) == 0
+
+    def presolve(self) -> list[Proposal]:
+        """Fixes for all the findings, if they are so easy to find that no model is needed."""
+        return []
+
+    def urgent(self) -> Sequence[Finding]:
+        """Findings of which the first that can be fixed goes before all the others."""
+        return ()
+
+    def sought(self) -> Iterable[str]:
+        """Nodes that earlier fixes should leave alone if they can, since these will want them."""
+        return ()
+
+    @classmethod
+    def without_nodes(cls, findings: Sequence[_Finding], nodes: Mask) -> Sequence[_Finding]:
+        """The findings, to be fixed on other nodes than these."""
+        return findings
+
+    @abstractmethod
+    def why_not(self, finding: _Finding) -> Blocker:
+        """For a finding that the plan leaves."""
+
+    def _why_none_moves(self, finding: Finding, pods: Sequence[Pod], *, improving: bool) -> Blocker:
+        """What stops the pod that comes nearest to moving."""
+        victims, obstacles = self.victims, []
+        for pod in pods[:_PODS_EXAMINED]:
+            # Once the budget is spent, finding each pod's spots is not worth its time.
+            found = victims.obstacle(pod, improving=improving) if self.budget else None
+            found = found or victims.protection(pod)
+            if found is None and (short := victims.over_budget(pod)):
+                return about(finding, short, named=False)
+            obstacles += [found] if found else []
+        if not obstacles:
+            return unproven(finding)
+        proofs = (Code.NOT_ATTRACTED, Code.MODEL_CHANGE, Code.NO_SPOT)
+        seen = Counter(each.code for each in obstacles)
+        code = next((code for code in proofs if code in seen), seen.most_common(1)[0][0])
+        return about(finding, next(each for each in obstacles if each.code == code))
+
+
+def about(finding: Finding, cause: Blocker, *, named: bool = True) -> Blocker:
+    """The cause, told of the finding that it blocks."""
+    who = f"{cause.subject}: " if named and cause.subject not in ("", finding.subject) else ""
+    return replace(
+        cause, subject=finding.subject, message=f"{finding.problem}; {who}{cause.message}"
+    )
+
+
+def unproven(finding: Finding) -> Blocker:
+    message = "the pods that would have to move do not all have a spot"
+    return about(finding, blocker(Code.NO_SPOT, finding.subject, message))

@@ -1,0 +1,1 @@
+"""Chooses each move's target and the fences that send its replacement there."""
