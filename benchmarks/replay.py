@@ -12,15 +12,15 @@ from msgspec.structs import replace
 
 from benchmarks import gpu_trace
 from rebalance.execution.persisted_state import PersistedState
+from rebalance.explanation.plans import make_plan
 from rebalance.placement.placement import Placement
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import POLICY_GOALS
 from rebalance.policy.migration import decode_policy
 from rebalance.policy.presets import preset
 from rebalance.results.prediction import predict
 from rebalance.results.rooms import RoomMade
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.starting import PREDICTED_UID, start
-from rebalance.solver.planner import make_plan
+from rebalance.scheduler.starting import start
 from tests.harness.objects import GPU, amounts
 from tests.inputs import from_objects
 
@@ -89,7 +89,11 @@ class Day:
             pods = [pod for pod in pods if not self._has_ended(pod.owner.name, started, at)]
             snapshot = _scheduled(_holding(whole, snapshot, pods, began + at))
             if policy and at % RUN_EVERY == 0:
-                plan = make_plan(snapshot, *memory.applied_to(snapshot, policy, PlanRequest()))
+                plan = make_plan(
+                    snapshot,
+                    memory.policy_for(snapshot, policy),
+                    history=memory.history_for(snapshot, policy, POLICY_GOALS),
+                )
                 snapshot = _scheduled(predict(snapshot, plan))
                 memory = memory.with_rooms(snapshot, _slots_made(plan, snapshot))
                 evictions += len(plan.moves)
@@ -118,9 +122,16 @@ def _scheduled(snapshot):
 
     def real(pod):
         name = pod.name.replace("+", "r")
-        return replace(pod, name=name, uid=name, scheduled_at=snapshot.taken_at)
+        return replace(
+            pod,
+            name=name,
+            uid=name,
+            scheduled_at=snapshot.taken_at,
+            simulated=None,
+            predicted=False,
+        )
 
-    pods = (real(pod) if pod.uid == PREDICTED_UID else pod for pod in placement.pods())
+    pods = (real(pod) if pod.predicted else pod for pod in placement.pods())
     return dataclasses.replace(
         snapshot, pods=tuple(sorted(pods, key=lambda p: (p.namespace, p.name)))
     )

@@ -12,8 +12,9 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.plan.history import NO_HISTORY, History
 from rebalance.plan.plan import Move, Plan, Step
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import Request
 from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
 from rebalance.simulation import replay
@@ -25,12 +26,12 @@ def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
     """One blocker for each fix that fails; later fixes are judged as if it were skipped."""
     if fault := malformed(snapshot, plan):
         return [fault]
-    checker, failures = Checker(snapshot, plan.policy, PlanRequest.of(plan)), []
+    checker, failures = Checker(snapshot, plan.policy, plan.request), []
     for step in plan.steps():
         if found := checker.accept(step):
-            message = f"fix {step.fix.number}: {found.message}"
-            failures.append(replace(found, message=message, goal=step.fix.goal))
-    if plan.drains and plan.moves and not failures:
+            cause = f"fix {step.fix.number}: {found.cause}"
+            failures.append(found.replace(cause=cause, goal=step.fix.goal))
+    if plan.request.is_all_or_nothing and plan.moves and not failures:
         left = checker.simulation.goals[0].findings()
         failures += [blocker(Code.NOT_BETTER, each.subject, "it is not emptied") for each in left]
     if plan.holds and not failures and (found := hold_refusal(checker.simulation, plan)):
@@ -41,7 +42,7 @@ def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
 def malformed(snapshot: Snapshot, plan: Plan) -> Blocker | None:
     """What is wrong with the plan as a whole, whatever its fixes prove."""
     in_order = tuple(move for step in plan.steps() for move in step.moves) == plan.moves
-    if not in_order or len({move.pod for move in plan.moves}) < len(plan.moves):
+    if not in_order or len({move.unit for move in plan.moves}) < len(plan.moves):
         return blocker(Code.INVALID_PLAN, "plan", "each pod must be in one fix, in their order")
     if plan.moves and snapshot.partial:
         return blocker(Code.PARTIAL_SNAPSHOT, "plan", snapshot.partial)
@@ -51,9 +52,11 @@ def malformed(snapshot: Snapshot, plan: Plan) -> Blocker | None:
 class Checker:
     """Its simulation and budgets are its own, and change only by the fixes that it accepts."""
 
-    def __init__(self, snapshot: Snapshot, policy: Policy, request: PlanRequest) -> None:
-        self._inputs = snapshot, policy, request
-        self.budgets = replay.budgets_left(policy, request)
+    def __init__(
+        self, snapshot: Snapshot, policy: Policy, request: Request, history: History = NO_HISTORY
+    ) -> None:
+        self._inputs = snapshot, policy, request, history
+        self.budgets = replay.budgets_left(policy, history)
         self._last: tuple[Step, int, int] | None = None  # a proven step, its state and its gain
 
     @cached_property
@@ -91,11 +94,11 @@ class Checker:
                 return made
             if refused := simulation.lasting_refusal(victim, goal.name):
                 return refused
-        if held := simulation.pending.holding(step.fix.serves):
-            return held
+        if blocked := simulation.pending.blocker_of(step.fix.serves):
+            return blocked
         with simulation.placement.trial():
             for victim, planned in zip(victims, step.moves, strict=False):
-                if refused := simulation.refusal(victim, goal, planned.surges):
+                if refused := simulation.refusal(victim, goal, planned.strategy):
                     return refused
                 if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one
                     move = Transition(simulation, victim)
@@ -103,8 +106,8 @@ class Checker:
         if any(len(move.fences) > simulation.most_fences for move in step.moves):
             return blocker(Code.INVALID_PLAN, subject, "the policy does not allow its fences")
         guards = simulation.policy.guards
-        window = min(1 + len(simulation.earlier_moves), guards.wave_size)
-        if late := past_deadline(guards, subject, total_seconds(guards, step.moves, window)):
+        parallelism = min(1 + len(simulation.earlier_moves), guards.wave_size)
+        if late := past_deadline(guards, subject, total_seconds(guards, step.moves, parallelism)):
             return late
         charges = [each for victim in victims for each in simulation.charges(self.budgets, victim)]
         return self.budgets.refusal(subject, charges)
@@ -127,12 +130,12 @@ class Checker:
         """Why a proven fix fails, now that its first replacement is on this unpredicted node."""
         if node is None:
             return blocker(Code.STALE, step.fix.subject, "the node is gone")
-        snapshot, policy, request = self._inputs
+        snapshot, policy, request, history = self._inputs
         nodes = {each.name: each for each in (*snapshot.nodes, node)}  # it may have joined since
         before = dataclasses.replace(
             self.simulation.as_snapshot(), nodes=tuple(nodes[name] for name in sorted(nodes))
         )
-        checker = Checker(before, policy, request)
+        checker = Checker(before, policy, request, history)
         checker.simulation.earlier_moves = self.simulation.earlier_moves
         verdict = checker._prove(step, in_flight, landed=node.name)
         return verdict.blocker if isinstance(verdict, Failure) else None
@@ -154,7 +157,7 @@ class Checker:
             if victim.finished or move.target not in nodes or move.source not in nodes:
                 return Failure(blocker(Code.STALE, move.pod, "it has finished, or a node is gone"))
         moves = [
-            Transition(simulation, victim, in_flight, move.surges)
+            Transition(simulation, victim, in_flight, move.strategy)
             for victim, move in zip(victims, whole.moves, strict=True)
         ]
         return OutcomeVerifier(goal, step, moves).verdict(landed)

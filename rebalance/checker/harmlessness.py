@@ -27,7 +27,6 @@ from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
 from rebalance.simulation.transition import Transition
 
-_AT_SOURCE = "where it is now"
 _PLATFORM = {OS: "operating system", ARCH: "architecture", WINDOWS_BUILD: "Windows build"}
 
 
@@ -37,9 +36,10 @@ class Ban(NamedTuple):
     reason: str  # completes "the replacement could land on <node>, ..."
     is_sentence: bool = False  # then it bans every node, and stands alone
     remedy: str = ""
+    is_source: bool = False  # no move goes there anyway, so it explains no lack of a spot
 
 
-class Eviction:
+class GoalMove:
     """One move for one goal, with its victim still on its node."""
 
     def __init__(self, move: Transition, goal: Goal[Any], earlier: Sequence[Move] = ()) -> None:
@@ -64,18 +64,18 @@ class Eviction:
         return [self.placement.index[pod.node] for pod in pods]
 
 
-def bans(eviction: Eviction, *, lasting: bool = False) -> Iterator[Ban]:
+def bans(eviction: GoalMove, *, lasting: bool = False) -> Iterator[Ban]:
     """Whatever landing there would do for the goal. No other move can lift a `lasting` ban."""
     for rule in RULES:
         if not lasting or rule in _LASTING:
             yield from rule(eviction)
 
 
-def allowed(eviction: Eviction, nodes: Mask) -> Mask | Blocker:
+def allowed(eviction: GoalMove, nodes: Mask) -> Mask | Blocker:
     """Those of the nodes that no rule bans, or the rule that took the last of them."""
     for ban in bans(eviction):
         left = nodes & ~ban.nodes
-        if nodes.any() and not left.any() and ban.reason != _AT_SOURCE:
+        if nodes.any() and not left.any() and not ban.is_source:
             message = f"its replacement could only go to a node {ban.reason}"
             message = ban.reason if ban.is_sentence else message
             code = Code.NO_SPOT if ban.code is Code.NOT_ATTRACTED else ban.code
@@ -84,20 +84,20 @@ def allowed(eviction: Eviction, nodes: Mask) -> Mask | Blocker:
     return nodes
 
 
-def _source(eviction: Eviction) -> Iterator[Ban]:
+def _source(eviction: GoalMove) -> Iterator[Ban]:
     if not eviction.goal.may_return:
         source = eviction.simulation.mask([eviction.victim.node])
-        yield Ban(source, Code.NOT_ATTRACTED, _AT_SOURCE)
+        yield Ban(source, Code.NOT_ATTRACTED, "where it is now", is_source=True)
 
 
-def _closed_nodes(eviction: Eviction) -> Iterator[Ban]:
+def _closed_nodes(eviction: GoalMove) -> Iterator[Ban]:
     health = eviction.placement.shared(NodeHealth)
     yield Ban(health.going, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
     for symptom, nodes in health.sick.items():
         yield Ban(nodes, Code.SICK_NODE, symptom)
 
 
-def _forbidden_by_goal(eviction: Eviction) -> Iterator[Ban]:
+def _forbidden_by_goal(eviction: GoalMove) -> Iterator[Ban]:
     for nodes, reason in eviction.goal.forbidden_nodes(eviction.victim):
         yield Ban(nodes, Code.NOT_BETTER, reason)
     if why := eviction.goal.keeps(eviction.victim):
@@ -105,14 +105,14 @@ def _forbidden_by_goal(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(everywhere, Code.NOT_BETTER, why, is_sentence=True, remedy="run again")
 
 
-def _reserved_room(eviction: Eviction) -> Iterator[Ban]:
+def _reserved_room(eviction: GoalMove) -> Iterator[Ban]:
     """A pod that waits now, or a drain, goes before pods that do not exist yet."""
     simulation = eviction.simulation
-    if eviction.goal.rank > simulation.pending.rank or simulation.request.manifests:
+    if eviction.goal.rank > simulation.pending.rank or simulation.request.is_for_later:
         yield Ban(eviction.placement.shared(_reserved), Code.NOT_ATTRACTED, "which is reserved")
 
 
-def _room_of_waiting_pods(eviction: Eviction) -> Iterator[Ban]:
+def _room_of_waiting_pods(eviction: GoalMove) -> Iterator[Ban]:
     simulation = eviction.simulation
     if cleared := eviction.in_flight.keep_clear:
         yield Ban(simulation.mask(cleared), Code.NOT_ATTRACTED, "which was just cleared")
@@ -121,7 +121,7 @@ def _room_of_waiting_pods(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(simulation.mask(expected), Code.NOT_ATTRACTED, reason)
 
 
-def _other_gpu_model(eviction: Eviction) -> Iterator[Ban]:
+def _other_gpu_model(eviction: GoalMove) -> Iterator[Ban]:
     gpus, changes = eviction.simulation.policy.gpus, eviction.placement.shared(GpuChanges)
     refused = changes.refused(gpus, eviction.victim, eviction.replacement, lambda: eviction.sound)
     remedy = "" if gpus.allow_model_change else "set gpus.allowModelChange to true, or to any"
@@ -129,14 +129,14 @@ def _other_gpu_model(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(nodes, Code.MODEL_CHANGE, reason, remedy=remedy)
 
 
-def _worse_device(eviction: Eviction) -> Iterator[Ban]:
+def _worse_device(eviction: GoalMove) -> Iterator[Ban]:
     placement = eviction.placement
     if placement.devices and (fit := placement.devices.fit(eviction.replacement)):
         worse = fit.choices > choices_made(placement, eviction.victim)
         yield Ban(worse, Code.WORSE_DEVICE, "where it may get a worse choice of firstAvailable")
 
 
-def _other_platform(eviction: Eviction) -> Iterator[Ban]:
+def _other_platform(eviction: GoalMove) -> Iterator[Ban]:
     """An image is known to run only where a replica runs, or where the pod says that it does."""
     placement = eviction.placement
     for key, what in _PLATFORM.items():
@@ -151,7 +151,7 @@ def _other_platform(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(unknown, Code.OTHER_PLATFORM, f"which has another {what}")
 
 
-def _spot_nodes(eviction: Eviction) -> Iterator[Ban]:
+def _spot_nodes(eviction: GoalMove) -> Iterator[Ban]:
     if (spot := _spot_nodes_to_keep_off(eviction)) is None:
         return
     spec, has_sibling = eviction.replacement.spec, spot[eviction.nodes_of(eviction.sound)].any()
@@ -159,7 +159,7 @@ def _spot_nodes(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(spot, Code.ON_DEMAND, "which is a spot node")
 
 
-def _last_on_demand(eviction: Eviction) -> Iterator[Ban]:
+def _last_on_demand(eviction: GoalMove) -> Iterator[Ban]:
     """All its spot nodes can go at once. A pod that prefers them is on demand only by chance."""
     if (spot := _spot_nodes_to_keep_off(eviction)) is None or is_job_pod(eviction.victim):
         return
@@ -170,20 +170,20 @@ def _last_on_demand(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(spot, Code.ON_DEMAND, reason)
 
 
-def _spot_nodes_to_keep_off(eviction: Eviction) -> Mask | None:
+def _spot_nodes_to_keep_off(eviction: GoalMove) -> Mask | None:
     spot = eviction.placement.shared(spot_nodes)
     protections = eviction.simulation.protections_for(eviction.goal)[0]
     applies = spot.any() and not spot[eviction.source]
     return spot if applies and protections.keeps_off_spot(eviction.victim) else None
 
 
-def _unmet_needs(eviction: Eviction) -> Iterator[Ban]:
+def _unmet_needs(eviction: GoalMove) -> Iterator[Ban]:
     """The victim's name is that under which it holds its claims."""
     pod = replace(eviction.replacement, name=eviction.victim.name)
     return starmap(Ban, unmet_needs(eviction.placement, pod))
 
 
-def _companion_needed(eviction: Eviction) -> Iterator[Ban]:
+def _companion_needed(eviction: GoalMove) -> Iterator[Ban]:
     """Required affinity is ignored during execution, so nothing else keeps the two together."""
     placement, victim = eviction.placement, eviction.victim
     for term in placement.shared(ResidentTerms).matching(victim):
@@ -203,26 +203,26 @@ def _companion_needed(eviction: Eviction) -> Iterator[Ban]:
                 for each in pod.spec.affinity
             )
             if needs and pod.key != victim.key and company <= {pod.key, victim.key}:
-                reason = f"which is away from {pod.key}, whose required affinity needs it"
+                reason = f"which is away from {pod.title}, whose required affinity needs it"
                 yield Ban(~near, Code.COMPANION_NEEDED, reason)
 
 
-def _last_resorts(eviction: Eviction) -> Iterator[Ban]:
+def _last_resorts(eviction: GoalMove) -> Iterator[Ban]:
     if not eviction.goal.takes_last_resorts:
         yield from last_resorts(eviction)
-    if not eviction.simulation.request.nodes_to_empty:
+    if not eviction.simulation.request.is_mandatory:
         yield from _members_gathered(eviction)
 
 
-def last_resorts(eviction: Eviction) -> Iterator[Ban]:
+def last_resorts(eviction: GoalMove) -> Iterator[Ban]:
     """The landings that a waiting pod or a drain may use if no other will do, the worst first."""
-    if eviction.simulation.request.nodes_to_empty:
+    if eviction.simulation.request.is_mandatory:
         yield from _members_gathered(eviction)
     yield from _replicas_gathered(eviction)
     yield from _avoided_nodes(eviction)
 
 
-def _members_gathered(eviction: Eviction) -> Iterator[Ban]:
+def _members_gathered(eviction: GoalMove) -> Iterator[Ban]:
     """With its members in fewer places, a StatefulSet may lose its quorum to one failure."""
     if not is_stateful(eviction.victim):
         return
@@ -233,14 +233,14 @@ def _members_gathered(eviction: Eviction) -> Iterator[Ban]:
             yield Ban(np.isin(ids, ids[others]) & (ids >= 0), Code.WOULD_GATHER, reason)
 
 
-def _avoided_nodes(eviction: Eviction) -> Iterator[Ban]:
+def _avoided_nodes(eviction: GoalMove) -> Iterator[Ban]:
     placement, tolerations = eviction.placement, eviction.replacement.spec.tolerations
     for taint, nodes in placement.shared(NodeRules).softly_tainted.items():
         if not (nodes[eviction.source] or tolerated(tolerations, taint)):
             yield Ban(nodes, Code.AVOIDED_NODE, f"whose taint {taint.key} asks pods to avoid it")
 
 
-def _replicas_gathered(eviction: Eviction) -> Iterator[Ban]:
+def _replicas_gathered(eviction: GoalMove) -> Iterator[Ban]:
     """The node, if there is one, on which the move would gather a workload that is on several."""
     victim, simulation = eviction.victim, eviction.simulation
     others = eviction.replicas
@@ -254,7 +254,7 @@ def _replicas_gathered(eviction: Eviction) -> Iterator[Ban]:
         yield Ban(simulation.mask([others[0].node]), Code.WOULD_GATHER, reason)
 
 
-RULES: tuple[Callable[[Eviction], Iterator[Ban]], ...] = (
+RULES: tuple[Callable[[GoalMove], Iterator[Ban]], ...] = (
     _source,
     _closed_nodes,
     _forbidden_by_goal,

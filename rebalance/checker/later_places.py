@@ -27,7 +27,7 @@ class Ties:
     def __init__(self, simulation: Simulation) -> None:
         self._placement = simulation.placement
         # A drain may worsen a soft rule, and may gather a workload as a last resort.
-        self._only_hard = bool(simulation.request.nodes_to_empty)
+        self._only_hard = simulation.request.is_mandatory
         self._spot = self._placement.shared(spot_nodes)
         self._has_spot = bool(self._spot.any())
 

@@ -16,7 +16,7 @@ class Comparison:
         simulation = transitions[0].simulation
         self._placement, self._pending = simulation.placement, simulation.pending
         self._moved = [pod for each in transitions for pod in (each.victim, each.replacement)]
-        self.goals = [goal, *simulation.guards(goal)]
+        self.goals = [goal, *simulation.binding_goals(goal)]
         self._mark = self._placement.checkpoint()
         with self._placement.trial():
             transitions[0].finish_earlier_moves()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from frozendict import frozendict
 
-from rebalance.checker.harmlessness import Eviction, bans
+from rebalance.checker.harmlessness import GoalMove, bans
 from rebalance.checker.later_places import LaterPlaces
 from rebalance.checker.measures import Comparison
 from rebalance.checker.outcomes import Outcomes
@@ -75,7 +75,7 @@ class OutcomeVerifier:
             return self._fail(_Path(), Code.NOT_BETTER, message)
         if landed:
             return self._listed(landed) or 0
-        if not self._simulation.request.nodes_to_empty:
+        if not self._simulation.request.is_all_or_nothing:
             failure = self._listed()
             if failure and failure.blocker.code == Code.TOO_MANY_OUTCOMES:
                 failure = self._by_induction()
@@ -166,7 +166,7 @@ class OutcomeVerifier:
         return None
 
     def _banned(self, index: int, landing_set: Mask) -> Failure | None:
-        for ban in bans(Eviction(self._transitions[index], self._goal, self._moves[:index])):
+        for ban in bans(GoalMove(self._transitions[index], self._goal, self._moves[:index])):
             if nodes := np.flatnonzero(landing_set & ban.nodes).tolist():
                 name, pod = self._placement.nodes[nodes[0]].name, self._moves[index].pod
                 message = f"{pod}'s replacement could land on {name}, {ban.reason}"
@@ -197,8 +197,8 @@ class OutcomeVerifier:
             return Failure(unmet, path.deviation)
         changes = self._comparison.changes()
         gain, *others = (goal.improvement(change) for goal, change in changes.items())
-        guards = zip(self._comparison.goals[1:], others, strict=True)
-        if harmed := [goal.name for goal, improvement in guards if improvement < 0]:
+        binding = zip(self._comparison.goals[1:], others, strict=True)
+        if harmed := [goal.name for goal, improvement in binding if improvement < 0]:
             return self._fail(path, Code.NOT_BETTER, f"it could worsen {' and '.join(harmed)}")
         if started < self._needed:
             return self._fail(path, Code.NOT_BETTER, "the waiting pods might still not fit")

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from rebalance.checker.harmlessness import Eviction, bans, spot_nodes, zones
+from rebalance.checker.harmlessness import GoalMove, bans, spot_nodes, zones
 from rebalance.checker.measures import Comparison
 from rebalance.controllers.owners import is_stateful
 from rebalance.model.base import HOSTNAME
@@ -91,7 +91,7 @@ def good_nodes(comparison: Comparison, move: Transition, target: str, *, lasting
     With `lasting`, a ban that another move could lift does not count.
     """
     good = move.simulation.scheduler.feasible(move.replacement).copy()
-    for ban in bans(Eviction(move, comparison.goals[0]), lasting=lasting):
+    for ban in bans(GoalMove(move, comparison.goals[0]), lasting=lasting):
         good &= ~ban.nodes
     for classes in comparison.node_classes(move.replacement):
         good &= classes == classes[move.placement.index[target]]

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from rebalance.model.blockers import Blocker, Code
+
 
 class Exit(IntEnum):
     FAILED = 1
@@ -9,3 +11,7 @@ class Exit(IntEnum):
     HALTED = 3
     STALE = 4
     INTERRUPTED = 130  # as a shell reports Ctrl-C
+
+    @classmethod
+    def of(cls, halt: Blocker) -> "Exit":
+        return cls.FAILED if halt.code == Code.FAILED else cls.HALTED

@@ -10,7 +10,7 @@ from rebalance.report.text import printable
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from rebalance.execution.context import Display, MoveStatus
+    from rebalance.results.run import Display, MoveStatus
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -20,6 +20,7 @@ from rebalance.cli.parameters import (
     SNAPSHOT_PATH,
     http_url,
 )
+from rebalance.commands.places import PolicySource, RunFiles, Source
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -28,44 +29,11 @@ FORMATS = ("table", "json", "yaml", "markdown", "html", "csv")
 
 
 @dataclass(frozen=True)
-class ClusterFlags:
-    kubeconfig: Path | None = None
-    context: str | None = None
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a command that only reads gets its snapshot."""
-
-    cluster: ClusterFlags = ClusterFlags()
-    snapshots: tuple[str, ...] = ()
-    redact: bool = False
-
-
-@dataclass(frozen=True)
-class PolicyFlags:
-    policy: Path | None = None
-    namespaces: tuple[str, ...] = ()
-    selector: str | None = None
-    max_evictions: int | None = None
-    max_per_node: int | None = None
-    max_per_namespace: int | None = None
-    ready_timeout: float | None = None
-    allow: tuple[str, ...] = ()
-    surge: Literal["never", "needed", "always"] | None = None
-
-    @property
-    def namespace_names(self) -> list[str]:
-        return [name.strip() for given in self.namespaces for name in given.split(",")]
-
-
-@dataclass(frozen=True)
 class Planning:
     time_limit: float
     only: str = ""
     manifest: str | None = None
     hold_for: float | None = None
-    nodes: tuple[str, ...] = ()  # to drain
 
 
 @dataclass(frozen=True)
@@ -81,15 +49,20 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
-    """Declares the options, and passes their values as one `bundle` called `name`."""
+def gathered(
+    name: str, bundle: type[Any], *options: Decorator, make: Command | None = None
+) -> Decorator:
+    """Declares the options, and passes their values as one `bundle` called `name`.
+
+    `make` takes the place of the bundle's constructor.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gather(**values: Any) -> Any:
             keys = [field.name for field in dataclasses.fields(bundle) if field.name in values]
             given = {key: values.pop(key) for key in keys}
-            return command(**values, **{name: bundle(**given)})
+            return command(**values, **{name: (make or bundle)(**given)})
 
         declared: Command = gather
         for option in reversed(options):
@@ -99,12 +72,11 @@ def gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
     return decorate
 
 
-cluster_options = gathered(
-    "cluster",
-    ClusterFlags,
+_cluster = (
     click.option("--kubeconfig", type=FILE, help="Use this kubeconfig alone."),
     click.option("--context", metavar="NAME", help="Use this context of the kubeconfig."),
 )
+cluster_options = gathered("source", Source, *_cluster)
 
 redact_option = click.option(
     "--redact", is_flag=True, help="Replace names and label values, for a bug report."
@@ -118,8 +90,18 @@ _snapshot_option = click.option(
     help="Read this snapshot, kubectl dump or folder, not a cluster; - is stdin. Repeatable.",
 )
 
-source_options = gathered("source", Source, _snapshot_option, cluster_options, redact_option)
-plain_source_options = gathered("source", Source, _snapshot_option, cluster_options)
+
+def _source(**values: Any) -> Source:
+    source = Source(**values)
+    if source.snapshots and (source.kubeconfig or source.context is not None):
+        raise click.UsageError("--snapshot cannot go with --kubeconfig or --context")
+    return source
+
+
+source_options = gathered(
+    "source", Source, _snapshot_option, *_cluster, redact_option, make=_source
+)
+plain_source_options = gathered("source", Source, _snapshot_option, *_cluster, make=_source)
 
 _policy_file = functools.partial(
     click.option,
@@ -128,7 +110,7 @@ _policy_file = functools.partial(
     help="A Policy, the upstream descheduler's DeschedulerPolicy, or `recommended` (the default).",
 )
 _policy_or_default = _policy_file(envvar="REBALANCE_POLICY", show_envvar=True)
-policy_file_option = gathered("policy_flags", PolicyFlags, _policy_or_default)
+policy_file_option = gathered("policy_flags", PolicySource, _policy_or_default)
 _overrides = (
     click.option(
         "--allow",
@@ -157,9 +139,9 @@ _overrides = (
         "--ready-timeout", type=DURATION, help="Halt if a replacement is not Ready by then."
     ),
 )
-policy_options = gathered("policy_flags", PolicyFlags, _policy_or_default, *_overrides)
+policy_options = gathered("policy_flags", PolicySource, _policy_or_default, *_overrides)
 # A reviewed plan holds its policy, which a variable left in the shell must not replace.
-plan_policy_options = gathered("policy_flags", PolicyFlags, _policy_file(), *_overrides)
+plan_policy_options = gathered("policy_flags", PolicySource, _policy_file(), *_overrides)
 
 time_limit_option = click.option(
     "--time-limit",
@@ -192,6 +174,19 @@ planning_options = gathered(
 
 journal_option = click.option(
     "--journal", type=FILE, help="Append a JSON line for each action to this file."
+)
+# Below `policy_options`, which gathers the deadline with the other overrides.
+run_options = gathered(
+    "files",
+    RunFiles,
+    click.option("--deadline", type=DURATION, help="Begin no fix that may not be done by then."),
+    journal_option,
+    click.option(
+        "--save-to",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Save the snapshots, plan and journal in a new folder here.",
+    ),
 )
 metrics_file_option = click.option(
     "--metrics-file", type=NEW_FILE, help="Write Prometheus metrics to this file."
@@ -230,3 +225,9 @@ def log_options(command: Command) -> Command:
         return command(**values)
 
     return configure
+
+
+def refuse_to_replace(out: Path, source: Source, flags: PolicySource) -> None:
+    for read in (*source.snapshots, flags.policy, source.kubeconfig):
+        if read and read != "-" and out.resolve() == Path(read).resolve():
+            raise click.UsageError(f"--out would replace the input {read}")

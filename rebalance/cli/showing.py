@@ -8,39 +8,36 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from rebalance.cli.exits import Exit
 from rebalance.cli.logs import is_terminal, progress
 from rebalance.cli.options import Output
 from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
-    from rebalance.model.snapshot import Snapshot
-    from rebalance.plan.plan import Plan
+    from rebalance.commands.running import Executed
     from rebalance.results.result import Result
-    from rebalance.results.run import Run
 
 log = logging.getLogger(__name__)
 
 _NARROWEST, _USUAL_WIDTH = 40, 80
 
 
-def show_plan(output: Output, snapshot: "Snapshot", plan: "Plan", next_command: str = "") -> None:
-    from rebalance.results.result import Result
-
-    show(output, Result(snapshot, plan.policy, plan), next_command)
-
-
-def show_run(
-    output: Output, before: "Snapshot", plan: "Plan", run: "Run", after: "Snapshot"
-) -> None:
-    from rebalance.results.result import Result
-
-    result = Result(before, plan.policy, plan, run, after)
+def show_executed(output: Output, executed: "Executed") -> None:
+    """Exits, once it has reported, if the run halted or failed."""
+    result, run = executed.result, executed.result.run
+    if run is None:
+        show(output, result)
+        return
     for deliver in (_print_result, _publish):
         try:
             deliver(output, result)
         except RebalanceError as error:
             # The exit status must say how the run went, above all that it halted.
             log.error("%s", error)
+    if run.halt:
+        raise SystemExit(Exit.of(run.halt))
+    if not executed.is_saved:
+        raise SystemExit(Exit.FAILED)
 
 
 def show(output: Output, result: "Result", next_command: str = "") -> None:
@@ -48,12 +45,10 @@ def show(output: Output, result: "Result", next_command: str = "") -> None:
     _publish(output, result)
 
 
-def plan_preview(snapshot: "Snapshot", plan: "Plan") -> None:
+def plan_preview(result: "Result") -> None:
     """The plan on stderr, for a person who is about to be asked."""
     from rebalance.report.views import render
-    from rebalance.results.result import Result
 
-    result = Result(snapshot, plan.policy, plan)
     text = render(result, "table", everything=True, width=width_of(sys.stderr), next_command="")
     click.echo(text, err=True, color=_wants_colour(sys.stderr))
 

@@ -9,12 +9,13 @@ from urllib.parse import unquote
 import msgspec
 import urllib3
 
+from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import NETWORK_ERRORS, network_cause
 from rebalance.policy.schema import Prometheus
 from rebalance.policy.values import Url
 
 
-class Result(StrEnum):
+class QueryStatus(StrEnum):
     VALUES = "values"
     EMPTY = "empty"
     NAN = "nan"  # at least one sample is not a number, as after 0 / 0
@@ -28,8 +29,8 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Answer:
-    result: Result
+class QueryAnswer:
+    result: QueryStatus
     samples: tuple[Sample, ...] = ()
     message: str = ""  # for every result but VALUES
 
@@ -50,10 +51,10 @@ class _Body(msgspec.Struct):
     warnings: tuple[str, ...] = ()
 
 
-def query(server: Prometheus, expression: str, timeout: float = 10) -> Answer:
+def query(server: Prometheus, expression: str, timeout: float = 10) -> QueryAnswer:
     """Never raises: whatever goes wrong is an answer of ERROR."""
     if Url(server.url).lacks_password:
-        return _error(server, "needs a password, which no saved file holds: give --policy")
+        return _error(server, f"needs a password, which no saved file holds: give {Flag.POLICY}")
     try:
         response = _ask(server, expression, timeout)
     except NETWORK_ERRORS as error:
@@ -71,10 +72,10 @@ def query(server: Prometheus, expression: str, timeout: float = 10) -> Answer:
     except (msgspec.DecodeError, ValueError):
         return _error(server, f"answered {response.status}, and not with a query's result")
     if not samples:
-        return Answer(Result.EMPTY, message="the query matched no series")
+        return QueryAnswer(QueryStatus.EMPTY, message="the query matched no series")
     if any(math.isnan(sample.value) for sample in samples):
-        return Answer(Result.NAN, samples, "the query gave NaN")
-    return Answer(Result.VALUES, samples)
+        return QueryAnswer(QueryStatus.NAN, samples, "the query gave NaN")
+    return QueryAnswer(QueryStatus.VALUES, samples)
 
 
 def _ask(server: Prometheus, expression: str, timeout: float) -> urllib3.BaseHTTPResponse:
@@ -102,5 +103,7 @@ def _samples(data: _Data) -> tuple[Sample, ...]:
     return tuple(Sample(one.metric, float(one.value[1])) for one in series)
 
 
-def _error(server: Prometheus, cause: str) -> Answer:
-    return Answer(Result.ERROR, message=f"Prometheus at {Url(server.url).without_login} {cause}")
+def _error(server: Prometheus, cause: str) -> QueryAnswer:
+    return QueryAnswer(
+        QueryStatus.ERROR, message=f"Prometheus at {Url(server.url).without_login} {cause}"
+    )

@@ -12,6 +12,9 @@ from rebalance.cluster.reads.reading import Reading
 from rebalance.cluster.writes import fences
 from rebalance.cluster.writes.detaching import detached_pods
 from rebalance.cluster.writes.lease import Lease
+from rebalance.commands.inputs import connect
+from rebalance.commands.places import PolicySource, Source
+from rebalance.commands.policies import load_policy
 from rebalance.execution.health import breach
 from rebalance.execution.state_store import StateStore
 from rebalance.execution.time_windows import closing_time
@@ -42,9 +45,18 @@ class Check(Record, frozen=True, kw_only=True):
 _Verdict = tuple[Status, str]
 
 
-def examine(api: Api, policy: Policy, *, executing: bool) -> Iterator[Check]:
+def examine(source: Source, given: PolicySource, *, executing: bool) -> Iterator[Check]:
     """What would stop only an executing run is a warning, unless `executing`."""
     try:
+        policy = load_policy(given)
+    except RebalanceError as error:
+        policy = Policy()
+        yield Check(name="policy", status="failed", message=str(error))
+    else:
+        message = f"{given.policy or 'the default'}, with the goals {', '.join(policy.goals)}"
+        yield Check(name="policy", status="ok", message=message)
+    try:
+        api = connect(source)
         origin = identify(api)
         user = who_am_i(api) or "an unnamed user"
     except RebalanceError as error:

@@ -1,16 +1,95 @@
-"""`release`: lifts fences and undoes surges, outside any run."""
+"""`release`: lifts fences, undoes surges and restores Kueue's objects, outside any run."""
 
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
+from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import Api
+from rebalance.cluster.client.replies import Unreachable
 from rebalance.cluster.reads.reading import Reading
 from rebalance.cluster.writes import fences
 from rebalance.cluster.writes.detaching import detached_pods
+from rebalance.cluster.writes.scaling import scale_to_zero
+from rebalance.commands.admit.releasing import release_kueue
+from rebalance.commands.inputs import connect
+from rebalance.commands.places import PolicySource, Source
+from rebalance.commands.policies import load_policy, names_an_installation
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.surge_standing import standing_of
 from rebalance.execution.surge_undoing import undo
+from rebalance.model.errors import RebalanceError
+from rebalance.model.values.wording import counted, listed
 from rebalance.policy.schema import Guards
+from rebalance.results.run import DETACHED
+
+_NAMED = 10
+
+
+def release(
+    source: Source,
+    given: PolicySource,
+    journal: Path | None,
+    stop_admit: str | None,
+    *,
+    close_checks: bool,
+) -> Iterator[str]:
+    """Yields a line for each thing done. If a step fails, the others still run."""
+    guards, api = load_policy(given).guards, connect(source)
+    others, failures = Installations(api, guards) if names_an_installation(given) else None, []
+    for step in (
+        _stopping_admit(api, stop_admit),
+        _lifting(api, others),
+        _restoring_kueue(api, close_checks=close_checks),
+        _undoing(api, guards, Journal((journal,) if journal else ()), others),
+    ):
+        try:
+            yield from step
+        except Unreachable:
+            raise
+        except RebalanceError as error:
+            failures.append(str(error))
+    if failures:
+        raise RebalanceError("; ".join(failures))
+
+
+def _stopping_admit(api: Api, key: str | None) -> Iterator[str]:
+    if key is not None:
+        found = scale_to_zero(api, *key.split("/"))
+        yield f"The Deployment {key} {'is stopped' if found else 'was not found'}."
+
+
+def _lifting(api: Api, others: Installations | None) -> Iterator[str]:
+    if nodes := lift_fences(api, others):
+        lifted = f"Lifted {counted(len(nodes), 'fence')} in context {api.context}"
+        yield f"{lifted}: {listed(nodes, _NAMED)}."
+    else:
+        whose = " by this installation" if others else ""
+        yield f"No node is fenced{whose} in context {api.context}."
+
+
+def _restoring_kueue(api: Api, *, close_checks: bool) -> Iterator[str]:
+    failed = False
+    for undone in release_kueue(api, close_checks=close_checks):
+        yield undone.message
+        failed |= undone.failed
+    if failed:
+        raise RebalanceError(
+            "not all of Kueue's objects were restored: mend the cause, and try again"
+        )
+
+
+def _undoing(
+    api: Api, guards: Guards, journal: Journal, others: Installations | None
+) -> Iterator[str]:
+    results = undo_surges(api, guards, journal, others)
+    yield from (f"The surge of {pod}: {result}." for pod, result in results.items())
+    if DETACHED in results.values():
+        raise RebalanceError(
+            "a pod stays detached, for the reason above: mend that and try again, "
+            f"or let `rebalance run {Flag.EXECUTE}` finish its surge"
+        )
 
 
 def lift_fences(api: Api, others: Installations | None = None) -> list[str]:

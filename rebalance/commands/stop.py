@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.connection import who_am_i
 from rebalance.cluster.client.replies import Object, Refused
 from rebalance.cluster.writes.lease import Lease
 from rebalance.cluster.writes.updating import OUR_LABELS
+from rebalance.commands.places import PolicySource
+from rebalance.commands.policies import load_policy, names_an_installation
 from rebalance.execution.state_store import StateStore, local_user
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import ClusterError
@@ -31,7 +34,7 @@ class Stopped(NamedTuple):
     in_flight: tuple[str, ...]
 
 
-class Installations(NamedTuple):
+class SwitchPlaces(NamedTuple):
     """Where runs look for the switch."""
 
     own: Guards  # the policy's place, or the default one
@@ -43,17 +46,18 @@ class Installations(NamedTuple):
         return [each for each in self.found if each != self.own]
 
 
-def installations(api: Api, guards: Guards, *, search: bool) -> Installations:
-    """A search looks wherever a run has left its ConfigMap, or the chart its policy."""
-    if not search:
-        return Installations(guards)
+def installations(api: Api, given: PolicySource) -> SwitchPlaces:
+    """Without a policy file, it looks for every run's ConfigMap and every chart's policy."""
+    guards = load_policy(given).guards
+    if names_an_installation(given):
+        return SwitchPlaces(guards)
     query = {"labelSelector": str(Selector.of(OUR_LABELS))}
     reply = api.request("GET", "/api/v1/configmaps", query=query, allow=(403,))
     if not reply.ok:
-        return Installations(guards, doubt="ConfigMaps may not be listed")
+        return SwitchPlaces(guards, doubt="ConfigMaps may not be listed")
     places = [place for each in reply.json()["items"] for place in _named_by(each)]
     found = (replace(guards, namespace=space, name=name) for space, name in dict.fromkeys(places))
-    return Installations(guards, tuple(found))
+    return SwitchPlaces(guards, tuple(found))
 
 
 def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
@@ -66,7 +70,7 @@ def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
             yield own.namespace, own.name
 
 
-def stop_runs(api: Api, places: Installations, reason: str, wait: float) -> list[Stopped]:
+def stop_runs(api: Api, places: SwitchPlaces, reason: str, wait: float) -> list[Stopped]:
     """Sets each switch, which holds at once, and then waits for the runs in progress to end."""
     user, holders, refusals = who_am_i(api) or local_user(), {}, []
     for guards in (places.own, *places.others):
@@ -84,14 +88,14 @@ def stop_runs(api: Api, places: Installations, reason: str, wait: float) -> list
                 refusals.append(str(error))
     if refusals:
         raise ClusterError(
-            f"runs may NOT be stopped: {refusals[0]}. Give --policy if it sets guards.namespace, "
-            "or suspend the CronJob and delete its Job"
+            f"runs may NOT be stopped: {refusals[0]}. Give {Flag.POLICY} if it sets "
+            "guards.namespace, or suspend the CronJob and delete its Job"
         )
     end = time.monotonic() + wait
     return [_await_end(api, guards, holder, end) for guards, holder in holders.items()]
 
 
-def resume_runs(api: Api, places: Installations) -> tuple[list[str], list[str]]:
+def resume_runs(api: Api, places: SwitchPlaces) -> tuple[list[str], list[str]]:
     """Returns what was cleared, and what still holds another installation.
 
     Of several, each keeps its halt, and a stop that was meant for it alone.

@@ -91,8 +91,8 @@ def next_revision(workload: Workload, pod: Pod) -> str:
     terms = workload.stateful
     if terms is None:
         return ""
-    held_back = not terms.on_delete and position_in_set(workload, pod) < terms.partition
-    return terms.current_revision if held_back else terms.update_revision
+    is_behind_partition = not terms.on_delete and position_in_set(workload, pod) < terms.partition
+    return terms.current_revision if is_behind_partition else terms.update_revision
 
 
 def would_upgrade(workload: Workload, pod: Pod) -> bool:

@@ -20,15 +20,9 @@ from rebalance.controllers.owners import (
     next_revision,
     would_upgrade,
 )
-from rebalance.model.base import (
-    PREDICTED_SUFFIX,
-    REGION,
-    ZONE,
-    Frozen,
-    Labels,
-)
+from rebalance.model.base import REGION, ZONE, Frozen, Labels
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.pods import Owner, Pod, Template
+from rebalance.model.pods import Owner, Pod, Simulated, Template
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
 from rebalance.policy.schema import Policy
@@ -45,7 +39,7 @@ IDENTITY_LABELS = {
 _FROM_NODE = {ZONE, REGION}
 
 
-class Replacement(Frozen, frozen=True):
+class PredictedPod(Frozen, frozen=True):
     pod: Pod  # unbound
     overlaps: bool  # it may be scheduled while the victim still holds its room
 
@@ -56,7 +50,7 @@ class Replacements:
         self._owners = policy.owners
         self._alike: dict[Hashable, Pod | Blocker] = {}
 
-    def of(self, victim: Pod) -> Replacement | Blocker:
+    def of(self, victim: Pod) -> PredictedPod | Blocker:
         if refused := never_recreated(self._snapshot, self._owners, victim):
             return refused
         workload = controller_of(self._snapshot, victim)
@@ -67,12 +61,13 @@ class Replacements:
         if made is None:
             made = self._alike[kind] = self._make(victim, workload, revision)
         if isinstance(made, Blocker):
-            return replace(made, subject=victim.key)
+            return made.replace(subject=victim.key)
         queued = self._snapshot.kueue_workload(victim)
         if queued and is_placed_afresh(self._snapshot, queued):
             made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
-        name = victim.name if is_stateful(victim) else victim.name + PREDICTED_SUFFIX
-        return Replacement(replace(made, name=name), is_replaced_at_once(self._snapshot, victim))
+        name = victim.name if is_stateful(victim) else f"{victim.name}+"  # unlike any real name
+        made = replace(made, name=name, simulated=Simulated("victim", victim.key))
+        return PredictedPod(made, is_replaced_at_once(self._snapshot, victim))
 
     def _make(self, victim: Pod, workload: Workload | None, revision: str) -> Pod | Blocker:
         template = self._template(victim, workload, revision)

@@ -77,7 +77,7 @@ class FlavorFit:
             if not workload.admitted:
                 groups = self.choices(workload, pod_set, queue)
                 options |= {tuple(q.flavor for q in each) for each in product(*groups)}
-            if not options and not workload.holds_quota:
+            if not options and not workload.has_quota:
                 return f"no flavor of ClusterQueue {queue.name} suits its selectors and tolerations"
             reasons = [self._misfit(workload, pod_set, each) for each in sorted(options)]
             if reasons and all(reasons):

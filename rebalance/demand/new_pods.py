@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rebalance.controllers.admission import admit
 from rebalance.demand.waiters import Demand, Waiter, over_quota
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.pods import Owner, Pod
+from rebalance.model.pods import Owner, Pod, Simulated
 from rebalance.model.values.selectors import NodeTerm, Requirement
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
@@ -28,28 +28,30 @@ def new_pods(placement: Placement, manifest: Manifest) -> list[Pod] | Blocker:
         claims = tuple(n for n in _claims(manifest, ordinal) if _exists(placement, manifest, n))
         spec = replace(pod.spec, claims=pod.spec.claims + claims) if claims else pod.spec
         name = f"{manifest.name}/{manifest.kind.lower()}-{ordinal}"
-        pods.append(replace(pod, name=name, spec=spec))
+        pods.append(
+            replace(pod, name=name, spec=spec, simulated=Simulated("manifest", manifest.key))
+        )
     return over_quota(placement, manifest.key, pods) or pods
 
 
 def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]) -> Waiter:
     """They are served together or not at all."""
     placement, pods = scheduler.placement, list[Pod]()
-    held = None
+    blocked = None
     for manifest in manifests:
         made = new_pods(placement, manifest)
         if isinstance(made, Blocker):
-            held = held or made
+            blocked = blocked or made
         else:
             kinds = {pod.spec: pod for pod in made}.values()
-            held = held or next(filter(None, map(scheduler.unmodelled, kinds)), None)
-            held, pods = held or _new_claim(placement, manifest), pods + made
+            blocked = blocked or next(filter(None, map(scheduler.unmodelled, kinds)), None)
+            blocked, pods = blocked or _new_claim(placement, manifest), pods + made
     if taken := placement.snapshot.reserved(subject=subject):
         pods = [_kept_off(pod, taken) for pod in pods]
     priority = min((pod.spec.priority for pod in pods), default=0)
     now, names = placement.snapshot.taken_at, frozenset([subject])
     demand = Demand(subject, tuple(pods), priority, now, exists=False, names=names)
-    return Waiter(demand, held and replace(held, subject=subject))
+    return Waiter(demand, blocked and blocked.replace(subject=subject))
 
 
 def _kept_off(pod: Pod, nodes: Sequence[str]) -> Pod:

@@ -13,7 +13,7 @@ from rebalance.model.base import NO_LABELS
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import KueueWorkload, PodSet
 from rebalance.model.nodes import Toleration
-from rebalance.model.pods import Owner, Pod
+from rebalance.model.pods import Owner, Pod, Simulated
 from rebalance.model.snapshot import Snapshot
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domain_key, within_topology
 
@@ -42,7 +42,7 @@ def _in_known_flavors(snapshot: Snapshot, workload: KueueWorkload) -> KueueWorkl
 
 def is_promised(snapshot: Snapshot, workload: KueueWorkload) -> bool:
     """PodsReady is not asked: it stays true while an evicted pod has no replacement yet."""
-    if not workload.holds_quota or snapshot.kueue.runs_elsewhere(workload):
+    if not workload.has_quota or snapshot.kueue.runs_elsewhere(workload):
         return False
     if workload.pods_ready and workload.is_owned_by_pods:
         return False
@@ -69,7 +69,7 @@ def released_pods(workload: KueueWorkload, present: Iterable[Pod]) -> list[Pod]:
 
 def is_built(pod: Pod, workload: KueueWorkload) -> bool:
     """Whether a simulation made the pod from one of this Workload's pod sets."""
-    return pod.namespace == workload.namespace and pod.name.startswith(f"{workload.name}/")
+    return pod.simulated == Simulated("pod set", workload.key)
 
 
 def pods_to_come(
@@ -129,8 +129,8 @@ def example_pod(
     # No real pod has a slash in its name.
     pod = admit(snapshot, workload.namespace, f"{workload.name}/{pod_set.name}", template, owner)
     if isinstance(pod, Blocker):
-        return replace(pod, subject=workload.subject)
-    return replace(pod, created=workload.created)
+        return pod.replace(subject=workload.subject)
+    return replace(pod, created=workload.created, simulated=Simulated("pod set", workload.key))
 
 
 def _missing(example: Pod, pod_set: PodSet, have: Sequence[Pod]) -> Iterator[Pod]:

@@ -9,7 +9,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.starting import PREDICTED_UID, start_all
+from rebalance.scheduler.starting import start_all
 
 _MOST_TRIED = 50
 
@@ -24,7 +24,7 @@ def requeueing(scheduler: Scheduler, waiting: Sequence[Pod]) -> Blocker | None:
         pod
         for node in usable.nonzero()[0].tolist()
         for pod in placement.pods_on(node)
-        if pod.uid != PREDICTED_UID
+        if not pod.predicted
     )
     there = (snapshot.kueue.workloads[key] for key in pods_by_workload(snapshot, bound))
     running = [each for each in there if each.admitted and each.job and each is not own]

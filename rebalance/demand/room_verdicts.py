@@ -61,23 +61,25 @@ class FilterCount(NamedTuple):
     nodes: int
 
 
-class Verdict(Frozen, frozen=True):
+class WaitVerdict(Frozen, frozen=True):
     code: str
     message: str
     remedy: str = ""
     funnel: tuple[FilterCount, ...] = ()
 
     @classmethod
-    def of(cls, held: Blocker) -> "Verdict":
-        return cls(held.code, held.message, held.remedy)
+    def of(cls, blocked: Blocker) -> "WaitVerdict":
+        return cls(blocked.code, blocked.message, blocked.remedy)
 
 
-def room_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> Verdict:
+def room_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
     """For pods that are of use only if all start. The funnel is that of the hardest to place."""
     kinds = list({equivalence_key(pod): pod for pod in pods}.values())
     for pod in kinds:
         if fault := claim_fault(scheduler.placement.snapshot, pod):
-            return Verdict(VerdictCode.VOLUME_NOT_READY.value, fault, "create or repair the claim")
+            return WaitVerdict(
+                VerdictCode.VOLUME_NOT_READY.value, fault, "create or repair the claim"
+            )
     hardest = min(kinds, key=lambda pod: int(scheduler.feasible(pod).sum()))
     return replace(_by_nodes(scheduler, pods, kinds), funnel=tuple(_funnel(scheduler, hardest)))
 
@@ -90,15 +92,15 @@ def _funnel(scheduler: Scheduler, pod: Pod) -> Iterator[FilterCount]:
             yield FilterCount(reason, int(nodes.sum()))
 
 
-def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -> Verdict:
+def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -> WaitVerdict:
     placement = scheduler.placement
     if not placement.nodes:
-        return Verdict(VerdictCode.SHORT_OF_CAPACITY.value, "there are no nodes", "add nodes")
+        return WaitVerdict(VerdictCode.SHORT_OF_CAPACITY.value, "there are no nodes", "add nodes")
     if len(pods) == 1 and (feasible := scheduler.feasible(pods[0])).any():
-        return Verdict(VerdictCode.FITS.value, f"it fits on {_named(scheduler, feasible)}")
+        return WaitVerdict(VerdictCode.FITS.value, f"it fits on {_named(scheduler, feasible)}")
     with placement.trial():
         if len(pods) > 1 and start_all(scheduler, pods):
-            return Verdict(VerdictCode.FITS.value, f"all its {len(pods):,} pods fit")
+            return WaitVerdict(VerdictCode.FITS.value, f"all its {len(pods):,} pods fit")
     usable = placement.nowhere()
     for pod in kinds:
         constraints = hard_constraints(scheduler, pod)
@@ -108,7 +110,7 @@ def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -
     return _without_room(scheduler, pods, usable)
 
 
-def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constraint]) -> Verdict:
+def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constraint]) -> WaitVerdict:
     """Even empty nodes would not take it."""
     everywhere = scheduler.placement.everywhere()
     untainted = [each for each in constraints if each.kind != conflicts.TAINT]
@@ -116,7 +118,7 @@ def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constrai
         message = (
             f"every node that could hold it is closed to it: {_barriers(scheduler, pod, tainted)}"
         )
-        return Verdict(
+        return WaitVerdict(
             VerdictCode.TAINT.value, message, "add a toleration, or lift the taint or cordon"
         )
     if broken := _broken_gpus(scheduler, pod):
@@ -125,7 +127,7 @@ def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constrai
     texts = [each.text for each in conflict]
     if all(each.kind == conflicts.SIZE for each in conflict):
         message = f"no node is large enough for {' with '.join(texts)}, even when empty"
-        return Verdict(
+        return WaitVerdict(
             VerdictCode.SHORT_OF_CAPACITY.value, message, "add larger nodes, or ask for less"
         )
     if len(texts) == 1:
@@ -133,10 +135,10 @@ def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constrai
     else:
         message = f"its constraints have no node in common: {' against '.join(texts)}"
         remedy = "relax one of them, or add a node that meets them all"
-    return Verdict(VerdictCode.CONSTRAINTS_CONFLICT.value, message, remedy)
+    return WaitVerdict(VerdictCode.CONSTRAINTS_CONFLICT.value, message, remedy)
 
 
-def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Verdict:
+def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> WaitVerdict:
     placement, first = scheduler.placement, pods[0]
     asked = Counter({PODS: len(pods)})
     for pod in pods:
@@ -155,11 +157,11 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
             for name in short
         ):
             message = f"it needs {needs} whole, and partitions spoil those of {nodes} open to it"
-            return Verdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
+            return WaitVerdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
         has = format_resources({name: total[name] for name in short if total[name]}) or "none"
         message = f"it needs {needs}, and on {nodes} that it may use there is {has} free{aside}"
         remedy = Code.SHORT_OF_CAPACITY.remedy
-        return _broken_gpus(scheduler, first) or Verdict(
+        return _broken_gpus(scheduler, first) or WaitVerdict(
             VerdictCode.SHORT_OF_CAPACITY.value, message, remedy
         )
     each = requests(first)
@@ -172,10 +174,10 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Ve
     else:
         lack = f"its {len(pods):,} pods do not all fit"
     message = f"{lack}, though {nodes} that it may use have {has} free in total{aside}"
-    return Verdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
+    return WaitVerdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
 
 
-def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:
+def _broken_gpus(scheduler: Scheduler, pod: Pod) -> WaitVerdict | None:
     """Nodes that are open to the pod, and that have its GPUs without offering them."""
     wanted = {name: amount for name, amount in requests(pod).items() if is_gpu(name)}
     if not wanted or scheduler.placement.devices:  # then no node need advertise any
@@ -189,12 +191,12 @@ def _broken_gpus(scheduler: Scheduler, pod: Pod) -> Verdict | None:
             offered = f"{first.allocatable.get(name, 0)} of {first.capacity[name]}"
             message = f"{name} is in the capacity of {where} but is not allocatable ({offered})"
             remedy = "look for unhealthy devices, or a stopped device plugin, on those nodes"
-            return Verdict(VerdictCode.GPU_NOT_ALLOCATABLE.value, message, remedy)
+            return WaitVerdict(VerdictCode.GPU_NOT_ALLOCATABLE.value, message, remedy)
         if silent := [node.name for node in nodes if _hides_gpus(node)]:
             where = listed(silent, _NAMES_SHOWN)
             message = f"a GPU is labelled on {where}, but {name} is not advertised there"
             remedy = "check the driver and the device plugin on those nodes"
-            return Verdict(VerdictCode.GPU_NOT_ADVERTISED.value, message, remedy)
+            return WaitVerdict(VerdictCode.GPU_NOT_ADVERTISED.value, message, remedy)
     return None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.demand.room_verdicts import Verdict, VerdictCode
+from rebalance.demand.room_verdicts import VerdictCode, WaitVerdict
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.values.wording import counted, listed
@@ -17,7 +17,7 @@ _WAITS = "it has quota to spare, and Kueue waits for room in its topology"
 _NAMES_SHOWN = 4
 
 
-def topology_verdict(scheduler: Scheduler, pods: Sequence[Pod], found: Verdict) -> Verdict:
+def topology_verdict(scheduler: Scheduler, pods: Sequence[Pod], found: WaitVerdict) -> WaitVerdict:
     """`found` is what the nodes say to its pods."""
     if found.code == VerdictCode.FITS:
         return replace(found, message=f"Kueue is about to admit it: {found.message}")

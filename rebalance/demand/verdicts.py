@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rebalance.cli.flags import Flag
 from rebalance.controllers.admission import admit
 from rebalance.controllers.quota import quota_refusal
-from rebalance.demand.room_verdicts import Verdict, VerdictCode, room_verdict
+from rebalance.demand.room_verdicts import VerdictCode, WaitVerdict, room_verdict
 from rebalance.demand.topology_verdicts import topology_verdict
 from rebalance.demand.waiters import Waiter, find_waiters, preempting
 from rebalance.model import kueue
@@ -25,33 +26,37 @@ _STARTING_SECONDS = 120  # a bound pod is not listed as stalled before this
 class Stalled(NamedTuple):
     subject: str  # namespace/name of a workload, or of a pod that has none
     pods: int
-    verdict: Verdict
+    verdict: WaitVerdict
 
 
-def verdict(scheduler: Scheduler, pod: Pod) -> Verdict:
+def verdict(scheduler: Scheduler, pod: Pod) -> WaitVerdict:
     """For a pod that has not started, taken by itself."""
     if pod.node:
         states = f": {', '.join(pod.states)}" if pod.states else ""
         message = f"it has a node but is not starting{states}"
-        return Verdict(
+        return WaitVerdict(
             VerdictCode.NOT_STARTING.value, message, "see its events, and its node's kubelet"
         )
     return joint_verdict(scheduler, [pod])
 
 
-def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> Verdict:
+def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
     """For alike, unbound pods that are of use only if all start."""
-    held = scheduler.unmodelled(pods[0]) or preempting(pods[0])
-    return Verdict.of(held) if held and _is_the_cause(held) else room_verdict(scheduler, pods)
+    blocked = scheduler.unmodelled(pods[0]) or preempting(pods[0])
+    return (
+        WaitVerdict.of(blocked)
+        if blocked and _is_the_cause(blocked)
+        else room_verdict(scheduler, pods)
+    )
 
 
 def waiter_verdicts(
     scheduler: Scheduler, waiters: Sequence[Waiter]
-) -> Iterator[tuple[Waiter, Verdict]]:
+) -> Iterator[tuple[Waiter, WaitVerdict]]:
     """Each by itself, with one verdict worked out for all the single pods that are alike."""
-    alike: dict[EquivalenceKey, Verdict] = {}
+    alike: dict[EquivalenceKey, WaitVerdict] = {}
     for waiter in waiters:
-        if waiter.workload or waiter.held or len(waiter.demand.pods) > 1:
+        if waiter.workload or waiter.blocked or len(waiter.demand.pods) > 1:
             yield waiter, _waiter_verdict(scheduler, waiter)
             continue
         kind = equivalence_key(waiter.demand.pods[0])
@@ -60,9 +65,9 @@ def waiter_verdicts(
         yield waiter, alike[kind]
 
 
-def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> Verdict:
-    if waiter.held and _is_the_cause(waiter.held):
-        return Verdict.of(waiter.held)
+def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> WaitVerdict:
+    if waiter.blocked and _is_the_cause(waiter.blocked):
+        return WaitVerdict.of(waiter.blocked)
     found = room_verdict(scheduler, waiter.demand.pods)
     if waiter.workload is None:
         return found
@@ -76,8 +81,8 @@ def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> Verdict:
     waits = f"it has quota, and waits for the admission check {pending}"
     if found.code != VerdictCode.FITS:
         return replace(found, message=f"{waits}, which waits for nodes: {found.message}")
-    message, remedy = f"{waits}; {found.message}", "run `rebalance admit --execute`"
-    return Verdict(Code.KUEUE_CHECK.value, message, remedy, found.funnel)
+    message, remedy = f"{waits}; {found.message}", f"run `rebalance admit {Flag.EXECUTE}`"
+    return WaitVerdict(Code.KUEUE_CHECK.value, message, remedy, found.funnel)
 
 
 def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None:
@@ -98,10 +103,12 @@ def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None
     made = admit(placement.snapshot, workload.namespace, f"{workload.name}/", workload.template)
     refused = made if isinstance(made, Blocker) else quota_refusal(placement, made, None, False)
     if refused:
-        found = Verdict(refused.code, f"it was never created: {refused.message}", refused.remedy)
+        found = WaitVerdict(
+            refused.code, f"it was never created: {refused.message}", refused.remedy
+        )
     elif workload.failure:
         code = Code.QUOTA_EXCEEDED if "exceeded quota" in workload.failure else Code.NOT_CREATED
-        found = Verdict(code.value, f"it was never created: {workload.failure}", code.remedy)
+        found = WaitVerdict(code.value, f"it was never created: {workload.failure}", code.remedy)
     else:
         return None
     name = workload.owner.name if workload.owner and not workload.job else workload.name
@@ -110,7 +117,7 @@ def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None
 
 def waiting_verdicts(scheduler: Scheduler) -> list[Stalled]:
     """Everything that has not started, with one row for each workload and verdict."""
-    counts: Counter[tuple[str, Verdict]] = Counter()
+    counts: Counter[tuple[str, WaitVerdict]] = Counter()
     for subject, pods, found in _stalled(scheduler):
         counts[subject, found] += pods
     stalled = (Stalled(subject, pods, found) for (subject, found), pods in counts.items())
@@ -138,6 +145,6 @@ def _stalled(scheduler: Scheduler) -> Iterator[Stalled]:
             yield stalled
 
 
-def _is_the_cause(held: Blocker) -> bool:
+def _is_the_cause(blocked: Blocker) -> bool:
     """A claim that waits for its pod rules out a proof, but is not why the pod waits."""
-    return held.code != Code.VOLUME_UNPREDICTABLE
+    return blocked.code != Code.VOLUME_UNPREDICTABLE

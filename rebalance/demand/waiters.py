@@ -4,11 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from rebalance.controllers.quota import quota_refusal
 from rebalance.demand.crashes import Crashes
-from rebalance.demand.kueue_holds import KueueHolds
+from rebalance.demand.kueue_gates import KueueGates
 from rebalance.demand.pod_sets import pods_by_workload, pods_to_come, released_pods
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.conventions.gangs import Gang
@@ -44,7 +42,7 @@ class Waiter:
     """Anything that waits. It is demand unless something other than room holds it."""
 
     demand: Demand  # without pods, if a gate holds it before it has any
-    held: Blocker | None = None
+    blocked: Blocker | None = None
     workload: KueueWorkload | None = None
     to_come: tuple[Pod, ...] = ()  # built from the Workload; the demand, unless real pods wait
 
@@ -73,12 +71,12 @@ def find_waiters(scheduler: Scheduler) -> Iterator[Waiter]:
         ):
             yield waiter
     for (subject, gang), pods in _groups(placement).items():
-        held = _holding(scheduler, subject if gang else snapshot.workload_key(pods[0]), pods)
+        blocked = _holding(scheduler, subject if gang else snapshot.workload_key(pods[0]), pods)
         if gang and gang.present < gang.needs:
-            held = _incomplete(subject, gang.present, gang.needs)
+            blocked = _incomplete(subject, gang.present, gang.needs)
         names = {subject, *_names(snapshot, pods), *([gang.key] if gang else [])}
         priority, since = min(p.spec.priority for p in pods), min(p.created for p in pods)
-        yield Waiter(Demand(subject, tuple(pods), priority, since, names=frozenset(names)), held)
+        yield Waiter(Demand(subject, tuple(pods), priority, since, names=frozenset(names)), blocked)
 
 
 def _groups(placement: Placement) -> dict[tuple[str, Gang | None], list[Pod]]:
@@ -107,25 +105,25 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
     waiting = tuple(pod for pod in released_pods(workload, present) if pod.waiting)
     started = workload.pods_ready or snapshot.kueue.runs_elsewhere(workload)
     to_come: tuple[Pod, ...] | Blocker = ()
-    if workload.holds_quota and not (workload.admitted and started):
+    if workload.has_quota and not (workload.admitted and started):
         to_come = pods_to_come(snapshot, workload, present)
-    holds = scheduler.placement.shared(KueueHolds)
+    holds = scheduler.placement.shared(KueueGates)
     if unplaced := holds.waiting_for_topology(workload):
         to_come = pods_to_come(snapshot, unplaced, present)
-    if not waiting and not to_come and (workload.holds_quota or unplaced or not workload.size):
+    if not waiting and not to_come and (workload.has_quota or unplaced or not workload.size):
         return None
 
-    held = holds.holding(workload)
+    blocked = holds.holding(workload)
     if isinstance(to_come, Blocker):
-        held, to_come = held or to_come, ()
+        blocked, to_come = blocked or to_come, ()
     if to_come and not present and not workload.replaces:
-        held = held or over_quota(scheduler.placement, subject, to_come)
+        blocked = blocked or over_quota(scheduler.placement, subject, to_come)
     if to_come and unplaced:
-        held = held or _doubled_up(scheduler, subject, to_come)
+        blocked = blocked or _doubled_up(scheduler, subject, to_come)
     if to_come and workload.admitted:
         overdue = snapshot.taken_at - (workload.admitted_at or 0) > _CREATION_SECONDS
         if waiting or overdue:
-            held = held or _incomplete(subject, workload.size - len(to_come), workload.size)
+            blocked = blocked or _incomplete(subject, workload.size - len(to_come), workload.size)
     pods = waiting or to_come
     names = {subject, workload.key, *_names(snapshot, present)}
     job = snapshot.workload(workload.namespace, workload.job)
@@ -142,8 +140,8 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         names=frozenset(names),
         unplaced=unplaced,
     )
-    held = held or _holding(scheduler, subject, pods)
-    return Waiter(demand, held, snapshot.kueue.added_by(workload), to_come)
+    blocked = blocked or _holding(scheduler, subject, pods)
+    return Waiter(demand, blocked, snapshot.kueue.added_by(workload), to_come)
 
 
 def _doubled_up(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:
@@ -162,8 +160,8 @@ def _doubled_up(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Bloc
 
 def _holding(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:
     for pod in pods:
-        if held := scheduler.unmodelled(pod) or preempting(pod):
-            return replace(held, subject=subject)
+        if blocked := scheduler.unmodelled(pod) or preempting(pod):
+            return blocked.replace(subject=subject)
     for pod in {pod.owner: pod for pod in pods}.values():
         if sibling := scheduler.placement.shared(Crashes).sibling_of(pod):
             message = f"room would not help, as all its workload's pods crash, like {sibling.name}"
@@ -185,7 +183,7 @@ def over_quota(placement: Placement, subject: str, pods: Sequence[Pod]) -> Block
     with placement.trial():
         for pod in pods:
             if refused := quota_refusal(placement, pod, None, overlaps=False):
-                return replace(refused, subject=subject)
+                return refused.replace(subject=subject)
             placement.add(pod)
     return None
 

@@ -1,6 +1,5 @@
 """The cluster as it is now: passes each watched change on, and keeps the simulations current."""
 
-import dataclasses
 import time
 from collections.abc import Collection
 
@@ -21,8 +20,8 @@ from rebalance.model.nodes import Fence, Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Pdb, Workload, WorkloadId
+from rebalance.plan.history import History
 from rebalance.plan.plan import Move, Plan
-from rebalance.plan.request import PlanRequest
 from rebalance.policy.presets import PresetName
 from rebalance.protection.pdbs import PdbIndex
 from rebalance.simulation.simulation import Simulation
@@ -155,15 +154,15 @@ class ClusterCache:
     def _build(self) -> Simulation:
         began, snapshot, policy = time.monotonic(), self.snapshot(), self.policy
         victims = frozenset(state.victim.uid for state in self.tracker.in_flight)
-        request = dataclasses.replace(
-            PlanRequest.of(self._plan),
+        request = self._plan.request
+        history = History(
             cooling=self.cooling,
             own_victims=victims,
             unfenceable=self.unfenceable,
         )
         self._latest, self._unfollowed, self._changed_namespaces = snapshot, [], set()
-        self._simulation = Simulation(snapshot, policy, request)
-        self.checker = Checker(snapshot, policy, request)
+        self._simulation = Simulation(snapshot, policy, request, history)
+        self.checker = Checker(snapshot, policy, request, history)
         now = time.monotonic()
         self._expires = now + max(_LEAST_LIFETIME, _LIFETIME_IN_BUILDS * (now - began))
         return self._simulation

@@ -33,7 +33,7 @@ _DELETION_SECONDS = 5  # for the kubelet to delete a pod whose containers have e
 def lasting_blockers(simulation: Simulation, plan: Plan) -> list[Blocker]:
     """Those that keep a drain from beginning. It waits for the others, or names them at its end."""
     found = (each for each in plan.blockers if each.code != Code.VICTIM_STUCK)
-    return [each for each in found if not simulation.is_held_up(each)]
+    return [each for each in found if not simulation.may_pass(each)]
 
 
 class Draining:
@@ -59,9 +59,9 @@ class Draining:
             context.journal.write("cordon", f"cordoning {', '.join(nodes)}", nodes=nodes)
             for name in nodes:
                 cordons.cordon(context.api, name)
-            context.waiter.wait(lambda: self.is_cordoned, _ECHO_SECONDS)
+            context.waiting.wait(lambda: self.is_cordoned, _ECHO_SECONDS)
             self._cordoned_at = time.monotonic()
-            context.waiter.linger(are_tainted, _TAINT_SECONDS)
+            context.waiting.linger(are_tainted, _TAINT_SECONDS)
         self._has_begun = True
         context.fencing.lift_holds(self._nodes)
 
@@ -117,8 +117,8 @@ class Draining:
 
     def await_the_last_pod(self) -> list[Blocker] | None:
         """Returns the pods that are stuck, or None if a pod has come that must be moved too."""
-        waiter = self._context.waiter
-        waiter.wait(lambda: False, self._cordoned_at + _BINDING_SECONDS - time.monotonic())
+        waiting = self._context.waiting
+        waiting.wait(lambda: False, self._cordoned_at + _BINDING_SECONDS - time.monotonic())
         began, named = time.monotonic(), set[str]()
         while not self.pods_to_evict():
             pods, nodes = residents(self._cache.snapshot(), self._nodes), self._cache.nodes
@@ -132,7 +132,7 @@ class Draining:
             for key in sorted({pod.key for pod in running} - named):
                 log.info("waiting for %s to end", key)
                 named.add(key)
-            waiter.wait(lambda: False, _LOOK_SECONDS / 4)
+            waiting.wait(lambda: False, _LOOK_SECONDS / 4)
         return None
 
     def _open_nodes(self) -> list[str]:
@@ -158,10 +158,10 @@ class Draining:
             return ""
         if fresh := self._unsettled_sibling(simulation, move, pod):
             return f"{fresh.key} to settle"
-        refused = simulation.refusal(pod, simulation.goals[0], move.surges)
+        refused = simulation.refusal(pod, simulation.goals[0], move.strategy)
         return (
             f"{move.workload} ({refused.message})"
-            if refused and simulation.is_held_up(refused)
+            if refused and simulation.may_pass(refused)
             else ""
         )
 
@@ -181,14 +181,14 @@ class Draining:
             simulation = self._cache.simulation([subject.partition("/")[0]])
             pod = simulation.pod(subject)
             refused = pod and simulation.refusal(pod, simulation.goals[0])
-            return bool(refused and simulation.is_held_up(refused))
+            return bool(refused and simulation.may_pass(refused))
 
         for each in blockers:
             patience = format_duration(ready_timeout(self._guards))
             message = f"waiting up to {patience} for {each.subject}: {each.message}"
             self._context.journal.note("wait", message, code=each.code, subject=each.subject)
         while self._has_patience():
-            self._context.waiter.wait(lambda: False, _LOOK_SECONDS)
+            self._context.waiting.wait(lambda: False, _LOOK_SECONDS)
             if not any(lasts(each.subject) for each in blockers):
                 return True
         return False

@@ -11,7 +11,7 @@ from rebalance.cluster.writes import fences
 from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
-from rebalance.execution.waiting import RunWaiter
+from rebalance.execution.waiting import Waiting
 from rebalance.holds.fences import holds_after
 from rebalance.model.errors import ClusterError
 from rebalance.model.nodes import Fence
@@ -31,11 +31,11 @@ class Fencing:
         self,
         api: Api,
         cache: ClusterCache,
-        waiter: RunWaiter,
+        waiting: Waiting,
         journal: Journal,
         policy: Policy,
     ) -> None:
-        self._api, self._cache, self._waiter, self._journal = api, cache, waiter, journal
+        self._api, self._cache, self._waiting, self._journal = api, cache, waiting, journal
         # A fence is renewed at half of this, so it outlasts the move that it is held for.
         self._lifetime = 2 * (ready_timeout(policy.guards) + _MARGIN_SECONDS)
         self._placed: dict[str, Fence] = {}  # noted before the request, whose reply may be lost
@@ -73,7 +73,9 @@ class Fencing:
                     self._unlifted = fences.standing(self._api).keys() & nodes
                     self._cache.refuse_fences(self._unlifted)
                 return 0
-            self._waiter.linger(lambda: left.isdisjoint(self._cache.fenced.values()), _ECHO_SECONDS)
+            self._waiting.linger(
+                lambda: left.isdisjoint(self._cache.fenced.values()), _ECHO_SECONDS
+            )
         return sum(not each.kind for each in found.values())
 
     def hold(self, plan: Plan) -> None:
@@ -125,7 +127,7 @@ class Fencing:
             return True
         accepted = self._fence(self._possible(wanted))
         self._lift(self.fenced - set(wanted))
-        return self._waiter.wait(lambda: self.stand(wanted), _ECHO_SECONDS) and accepted
+        return self._waiting.wait(lambda: self.stand(wanted), _ECHO_SECONDS) and accepted
 
     def keep_only(self, nodes: Collection[str]) -> None:
         """And the holds."""

@@ -1,16 +1,25 @@
-"""The folder that holds everything about one run."""
+"""The folder that holds everything about one run, and the name of a run."""
 
+import secrets
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
+from rebalance.cli.flags import Flag
 from rebalance.files.writing import write_atomically
 from rebalance.model.errors import InputError
-from rebalance.plan.file import encode_plan
+from rebalance.plan.file import write_plan
 from rebalance.plan.plan import Plan
+from rebalance.policy.writing import encode_value
 from rebalance.results.run import Run
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.saving import save
+
+
+def new_run_id() -> str:
+    """Sorts by time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
 class RunFolder:
@@ -22,13 +31,19 @@ class RunFolder:
         try:
             self.path.mkdir(parents=True)
         except OSError as error:
-            raise InputError(f"--save-to: cannot make {self.path}: {error.strerror}") from error
+            raise InputError(
+                f"{Flag.SAVE_TO}: cannot make {self.path}: {error.strerror}"
+            ) from error
 
     def save_before(self, capture: Capture, plan: Plan) -> None:
         save(capture, self.path / "before.json.gz")
-        write_atomically(self.path / "plan.json", encode_plan(plan))
+        write_plan(self.path / "plan.json", plan)
 
     def save_after(self, capture: Capture, run: Run) -> None:
-        document = {"apiVersion": "rebalance/v1", "kind": "Run", **msgspec.to_builtins(run)}
+        document = {
+            "apiVersion": "rebalance/v1",
+            "kind": "Run",
+            **msgspec.to_builtins(run, enc_hook=encode_value),
+        }
         write_atomically(self.path / "run.json", msgspec.json.format(msgspec.json.encode(document)))
         save(capture, self.path / "after.json.gz")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from rebalance.cluster import access
 from rebalance.cluster.writes.events import record_event
-from rebalance.cluster.writes.eviction import EvictionAnswer, Evictor, Outcome
+from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome, Evictor
 from rebalance.execution.context import RunContext
 from rebalance.execution.health import HealthCheck
 from rebalance.execution.move_state import MoveState
@@ -20,7 +20,7 @@ from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.surge import as_detached
 from rebalance.simulation.simulation import Simulation
 
-PDB_OUTCOMES = (Outcome.BLOCKED_BY_PDB, Outcome.PDB_NOT_READY)
+PDB_OUTCOMES = (EvictionOutcome.BLOCKED_BY_PDB, EvictionOutcome.PDB_NOT_READY)
 
 
 class Gate:
@@ -76,16 +76,16 @@ class Gate:
         if refused := self.refusal(simulation, state):
             return refused
         self.announce("evict", state)
-        may_act = context.waiter.may_act()
+        may_act = context.waiting.may_act()
         sending()
-        answer = EvictionAnswer(Outcome.UNAVAILABLE, "the connection to the cluster broke")
+        answer = EvictionAnswer(EvictionOutcome.UNAVAILABLE, "the connection to the cluster broke")
         if may_act:
             marks = {"rebalance/run": context.id, "rebalance/goal": state.move.goal}
             answer = self._evictor.evict(as_detached(victim) if state.is_surging else victim, marks)
         if answer.evicted:
             self.confirm(state)
             return answer
-        if answer.outcome is Outcome.UNKNOWN:
+        if answer.outcome is EvictionOutcome.UNKNOWN:
             self._unanswered.add(victim.uid)
         result = answer.outcome.value
         message = f"the eviction of {victim.key} was not confirmed ({result}): {answer.message}"
@@ -115,7 +115,7 @@ class Gate:
         context, move = self._context, state.move
         self.charge(state)
         expected = f" Its replacement is expected on {move.target}." if move.target else ""
-        if move.surges and state.landed:
+        if move.strategy.replaces_first and state.landed:
             expected = f" Its replacement is Ready on {state.landed.node}."
         goal = f", for the goal {move.goal}" if move.goal else ""
         note = f"Run {context.id}{goal}: {state.reason}.{expected}"
@@ -133,10 +133,10 @@ class Gate:
 
     def why_refused(self, victim: Pod, answer: EvictionAnswer) -> Blocker:
         """A refusal that is about this pod costs its fix. One that is about us ends the run."""
-        if answer.outcome is Outcome.POD_GONE:
+        if answer.outcome is EvictionOutcome.POD_GONE:
             return blocker(Code.STALE, victim.key, "the pod is gone")
-        if answer.outcome in (Outcome.UNAVAILABLE, Outcome.UNKNOWN) or (
-            answer.outcome is Outcome.FORBIDDEN
+        if answer.outcome in (EvictionOutcome.UNAVAILABLE, EvictionOutcome.UNKNOWN) or (
+            answer.outcome is EvictionOutcome.FORBIDDEN
             and access.missing(self._context.api, access.to_evict(victim.namespace))
         ):
             raise ClusterError(f"cannot evict {victim.key}: {answer.message}")

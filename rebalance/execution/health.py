@@ -110,7 +110,7 @@ def _bound(snapshot: Snapshot, workloads: Collection[WorkloadId]) -> Counter[Wor
 def breach(server: Prometheus, query: HealthQuery) -> Blocker | None:
     """Every series of the answer must be within the limits. No answer is not a good answer."""
     answer = prometheus.query(server, query.query)
-    if answer.result is not prometheus.Result.VALUES:
+    if answer.result is not prometheus.QueryStatus.VALUES:
         message = f"health query {query.name} has no value: {answer.message}"
         return blocker(Code.HEALTH_UNKNOWN, query.name, message)
     for sample in answer.samples:

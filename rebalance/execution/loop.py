@@ -7,10 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
 from rebalance.cluster.writes.events import record_event
-from rebalance.execution.context import MoveStatus, RunContext
+from rebalance.execution.context import RunContext
 from rebalance.execution.draining import Draining
 from rebalance.execution.gate import Gate
 from rebalance.execution.halts import Halted
@@ -38,7 +36,7 @@ from rebalance.model.values.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.plan.timing import ready_timeout
 from rebalance.results.rooms import RoomMade
-from rebalance.results.run import DETACHED, EVICTED, UNDONE
+from rebalance.results.run import DETACHED, EVICTED, UNDONE, MoveStatus
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
@@ -77,7 +75,7 @@ class Loop:
     def run(self, *, plan_again: bool) -> None:
         """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
         self._replanner.is_due = plan_again
-        self._context.waiter.check_orders()
+        self._context.waiting.check_orders()
         for why in self.surges.end_inherited():
             self._note_skip("the surge of an earlier run is not finished", why)
         self._context.fencing.hold(self._plan)
@@ -91,7 +89,7 @@ class Loop:
                 return
 
     def _carry_out(self) -> None:
-        self._context.waiter.wait(self._reconcile)
+        self._context.waiting.wait(self._reconcile)
         if self._tracker.has_acted:
             self.health.check_queries()
 
@@ -116,7 +114,7 @@ class Loop:
             elif draining.is_cordoned:
                 left = draining.await_the_last_pod()
         for why in left:
-            self._note_skip("the drain is not finished", replace(why, goal=Drain.name))
+            self._note_skip("the drain is not finished", why.replace(goal=Drain.name))
 
     def _drop_what_would_not_empty(self, draining: Draining) -> None:
         """Before the cordon: all the fixes, if a pod has come since or a surge is refused."""
@@ -142,7 +140,7 @@ class Loop:
         return list(rooms_made(made, unfinished, self._cache.snapshot(), self._context.policy))
 
     @property
-    def _window(self) -> int:
+    def _parallelism(self) -> int:
         """It opens from one, so that a fault that hits every new pod costs one."""
         return min(1 + len(self._proven_ready), self._guards.wave_size)
 
@@ -150,7 +148,7 @@ class Loop:
         """Whether all is done."""
         while True:
             is_calm = self.health.check_cluster()
-            self._context.waiter.check_pods()
+            self._context.waiting.check_pods()
             if self._draining:
                 self._draining.follow()
             self._follow_moves()
@@ -173,7 +171,7 @@ class Loop:
             if state.restored and state.awaits_readiness and (state.victim_left or state.is_surging)
         }
         # While a watch is down, a replacement could be failing unseen.
-        settled = tracker.settle(self._cache.seen_at) if context.waiter.connected else ()
+        settled = tracker.settle(self._cache.seen_at) if context.waiting.connected else ()
         self.health.queries_due |= bool(settled) or not ready <= self._proven_ready
         self._proven_ready |= ready
         flying = {state.victim.uid for state in tracker.in_flight}
@@ -230,9 +228,9 @@ class Loop:
 
     def _start_one(self) -> bool:
         """Whether anything was started, or given up."""
-        if len(self._tracker.in_flight) >= self._window:
+        if len(self._tracker.in_flight) >= self._parallelism:
             for task in self._tasks[:_QUEUED_SHOWN]:
-                task.waits_for = f"room in the window of {self._window}"
+                task.waits_for = f"room in the window of {self._parallelism}"
             return False
         for task in in_turn(self._tasks):
             if waits_for := self._wait_of(task):
@@ -263,7 +261,11 @@ class Loop:
             return waits_for
         # A surge may yet be undone, and an eviction that counts on it would then be in vain.
         for state in self._tracker.in_flight:
-            if state.is_surging and not move.surges and self._task_of[state.victim.uid] is task:
+            if (
+                state.is_surging
+                and not move.strategy.replaces_first
+                and self._task_of[state.victim.uid] is task
+            ):
                 return f"the surge of {state.victim.key}"
         last = max((ended for _, ended in self._flights.values()), default=-math.inf)
         lagging = now - last < self._context.patience(_STATUS_SECONDS)
@@ -307,12 +309,12 @@ class Loop:
         if not self._guards.windows and self._guards.deadline is None:
             return None
         longest = max((ended - began for began, ended in self._flights.values()), default=0)
-        needed = expected_seconds(self._cache.simulation(), moves, self._window, longest)
+        needed = expected_seconds(self._cache.simulation(), moves, self._parallelism, longest)
         return lateness(self._guards, self._context.started, time.time(), subject, needed)
 
     def _follow(self, task: Task, uid: str) -> None:
         """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
-        waiter, bindings = self._context.waiter, self._cache.bindings
+        waiting, bindings = self._context.waiting, self._cache.bindings
         self._task_of[uid] = task
         if not task.begun:
             bindings.begin(task.fix)
@@ -324,8 +326,8 @@ class Loop:
             self._show()
             return self._tracker[uid].placed
 
-        if not waiter.linger(placed, self._context.patience(_LANDING_SECONDS)):
-            waiter.wait(placed)
+        if not waiting.linger(placed, self._context.patience(_LANDING_SECONDS)):
+            waiting.wait(placed)
         if not (fencing := self._context.fencing).fenced >= fencing.holds.keys():
             fencing.keep_only(fencing.fenced)
         if refused := self._mover.verify_landing(uid):
@@ -339,7 +341,7 @@ class Loop:
     def _miss(self, task: Task, state: MoveState, why: Blocker) -> None:
         context, move = self._context, state.move
         self.surges.undo(state)
-        self._drop(task, replace(why, subject=task.fix.subject))
+        self._drop(task, why.replace(subject=task.fix.subject))
         self._replanner.is_due = True
         until = context.store.remember_miss(context.id, move.workload_id, self._guards)
         self._cache.cool_down(move.workload_id, until)
@@ -380,7 +382,7 @@ class Loop:
 
     def _skip(self, fix: Fix, why: Blocker, verb: str) -> None:
         self._failed.add(fix)
-        self._note_skip(f"fix {fix.number} {verb}", replace(why, goal=fix.goal))
+        self._note_skip(f"fix {fix.number} {verb}", why.replace(goal=fix.goal))
 
     def _note_skip(self, what: str, why: Blocker) -> None:
         self.skipped.append(why)

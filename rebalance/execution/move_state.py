@@ -102,7 +102,7 @@ class MoveState:
     @property
     def placed(self) -> bool:
         """Whether the scheduler has nothing more to decide for it."""
-        begun = self.victim_left or self.move.surges
+        begun = self.victim_left or self.move.strategy.replaces_first
         return self.reattached or (begun and (self.unreplaced or self.landed is not None))
 
     @property
@@ -129,7 +129,7 @@ class MoveState:
 
     @property
     def result(self) -> str:
-        if not self.move.surges:
+        if not self.move.strategy.replaces_first:
             return EVICTED if self.victim_left else self.answer
         if self.answer == DETACHED and self.victim_left:
             return EVICTED if self.unanswered else "pod_gone"
@@ -274,7 +274,9 @@ def overdue(state: MoveState, now: float) -> Halted | None:
         return Halted(code, subject, message, harmful=not surging, workload=state.move.workload_id)
 
     if created is None:
-        created = 0 if state.move.surges else replacement_delay(victim, state.controller)
+        created = (
+            0 if state.move.strategy.replaces_first else replacement_delay(victim, state.controller)
+        )
     settling = max(state.settle_seconds, state.move.min_ready_seconds)
     if surging and state.scaled_down and age > created + 2 * state.ready_timeout + settling:
         return halt(Code.NOT_REPLACED, victim.key, f"the rollout has not replaced {victim.key}")

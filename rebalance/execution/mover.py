@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker
 from rebalance.cluster.client.api import pauses
-from rebalance.cluster.writes.eviction import EvictionAnswer, Outcome
+from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome
 from rebalance.controllers.owners import controller_of
 from rebalance.execution.context import RunContext
 from rebalance.execution.gate import PDB_OUTCOMES, Gate
@@ -22,6 +22,7 @@ from rebalance.execution.tasks import Task, workload_wait
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step
+from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout
 from rebalance.scheduler.candidates import candidate_presets
 from rebalance.simulation.simulation import Simulation
@@ -62,7 +63,7 @@ class Mover:
                 tracker.discard(unanswered)
             if isinstance(state, Blocker):
                 return state
-            if state.move.surges:
+            if state.move.strategy is Strategy.SURGE:
                 return self._surges.begin(state)
             simulation = self._context.cache.checker.simulation
             answer = self._gate.evict(simulation, state, partial(tracker.add, state))
@@ -80,7 +81,7 @@ class Mover:
             ):
                 return self._gate.why_refused(state.victim, answer)
             seconds = self._context.patience(pause + (answer.retry_after or 0))
-            self._context.waiter.wait(lambda: False, seconds)
+            self._context.waiting.wait(lambda: False, seconds)
         raise AssertionError("the last attempt returns")
 
     def verify_landing(self, uid: str) -> Blocker | None:
@@ -118,7 +119,7 @@ class Mover:
         near = dataclasses.replace(state, move=replace(move, landing_set=(*move.landing_set, node)))
         if context.cache.changed(near, anywhere=False):
             return
-        transition = Transition(simulation, state.victim, in_flight, move.surges)
+        transition = Transition(simulation, state.victim, in_flight, move.strategy)
         left = candidates_after(transition, move, node, missed=missed)
         self.unexplained_misses += missed and left == ()
         if left is None or left == candidate_presets(simulation.snapshot, simulation.policy):
@@ -133,7 +134,7 @@ class Mover:
         """Fencing and counting take time, so it proves again if the cluster changed meanwhile."""
         context, cache = self._context, self._context.cache
         for rounds_left in reversed(range(_ROUNDS)):
-            context.waiter.until_fit_to_act()
+            context.waiting.until_fit_to_act()
             others = [each for each in self._tracker.in_flight if each.victim.uid != unanswered]
             step = self._prove(task, later, others)
             if isinstance(step, Blocker) and all(each.victim_gone for each in others):
@@ -154,7 +155,7 @@ class Mover:
             if not (task.begun or context.fencing.would_be_accepted(to_come)):
                 continue
             if not stood and cache.checker.simulation.scheduler.reuses_scores(state.victim):
-                context.waiter.wait(lambda: False, _REUSED_SCORES_SECONDS)
+                context.waiting.wait(lambda: False, _REUSED_SCORES_SECONDS)
             self._gate.admit(state.victim)
             cache.catch_up()
             prompt = stood and time.monotonic() - proven < _FRESH_SECONDS
@@ -184,7 +185,7 @@ class Mover:
                 steered = {move.pod: move for move in step.moves}
                 step = Step(step.fix, tuple(steered.get(move.pod, move) for move in task.moves))
                 # In a drain any harmless landing helps, whatever it means for the later moves.
-                judged = 1 if simulation.request.nodes_to_empty else len(step.moves)
+                judged = 1 if simulation.request.is_all_or_nothing else len(step.moves)
                 in_flight = dataclasses.replace(in_flight, unproven=step.moves[judged:])
                 self._proof = _Proof(checker, Step(step.fix, step.moves[:judged]), in_flight)
                 break
@@ -194,7 +195,7 @@ class Mover:
         """Returns the victim's UID if the eviction may yet take effect, and is still followed."""
         uid = state.victim.uid
         self._tracker.put(dataclasses.replace(self._tracker[uid], answer=answer.outcome.value))
-        if answer.outcome is Outcome.UNKNOWN:
+        if answer.outcome is EvictionOutcome.UNKNOWN:
             return uid
         self._tracker.discard(uid)
         return ""
@@ -241,6 +242,6 @@ def _state_of(simulation: Simulation, task: Task, others: Sequence[MoveState]) -
         guards.settle,
         reason=task.reason,
         # A drain moves a crashing pod, and its replacement cannot be expected to do better.
-        awaits_readiness=victim.ready or not simulation.request.nodes_to_empty,
+        awaits_readiness=victim.ready or not simulation.request.is_mandatory,
         claims=claims,
     )

@@ -1,6 +1,5 @@
 """What one run leaves for the next: its halt, cooldowns and evictions, in a bounded size."""
 
-import dataclasses
 import logging
 import math
 from collections.abc import Iterable, Mapping
@@ -13,8 +12,9 @@ from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import timestamp
 from rebalance.model.workloads import WorkloadId
+from rebalance.plan.history import History
 from rebalance.plan.plan import Record
-from rebalance.plan.request import POLICY_GOALS, PlanRequest
+from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.policy.presets import PresetName
 from rebalance.policy.schema import Guards, Policy
 from rebalance.results.reservations import ReservedRoom
@@ -105,19 +105,18 @@ class PersistedState(Record, frozen=True, kw_only=True):
             return policy
         return replace(policy, scheduler_candidates=self.learned_candidates(snapshot.taken_at))
 
-    def applied_to(
-        self, snapshot: Snapshot, policy: Policy, asked: PlanRequest
-    ) -> tuple[Policy, PlanRequest]:
-        """What a run that began now would plan with."""
-        now = snapshot.taken_at
-        request = dataclasses.replace(
-            asked,
-            cooling=self.cooling(policy.guards, now, asked),
+    def policy_for(self, snapshot: Snapshot, policy: Policy) -> Policy:
+        """The policy that a run would plan under, if it began at the snapshot's time."""
+        within_budget = self.within_daily_budget(policy, snapshot.taken_at)
+        return self.with_what_is_learned(within_budget, snapshot)
+
+    def history_for(self, snapshot: Snapshot, policy: Policy, request: Request) -> History:
+        now, is_limited = snapshot.taken_at, policy.budgets.per_day is not None
+        return History(
+            cooling=self.cooling(policy.guards, now, request),
             refilled_slots=refilled_slots(judged(self.rooms, snapshot), now),
+            left_today=int(self.left_today(policy, now)) if is_limited else None,
         )
-        if policy.budgets.per_day is not None:
-            request = dataclasses.replace(request, left_today=int(self.left_today(policy, now)))
-        return self.with_what_is_learned(self.within_daily_budget(policy, now), snapshot), request
 
     def with_rooms(self, snapshot: Snapshot, made: Iterable[RoomMade]) -> "PersistedState":
         known = {(room.at, room.node, room.evictions) for room in self.rooms}
@@ -131,14 +130,14 @@ class PersistedState(Record, frozen=True, kw_only=True):
         return replace(self, reservations=dict([*kept.items(), *made.items()][-_MOST_ENTRIES:]))
 
     def cooling(
-        self, guards: Guards, now: float, asked: PlanRequest = POLICY_GOALS
+        self, guards: Guards, now: float, request: Request = POLICY_GOALS
     ) -> dict[WorkloadId, float]:
         """A cooldown keeps scheduled runs from repeating a failure, so no drain heeds one."""
         ends = {
             WorkloadId(each.workload or key, each.kind, each.uid): each.end(guards.cooldown)
             for key, each in self.cooldowns.items()
         }
-        return {each: end for each, end in ends.items() if end > now and not asked.nodes_to_empty}
+        return {each: end for each, end in ends.items() if end > now and not request.is_mandatory}
 
     def spent_in_a_day(self, now: float) -> int:
         return sum(each.evictions for each in self.spent if each.at > now - DAY)

@@ -1,24 +1,22 @@
 """New plans for what the cluster's changes have made stale."""
 
-import dataclasses
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-
-from msgspec.structs import replace
 
 from rebalance.execution.context import RunContext
 from rebalance.execution.gate import Gate
 from rebalance.execution.halts import ended_by_signal
 from rebalance.execution.persisted_state import DAY
 from rebalance.execution.tasks import Task, tasks_of
+from rebalance.explanation.blockers import UnknownSubject
+from rebalance.explanation.plans import make_plan
 from rebalance.model.values.wording import counted
 from rebalance.model.workloads import WorkloadId
+from rebalance.plan.history import History
 from rebalance.plan.plan import Plan
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import Request, ServeRequest
 from rebalance.results.rooms import refilled_slots
-from rebalance.scheduler.starting import PREDICTED_UID
-from rebalance.solver.planner import UnknownSubject, make_plan
 
 _MOST_WITHOUT_PROGRESS = 3  # plans for one subject, with no eviction between them
 
@@ -43,9 +41,9 @@ class Replanner:
     def instead_of(self, stale: Task, others: Sequence[Task]) -> list[Task]:
         """Pods that wait get a new plan at once. Any other fix gets one with `the_rest`."""
         self.is_due = True
-        if not stale.fix.serves or self._plan.manifests:
+        if not stale.fix.serves or self._plan.request.is_for_later:
             return []
-        return self._tasks(self._plan_again(PlanRequest(subject=stale.fix.subject), others))
+        return self._tasks(self._plan_again(ServeRequest(stale.fix.subject), others))
 
     def the_rest(self) -> list[Task]:
         """Once nothing is in flight."""
@@ -54,7 +52,7 @@ class Replanner:
     def plan_the_rest(self) -> Plan | None:
         self.is_due = False
         self._context.fencing.keep_only(self._context.cache.bindings.keep_clear())
-        return self._plan_again(PlanRequest.of(self._plan), ())
+        return self._plan_again(self._plan.request, ())
 
     def forget_attempts(self) -> None:
         """For a cluster that has changed for the better."""
@@ -63,7 +61,7 @@ class Replanner:
     def _tasks(self, plan: Plan | None) -> list[Task]:
         return tasks_of(plan, self._context.cache.snapshot()) if plan else []
 
-    def _plan_again(self, request: PlanRequest, others: Sequence[Task]) -> Plan | None:
+    def _plan_again(self, request: Request, others: Sequence[Task]) -> Plan | None:
         context, cache = self._context, self._context.cache
         made = list(self._gate.made.values())
         self._attempts[request.subject, len(made)] += 1
@@ -72,14 +70,12 @@ class Replanner:
             or self._attempts[request.subject, len(made)] > _MOST_WITHOUT_PROGRESS
         ):
             return None
-        context.waiter.until_fit_to_act()
+        context.waiting.until_fit_to_act()
         cache.measure_again()
         snapshot, ours = cache.snapshot(), cache.tracker.replacements
-        # The planner never picks a pod with this UID, so no workload's pod is moved twice over.
-        taken = {*ours, *(move.uid for task in others for move in task.moves)}
-        pods = [replace(p, uid=PREDICTED_UID) if p.uid in taken else p for p in snapshot.pods]
-        request = dataclasses.replace(
-            request,
+        history = History(
+            # No workload's pod is moved twice over.
+            untouchable=frozenset([*ours, *(move.uid for task in others for move in task.moves)]),
             refilled_slots=refilled_slots(context.store.recall().rooms, time.time()),
             surge_denied=dict(self._surge_denied),
             unfenceable=cache.unfenceable,
@@ -87,10 +83,11 @@ class Replanner:
             # The other fixes keep their share of the budgets.
             made=(*made, *(move for task in others for move in task.moves)),
         )
-        snapshot = dataclasses.replace(snapshot, pods=tuple(pods))
         try:
             with ended_by_signal():
-                plan = make_plan(snapshot, cache.policy, request, time_limit=self._time_limit)
+                plan = make_plan(
+                    snapshot, cache.policy, request, history, time_limit=self._time_limit
+                )
         except UnknownSubject:  # it has been deleted
             return None
         moves = counted(len(plan.moves), "eviction")

@@ -1,11 +1,10 @@
-"""What a run does about the room that `run -f` reserves."""
+"""What a run does about the room that is reserved for manifests."""
 
 import logging
 
 from rebalance.execution.context import RunContext
 from rebalance.model.nodes import name_number
 from rebalance.plan.plan import Plan
-from rebalance.plan.request import PlanRequest
 from rebalance.results.reservations import ReservedRoom, lost_reservations
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
@@ -22,9 +21,9 @@ def warn_of_lost_reservations(context: RunContext) -> None:
 
 def verify_reservation(context: RunContext, plan: Plan) -> dict[str, ReservedRoom]:
     """At the end, however it came. A fence on a node without the room would only mislead."""
-    if not plan.manifests:
+    if not plan.request.is_for_later:
         return {}
-    nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, PlanRequest.of(plan)))
+    nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, plan.request))
     if not nodes:
         context.fencing.give_up_reservation(name_number(plan.only))
     return {n: ReservedRoom(subject=plan.only, requests=dict(each)) for n, each in nodes.items()}

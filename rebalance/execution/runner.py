@@ -1,11 +1,9 @@
 """One executing run, from taking the Lease to giving it back."""
 
 import logging
-import secrets
 import threading
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -17,8 +15,9 @@ from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.writes import cordons
 from rebalance.cluster.writes.lease import Lease, LeaseHeld
 from rebalance.execution.cluster_cache import ClusterCache
-from rebalance.execution.context import Display, RunContext
+from rebalance.execution.context import RunContext
 from rebalance.execution.fencing import Fencing
+from rebalance.execution.folder import new_run_id
 from rebalance.execution.halts import Halted
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
@@ -32,25 +31,19 @@ from rebalance.execution.recovery import (
 from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.reservations import verify_reservation, warn_of_lost_reservations
 from rebalance.execution.state_store import StateStore, local_user
-from rebalance.execution.waiting import RunWaiter
+from rebalance.execution.waiting import Waiting
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.values.wording import counted
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
-from rebalance.plan.request import PlanRequest
 from rebalance.plan.timing import ready_timeout
 from rebalance.results.rooms import totals
-from rebalance.results.run import EVICTED, Run
+from rebalance.results.run import EVICTED, Display, Run
 
 log = logging.getLogger(__name__)
 
 _NO_FILE = Journal()
-
-
-def new_run_id() -> str:
-    """Sorts by time."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
 def execute(
@@ -111,10 +104,10 @@ def execute(
             policy = persisted.with_what_is_learned(plan.policy, informer.snapshot())
             plan = replace(plan, policy=policy)
             cache = ClusterCache(
-                informer, plan, persisted.cooling(guards, time.time(), PlanRequest.of(plan))
+                informer, plan, persisted.cooling(guards, time.time(), plan.request)
             )
-            waiter = RunWaiter(informer, cache, lease, store, interrupted)
-            fencing = Fencing(api, cache, waiter, journal, plan.policy)
+            waiting = Waiting(informer, cache, lease, store, interrupted)
+            fencing = Fencing(api, cache, waiting, journal, plan.policy)
             context = RunContext(
                 run.id,
                 run.started,
@@ -123,7 +116,7 @@ def execute(
                 journal,
                 store,
                 cache,
-                waiter,
+                waiting,
                 fencing,
                 display,
             )
@@ -171,14 +164,14 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     try:
         if halt and undone_for:  # or every run would try it again, and get no further
             context.store.remember_miss(run.id, undone_for, context.policy.guards)
-            halt = replace(halt, message=f"{halt.message}; its victim kept running")
+            halt = halt.replace(cause=f"{halt.cause}; its victim kept running")
         if halt and harm:
             replicas = wanted_replicas(before, harm.workload) if harm.workload else 0
             clears = context.store.remember_halt(run.id, harm, replicas).clears_itself
             then = (
                 "later runs go on once that is mended" if clears else "then run `rebalance resume`"
             )
-            halt = replace(halt, remedy=f"{halt.remedy}; {then}")
+            halt = halt.replace(remedy=f"{halt.remedy}; {then}")
         if context.store.claimed:
             context.store.settle(loop.gate.spent(), in_flight)
         if reserved:
@@ -212,7 +205,7 @@ def _heed_earlier_runs(context: RunContext) -> None:
 
 def _await_slow_starter(context: RunContext) -> None:
     """A drain that halted for a slow replacement carries on once that one has settled."""
-    halt, waiter = context.store.recall().halt, context.waiter
+    halt, waiting = context.store.recall().halt, context.waiting
     end = time.monotonic() + ready_timeout(context.policy.guards)
     if halt and is_still_starting(halt, context.cache.snapshot()):
         message = f"waiting for {halt.subject}, for which the last run halted"
@@ -221,8 +214,8 @@ def _await_slow_starter(context: RunContext) -> None:
         snapshot = context.cache.snapshot()
         if not is_still_starting(halt, snapshot) or has_recovered(halt, snapshot, context.policy):
             return
-        waiter.linger(lambda: False, 1)
-        waiter.check_orders()
+        waiting.linger(lambda: False, 1)
+        waiting.check_orders()
 
 
 def _note_end(journal: Journal, run: Run) -> None:

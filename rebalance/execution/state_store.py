@@ -24,7 +24,7 @@ from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import Guards
 from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
-from rebalance.results.status import RunHold
+from rebalance.results.status import Pause
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class StateStore:
     def recall(self) -> PersistedState:
         return self._decode(self._config_map.read())
 
-    def peek(self, recovered: Recovered) -> tuple[PersistedState, list[RunHold]]:
+    def peek(self, recovered: Recovered) -> tuple[PersistedState, list[Pause]]:
         """For a reader that may lack the right to. Also returns what would hold a real run."""
         try:
             data = self._config_map.read()
@@ -63,11 +63,11 @@ class StateStore:
         if _STOP in data:
             since = "".join(_TIME.findall(data[_STOP])[:1])
             message = data[_STOP] or _SWITCH_IS_SET
-            holds.append(RunHold(code=Code.STOPPED, message=message, since=since, until=_RESUMED))
+            holds.append(Pause(code=Code.STOPPED, message=message, since=since, until=_RESUMED))
         if (halt := persisted.halt) and not recovered(halt):
             until = "its cause has gone" if halt.clears_itself else _RESUMED
             holds.append(
-                RunHold(code=halt.code, message=str(halt), since=timestamp(halt.at), until=until)
+                Pause(code=halt.code, message=str(halt), since=timestamp(halt.at), until=until)
             )
         return persisted, holds
 

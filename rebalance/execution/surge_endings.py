@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from rebalance.cluster.writes.eviction import Outcome
+from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.execution.context import RunContext
 from rebalance.execution.gate import Gate
 from rebalance.execution.health import HealthCheck
@@ -16,6 +16,7 @@ from rebalance.execution.surge_undoing import undo
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move
+from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout, settle_seconds
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 from rebalance.simulation.simulation import Simulation
@@ -39,7 +40,9 @@ class SurgeEndings:
             newcomer = standing.newcomer
             state = self._state_of(standing.victim, standing, "finish a surge that was cut short")
             target = newcomer.node if newcomer else ""
-            move = replace(state.move, strategy="surge", target=target, landing_set=(target,))
+            move = replace(
+                state.move, strategy=Strategy.SURGE, target=target, landing_set=(target,)
+            )
             self._tracker.add(
                 dataclasses.replace(
                     state,
@@ -63,7 +66,7 @@ class SurgeEndings:
             reasons.extend(filter(None, (self.finish(each) for each in states if each.is_surging)))
             return not any(state.is_surging for state in self._tracker.followed)
 
-        self._context.waiter.wait(have_ended)
+        self._context.waiting.wait(have_ended)
         self.await_controllers()
         return reasons
 
@@ -112,7 +115,7 @@ class SurgeEndings:
             return True
 
         if victims:
-            self._context.waiter.linger(settled, self._context.patience(_SETTLING_SECONDS))
+            self._context.waiting.linger(settled, self._context.patience(_SETTLING_SECONDS))
 
     def _evict_if_due(self, state: MoveState) -> Blocker | None:
         """Returns why the victim is not to be evicted at all."""
@@ -120,7 +123,7 @@ class SurgeEndings:
         first, last = self._tried.get(victim.uid, (now, 0))
         if not (state.settled or state.scaled_down or state.inherited):
             return None
-        if now - last < _RETRY_SECONDS or not context.waiter.may_act():
+        if now - last < _RETRY_SECONDS or not context.waiting.may_act():
             return None
         is_due = self._is_due(state)
         if not (is_due or state.inherited):
@@ -144,14 +147,14 @@ class SurgeEndings:
         if isinstance(answer, Blocker):
             return answer
         state = self._tracker[victim.uid]
-        if answer.evicted or answer.outcome is Outcome.POD_GONE:
+        if answer.evicted or answer.outcome is EvictionOutcome.POD_GONE:
             result = EVICTED if answer.evicted else answer.outcome.value
             age, settled = now - state.began, state.settled or state.inherited
             self._tracker.put(
                 dataclasses.replace(state, answer=result, evicted_after=age, settled=settled)
             )
             return None
-        if answer.outcome is Outcome.UNKNOWN:
+        if answer.outcome is EvictionOutcome.UNKNOWN:
             self._tracker.put(dataclasses.replace(state, unanswered=True))
         if answer.may_pass and now - first < context.patience(_REFUSED_SECONDS):
             return None
@@ -185,7 +188,7 @@ class SurgeEndings:
             return False
         if answer.evicted:
             self._tracker.note(state)
-        return answer.evicted or answer.outcome is Outcome.POD_GONE
+        return answer.evicted or answer.outcome is EvictionOutcome.POD_GONE
 
     def _state_of(self, pod: Pod, standing: Standing, reason: str) -> MoveState:
         goal = standing.record.goal if standing.record else ""
@@ -218,7 +221,7 @@ class SurgeEndings:
 
     def _end(self, state: MoveState, result: str) -> None:
         self._gate.refund(state)
-        if result == Outcome.POD_GONE and state.unanswered:  # our eviction landed after all
+        if result == EvictionOutcome.POD_GONE and state.unanswered:  # our eviction landed after all
             self._gate.confirm(state)
             result = EVICTED
         settled = state.settled and result == EVICTED

@@ -32,8 +32,10 @@ class SurgeStarts:
     def refusal(self, task: Task) -> Blocker | None:
         """Asks with a dry run, so that no eviction is spent on a fix whose surge is refused."""
         for move in task.moves:
-            if move.surges and (pod := self._context.cache.simulation().pod(move.pod)):
-                if not self._context.cache.simulation().surges(pod):
+            if move.strategy.replaces_first and (
+                pod := self._context.cache.simulation().pod(move.pod)
+            ):
+                if self._context.cache.simulation().strategies.chosen_for(pod) is not move.strategy:
                     continue  # the proof says why
                 refused = self._behind_another(pod) or self._detach(pod, move, dry_run=True)
                 if refused:
@@ -43,7 +45,7 @@ class SurgeStarts:
     def begin(self, state: MoveState) -> MoveState | Blocker:
         victim = state.victim
         self._gate.announce("detach", state)
-        if not self._context.waiter.may_act():
+        if not self._context.waiting.may_act():
             return blocker(Code.STALE, victim.key, "the connection to the cluster broke")
         self._tracker.add(dataclasses.replace(state, answer=DETACHED))
         self._gate.charge(state)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.writes.detaching import attach, pods_with_hash, set_cost
-from rebalance.cluster.writes.eviction import Outcome
+from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.execution.journal import Journal
 from rebalance.execution.surge_standing import Standing, deletion_rank, newcomers, template_hash_of
 from rebalance.model.errors import ClusterError
@@ -45,11 +45,11 @@ def undo(
                     f"its ReplicaSet could delete an older pod in place of {newcomer.name}, "
                     "and that one may not be evicted now"
                 )
-        result = UNDONE if attach(api, victim) else Outcome.POD_GONE.value
+        result = UNDONE if attach(api, victim) else EvictionOutcome.POD_GONE.value
     except (_StaysDetached, ClusterError) as error:
         message = f"{victim.key} stays detached: {error}"
         journal.note("detached", message, logging.ERROR, pod=victim.key, uid=victim.uid)
-    if result == Outcome.POD_GONE:  # so the newcomer stays
+    if result == EvictionOutcome.POD_GONE:  # so the newcomer stays
         with suppress(ClusterError):
             for pod in marked:
                 set_cost(api, pod, pod.annotations.get(DELETION_COST))

@@ -59,8 +59,8 @@ def workload_wait(in_flight: Sequence[MoveState], move: Move) -> str:
     one_by_one = any(
         not (state.move.pdb and move.pdb)
         or (state.controller and state.controller.in_order)
-        or state.move.surges
-        or move.surges
+        or state.move.strategy.replaces_first
+        or move.strategy.replaces_first
         for state in own
     )
     if one_by_one or 0 < move.replicas - 1 <= len(own):  # whatever a PDB allows, one pod stays
@@ -105,7 +105,7 @@ def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
 
 
 def expected_seconds(
-    simulation: Simulation, planned: Iterable[Move], window: int, longest: float
+    simulation: Simulation, planned: Iterable[Move], parallelism: int, longest: float
 ) -> float:
     """By today's pods. No move is taken to be quicker than the run's `longest` so far."""
     guards, moves = simulation.policy.guards, []
@@ -114,4 +114,4 @@ def expected_seconds(
             settling = settle_seconds(guards, move.min_ready_seconds)
             seconds = move_seconds(guards, simulation.snapshot, victim)
             moves.append(replace(move, expected_seconds=max(seconds, round(longest) + settling)))
-    return total_seconds(guards, moves, window)
+    return total_seconds(guards, moves, parallelism)

@@ -19,7 +19,7 @@ _SWITCH_SECONDS = 1  # how often a waiting run reads the stop switch
 _RENEWAL_SECONDS = 30  # enough for an API server to restart
 
 
-class RunWaiter:
+class Waiting:
     def __init__(
         self,
         informer: Informer,

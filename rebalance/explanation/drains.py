@@ -1,15 +1,18 @@
 """Every pod that keeps a node from being emptied, and why."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from msgspec.structs import replace
-
+from rebalance.cli.flags import Flag
 from rebalance.controllers.owners import belongs_to_node
 from rebalance.goals.findings import Evacuation
+from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import listed
+from rebalance.plan.plan import Step
+from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.protection.protections import LIFTED_BY
 from rebalance.simulation.landing import feasible_nodes
 from rebalance.simulation.simulation import Simulation
@@ -33,28 +36,38 @@ def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterato
 
 
 def drain_warnings(simulation: Simulation) -> Iterator[str]:
-    snapshot, nodes = simulation.snapshot, set(simulation.request.nodes_to_empty)
-    if reserved := sorted(nodes.intersection(snapshot.reserved())):
-        yield f"it lifts what `run -f` reserved on {listed(reserved, _NAMED)}; run that again"
+    snapshot, nodes = simulation.snapshot, set(simulation.request.cordons)
+    if reserved := listed(sorted(nodes.intersection(snapshot.reserved())), _NAMED):
+        yield f"it lifts what `run {Flag.FILENAME}` reserved on {reserved}; run that again"
     residents = (pod for pod in snapshot.pods if pod.node in nodes) if nodes else ()
     if ending := [p.key for p in residents if p.terminating and not belongs_to_node(p)]:
         yield f"it waits for the end of {listed(ending, _NAMED)}, already terminating"
 
 
-def all_or_none(found: Blocker) -> Blocker:
-    """A second drain would begin where the first did, so it is no remedy."""
-    return replace(found, remedy=found.remedy.removesuffix(", or run again"))
+def all_or_nothing(
+    simulation: Simulation, goal: Goal[Any], steps: Sequence[Step], left: Sequence[Blocker]
+) -> list[Blocker]:
+    """A drain that is cut short leaves its nodes cordoned and in use, so that blocks it too.
+
+    A second drain would begin where the first did, so no remedy says to run again.
+    """
+    guards, nodes = simulation.policy.guards, ", ".join(simulation.request.cordons)
+    seconds = total_seconds(guards, (move for step in steps for move in step.moves))
+    if not left and (late := past_deadline(guards, nodes, seconds)):
+        return [late.replace(goal=goal.name)]
+    now = {code.value: code.remedy_now for code in Code if code.remedy_now != code.remedy}
+    return [each.replace(remedy=now.get(each.code, each.remedy)) for each in left]
 
 
 def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocker:
     simulation = victims.simulation
-    reasons = simulation.protections.all_reasons(pod, surge=simulation.surges(pod))
+    reasons = simulation.protections.all_reasons(pod, simulation.strategies.chosen_for(pod))
     if len(reasons) < 2 or first.code != reasons[0][0]:
         return first
     allow = ",".join(dict.fromkeys(LIFTED_BY[code] for code, _ in reasons if code in LIFTED_BY))
     remedies = [code.remedy for code, _ in reasons if code not in LIFTED_BY]
-    remedy = ", and ".join([f"add --allow {allow}"] * bool(allow) + remedies)
-    return replace(first, message=", and ".join(why for _, why in reasons), remedy=remedy)
+    remedy = ", and ".join([f"add {Flag.ALLOW} {allow}", *remedies] if allow else remedies)
+    return first.replace(cause=", and ".join(why for _, why in reasons), remedy=remedy)
 
 
 def _left_over(victims: Victims, pods: list[Pod]) -> list[Blocker]:

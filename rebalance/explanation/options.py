@@ -1,6 +1,5 @@
-"""When the policy allows no fix: the cheapest plans that flags would allow."""
+"""When the policy allows no fix, finds the cheapest plans that overrides would allow."""
 
-import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -9,17 +8,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rebalance.demand.more_nodes import more_nodes
+from rebalance.explanation.plans import make_plan
 from rebalance.model.blockers import Blocker, Code
+from rebalance.model.overrides import Overrides
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
 from rebalance.plan.file import seal
-from rebalance.plan.plan import InTheWay, Move, Option, Plan
-from rebalance.plan.request import PlanRequest
-from rebalance.policy.allowing import allowing
-from rebalance.policy.schema import Policy
+from rebalance.plan.history import History
+from rebalance.plan.plan import InTheWay, Move, Option, Plan, Spelled, Speller
+from rebalance.plan.strategy import Strategy
+from rebalance.policy.overriding import overridden
 from rebalance.protection.protections import LIFTED_BY
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.planner import make_plan
 
 _SURGE = "surge"
 _ON_DEMAND = LIFTED_BY[Code.ON_DEMAND]
@@ -28,86 +28,74 @@ _MOST_SEARCHES = 10
 _MORE_EVICTIONS = 50  # than the policy allows, or a drain needs
 
 
-class _Flags(NamedTuple):
+class _Loosening(NamedTuple):
     lifted: frozenset[str]  # keys of `protect`, and surge
     budgets: tuple[int, int, int]  # in all, for a node, and for a namespace
 
 
 def with_options(
-    snapshot: Snapshot, plan: Plan, request: PlanRequest, time_limit: float, command: str = ""
+    snapshot: Snapshot, plan: Plan, history: History, time_limit: float, spell: Speller
 ) -> Plan:
-    """For a plan that was asked for one thing. Each option adds its flags to `command`."""
-    if plan.moves or not plan.blockers or snapshot.partial:
-        return plan
-    search = _OptionSearch(snapshot, plan, request, time.monotonic() + time_limit)
-    found = sorted(search.options(), key=_price)[:_MOST_OPTIONS]
-    options = tuple(replace(each, command=_with_flags(command, each.flags)) for each in found)
+    """For a plan that was asked for one thing, and has blockers in the place of moves."""
+    search = _OptionSearch(snapshot, plan, history, time.monotonic() + time_limit)
+    options = tuple(sorted(search.options(spell), key=_price)[:_MOST_OPTIONS])
     advice = () if options else tuple(search.advice())
     return seal(replace(plan, options=options, advice=advice))
 
 
-def _with_flags(command: str, flags: tuple[str, ...]) -> str:
-    """Each takes the place of the same flag in the command, but for --allow, which adds up."""
-    words = shlex.split(command)
-    for name in set(flags[::2]).intersection(words) - {"--allow"}:
-        del words[words.index(name) : words.index(name) + 2]
-    return shlex.join([*words, *flags])
-
-
 def _price(option: Option) -> tuple[int, int, int, int]:
     outages = sum(each.move.outage for each in option.pods)
-    protections = sum(len(each.protections) for each in option.pods if not each.move.surges)
+    at_risk = (each for each in option.pods if not each.move.strategy.replaces_first)
+    protections = sum(len(each.protections) for each in at_risk)
     return outages, protections, len(option.flags), len(option.pods)
 
 
 class _OptionSearch:
-    def __init__(
-        self, snapshot: Snapshot, plan: Plan, request: PlanRequest, deadline: float
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, plan: Plan, history: History, deadline: float) -> None:
         self._snapshot, self._policy, self._deadline = snapshot, plan.policy, deadline
-        self._request = request
-        self._simulation = Simulation(snapshot, plan.policy, self._request)
+        self._request, self._history = plan.request, history
+        self._simulation = Simulation(snapshot, plan.policy, self._request, history)
         self._known = {each.code for each in plan.blockers}
-        self._lasting: tuple[Blocker, ...] = ()  # whatever the flags
-        self._plans: dict[_Flags, Plan] = {}
+        self._lasting: tuple[Blocker, ...] = ()  # whatever the overrides
+        self._plans: dict[_Loosening, Plan] = {}
         own = plan.policy.budgets
         self._budgets = own.total, own.per_node, own.per_namespace
 
-    def options(self) -> Iterator[Option]:
-        """Lifts much, sees which flags the plan needs, and tries again without each of those."""
-        drained = sum(pod.node in self._request.nodes_to_empty for pod in self._snapshot.pods)
+    def options(self, spell: Speller) -> Iterator[Option]:
+        """Lifts much, sees which overrides the plan needs, and tries again without each."""
+        drained = sum(pod.node in self._request.cordons for pod in self._snapshot.pods)
         most = max(*self._budgets, drained) + _MORE_EVICTIONS
         everything = frozenset({*LIFTED_BY.values(), _SURGE})
-        queue, seen = [everything, frozenset[str](), frozenset([_SURGE])], set[_Flags]()
+        queue, seen = [everything, frozenset[str](), frozenset([_SURGE])], set[_Loosening]()
         for lifted in _while_it_grows(queue):
-            loose = self._plan(_Flags(lifted, (most, most, most)))
+            loose = self._plan(_Loosening(lifted, (most, most, most)))
             if not loose.moves and lifted == everything:
                 self._lasting = loose.blockers[:1]
                 return
             if loose.moves and (found := self._narrowed(loose, lifted)):
-                flags, plan = found
-                queue += [lifted - {key} for key in sorted(flags.lifted)]
-                if flags not in seen:
-                    seen.add(flags)
-                    yield self._option(flags, plan)
+                loosening, plan = found
+                queue += [lifted - {key} for key in sorted(loosening.lifted)]
+                if loosening not in seen:
+                    seen.add(loosening)
+                    yield self._option(spell(self._request, self._overrides(loosening)), plan)
             if time.monotonic() > self._deadline:
                 return
 
     def advice(self) -> Iterator[str]:
         simulation = self._simulation
         for each in self._lasting:
-            if each.code == Code.BUDGET_TOTAL and (left := self._request.left_today) is not None:
+            if each.code == Code.BUDGET_TOTAL and (left := self._history.left_today) is not None:
                 yield f"no flag would help: budgets.perDay has {counted(left, 'eviction')} left"
             elif each.code not in self._known:
-                cause = each.message.partition("; ")[2] or f"{each.subject}: {each.message}"
+                cause = each.reason if each.problem else f"{each.subject}: {each.reason}"
                 yield f"no flag would help: {cause}"
         for demand in simulation.pending.demands:
             if self._request.subject in demand.names:
                 yield from more_nodes(simulation.scheduler, demand.pods)
                 return
 
-    def _narrowed(self, loose: Plan, lifted: frozenset[str]) -> tuple[_Flags, Plan] | None:
-        """The flags that a plan needs, and the plan that just these give, as a command would."""
+    def _narrowed(self, loose: Plan, lifted: frozenset[str]) -> tuple[_Loosening, Plan] | None:
+        """The least that a plan needs, and the plan that a command with just that would give."""
         needed = {key for move in loose.moves for key in self._keys(move)}
         by_node = Counter(move.source for move in loose.moves)
         by_namespace = Counter(move.namespace for move in loose.moves)
@@ -118,52 +106,59 @@ class _OptionSearch:
             max(namespace, *by_namespace.values()),
         )
         for keys in (needed, needed | (lifted & {_ON_DEMAND})):  # that one bans nodes, not pods
-            flags = _Flags(frozenset(keys), budgets)
-            if (plan := self._plan(flags)).moves:
-                return flags, plan
+            loosening = _Loosening(frozenset(keys), budgets)
+            if (plan := self._plan(loosening)).moves:
+                return loosening, plan
         return None
 
     def _keys(self, move: Move) -> Iterator[str]:
-        if move.surges and self._policy.surge == "never":
+        if move.strategy is Strategy.SURGE and self._policy.surge == "never":
             yield _SURGE
-        reasons = self._reasons(move, surge=move.surges)
+        reasons = self._reasons(move, move.strategy)
         yield from (LIFTED_BY[code] for code, _ in reasons if code in LIFTED_BY)
 
-    def _reasons(self, move: Move, *, surge: bool) -> list[tuple[Code, str]]:
+    def _reasons(self, move: Move, strategy: Strategy) -> list[tuple[Code, str]]:
         simulation = self._simulation
         pod, protections = simulation.pod(move.pod), simulation.protections_for(simulation.goals[0])
-        return protections[0].all_reasons(pod, surge=surge) if pod else []
+        return protections[0].all_reasons(pod, strategy) if pod else []
 
-    def _plan(self, flags: _Flags) -> Plan:
-        if flags not in self._plans:
+    def _plan(self, loosening: _Loosening) -> Plan:
+        if loosening not in self._plans:
             left = max(self._deadline - time.monotonic(), 0)
-            policy = self._with(flags)
-            self._plans[flags] = make_plan(self._snapshot, policy, self._request, time_limit=left)
-        return self._plans[flags]
+            policy = overridden(self._policy, self._overrides(loosening))
+            if self._history.left_today is not None:
+                total = min(policy.budgets.total, self._history.left_today)
+                policy = replace(policy, budgets=replace(policy.budgets, total=total))
+            self._plans[loosening] = make_plan(
+                self._snapshot, policy, self._request, self._history, time_limit=left
+            )
+        return self._plans[loosening]
 
-    def _with(self, flags: _Flags) -> Policy:
-        policy = allowing(self._policy, flags.lifted - {_SURGE})
-        total, node, namespace = flags.budgets
-        if self._request.left_today is not None:
-            total = min(total, self._request.left_today)
-        budgets = replace(policy.budgets, total=total, per_node=node, per_namespace=namespace)
-        surges = _SURGE in flags.lifted and policy.surge == "never"
-        return replace(policy, budgets=budgets, surge="needed" if surges else policy.surge)
-
-    def _option(self, flags: _Flags, plan: Plan) -> Option:
-        words = ["--surge", "needed"] if _SURGE in flags.lifted else []
-        if allowed := sorted(flags.lifted - {_SURGE}):
-            words += ["--allow", ",".join(allowed)]
-        names = ("--max-evictions", "--max-per-node", "--max-per-namespace")
-        for name, needed, own in zip(names, flags.budgets, self._budgets, strict=True):
-            words += [name, str(needed)] if needed > own else []
-        pods = tuple(
-            InTheWay(move=m, protections=tuple(why for _, why in self._reasons(m, surge=False)))
-            for m in plan.moves
+    def _overrides(self, loosening: _Loosening) -> Overrides:
+        pairs = zip(loosening.budgets, self._budgets, strict=True)
+        total, node, namespace = (needed if needed > own else None for needed, own in pairs)
+        allowed = ",".join(sorted(loosening.lifted - {_SURGE}))
+        return Overrides(
+            surge="needed"
+            if _SURGE in loosening.lifted and self._policy.surge == "never"
+            else None,
+            allow=(allowed,) if allowed else (),
+            max_evictions=total,
+            max_per_node=node,
+            max_per_namespace=namespace,
         )
-        nodes = tuple(node for fix in plan.fixes for node in fix.clears)
+
+    def _option(self, spelled: Spelled, plan: Plan) -> Option:
+        def in_the_way(move: Move) -> InTheWay:
+            reasons = self._reasons(move, Strategy.EVICT)
+            return InTheWay(move=move, protections=tuple(why for _, why in reasons))
+
         return Option(
-            nodes=nodes, pods=pods, flags=tuple(words), expected_seconds=plan.expected_seconds
+            nodes=tuple(node for fix in plan.fixes for node in fix.clears),
+            pods=tuple(map(in_the_way, plan.moves)),
+            flags=spelled.flags,
+            command=spelled.command,
+            expected_seconds=plan.expected_seconds,
         )
 
 

@@ -32,14 +32,14 @@ class Drain(Goal[GoalSettings]):
     takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:
-        return {"Nodes to empty": len(self._occupied(self.request.nodes_to_empty))}
+        return {"Nodes to empty": len(self._occupied(self.request.cordons))}
 
     def measure(self, pods: Collection[Pod]) -> Measures:
-        nodes = {pod.node for pod in pods}.intersection(self.request.nodes_to_empty)
+        nodes = {pod.node for pod in pods}.intersection(self.request.cordons)
         return {self.name: len(self._occupied(nodes))}
 
     def findings(self) -> Iterator[Evacuation]:
-        for node, pods in self._occupied(self.request.nodes_to_empty).items():
+        for node, pods in self._occupied(self.request.cordons).items():
             yield Evacuation(
                 subject=node,
                 problem=f"runs {counted(len(pods), 'pod')}",
@@ -52,20 +52,20 @@ class Drain(Goal[GoalSettings]):
         return {}  # no replacement may land on a node that is to be emptied
 
     def departure_cost(self, pod: Pod) -> Costs:
-        residents = self._residents(pod.node) if pod.node in self.request.nodes_to_empty else ()
+        residents = self._residents(pod.node) if pod.node in self.request.cordons else ()
         is_last = len(residents) == 1
         return {self.name: np.array([-is_last], np.int64)}
 
     def node_classes(self, pod: Pod) -> Iterator[Counts | Mask]:
-        yield self.placement.mask(self.request.nodes_to_empty)
+        yield self.placement.mask(self.request.cordons)
 
     def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
-        yield self.placement.mask(self.request.nodes_to_empty), "which is to be emptied too"
+        yield self.placement.mask(self.request.cordons), "which is to be emptied too"
 
     def blockers(self) -> Iterator[Blocker]:
         """The pods that may never end. They do not keep the others from being moved."""
         placement, now = self.placement, self.placement.snapshot.taken_at
-        for position in placement.mask(self.request.nodes_to_empty).nonzero()[0].tolist():
+        for position in placement.mask(self.request.cordons).nonzero()[0].tolist():
             node = placement.nodes[position]
             for pod in placement.pods_on(position):
                 is_late = pod.terminating and now >= stuck_at(pod, node, self.policy.guards)

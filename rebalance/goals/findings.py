@@ -18,14 +18,12 @@ class Finding:
     problem: str  # completes "<subject> ...", such as "has 3 pods out of place"
     remedy: str  # a fix's summary; {source} and {clears} are filled in
     tier: int = 0  # a goal's findings are solved a tier at a time, the lowest first
+    names: frozenset[str] = frozenset()  # what a request may call it
 
     @property
     def topic(self) -> Hashable:
         """Equal for findings whose fixes fail for the same reasons."""
         return self.subject
-
-    def is_called(self, name: str) -> bool:
-        return name == self.subject
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +44,12 @@ class Need:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Room(Finding):
+class RoomWanted(Finding):
     """Make room for all of `needs`. Without `pods` it is a slot, wanted many times."""
 
     needs: tuple[Need, ...]
     pods: tuple[Pod, ...] = ()  # the waiting pods that the room is for
     queue: str = ""  # their ClusterQueue
-    names: frozenset[str] = frozenset()  # what --for may call it
     overdue: bool = False  # the first such that can be served goes before the rest of its tier
     keeps: tuple[Need, ...] = ()  # shapes whose present slots must stay; a slot's own is last
     most_victims: int | None = None  # for each slot
@@ -63,9 +60,6 @@ class Room(Finding):
         asked = tuple((need.requests, need.count) for need in self.needs)
         return self.tier, frozenset(pod.spec for pod in self.pods), asked
 
-    def is_called(self, name: str) -> bool:
-        return name in self.names
-
     @cached_property
     def kind(self) -> Hashable:
         """Equal for rooms that ask for the same."""
@@ -73,7 +67,7 @@ class Room(Finding):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DeviceRoom(Room):
+class DevicesWanted(RoomWanted):
     """For waiting pods to which it matters which devices are freed, and not only how many."""
 
     @cached_property

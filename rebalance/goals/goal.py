@@ -12,7 +12,8 @@ from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Counts, Mask
-from rebalance.plan.request import POLICY_GOALS
+from rebalance.plan.history import NO_HISTORY
+from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import KeysOf, Section
 from rebalance.scheduler.framework import Scheduler
@@ -76,7 +77,8 @@ class Goal(ABC, Generic[_Settings]):
         self.placement = scheduler.placement
         self.policy = policy
         self.settings = settings
-        self.request = POLICY_GOALS
+        self.request: Request = POLICY_GOALS
+        self.history = NO_HISTORY
 
     @abstractmethod
     def figures(self) -> dict[str, int]:

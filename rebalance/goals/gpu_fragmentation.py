@@ -13,7 +13,7 @@ from msgspec import Meta, field
 
 from rebalance.demand.crashes import Crashes
 from rebalance.demand.expected_room import coming_room
-from rebalance.goals.findings import Need, Room
+from rebalance.goals.findings import Need, RoomWanted
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.kubelet.node_health import NodeHealth
 from rebalance.kubelet.node_needs import NodeFacts, unmet_needs
@@ -91,7 +91,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def figures(self) -> dict[str, int]:
         return {f"Slots of {shape.label}": int(self.slots(shape).sum()) for shape in self.shapes}
 
-    def findings(self) -> Iterator[Room]:
+    def findings(self) -> Iterator[RoomWanted]:
         for tier, shape in enumerate(self.shapes):
             lacking = self._lacking(shape)
             lacking -= lacking and len(self._emptying(shape)) + len(self._coming[shape.label])
@@ -100,7 +100,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
                 continue
             slots = int(self.slots(shape).sum())
             larger = [each for each in self.shapes[:tier] if each.resource == shape.resource]
-            yield Room(
+            yield RoomWanted(
                 subject=shape.label,
                 problem=f"has {counted(slots, 'slot')}, with {self._free(shape)} GPUs free",
                 remedy=f"make room on {{clears}} for {shape.label}",
@@ -213,7 +213,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     @property
     def _refilled(self) -> int:
         can_hold = self.settings.hold and self.policy.steering == "fence"
-        return 0 if can_hold else self.request.refilled_slots
+        return 0 if can_hold else self.history.refilled_slots
 
     def _free(self, shape: Shape) -> int:
         """Victims may leave the shape's own nodes, so GPUs that are free elsewhere count too."""
@@ -257,7 +257,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         """By shape, the node and cause of each slot that needs no eviction and will stay free."""
         causes = defaultdict[str, list[tuple[str, str]]](list)
         limited = [shape for shape in self.shapes if not math.isinf(shape.keep_free)]
-        if not (coming := limited and coming_room(self.scheduler, self.request.own_victims)):
+        if not (coming := limited and coming_room(self.scheduler, self.history.own_victims)):
             return causes
         later = GpuFragmentation(coming.later, self.policy, self.settings)
         later._examples = self._examples  # a shape stays one when its last pod has gone

@@ -7,14 +7,13 @@ from functools import cached_property, lru_cache
 from typing import cast
 
 import numpy as np
-from msgspec.structs import replace
 
 from rebalance.demand.expected_room import ExpectedStart, expected_starts
 from rebalance.demand.new_pods import new_waiter
 from rebalance.demand.verdicts import verdict
 from rebalance.demand.waiters import Demand, Waiter, find_waiters
 from rebalance.goals.domain_shares import shares
-from rebalance.goals.findings import DeviceRoom, Need, Room
+from rebalance.goals.findings import DevicesWanted, Need, RoomWanted
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.kubelet.node_needs import misplacement, unmet_needs_of_waiting
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -49,13 +48,13 @@ class Pending(Goal[PendingSettings]):
     def figures(self) -> dict[str, int]:
         return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
 
-    def findings(self) -> Iterator[Room]:
+    def findings(self) -> Iterator[RoomWanted]:
         now = self.placement.snapshot.taken_at
         for demand, pods, needs in self._unmet():
             if all(need.nodes.any() for need in needs):
                 each = " each" if len(pods) > 1 else ""
                 counts = self.placement.shared(Counting).is_enough_for
-                yield (Room if all(map(counts, pods)) else DeviceRoom)(
+                yield (RoomWanted if all(map(counts, pods)) else DevicesWanted)(
                     subject=demand.subject,
                     problem=f"needs {_described(needs[0].requests)}{each}",
                     remedy=f"make room on {{clears}} to start {demand.subject}",
@@ -102,15 +101,15 @@ class Pending(Goal[PendingSettings]):
         return {}
 
     def blockers(self) -> Iterator[Blocker]:
-        yield from dict.fromkeys(waiter.held for waiter in self.waiters if waiter.held)
+        yield from dict.fromkeys(waiter.blocked for waiter in self.waiters if waiter.blocked)
         yield from filter(None, (self._misplacement(*each) for each in self._queued()))
         reasons = {}
         for demand, pods, needs in self._unmet():
             if not all(need.nodes.any() for need in needs):
-                held = next(pod for pod in pods if not self._nodes_but_for_room(pod).any())
-                if equivalence_key(held) not in reasons:
-                    reasons[equivalence_key(held)] = self._held_by(held)
-                yield replace(reasons[equivalence_key(held)], subject=demand.subject)
+                blocked = next(pod for pod in pods if not self._nodes_but_for_room(pod).any())
+                if equivalence_key(blocked) not in reasons:
+                    reasons[equivalence_key(blocked)] = self._constraint_blocker(blocked)
+                yield reasons[equivalence_key(blocked)].replace(subject=demand.subject)
 
     def _misplacement(self, demand: Demand, pods: list[Pod]) -> Blocker | None:
         """For pods that are yet to be made and fit now, though not where they would start."""
@@ -118,7 +117,7 @@ class Pending(Goal[PendingSettings]):
             fit = start_all(self.scheduler, pods)
             return misplacement(self.placement, demand.subject, pods) if fit else None
 
-    def _held_by(self, pod: Pod) -> Blocker:
+    def _constraint_blocker(self, pod: Pod) -> Blocker:
         """For a pod that no node would do for, whatever its room."""
         feasible = self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM)
         nodes = feasible & self.placement.large_enough(requests(pod))
@@ -144,11 +143,11 @@ class Pending(Goal[PendingSettings]):
             if start:
                 who = f"{len(start.pods)} of its pods will" if rest else "it is about to"
                 message = f"{who} get room with no eviction: {start.cause}"
-                held = blocker(Code.ROOM_EXPECTED, demand.subject, message)
-                yield Waiter(dataclasses.replace(demand, pods=start.pods), held, waiter.workload)
+                blocked = blocker(Code.ROOM_EXPECTED, demand.subject, message)
+                yield Waiter(dataclasses.replace(demand, pods=start.pods), blocked, waiter.workload)
             if rest or not start:
-                held_by = waiter.held or self._left_waiting(waiter)
-                yield Waiter(dataclasses.replace(demand, pods=rest), held_by, waiter.workload)
+                why = waiter.blocked or self._left_waiting(waiter)
+                yield Waiter(dataclasses.replace(demand, pods=rest), why, waiter.workload)
 
         return [part for waiter in self._waiters for part in parts(waiter)]
 
@@ -171,18 +170,18 @@ class Pending(Goal[PendingSettings]):
         starts = (each for each in self._expected_starts if each.demand.subject == subject)
         return sorted({name for each in starts for name in each.nodes})
 
-    def holding(self, keys: Collection[str]) -> Blocker | None:
+    def blocker_of(self, keys: Collection[str]) -> Blocker | None:
         """Why no room should be made for one of these pods."""
-        return next(filter(None, map(self._held.get, keys)), None)
+        return next(filter(None, map(self._blocked.get, keys)), None)
 
     @cached_property
-    def _held(self) -> dict[str, Blocker]:
-        return {pod.key: w.held for w in self.waiters if w.held for pod in w.demand.pods}
+    def _blocked(self) -> dict[str, Blocker]:
+        return {pod.key: w.blocked for w in self.waiters if w.blocked for pod in w.demand.pods}
 
     @cached_property
     def _waiters(self) -> list[Waiter]:
         waiters, request = list(find_waiters(self.scheduler)), self.request
-        if request.manifests:
+        if request.is_for_later:
             return [*waiters, new_waiter(self.scheduler, request.subject, request.manifests)]
         return waiters
 
@@ -190,7 +189,7 @@ class Pending(Goal[PendingSettings]):
     def _expected_starts(self) -> list[ExpectedStart]:
         if not (demands := _in_queue_order(self._waiters)):
             return []
-        ours = self.request.own_victims
+        ours = self.history.own_victims
         return list(expected_starts(self.scheduler, demands, ours))
 
     def _left_waiting(self, waiter: Waiter) -> Blocker | None:
@@ -265,7 +264,7 @@ class Pending(Goal[PendingSettings]):
 
 
 def _in_queue_order(waiters: Iterable[Waiter]) -> list[Demand]:
-    return sorted((waiter.demand for waiter in waiters if not waiter.held), key=_queue_order)
+    return sorted((waiter.demand for waiter in waiters if not waiter.blocked), key=_queue_order)
 
 
 def _queue_order(demand: Demand) -> tuple[int, bool, float, str]:

@@ -24,15 +24,16 @@ def goal_types() -> dict[str, type[Goal[Any]]]:
         for member in vars(importlib.import_module(module.name)).values()
         if isinstance(member, type) and issubclass(member, Goal) and "name" in vars(member)
     }
-    return {goal.name: goal for goal in sorted(found, key=lambda goal: goal.rank) if goal.in_policy}
+    return {goal.name: goal for goal in sorted(found, key=lambda goal: goal.rank)}
 
 
 def settings_types() -> dict[str, type[GoalSettings]]:
-    return {name: goal.settings_type for name, goal in goal_types().items()}
+    """The settings of each goal that a policy may name."""
+    return {name: goal.settings_type for name, goal in goal_types().items() if goal.in_policy}
 
 
 def settings_of(policy: Policy, name: str) -> GoalSettings:
-    return decode_section(policy.goals.get(name), settings_types()[name], f"goals.{name}")
+    return decode_section(policy.goals.get(name), goal_types()[name].settings_type, f"goals.{name}")
 
 
 def build_goal(scheduler: Scheduler, policy: Policy, name: str) -> Goal[Any]:
@@ -59,7 +60,9 @@ def needs(policy: Policy) -> Needs:
 def check_goals(policy: Policy) -> None:
     """Raises InputError for a goal or a setting that does not exist."""
     for name in policy.goals:
-        if name not in goal_types():
-            raise PolicyError(("goals", name), f"unknown goal; {suggestion(name, goal_types())}")
+        if name not in settings_types():
+            raise PolicyError(
+                ("goals", name), f"unknown goal; {suggestion(name, settings_types())}"
+            )
         goal_policies(policy, name)
         settings_of(policy, name).check(policy)

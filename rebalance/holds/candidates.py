@@ -9,6 +9,15 @@ from rebalance.model.conventions.platforms import KARPENTER
 from rebalance.model.requests import requests
 from rebalance.placement.arrays import Mask
 from rebalance.plan.plan import Hold
+from rebalance.simulation.simulation import Simulation
+
+
+def holding_goal(simulation: Simulation) -> GpuFragmentation | None:
+    """The goal for which this plan chooses holds, if it does."""
+    goal = simulation.goal(GpuFragmentation.name)
+    if isinstance(goal, GpuFragmentation) and goal.settings.hold and simulation.most_fences:
+        return goal
+    return None
 
 
 def holdable_nodes(goal: GpuFragmentation, shape: Shape) -> dict[str, Mask]:

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalance.controllers.owners import belongs_to_node
 from rebalance.goals.gpu_fragmentation import GpuFragmentation, Shape
-from rebalance.holds.candidates import holdable_nodes, most_held
+from rebalance.holds.candidates import autoscaler_warnings, holdable_nodes, holding_goal, most_held
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.placement.arrays import Mask
-from rebalance.plan.plan import Hold
+from rebalance.plan.plan import Hold, Plan
 from rebalance.protection.jobs import is_job_pod
+from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
 
 _LASTING_POD = 4  # what a pod that neither ends by itself nor may be evicted counts for
@@ -20,7 +22,33 @@ _ALREADY_HELD = 0.5  # a held node's head start, so that holds do not wander
 _MOST_EXAMINED = 100
 
 
-def choose_holds(simulation: Simulation, goal: GpuFragmentation) -> tuple[Hold, ...]:
+def with_holds(simulation: Simulation, plan: Plan) -> Plan:
+    if simulation.snapshot.partial:
+        return plan
+    if simulation.request.hold_seconds:
+        return _with_reservation(simulation, plan)
+    if (goal := holding_goal(simulation)) is None:
+        return plan
+    holds, seconds = _choose(simulation, goal), round(goal.settings.hold_for)
+    warnings = (*plan.warnings, *autoscaler_warnings(goal, holds))
+    return replace(plan, holds=holds, hold_seconds=seconds, warnings=warnings)
+
+
+def _with_reservation(simulation: Simulation, plan: Plan) -> Plan:
+    request, nodes = simulation.request, reserved_nodes(simulation)
+    if nodes and simulation.most_fences:
+        holds = tuple(Hold(node=node, reason="reserved", shape=request.subject) for node in nodes)
+        return replace(plan, holds=holds, hold_seconds=request.hold_seconds)
+    if nodes:
+        warning = "without fences, nothing holds the room"
+    elif not plan.blockers:
+        warning = "a small pod that comes first may take a larger one's room, so none is held"
+    else:
+        return plan
+    return replace(plan, warnings=(*plan.warnings, warning))
+
+
+def _choose(simulation: Simulation, goal: GpuFragmentation) -> tuple[Hold, ...]:
     taken = {*simulation.snapshot.reserved(), *simulation.names(simulation.fixed_fences)}
     chosen: dict[str, Hold] = {}
     for hold in _in_order_of_worth(simulation, goal):

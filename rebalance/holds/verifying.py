@@ -1,6 +1,6 @@
 """Verifies a plan's holds. Being PreferNoSchedule, none can make a pod Pending."""
 
-from rebalance.holds.candidates import holdable_nodes, most_held
+from rebalance.holds.candidates import holdable_nodes, holding_goal, most_held
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.plan.plan import Plan
 from rebalance.simulation.reserved_room import reserved_nodes
@@ -9,8 +9,8 @@ from rebalance.simulation.simulation import Simulation
 
 def hold_refusal(simulation: Simulation, plan: Plan) -> Blocker | None:
     """On the state after the plan's moves."""
-    goal, index = simulation.holding_goal, simulation.placement.index
-    reserved = reserved_nodes(simulation) if plan.manifests else {}
+    goal, index = holding_goal(simulation), simulation.placement.index
+    reserved = reserved_nodes(simulation) if simulation.request.is_for_later else {}
     own = [hold for hold in plan.holds or () if hold.reason != "reserved"]
     if own and (goal is None or len(own) > most_held(goal)):
         return blocker(Code.INVALID_PLAN, "plan", f"the policy does not allow {len(own)} holds")

@@ -81,7 +81,7 @@ def misplacement(placement: Placement, subject: str, pods: Iterable[Pod]) -> Blo
     for pod in filter(None, (placement.pod(each.key) for each in pods)):
         for nodes, code, reason in unmet_needs_of_waiting(placement, pod) if pod.node else ():
             if nodes[placement.index[pod.node]]:
-                return blocker(code, subject, f"{pod.key} could be bound to {pod.node}, {reason}")
+                return blocker(code, subject, f"{pod.title} could be bound to {pod.node}, {reason}")
     return None
 
 
@@ -89,7 +89,7 @@ def _claims_in_use(placement: Placement, pod: Pod) -> Iterator[Unmet]:
     for claim in exclusive_claims(placement.snapshot, pod):
         users = placement.shared(VolumeUsers).of_claims[pod.namespace, claim].values()
         if others := [each for each in users if each.name != pod.name and not each.terminating]:
-            user = min(each.key for each in others)
+            user = min(others, key=lambda each: each.key).title
             reason = f"which cannot mount the claim {claim} while {user} does"
             yield ~placement.mask(each.node for each in others), Code.CLAIM_IN_USE, reason
 

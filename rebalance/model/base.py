@@ -15,7 +15,6 @@ NO_RESOURCES: Resources = frozendict()
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
-PREDICTED_SUFFIX = "+"  # ends the name of a simulated replacement; no real name can hold it
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"

@@ -1,34 +1,36 @@
 """Why a finding is not fixed. Codes are a public contract; the wording may change."""
 
-import re
 from enum import StrEnum
+from typing import Final
 
-from rebalance.model.base import PREDICTED_SUFFIX, Frozen
+import msgspec
 
-_PREDICTED = re.compile(rf"([a-z0-9-]+/[a-z0-9.-]+){re.escape(PREDICTED_SUFFIX)}+(?![\w/])")
+from rebalance.cli.flags import Flag
+from rebalance.model.base import Frozen
 
 
 def _lifted_by(key: str) -> str:
-    return f'annotate the pod with rebalance/evict: "true", or add --allow {key}'
+    return f'annotate the pod with rebalance/evict: "true", or add {Flag.ALLOW} {key}'
 
 
 class Code(StrEnum):
     """Each member is a stable code and its usual remedy."""
 
     remedy: str
+    remedy_now: str  # for a request that a later run could not take further
 
-    def __new__(cls, code: str, remedy: str) -> "Code":
+    def __new__(cls, code: str, remedy: str, later: str = "") -> "Code":
         member = str.__new__(cls, code)
         member._value_ = code
-        member.remedy = remedy
+        member.remedy, member.remedy_now = f"{remedy}, or {later}" if later else remedy, remedy
         return member
 
     # Budgets.
-    BUDGET_TOTAL = "budget_total", "raise --max-evictions, or run again"
-    BUDGET_NODE = "budget_node", "raise --max-per-node"
-    BUDGET_NAMESPACE = "budget_namespace", "raise --max-per-namespace, or run again"
-    BUDGET_CLUSTER_QUEUE = "budget_cluster_queue", "raise budgets.perClusterQueue, or run again"
-    TIME_LIMIT = "time_limit", "raise --time-limit"
+    BUDGET_TOTAL = "budget_total", f"raise {Flag.MAX_EVICTIONS}", "run again"
+    BUDGET_NODE = "budget_node", f"raise {Flag.MAX_PER_NODE}"
+    BUDGET_NAMESPACE = "budget_namespace", f"raise {Flag.MAX_PER_NAMESPACE}", "run again"
+    BUDGET_CLUSTER_QUEUE = "budget_cluster_queue", "raise budgets.perClusterQueue", "run again"
+    TIME_LIMIT = "time_limit", f"raise {Flag.TIME_LIMIT}"
     TOO_COSTLY = "too_costly", "raise maxEvictionsPerSlot in the policy"
 
     # Slots that are not worth making now.
@@ -64,8 +66,8 @@ class Code(StrEnum):
 
     # Waiting pods that need no eviction, or not yet.
     ROOM_EXPECTED = "room_expected", "wait for it"
-    LOW_PRIORITY = "low_priority", "serve it with --for, or lower goals.pending.minPriority"
-    WAITED_BRIEFLY = "waited_briefly", "wait, or serve it now with --for"
+    LOW_PRIORITY = "low_priority", f"serve it with {Flag.FOR}, or lower goals.pending.minPriority"
+    WAITED_BRIEFLY = "waited_briefly", f"wait, or serve it now with {Flag.FOR}"
 
     # Waiting pods that no eviction would start.
     SHORT_OF_CAPACITY = "short_of_capacity", "add nodes, or lower the pod's requests"
@@ -120,13 +122,13 @@ class Code(StrEnum):
     LOCAL_STORAGE = "local_storage", _lifted_by("localStorage")
     HAS_CLAIM = "persistent_volume_claim", _lifted_by("persistentVolumeClaims")
     JOB_POD = "job_pod", _lifted_by("jobs")
-    ONLY_REPLICA = "only_replica", "run a second replica, or add --allow onlyReplica"
-    STATEFUL_SET = "stateful_set", "give the StatefulSet a PDB, or add --allow statefulSets"
-    DEGRADED = "degraded", "wait for the pods to be Ready, or add --allow degraded"
-    ROLLING_OUT = "rolling_out", "wait for the rollout, or add --allow rollouts"
-    WOULD_UPGRADE = "would_upgrade", "finish the update, or add --allow upgrades"
-    OPTED_OUT = "opted_out", "remove the marker, or add --allow optOuts"
-    NO_PDB = "no_pdb", "give the workload a PDB, or add --allow withoutPdb"
+    ONLY_REPLICA = "only_replica", f"run a second replica, or add {Flag.ALLOW} onlyReplica"
+    STATEFUL_SET = "stateful_set", f"give the StatefulSet a PDB, or add {Flag.ALLOW} statefulSets"
+    DEGRADED = "degraded", f"wait for the pods to be Ready, or add {Flag.ALLOW} degraded"
+    ROLLING_OUT = "rolling_out", f"wait for the rollout, or add {Flag.ALLOW} rollouts"
+    WOULD_UPGRADE = "would_upgrade", f"finish the update, or add {Flag.ALLOW} upgrades"
+    OPTED_OUT = "opted_out", f"remove the marker, or add {Flag.ALLOW} optOuts"
+    NO_PDB = "no_pdb", f"give the workload a PDB, or add {Flag.ALLOW} withoutPdb"
     TEMPLATE_PINNED = "template_pinned", "replace nodeName in the template with a nodeSelector"
     TEMPLATE_UNKNOWN = "template_unknown", "finish the update"
     TEMPLATE_GATED = "template_gated", "remove schedulingGates from the template"
@@ -153,7 +155,7 @@ class Code(StrEnum):
     )
     NOT_REPLACED = "not_replaced", "look at the events of its controller"
     STAYS_PENDING = "stays_pending", "look at the pod's events"
-    NOT_READY = "not_ready", "look at the pod's logs, or raise --ready-timeout"
+    NOT_READY = "not_ready", f"look at the pod's logs, or raise {Flag.READY_TIMEOUT}"
     TURNED_UNREADY = "turned_unready", "look at the pod's logs and events"
     RESTARTED = "restarted", "look at the pod's logs, with --previous"
     REJECTED = "rejected", "look at the pod's status and at that kubelet, since the pod has no logs"
@@ -166,20 +168,71 @@ class Code(StrEnum):
     FAILED = "failed", "see `rebalance doctor`"
 
 
-class Blocker(Frozen, frozen=True):
+class BlockerRecord(Frozen, frozen=True):
     code: str
-    subject: str  # namespace/name of a pod or workload, or a node's name
+    subject: str
     message: str
     remedy: str = ""
     goal: str = ""
 
 
-def blocker(code: Code, subject: str, message: str, remedy: str = "") -> Blocker:
-    """A pod that only a simulation has made is called by what it stands for."""
-    if subject.endswith(PREDICTED_SUFFIX):
-        subject = f"the replacement of {subject.rstrip(PREDICTED_SUFFIX)}"
-    elif subject.count("/") == 2 and " " not in subject:
-        subject = f"a pod of {subject.rpartition('/')[0]}"
-    if PREDICTED_SUFFIX in message:
-        message = _PREDICTED.sub(r"the replacement of \1", message)
-    return Blocker(code.value, subject, message, remedy or code.remedy)
+class Blocker:
+    """Why something is not done. Documents store it as a `BlockerRecord`.
+
+    msgspec would write every field of a Struct or a dataclass, so this is a plain class.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        subject: str,
+        cause: str,
+        remedy: str = "",
+        goal: str = "",
+        problem: str = "",
+        culprit: str = "",
+        node: str = "",
+    ) -> None:
+        self.code: Final = str(code)
+        self.subject: Final = subject  # namespace/name of a pod or workload, or a node's name
+        self.problem: Final = problem  # completes "<subject> ...", such as "needs 8 GPUs"
+        self.culprit: Final = culprit  # the pod that the cause is about, if not the subject
+        self.node: Final = node  # where the culprit is in the way
+        self.cause: Final = cause
+        self.remedy: Final = remedy
+        self.goal: Final = goal
+
+    @classmethod
+    def of(cls, stored: BlockerRecord) -> "Blocker":
+        return cls(*msgspec.structs.astuple(stored))
+
+    @property
+    def record(self) -> BlockerRecord:
+        return BlockerRecord(self.code, self.subject, self.message, self.remedy, self.goal)
+
+    @property
+    def reason(self) -> str:
+        """The cause with its culprit, which many subjects may have in common."""
+        where = f" is in the way on {self.node}" if self.node else ""
+        return f"{self.culprit}{where}: {self.cause}" if self.culprit else self.cause
+
+    @property
+    def message(self) -> str:
+        return f"{self.problem}; {self.reason}" if self.problem else self.reason
+
+    def replace(self, **changes: str) -> "Blocker":
+        return Blocker(**vars(self) | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Blocker) and self.record == other.record
+
+    def __hash__(self) -> int:
+        return hash(self.record)
+
+    def __repr__(self) -> str:
+        return repr(self.record)
+
+
+def blocker(code: Code, subject: str, cause: str, remedy: str = "") -> Blocker:
+    """Without a remedy of its own, the blocker gets its code's."""
+    return Blocker(code, subject, cause, remedy or code.remedy)

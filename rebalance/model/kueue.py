@@ -127,7 +127,7 @@ class KueueWorkload(Frozen, frozen=True):
 
     @property
     def waits_for_quota(self) -> bool:
-        return self.active and not (self.holds_quota or self.finished)
+        return self.active and not (self.has_quota or self.finished)
 
     def is_overdue(self, now: float) -> bool:
         """Whether `admit` has deactivated it, and should have activated it again by now."""
@@ -160,14 +160,14 @@ class KueueWorkload(Frozen, frozen=True):
         return -self.priority, self.created
 
     @property
-    def holds_quota(self) -> bool:
+    def has_quota(self) -> bool:
         """False also while Kueue is about to take the quota back."""
         leaving = self.finished or self.evicted or not self.active
         return self.reserved_at is not None and not leaving
 
     @property
     def admitted(self) -> bool:
-        return self.holds_quota and self.admitted_at is not None
+        return self.has_quota and self.admitted_at is not None
 
 
 class FlavorQuota(Frozen, frozen=True):
@@ -278,7 +278,7 @@ class Kueue:
     def added_by(self, workload: KueueWorkload) -> KueueWorkload:
         """What a scale-up still needs quota for: the pods that it adds, in its job's flavors."""
         earlier = self.workloads.get(workload.replaces)
-        if earlier is None or not earlier.holds_quota:
+        if earlier is None or not earlier.has_quota:
             return workload
         held = {each.name: each for each in earlier.pod_sets}
 
@@ -321,7 +321,7 @@ class Kueue:
     def _unfinished(self) -> list[KueueWorkload]:
         """Those with quota are first, since an elastic job's pods run on that one of its two."""
         unfinished = (each for each in self.workloads.values() if not each.finished)
-        return sorted(unfinished, key=lambda each: not each.holds_quota)
+        return sorted(unfinished, key=lambda each: not each.has_quota)
 
     @cached_property
     def _by_earlier_slice(self) -> dict[str, KueueWorkload]:

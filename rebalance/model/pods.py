@@ -1,6 +1,7 @@
 """Pods. What identical pods have in common is one shared PodSpec."""
 
 import re
+from typing import Literal
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
 from rebalance.model.nodes import Toleration
@@ -156,6 +157,13 @@ class Condition(Frozen, frozen=True):
     since: float = 0
 
 
+class Simulated(Frozen, frozen=True):
+    """What a pod that exists only in a simulation was made from."""
+
+    origin: Literal["victim", "pod set", "manifest"]
+    key: str  # namespace/name of that victim, Kueue Workload or manifest
+
+
 class Pod(Frozen, frozen=True):
     namespace: str
     name: str
@@ -185,10 +193,24 @@ class Pod(Frozen, frozen=True):
     init_states: tuple[str, ...] = ()  # as the two above, for its init containers
     init_exit_codes: tuple[int, ...] = ()
     conditions: tuple[Condition, ...] = ()  # only those that are not True, or that give a reason
+    simulated: Simulated | None = None  # none for a real pod
+    predicted: bool = False  # only a simulation has put it on its node, so it is never a victim
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def title(self) -> str:
+        """What a message calls the pod. A simulated pod's name means nothing to a person."""
+        if self.simulated is None:
+            return self.key
+        return f"{'the replacement' if self.victim_key else 'a pod'} of {self.simulated.key}"
+
+    @property
+    def victim_key(self) -> str:
+        """The namespace/name of the pod that this simulated one replaces; empty for any other."""
+        return self.simulated.key if self.simulated and self.simulated.origin == "victim" else ""
 
     @property
     def finished(self) -> bool:

@@ -8,7 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from rebalance.cli.flags import Flag
 from rebalance.files.reading import read_content
+from rebalance.files.writing import write_atomically
+from rebalance.model.blockers import Blocker, BlockerRecord
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import timestamp
@@ -51,18 +54,19 @@ def plan_to_data(plan: Plan) -> dict[str, Any]:
     return data
 
 
-def encode_plan(plan: Plan) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(plan_to_data(plan)), indent=2) + b"\n"
+def write_plan(path: Path, plan: Plan) -> None:
+    text = msgspec.json.format(msgspec.json.encode(plan_to_data(plan)), indent=2)
+    write_atomically(path, text + b"\n")
 
 
 def read_plan(path: str | Path) -> Plan:
     try:
         data = msgspec.json.decode(read_content(path, _LARGEST_FILE))
         if not isinstance(data, dict) or data.get("kind") != "Plan":
-            raise InputError(f"{path}: not a plan; make one with `rebalance plan --out FILE`")
+            raise InputError(f"{path}: not a plan; make one with `rebalance plan {Flag.OUT} FILE`")
         if data.get("apiVersion") != "rebalance/v1":
             raise InputError(f"{path}: this rebalance cannot read a plan of that apiVersion")
-        written = msgspec.convert(data, _WrittenPlan)
+        written = msgspec.convert(data, _WrittenPlan, dec_hook=_stored_blocker)
         policy = decode_policy(written.policy, "policy")
         for manifest in written.manifests:
             from_document(manifest)
@@ -77,6 +81,10 @@ def read_plan(path: str | Path) -> Plan:
     plan = Plan(**msgspec.structs.asdict(replace(written, policy=policy)))
     # Judged as it was written, so that fields added since do not make an older plan look edited.
     return seal(plan) if _digest(data) == plan.hash else plan
+
+
+def _stored_blocker(_: type, data: Any) -> Blocker:
+    return Blocker.of(msgspec.convert(data, BlockerRecord))
 
 
 def _digest(data: dict[str, Any]) -> str:

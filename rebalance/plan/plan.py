@@ -1,13 +1,17 @@
 """A plan: which pods to evict, in what order, where each replacement lands, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from rebalance.model.blockers import Blocker
+from rebalance.model.overrides import Overrides
 from rebalance.model.workloads import WorkloadId
+from rebalance.plan.request import POLICY_GOALS, DrainRequest, Request, ReserveRequest, ServeRequest
+from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy
+from rebalance.snapshot.manifests import from_document
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -23,7 +27,7 @@ class Move(Record, frozen=True, kw_only=True):
     goal: str = ""
     fix: int = 0  # the number of its fix
     uid: str = ""
-    strategy: Literal["evict", "surge"] = "evict"  # under a surge the replacement is Ready first
+    strategy: Strategy = Strategy.EVICT
     expected_seconds: int = 0  # until its replacement has settled
     min_ready_seconds: int = 0  # of its workload
     landing_set: tuple[str, ...] = ()  # holds the target
@@ -43,8 +47,9 @@ class Move(Record, frozen=True, kw_only=True):
     other_models: tuple[str, ...] = ()  # GPU models that the replacement may get instead
 
     @property
-    def surges(self) -> bool:
-        return self.strategy == "surge"
+    def unit(self) -> str:
+        """The namespace/name of what is stopped as a whole. Each pod is a unit by itself."""
+        return self.pod
 
     @property
     def workload_id(self) -> WorkloadId:
@@ -128,6 +133,16 @@ class Option(Record, frozen=True, kw_only=True):
     expected_seconds: int = 0
 
 
+class Spelled(NamedTuple):
+    """Overrides as a person would type them."""
+
+    flags: tuple[str, ...]
+    command: str
+
+
+Speller = Callable[[Request, Overrides], Spelled]
+
+
 class Plan(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Plan"] = "Plan"
@@ -137,9 +152,9 @@ class Plan(Record, frozen=True, kw_only=True):
     server: str = ""
     snapshot_time: str = ""  # RFC 3339
     expires: str = ""
-    only: str = ""  # the one waiting pod or workload that it serves, if it was made with --for
-    drains: tuple[str, ...] = ()  # the nodes that it was asked to empty
-    manifests: tuple[dict[str, Any], ...] = ()  # those of -f, with only the fields that are read
+    only: str = ""  # this field and the next two store the request
+    drains: tuple[str, ...] = ()
+    manifests: tuple[dict[str, Any], ...] = ()  # with only the fields that are read
     outcomes: tuple[Outcome, ...] = ()
     fixes: tuple[Fix, ...] = ()
     moves: tuple[Move, ...] = ()
@@ -153,6 +168,14 @@ class Plan(Record, frozen=True, kw_only=True):
     timed_out: bool = False
     expected_seconds: int = 0  # to carry it out
     policy: Policy = msgspec.field(default_factory=Policy)  # as it was in effect, flags included
+
+    @property
+    def request(self) -> Request:
+        if self.drains:
+            return DrainRequest(self.drains)
+        if self.manifests:
+            return ReserveRequest(tuple(map(from_document, self.manifests)), self.hold_seconds)
+        return ServeRequest(self.only) if self.only else POLICY_GOALS
 
     def steps(self) -> Iterator[Step]:
         for fix in self.fixes:

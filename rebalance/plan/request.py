@@ -1,43 +1,99 @@
-"""What a plan is asked for, besides the policy's goals, and what went before it."""
+"""What a plan is asked for. Other layers read a request's traits, and never test its type."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import ClassVar
 
-from frozendict import frozendict
-
-from rebalance.model.workloads import WorkloadId
-from rebalance.plan.plan import Move, Plan
-from rebalance.snapshot.manifests import Manifest, from_document
+from rebalance.model.nodes import HOLD, Fence, name_number
+from rebalance.snapshot.manifests import Manifest, read_manifests
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlanRequest:
-    """A `subject` or `nodes_to_empty` takes the place of the policy's goals."""
+@dataclass(frozen=True)
+class Request:
+    """Each subclass takes the fields that it needs as arguments, and leaves the others empty."""
 
-    subject: str = ""  # namespace/name of the one waiting pod or workload to serve
-    manifests: tuple[Manifest, ...] = ()  # all their pods, which do not exist yet, are the subject
-    hold_seconds: int = 0  # for which their room is reserved
-    nodes_to_empty: tuple[str, ...] = ()
-    cooling: Mapping[WorkloadId, float] = frozendict()  # when each workload's cooldown ends
-    left_today: int | None = None  # of budgets.perDay, which no flag raises
-    refilled_slots: int = 0  # of those that recent runs made, if most went to small pods
-    made: tuple[Move, ...] = ()  # earlier in the run; they count against the budgets
-    surge_denied: Mapping[str, str] = frozendict()  # by namespace, why its pods cannot surge
-    unfenceable: frozenset[str] = frozenset()  # nodes on which a fence is refused
-    own_victims: frozenset[str] = frozenset()  # UIDs; the run knows whom their room is for
+    # This one goal takes the place of the policy's goals.
+    goal: ClassVar[str] = ""
+    # A part of the plan is of no use, so every move must keep a place for all the later ones.
+    is_all_or_nothing: ClassVar[bool] = False
+    # The victims have to go, even if they are unready, cooling down, or less evenly spread after.
+    is_mandatory: ClassVar[bool] = False
+    # The pods to serve do not exist yet, so their room is reserved, and waiting pods go first.
+    is_for_later: ClassVar[bool] = False
+    # A fix is worth as much if a pod like the served one takes its room.
+    accepts_rivals: ClassVar[bool] = True
+
+    subject: str = field(default="", init=False)  # namespace/name of what is to be served
+    cordons: tuple[str, ...] = field(default=(), init=False)  # nodes that are closed and emptied
+    manifests: tuple[Manifest, ...] = field(default=(), init=False)
+    hold_seconds: int = field(default=0, init=False)  # for which the served pods' room is reserved
+
+    def covers(self, names: Collection[str]) -> bool:
+        """Whether the request asks for a finding that goes by these names."""
+        return not self.subject or self.subject in names
+
+    def replaces(self, fence: Fence) -> bool:
+        """Whether the holds of a plan for this request take the place of this earlier one."""
+        return False
+
+    def renamed(self, rename: Callable[[str], str]) -> "Request":
+        """The same request, for a redacted snapshot."""
+        return self
+
+
+@dataclass(frozen=True)
+class PolicyRequest(Request):
+    """Improve every goal of the policy."""
+
+    def replaces(self, fence: Fence) -> bool:
+        return fence.kind == HOLD
+
+
+@dataclass(frozen=True)
+class ServeRequest(Request):
+    """Start one waiting pod or workload."""
+
+    goal = "pending"
+    accepts_rivals = False
+
+    subject: str = field()
+
+    def renamed(self, rename: Callable[[str], str]) -> Request:
+        return ServeRequest(rename(self.subject))
+
+
+@dataclass(frozen=True)
+class ReserveRequest(Request):
+    """Make room for all the pods of some manifests, and reserve it."""
+
+    goal = "pending"
+    is_for_later = True
+    accepts_rivals = False
+
+    manifests: tuple[Manifest, ...] = field()
+    hold_seconds: int = 0
 
     @classmethod
-    def of(cls, plan: Plan) -> "PlanRequest":
-        return cls(
-            subject=plan.only,
-            nodes_to_empty=plan.drains,
-            manifests=tuple(map(from_document, plan.manifests)),
-            hold_seconds=plan.hold_seconds * bool(plan.manifests),
-        )
+    def read(cls, path: str, hold_seconds: int = 0) -> "ReserveRequest":
+        """Room that is to be reserved must be for the whole file, so all of it must be readable."""
+        return cls(tuple(read_manifests(path, whole=bool(hold_seconds))), hold_seconds)
 
-    def for_manifests(self, manifests: Sequence[Manifest], hold_seconds: int = 0) -> "PlanRequest":
-        subject = ", ".join(each.key for each in manifests)
-        return replace(self, subject=subject, manifests=tuple(manifests), hold_seconds=hold_seconds)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "subject", ", ".join(each.key for each in self.manifests))
+
+    def replaces(self, fence: Fence) -> bool:
+        return fence.owner == name_number(self.subject)
 
 
-POLICY_GOALS = PlanRequest()
+@dataclass(frozen=True)
+class DrainRequest(Request):
+    """Cordon some nodes, and move every pod off them."""
+
+    goal = "drain"
+    is_all_or_nothing = True
+    is_mandatory = True
+
+    cordons: tuple[str, ...] = field()
+
+
+POLICY_GOALS = PolicyRequest()

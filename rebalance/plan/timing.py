@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable
 
+from rebalance.cli.flags import Flag
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
@@ -51,7 +52,7 @@ def move_seconds(guards: Guards, snapshot: Snapshot, victim: Pod) -> int:
     return seconds_to_ready(snapshot, victim) + settling
 
 
-def total_seconds(guards: Guards, moves: Iterable[Move], window: int = 1) -> int:
+def total_seconds(guards: Guards, moves: Iterable[Move], parallelism: int = 1) -> int:
     """In their order, with one move of a workload at a time and a window that opens as they end.
 
     A workload waits for its first replacement to settle, and for the later ones to be available.
@@ -59,13 +60,16 @@ def total_seconds(guards: Guards, moves: Iterable[Move], window: int = 1) -> int
     now, end, in_flight, free_at = 0, 0, list[int](), dict[WorkloadId, int]()
     for move in moves:
         now = max(now, free_at.get(move.workload_id, 0))
-        while in_flight and (in_flight[0] <= now or len(in_flight) >= window):
-            now, window = max(now, heapq.heappop(in_flight)), min(window + 1, guards.wave_size)
+        while in_flight and (in_flight[0] <= now or len(in_flight) >= parallelism):
+            now, parallelism = (
+                max(now, heapq.heappop(in_flight)),
+                min(parallelism + 1, guards.wave_size),
+            )
         settled = now + move.expected_seconds
         ready = max(now, settled - settle_seconds(guards, move.min_ready_seconds))
-        waits = move.surges or move.workload_id not in free_at
+        waits = move.strategy.replaces_first or move.workload_id not in free_at
         free_at[move.workload_id] = settled if waits else ready + move.min_ready_seconds
-        heapq.heappush(in_flight, settled if move.surges else ready)
+        heapq.heappush(in_flight, settled if move.strategy.replaces_first else ready)
         end = max(end, settled)
     return end
 
@@ -76,7 +80,7 @@ def past_deadline(guards: Guards, subject: str, needed: float) -> Blocker | None
         return None
     takes, deadline = format_duration(needed), format_duration(guards.deadline)
     message = f"it may take {takes}, and the deadline is {deadline}"
-    return blocker(Code.OUT_OF_TIME, subject, message, "raise --deadline")
+    return blocker(Code.OUT_OF_TIME, subject, message, f"raise {Flag.DEADLINE}")
 
 
 def _last_start(pod: Pod) -> float:

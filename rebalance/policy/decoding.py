@@ -15,7 +15,7 @@ from rebalance.files.yaml_text import Place
 from rebalance.model.errors import InputError
 from rebalance.model.values.durations import parse_duration
 from rebalance.model.values.quantities import parse_millis
-from rebalance.policy.values import Check, Duration, Quantity, Url
+from rebalance.policy.values import Duration, Quantity, Url, Validator
 
 T = TypeVar("T")
 
@@ -193,7 +193,7 @@ def _measure(raw: Any, expected: type, number: bool) -> Duration | Quantity:
 
 
 def _check(value: Any, rule: Any) -> None:
-    if isinstance(rule, Check):
+    if isinstance(rule, Validator):
         rule.run(value)
     elif isinstance(rule, msgspec.Meta) and value is not None:
         plain = next(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from rebalance.cli.flags import Flag
 from rebalance.files.yaml_text import Document, Place, parse_yaml
 
 _HELM_KEY = "deschedulerPolicy"
@@ -105,5 +106,5 @@ def _in_helm_values(document: Document, values: dict[str, Any], place: Place) ->
     notice = f"of the Helm values only {_HELM_KEY} is read: not the schedule, nor cmdOptions"
     options = values.get("cmdOptions")
     if isinstance(options, dict) and "dry-run" in options:
-        notice += " and its dry-run, so --execute does evict"
+        notice += f" and its dry-run, so {Flag.EXECUTE} does evict"
     return Found(head | policy, lines, (notice,))

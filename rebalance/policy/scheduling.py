@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from rebalance.model.pods import DEFAULT_SCHEDULER
 from rebalance.policy.values import (
-    Holds,
+    Contains,
     LabelKey,
     Positive,
     ResourceName,
@@ -57,7 +57,7 @@ class ScoringStrategy(Section, frozen=True):
 
 class FitArgs(Args, frozen=True):
     ignored_resources: tuple[ResourceName, ...] = ()
-    ignored_resource_groups: tuple[Annotated[str, Holds.DOMAIN], ...] = ()
+    ignored_resource_groups: tuple[Annotated[str, Contains.DOMAIN], ...] = ()
     scoring_strategy: ScoringStrategy = ScoringStrategy()
 
 

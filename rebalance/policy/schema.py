@@ -10,10 +10,9 @@ from rebalance.model.nodes import name_number
 from rebalance.policy.presets import PresetName
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.values import (
-    Check,
+    Contains,
     Count,
     Duration,
-    Holds,
     LabelKey,
     NamespaceName,
     Positive,
@@ -21,6 +20,7 @@ from rebalance.policy.values import (
     Section,
     SelectorText,
     Url,
+    Validator,
     matching,
 )
 
@@ -45,13 +45,15 @@ def _check_positive(seconds: float) -> None:
 
 
 _Clock = Annotated[
-    str, matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00"), Holds.NO_NAME
+    str,
+    matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00"),
+    Contains.NO_NAME,
 ]
-_Wait = Annotated[Duration, Check(_check_positive)]
+_Wait = Annotated[Duration, Validator(_check_positive)]
 _Owner = Annotated[
     str,
     matching(r"[A-Z][A-Za-z0-9]*(?:\.[-a-z0-9.]+)?", "a kind, such as CloneSet.apps.kruise.io"),
-    Holds.OWNER,
+    Contains.OWNER,
 ]
 
 
@@ -101,7 +103,7 @@ class Gpus(Section, frozen=True):
     model_labels: tuple[LabelKey, ...] = ()  # tried before the well-known labels
     allow_model_change: bool | Literal["any"] = True  # true: only to a GPU known to be no weaker
     hourly_prices: dict[
-        Annotated[str, Holds.MODEL_OR_RESOURCE], Annotated[float, Meta(ge=0)]
+        Annotated[str, Contains.MODEL_OR_RESOURCE], Annotated[float, Meta(ge=0)]
     ] = {}  # by model or resource name
 
 
@@ -109,7 +111,7 @@ class Window(Section, frozen=True):
     start: _Clock
     end: _Clock  # at or before the start, it is on the next day
     days: tuple[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], ...] = ()
-    time_zone: Annotated[str, Check(_check_time_zone), Holds.NO_NAME] = "UTC"
+    time_zone: Annotated[str, Validator(_check_time_zone), Contains.NO_NAME] = "UTC"
 
 
 class HealthQuery(Section, frozen=True):
@@ -126,7 +128,7 @@ class HealthQuery(Section, frozen=True):
 
 
 class Prometheus(Section, frozen=True):
-    url: Annotated[Url, Check(_check_url), Holds.NO_NAME] = Url()
+    url: Annotated[Url, Validator(_check_url), Contains.NO_NAME] = Url()
     token_file: str = ""
     ca_file: str = ""
 

@@ -52,14 +52,14 @@ class Url(str):
 
 
 @dataclass(frozen=True)
-class Check:
+class Validator:
     """Stands in `Annotated`: a function that raises ValueError for a value that is not allowed."""
 
     run: Callable[[Any], object]
 
 
-class Holds(Enum):
-    """Stands in `Annotated`: what a text is, so that --redact can rename it. Unmarked, a name."""
+class Contains(Enum):
+    """Stands in `Annotated`: what a text is, so that redaction can rename it. Unmarked, a name."""
 
     NO_NAME = auto()
     LABEL_KEY = auto()
@@ -80,25 +80,25 @@ class KeysOf:
     section: type[Section]
 
 
-def matching(pattern: str, what: str) -> Check:
+def matching(pattern: str, what: str) -> Validator:
     def check(text: str) -> None:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r:.80} is not {what}")
 
-    return Check(check)
+    return Validator(check)
 
 
-LabelKey = Annotated[str, Holds.LABEL_KEY]
-LabelValue = Annotated[str, Holds.LABEL_VALUE]
-ResourceName = Annotated[str, Holds.RESOURCE]
-Word = Annotated[str, Holds.WORD]
+LabelKey = Annotated[str, Contains.LABEL_KEY]
+LabelValue = Annotated[str, Contains.LABEL_VALUE]
+ResourceName = Annotated[str, Contains.RESOURCE]
+Word = Annotated[str, Contains.WORD]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 # Of a node's allocatable amount, by resource.
 Percentages = Annotated[
     dict[ResourceName, Annotated[float, msgspec.Meta(ge=0, le=100)]], msgspec.Meta(min_length=1)
 ]
-SelectorText = Annotated[str, Check(parse_selector), Holds.SELECTOR]
+SelectorText = Annotated[str, Validator(parse_selector), Contains.SELECTOR]
 # A slip here, such as "a, b" or team-*, would otherwise exclude nothing without a word.
 NamespaceName = Annotated[
     str, matching("[a-z0-9](?:[-a-z0-9]*[a-z0-9])?", "the name of one namespace")

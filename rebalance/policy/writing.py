@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from rebalance.model.blockers import Blocker
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.quantities import format_millis
 from rebalance.policy.scheduling import SchedulerConfig
@@ -60,7 +61,9 @@ def format_policy(policy: Policy) -> str:
 
 
 def encode_value(value: Any) -> Any:
-    """For msgspec's `enc_hook`, where a policy is part of something else."""
+    """msgspec's `enc_hook` for every published document, which may have a policy or blockers."""
+    if isinstance(value, Blocker):
+        return value.record
     if not isinstance(value, Duration | Quantity | Url):
         raise NotImplementedError(type(value).__name__)
     return to_data(value)

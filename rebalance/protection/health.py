@@ -130,7 +130,7 @@ class Health:
             return f"its controller cannot create pods: {workload.failure}"
         return ""
 
-    def holdup(self, pod: Pod) -> str:
+    def creation_delay(self, pod: Pod) -> str:
         """Why an OrderedReady StatefulSet would not make this pod again yet; empty if it would."""
         snapshot = self._placement.snapshot
         workload = controller_of(snapshot, pod)

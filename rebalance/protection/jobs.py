@@ -1,7 +1,6 @@
 """Whether an eviction would fail a Job, which counts it as one of its pod's failures."""
 
 from rebalance.controllers.owners import controller_of, is_built_in
-from rebalance.model.base import PREDICTED_SUFFIX
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import JobTerms
 from rebalance.placement.placement import Placement
@@ -33,7 +32,7 @@ def job_failure(placement: Placement, pod: Pod) -> str:
             return f"its index has no retries left of {job.backoff_limit_per_index}"
     # The Job's status does not show the evictions that are simulated or still under way.
     owned = placement.owned_by(pod.namespace, pod.owner)
-    unseen = sum(each.terminating + each.name.count(PREDICTED_SUFFIX) for each in owned)
+    unseen = sum(each.terminating + bool(each.victim_key) for each in owned)
     if job.failed + unseen >= job.backoff_limit:
         return f"one more failure would exceed its Job's backoffLimit of {job.backoff_limit}"
     return ""

@@ -7,6 +7,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.workloads import Pdb
 from rebalance.placement.membership import Query, QueryIndex
 from rebalance.placement.placement import Placement
+from rebalance.plan.strategy import Strategy
 
 
 class PdbIndex:
@@ -28,7 +29,7 @@ class PdbIndex:
         return [self.statuses.get(pdb.key, pdb) for pdb in self._found[key]]
 
 
-def denial(pdb: Pdb, pod: Pod, *, surge: bool = False) -> str:
+def denial(pdb: Pdb, pod: Pod, strategy: Strategy = Strategy.EVICT) -> str:
     """Why the PDB would make the API refuse to evict the pod; empty if it would not."""
     if pod.phase == "Pending" or pod.finished:
         return ""
@@ -37,8 +38,8 @@ def denial(pdb: Pdb, pod: Pod, *, surge: bool = False) -> str:
         return ""
     if pdb.unobserved:
         return f"PDB {pdb.name} has a change that its controller has not seen"
-    if surge and pdb.current_healthy >= pdb.desired_healthy:  # and then there is one more
-        return ""
+    if strategy.replaces_first and pdb.current_healthy >= pdb.desired_healthy:
+        return ""  # it has one more healthy pod by the time of the eviction
     if pdb.disruptions_allowed <= 0:
         return (
             f"PDB {pdb.name} allows no disruption: "

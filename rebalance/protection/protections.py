@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from frozendict import frozendict
 
+from rebalance.cli.flags import Flag
 from rebalance.controllers.owners import (
     belongs_to_node,
     controller_of,
@@ -18,6 +19,7 @@ from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Pdb, WorkloadId
 from rebalance.placement.claims import exclusive_claims
 from rebalance.placement.placement import Placement
+from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy, Select
 from rebalance.protection import markers
 from rebalance.protection.groups import group_refusal
@@ -45,7 +47,7 @@ LIFTED_BY = {
     Code.NO_PDB: "withoutPdb",
     Code.DEVICE_CLAIM: "resourceClaims",
 }
-"""The key of `protect` behind each code that --allow can lift."""
+"""The key of `protect` behind each code that an override can lift."""
 
 _Reasons = Iterator[tuple[Code, str]]
 """Each protection with what it has against the pod, which is empty if it has nothing."""
@@ -63,9 +65,9 @@ class Protections:
         policy: Policy,
         cooling: Mapping[WorkloadId, float] = frozendict(),
         *,
-        for_drain: bool = False,
+        takes_unready: bool = False,
     ) -> None:
-        self._for_drain = for_drain
+        self._takes_unready = takes_unready
         self._placement = placement
         self._snapshot = placement.snapshot
         self._policy = policy
@@ -77,7 +79,12 @@ class Protections:
         self._surroundings: dict[tuple[str, str], str] = {}
 
     def refusal(
-        self, pod: Pod, *, sick: bool = False, for_slot: bool = False, surge: bool = False
+        self,
+        pod: Pod,
+        strategy: Strategy = Strategy.EVICT,
+        *,
+        sick: bool = False,
+        for_slot: bool = False,
     ) -> Blocker | None:
         """With `sick`, the pod's own unreadiness is not held against its workload.
 
@@ -100,14 +107,14 @@ class Protections:
         if for_slot and is_job_pod(pod) and not pod.finished:
             message = "it is a Job's pod, and no work is lost for a slot that nobody waits for"
             return blocker(Code.JOB_POD, pod.key, message, "wait for the Job to end")
-        for code, why in self._reasons(pod, sick, surge):
+        for code, why in self._reasons(pod, strategy, sick):
             if why:
                 return blocker(code, pod.key, why, self._remedy(code, pod))
         return None
 
-    def all_reasons(self, pod: Pod, *, surge: bool = False) -> list[tuple[Code, str]]:
+    def all_reasons(self, pod: Pod, strategy: Strategy) -> list[tuple[Code, str]]:
         """Of a pod that would be recreated, and that no group binds."""
-        return [(code, why) for code, why in self._reasons(pod, False, surge) if why]
+        return [(code, why) for code, why in self._reasons(pod, strategy, sick=False) if why]
 
     def lasting_refusal(self, pod: Pod) -> Blocker | None:
         """Why the pod may not be evicted however its workload fares, and whatever replaces it."""
@@ -117,9 +124,9 @@ class Protections:
         found = (blocker(c, pod.key, why, self._remedy(c, pod)) for c, why in reasons if why)
         return next(found, None)
 
-    def is_held_up(self, pod: Pod, *, surge: bool) -> bool:
+    def may_pass(self, pod: Pod, strategy: Strategy) -> bool:
         """Whether something keeps the pod now, and all of that may pass by itself."""
-        codes = {code for code, _ in self.all_reasons(pod, surge=surge)}
+        codes = {code for code, _ in self.all_reasons(pod, strategy)}
         now = self._snapshot.taken_at
 
         def is_on_its_way(other: Pod) -> bool:
@@ -145,24 +152,26 @@ class Protections:
     def _remedy(self, code: Code, pod: Pod) -> str:
         """The narrowest for this pod; empty for the code's usual one."""
         if code is Code.DEVICE_CLAIM:
-            return f"add --allow {LIFTED_BY[code]}"
+            return f"add {Flag.ALLOW} {LIFTED_BY[code]}"
         if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
             return "loosen the PDB"
         if code is Code.ONLY_REPLICA and self._health.replicas(pod):
-            return "wait until another of its pods is sound, or add --allow onlyReplica"
+            return f"wait until another of its pods is sound, or add {Flag.ALLOW} onlyReplica"
         if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
             return ""
         if code is Code.LOCAL_STORAGE:
             volumes = ",".join(self._protected_volumes(pod))
             marker = f'{markers.DISPOSABLE_VOLUMES}: "{volumes}"'
-            return f"if it can lose that, annotate it with {marker}, or add --allow localStorage"
+            return (
+                f"if it can lose that, annotate it with {marker}, or add {Flag.ALLOW} localStorage"
+            )
         shared = not exclusive_claims(self._snapshot, pod)
         return "set protect.persistentVolumeClaims to exclusive" if shared else ""
 
     def _protected_volumes(self, pod: Pod) -> list[str]:
         return protected_volumes(pod, only_data=self._policy.protect.local_storage == "data")
 
-    def _reasons(self, pod: Pod, sick: bool, surge: bool) -> _Reasons:
+    def _reasons(self, pod: Pod, strategy: Strategy, sick: bool) -> _Reasons:
         """What lasts comes before what passes, so that nobody waits in vain.
 
         A pod's consent says that it may go, and not that now is a safe time.
@@ -174,9 +183,9 @@ class Protections:
         if not pod.finished:
             yield from self._by_workload(pod, sick, consents)
             if not consents:
-                yield Code.ONLY_REPLICA, "" if surge else self._outage(pod)
+                yield Code.ONLY_REPLICA, "" if strategy.replaces_first else self._outage(pod)
                 yield Code.STATEFUL_SET, self._unknown_quorum(pod)
-            yield from self._for_now(pod, surge)
+            yield from self._for_now(pod, strategy)
 
     def _of_its_own(self, pod: Pod) -> _Reasons:
         for selection in self._selections:
@@ -237,7 +246,7 @@ class Protections:
         if protect.upgrades and not consents and workload and would_upgrade(workload, pod):
             changed = f"the template of {workload.kind} {workload.name} has changed"
             yield Code.WOULD_UPGRADE, f"{changed}, so an eviction would update it"
-        if protect.degraded and not (self._for_drain and self._is_no_loss(pod)):
+        if protect.degraded and not (self._takes_unready and self._is_no_loss(pod)):
             yield Code.DEGRADED, self._health.degradation(pod, sick=sick)
 
     def _is_no_loss(self, pod: Pod) -> bool:
@@ -267,8 +276,8 @@ class Protections:
             return "it is a StatefulSet's pod, and no PDB says how many of those must stay"
         return ""
 
-    def _for_now(self, pod: Pod, surge: bool) -> _Reasons:
-        yield Code.NOT_RECREATED, self._health.holdup(pod)
+    def _for_now(self, pod: Pod, strategy: Strategy) -> _Reasons:
+        yield Code.NOT_RECREATED, self._health.creation_delay(pod)
         if self._cooling:
             workload = self._snapshot.workload_id(pod)
             ends = (end for each, end in self._cooling.items() if each.covers(workload))
@@ -276,7 +285,7 @@ class Protections:
                 rest = format_duration(-(-left // 60) * 60)
                 yield Code.COOLING, f"its workload rests for {rest} more after a move that failed"
         if pdb := self.pdb(pod):
-            yield Code.PDB_EXHAUSTED, denial(pdb, pod, surge=surge)
+            yield Code.PDB_EXHAUSTED, denial(pdb, pod, strategy)
 
     def _opt_out(self, pod: Pod) -> str:
         marker = markers.opt_out(pod.labels, pod.annotations)

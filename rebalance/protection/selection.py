@@ -1,22 +1,13 @@
 """The policy's `select`: which pods may be evicted at all."""
 
-from msgspec.structs import replace
-
 from rebalance.controllers.admission import priority_of
 from rebalance.model.errors import InputError
 from rebalance.model.pods import Pod
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.selector_syntax import parse_selector
 from rebalance.placement.placement import Placement
-from rebalance.policy.schema import Policy, Select
+from rebalance.policy.schema import Select
 from rebalance.protection.health import replica_count
-
-
-def narrowed(policy: Policy, select: Select) -> Policy:
-    """The policy with one more selection to satisfy, so that it can only evict fewer pods."""
-    if select == Select():
-        return policy
-    return replace(policy, also_select=(*policy.also_select, select))
 
 
 class Selection:

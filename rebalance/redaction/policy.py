@@ -8,6 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import msgspec
 from msgspec.structs import replace
 
+from rebalance.cli.flags import Flag
 from rebalance.goals.registry import settings_types
 from rebalance.model.errors import InputError
 from rebalance.model.values.selector_syntax import format_selector, parse_selector
@@ -15,7 +16,7 @@ from rebalance.model.values.selectors import Requirement, Selector
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig, SchedulerConfig
 from rebalance.policy.schema import Guards, Policy, Prometheus
-from rebalance.policy.values import Holds, KeysOf, Url
+from rebalance.policy.values import Contains, KeysOf, Url
 from rebalance.policy.writing import to_data
 from rebalance.redaction.pseudonyms import Renaming
 
@@ -43,16 +44,16 @@ class _Renamer:
 
     def __init__(self, renaming: Renaming) -> None:
         self._renaming = renaming
-        self._texts: dict[Holds, Callable[[str], str]] = {
-            Holds.NO_NAME: str,
-            Holds.LABEL_KEY: renaming.label,
-            Holds.SELECTOR: self._selector,
-            Holds.TAINT: self._taint,
-            Holds.RESOURCE: renaming.resource,
-            Holds.MODEL_OR_RESOURCE: self._model_or_resource,
-            Holds.DOMAIN: renaming.domain,
-            Holds.OWNER: self._owner,
-            Holds.WORD: renaming.word,
+        self._texts: dict[Contains, Callable[[str], str]] = {
+            Contains.NO_NAME: str,
+            Contains.LABEL_KEY: renaming.label,
+            Contains.SELECTOR: self._selector,
+            Contains.TAINT: self._taint,
+            Contains.RESOURCE: renaming.resource,
+            Contains.MODEL_OR_RESOURCE: self._model_or_resource,
+            Contains.DOMAIN: renaming.domain,
+            Contains.OWNER: self._owner,
+            Contains.WORD: renaming.word,
         }
 
     def renamed(self, value: Any, kind: Any, key: str = "") -> Any:
@@ -79,9 +80,9 @@ class _Renamer:
         for mark in marks:
             if isinstance(mark, KeysOf):
                 return self.renamed(value, mark.section)
-            if mark is Holds.LABEL_VALUE:
+            if mark is Contains.LABEL_VALUE:
                 return self._renaming.value(key, value)
-            if isinstance(mark, Holds):
+            if isinstance(mark, Contains):
                 return self._texts[mark](value)
         return self.renamed(value, kind, key)
 
@@ -100,7 +101,9 @@ class _Renamer:
         if requirement.operator not in ("Gt", "Lt"):
             values = tuple(map(partial(self._renaming.value, key), values))
         elif key in self._renaming.hidden_numbers:
-            raise InputError(f"the policy compares the label {key}, whose values --redact hides")
+            raise InputError(
+                f"the policy compares the label {key}, whose values {Flag.REDACT} hides"
+            )
         return Requirement(self._renaming.label(key), requirement.operator, values)
 
     def _selector(self, text: str) -> str:

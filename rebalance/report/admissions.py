@@ -7,6 +7,7 @@ import pandas as pd
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.metrics_core import Metric
 
+from rebalance.cli.flags import Flag
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
 from rebalance.model.values.wording import counted
 from rebalance.report.page import Page, note, table
@@ -46,7 +47,7 @@ def admissions_page(result: Admissions, context: str) -> Page:
         answer=[answer],
         tone="bad" if result.halt else "good" if states.keys() <= {READY} else "neutral",
         blocks=blocks,
-        next_command="add --execute" if result.dry_run and result.checks else "",
+        next_command=f"add {Flag.EXECUTE}" if result.dry_run and result.checks else "",
     )
 
 

@@ -5,7 +5,8 @@ import json
 import msgspec
 import yaml
 
-from rebalance.policy.writing import encode_value
+from rebalance.policy.schema import Policy
+from rebalance.policy.writing import encode_value, format_policy, to_data
 
 
 def as_json(document: object) -> str:
@@ -18,3 +19,8 @@ def as_yaml(document: object) -> str:
     # By way of JSON, which leaves no shared values for YAML to write as aliases.
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     return yaml.dump(json.loads(as_json(document)), Dumper=dumper, sort_keys=False)
+
+
+def policy_as(form: str, policy: Policy) -> str:
+    """Either form reads back as an equal policy."""
+    return as_json(to_data(policy)) if form == "json" else format_policy(policy)

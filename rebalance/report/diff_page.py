@@ -45,7 +45,7 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += note("Timing", _timing(diff))
     blocks += sections.packing(diff.packing, "now takes")
     blocks += note("Churn", _churn(diff, detail))
-    if plan and run and not plan.drains:  # what still blocks a drain is among the skipped
+    if plan and run and not plan.request.is_all_or_nothing:  # or its blockers are among the skipped
         blockers = [each for each in plan.blockers if each.code != Code.DETACHED or after.detached]
         blocks += sections.blocked(blockers, detail)
     assumptions = diff.assumptions + (plan.assumptions if plan else ())
@@ -150,25 +150,24 @@ def _run_notes(run: Run, detail: Detail) -> list[Block]:
 
 
 def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
-    if not plan.drains:
+    if not (nodes := plan.request.cordons):
         return []
-    left = pods_left(after, plan.drains)
-    lines = [f"empty: {listed(plan.drains, detail.rows)}"]
+    left = pods_left(after, nodes)
+    lines = [f"empty: {listed(nodes, detail.rows)}"]
     if left:
         lines = [f"still to move: {listed(left, detail.rows)}; the same command carries on"]
-    elif not is_drained(after, plan.drains):
-        lines = [f"NOT cordoned: {listed(plan.drains, detail.rows)}"]
-    cordoned = [
-        node.name for node in after.nodes if node.name in plan.drains and node.unschedulable
-    ]
+    elif not is_drained(after, nodes):
+        lines = [f"NOT cordoned: {listed(nodes, detail.rows)}"]
+    cordoned = [node.name for node in after.nodes if node.name in nodes and node.unschedulable]
     lines += ["to lift the cordon:"] if cordoned else []
     command = shlex.join(["kubectl", "uncordon", *cordoned]) if cordoned else ""
-    return [Note("Drain", lines, warns=not is_drained(after, plan.drains), command=command)]
+    return [Note("Drain", lines, warns=not is_drained(after, nodes), command=command)]
 
 
 def _reservation(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
-    held = {name: after.holds[name] for name in after.reserved(subject=plan.only, own=True)}
-    if not (plan.manifests and held):
+    request = plan.request
+    held = {name: after.holds[name] for name in after.reserved(subject=request.subject, own=True)}
+    if not (request.is_for_later and held):
         return []
     until = timestamp(max(each.expires for each in held.values()))
     return note("Reserved", [f"{listed(list(held), detail.rows)}, until {until}"])

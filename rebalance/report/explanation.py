@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from rebalance.cli.flags import Flag
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted, listed
 from rebalance.report import sections
@@ -21,7 +22,7 @@ def explanation_page(
     for answer in others[:rows]:
         blocks += note("Verdict", [_headline(answer)]) + _details(answer, explanation.nodes, detail)
     if rows and len(others) > rows:
-        blocks += note("More", [f"{counted(len(others) - rows, 'verdict')}; --all lists them"])
+        blocks += note("More", [f"{counted(len(others) - rows, 'verdict')}; {Flag.ALL} lists them"])
     for fix in explanation.fixes[: detail.rows]:
         moves = (move for move in explanation.moves if move.fix == fix.number)
         frame = pd.DataFrame({"Pod": m.pod, "From": m.source, "To": m.target} for m in moves)
@@ -30,7 +31,7 @@ def explanation_page(
             blocks += note("Rivals", [f"{listed(fix.rivals, detail.rows)} could take the room"])
     if detail.rows and len(explanation.fixes) > detail.rows:
         more = counted(len(explanation.fixes) - detail.rows, "fix", "fixes")
-        blocks += note("More", [f"{more}; --all lists them"])
+        blocks += note("More", [f"{more}; {Flag.ALL} lists them"])
     blocks += option_notes(explanation.options, explanation.advice, detail)
     if not explanation.options or detail.rows is None:
         blocks += sections.blocked(explanation.blockers, detail)

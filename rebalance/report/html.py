@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rebalance.cli.flags import Flag
 from rebalance.model.base import CPU
 from rebalance.report.page import Block, Detail, Page, Table
 from rebalance.report.tables import pool_name
@@ -51,6 +52,7 @@ def render(page: Page, layouts: Sequence[Layout], detail: Detail) -> str:
     zones = sorted({zone for each in layouts for pods in each.zones.values() for zone in pods})
     tables = [block for block in page.blocks if isinstance(block, Table)]
     return environment.get_template("report.html").render(
+        all_flag=Flag.ALL,
         page=page,
         figures=[row for table in tables if not table.label for row in table.rows],
         tables=[table for table in tables if table.label and not _is_fix(table)],

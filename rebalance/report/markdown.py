@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from rebalance.cli.flags import Flag
 from rebalance.report.page import Note, Page, Table
 from rebalance.report.text import printable
 
@@ -20,7 +21,7 @@ def render(page: Page) -> str:
         if isinstance(block, Note) and block.command:
             parts += ["Command:", f"    {printable(block.command)}"]
         if block.left_out:
-            parts.append(f"And {block.left_out} more; `--all` lists them.")
+            parts.append(f"And {block.left_out} more; `{Flag.ALL}` lists them.")
     if page.next_command:
         parts += ["Next:", f"    {printable(page.next_command)}"]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from rebalance.cli.flags import Flag
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import InTheWay, Option
+from rebalance.plan.strategy import Strategy
 from rebalance.report.page import Block, Detail, Note, note
+
+_VERBS = {Strategy.EVICT: "goes", Strategy.SURGE: "surges"}
 
 
 def option_notes(options: Sequence[Option], advice: Sequence[str], detail: Detail) -> list[Block]:
@@ -31,10 +35,10 @@ def _lines(option: Option, detail: Detail) -> Iterator[str]:
     if detail.rows is None or len(plain) <= detail.rows:
         yield from map(_line, plain)
     else:
-        yield f"{len(plain)} pods that nothing protects; --all lists them"
+        yield f"{len(plain)} pods that nothing protects; {Flag.ALL} lists them"
 
 
 def _line(pod: InTheWay) -> str:
     move = pod.move
-    how = f"{move.pod} {'surges' if move.surges else 'goes'} to {move.target}"
+    how = f"{move.pod} {_VERBS[move.strategy]} to {move.target}"
     return f"{how}, though {', and '.join(pod.protections)}" if pod.protections else how

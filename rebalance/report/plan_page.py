@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import pandas as pd
 
+from rebalance.cli.flags import Flag
 from rebalance.goals.pending import Pending
 from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import Move, Outcome, Plan
+from rebalance.plan.request import DrainRequest, ReserveRequest
+from rebalance.plan.strategy import Strategy
 from rebalance.report import sections, tables
 from rebalance.report.options import option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
@@ -27,7 +31,8 @@ _HELD_AS = {
 
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
     figures = [each for outcome in plan.outcomes for each in outcome.measures]
-    waiting = 0 if plan.only or not result.gpu_demand else result.gpu_demand.pods
+    request = plan.request
+    waiting = 0 if request.subject or not result.gpu_demand else result.gpu_demand.pods
     blocks = table("", tables.measures(figures, "now", waiting), None)
     if plan.policy.gpus.hourly_prices:
         blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
@@ -40,8 +45,9 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
     blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
-    # A drain lists every pod in the way.
-    blocks += sections.blocked(plan.blockers, detail._replace(rows=None) if plan.drains else detail)
+    # Where any one blocker is enough to stop it all, each is listed.
+    rows = None if request.is_all_or_nothing else detail.rows
+    blocks += sections.blocked(plan.blockers, detail._replace(rows=rows))
     blocks += option_notes(plan.options, plan.advice, detail)
     blocks += sections.assumed(plan.assumptions, detail, result.before)
     return Page(
@@ -55,7 +61,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
         next_command=next_command
-        if plan.moves or plan.holds or (plan.drains and not plan.blockers)
+        if plan.moves or plan.holds or (request.cordons and not plan.blockers)
         else "",
     )
 
@@ -86,7 +92,8 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
         shown += len(steps)
     if rest := {fix.number for fix in plan.fixes[shown:]}:
         evictions = counted(sum(move.fix in rest for move in plan.moves), "eviction")
-        line = f"{counted(len(rest), 'more fix', 'more fixes')} with {evictions}; --all lists them"
+        fixes = counted(len(rest), "more fix", "more fixes")
+        line = f"{fixes} with {evictions}; {Flag.ALL} lists them"
         blocks += note("More", [line])
     return blocks
 
@@ -96,7 +103,7 @@ def _names_the_source(title: str, moves: Sequence[Move]) -> bool:
 
 
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:
-    if plan.drains or plan.manifests or (demand := result.gpu_demand) is None:
+    if not _words(plan).is_about_waiting or (demand := result.gpu_demand) is None:
         return
     need = demand.most if demand.least == demand.most else f"{demand.least} to {demand.most}"
     who, they = ("1 pod waits", "it") if demand.pods == 1 else (f"{demand.pods} pods wait", "they")
@@ -110,23 +117,38 @@ def _shortage(result: Result, plan: Plan) -> Iterator[str]:
         yield f"Lacking only room: {lacking.before}. The rest fit now, or are held back."
 
 
+class _Words(NamedTuple):
+    nothing_to_do: str
+    gain: str = ""  # completes "3 evictions would ..."; if empty, each goal's outcome does
+    is_about_waiting: bool = False
+
+
+def _words(plan: Plan) -> _Words:
+    match request := plan.request:
+        case DrainRequest():
+            nodes, verb = (
+                listed(request.cordons, _NAMED),
+                "move the pods off" if plan.blockers else "empty",
+            )
+            return _Words(f"No pod has to leave {nodes}.", f"{verb} {nodes}")
+        case ReserveRequest():
+            fit = f"The pods of {request.subject} fit with no eviction."
+            return _Words(fit, f"make room for {request.subject}")
+    whom = f" for {request.subject}" if request.subject else ""
+    return _Words(f"Nothing to do{whom}: no eviction is needed.", is_about_waiting=True)
+
+
 def _answer(plan: Plan) -> str:
-    cut_short = " The search hit --time-limit." if plan.timed_out else ""
+    cut_short = f" The search hit {Flag.TIME_LIMIT}." if plan.timed_out else ""
     if not plan.moves:
         if plan.options:
             options = counted(len(plan.options), "option")
             return f"The policy allows no moves that would do it; {options} would.{cut_short}"
-        if plan.drains and not plan.blockers:
-            return f"No pod has to leave {listed(plan.drains, _NAMED)}."
-        if plan.manifests and not plan.blockers:
-            return f"The pods of {plan.only} fit with no eviction."
         if plan.blockers:
             blockers = counted(len(plan.blockers), "blocker says", "blockers say")
             return f"No eviction is planned; {blockers} why.{cut_short}"
-        return (
-            f"Nothing to do{plan.only and ' for ' + plan.only}: no eviction is needed.{cut_short}"
-        )
-    gains = [_gain(plan, outcome) for outcome in plan.outcomes if outcome.evictions]
+        return _words(plan).nothing_to_do + cut_short
+    gains = [_words(plan).gain or _gain(plan, each) for each in plan.outcomes if each.evictions]
     quality = "optimal within the budgets"
     if not all(outcome.optimal for outcome in plan.outcomes):
         quality = "not proven optimal"
@@ -135,10 +157,6 @@ def _answer(plan: Plan) -> str:
 
 
 def _gain(plan: Plan, outcome: Outcome) -> str:
-    if plan.drains:
-        return f"{'move the pods off' if plan.blockers else 'empty'} {listed(plan.drains, _NAMED)}"
-    if plan.manifests:
-        return f"make room for {plan.only}"
     fixes = [fix for fix in plan.fixes if fix.goal == outcome.goal]
     if served := sum(len(fix.serves) for fix in fixes):
         return f"start {fixes[0].subject if served == 1 else counted(served, 'waiting pod')}"
@@ -158,7 +176,7 @@ def _brief(move: Move, plan: Plan) -> dict[str, object]:
         "GPU": gpus or "-",
         "Ready": f"{move.ready_replicas}/{move.replicas}" if move.replicas else "-",
         "PDB": "-" if move.disruptions_allowed is None else move.disruptions_allowed,
-        "How": "surge" if move.surges else "-",
+        "How": "-" if move.strategy is Strategy.EVICT else move.strategy.value,
         "From": move.source or "-",
         "Lands on": (move.target or "-")
         + (f" (or {counted(others, 'other')})" if others > 0 else ""),
@@ -171,8 +189,8 @@ def _proof(move: Move) -> dict[str, object]:
         allowed += f"; {move.ready_replicas} of {move.replicas} Ready"
     if move.pdb:
         allowed += f"; PDB {move.pdb} allows {move.disruptions_allowed}"
-    if move.surges:
-        allowed += "; by surge"
+    if move.strategy is not Strategy.EVICT:
+        allowed += f"; by {move.strategy}"
     others = [node for node in move.landing_set if node != move.target]
     attracted = f"lands there or on {listed(others, _NAMED)}" if others else "lands there"
     attracted += f"; fence {listed(move.fences, _NAMED)}" if move.fences else "; no fence"
@@ -193,7 +211,7 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
     only = sum(move.outage for move in plan.moves)
     disrupted = listed(tables.namespaces(move.pod for move in plan.moves), most)
     yield f"evicts in {disrupted}; only replicas down: {only}"
-    if surging := list(dict.fromkeys(move.workload for move in plan.moves if move.surges)):
+    if surging := list(dict.fromkeys(m.workload for m in plan.moves if m.strategy.replaces_first)):
         yield f"by surge, with the replacement Ready first: {listed(surging, most)}"
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
         yield f"starts in {listed(started, most)}"
@@ -235,7 +253,9 @@ def _model_change(move: Move) -> str:
 
 def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
     """In a general plan a rival that takes the room is as much of a gain, so it is not news."""
-    for fix in (each for each in plan.fixes if each.rivals and plan.only):
+    if plan.request.accepts_rivals:
+        return
+    for fix in (each for each in plan.fixes if each.rivals):
         rivals = listed(fix.rivals, most)
         yield f"nothing reserves the room of fix {fix.number}: {rivals} could take it"
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from rebalance.goals.registry import settings_types
+from rebalance.model.blockers import Blocker, BlockerRecord
 from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration, Quantity, Url
@@ -43,6 +44,8 @@ def schema_of(document: str) -> dict[str, Any]:
 
 def _describable(kind: Any) -> Any:
     """The same type with its defaults as JSON values, as msgspec cannot write a Duration's."""
+    if kind is Blocker:
+        return msgspec.defstruct("Blocker", [], bases=(BlockerRecord,))
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         return _describable_struct(kind)
     if (origin := get_origin(kind)) is None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from rebalance.cli.flags import Flag
 from rebalance.model.blockers import Blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted, only_if, timestamp
@@ -63,7 +64,7 @@ def assumed(assumptions: Iterable[str], detail: Detail, *snapshots: Snapshot) ->
         standing = [line for line in lines if line in of_dumps or "scheduler" in line]
         if len(standing) > 1:
             count = counted(len({*standing} - {FULL_DUMP_ADVICE}), "standing assumption")
-            lines = [f"{count}; --all lists them", *(x for x in lines if x not in standing)]
+            lines = [f"{count}; {Flag.ALL} lists them", *(x for x in lines if x not in standing)]
     if detail.wide or FULL_DUMP_ADVICE not in lines:
         return note("Assumed", lines)
     lines.remove(FULL_DUMP_ADVICE)

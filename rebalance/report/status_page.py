@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from rebalance.cli.flags import Flag
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import counted, listed
 from rebalance.report import sections, tables
@@ -12,7 +13,7 @@ from rebalance.report.page import Detail, Page, note, table
 from rebalance.results.pools import Pool
 from rebalance.results.result import Result
 from rebalance.results.rooms import RoomTotals
-from rebalance.results.status import RunHold, Skewed, Status
+from rebalance.results.status import Pause, Skewed, Status
 
 _DOMAINS_NAMED = 4
 _HOW_TO_EVEN = (
@@ -30,7 +31,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         {"": tables.label(each.label, each.value, waiting_pods), "now": each.value}
         for each in status.figures
     )
-    blocks = note("Halted", list(map(_hold, status.runs_held)), warns=True)
+    blocks = note("Halted", list(map(_hold, status.pauses)), warns=True)
     blocks += table("", figures, None)
     blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
     blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
@@ -43,7 +44,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
     if held := status.held_nodes:
         blocks += note("Holds", [f"{listed(list(held), detail.rows)}, until {max(held.values())}"])
     lost = [
-        f"{node}: {why}; unless its pods have come, repeat the `run -f`"
+        f"{node}: {why}; unless its pods have come, repeat the `run {Flag.FILENAME}`"
         for node, why in status.lost_reservations.items()
     ]
     blocks += note("Room lost", lost, detail.rows, warns=True)
@@ -63,7 +64,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         blocks += note("Overdue", [line], warns=True)
     blocks += sections.assumed(status.assumptions, detail, result.before)
     troubled = (
-        status.runs_held
+        status.pauses
         or status.waiting
         or status.skewed
         or status.uneven
@@ -115,7 +116,7 @@ def _cost(rooms: RoomTotals | None) -> Iterator[str]:
         yield "slots made: " + ", ".join(f"{n} {outcome}" for outcome, n in rooms.slots.items())
 
 
-def _hold(hold: RunHold) -> str:
+def _hold(hold: Pause) -> str:
     since = f" since {hold.since}" if hold.since else ""
     return f"runs are held{since}, until {hold.until}: {hold.message}"
 

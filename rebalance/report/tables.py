@@ -70,11 +70,10 @@ def namespaces(keys: Iterable[str]) -> list[str]:
 
 
 def blockers(found: Iterable[Blocker], most: int | None = None) -> pd.DataFrame:
-    """Those with one cause share a row. A message is the subject's problem, and then the cause."""
+    """Blockers with one cause share a row, which leaves out the problem of each."""
     alike: dict[tuple[str, str, str], list[Blocker]] = {}
     for each in found:
-        cause = each.message.partition("; ")[2] or each.message
-        alike.setdefault((each.code, cause, each.remedy), []).append(each)
+        alike.setdefault((each.code, each.reason, each.remedy), []).append(each)
     return reasons(
         (code, each[0].subject, each[0].message, remedy)
         if len(each) == 1

@@ -7,6 +7,7 @@ from itertools import accumulate
 from click import style
 from rich.cells import cell_len
 
+from rebalance.cli.flags import Flag
 from rebalance.report.page import Note, Page, Table
 from rebalance.report.text import printable, wrapped
 
@@ -54,7 +55,7 @@ def _highlighted(lines: list[str], label: str, colour: str | None = None) -> lis
 
 
 def _left_out(count: int) -> list[str]:
-    return [f"and {count} more; --all lists them"] if count else []
+    return [f"and {count} more; {Flag.ALL} lists them"] if count else []
 
 
 def _note(note: Note, width: int) -> list[str]:

@@ -12,7 +12,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Plan, Record
-from rebalance.plan.request import POLICY_GOALS, PlanRequest
+from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.policy.schema import Policy
 from rebalance.results.pairing import Replacement, identity, pair
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
@@ -99,8 +99,8 @@ def compare(
     # Otherwise a large job that ended would seem to have freed the stranded GPUs.
     pinned = pin_shapes(first, policy)
     changes = [each for each in _changes(before, after, pinned) if each.goal in policy.goals]
-    if plan and (plan.drains or plan.manifests):
-        asked = _changes(before, after, policy, PlanRequest.of(plan))
+    if plan and (plan.request.cordons or plan.request.manifests):  # which no policy measures
+        asked = _changes(before, after, policy, plan.request)
         changes = asked + [each for each in changes if each.goal != asked[0].goal]
     waited = {pod.key: pod for pod in before.pods if pod.waiting}
     waited_as = {identity(pod) for pod in waited.values()}
@@ -145,7 +145,7 @@ def compare(
 
 
 def _changes(
-    before: Snapshot, after: Snapshot, policy: Policy, request: PlanRequest = POLICY_GOALS
+    before: Snapshot, after: Snapshot, policy: Policy, request: Request = POLICY_GOALS
 ) -> list[Change]:
     def by_name(snapshot: Snapshot) -> dict[tuple[str, str], Figure]:
         figures = measure_goals(Simulation(snapshot, policy, request))

@@ -7,14 +7,13 @@ from msgspec.structs import replace
 from rebalance.holds.fences import holds_after
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
-from rebalance.plan.request import PlanRequest
 from rebalance.simulation.replay import carry_out
 from rebalance.simulation.simulation import Simulation
 
 
 def predict(snapshot: Snapshot, plan: Plan) -> Snapshot:
     """The plan must have been made from this snapshot."""
-    simulation = Simulation(snapshot, plan.policy, PlanRequest.of(plan))
+    simulation = Simulation(snapshot, plan.policy, plan.request)
     for step in plan.steps():
         carry_out(simulation, step)
     after = simulation.as_snapshot()

@@ -1,4 +1,4 @@
-"""Whether the nodes that `run -f` has reserved still have the room."""
+"""Whether the nodes that are reserved for manifests still have the room."""
 
 from collections.abc import Mapping
 

@@ -18,6 +18,7 @@ from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Plan, Record
 from rebalance.policy.schema import Policy
 from rebalance.results.diff import Diff, compare
+from rebalance.results.drain import is_drained
 from rebalance.results.layout import Layout, layouts_of
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.prediction import predict
@@ -25,7 +26,7 @@ from rebalance.results.replicas import Packing, after_moves, locate_replicas, pr
 from rebalance.results.reservations import ReservedRoom, lost_reservations
 from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import Run
-from rebalance.results.status import RunHold, Status, take_status
+from rebalance.results.status import Pause, Status, take_status
 from rebalance.scheduler.framework import Scheduler
 
 
@@ -59,7 +60,7 @@ class Result:
     plan: Plan | None = None
     run: Run | None = None
     after: Snapshot | None = None
-    runs_held: tuple[RunHold, ...] = ()
+    pauses: tuple[Pause, ...] = ()
     rooms: RoomTotals | None = None
     reserved: Mapping[str, ReservedRoom] = frozendict()
 
@@ -72,11 +73,20 @@ class Result:
             return self.diff
         return RunResult(plan=self.plan, run=self.run, diff=self.diff)
 
+    @property
+    def falls_short(self) -> bool:
+        """Whether a request that is of no use in part is not met, or would not be."""
+        if self.plan is None or not (request := self.plan.request).is_all_or_nothing:
+            return False
+        return (
+            not is_drained(self.after, request.cordons) if self.after else bool(self.plan.blockers)
+        )
+
     @cached_property
     def status(self) -> Status:
         return replace(
             take_status(self.before, self.policy),
-            runs_held=self.runs_held,
+            pauses=self.pauses,
             rooms=self.rooms,
             lost_reservations=lost_reservations(self.before, self.reserved),
         )

@@ -1,5 +1,8 @@
 """What an executing run did, as it saw it happen. Times are epoch seconds."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 from rebalance.model.blockers import Blocker
 from rebalance.plan.plan import Record
 from rebalance.results.rooms import RoomTotals
@@ -42,3 +45,15 @@ class Run(Record, frozen=True, kw_only=True):
     expired_fences: int = 0  # left by an earlier run, and lifted by this one
     fences_left: tuple[str, ...] = ()  # nodes whose fence could not be lifted
     rooms: RoomTotals | None = None  # of recent runs, this one included
+
+
+class MoveStatus(NamedTuple):
+    """One line of a live display."""
+
+    pod: str
+    route: str
+    waits_for: str
+    seconds: float | None  # none until it has begun
+
+
+Display = Callable[[Sequence[MoveStatus]], None]

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+import msgspec
+
 from rebalance.demand.room_verdicts import VerdictCode
 from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.goals.spread import AssumedRule, Spread, SpreadSettings
@@ -49,7 +51,7 @@ class Waiting(Record, frozen=True, kw_only=True):
     remedy: str
 
 
-class RunHold(Record, frozen=True, kw_only=True):
+class Pause(Record, frozen=True, kw_only=True):
     """What keeps executing runs from evicting."""
 
     code: str
@@ -72,11 +74,13 @@ class Status(Record, frozen=True, kw_only=True):
     assumptions: tuple[str, ...]
     uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
-    runs_held: tuple[RunHold, ...] = ()  # known only on a live cluster
+    pauses: tuple[Pause, ...] = msgspec.field(
+        default=(), name="runsHeld"
+    )  # known only on a live cluster
     rooms: RoomTotals | None = None  # likewise
     held_nodes: dict[str, str] = {}  # those of the fenced nodes that are held, and until when
     overdue_workloads: dict[str, str] = {}  # left deactivated by `admit`, and when each was due
-    lost_reservations: dict[str, str] = {}  # by node, why `run -f` can no longer count on it
+    lost_reservations: dict[str, str] = {}  # by node, why its reserved room is gone
 
 
 def take_status(snapshot: Snapshot, policy: Policy) -> Status:

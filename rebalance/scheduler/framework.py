@@ -37,7 +37,7 @@ from rebalance.scheduler.plugins import (
 )
 from rebalance.scheduler.profiles import profiles_of
 from rebalance.scheduler.ranking import Ranking
-from rebalance.scheduler.sampling import Windows, list_zones, window_size
+from rebalance.scheduler.sampling import Samples, list_zones, sample_size
 from rebalance.scheduler.scores import Score
 from rebalance.scheduler.unmodelled import unmodelled
 
@@ -195,17 +195,17 @@ class Scheduler:
             # Pinned to a node that the scheduler refuses, it would wait for ever.
             sure = feasible[nodes].all()
             return Landing(feasible & sure, scores, nodes & sure, sampled=False)
-        ranking, windows = self._rank(attempt, found), self._windows(attempt, found)
+        ranking, samples = self._rank(attempt, found), self._samples(attempt, found)
         scores[found] = ranking.totals
         promised = self.placement.index.get(pod.nominated_node)
         if promised is not None and feasible[promised]:  # taken without any scoring
             nodes[promised] = True
             return Landing(feasible, scores, nodes, sampled=False)
-        nodes[found] = ranking.unbeaten(windows)
+        nodes[found] = ranking.unbeaten(samples)
         if len(maybe := self._may_fit(attempt, feasible)) > len(found):
             ranking = self._rank(attempt, maybe)
-            nodes[maybe] |= ranking.unbeaten(self._windows(attempt, maybe), feasible[maybe])
-        return Landing(feasible, scores, nodes, sampled=windows is not None)
+            nodes[maybe] |= ranking.unbeaten(self._samples(attempt, maybe), feasible[maybe])
+        return Landing(feasible, scores, nodes, sampled=samples is not None)
 
     def _may_fit(self, attempt: Attempt, feasible: Mask) -> Positions:
         """With the nodes where it depends on which devices earlier replacements were given."""
@@ -224,11 +224,11 @@ class Scheduler:
         if not (landing.nodes & unwanted).any():
             return rivals
         attempt, found = self._attempt(pod), np.flatnonzero(landing.feasible)
-        windows = self._windows(attempt, found)
+        samples = self._samples(attempt, found)
         # Fences rescale the score of every soft taint, so new ones can bring up further rivals.
         for _ in range(_FENCING_ROUNDS):
             attempt.fenced = fenced | rivals
-            risks = self._rank(attempt, found).unbeaten(windows, ~unwanted[found]) & unwanted[found]
+            risks = self._rank(attempt, found).unbeaten(samples, ~unwanted[found]) & unwanted[found]
             rivals[found[risks]] = True
             if not (rivals & ~attempt.fenced).any():
                 break
@@ -273,14 +273,14 @@ class Scheduler:
                 rejected |= nodes
         return ~rejected
 
-    def _windows(self, attempt: Attempt, found: Positions) -> Windows | None:
+    def _samples(self, attempt: Attempt, found: Positions) -> Samples | None:
         zones, listed = self.placement.shared(list_zones), len(self.placement.nodes)
         if (named := node_affinity.named_nodes(attempt)) is not None:
             zones, listed = np.zeros_like(zones), int(named.sum())  # a list in no order at all
-        size = window_size(listed, attempt.profile.percentage)
+        size = sample_size(listed, attempt.profile.percentage)
         if len(found) <= size:
             return None
-        return Windows(zones, found, size, attempt.profile.parallelism)
+        return Samples(zones, found, size, attempt.profile.parallelism)
 
 
 def _objections(attempt: Attempt, plugins: Collection[str]) -> Iterator[tuple[str, Objections]]:

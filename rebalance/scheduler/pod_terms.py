@@ -43,7 +43,7 @@ class _Namespaces:
         return frozenset(name for name, labels in self._labels.items() if selector.matches(labels))
 
 
-class HeldTerm(NamedTuple):
+class ResidentTerm(NamedTuple):
     """One term, and how many pods on each node hold it."""
 
     topology_key: str
@@ -58,7 +58,7 @@ class ResidentTerms:
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._index: QueryIndex[HeldTerm] = QueryIndex()
+        self._index: QueryIndex[ResidentTerm] = QueryIndex()
         self._counters: dict[tuple[Query, str, bool, int], NodeCounts] = {}
         self._counters_of = cache(self._file_terms)
         for group in placement.initial.alike:
@@ -66,7 +66,7 @@ class ResidentTerms:
                 counts.add_each(group.positions)
         placement.watch_changes(self._change)
 
-    def matching(self, pod: Pod) -> list[HeldTerm]:
+    def matching(self, pod: Pod) -> list[ResidentTerm]:
         return [held for held in self._index.matching(pod) if held.holders.total]
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
@@ -86,7 +86,7 @@ class ResidentTerms:
                 key = (query, term.topology_key, repels, term.weight)
                 if key not in self._counters:
                     counts = self._counters[key] = NodeCounts(len(self._placement.nodes))
-                    held = HeldTerm(term.topology_key, repels, term.weight, counts, query)
+                    held = ResidentTerm(term.topology_key, repels, term.weight, counts, query)
                     self._index.add(query, held)
                 counters.append(self._counters[key])
         return counters

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rebalance.placement.arrays import Counts, Mask, Positions
-from rebalance.scheduler.sampling import Windows
+from rebalance.scheduler.sampling import Samples
 from rebalance.scheduler.scores import Relative, Score
 
 _BEATEN_BY_NONE = -(2**60)
@@ -30,25 +30,25 @@ class Ranking:
             self._totals.append(sum((w * each.points for w, each in relative), fixed))
         self.totals = self._totals[0]
 
-    def unbeaten(self, windows: Windows | None, judges: Mask | None = None) -> Mask:
+    def unbeaten(self, samples: Samples | None, judges: Mask | None = None) -> Mask:
         """The nodes that some window may hold without any of `judges` that outscores them.
 
         With all nodes as judges, these are the nodes that can win. No windows: all are scored.
         """
         among = np.ones(len(self.totals), np.bool_) if judges is None else judges
-        if windows is None:
+        if samples is None:
             found = [each >= int(each[among].max(initial=_BEATEN_BY_NONE)) for each in self._totals]
         else:
             found = [
-                _unbeaten_in_windows(windows, relative, np.array(list(fixed.values())), among)
+                _unbeaten_in_samples(samples, relative, np.array(list(fixed.values())), among)
                 for relative, fixed in self._fixed.items()
             ]
         unbeaten: Mask = np.logical_or.reduce(found)
         return unbeaten
 
 
-def _unbeaten_in_windows(
-    windows: Windows, relative: _Relatives, fixed: Counts, judges: Mask
+def _unbeaten_in_samples(
+    samples: Samples, relative: _Relatives, fixed: Counts, judges: Mask
 ) -> Mask:
     """`fixed` has a row for each candidate."""
     size = fixed.shape[1]
@@ -61,10 +61,10 @@ def _unbeaten_in_windows(
         behind = examples[start : start + step, None]
         leads = np.zeros((len(behind), len(examples)), np.int64)
         for weight, score in varying:
-            leads += weight * score.least_lead(windows, examples, behind)
+            leads += weight * score.least_lead(samples, examples, behind)
         # Row by row: the fixed score that a node of one kind needs to keep up with each node.
         rows = (leads.take(kind_of, axis=1) + judging).reshape(-1, size)
-        to_match.append(windows.surely_reached(rows).reshape(len(fixed), -1))
+        to_match.append(samples.surely_reached(rows).reshape(len(fixed), -1))
     unbeaten: Mask = np.logical_or.reduce(fixed >= np.concatenate(to_match, axis=1)[:, kind_of])
     return unbeaten
 

@@ -25,7 +25,7 @@ _LIST_LABELS = (
 )
 
 
-def window_size(nodes: int, percentage: int) -> int:
+def sample_size(nodes: int, percentage: int) -> int:
     """How many feasible nodes the scheduler looks for among this many."""
     percentage = percentage or max(5, 50 - nodes // 125)
     return max(ALWAYS_SCORED, nodes * percentage // 100)
@@ -41,7 +41,7 @@ def list_zones(placement: Placement) -> Counts:
     return np.array([zones.setdefault(zone_of(n), len(zones)) for n in placement.nodes], np.int64)
 
 
-class Windows:
+class Samples:
     """Every window of `size` among the nodes `found`. Arrays here have one entry per found node."""
 
     def __init__(self, zones: Counts, found: Positions, size: int, workers: int) -> None:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rebalance.placement.arrays import Counts, Positions
-from rebalance.scheduler.sampling import Windows
+from rebalance.scheduler.sampling import Samples
 
 MAX_SCORE = 100
 _EXACT_AS_FLOAT = 2**45
@@ -20,7 +20,7 @@ class Relative(ABC):
     traits: Sequence[Counts]  # nodes that agree in all of these, if any, tie in every window
 
     @abstractmethod
-    def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
+    def least_lead(self, samples: Samples, ahead: Positions, behind: Positions) -> Counts:
         """At least how far `ahead` outscores `behind`, in any window with both. They broadcast."""
 
 
@@ -50,11 +50,11 @@ class ShareOfMost(Relative):
         self.points = MAX_SCORE - share if reverse else share
         self.traits = [raw] if self._most else []
 
-    def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
+    def least_lead(self, samples: Samples, ahead: Positions, behind: Positions) -> Counts:
         first, second = self._raw[ahead], self._raw[behind]
         narrowest = np.maximum(first, second)
         if self._most > 1:
-            narrowest = np.maximum(narrowest, windows.surely_reached(self._raw))
+            narrowest = np.maximum(narrowest, samples.surely_reached(self._raw))
         gap = second - first if self._reverse else first - second
         return least_share(gap, narrowest, self._most)
 
@@ -67,10 +67,10 @@ class ShareOfRange(Relative):
         self.points = (MAX_SCORE * ((raw - raw.min()) / max(self._range, 1))).astype(np.int64)
         self.traits = [raw] if self._range else []
 
-    def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
+    def least_lead(self, samples: Samples, ahead: Positions, behind: Positions) -> Counts:
         first, second = self._raw[ahead], self._raw[behind]
-        top = np.maximum(np.maximum(first, second), windows.surely_reached(self._raw))
-        bottom = np.minimum(np.minimum(first, second), -windows.surely_reached(-self._raw))
+        top = np.maximum(np.maximum(first, second), samples.surely_reached(self._raw))
+        bottom = np.minimum(np.minimum(first, second), -samples.surely_reached(-self._raw))
         lead = least_share(first - second, top - bottom, self._range)
         # The scheduler divides in floating point, which can lose a point: 29 of 100 scores 28.
         return np.maximum(lead - 1, np.where(first >= second, 0, -MAX_SCORE))

@@ -7,14 +7,12 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from rebalance.model.base import HOSTNAME, Labels
+from rebalance.model.kueue import POD_SET_NAME
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.requests import requests
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler, likeliest
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domains_by_room
-
-PREDICTED_UID = "predicted"
-"""Marks a pod that only the simulation has put on its node, so that it is never a victim."""
 
 EquivalenceKey: TypeAlias = tuple[str, Labels, PodSpec]
 
@@ -42,7 +40,7 @@ def start_on(placement: Placement, pod: Pod, position: int, *, ready: bool = Tru
         replace(
             pod,
             node=node,
-            uid=PREDICTED_UID,
+            predicted=True,
             phase="Running",
             ready=ready,
             nominated_node="",
@@ -80,7 +78,8 @@ def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
     ordered = sorted(pods, key=turn)
     groups: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in ordered:
-        groups[pod.name.rpartition("-")[0] if SAME_DOMAIN in pod.annotations else None].append(pod)
+        pod_set = pod.simulated, pod.labels.get(POD_SET_NAME)
+        groups[pod_set if SAME_DOMAIN in pod.annotations else None].append(pod)
     free = groups.pop(None, [])
     return all(_start_in_one_domain(scheduler, each) for each in groups.values()) and all(
         start(scheduler, pod) for pod in free

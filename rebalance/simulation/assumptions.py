@@ -8,6 +8,7 @@ from rebalance.model.pods import TEMPLATE_HASH
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.versions import KNOWN_MINORS, parse_version
 from rebalance.plan.plan import Step
+from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.candidates import candidate_presets, unreadable_configuration
 from rebalance.simulation.simulation import Simulation
@@ -54,7 +55,7 @@ def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...
     assumed = prediction_assumptions(simulation.snapshot, simulation.policy)
     if any(move.sampled for step in steps for move in step.moves):
         assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
-    surges = any(move.surges for step in steps for move in step.moves)
-    if surges and simulation.snapshot.network_policies is None:
+    strategies = {move.strategy for step in steps for move in step.moves}
+    if Strategy.SURGE in strategies and simulation.snapshot.network_policies is None:
         assumed.append(f"no NetworkPolicy selects on {TEMPLATE_HASH}, as none was read")
     return tuple(assumed)

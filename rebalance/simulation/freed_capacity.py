@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rebalance.cli.flags import Flag
 from rebalance.kubelet.node_needs import misplacement
 from rebalance.model.base import Resources
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -30,7 +31,7 @@ class FreedCapacity:
         self._served = [pod for pod in known if pod and not pod.terminating]
         self._needs = {_scarce_part(requests(pod)) for pod in self._served}
         self._priority = min((pod.spec.priority for pod in self._served), default=0)
-        self._preempts = bool(self._served and not simulation.request.manifests) and all(
+        self._preempts = bool(self._served and not simulation.request.is_for_later) and all(
             pod.spec.may_preempt and not self._wants_devices(pod) for pod in self._served
         )
         cleared = [
@@ -61,12 +62,12 @@ class FreedCapacity:
         waiting, takers = self._simulation.waiting, self._takers(position)
         rivals = [pod for pod in takers if pod.key not in self._fix.serves]
         # At the last gap of a fix for one pod, whoever wins the race is as good a gain.
-        is_for_later = bool(self._simulation.request.manifests)
+        is_for_later = self._simulation.request.is_for_later
         if is_for_later or not (last and len(self._served) == 1):
             for pod in rivals:
                 if (is_for_later or not self._is_like(pod)) and waiting.could_take(pod, position):
-                    message = f"{pod.key} waits too, and would take the room on {name} first"
-                    remedy = f"serve it first, with --for {pod.key}" * is_for_later
+                    message = f"{pod.title} waits too, and would take the room on {name} first"
+                    remedy = f"serve it first, with {Flag.FOR} {pod.key}" if is_for_later else ""
                     return Taken(
                         failure=blocker(Code.GAP_TAKEN, self._fix.subject, message, remedy)
                     )
@@ -91,7 +92,7 @@ class FreedCapacity:
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
         if not start_all(self._simulation.scheduler, rest):
             return 0
-        is_for_later = self._simulation.request.manifests and rest
+        is_for_later = self._simulation.request.is_for_later and rest
         return 0 if is_for_later and not reserved_nodes(self._simulation) else len(rest)
 
     def unmet_need(self) -> Blocker | None:
@@ -136,13 +137,9 @@ class FreedCapacity:
 
     def _is_welcome(self, pod: Pod, position: int) -> bool:
         """A plan for one job counts on that job winning the race, and only names its rivals."""
-        scheduler = self._simulation.scheduler
+        scheduler, request = self._simulation.scheduler, self._simulation.request
         return (
-            (
-                pod.key in self._fix.serves
-                if self._simulation.request.subject
-                else self._is_like(pod)
-            )
+            (self._is_like(pod) if request.accepts_rivals else pod.key in self._fix.serves)
             and not scheduler.unmodelled(pod)
             and bool(scheduler.feasible(pod)[position])
         )

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
+from rebalance.plan.history import History
 from rebalance.plan.plan import Move, Step
-from rebalance.plan.request import PlanRequest
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import BudgetTracker
-from rebalance.scheduler.starting import PREDICTED_UID
 from rebalance.simulation.freed_capacity import FreedCapacity
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
@@ -25,9 +24,9 @@ def spend_made(budgets: BudgetTracker, moves: Iterable[Move]) -> None:
         budgets.spend(budgets.charged_for(move.namespace, move.source, move.cluster_queue))
 
 
-def budgets_left(policy: Policy, request: PlanRequest) -> BudgetTracker:
+def budgets_left(policy: Policy, history: History) -> BudgetTracker:
     budgets = BudgetTracker(policy.budgets)
-    spend_made(budgets, request.made)
+    spend_made(budgets, history.made)
     return budgets
 
 
@@ -36,7 +35,7 @@ def carry_out(simulation: Simulation, step: Step) -> None:
     placement, freed = simulation.placement, FreedCapacity(simulation, step.fix)
     for index, move in enumerate(step.moves):
         victim = simulation.pod(move.pod)
-        if victim is None or victim.uid == PREDICTED_UID:
+        if victim is None or victim.predicted:
             continue
         if victim.finished:
             simulation.forget_finished(victim)

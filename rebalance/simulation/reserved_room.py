@@ -20,7 +20,7 @@ def reserved_nodes(simulation: Simulation) -> dict[str, Counter[str]]:
     """
     placement, waiter = simulation.placement, simulation.pending.waiters[-1]
     pods = waiter.demand.pods
-    if waiter.held:
+    if waiter.blocked:
         return {node: Counter() for node in simulation.pending.expected_for(waiter.demand.subject)}
     with placement.trial():
         for placed in filter(None, [placement.pod(pod.key) for pod in pods]):

@@ -16,7 +16,7 @@ class TopologyQueue:
 
     def __init__(self, simulation: Simulation, fix: Fix) -> None:
         self._scheduler, self._placement = simulation.scheduler, simulation.placement
-        self._subject, self._only = fix.subject, simulation.request.subject
+        self._subject, self._request = fix.subject, simulation.request
         self._all = simulation.pending.unplaced if fix.serves else []
         self._served = [each for each in self._all if each.pods[0].key in fix.serves]
         others = [d for d in self._all if d not in self._served and not self._has_started(d)]
@@ -29,7 +29,7 @@ class TopologyQueue:
         for rival in self._rivals:
             if last and not self._is_ahead(rival):
                 continue
-            is_as_good = last and not self._only and all(map(is_like, rival.pods))
+            is_as_good = last and self._request.accepts_rivals and all(map(is_like, rival.pods))
             is_as_good &= len(rival.pods) == sum(len(each.pods) for each in self._served)
             if not is_as_good and self._would_start(rival):
                 message = f"{rival.subject} waits too, and Kueue would give it the room on {node}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move
+from rebalance.plan.strategy import Strategy
 from rebalance.protection.surge import as_detached
 from rebalance.scheduler.starting import start_on
 from rebalance.simulation.simulation import Simulation
@@ -34,12 +35,12 @@ class Transition:
         simulation: Simulation,
         victim: Pod,
         in_flight: InFlight = NONE_IN_FLIGHT,
-        surge: bool | None = None,
+        strategy: Strategy | None = None,
     ) -> None:
         self.simulation, self.victim, self.in_flight = simulation, victim, in_flight
         self.placement = simulation.placement
         self.source = self.placement.index[victim.node]
-        self._surge = simulation.surges(victim) if surge is None else surge
+        self._strategy = strategy or simulation.strategies.chosen_for(victim)
         made = simulation.replacement(victim)
         self.replacement, self._overlaps = made.pod, made.overlaps
 
@@ -50,7 +51,7 @@ class Transition:
         are the extremes.
         """
         with self.placement.trial():
-            if self._surge:  # it runs on until its replacement is Ready
+            if self._strategy.replaces_first:
                 self.placement.add(as_detached(self.victim))
                 yield
                 if self._leaving():

@@ -21,7 +21,7 @@ Key = tuple[str, str]  # namespace and name
 _FAULTS = (ValueError, OverflowError, RecursionError)
 
 
-class Page(NamedTuple):
+class ListPage(NamedTuple):
     """One response to a list request."""
 
     kind: Kind
@@ -30,7 +30,7 @@ class Page(NamedTuple):
     version: str = ""  # of the whole list: where a watch would go on
 
 
-class Change(NamedTuple):
+class WatchEvent(NamedTuple):
     """Model objects, None where there is none. They are equal if nothing that we read changed."""
 
     kind: Kind
@@ -82,7 +82,7 @@ class SnapshotBuilder:
         if self._trimmed is not None:
             self._trimmed.setdefault(kind, {})
 
-    def replace(self, pages: Iterable[Page]) -> Iterator[Change]:
+    def replace(self, pages: Iterable[ListPage]) -> Iterator[WatchEvent]:
         """Takes whole new listings, interleaved or not. If one breaks off, the earlier all stay.
 
         What differs from before is worked out only as it is asked for.
@@ -99,24 +99,24 @@ class SnapshotBuilder:
             self._fields.pop(kind.into, None)
         return chain.from_iterable(_changes(k, old, fresh._objects[k]) for k, old in before.items())
 
-    def apply_event(self, kind: Kind, line: bytes) -> Change:
+    def apply_event(self, kind: Kind, line: bytes) -> WatchEvent:
         """Takes one line of a watch. A BOOKMARK or an ERROR changes nothing."""
         event = _decode(line, _Event, f"a watch event for {kind.resource}")
         if event.type not in ("ADDED", "MODIFIED", "DELETED"):
-            return Change(kind, None, None)
+            return WatchEvent(kind, None, None)
         key, wire, new = self._convert(kind, event.object)
         if event.type != "DELETED":
-            return Change(kind, self._store(kind, key, wire, new), new)
+            return WatchEvent(kind, self._store(kind, key, wire, new), new)
         old = self._store(kind, key, wire, None)
         if self._trimmed is not None:
             del self._trimmed[kind][key]
-        return Change(kind, old, None)
+        return WatchEvent(kind, old, None)
 
-    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> Change | None:
+    def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> WatchEvent | None:
         """Takes one object as JSON, and tells if it replaced a different one of its name."""
         key, wire, new = self._convert(kind, raw)
         old = self._store(kind, key, wire, new)
-        return None if old is None or old == new else Change(kind, old, new)
+        return None if old is None or old == new else WatchEvent(kind, old, new)
 
     def build(self, origin: Origin, taken_at: float) -> Snapshot:
         """Gathers again only the fields whose kinds changed since the last call."""
@@ -135,7 +135,7 @@ class SnapshotBuilder:
             raise ValueError("the builder was not made with keep=True")
         return _in_order(self._trimmed.get(kind, {}))
 
-    def _add_page(self, page: Page) -> None:
+    def _add_page(self, page: ListPage) -> None:
         kind = page.kind
         if page.first:
             self._objects[kind] = {}
@@ -195,10 +195,10 @@ def _namespace(written: str) -> str:
     return written or "default"
 
 
-def _changes(kind: Kind, before: dict[Key, Any], after: dict[Key, Any]) -> Iterator[Change]:
+def _changes(kind: Kind, before: dict[Key, Any], after: dict[Key, Any]) -> Iterator[WatchEvent]:
     for key in sorted({*before, *after}):
         if (old := before.get(key)) != (new := after.get(key)):
-            yield Change(kind, old, new)
+            yield WatchEvent(kind, old, new)
 
 
 def _in_order(objects: dict[Key, Any]) -> Iterator[Any]:

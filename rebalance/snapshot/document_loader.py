@@ -9,7 +9,7 @@ import msgspec
 
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Origin
-from rebalance.snapshot.builder import Change, SnapshotBuilder
+from rebalance.snapshot.builder import SnapshotBuilder, WatchEvent
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.documents import Head, head_of
 from rebalance.snapshot.kind import Kind
@@ -124,7 +124,7 @@ class DocumentLoader:
             except (ValueError, InputError) as error:
                 raise ValueError(f"items[{index}]: {error}") from error
 
-    def _note_repeat(self, change: Change) -> None:
+    def _note_repeat(self, change: WatchEvent) -> None:
         kind, old, new = change
         self._repeats += 1
         if getattr(old, "uid", "") != getattr(new, "uid", ""):

@@ -1,6 +1,8 @@
 """What pods need and what nodes have. The solver counts room only through this file."""
 
+from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -29,6 +31,7 @@ class Capacity:
         self._kept: dict[str, Counts] = {}
         self._free: dict[str, Counts] = {}
         self._spare: dict[str, Counts] = {}
+        self.free_in_all = cache(lambda name: self.free(name).clip(0).sum(dtype=float))
         self._fitting: dict[Resources, Mask] = {}
         for shape in keeps:
             slots = np.where(shape.nodes, self.slots(shape.requests), 0)
@@ -49,6 +52,13 @@ class Capacity:
         if resource not in self._spare:
             self._spare[resource] = self.free(resource) - self._kept.get(resource, 0)
         return self._spare[resource]
+
+    def scarce_resource(self, wanted: Iterable[Need]) -> str:
+        """Moves free nothing in total, so no plan can give what the cluster lacks as a whole."""
+        asked: Counter[str] = Counter()
+        for need in wanted:
+            asked.update({name: each * need.count for name, each in need.requests.items()})
+        return next((name for name, total in asked.items() if total > self.free_in_all(name)), "")
 
     def slots(self, amounts: Resources) -> Counts:
         return self._placement.slots(amounts)

@@ -19,11 +19,10 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
     fix = _fix(simulation, goal, proposal)
     drafts = proposal.drafts
     backwards = drafts[::-1]
+    undoable = {d for d in drafts if simulation.strategies.chosen_for(d.victim).replaces_first}
     orders = (
-        # A surge can be undone, so nothing is lost if it fails before the first eviction.
-        tuple(sorted(drafts, key=lambda d: (not simulation.surges(d.victim), d.phase)))
-        if any(simulation.surges(d.victim) for d in drafts)
-        else drafts,
+        # Nothing is lost if a move that can be undone fails before the first eviction.
+        tuple(sorted(drafts, key=lambda d: (d not in undoable, d.phase))) if undoable else drafts,
         drafts,
         tuple(sorted(backwards, key=lambda d: (d.phase, d.victim.spec.priority))),
     )
@@ -53,9 +52,9 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     pdb = None if victim.finished else simulation.protections.pdb(victim)
     health = simulation.placement.shared(Health)
     replica_counts = health.replica_counts(victim)
-    surge = simulation.surges(victim)
+    strategy = simulation.strategies.chosen_for(victim)
     return Move(
-        strategy="surge" if surge else "evict",
+        strategy=strategy,
         expected_seconds=move_seconds(simulation.policy.guards, snapshot, victim),
         min_ready_seconds=snapshot.min_ready_seconds(victim),
         pod=victim.key,
@@ -66,7 +65,7 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
         requests=dict(requests(victim)),
         ready_replicas=replica_counts.ready if victim.owner else 0,
         replicas=replica_counts.wanted if victim.owner else 0,
-        outage=not surge and health.is_last_ready(victim),
+        outage=not strategy.replaces_first and health.is_last_ready(victim),
         pdb=pdb.key if pdb else "",
         disruptions_allowed=pdb.disruptions_allowed if pdb else None,
         cluster_queue=snapshot.kueue.cluster_queue_of(victim),

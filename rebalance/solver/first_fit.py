@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
+from rebalance.checker.harmlessness import GoalMove, allowed, last_resorts
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
@@ -44,7 +44,7 @@ def first_fit(victims: Victims, pods: Iterable[Pod]) -> list[Draft]:
 def _place(victims: Victims, pod: Pod, *, tightest: bool) -> int | None:
     """None also if it would get a last resort that more room could spare it."""
     move = Transition(victims.simulation, pod)
-    eviction = Eviction(move, victims.evaluator.goal)
+    eviction = GoalMove(move, victims.evaluator.goal)
     spots = allowed(eviction, feasible_nodes(move))
     if isinstance(spots, Blocker) or not spots.any():
         return None

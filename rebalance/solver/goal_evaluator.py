@@ -37,20 +37,22 @@ def leading(order: Iterable[Counts]) -> Counts:
 class GoalEvaluator:
     def __init__(self, simulation: Simulation, goal: Goal[Any]) -> None:
         self.goal = goal
-        self.guards = [each for each in simulation.guards(goal) if each is not simulation.pending]
+        self.binding = [
+            each for each in simulation.binding_goals(goal) if each is not simulation.pending
+        ]
 
     def departure(self, victim: Pod) -> Effect:
-        guards = () if victim.finished else self.guards  # it holds no room, and no rule counts it
+        binding = () if victim.finished else self.binding  # it holds no room, and no rule counts it
         return {
             (goal.name, part): cost
-            for goal in (self.goal, *guards)
+            for goal in (self.goal, *binding)
             for part, cost in goal.departure_cost(victim).items()
         }
 
     def arrival(self, pod: Pod) -> Effect:
         return {
             (goal.name, part): cost
-            for goal in (self.goal, *self.guards)
+            for goal in (self.goal, *self.binding)
             for part, cost in goal.arrival_cost(pod).items()
         }
 
@@ -63,13 +65,13 @@ class GoalEvaluator:
 
     def harmless(self, effect: Effect) -> Mask:
         mask: Mask = np.ones(1, np.bool_)
-        for guard in self.guards:
-            mask = mask & ~_worsens(effect, guard)
+        for other in self.binding:
+            mask = mask & ~_worsens(effect, other)
         return mask
 
     def harmed(self, effect: Effect) -> list[str]:
         """The names of the goals that it worsens on any node."""
-        return [guard.name for guard in self.guards if _worsens(effect, guard).any()]
+        return [other.name for other in self.binding if _worsens(effect, other).any()]
 
 
 def _costs(effect: Effect, goal: Goal[Any]) -> Costs:

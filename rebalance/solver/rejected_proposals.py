@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.pods import Pod
@@ -67,7 +65,7 @@ class RejectedProposals:
         gap_taken = why.code == Code.GAP_TAKEN
         victims = {draft.victim.key: draft.victim for draft in proposal.drafts}
         for topic in {found.topic for found in proposal.findings}:
-            self._last[topic] = why if why.subject in victims else replace(why, subject="")
+            self._last[topic] = why if why.subject in victims else why.replace(subject="")
             self._failures[topic] += _MOST_FAILURES // _MOST_GAPS_TAKEN if gap_taken else 1
             if (
                 why.code == Code.NOT_ATTRACTED
@@ -106,4 +104,4 @@ class RejectedProposals:
             if equivalence_key(pod) == equivalence_key(culprit) and (
                 everywhere or pod.node == culprit.node
             ):
-                self._victims.ruled_out[pod.key] = replace(why, subject=pod.key)
+                self._victims.ruled_out[pod.key] = why.replace(subject=pod.key)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from rebalance.checker.checker import Checker
-from rebalance.goals.findings import DeviceRoom, Evacuation, Finding, Room, Skew
+from rebalance.goals.findings import DevicesWanted, Evacuation, Finding, RoomWanted, Skew
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker
 from rebalance.model.errors import RebalanceError
@@ -16,23 +16,23 @@ from rebalance.simulation.simulation import Simulation
 from rebalance.solver.capacity import needs
 from rebalance.solver.drafting import draft_steps
 from rebalance.solver.goal_evaluator import GoalEvaluator
-from rebalance.solver.milp.device_rooms import DeviceRooms
-from rebalance.solver.milp.evacuations import Evacuations
+from rebalance.solver.milp.device_rooms import DeviceSearch
+from rebalance.solver.milp.evacuations import EvacuationModel
 from rebalance.solver.milp.formulation import Formulation, Proposal, Solved
 from rebalance.solver.milp.program import LARGE_MODEL
-from rebalance.solver.milp.rooms import Rooms
-from rebalance.solver.milp.skews import Skews
+from rebalance.solver.milp.rooms import RoomModel
+from rebalance.solver.milp.skews import SkewModel
 from rebalance.solver.rejected_proposals import RejectedProposals
-from rebalance.solver.steering.earmarks import Reservations
+from rebalance.solver.steering.earmarks import Earmarks
 from rebalance.solver.steering.steering import steer
 from rebalance.solver.victims import Victims
 
 _HUGE_MODEL = 1000  # variables
 _FORMULATIONS: dict[type[Finding], type[Formulation[Any]]] = {
-    Room: Rooms,
-    DeviceRoom: DeviceRooms,
-    Skew: Skews,
-    Evacuation: Evacuations,
+    RoomWanted: RoomModel,
+    DevicesWanted: DeviceSearch,
+    Skew: SkewModel,
+    Evacuation: EvacuationModel,
 }
 
 
@@ -98,8 +98,8 @@ class Search:
 
     def _present_findings(self) -> list[Finding]:
         if self._present is None:
-            subject = self._simulation.request.subject
-            self._present = [f for f in self.goal.findings() if not subject or f.is_called(subject)]
+            request = self._simulation.request
+            self._present = [each for each in self.goal.findings() if request.covers(each.names)]
         return self._present
 
     def _findings(self, like: Finding, *, given_up_too: bool = False) -> list[Finding]:
@@ -166,12 +166,12 @@ class Search:
         simulation, nodes = self._simulation, self._simulation.placement.nodes
         cleared = simulation.mask(nodes[node].name for each in proposals for node in each.clears)
         counted_on = simulation.names(simulation.pending.counted_on(cleared))
-        reservations = Reservations(simulation, [*self._sought, *counted_on])
+        earmarks = Earmarks(simulation, [*self._sought, *counted_on])
         for proposal in proposals:
-            reservations.clear(nodes[node].name for node in proposal.clears)
+            earmarks.clear(nodes[node].name for node in proposal.clears)
             for victim, target, _ in proposal.drafts:
                 if target is not None:
-                    reservations.hold(victim.key, target, needs(simulation.replacement(victim).pod))
+                    earmarks.mark(victim.key, target, needs(simulation.replacement(victim).pod))
         before, improved = len(self.steps), set[str]()
         for proposal in proposals:
             if time.monotonic() > self._deadline:
@@ -179,8 +179,8 @@ class Search:
                 break
             subjects = {found.subject for found in proposal.findings}
             ruled_out = (self.victims.ruled_out.get(draft.victim.key) for draft in proposal.drafts)
-            step = next(filter(None, ruled_out), None) or self._prove(proposal, reservations)
-            reservations.release(
+            step = next(filter(None, ruled_out), None) or self._prove(proposal, earmarks)
+            earmarks.release(
                 (nodes[node].name for node in proposal.clears),
                 (draft.victim.key for draft in proposal.drafts),
             )
@@ -197,11 +197,11 @@ class Search:
                 self.rejected.failed(proposal, step, _FORMULATIONS[type(proposal.findings[0])])
         return len(self.steps) > before
 
-    def _prove(self, proposal: Proposal, reservations: Reservations) -> Step | Blocker:
+    def _prove(self, proposal: Proposal, earmarks: Earmarks) -> Step | Blocker:
         failures = []
         for draft in draft_steps(self._simulation, self.goal.name, proposal):
             step = self._checker.refusal(draft) or steer(
-                self._simulation, self._checker, draft, reservations
+                self._simulation, self._checker, draft, earmarks
             )
             if isinstance(step, Step):
                 return step

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
+from rebalance.checker.harmlessness import GoalMove, allowed, last_resorts
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -95,8 +95,9 @@ class Victims:
             self._protected[pod.key] = self.simulation.refusal(pod, self.evaluator.goal)
         return self._protected[pod.key]
 
-    def over_budget(self, pod: Pod) -> Blocker | None:
-        return self.budgets.refusal(pod.key, self.simulation.charges(self.budgets, pod))
+    def over_budget(self, *pods: Pod) -> Blocker | None:
+        charges = [each for pod in pods for each in self.simulation.charges(self.budgets, pod)]
+        return self.budgets.refusal("", charges)
 
     def refusal(self, pod: Pod) -> Blocker | None:
         return self.ruled_out.get(pod.key) or self.protection(pod) or self.over_budget(pod)
@@ -145,10 +146,10 @@ class Victims:
     def _banned_from_every_spot(self, victim: Pod) -> Blocker | None:
         move = Transition(self.simulation, victim)
         spots = self.simulation.scheduler.feasible(move.replacement)
-        left = self._allowed(Eviction(move, self.evaluator.goal), spots)
+        left = self._allowed(GoalMove(move, self.evaluator.goal), spots)
         return left if isinstance(left, Blocker) else None
 
-    def _allowed(self, eviction: Eviction, nodes: Mask) -> Mask | Blocker:
+    def _allowed(self, eviction: GoalMove, nodes: Mask) -> Mask | Blocker:
         """A companion may go if the pods that need it go first. The checker sees that they do."""
         found = allowed(eviction, nodes)
         if not isinstance(found, Blocker) or found.code != Code.COMPANION_NEEDED:
@@ -177,7 +178,7 @@ class Victims:
             move.depart()
             effect = combined(departure, evaluator.arrival(pod))
         source = simulation.mask([] if evaluator.goal.may_return else [victim.node])
-        eviction = Eviction(move, evaluator.goal)
+        eviction = GoalMove(move, evaluator.goal)
         self.last_resort_banned |= any((ban.nodes & nodes).any() for ban in last_resorts(eviction))
         elsewhere = self._allowed(eviction, nodes & ~source)
         if isinstance(elsewhere, Blocker):

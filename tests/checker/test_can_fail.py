@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from rebalance.checker import checker as checking
 from rebalance.checker.checker import check_plan
-from rebalance.goals.registry import goal_types
+from rebalance.explanation.plans import make_plan
+from rebalance.goals.registry import goal_types, settings_types
 from rebalance.plan.plan import Fix, Move, Plan
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import DrainRequest
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.planner import make_plan
 from rebalance.solver.steering import target_selector
 from rebalance.solver.victims import Victims
 from tests.goals.judging import NOON
@@ -62,7 +62,7 @@ def with_broken_costs(monkeypatch, goal):
     monkeypatch.setattr(kind, "order", lambda _, costs: [sum(costs.values(), np.zeros(1, int))])
 
 
-@pytest.mark.parametrize("goal", goal_types())
+@pytest.mark.parametrize("goal", settings_types())
 def test_a_useless_move_is_refused_whatever_the_goals_costs_say(monkeypatch, goal):
     settings, a, b, web = USELESS[goal]
     cluster = Cluster()
@@ -145,7 +145,7 @@ def test_a_solver_whose_own_state_is_wrong_gets_nothing_into_a_plan(monkeypatch)
         simulation.placement.remove(simulation.placement.pod("shop/resident-0"))
         return simulation
 
-    monkeypatch.setattr("rebalance.solver.planner.Simulation", forgetful)
+    monkeypatch.setattr("rebalance.explanation.plans.Simulation", forgetful)
     assert plan_of(cluster).moves == ()
     monkeypatch.setattr(checking, "Simulation", forgetful)
     assert routes(plan_of(cluster)) == [("web-0", "a", "b")]
@@ -193,6 +193,6 @@ def test_a_request_to_empty_a_node_takes_the_place_of_the_goals():
     cluster.app("agent", ["a"], kind="DaemonSet")
     cluster.node("spare")
     snapshot = from_objects(cluster.objects)
-    plan = make_plan(snapshot, policy_of(), PlanRequest(nodes_to_empty=("a",)))
+    plan = make_plan(snapshot, policy_of(), DrainRequest(("a",)))
     assert (routes(plan), check_plan(snapshot, plan)) == ([("web-0", "a", "spare")], [])
     assert check_plan(snapshot, replace(plan, drains=("b",)))

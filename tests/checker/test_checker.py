@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
 from rebalance.model.errors import InputError
-from rebalance.plan.file import encode_plan, is_edited, read_plan
+from rebalance.plan.file import is_edited, plan_to_data, read_plan, write_plan
 from rebalance.plan.plan import Fix, Move, Plan
 from tests.goals.test_gpu_fragmentation import slots_of
 from tests.goals.test_spread import pulled_back
@@ -103,13 +103,13 @@ def test_a_fix_fails_if_one_node_of_a_landing_set_strands_a_later_move():
 
 def test_a_saved_plan_reads_back_the_same(tmp_path):
     plan = plan_of(skewed(), guards={"readyTimeout": "90s"})
-    (tmp_path / "plan.json").write_bytes(encode_plan(plan))
+    write_plan(tmp_path / "plan.json", plan)
     assert read_plan(tmp_path / "plan.json") == plan
     assert not is_edited(plan)
 
 
 def test_an_edit_shows_and_a_change_of_layout_does_not(tmp_path):
-    data, path = json.loads(encode_plan(plan_of(skewed()))), tmp_path / "plan.json"
+    data, path = plan_to_data(plan_of(skewed())), tmp_path / "plan.json"
     path.write_text(json.dumps(data, sort_keys=True))
     assert not is_edited(read_plan(path))
     data["policy"]["budgets"]["total"] += 1

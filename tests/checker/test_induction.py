@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker, check_plan
 from rebalance.plan.plan import Step
-from rebalance.plan.request import PlanRequest
 from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.landing import predict_landing
 from rebalance.simulation.simulation import Simulation
@@ -80,7 +79,7 @@ def test_a_proven_drain_is_completed_wherever_in_their_landing_sets_its_pods_go(
     cluster = mixed_node(rng, pods, targets, slack)
     plan, snapshot = drain(cluster, "old", budgets=AMPLE), from_objects(cluster.objects)
     ((fix, moves),) = plan.steps()
-    inputs = snapshot, plan.policy, PlanRequest.of(plan)
+    inputs = snapshot, plan.policy, plan.request
     simulation, checker = Simulation(*inputs), Checker(*inputs)
     while moves:
         portion, unproven = next(portions(simulation, Step(fix, moves)))

@@ -10,10 +10,10 @@ import msgspec
 
 from rebalance.execution.persisted_state import PersistedState, Spent
 from rebalance.model.workloads import WorkloadId
+from tests.explanation.test_options import paged
 from tests.harness.objects import NEVER_READY, Cluster
 from tests.solver.planning import four_by_one
 from tests.solver.test_drain import sized
-from tests.explanation.test_options import paged
 
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
 

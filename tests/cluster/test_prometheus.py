@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from rebalance.cluster.prometheus import Result, Sample, query
+from rebalance.cluster.prometheus import QueryStatus, Sample, query
 from rebalance.cluster.reads.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
@@ -22,17 +22,20 @@ def server(tmp_path_factory):
 
 def test_vectors_and_scalars_give_their_values(server):
     labelled = query(server, 'label_replace(vector(0.25), "node", "n-0", "", "")')
-    assert (labelled.result, labelled.samples) == (Result.VALUES, (Sample({"node": "n-0"}, 0.25),))
+    assert (labelled.result, labelled.samples) == (
+        QueryStatus.VALUES,
+        (Sample({"node": "n-0"}, 0.25),),
+    )
     assert query(server, "1 / 0").samples == (Sample({}, math.inf),)
 
 
 @pytest.mark.parametrize(
     ("expression", "result", "words"),
     [
-        ("no_such_metric", Result.EMPTY, "no series"),
-        ("vector(0) / 0", Result.NAN, "NaN"),
-        ("rate(", Result.ERROR, "answered 400: .*parse error"),
-        ("vector(1)[1m:]", Result.ERROR, "gave a matrix"),
+        ("no_such_metric", QueryStatus.EMPTY, "no series"),
+        ("vector(0) / 0", QueryStatus.NAN, "NaN"),
+        ("rate(", QueryStatus.ERROR, "answered 400: .*parse error"),
+        ("vector(1)[1m:]", QueryStatus.ERROR, "gave a matrix"),
     ],
 )
 def test_no_data_is_never_a_value(server, expression, result, words):
@@ -53,7 +56,7 @@ def test_an_answer_with_warnings_may_be_partial(tmp_path):
         remote = {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}/read", "read_recent": True}
         with prometheus_server(tmp_path, json.dumps({"remote_read": [remote]})) as url:
             answer = query(Prometheus(url=Url(url)), "up or vector(1)")
-    assert (answer.result, "may be partial" in answer.message) == (Result.ERROR, True)
+    assert (answer.result, "may be partial" in answer.message) == (QueryStatus.ERROR, True)
 
 
 def test_a_password_is_percent_decoded():
@@ -68,7 +71,7 @@ def test_a_silent_server_times_out_and_its_password_is_not_shown():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://ann:s3cret@127.0.0.1:{silent.getsockname()[1]}"
         answer = query(Prometheus(url=url), "1", timeout=0.2)
-    assert answer.result is Result.ERROR
+    assert answer.result is QueryStatus.ERROR
     assert "did not answer in time" in answer.message
     assert "s3cret" not in answer.message
 

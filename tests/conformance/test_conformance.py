@@ -12,7 +12,7 @@ from rebalance.scheduler.plugins import (
     node_resources_fit,
     pod_topology_spread,
 )
-from rebalance.scheduler.sampling import Windows
+from rebalance.scheduler.sampling import Samples
 from tests.conformance.comparing import compare, verdicts
 from tests.conformance.random_clusters import scenario
 from tests.conformance.recording import recorder
@@ -69,7 +69,7 @@ BROKEN_RULES = {
     ),
     "every node is scored": (framework, "window_size", lambda nodes, percentage: nodes),
     "every window holds the best node": (
-        Windows, "surely_reached", lambda self, values: values.max(axis=-1)
+        Samples, "surely_reached", lambda self, values: values.max(axis=-1)
     ),
 }  # fmt: skip
 

@@ -6,7 +6,7 @@ from rebalance.demand.quota_tree import QuotaTree
 from rebalance.redaction.snapshot import redact
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
-from tests.demand.test_kueue_holds import verdicts
+from tests.demand.test_kueue_gates import verdicts
 from tests.harness.kueue_objects import scattered
 from tests.harness.objects import GPU
 from tests.inputs import from_objects, read_files

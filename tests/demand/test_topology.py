@@ -3,8 +3,8 @@
 import pytest
 
 from rebalance.commands.explain.named import explain_named
-from rebalance.plan.request import PlanRequest
-from tests.demand.test_kueue_holds import verdicts
+from rebalance.commands.planning import Pipeline, Searching
+from tests.demand.test_kueue_gates import verdicts
 from tests.harness.kueue_objects import GROUP, MODEL, Queued, condition
 from tests.harness.objects import GPU, HOST, avoiding, container
 from tests.inputs import from_objects
@@ -85,8 +85,8 @@ def test_a_job_that_needs_a_rack_gets_the_cheapest_rack(others, racks_a_block):
 def test_explain_names_the_nearest_domain_and_what_is_in_the_way():
     cluster = Racks(2, 2, 0, 1)
     cluster.waiting("train", count=2, required=RACK)
-    request = PlanRequest(subject="ml/train")
-    (answer,) = explain_named(from_objects(cluster.objects), policy_of(), request, 60).answers
+    pipeline = Pipeline(from_objects(cluster.objects), policy_of(), Searching(60))
+    (answer,) = explain_named(pipeline, "ml/train").answers
     assert answer.verdict == "topology"
     assert f"{RACK} b0/r1 comes nearest, with room for 1 of its 2 pods" in answer.message
     assert answer.message.endswith("in the way on n3: shop/serve-n3-0")

@@ -10,9 +10,9 @@ from rebalance.cluster.writes.fences import standing
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
+from rebalance.explanation.plans import make_plan
 from rebalance.goals.registry import needs
 from rebalance.policy.schema import Policy
-from rebalance.solver.planner import make_plan
 from tests.policies import lenient_policy
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance"

@@ -11,7 +11,7 @@ from rebalance.cluster.writes.fences import fence
 from rebalance.model.errors import InputError
 from rebalance.model.nodes import Fence
 from rebalance.model.snapshot import Origin, Snapshot
-from rebalance.plan.file import encode_plan, seal, stamped
+from rebalance.plan.file import seal, stamped, write_plan
 from rebalance.plan.plan import Plan
 from rebalance.plan.validity import require_cluster, require_fresh
 from tests.execution.clusters import pulled_back, skewed
@@ -63,7 +63,7 @@ def test_apply_asks_first_and_exits_4_for_a_stale_fix(live, tool):
 
 def test_apply_refuses_an_edited_plan_and_another_clusters(live, tool):
     there = Snapshot(taken_at=time.time(), origin=Origin("another-uid", "prod", "https://prod"))
-    (tool.folder / "plan.json").write_bytes(encode_plan(seal(stamped(Plan(), there))))
+    write_plan(tool.folder / "plan.json", seal(stamped(Plan(), there)))
     assert "another cluster" in tool("apply", "plan.json", "--yes").expect(2).stderr
     edited = (tool.folder / "plan.json").read_text().replace("another-uid", "")
     (tool.folder / "plan.json").write_text(edited)

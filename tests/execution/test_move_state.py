@@ -16,8 +16,8 @@ from rebalance.execution.move_state import (
     advance,
     overdue,
 )
+from rebalance.explanation.plans import make_plan
 from rebalance.policy.schema import Policy
-from rebalance.solver.planner import make_plan
 from tests.execution.clusters import skewed
 from tests.inputs import from_objects
 

@@ -2,7 +2,7 @@ import msgspec
 
 from rebalance.execution.persisted_state import DAY, PersistedState, Spent
 from rebalance.model.workloads import WorkloadId
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import DrainRequest
 from rebalance.policy.schema import Guards
 
 WEB = WorkloadId("shop/web", "Deployment", "1")
@@ -53,7 +53,7 @@ def test_a_lower_cooldown_in_the_policy_ends_a_stored_one_sooner():
 
 def test_a_drain_heeds_no_cooldown():
     persisted = PersistedState().with_miss(WEB, "1", 0, HOUR)
-    assert persisted.cooling(Guards(), 0, PlanRequest(nodes_to_empty=("a",))) == {}
+    assert persisted.cooling(Guards(), 0, DrainRequest(("a",))) == {}
 
 
 def test_namesakes_cool_down_apart_and_a_stored_name_covers_both():

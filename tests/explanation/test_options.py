@@ -2,19 +2,23 @@
 
 import pytest
 
-from rebalance.explanation.options import with_options
-from rebalance.plan.request import PlanRequest
+from rebalance.cli.command_lines import CommandLines
+from rebalance.commands.places import PolicySource, Source
+from rebalance.commands.planning import Pipeline, Searching
+from rebalance.plan.request import ServeRequest
 from tests.harness.objects import Cluster
 from tests.inputs import from_objects
-from tests.solver.planning import codes, four_by_one, plan_of, routes
+from tests.solver.planning import codes, four_by_one, plan_of, policy_of, routes
 
 V2 = {"apiVersion": "rebalance/v2"}
 
 
-def offered(cluster, **policy):
-    plan = plan_of(cluster, only="shop/train", **policy)
+def offered(cluster, given=None, **policy):
+    searching = Searching(600, spell=CommandLines(Source(), given or PolicySource()).spell)
+    pipeline = Pipeline(from_objects(cluster.objects), policy_of(**policy), searching)
+    plan = pipeline.plan(ServeRequest("shop/train"))
     assert not plan.moves
-    return with_options(from_objects(cluster.objects), plan, PlanRequest.of(plan), 600)
+    return pipeline.with_options(plan)
 
 
 def paged():
@@ -50,10 +54,12 @@ def test_a_budget_is_raised_by_just_enough():
 def test_an_options_flag_takes_the_place_of_the_one_that_was_given():
     cluster = four_by_one()
     cluster.app("train", [None], gpu=4, kind="Job")
-    plan = plan_of(cluster, only="shop/train", budgets={"total": 2})
-    command = "rebalance run --max-evictions 2 --policy 'my policy.yaml'"
-    found = with_options(from_objects(cluster.objects), plan, PlanRequest.of(plan), 600, command)
-    assert found.options[0].command == "rebalance run --policy 'my policy.yaml' --max-evictions 3"
+    given = PolicySource(max_evictions=2, allow=("jobs",), policy="my policy.yaml")
+    (option,) = offered(cluster, given, budgets={"total": 2}).options
+    assert option.command == (
+        "rebalance run --for shop/train --execute --policy 'my policy.yaml' --allow jobs"
+        " --max-evictions 3"
+    )
 
 
 def test_where_no_eviction_helps_it_says_how_many_nodes_of_which_pool():

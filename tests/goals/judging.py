@@ -4,8 +4,8 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from rebalance.explanation.plans import make_plan
 from rebalance.results.prediction import predict
-from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects
 from tests.policies import lenient_policy
 

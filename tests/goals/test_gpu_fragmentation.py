@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
+from rebalance.explanation.plans import make_plan
 from rebalance.results.prediction import predict
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, Cluster, spread, taint
 from tests.inputs import from_objects
 from tests.solver import planning

@@ -1,8 +1,8 @@
 import pytest
 
+from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import InputError
-from rebalance.plan.request import PlanRequest
-from rebalance.solver.planner import make_plan
+from rebalance.plan.history import History
 from tests.goals.judging import executed, plan_of, planned
 from tests.harness.objects import Cluster, avoiding
 from tests.harness.prometheus import prometheus_server
@@ -103,7 +103,7 @@ def test_a_run_that_plans_again_does_not_trust_the_usage_of_a_node_that_it_has_r
     measure(cluster, {"hot": "6", "idle": "1"}, {"web-0": "3", "web-1": "3"})
     snapshot, plan = plan_of(cluster, {"load": BY_CPU | {"source": "metrics"}})
     assert [move.source for move in plan.moves] == ["hot"]
-    assert make_plan(snapshot, plan.policy, PlanRequest(made=plan.moves)).moves == ()
+    assert make_plan(snapshot, plan.policy, history=History(made=plan.moves)).moves == ()
 
 
 def test_a_snapshot_without_usage_is_not_taken_for_an_idle_cluster():

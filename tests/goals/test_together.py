@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from rebalance.explanation.plans import make_plan
 from rebalance.goals.registry import goal_types
-from rebalance.solver.planner import make_plan
 from tests.goals.judging import after, plan_of
 from tests.harness.objects import Cluster, avoiding, on_nodes, spread, taint
 

@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
+from rebalance.explanation.plans import make_plan
 from rebalance.goals.registry import check_goals
 from rebalance.model.errors import InputError
 from rebalance.policy.reading import load_policy
 from rebalance.policy.upstream.plugins import PLUGINS
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster, spread
 from tests.inputs import from_objects
 

@@ -4,13 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.model.errors import InputError
+from rebalance.model.pods import Simulated
 from rebalance.model.workloads import WorkloadId
 from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration
 from rebalance.protection.disruption import disruption
 from rebalance.protection.protections import Protections
-from rebalance.protection.selection import narrowed
 from rebalance.simulation.simulation import Simulation
 from tests.harness.objects import LONG_AGO, Cluster, container, running, taint
 from tests.inputs import from_objects
@@ -232,8 +232,8 @@ def test_a_selection_holds_even_against_a_pods_consent_and_narrowing_never_widen
     web(cluster, annotations={"rebalance/evict": "true"})
     wide, narrow = Select(**takes), Select(**leaves)
     assert code(cluster, select=wide) is None
-    assert code(cluster, narrowed(Policy(select=wide), narrow)) == "not_selected"
-    assert code(cluster, narrowed(Policy(select=narrow), wide)) == "not_selected"
+    assert code(cluster, Policy(select=wide, also_select=(narrow,))) == "not_selected"
+    assert code(cluster, Policy(select=narrow, also_select=(wide,))) == "not_selected"
 
 
 def test_a_threshold_that_names_no_priority_class_is_an_error(cluster):
@@ -283,7 +283,7 @@ def test_the_answer_follows_the_placement_and_counts_a_jobs_planned_failures(clu
     assert protections.refusal(second) is None
     placement.remove(first)
     assert protections.refusal(second).code == "degraded"
-    placement.add(replace(first, name="web-0+"))
+    placement.add(replace(first, name="new", simulated=Simulated("victim", first.key)))
     assert protections.refusal(second).code == "job_would_fail"
 
 

@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
+from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout
 from tests.execution.clusters import served
 from tests.harness.objects import avoiding, container
@@ -22,7 +23,7 @@ def test_an_only_replica_is_moved_by_a_surge_and_its_blocker_says_so():
 
 def test_the_checker_refuses_the_same_move_without_its_surge():
     plan = plan_of(served(), surge="needed", **V2)
-    plain = replace(plan, moves=(replace(plan.moves[0], strategy="evict"),))
+    plain = replace(plan, moves=(replace(plan.moves[0], strategy=Strategy.EVICT),))
     assert [each.code for each in check_plan(from_objects(served().objects), plain)] == [
         "only_replica"
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rebalance as product
-from rebalance.goals.registry import goal_types
+from rebalance.goals.registry import settings_types
 from rebalance.redaction import public
 from tests.cli.invoking import rebalance
 from tests.goals.judging import in_state
@@ -142,7 +142,7 @@ def shape_of(plan):
     return moves, [each["code"] for each in plan["blockers"]], [f["gain"] for f in plan["fixes"]]
 
 
-@pytest.mark.parametrize("goal", goal_types())
+@pytest.mark.parametrize("goal", settings_types())
 def test_no_output_has_the_marker_and_the_plan_is_the_same(tmp_path, goal):
     policy = tmp_path / "policy.json"
     policy.write_text(json.dumps(POLICY | {"goals": {goal: GOALS[goal]}}))

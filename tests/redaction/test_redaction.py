@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import InputError
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
@@ -13,7 +14,6 @@ from rebalance.redaction.pseudonyms import Renaming
 from rebalance.redaction.snapshot import redact
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster, container, taint
 from tests.snapshot.clusters import PRIVATE_WORDS, objects_of, varied, write_list
 

@@ -4,11 +4,11 @@ import copy
 
 from msgspec.structs import replace
 
+from rebalance.explanation.plans import make_plan
 from rebalance.model.blockers import Blocker
 from rebalance.policy.schema import Policy
 from rebalance.results.result import Result
 from rebalance.results.run import Eviction, Run
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster, running, spread, unschedulable
 from tests.inputs import from_objects
 

@@ -2,10 +2,10 @@ import dataclasses
 
 import pytest
 
+from rebalance.explanation.plans import make_plan
 from rebalance.model.snapshot import Origin
 from rebalance.policy.decoding import PolicyError
 from rebalance.snapshot.reading import capture_files
-from rebalance.solver.planner import make_plan
 from tests.cli.invoking import rebalance
 from tests.execution.clusters import two_ways
 from tests.harness.objects import Cluster, container

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rebalance.scheduler import framework
-from rebalance.scheduler.sampling import Windows, window_size
+from rebalance.scheduler.sampling import Samples, sample_size
 from tests.conformance.random_clusters import scenario
 from tests.harness.objects import Cluster, on_nodes, spread
 from tests.scheduler.scheduling import Model
@@ -32,7 +32,7 @@ def zones_in(landing):
     [(100, 0, 100), (300, 0, 144), (1000, 0, 420), (5000, 0, 500), (9000, 0, 450), (500, 100, 500)],
 )
 def test_the_window_has_the_schedulers_size(nodes, percentage, size):
-    assert window_size(nodes, percentage) == size
+    assert sample_size(nodes, percentage) == size
 
 
 @pytest.mark.parametrize(("size", "counts"), [(333, (14, 15, 0)), (1666, (10, 11, 8))])
@@ -109,7 +109,7 @@ def test_every_window_reaches_the_value_that_it_is_said_to(seed):
         found, workers = np.flatnonzero(feasible), rng.choice([1, 2, 4])
         size = rng.randint(len(found) // 4, len(found) - 1)
         values = np.array([rng.randrange(10) + 10 * (zone == 0) for zone in zones])
-        windows = Windows(zones, found, size, workers)
+        windows = Samples(zones, found, size, workers)
         window = raced_window(rng, zones, feasible, size, workers, (values * feasible).__getitem__)
         assert values[window].max() >= windows.surely_reached(values[found])
         assert len(set(zones[window])) >= windows.fewest_domains(zones[found])
@@ -129,7 +129,7 @@ def test_no_window_has_a_winner_outside_the_landing_set(seed):
         if not landing.sampled:
             continue
         narrowed += landing.nodes.sum() < landing.feasible.sum()
-        size = window_size(len(zones), attempt.profile.percentage)
+        size = sample_size(len(zones), attempt.profile.percentage)
         for rank in (landing.scores, landing.nodes, -landing.scores, np.arange(len(zones))):
             window = raced_window(rng, zones, landing.feasible, size, 16, rank.__getitem__)
             totals = scheduler._rank(attempt, window).totals

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from rebalance.explanation.plans import make_plan
 from rebalance.policy.schema import Policy
 from rebalance.redaction.snapshot import redact
 from rebalance.snapshot.completeness import FULL_DUMP
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import Cluster
 from tests.inputs import read_files
 from tests.snapshot.clusters import objects_of, varied, write_list

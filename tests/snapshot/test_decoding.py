@@ -9,7 +9,7 @@ from rebalance.model.nodes import Fence
 from rebalance.model.pods import HostPort
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Origin
-from rebalance.snapshot.builder import Page, SnapshotBuilder
+from rebalance.snapshot.builder import ListPage, SnapshotBuilder
 from rebalance.snapshot.kinds import NODE, POD
 from tests.harness.objects import Cluster, taint
 from tests.inputs import from_objects
@@ -149,7 +149,7 @@ def test_a_bad_value_is_reported_with_its_object(parts, message):
 
 
 def page(*objects, kind=POD, first=True):
-    return Page(kind, json.dumps({"items": objects}).encode(), first)
+    return ListPage(kind, json.dumps({"items": objects}).encode(), first)
 
 
 def event(kind, changed):

@@ -20,9 +20,9 @@ from rebalance.commands.release import lift_fences, undo_surges
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
+from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import ClusterError
-from rebalance.plan.request import PlanRequest
-from rebalance.solver.planner import make_plan
+from rebalance.plan.request import POLICY_GOALS, DrainRequest
 from tests.execution.running import LEASE, policy_of, shorten_lease
 from tests.harness.live import live_cluster
 from tests.harness.objects import is_ready
@@ -50,8 +50,9 @@ def soak_cluster(live, seed):
 
 
 def soak_once(live, case, rng, api, direct, informer):
-    request = PlanRequest(nodes_to_empty=random_drain(rng, live))
-    nodes, policy = request.nodes_to_empty, policy_of(**random_policy(rng, request.nodes_to_empty))
+    nodes = random_drain(rng, live)
+    request = DrainRequest(nodes) if nodes else POLICY_GOALS
+    policy = policy_of(**random_policy(rng, nodes))
     memory = StateStore(direct, policy.guards)
     troubles = Troubles(live, case, rng, memory, api)
     live.kubelet.start_seconds, live.kubelet.stop_seconds = rng.uniform(0, 0.2), rng.uniform(0, 0.3)

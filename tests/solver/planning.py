@@ -1,7 +1,7 @@
 """Plans offline, from a cluster built in a few lines."""
 
-from rebalance.plan.request import PlanRequest
-from rebalance.solver.planner import make_plan
+from rebalance.explanation.plans import make_plan
+from rebalance.plan.request import POLICY_GOALS, ServeRequest
 from tests.harness.objects import GPU, Cluster
 from tests.inputs import from_objects
 from tests.policies import lenient_policy
@@ -16,7 +16,10 @@ def policy_of(**keys):
 def plan_of(cluster, only="", time_limit=600, **policy):
     snapshot = from_objects(cluster.objects)
     return make_plan(
-        snapshot, policy_of(**policy), PlanRequest(subject=only), time_limit=time_limit
+        snapshot,
+        policy_of(**policy),
+        ServeRequest(only) if only else POLICY_GOALS,
+        time_limit=time_limit,
     )
 
 

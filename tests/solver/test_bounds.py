@@ -6,12 +6,12 @@ from itertools import permutations
 import pytest
 
 from rebalance.checker.checker import Checker
+from rebalance.explanation.plans import make_plan
 from rebalance.plan.plan import Fix, Move, Step
 from rebalance.plan.request import POLICY_GOALS
 from rebalance.simulation.landing import predict_landing
 from rebalance.simulation.transition import Transition
 from rebalance.solver.bounds import relaxation
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import GPU, HOST, Cluster, spread, taint
 from tests.inputs import from_objects
 from tests.solver.planning import codes, outcome, plan_of, policy_of, routes

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from rebalance.commands.explain.named import explain_named
-from rebalance.goals.registry import goal_types
-from rebalance.plan.request import PlanRequest
+from rebalance.commands.planning import Pipeline, Searching
+from rebalance.explanation.plans import make_plan
+from rebalance.goals.registry import settings_types
 from rebalance.results.result import Result
-from rebalance.solver.planner import make_plan
 from tests.goals.judging import in_state
 from tests.harness.objects import HOST, avoiding, joining, on_nodes, spread, taint
 from tests.inputs import from_objects
@@ -46,7 +46,7 @@ def with_dangling_references(seed):
     return from_objects(o for o in cluster.objects if o not in gone)
 
 
-@pytest.mark.parametrize("goal", goal_types())
+@pytest.mark.parametrize("goal", settings_types())
 def test_every_goal_plans_and_moves_only_pods_whose_node_and_owner_exist(goal):
     for seed in range(8):
         snapshot = with_dangling_references(seed)
@@ -65,6 +65,6 @@ def test_every_goal_plans_and_moves_only_pods_whose_node_and_owner_exist(goal):
 def test_explain_answers_for_every_pod():
     snapshot = with_dangling_references(1)
     for pod in snapshot.pods:
-        assert explain_named(snapshot, policy_of(), PlanRequest(subject=pod.key), 60).answers, (
+        assert explain_named(Pipeline(snapshot, policy_of(), Searching(60)), pod.key).answers, (
             pod.key
         )

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
-from rebalance.plan.request import PlanRequest
+from rebalance.explanation.plans import make_plan
+from rebalance.plan.request import DrainRequest
 from rebalance.solver.milp.program import Program
-from rebalance.solver.planner import make_plan
 from tests.harness.objects import HOST, LONG_AGO, Cluster, joining, running, spread
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of, routes, three_zones
@@ -16,7 +16,7 @@ from tests.solver.planning import codes, plan_of, policy_of, routes, three_zones
 
 def drain(cluster, *nodes, **policy):
     snapshot = from_objects(cluster.objects)
-    plan = make_plan(snapshot, policy_of(**policy), PlanRequest(nodes_to_empty=nodes))
+    plan = make_plan(snapshot, policy_of(**policy), DrainRequest(nodes))
     assert check_plan(snapshot, plan) == []
     return plan
 

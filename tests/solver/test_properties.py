@@ -7,10 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
+from rebalance.explanation.plans import make_plan
 from rebalance.goals import skew
 from rebalance.results.prediction import predict
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.planner import make_plan
 from tests.inputs import from_objects
 from tests.solver.planning import policy_of
 from tests.solver.random_clusters import mixed_cluster

@@ -10,12 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.executing import RunFlags, informer_of
+from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
-    ClusterFlags,
-    PolicyFlags,
     brief_format_option,
     cluster_options,
     examples,
@@ -26,9 +23,8 @@ from rebalance.cli.options import (
     pushgateway_option,
     time_limit_option,
 )
-from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_data, print_text, width_of
-from rebalance.model.blockers import Code
+from rebalance.commands.places import PolicySource, Source
 from rebalance.model.errors import RebalanceError
 
 if TYPE_CHECKING:
@@ -60,8 +56,8 @@ def admit(
     execute: bool,
     watch: bool,
     time_limit: float,
-    cluster: ClusterFlags,
-    policy_flags: PolicyFlags,
+    source: Source,
+    policy_flags: PolicySource,
     journal: Path | None,
     output: str,
     metrics_file: Path | None,
@@ -72,41 +68,35 @@ def admit(
     It is the controller of the AdmissionChecks that name rebalance/fit, and makes room where the
     policy allows. A dry run without --execute.
     """
-    from rebalance.cluster.writes.kueue import Checks
-    from rebalance.commands.admit.controller import Controller
-    from rebalance.commands.admit.making_room import RoomMaker
-    from rebalance.execution.halts import interruptions
-    from rebalance.execution.journal import Journal
+    from rebalance.commands.admit.controller import admit
+    from rebalance.commands.planning import Searching
 
-    policy = load_policy(policy_flags)
-    api = connect(cluster)
-    checks, record = Checks(api), Journal((journal,) if journal else ())
-    with informer_of(api, policy, RunFlags()) as informer, interruptions() as interrupted:
-        doing = "deciding" if execute else "a dry run of"
-        record.write("admit-start", f"{doing} Kueue's checks in context {api.context}")
-        maker = RoomMaker(api, informer, policy, time_limit, record, interrupted)
-        publisher = _Publisher(metrics_file, pushgateway, informer.reading.origin.cluster_id)
-        result = Controller(maker, checks, dry_run=not execute, watch=watch).run(publisher.publish)
+    searching, publish = (
+        Searching(time_limit, console()),
+        _Publisher(metrics_file, pushgateway).publish,
+    )
+    result, context = admit(
+        source, policy_flags, searching, journal, publish, dry_run=not execute, watch=watch
+    )
     if output == "table":
         from rebalance.report import terminal
         from rebalance.report.admissions import admissions_page
 
-        print_text(terminal.render(admissions_page(result, api.context), width_of(sys.stdout)))
+        print_text(terminal.render(admissions_page(result, context), width_of(sys.stdout)))
     else:
         print_data(result, output)
     if result.halt and not watch:
-        raise SystemExit(Exit.FAILED if result.halt.code == Code.FAILED else Exit.HALTED)
+        raise SystemExit(Exit.of(result.halt))
 
 
 @dataclass
 class _Publisher:
     file: Path | None
     gateway: str | None
-    cluster_id: str
     _at: float = -math.inf
     _written: int = 0
 
-    def publish(self, result: "Admissions", totals: "Totals") -> None:
+    def publish(self, result: "Admissions", totals: "Totals", cluster_id: str) -> None:
         """After each new decision, and now and then. Metrics that fail must not stop admissions."""
         written, now = totals.decisions.total(), time.monotonic()
         due = written != self._written or now - self._at > _PUBLISH_SECONDS
@@ -115,7 +105,7 @@ class _Publisher:
             from rebalance.report.publishing import publish
 
             self._at, self._written = now, written
-            group = {"command": "admit", "cluster_id": self.cluster_id}
+            group = {"command": "admit", "cluster_id": cluster_id}
             try:
                 publish(admit_metrics(result, totals), group, self.file, self.gateway)
             except RebalanceError as error:

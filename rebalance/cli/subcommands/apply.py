@@ -1,30 +1,31 @@
 """`rebalance apply`."""
 
 import sys
-import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.executing import RunFlags, execute_and_show, informer_of, run_options
+from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import connect
 from rebalance.cli.options import (
-    ClusterFlags,
     Output,
-    PolicyFlags,
     cluster_options,
     examples,
     log_options,
     output_options,
     plan_policy_options,
+    run_options,
 )
 from rebalance.cli.parameters import FILE
-from rebalance.cli.policies import load_plan, load_policy
-from rebalance.cli.showing import plan_preview
+from rebalance.cli.showing import plan_preview, show_executed
+from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.model.errors import InputError, RebalanceError
 from rebalance.model.values.wording import counted
 from rebalance.report.text import printable
+
+if TYPE_CHECKING:
+    from rebalance.results.result import Result
 
 
 @click.command(
@@ -43,9 +44,9 @@ from rebalance.report.text import printable
 def apply(
     plan_file: Path,
     yes: bool,
-    cluster: ClusterFlags,
-    policy_flags: PolicyFlags,
-    run_flags: RunFlags,
+    source: Source,
+    policy_flags: PolicySource,
+    files: RunFiles,
     output: Output,
 ) -> None:
     """Execute a reviewed plan.
@@ -54,37 +55,21 @@ def apply(
     flag says otherwise. Each move is proven again on the live cluster. A fix that no longer holds
     is skipped, and the exit status is 4. An eviction cannot be undone.
     """
-    from msgspec.structs import replace
+    from rebalance.commands.running import apply
 
-    from rebalance.cluster.client.connection import identify
-    from rebalance.execution.halts import interruptions
-    from rebalance.plan.validity import require_cluster, require_fresh
-    from rebalance.results.drain import is_drained
-
-    saved = load_plan(plan_file)
-    require_fresh(plan_file, saved, time.time())
-    policy = run_flags.applied_to(load_policy(policy_flags, saved.policy))
-    api = connect(cluster)
-    require_cluster(plan_file, saved, identify(api))
-    with informer_of(api, policy, run_flags) as informer:
-        if saved.moves and not yes:
-            plan_preview(informer.snapshot(), saved)
-            place = f"context {api.context} at {api.server}"
-            _confirm(f"Evict {counted(len(saved.moves), 'pod')} in {printable(place)}?")
-            require_fresh(plan_file, saved, time.time())
-            informer.drain()
-        with interruptions() as interrupted:
-            plan, now = replace(saved, policy=policy), time.time()
-            run = execute_and_show(
-                api, informer, plan, run_flags, output, interrupted=interrupted, started=now
-            )
-    if run.skipped:
+    confirm = None if yes else _confirm
+    with apply(source, policy_flags, plan_file, confirm, files, console()) as executed:
+        show_executed(output, executed)
+    if (run := executed.result.run) and run.skipped:
         raise SystemExit(Exit.STALE)
-    if not is_drained(informer.snapshot(), saved.drains):
+    if executed.result.falls_short:
         raise SystemExit(Exit.FAILED)
 
 
-def _confirm(question: str) -> None:
+def _confirm(preview: "Result", place: str) -> None:
+    plan_preview(preview)
+    pods = counted(len(preview.plan.moves) if preview.plan else 0, "pod")
+    question = f"Evict {pods} in {printable(place)}?"
     click.echo(f"{question} This cannot be undone. [y/N] ", nl=False, err=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not (sys.stdin and sys.stdin.isatty()):

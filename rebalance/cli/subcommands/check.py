@@ -5,19 +5,12 @@ from pathlib import Path
 
 import click
 
+from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.inputs import load_capture
-from rebalance.cli.logs import progress
-from rebalance.cli.options import (
-    Source,
-    brief_format_option,
-    examples,
-    log_options,
-    plain_source_options,
-)
+from rebalance.cli.options import brief_format_option, examples, log_options, plain_source_options
 from rebalance.cli.parameters import FILE
-from rebalance.cli.policies import load_plan
 from rebalance.cli.showing import print_data, print_text, width_of
+from rebalance.commands.places import Source
 from rebalance.model.values.wording import counted, only_if
 from rebalance.report.text import wrapped
 
@@ -38,19 +31,9 @@ def check(plan_file: Path, source: Source, output: str) -> None:
     It uses the policy that the plan holds. The exit status is 1 if a proof fails, or if the plan
     was edited.
     """
-    from rebalance.checker.checker import check_plan
-    from rebalance.model.blockers import Code, blocker
-    from rebalance.plan.file import is_edited
-    from rebalance.plan.validity import require_cluster
+    from rebalance.commands.inspecting import check
 
-    plan = load_plan(plan_file)
-    snapshot = load_capture(source, plan.policy).snapshot()
-    if snapshot.origin.cluster_id:
-        require_cluster(plan_file, plan, snapshot.origin)
-    with progress("Checking the plan"):
-        failures = check_plan(snapshot, plan)
-    if is_edited(plan):
-        failures.append(blocker(Code.INVALID_PLAN, "plan", "it was edited after it was made"))
+    snapshot, plan, failures = check(source, plan_file, console())
     if output != "table":
         head = {"apiVersion": plan.api_version, "kind": "Check"}
         print_data(head | {"holds": not failures, "blockers": failures}, output)

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_capture, redacted
+from rebalance.cli.console import console
 from rebalance.cli.options import (
     Output,
-    PolicyFlags,
-    Source,
     examples,
     log_options,
     output_options,
@@ -16,8 +14,8 @@ from rebalance.cli.options import (
     redact_option,
 )
 from rebalance.cli.parameters import FILE, SNAPSHOT_PATH
-from rebalance.cli.policies import load_plan, load_policy
 from rebalance.cli.showing import show
+from rebalance.commands.places import PolicySource
 
 
 @click.command(
@@ -37,7 +35,7 @@ def diff(
     before: str,
     after: str,
     plan_file: Path | None,
-    policy_flags: PolicyFlags,
+    policy_flags: PolicySource,
     redact: bool,
     output: Output,
 ) -> None:
@@ -45,17 +43,10 @@ def diff(
 
     Each is a snapshot, a kubectl dump or a folder of them.
     """
-    from rebalance.results.result import Result
+    from rebalance.commands.inspecting import diff
 
     if before == after == "-":
         raise click.UsageError("only one of the snapshots can come from stdin")
     if plan_file and redact:
         raise click.UsageError("--plan cannot go with --redact, as a plan holds the real names")
-    plan = load_plan(plan_file) if plan_file else None
-    policy = plan.policy if plan and not policy_flags.policy else load_policy(policy_flags)
-    sources = (Source(snapshots=(path,)) for path in (before, after))
-    captures = [load_capture(source, policy, keep=redact) for source in sources]
-    if redact:
-        captures, policy, _ = redacted(captures, policy)
-    first, second = (capture.snapshot() for capture in captures)
-    show(output, Result(first, policy, plan, after=second))
+    show(output, diff((before, after), plan_file, policy_flags, console(), redact=redact))

@@ -2,23 +2,20 @@
 
 import click
 
-from rebalance.cli.executing import RunFlags, run_options
-from rebalance.cli.exits import Exit
+from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.options import (
     Output,
-    Planning,
-    PolicyFlags,
-    Source,
     examples,
     log_options,
     output_options,
     plain_source_options,
     policy_options,
+    run_options,
     time_limit_option,
 )
-from rebalance.cli.showing import show_plan
-from rebalance.cli.subcommands.plan import dry_run
 from rebalance.cli.subcommands.run import plan_and_run
+from rebalance.commands.places import PolicySource, RunFiles, Source
+from rebalance.plan.request import DrainRequest
 
 
 @click.command(
@@ -40,8 +37,8 @@ def drain(
     execute: bool,
     time_limit: float,
     source: Source,
-    policy_flags: PolicyFlags,
-    run_flags: RunFlags,
+    policy_flags: PolicySource,
+    files: RunFiles,
     output: Output,
 ) -> None:
     """Prove a place for every pod, then cordon and empty nodes.
@@ -49,17 +46,8 @@ def drain(
     A dry run without --execute. With no proof, nothing is touched and the exit status is 1.
     DaemonSet and mirror pods stay.
     """
-    names = tuple(dict.fromkeys(name.removeprefix("node/") for name in nodes))
-    planning = Planning(time_limit, nodes=names)
-    if not source.snapshots:
-        emptied = plan_and_run(
-            planning, source.cluster, policy_flags, run_flags, output, execute=execute
-        )
-    elif execute or run_flags != RunFlags():
+    if source.snapshots and (execute or policy_flags.deadline or files != RunFiles()):
         raise click.UsageError("--execute, --deadline, --journal and --save-to need a cluster")
-    else:
-        snapshot, plan = dry_run(planning, source, policy_flags)
-        show_plan(output, snapshot, plan, "run it on the cluster, with --execute")
-        emptied = not plan.blockers
-    if not emptied:
-        raise SystemExit(Exit.FAILED)
+    request = DrainRequest(tuple(dict.fromkeys(name.removeprefix("node/") for name in nodes)))
+    lines = CommandLines(source, policy_flags, files)
+    plan_and_run(request, time_limit, lines, output, execute=execute)

@@ -4,12 +4,9 @@ import sys
 
 import click
 
-from rebalance.cli.command_lines import command_line
-from rebalance.cli.inputs import as_a_run_would, load_inputs
-from rebalance.cli.logs import progress
+from rebalance.cli.command_lines import CommandLines
+from rebalance.cli.console import console
 from rebalance.cli.options import (
-    PolicyFlags,
-    Source,
     all_option,
     examples,
     log_options,
@@ -21,6 +18,8 @@ from rebalance.cli.options import (
 from rebalance.cli.parameters import SNAPSHOT_PATH
 from rebalance.cli.requests import check_manifest_source
 from rebalance.cli.showing import print_data, print_text, width_of
+from rebalance.commands.places import PolicySource, Source
+from rebalance.plan.request import ReserveRequest
 
 
 @click.command(
@@ -50,7 +49,7 @@ def explain(
     manifest: str | None,
     time_limit: float,
     source: Source,
-    policy_flags: PolicyFlags,
+    policy_flags: PolicySource,
     output: str,
     everything: bool,
 ) -> None:
@@ -60,33 +59,13 @@ def explain(
     node/NAME says what it would take to empty that node.
     """
     _check_usage(name, manifest, source)
-    from rebalance.commands.explain.manifests import explain_manifests
-    from rebalance.commands.explain.named import explain_named
-    from rebalance.commands.explain.nodes import explain_node
-    from rebalance.plan.request import PlanRequest
-    from rebalance.snapshot.manifests import read_manifests
+    from rebalance.commands.explain.asking import explain
+    from rebalance.commands.planning import Searching
 
-    manifests = read_manifests(manifest) if manifest else ()
-    may_be_node = bool(name and name.startswith("node/"))
-    snapshot, policy, name = load_inputs(source, policy_flags, name or "")
-    namespace, _, node = name.partition("/")
-    # A namespace may be called node.
-    is_node = may_be_node and (
-        any(each.name == node for each in snapshot.nodes)
-        or not any(pod.namespace == namespace for pod in snapshot.pods)
-    )
-    asked = ("drain", node) if is_node else ("run", "--for", name)
-    command = command_line(source, policy_flags, *asked, "--execute")
-    request = PlanRequest(nodes_to_empty=(node,)) if is_node else PlanRequest(subject=name)
-    policy, request = as_a_run_would(source, snapshot, policy, request)
-    with progress("Explaining"):
-        if is_node:
-            found = explain_node(snapshot, policy, request, time_limit, command)
-        elif name:
-            found = explain_named(snapshot, policy, request, time_limit, command)
-        else:
-            request = request.for_manifests(manifests)
-            found = explain_manifests(snapshot, policy, request, time_limit)
+    lines = CommandLines(source, policy_flags)
+    asked = name if name is not None else ReserveRequest.read(manifest or "")
+    searching = Searching(time_limit, console(), lines.spell)
+    snapshot, request, found = explain(source, policy_flags, asked, searching)
     if output in ("json", "yaml"):
         print_data(found, output)
         return
@@ -94,8 +73,7 @@ def explain(
     from rebalance.report.views import detail_for, lay_out
 
     detail = detail_for(output, everything=everything)
-    dry_run = asked if is_node else ("plan", "--for", name)
-    plan = command_line(source, policy_flags, *dry_run) if name and found.moves else ""
+    plan = lines.dry_run(request) if name and found.moves else ""
     page = explanation_page(snapshot, found, detail, plan)
     print_text(lay_out(page, output, detail, width_of(sys.stdout)))
 

@@ -1,36 +1,26 @@
 """`rebalance plan`."""
 
-import dataclasses
-import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.command_lines import command_line
-from rebalance.cli.inputs import as_a_run_would, load_inputs, refuse_to_replace
-from rebalance.cli.logs import progress
+from rebalance.cli.command_lines import CommandLines
+from rebalance.cli.console import console
 from rebalance.cli.options import (
     Output,
     Planning,
-    PolicyFlags,
-    Source,
     examples,
     log_options,
     output_options,
     planning_options,
     policy_options,
+    refuse_to_replace,
     source_options,
 )
 from rebalance.cli.parameters import NEW_FILE
-from rebalance.cli.requests import executing_command, may_have_options, request_of
-from rebalance.cli.showing import show_plan
-
-if TYPE_CHECKING:
-    from rebalance.model.snapshot import Snapshot
-    from rebalance.plan.plan import Plan
-
-log = logging.getLogger(__name__)
+from rebalance.cli.requests import request_of
+from rebalance.cli.showing import show
+from rebalance.commands.places import PolicySource, Source
 
 
 @click.command(
@@ -48,42 +38,26 @@ log = logging.getLogger(__name__)
 @output_options
 @log_options
 def plan(
-    out: Path | None, planning: Planning, source: Source, policy_flags: PolicyFlags, output: Output
+    out: Path | None, planning: Planning, source: Source, policy_flags: PolicySource, output: Output
 ) -> None:
     """Show which evictions would help, and prove it.
 
-    A dry run: it changes nothing in the cluster.
+    A dry run: it changes nothing in the cluster. Like a run, it heeds cooldowns and the day's
+    budget, where it may read them.
     """
     if out == Path("-"):
         raise click.UsageError("--out takes a file; -o json prints the same plan")
     if out:
         refuse_to_replace(out, source, policy_flags)
-    snapshot, made = dry_run(planning, source, policy_flags)
-    if out:
-        from rebalance.files.writing import write_atomically
-        from rebalance.plan.file import encode_plan
+    from rebalance.commands.planning import Searching, dry_run
+    from rebalance.plan.file import write_plan
 
-        write_atomically(out, encode_plan(made))
-    show_plan(output, snapshot, made, _next_command(out, source))
-
-
-def dry_run(planning: Planning, source: Source, flags: PolicyFlags) -> tuple["Snapshot", "Plan"]:
-    """Only its options count what earlier runs have stored, as they are commands for a run."""
-    request = request_of(planning, source)
-    snapshot, policy, only = load_inputs(source, flags, planning.only)
-    with progress("Planning"):
-        from rebalance.solver.planner import make_plan
-
-        request = dataclasses.replace(request, subject=only or request.subject)
-        made = make_plan(snapshot, policy, request, time_limit=planning.time_limit)
-    if not may_have_options(made):
-        return snapshot, made
-    with progress("Looking for options"):
-        from rebalance.explanation.options import with_options
-
-        _, request = as_a_run_would(source, snapshot, policy, request)
-        command = executing_command(made, planning, source, flags)
-        return snapshot, with_options(snapshot, made, request, planning.time_limit, command)
+    lines = CommandLines(source, policy_flags, planning=planning)
+    searching = Searching(planning.time_limit, console(), lines.spell)
+    result = dry_run(source, policy_flags, request_of(planning, source), searching)
+    if out and result.plan:
+        write_plan(out, result.plan)
+    show(output, result, _next_command(out, source))
 
 
 def _next_command(saved: Path | None, source: Source) -> str:
@@ -92,4 +66,4 @@ def _next_command(saved: Path | None, source: Source) -> str:
     if saved is None:
         how = "plan on the cluster with" if source.snapshots else "add"
         return f"{how} --out plan.json, then rebalance apply plan.json"
-    return command_line(source, PolicyFlags(), "apply", str(saved))
+    return CommandLines(source).line("apply", str(saved))

@@ -2,9 +2,9 @@
 
 import click
 
-from rebalance.cli.options import PolicyFlags, examples, log_options, policy_options
-from rebalance.cli.policies import load_policy
-from rebalance.cli.showing import print_data, print_text
+from rebalance.cli.options import examples, log_options, policy_options
+from rebalance.cli.showing import print_text
+from rebalance.commands.places import PolicySource
 
 _EXAMPLES = examples(
     "rebalance policy show                                      # the defaults",
@@ -21,20 +21,12 @@ def policy() -> None:
 @policy_options
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
 @log_options
-def show(policy_flags: PolicyFlags, output: str) -> None:
+def show(policy_flags: PolicySource, output: str) -> None:
     """Print the policy in effect, with its defaults and the flags.
 
     It also checks a policy, and translates the upstream descheduler's.
     """
-    from msgspec.structs import replace
+    from rebalance.commands.policies import policy_in_full
+    from rebalance.report.data import policy_as
 
-    from rebalance.goals.registry import settings_of
-    from rebalance.policy.writing import format_policy, to_data
-
-    loaded = load_policy(policy_flags)
-    goals = {name: to_data(settings_of(loaded, name)) for name in loaded.goals}
-    whole = replace(loaded, goals=goals)
-    if output == "json":
-        print_data(to_data(whole), output)
-    else:
-        print_text(format_policy(whole))
+    print_text(policy_as(output, policy_in_full(policy_flags)))

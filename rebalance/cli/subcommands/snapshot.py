@@ -1,24 +1,19 @@
 """`rebalance snapshot`."""
 
-import logging
 from pathlib import Path
 
 import click
 
-from rebalance.cli.inputs import load_capture, redacted, refuse_to_replace
+from rebalance.cli.console import console
 from rebalance.cli.options import (
-    PolicyFlags,
-    Source,
     examples,
     log_options,
     policy_file_option,
+    refuse_to_replace,
     source_options,
 )
 from rebalance.cli.parameters import NEW_FILE
-from rebalance.cli.policies import load_policy
-from rebalance.model.values.wording import counted
-
-log = logging.getLogger(__name__)
+from rebalance.commands.places import PolicySource, Source
 
 
 @click.command(
@@ -37,21 +32,13 @@ log = logging.getLogger(__name__)
 @source_options
 @policy_file_option
 @log_options
-def snapshot(out: Path, source: Source, policy_flags: PolicyFlags) -> None:
+def snapshot(out: Path, source: Source, policy_flags: PolicySource) -> None:
     """Save the cluster's placement, to plan or compare later.
 
     It holds no env values, commands or secrets. With --policy, it also holds what that policy's
     goals need, such as finished pods or measured usage.
     """
-    from rebalance.snapshot.saving import save
+    from rebalance.commands.inspecting import save_snapshot
 
     refuse_to_replace(out, source, policy_flags)
-    policy = load_policy(policy_flags)
-    capture = load_capture(source, policy, keep=True)
-    if source.redact:
-        (capture,), _, _ = redacted([capture], policy)
-    save(capture, str(out))
-    saved = capture.snapshot()
-    log.info("saved %s and %s", counted(len(saved.nodes), "node"), counted(len(saved.pods), "pod"))
-    if saved.partial:
-        log.warning("the snapshot is partial: %s", saved.partial)
+    save_snapshot(source, policy_flags, out, console())

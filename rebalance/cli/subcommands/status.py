@@ -2,11 +2,9 @@
 
 import click
 
-from rebalance.cli.inputs import connect, load_inputs
+from rebalance.cli.console import console
 from rebalance.cli.options import (
     Output,
-    PolicyFlags,
-    Source,
     examples,
     log_options,
     output_options,
@@ -14,6 +12,7 @@ from rebalance.cli.options import (
     source_options,
 )
 from rebalance.cli.showing import show
+from rebalance.commands.places import PolicySource, Source
 
 
 @click.command(
@@ -26,20 +25,8 @@ from rebalance.cli.showing import show
 @policy_file_option
 @output_options
 @log_options
-def status(source: Source, policy_flags: PolicyFlags, output: Output) -> None:
+def status(source: Source, policy_flags: PolicySource, output: Output) -> None:
     """Show skew, fragmentation and waiting pods."""
-    from rebalance.results.result import Result
+    from rebalance.commands.inspecting import status
 
-    snapshot, policy, _ = load_inputs(source, policy_flags)
-    if source.snapshots or source.redact:  # a halt's message has real names in it
-        show(output, Result(snapshot, policy))
-        return
-    from rebalance.execution.recovery import recovery_in
-    from rebalance.execution.state_store import StateStore
-    from rebalance.results.rooms import judged, totals
-
-    store = StateStore(connect(source.cluster), policy.guards)
-    persisted, holds = store.peek(recovery_in(snapshot, policy))
-    rooms = totals(judged(persisted.rooms, snapshot))
-    held, reserved = tuple(holds), persisted.reservations
-    show(output, Result(snapshot, policy, runs_held=held, rooms=rooms, reserved=reserved))
+    show(output, status(source, policy_flags, console()))

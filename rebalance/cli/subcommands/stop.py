@@ -5,23 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.inputs import connect
-from rebalance.cli.options import (
-    ClusterFlags,
-    PolicyFlags,
-    cluster_options,
-    examples,
-    log_options,
-    policy_file_option,
-)
+from rebalance.cli.options import cluster_options, examples, log_options, policy_file_option
 from rebalance.cli.parameters import DURATION
-from rebalance.cli.policies import load_policy
 from rebalance.cli.showing import print_text
+from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
 
 if TYPE_CHECKING:
-    from rebalance.cluster.client.api import Api
-    from rebalance.commands.stop import Installations, Stopped
+    from rebalance.commands.stop import Stopped
 
 
 @click.command(epilog=examples('rebalance stop --reason "checkout is failing"'))
@@ -36,29 +27,23 @@ if TYPE_CHECKING:
 @cluster_options
 @policy_file_option
 @log_options
-def stop(reason: str, wait: float, cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
+def stop(reason: str, wait: float, source: Source, policy_flags: PolicySource) -> None:
     """End the run in progress, and hold later ones.
 
     The run ends before its next eviction. Without a policy file, the Lease and the ConfigMap are
     sought in every namespace.
     """
-    from rebalance.commands.stop import stop_runs
+    from rebalance.commands.inputs import connect
+    from rebalance.commands.stop import installations, stop_runs
 
-    api, places = _installations(cluster, policy_flags)
+    api = connect(source)
+    places = installations(api, policy_flags)
     lines = [f"Runs in context {api.context} are held until `rebalance resume`."]
     for stopped in stop_runs(api, places, reason, wait):
         lines += _lines(stopped)
     if doubt := places.doubt:
         lines.append(f"{doubt}, so a run with another guards.namespace is NOT held: give --policy.")
     print_text("\n".join(map(printable, lines)))
-
-
-def _installations(cluster: ClusterFlags, flags: PolicyFlags) -> tuple["Api", "Installations"]:
-    from rebalance.commands.stop import installations
-    from rebalance.policy.reading import RECOMMENDED
-
-    guards, api = load_policy(flags).guards, connect(cluster)
-    return api, installations(api, guards, search=str(flags.policy or RECOMMENDED) == RECOMMENDED)
 
 
 def _lines(stopped: "Stopped") -> Iterator[str]:
@@ -78,14 +63,16 @@ def _lines(stopped: "Stopped") -> Iterator[str]:
 @cluster_options
 @policy_file_option
 @log_options
-def resume(cluster: ClusterFlags, policy_flags: PolicyFlags) -> None:
+def resume(source: Source, policy_flags: PolicySource) -> None:
     """Allow runs again, after a stop or a halt.
 
     Cooldowns and the day's budget stay as they are.
     """
-    from rebalance.commands.stop import resume_runs
+    from rebalance.commands.inputs import connect
+    from rebalance.commands.stop import installations, resume_runs
 
-    api, places = _installations(cluster, policy_flags)
+    api = connect(source)
+    places = installations(api, policy_flags)
     holds, left = resume_runs(api, places)
     verdict = "are allowed again" if holds else "were not held"
     lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {h}" for h in holds)]

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from rebalance.cli.flags import Flag
 from rebalance.files.reading import MEBIBYTE, read_content
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import InputError
@@ -93,14 +94,16 @@ def resolve(kubeconfig: str | Path | None = None, context: str | None = None) ->
         return target
     raise InputError(
         f"no cluster is configured in {source}, and this is not a pod. "
-        "Give --kubeconfig FILE, or work from a file with --snapshot FILE."
+        f"Give {Flag.KUBECONFIG} FILE, or work from a file with {Flag.SNAPSHOT} FILE."
     )
 
 
 def _choose(merged: _Merged, name: str, source: str) -> Target:
     if name not in merged.contexts:
         nearest = difflib.get_close_matches(name, merged.contexts, n=8, cutoff=0)
-        known = f"Choose one with --context: {', '.join(nearest)}" if nearest else "It has none"
+        known = (
+            f"Choose one with {Flag.CONTEXT}: {', '.join(nearest)}" if nearest else "It has none"
+        )
         cause = f"there is no context {name}" if name else "no current context is set"
         raise InputError(f"{source}: {cause}. {known}.")
     cluster, user = (str(merged.contexts[name].get(key) or "") for key in ("cluster", "user"))

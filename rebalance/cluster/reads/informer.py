@@ -15,7 +15,7 @@ from rebalance.cluster.reads.reading import Reading
 from rebalance.cluster.reads.watching import Watch
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
-from rebalance.snapshot.builder import Change, Page
+from rebalance.snapshot.builder import ListPage, WatchEvent
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import POD
 
@@ -28,10 +28,10 @@ class Informer:
         self._api = reading.api
         self._watches: dict[Kind, Watch] = {}
         self._heard = deque[tuple[Kind, bytes]]()
-        self._changes: list[Change] = []  # kept here, so that a drain that fails loses none
+        self._changes: list[WatchEvent] = []  # kept here, so that a drain that fails loses none
         self._news = threading.Event()
         self._polls: list[Poll] = []
-        self._polled = deque[list[Page]]()
+        self._polled = deque[list[ListPage]]()
 
     def __enter__(self) -> Self:
         try:
@@ -70,7 +70,7 @@ class Informer:
         """Waits until there may be something to drain, or `connected` changes. False if not."""
         return self._news.wait(max(timeout, 0))
 
-    def drain(self) -> list[Change]:
+    def drain(self) -> list[WatchEvent]:
         """What changed since the last call, in order within each kind, as far as the model sees.
 
         A pod that has succeeded counts as absent, unless a goal needs it.
@@ -94,10 +94,10 @@ class Informer:
         changes, self._changes = self._changes, []
         return changes
 
-    def _note(self, change: Change) -> None:
+    def _note(self, change: WatchEvent) -> None:
         kind, old, new = change
         if kind is POD and old and new and old.uid != new.uid:  # a namesake, seen by a new list
-            self._changes += [Change(kind, old, None), Change(kind, None, new)]
+            self._changes += [WatchEvent(kind, old, None), WatchEvent(kind, None, new)]
         elif old != new:
             self._changes.append(change)
 

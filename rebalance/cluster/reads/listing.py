@@ -14,7 +14,7 @@ import msgspec
 from rebalance.cluster.client.api import PEEKED_BYTES, Api, Query
 from rebalance.cluster.client.replies import Reply
 from rebalance.model.errors import ClusterError
-from rebalance.snapshot.builder import Page
+from rebalance.snapshot.builder import ListPage
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.wire.base import ListMetadata
 
@@ -30,7 +30,7 @@ class _List(msgspec.Struct):
 
 def list_pages(
     api: Api, kind: Kind, version: str = "", query: Query | None = None
-) -> Iterator[Page]:
+) -> Iterator[ListPage]:
     """One consistent list. If it takes so long that the server forgets it, it starts again.
 
     The server gathers the next page while it still encodes this one, and is asked for no more.
@@ -47,7 +47,7 @@ def list_pages(
             request = ask("")
             continue
         metadata = _leading_metadata(reply.body) or reply.decode(_List).metadata
-        yield Page(kind, reply.body, not request.token, metadata.resource_version or "")
+        yield ListPage(kind, reply.body, not request.token, metadata.resource_version or "")
         if not (token := metadata.continue_token):
             return
         # A first page that broke off and was asked for again belongs to a newer list.
@@ -101,9 +101,9 @@ class FetchAhead:
     ever in memory.
     """
 
-    def __init__(self, lists: Iterable[Iterable[Page]]) -> None:
+    def __init__(self, lists: Iterable[Iterable[ListPage]]) -> None:
         self._remaining = deque(lists)
-        self._arrived = queue.Queue[Page | Exception | None](_PAGES_AHEAD)
+        self._arrived = queue.Queue[ListPage | Exception | None](_PAGES_AHEAD)
         self._abandoned = threading.Event()
 
     def __enter__(self) -> Self:
@@ -114,7 +114,7 @@ class FetchAhead:
     def __exit__(self, *_: object) -> None:
         self._abandoned.set()
 
-    def __iter__(self) -> Iterator[Page]:
+    def __iter__(self) -> Iterator[ListPage]:
         for _ in range(_FETCHERS):
             while (item := self._arrived.get()) is not None:
                 if isinstance(item, Exception):
@@ -133,7 +133,7 @@ class FetchAhead:
                 self._hand_over(error)
         self._hand_over(None)
 
-    def _hand_over(self, item: Page | Exception | None) -> bool:
+    def _hand_over(self, item: ListPage | Exception | None) -> bool:
         while not self._abandoned.is_set():
             with contextlib.suppress(queue.Full):
                 self._arrived.put(item, timeout=0.2)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 from rebalance.model.errors import RebalanceError
-from rebalance.snapshot.builder import Page
+from rebalance.snapshot.builder import ListPage
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ class Poll:
     """Calls `deliver` with each whole listing. After one that fails, the last one still stands."""
 
     def __init__(
-        self, pages: Callable[[], Iterable[Page]], deliver: Callable[[list[Page]], None]
+        self, pages: Callable[[], Iterable[ListPage]], deliver: Callable[[list[ListPage]], None]
     ) -> None:
         self._pages, self._deliver = pages, deliver
         self._stopped = threading.Event()

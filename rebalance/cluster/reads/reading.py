@@ -14,7 +14,7 @@ from rebalance.cluster.reads.listing import FetchAhead, list_pages
 from rebalance.goals.goal import Needs
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.schema import Prometheus
-from rebalance.snapshot.builder import Change, Page, SnapshotBuilder
+from rebalance.snapshot.builder import ListPage, SnapshotBuilder, WatchEvent
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import KINDS, POD
@@ -49,7 +49,7 @@ class Reading:
             raise
         self.measure()
 
-    def list_again(self, kinds: Iterable[Kind]) -> Iterator[Change]:
+    def list_again(self, kinds: Iterable[Kind]) -> Iterator[WatchEvent]:
         with FetchAhead(map(self.pages, kinds)) as pages:
             return self.builder.replace(map(self._noted, pages))
 
@@ -72,9 +72,9 @@ class Reading:
     def capture(self) -> Capture:
         return Capture(self.builder, self.origin, time.time())
 
-    def pages(self, kind: Kind) -> Iterator[Page]:
+    def pages(self, kind: Kind) -> Iterator[ListPage]:
         return list_pages(self.api, kind, self._versions[kind], self.query(kind))
 
-    def _noted(self, page: Page) -> Page:
+    def _noted(self, page: ListPage) -> ListPage:
         self.list_versions[page.kind] = page.version
         return page

@@ -10,7 +10,7 @@ from rebalance.cluster.reads.discovery import locate
 from rebalance.cluster.reads.listing import list_pages
 from rebalance.model.errors import ClusterError, InputError
 from rebalance.policy.schema import Prometheus
-from rebalance.snapshot.builder import Page, SnapshotBuilder
+from rebalance.snapshot.builder import ListPage, SnapshotBuilder
 from rebalance.snapshot.kinds import NODE_METRICS, POD_METRICS
 
 _MILLIONTHS = 1_000_000
@@ -33,7 +33,7 @@ def read_query(server: Prometheus, query: str, builder: SnapshotBuilder) -> None
     if not server.url:
         raise InputError("the policy asks for usage from Prometheus, but sets no prometheus.url")
     answer = prometheus.query(server, query)
-    if answer.result is not prometheus.Result.VALUES:
+    if answer.result is not prometheus.QueryStatus.VALUES:
         raise ClusterError(f"the usage query {query} failed: {answer.message}")
     usage: dict[str, int] = {}
     for sample in answer.samples:
@@ -45,4 +45,4 @@ def read_query(server: Prometheus, query: str, builder: SnapshotBuilder) -> None
             )
         usage[node] = round(sample.value * _MILLIONTHS)
     items = [{"metadata": {"name": node}, "usage": {"query": str(n)}} for node, n in usage.items()]
-    builder.replace([Page(NODE_METRICS, msgspec.json.encode({"items": items}))])
+    builder.replace([ListPage(NODE_METRICS, msgspec.json.encode({"items": items}))])

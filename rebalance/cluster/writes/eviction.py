@@ -16,7 +16,7 @@ _SERVER_SECONDS = 15  # after this the server abandons the request, so it cannot
 _SETTLE_PAUSES = (0, 0.3, 1)
 
 
-class Outcome(StrEnum):
+class EvictionOutcome(StrEnum):
     EVICTED = "evicted"
     POD_GONE = "pod_gone"  # deleted, terminating or replaced by a namesake, and not by us
     BLOCKED_BY_PDB = "blocked_by_pdb"
@@ -32,24 +32,24 @@ class Outcome(StrEnum):
 
 
 _MAY_PASS = {
-    Outcome.BLOCKED_BY_PDB,
-    Outcome.PDB_NOT_READY,
-    Outcome.THROTTLED,
-    Outcome.CONFLICT,
-    Outcome.UNAVAILABLE,
-    Outcome.UNKNOWN,
+    EvictionOutcome.BLOCKED_BY_PDB,
+    EvictionOutcome.PDB_NOT_READY,
+    EvictionOutcome.THROTTLED,
+    EvictionOutcome.CONFLICT,
+    EvictionOutcome.UNAVAILABLE,
+    EvictionOutcome.UNKNOWN,
 }
 
 
 @dataclass(frozen=True)
 class EvictionAnswer:
-    outcome: Outcome
+    outcome: EvictionOutcome
     message: str = ""
     retry_after: float | None = None  # seconds, if the server named a time
 
     @property
     def evicted(self) -> bool:
-        return self.outcome is Outcome.EVICTED
+        return self.outcome is EvictionOutcome.EVICTED
 
     @property
     def may_pass(self) -> bool:
@@ -77,23 +77,29 @@ class Evictor:
                 return self._gone(pod)
         except ClusterError as error:
             if isinstance(error, Refused) and not error.may_pass:
-                return self._unless_unanswered(pod, EvictionAnswer(Outcome.FORBIDDEN, str(error)))
-            return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
+                return self._unless_unanswered(
+                    pod, EvictionAnswer(EvictionOutcome.FORBIDDEN, str(error))
+                )
+            return self._unless_unanswered(
+                pod, EvictionAnswer(EvictionOutcome.UNAVAILABLE, str(error))
+            )
         conditions = {"uid": pod.uid}
         if pod.detached:
             if SURGE_LABEL not in meta.get("labels", {}):
-                return EvictionAnswer(Outcome.CONFLICT, f"{pod.key} is no longer detached")
+                return EvictionAnswer(EvictionOutcome.CONFLICT, f"{pod.key} is no longer detached")
             conditions["resourceVersion"] = meta["resourceVersion"]
         try:
             reply = self._send(pod, path, annotations or {}, conditions)
         except ClusterError as error:
             if isinstance(error, Unreachable) and error.sent:
-                return self._settle(pod, path, EvictionAnswer(Outcome.UNKNOWN, str(error)))
-            return self._unless_unanswered(pod, EvictionAnswer(Outcome.UNAVAILABLE, str(error)))
+                return self._settle(pod, path, EvictionAnswer(EvictionOutcome.UNKNOWN, str(error)))
+            return self._unless_unanswered(
+                pod, EvictionAnswer(EvictionOutcome.UNAVAILABLE, str(error))
+            )
         if reply.ok:
-            return EvictionAnswer(Outcome.EVICTED)
+            return EvictionAnswer(EvictionOutcome.EVICTED)
         if reply.is_denial:
-            return EvictionAnswer(Outcome.REFUSED, reply.message)
+            return EvictionAnswer(EvictionOutcome.REFUSED, reply.message)
         if reply.status == 404:
             return self._gone(pod)
         answer = EvictionAnswer(_classify(reply), _explain(reply), reply.retry_after)
@@ -126,12 +132,14 @@ class Evictor:
 
     def _gone(self, pod: Pod) -> EvictionAnswer:
         if pod.uid in self._unanswered:
-            return EvictionAnswer(Outcome.EVICTED, "the reply was lost, but the pod is leaving")
-        return EvictionAnswer(Outcome.POD_GONE, f"{pod.key} is already leaving or gone")
+            return EvictionAnswer(
+                EvictionOutcome.EVICTED, "the reply was lost, but the pod is leaving"
+            )
+        return EvictionAnswer(EvictionOutcome.POD_GONE, f"{pod.key} is already leaving or gone")
 
     def _unless_unanswered(self, pod: Pod, answer: EvictionAnswer) -> EvictionAnswer:
         return (
-            EvictionAnswer(Outcome.UNKNOWN, answer.message)
+            EvictionAnswer(EvictionOutcome.UNKNOWN, answer.message)
             if pod.uid in self._unanswered
             else answer
         )
@@ -145,27 +153,31 @@ class Evictor:
                 if self._staying(pod, path, patience=None) is None:
                     return self._gone(pod)
         except ClusterError as error:
-            return EvictionAnswer(Outcome.UNKNOWN, str(error))
+            return EvictionAnswer(EvictionOutcome.UNKNOWN, str(error))
         return otherwise
 
 
-def _classify(reply: Reply) -> Outcome:
+def _classify(reply: Reply) -> EvictionOutcome:
     match reply.status:
         case 429 if "DisruptionBudget" in reply.causes:
-            return Outcome.PDB_NOT_READY if reply.retry_after else Outcome.BLOCKED_BY_PDB
+            return (
+                EvictionOutcome.PDB_NOT_READY
+                if reply.retry_after
+                else EvictionOutcome.BLOCKED_BY_PDB
+            )
         case 429:
-            return Outcome.THROTTLED
+            return EvictionOutcome.THROTTLED
         case 409:  # if it was the UID, the next attempt finds the pod gone
-            return Outcome.CONFLICT
+            return EvictionOutcome.CONFLICT
         case 403 if "NamespaceTerminating" in reply.causes:
-            return Outcome.NAMESPACE_TERMINATING
+            return EvictionOutcome.NAMESPACE_TERMINATING
         case 500 if "more than one PodDisruptionBudget" in reply.message:
-            return Outcome.SEVERAL_PDBS
+            return EvictionOutcome.SEVERAL_PDBS
         case 502 | 504:  # whoever gave up waiting, the server may still be at work
-            return Outcome.UNKNOWN
+            return EvictionOutcome.UNKNOWN
     if reply.may_pass:
-        return Outcome.UNAVAILABLE
-    return Outcome.FORBIDDEN if reply.status in (401, 403) else Outcome.REFUSED
+        return EvictionOutcome.UNAVAILABLE
+    return EvictionOutcome.FORBIDDEN if reply.status in (401, 403) else EvictionOutcome.REFUSED
 
 
 def _explain(reply: Reply) -> str:

@@ -4,8 +4,10 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from rebalance.cluster import access
+from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.reads.reading import Reading
 from rebalance.cluster.writes.kueue import Checks, to_admit
 from rebalance.commands.admit.deciding import (
@@ -17,7 +19,13 @@ from rebalance.commands.admit.deciding import (
 )
 from rebalance.commands.admit.making_room import RoomMaker, hindered, making_room
 from rebalance.commands.admit.recording import Overtaken, Recorder
-from rebalance.execution.runner import new_run_id
+from rebalance.commands.inputs import connect, read_cluster
+from rebalance.commands.places import PolicySource, Source
+from rebalance.commands.planning import Searching
+from rebalance.commands.policies import load_policy
+from rebalance.execution.folder import new_run_id
+from rebalance.execution.halts import interruptions
+from rebalance.execution.journal import Journal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.kueue import PENDING, READY
@@ -192,3 +200,28 @@ class Controller:
 
 def _withdraws(judged: Judged) -> bool:
     return judged.decision.previous == READY and judged.decision.state != READY
+
+
+def admit(
+    source: Source,
+    given: PolicySource,
+    searching: Searching,
+    journal: Path | None,
+    listener: Callable[[Admissions, Totals, str], None],
+    *,
+    dry_run: bool,
+    watch: bool,
+) -> tuple[Admissions, str]:
+    """Returns the decisions, and the context's name. The listener also gets the cluster's ID."""
+    policy, api = load_policy(given), connect(source)
+    checks, record = Checks(api), Journal((journal,) if journal else ())
+    reading = read_cluster(api, policy, searching.console)
+    with Informer(reading) as informer, interruptions() as interrupted:
+        doing = "a dry run of" if dry_run else "deciding"
+        record.write("admit-start", f"{doing} Kueue's checks in context {api.context}")
+        maker = RoomMaker(api, informer, policy, searching.time_limit, record, interrupted)
+        controller = Controller(maker, checks, dry_run=dry_run, watch=watch)
+        cluster_id = reading.origin.cluster_id
+        return controller.run(
+            lambda result, totals: listener(result, totals, cluster_id)
+        ), api.context

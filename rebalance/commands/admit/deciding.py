@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rebalance.commands.admit.fitting import FitProofs
 from rebalance.demand.pod_sets import awaited, pods_by_workload
-from rebalance.demand.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
+from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
 from rebalance.demand.verdicts import joint_verdict
 from rebalance.demand.waiters import Waiter, find_waiters
 from rebalance.model.blockers import Code
@@ -40,7 +40,7 @@ def open_workloads(snapshot: Snapshot) -> list[KueueWorkload]:
     return [
         workload
         for workload in snapshot.kueue.workloads.values()
-        if workload.holds_quota
+        if workload.has_quota
         and not workload.admitted
         and snapshot.kueue.our_checks(workload)
         and all(check.state in (PENDING, READY) for check in workload.checks)
@@ -91,7 +91,7 @@ class _Judge:
         self._waiters = {each.workload.key: each for each in waiters if each.workload}
         self._present = pods_by_workload(snapshot, snapshot.pods)
         self._proofs = FitProofs(self._scheduler)
-        self._crowded_out: dict[Hashable, Verdict] = {}
+        self._crowded_out: dict[Hashable, WaitVerdict] = {}
         self._ahead = self._about_to_start(waiters)
 
     def passed(self, workload: KueueWorkload) -> bool:
@@ -99,14 +99,14 @@ class _Judge:
 
     def next(self, workload: KueueWorkload) -> Judged:
         waiter = self._waiters.get(workload.key)
-        pods, held = (waiter.to_come, waiter.held) if waiter else ((), None)
+        pods, blocked = (waiter.to_come, waiter.blocked) if waiter else ((), None)
         # Kueue stops the whole job when its Workload is rejected or deactivated.
         runs = self._has_started(workload)
-        if held and held.code == Code.KUEUE_NEVER_FITS and not runs:
-            return Judged(workload, self._decision(workload, REJECTED, Verdict.of(held)))
-        other_check = held is not None and held.code == Code.KUEUE_CHECK
-        if held and (not other_check or self._snapshot.kueue.runs_elsewhere(workload)):
-            found = Verdict.of(held)
+        if blocked and blocked.code == Code.KUEUE_NEVER_FITS and not runs:
+            return Judged(workload, self._decision(workload, REJECTED, WaitVerdict.of(blocked)))
+        other_check = blocked is not None and blocked.code == Code.KUEUE_CHECK
+        if blocked and (not other_check or self._snapshot.kueue.runs_elsewhere(workload)):
+            found = WaitVerdict.of(blocked)
         else:
             found = self._left_behind(waiter) or self._room(pods, proven=self.passed(workload))
         if found.code == VerdictCode.FITS:
@@ -119,7 +119,7 @@ class _Judge:
         return Judged(
             workload,
             self._decision(workload, PENDING, found),
-            wants_room=not held and found.code in LACKS_ROOM,
+            wants_room=not blocked and found.code in LACKS_ROOM,
             overdue=not (other_check or runs) and waited >= self._settings.max_wait,
         )
 
@@ -131,20 +131,20 @@ class _Judge:
         pods = self._present.get(workload.key, ())
         return any(GATES.isdisjoint(pod.spec.scheduling_gates) for pod in pods)
 
-    def _left_behind(self, waiter: Waiter | None) -> Verdict | None:
+    def _left_behind(self, waiter: Waiter | None) -> WaitVerdict | None:
         """Why the pods that a job had before it scaled up cannot start. They get room first."""
         if waiter is None or not waiter.demand.exists:
             return None
         found = joint_verdict(self._scheduler, waiter.demand.pods)
         return None if found.code == VerdictCode.FITS else found
 
-    def _room(self, pods: Sequence[Pod], *, proven: bool) -> Verdict:
+    def _room(self, pods: Sequence[Pod], *, proven: bool) -> WaitVerdict:
         """A Ready that was `proven` stands while the likely outcome fits, so it does not flap."""
         if not pods:
-            return Verdict(VerdictCode.FITS.value, "it has no pods left to run")
+            return WaitVerdict(VerdictCode.FITS.value, "it has no pods left to run")
         kinds = {equivalence_key(pod): pod for pod in pods}.values()
         if unknown := next(filter(None, map(self._scheduler.unmodelled, kinds)), None):
-            return Verdict.of(unknown)
+            return WaitVerdict.of(unknown)
         alone = joint_verdict(self._scheduler, pods)
         if alone.code != VerdictCode.FITS or self._proofs.by_counting([*self._ahead, *pods]):
             return alone
@@ -157,7 +157,9 @@ class _Judge:
             self._crowded_out[key] = found
         return self._crowded_out[key]
 
-    def _among_rivals(self, pods: Sequence[Pod], kinds: Iterable[Pod], *, proven: bool) -> Verdict:
+    def _among_rivals(
+        self, pods: Sequence[Pod], kinds: Iterable[Pod], *, proven: bool
+    ) -> WaitVerdict:
         scheduler = self._scheduler
         nodes = np.logical_or.reduce([scheduler.open_to(pod) for pod in kinds])
         rivals = [pod for pod in self._ahead if (scheduler.open_to(pod) & nodes).any()]
@@ -171,7 +173,7 @@ class _Judge:
             return found
         whose = "other pods that are about to start" if started else "its own pods"
         message = f"it fits only if the scheduler places {whose} well, which cannot be proven"
-        return Verdict(Code.TOO_MANY_OUTCOMES.value, message)
+        return WaitVerdict(Code.TOO_MANY_OUTCOMES.value, message)
 
     def _about_to_start(self, waiters: Sequence[Waiter]) -> list[Pod]:
         """The unbound pods that are past our check, of each kind as many as have room."""
@@ -193,7 +195,7 @@ class _Judge:
                 starting.append(pod)
         return starting
 
-    def _decision(self, workload: KueueWorkload, state: str, found: Verdict) -> Decision:
+    def _decision(self, workload: KueueWorkload, state: str, found: WaitVerdict) -> Decision:
         return Decision(
             workload=workload.key,
             subject=workload.subject,

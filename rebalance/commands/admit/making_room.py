@@ -1,4 +1,4 @@
-"""Making room for one Workload, with the planner and the runner that `run --for` uses."""
+"""Making room for one Workload, with the pipeline and the runner that `run` uses."""
 
 import dataclasses
 import threading
@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.reads.informer import Informer
-from rebalance.cluster.writes.eviction import Outcome
+from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.commands.admit.deciding import Judged, judge
+from rebalance.commands.planning import Pipeline, Searching
 from rebalance.demand.pod_sets import is_built
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
-from rebalance.execution.recovery import peek_at_state, recovery_in
+from rebalance.execution.recovery import recovery_in
 from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.runner import execute
 from rebalance.execution.state_store import StateStore
@@ -22,14 +23,13 @@ from rebalance.execution.time_windows import lateness
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Plan
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import ServeRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.prediction import predict
 from rebalance.results.run import Run
-from rebalance.solver.planner import make_plan
 
 _BUDGET_SECONDS = 3600  # a controller has no end, so the budgets of a run are those of an hour
-_SPENDING = (Outcome.EVICTED, Outcome.UNKNOWN)
+_SPENDING = (EvictionOutcome.EVICTED, EvictionOutcome.UNKNOWN)
 
 
 class _Made(NamedTuple):
@@ -50,18 +50,18 @@ class RoomMaker:
     def plan(self, snapshot: Snapshot, judged: Judged, *, dry_run: bool) -> Plan | Blocker | None:
         """A plan that may be carried out now, or why there is none if the planner can tell."""
         now, key, guards = time.time(), judged.workload.key, self.policy.guards
-        memory = StateStore(self.api, guards)
-        persisted = peek_at_state(memory, snapshot, self.policy) if dry_run else memory.recall()
         self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
-        made = tuple(each.move for each in self._made)
-        policy, request = persisted.applied_to(
-            snapshot, self.policy, PlanRequest(subject=key, made=made)
+        pipeline = dataclasses.replace(
+            Pipeline.start(
+                snapshot, self.policy, Searching(self.time_limit), self.api, dry_run=dry_run
+            ),
+            made=tuple(each.move for each in self._made),
         )
-        plan = make_plan(snapshot, policy, request, time_limit=self.time_limit)
+        plan = pipeline.plan(ServeRequest(key))
         if not dry_run and (
             unfenced := policy_without_fences(self.api, plan, snapshot, self.journal)
         ):
-            plan = make_plan(snapshot, unfenced, request, time_limit=self.time_limit)
+            plan = dataclasses.replace(pipeline, policy=unfenced).plan(ServeRequest(key))
         if not plan.moves:
             return next(iter(plan.blockers), None)
         if self._stays_unproven(snapshot, plan, judged):
@@ -69,7 +69,7 @@ class RoomMaker:
             return blocker(Code.TOO_MANY_OUTCOMES, key, message)
         try:
             if not dry_run:
-                memory.check(recovery_in(snapshot, self.policy))
+                StateStore(self.api, guards).check(recovery_in(snapshot, self.policy))
         except Halted as held:
             return held.blocker
         return lateness(guards, now, now, key, 0) or plan

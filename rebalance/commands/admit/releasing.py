@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import NamedTuple
 
+from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.writes.kueue import Checks, is_installed
@@ -33,7 +34,7 @@ def _close(checks: Checks) -> Iterator[Undone]:
             checks.close(name)
             yield Undone(
                 f"The AdmissionCheck {name} is inactive. A ClusterQueue that names it admits "
-                "nothing until you take it out, or run `rebalance admit --execute`."
+                f"nothing until you take it out, or run `rebalance admit {Flag.EXECUTE}`."
             )
     except ClusterError as error:
         yield Undone(f"The AdmissionChecks were not all closed: {error}", failed=True)

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from rebalance.demand.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
+from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
 from rebalance.plan.plan import Plan
 from rebalance.results.explanation import Answer, Explanation, RuledOut
 
 
-def waiting_answer(subject: str, found: Verdict, count: int, pods: Iterable[str] = ()) -> Answer:
+def waiting_answer(
+    subject: str, found: WaitVerdict, count: int, pods: Iterable[str] = ()
+) -> Answer:
     return Answer(
         subject=subject,
         state="waiting",

@@ -1,38 +1,37 @@
-"""Answers `explain -f`: whether and where the pods of a manifest would fit."""
+"""Explains whether and where the pods of a manifest would fit."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from rebalance.commands.explain.answers import waiting_answer, with_fix
+from rebalance.commands.planning import Pipeline
 from rebalance.demand.new_pods import new_pods
-from rebalance.demand.room_verdicts import LACKS_ROOM, Verdict, VerdictCode
+from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
 from rebalance.demand.verdicts import joint_verdict
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.plan.request import PlanRequest
-from rebalance.policy.schema import Policy
+from rebalance.plan.request import POLICY_GOALS, ReserveRequest
 from rebalance.results.explanation import Explanation
 from rebalance.scheduler.starting import start_all
 from rebalance.simulation.assumptions import prediction_assumptions
 from rebalance.simulation.simulation import Simulation
 from rebalance.snapshot.manifests import Manifest
-from rebalance.solver.planner import make_plan
 
 
-def explain_manifests(
-    snapshot: Snapshot, policy: Policy, request: PlanRequest, time_limit: float
-) -> Explanation:
+def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanation:
     """Each is judged with the earlier ones that fit in place, as are waiting pods that fit."""
-    simulation = Simulation(snapshot, policy)
+    snapshot, policy = pipeline.snapshot, pipeline.policy
+    simulation = pipeline.simulation(POLICY_GOALS)
     assumptions = prediction_assumptions(snapshot, policy)
     explanation = Explanation(subject=request.subject, nodes=len(snapshot.nodes), answers=())
     for manifest in request.manifests:
         assumptions += _assumptions(snapshot, manifest)
         pods = new_pods(simulation.placement, manifest)
         if isinstance(pods, Blocker):
-            found = Verdict.of(pods)
+            found = WaitVerdict.of(pods)
             pods = list[Pod]()
         else:
             found = joint_verdict(simulation.scheduler, pods)
@@ -42,9 +41,8 @@ def explain_manifests(
         part = replace(explanation, answers=(answer,))
         # A second fix would be planned as if the first had not been made.
         if found.code in LACKS_ROOM and not explanation.moves:
-            alone = request.for_manifests([manifest])
-            plan = make_plan(simulation.as_snapshot(), policy, alone, time_limit=time_limit)
-            part = with_fix(part, plan)
+            so_far = dataclasses.replace(pipeline, snapshot=simulation.as_snapshot())
+            part = with_fix(part, so_far.plan(ReserveRequest((manifest,))))
         explanation = replace(part, answers=explanation.answers + part.answers)
     return replace(explanation, assumptions=tuple(assumptions))
 

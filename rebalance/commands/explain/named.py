@@ -1,6 +1,5 @@
 """Answers `explain`: why something waits, with its cheapest fix, or why it is or is not moved."""
 
-import dataclasses
 import difflib
 from collections.abc import Iterator, Sequence
 
@@ -8,29 +7,25 @@ from msgspec.structs import replace
 
 from rebalance.commands.explain.answers import waiting_answer, with_fix
 from rebalance.commands.explain.running import Running
+from rebalance.commands.planning import Pipeline
 from rebalance.demand.room_verdicts import LACKS_ROOM
 from rebalance.demand.verdicts import creation_verdict, verdict, waiter_verdicts
 from rebalance.demand.waiters import find_waiters
-from rebalance.explanation.options import with_options
 from rebalance.model.errors import InputError
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
 from rebalance.placement.placement import Placement
-from rebalance.plan.request import PlanRequest
-from rebalance.policy.schema import Policy
+from rebalance.plan.request import ServeRequest
 from rebalance.results.explanation import Answer, Explanation
 from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.assumptions import prediction_assumptions
-from rebalance.solver.planner import make_plan
 
 
-def explain_named(
-    snapshot: Snapshot, policy: Policy, request: PlanRequest, time_limit: float, command: str = ""
-) -> Explanation:
-    """The request's subject is a pod, any of its owners, or a Kueue Workload."""
-    name = request.subject
+def explain_named(pipeline: Pipeline, name: str) -> Explanation:
+    """The name is that of a pod, of any of its owners, or of a Kueue Workload."""
+    snapshot, policy = pipeline.snapshot, pipeline.policy
     scheduler = Scheduler.under(policy, Placement(snapshot))
     subject = _Subject(snapshot, name)
     waiters = [each for each in find_waiters(scheduler) if name in each.demand.names]
@@ -39,7 +34,7 @@ def explain_named(
         demand = waiter.demand
         pods = [pod.key for pod in demand.pods if demand.exists]
         answers.append(waiting_answer(name, found, waiter.size, pods))
-        servable |= waiter.held is None and found.code in LACKS_ROOM
+        servable |= waiter.blocked is None and found.code in LACKS_ROOM
     if not any(waiter.workload for waiter in waiters):
         stalled = (creation_verdict(scheduler.placement, each) for each in subject.controllers)
         answers += [waiting_answer(name, each.verdict, each.pods) for each in stalled if each]
@@ -47,7 +42,7 @@ def explain_named(
     bound = [pod for pod in subject.pods if pod.node and pod.active]
     starting = [pod for pod in bound if pod.phase == "Pending"]
     answers += [waiting_answer(name, verdict(scheduler, pod), 1, [pod.key]) for pod in starting]
-    running = Running(snapshot, policy, dataclasses.replace(request, subject=""), time_limit)
+    running = Running(pipeline)
     answers += [running.answer(name, pod) for pod in bound if pod.phase != "Pending"]
     explanation = Explanation(
         subject=name,
@@ -57,8 +52,7 @@ def explain_named(
     )
     if not servable:
         return explanation
-    plan = make_plan(snapshot, policy, request, time_limit=time_limit)
-    return with_fix(explanation, with_options(snapshot, plan, request, time_limit, command))
+    return with_fix(explanation, pipeline.with_options(pipeline.plan(ServeRequest(name))))
 
 
 class _Subject:

@@ -1,22 +1,16 @@
 """Answers `explain node/NAME`: what it would take to empty that node."""
 
 from rebalance.commands.explain.answers import with_fix
-from rebalance.explanation.options import with_options
-from rebalance.model.snapshot import Snapshot
+from rebalance.commands.planning import Pipeline
 from rebalance.model.values.wording import counted
-from rebalance.plan.request import PlanRequest
-from rebalance.policy.schema import Policy
+from rebalance.plan.request import DrainRequest
 from rebalance.results.drain import pods_left
 from rebalance.results.explanation import Answer, Explanation
-from rebalance.solver.planner import make_plan
 
 
-def explain_node(
-    snapshot: Snapshot, policy: Policy, request: PlanRequest, time_limit: float, command: str = ""
-) -> Explanation:
-    (node,) = request.nodes_to_empty
-    plan = make_plan(snapshot, policy, request, time_limit=time_limit)
-    plan = with_options(snapshot, plan, request, time_limit, command)
+def explain_node(pipeline: Pipeline, node: str) -> Explanation:
+    snapshot = pipeline.snapshot
+    plan = pipeline.with_options(pipeline.plan(DrainRequest((node,))))
     pods = tuple(pods_left(snapshot, [node]))
     if plan.moves and not plan.blockers:
         verdict, message = (
@@ -24,8 +18,8 @@ def explain_node(
             f"{counted(len(plan.moves), 'eviction')} would empty it",
         )
     elif not plan.blockers:
-        verdict, message = "empty", "it runs no pod but its own"
-        message += ", once those that are terminating have ended" * bool(pods)
+        later = ", once those that are terminating have ended" if pods else ""
+        verdict, message = "empty", f"it runs no pod but its own{later}"
     elif plan.options:
         verdict, message = (
             "blocked",

@@ -5,25 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
+from rebalance.commands.planning import Pipeline
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
-from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
-from rebalance.plan.request import PlanRequest
-from rebalance.policy.schema import Policy
+from rebalance.plan.request import POLICY_GOALS
 from rebalance.results.explanation import Answer
 from rebalance.simulation.simulation import Simulation
-from rebalance.solver.planner import make_plan
 
 
 @dataclasses.dataclass
 class Running:
     """The plan is made only if no protection tells."""
 
-    snapshot: Snapshot
-    policy: Policy
-    request: PlanRequest
-    time_limit: float
+    pipeline: Pipeline
 
     def answer(self, subject: str, pod: Pod) -> Answer:
         code, message, remedy = self._judge(pod)
@@ -46,8 +41,8 @@ class Running:
             for move in (each for each in moves if each.pod == pod.key):
                 why = f"the plan moves it from {move.source} to {move.target}, to {fix.summary}"
                 return "moved", why, 'to keep it, annotate it with rebalance/evict: "false"'
-        if held := self._blocker_of(pod):
-            return held.code, f"it is not moved: {held.message}", held.remedy
+        if blocked := self._blocker_of(pod):
+            return blocked.code, f"it is not moved: {blocked.message}", blocked.remedy
         names = ", ".join(goal.name for goal in simulation.goals) or "none is on"
         message = f"it may be moved, but the plan for the policy's goals ({names}) does not need it"
         if not self._has_other_spot(pod):
@@ -56,7 +51,7 @@ class Running:
 
     def _blocker_of(self, pod: Pod) -> Blocker | None:
         waiting = {key for demand in self._simulation.pending.demands for key in demand.names}
-        subjects = [pod.key, *({self.snapshot.workload_key(pod)} - waiting)]
+        subjects = [pod.key, *({self.pipeline.snapshot.workload_key(pod)} - waiting)]
         found = (each for key in subjects for each in self._plan.blockers if each.subject == key)
         return next(found, None)
 
@@ -67,8 +62,8 @@ class Running:
 
     @cached_property
     def _simulation(self) -> Simulation:
-        return Simulation(self.snapshot, self.policy, self.request)
+        return self.pipeline.simulation(POLICY_GOALS)
 
     @cached_property
     def _plan(self) -> Plan:
-        return make_plan(self.snapshot, self.policy, self.request, time_limit=self.time_limit)
+        return self.pipeline.plan(POLICY_GOALS)

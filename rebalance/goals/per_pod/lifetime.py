@@ -8,7 +8,6 @@ from rebalance.model.pods import Condition, Pod
 from rebalance.model.values.durations import format_duration
 from rebalance.placement.arrays import Mask
 from rebalance.policy.values import Duration, Section, Word
-from rebalance.scheduler.starting import PREDICTED_UID
 
 _ROUTINE = ("PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady")
 
@@ -77,7 +76,7 @@ class Lifetime(PerPodGoal[LifetimeSettings]):
 
     def violation(self, pod: Pod) -> int:
         settings, snapshot = self.settings, self.placement.snapshot
-        old = pod.uid != PREDICTED_UID and snapshot.taken_at - pod.created > settings.max_age
+        old = not pod.predicted and snapshot.taken_at - pod.created > settings.max_age
         return int(
             old
             and (self._is_in_state(pod) if settings.picks_by_state else not pod.finished)

@@ -12,14 +12,14 @@ from rebalance.goals.per_pod.base import PerPodGoal
 from rebalance.model.nodes import PREFER_NO_SCHEDULE, Taint
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
-from rebalance.policy.values import Holds
+from rebalance.policy.values import Contains
 from rebalance.scheduler.node_rules import tolerated
 
 
 class TaintsSettings(GoalSettings, frozen=True):
     include_prefer_no_schedule: bool = False
-    included: tuple[Annotated[str, Holds.TAINT], ...] = ()  # key or key=value; none: every taint
-    excluded: tuple[Annotated[str, Holds.TAINT], ...] = ()
+    included: tuple[Annotated[str, Contains.TAINT], ...] = ()  # key or key=value; none: every taint
+    excluded: tuple[Annotated[str, Contains.TAINT], ...] = ()
 
     def __post_init__(self) -> None:
         if self.included and self.excluded:

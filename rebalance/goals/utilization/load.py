@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import field
 
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.controllers.replacement import Replacement, Replacements
+from rebalance.controllers.replacement import PredictedPod, Replacements
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures, Needs
 from rebalance.goals.utilization.node_utilization import (
@@ -104,7 +104,7 @@ class Load(Goal[LoadSettings]):
     def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield ~self._pool, "which is not among the nodes that `load` compares"
         made = self._replacements.of(victim)
-        arriving = made.pod if isinstance(made, Replacement) else victim
+        arriving = made.pod if isinstance(made, PredictedPod) else victim
         yield self._too_full(self._utilization.amounts(arriving)), "which it would overload"
 
     def keeps(self, victim: Pod) -> str:
@@ -201,7 +201,7 @@ class Load(Goal[LoadSettings]):
         return nodes
 
     def _lost_earlier(self, node: str) -> int:
-        return sum(move.source == node for move in self.request.made)
+        return sum(move.source == node for move in self.history.made)
 
     def _lost(self, node: str) -> int:
         pods = self.placement.pods_on(self.placement.index[node])

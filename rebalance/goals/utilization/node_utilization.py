@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rebalance.model.base import CPU, NO_RESOURCES, PODS, PREDICTED_SUFFIX
+from rebalance.model.base import CPU, NO_RESOURCES, PODS
 from rebalance.model.conventions.well_known import VIRTUAL_NODE_LABEL, VIRTUAL_NODE_TAINT
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Owner, Pod
@@ -109,7 +109,7 @@ class MeasuredUtilization(NodeUtilization):
         return pod.key in self._usage
 
     def _held_by(self, pod: Pod) -> Mapping[str, int]:
-        own = self._usage.get(pod.key.rstrip(PREDICTED_SUFFIX))
+        own = self._usage.get(pod.victim_key or pod.key)
         if own is None:  # it is too new to be measured
             return self._largest.get((pod.namespace, pod.owner)) or requests(pod)
         return own

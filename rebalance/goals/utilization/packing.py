@@ -10,7 +10,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.controllers.replacement import Replacement, Replacements
+from rebalance.controllers.replacement import PredictedPod, Replacements
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.goals.registry import settings_of
@@ -69,7 +69,7 @@ class _Residents:
             self.bare[position] += sign * (pod.owner is None)
 
 
-class Packing(Goal[PackingSettings]):
+class PackingGoal(Goal[PackingSettings]):
     """The measure is the number of nodes in use."""
 
     name = "packing"
@@ -125,7 +125,7 @@ class Packing(Goal[PackingSettings]):
         # With more light nodes than fences, any node in use must do.
         fences = self.policy.guards.max_fences * (self.policy.steering == "fence")
         made = self._replacements.of(victim)
-        if isinstance(made, Replacement) and self._light().sum() <= fences:
+        if isinstance(made, PredictedPod) and self._light().sum() <= fences:
             yield self._next_to_empty(victim, made.pod), "which is to be emptied too"
 
     def _next_to_empty(self, victim: Pod, replacement: Pod) -> Mask:

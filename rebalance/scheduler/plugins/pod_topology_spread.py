@@ -15,7 +15,7 @@ from rebalance.placement.membership import Query
 from rebalance.placement.placement import Placement
 from rebalance.scheduler import spread_rules
 from rebalance.scheduler.attempt import Attempt, Objections
-from rebalance.scheduler.sampling import Windows
+from rebalance.scheduler.sampling import Samples
 from rebalance.scheduler.scores import MAX_SCORE, Relative, Score, least_share, percent
 
 _REASON = "node(s) didn't match pod topology spread constraints"
@@ -137,14 +137,14 @@ class _SpreadScore(Relative):
             raw += each.counts * _pod_weight(size) + each.slack
         return (raw + 0.5).astype(np.int64)
 
-    def _fewest_domains(self, windows: Windows, crowding: _Crowding) -> int:
+    def _fewest_domains(self, samples: Samples, crowding: _Crowding) -> int:
         if crowding.domain_of is None:
-            return max(windows.size - self._unscored, 0)
-        return windows.fewest_domains(crowding.domain_of)
+            return max(samples.size - self._unscored, 0)
+        return samples.fewest_domains(crowding.domain_of)
 
-    def least_lead(self, windows: Windows, ahead: Positions, behind: Positions) -> Counts:
-        most = [min(each.domains, windows.size) for each in self._crowding]
-        fewest = [self._fewest_domains(windows, each) for each in self._crowding]
+    def least_lead(self, samples: Samples, ahead: Positions, behind: Positions) -> Counts:
+        most = [min(each.domains, samples.size) for each in self._crowding]
+        fewest = [self._fewest_domains(samples, each) for each in self._crowding]
         low = self._raw(fewest)
         high = low if fewest == most else self._raw(most)
         gap = low[behind] - high[ahead]
@@ -154,7 +154,7 @@ class _SpreadScore(Relative):
                 more = each.counts[behind] - each.counts[ahead]
                 unrounded += more * np.where(more > 0, _pod_weight(few), _pod_weight(many))
             gap = np.maximum(gap, np.floor(unrounded).astype(np.int64))
-        narrowest = np.maximum(np.maximum(low[ahead], low[behind]), windows.surely_reached(low))
+        narrowest = np.maximum(np.maximum(low[ahead], low[behind]), samples.surely_reached(low))
         lead = least_share(gap, narrowest, int(high.max()))
         if not self._unscored:
             return lead

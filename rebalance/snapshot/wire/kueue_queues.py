@@ -214,7 +214,7 @@ def gather(objects: Iterable[object]) -> Kueue:
     every = list(objects)
     workloads = {each.key: each for each in every if isinstance(each, KueueWorkload)}
     # Kueue gives a scale-up its quota in one write, and finishes the earlier Workload in the next.
-    for key in {each.replaces for each in workloads.values() if each.holds_quota} & {*workloads}:
+    for key in {each.replaces for each in workloads.values() if each.has_quota} & {*workloads}:
         workloads[key] = replace(workloads[key], finished=True)
     return Kueue(
         workloads=workloads,

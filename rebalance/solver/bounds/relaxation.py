@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rebalance.checker.harmlessness import Eviction, bans
+from rebalance.checker.harmlessness import GoalMove, bans
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
@@ -44,7 +44,7 @@ def open_nodes(victims: Victims, pod: Pod) -> Mask:
     nodes = victims.simulation.scheduler.open_to(move.replacement)
     for name, asked in needs(move.replacement).items():
         nodes &= victims.capacity.total(name) >= asked
-    for ban in bans(Eviction(move, victims.evaluator.goal), lasting=True):
+    for ban in bans(GoalMove(move, victims.evaluator.goal), lasting=True):
         nodes &= ~ban.nodes
     return nodes
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from frozendict import frozendict
 
-from rebalance.goals.findings import Need, Room
+from rebalance.goals.findings import Need, RoomWanted
 from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds
 from rebalance.solver.bounds.relaxation import Relaxation
 from rebalance.solver.capacity import Capacity
@@ -17,12 +17,17 @@ MANY_SLOTS = 1000  # what "any number of times" stands for in one model
 _KINDS_BOUNDED_APART = 3
 
 
-def slots_wanted(room: Room) -> int:
+def slots_wanted(room: RoomWanted) -> int:
     return room.most_slots or MANY_SLOTS
 
 
 def counting_bound(
-    victims: Victims, capacity: Capacity, rooms: Sequence[Room], evictions: int, *, relaxed: bool
+    victims: Victims,
+    capacity: Capacity,
+    rooms: Sequence[RoomWanted],
+    evictions: int,
+    *,
+    relaxed: bool,
 ) -> int:
     """Buys the cheapest nodes first, each at the fewest victims, wherever those would go."""
     if not rooms or not evictions:
@@ -51,7 +56,7 @@ def counting_bound(
 def _bound(
     victims: Victims,
     capacity: Capacity,
-    room: Room,
+    room: RoomWanted,
     need: Need,
     count: int,
     evictions: int,
@@ -104,7 +109,9 @@ def _least_of(asked: Sequence[Need]) -> Need:
     return Need(frozendict(amounts), np.logical_or.reduce([need.nodes for need in asked]))
 
 
-def add_relaxed_rooms(victims: Victims, relaxation: Relaxation, rooms: Sequence[Room]) -> None:
+def add_relaxed_rooms(
+    victims: Victims, relaxation: Relaxation, rooms: Sequence[RoomWanted]
+) -> None:
     """For rooms that ask for the same."""
     program, room, capacity = relaxation.program, rooms[0], victims.capacity
     pods = sum(need.count for need in room.needs)

@@ -3,20 +3,22 @@
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from rebalance.goals.findings import DeviceRoom
-from rebalance.model.blockers import Blocker
+from rebalance.goals.findings import DevicesWanted
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
 from rebalance.protection.disruption import disruption
+from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import start_on
 from rebalance.solver.bounds.relaxation import Relaxation
 from rebalance.solver.milp.assignment import Draft
-from rebalance.solver.milp.formulation import Formulation, Proposal, Solved, about, unproven
+from rebalance.solver.milp.formulation import Formulation, Proposal, Solved
+from rebalance.solver.victims import Victims
 
 _MOST_SETS = 400  # of victims tried on one node; past it, the search is restricted
 
@@ -26,7 +28,7 @@ class _Room(NamedTuple):
     victims: tuple[Pod, ...]
 
 
-class DeviceRooms(Formulation[DeviceRoom]):
+class DeviceSearch(Formulation[DevicesWanted]):
     """One finding a round, the first that can be served. Steering finds the victims' targets."""
 
     bars_nodes = True
@@ -41,7 +43,7 @@ class DeviceRooms(Formulation[DeviceRoom]):
             with self.placement.trial():
                 rooms = list(self._rooms_for(found, cuts))
             victims = [victim for room in rooms for victim in room.victims]
-            if len(rooms) == len(found.pods) and victims and not self._over_budget(victims):
+            if len(rooms) == len(found.pods) and victims and not self.victims.over_budget(*victims):
                 proposal = Proposal(
                     findings=(found,),
                     drafts=tuple(Draft(victim, None) for victim in victims),
@@ -60,29 +62,13 @@ class DeviceRooms(Formulation[DeviceRoom]):
         relaxation.program.variable(self.bound(self.budget), gain=1)
 
     @classmethod
-    def without_nodes(cls, findings: Sequence[DeviceRoom], nodes: Mask) -> list[DeviceRoom]:
+    def without_nodes(cls, findings: Sequence[DevicesWanted], nodes: Mask) -> list[DevicesWanted]:
         return [
             replace(each, needs=tuple(replace(n, nodes=n.nodes & ~nodes) for n in each.needs))
             for each in findings
         ]
 
-    def why_not(self, finding: DeviceRoom) -> Blocker:
-        for node in np.flatnonzero(finding.needs[0].nodes).tolist():
-            everyone = list(self.placement.pods_on(node))
-            if victims := self._fewest(finding.pods[0], node, everyone, (), len(everyone)):
-                obstacles = (self.victims.obstacle(pod, improving=False) for pod in victims)
-                if cause := next(filter(None, obstacles), None):
-                    where = f"{cause.subject} is in the way on {self.placement.nodes[node].name}"
-                    cause = Blocker(cause.code, "", f"{where}: {cause.message}", cause.remedy)
-                if cause := cause or self._over_budget(victims):
-                    return about(finding, cause, named=False)
-        return unproven(finding)
-
-    def _over_budget(self, victims: Sequence[Pod]) -> Blocker | None:
-        budgets, simulation = self.victims.budgets, self.victims.simulation
-        return budgets.refusal("", [c for pod in victims for c in simulation.charges(budgets, pod)])
-
-    def _rooms_for(self, found: DeviceRoom, cuts: Sequence[Collection[str]]) -> Iterator[_Room]:
+    def _rooms_for(self, found: DevicesWanted, cuts: Sequence[Collection[str]]) -> Iterator[_Room]:
         """The cheapest for each pod in turn, which it leaves on its node."""
         simulation = self.victims.simulation
         nodes = (
@@ -101,7 +87,9 @@ class DeviceRooms(Formulation[DeviceRoom]):
                     else min(self.budget, self.victims.budgets.per_node)
                 )
                 present = [each for each in pods if self.placement.pod(each.key)]
-                if (victims := self._fewest(pod, node, present, cuts, most)) is not None:
+                if (
+                    victims := fewest_victims(self.victims, pod, node, present, cuts, most)
+                ) is not None:
                     best = _Room(node, victims)
             if best is None:
                 return
@@ -117,32 +105,38 @@ class DeviceRooms(Formulation[DeviceRoom]):
         spots = simulation.scheduler.feasible(simulation.replacement(pod).pod)
         return bool((spots & ~simulation.mask([pod.node])).any())
 
-    def _fewest(
-        self, pod: Pod, node: int, among: Sequence[Pod], cuts: Sequence[Collection[str]], most: int
-    ) -> tuple[Pod, ...] | None:
-        """Those that hold devices are tried first, and the least disruptive of those."""
-        if most < 0 or not self._fits_without(pod, node, among):
-            return None
-        ordered = sorted(
-            among, key=lambda p: (not p.generated_claims, disruption(self.placement, p), p.key)
-        )
-        needed = tuple(p for p in ordered if not self._fits_without(pod, node, {*ordered} - {p}))
-        others = [each for each in ordered if each not in needed]
-        sets = (
-            (*needed, *more)
-            for size in range(min(most - len(needed), len(others)) + 1)
-            for more in combinations(others, size)
-        )
-        for victims in islice(sets, _MOST_SETS):
-            keys = {victim.key for victim in victims}
-            if not any(keys.issuperset(cut) for cut in cuts) and self._fits_without(
-                pod, node, victims
-            ):
-                return victims
-        return None
 
-    def _fits_without(self, pod: Pod, node: int, victims: Collection[Pod]) -> bool:
-        with self.placement.trial():
-            for victim in victims:
-                self.placement.remove(victim)
-            return bool(self.victims.simulation.scheduler.feasible(pod)[node])
+def fewest_victims(
+    victims: Victims,
+    pod: Pod,
+    node: int,
+    among: Sequence[Pod],
+    cuts: Sequence[Collection[str]],
+    most: int,
+) -> tuple[Pod, ...] | None:
+    """Pods that have devices are tried first, and the least disruptive of those."""
+    fits_without = partial(_fits_without, victims.simulation.scheduler, pod, node)
+    if most < 0 or not fits_without(among):
+        return None
+    ordered = sorted(
+        among, key=lambda p: (not p.generated_claims, disruption(victims.placement, p), p.key)
+    )
+    needed = tuple(p for p in ordered if not fits_without({*ordered} - {p}))
+    others = [each for each in ordered if each not in needed]
+    sets = (
+        (*needed, *more)
+        for size in range(min(most - len(needed), len(others)) + 1)
+        for more in combinations(others, size)
+    )
+    for tried in islice(sets, _MOST_SETS):
+        keys = {victim.key for victim in tried}
+        if not any(keys.issuperset(cut) for cut in cuts) and fits_without(tried):
+            return tried
+    return None
+
+
+def _fits_without(scheduler: Scheduler, pod: Pod, node: int, gone: Collection[Pod]) -> bool:
+    with scheduler.placement.trial():
+        for victim in gone:
+            scheduler.placement.remove(victim)
+        return bool(scheduler.feasible(pod)[node])

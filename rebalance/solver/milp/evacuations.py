@@ -5,21 +5,12 @@ from collections.abc import Collection, Sequence
 from itertools import islice
 
 from rebalance.goals.findings import Evacuation
-from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.solver.bounds.relaxation import Relaxation, RelaxedMove, is_small, open_nodes
 from rebalance.solver.first_fit import first_fit
 from rebalance.solver.linked_moves import linked_moves
 from rebalance.solver.milp.assignment import Assignment, Draft
-from rebalance.solver.milp.formulation import (
-    Formulation,
-    Price,
-    Proposal,
-    Solved,
-    about,
-    affordable,
-    unproven,
-)
+from rebalance.solver.milp.formulation import Formulation, Price, Proposal, Solved, affordable
 from rebalance.solver.milp.room_candidates import RoomCandidates
 from rebalance.solver.victims import ReplacementClass
 
@@ -28,7 +19,11 @@ _PODS_A_FINDING = 24  # of an overloaded node's pods, those that would relieve i
 _LEAST_CANDIDATES = 100
 
 
-class Evacuations(Formulation[Evacuation]):
+class EvacuationModel(Formulation[Evacuation]):
+    @property
+    def _is_all_or_nothing(self) -> bool:
+        return self.victims.simulation.request.is_all_or_nothing
+
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
@@ -67,13 +62,12 @@ class Evacuations(Formulation[Evacuation]):
                 for pod in pods
                 if pod.key in of_pod
             ]
-        # A drain is of no use in part, so its first nodes must leave room for the others.
-        partial = bool(proposals) and not self.victims.simulation.request.nodes_to_empty
+        partial = bool(proposals) and not self._is_all_or_nothing
         pruned |= any(found.empties for found in self.findings)
         return Solved(proposals, solution.gain, pruned, solution.timed_out, partial)
 
     def presolve(self) -> list[Proposal]:
-        if not self.victims.simulation.request.nodes_to_empty:
+        if not self._is_all_or_nothing:
             return []
         free = [each for each in self.findings if not any(map(self.victims.refusal, each.relief))]
         pods = [pod for found in free for pod in found.relief]
@@ -121,31 +115,16 @@ class Evacuations(Formulation[Evacuation]):
         costs = goal.arrival_cost(move.replacement).values()
         return any(cost[move.target] < cost[move.source] for cost in costs)
 
-    def why_not(self, finding: Evacuation) -> Blocker:
-        victims, pods = self.victims, _by_relief(finding)
-        if not finding.empties:
-            return self._why_none_moves(finding, pods, improving=True)
-        if protected := next(filter(None, map(victims.protection, pods)), None):
-            return about(finding, protected)
-        charges = [
-            each for pod in pods for each in victims.simulation.charges(victims.budgets, pod)
-        ]
-        obstacles = (victims.obstacle(pod, improving=False) for pod in pods)
-        cause = victims.budgets.refusal(finding.subject, charges) or next(
-            filter(None, obstacles), None
-        )
-        return about(finding, cause) if cause else unproven(finding)
-
     def _candidates(self, most: int, *, helped: bool) -> tuple[dict[Evacuation, list[Pod]], bool]:
         chosen: dict[Evacuation, list[Pod]] = {}
         taken: set[str] = set()
         pruned = False
         for found in sorted(self.findings, key=lambda f: len(f.relief) if f.empties else 0):
-            if len(taken) >= most and not self.victims.simulation.request.nodes_to_empty:
+            if len(taken) >= most and not self._is_all_or_nothing:
                 return chosen, True
             movable = (
                 pod
-                for pod in _by_relief(found)
+                for pod in by_relief(found)
                 if pod.key not in taken
                 and not self.victims.refusal(pod)
                 and self._may_get_a_spot(pod, improving=not found.empties, helped=helped)
@@ -172,14 +151,13 @@ class Evacuations(Formulation[Evacuation]):
         candidates = RoomCandidates(self.victims, self.capacity)
         own = {pod.key: pod for pods in chosen.values() for pod in pods}
         candidates.pods |= own
-        is_drain = bool(self.victims.simulation.request.nodes_to_empty)
         if is_small(self.placement):
             candidates.take_everything(())
         else:
-            candidates.take_helpers(for_all=is_drain)
+            candidates.take_helpers(for_all=self._is_all_or_nothing)
         # A service that the drain disturbs already loses no further replica to it.
         workload = self.placement.snapshot.workload_id
-        drained = {workload(pod) for pod in own.values()} if is_drain else set()
+        drained = {workload(pod) for pod in own.values()} if self._is_all_or_nothing else set()
         others = (pod for key, pod in candidates.pods.items() if key not in own)
         return [pod for pod in others if workload(pod) not in drained]
 
@@ -218,5 +196,5 @@ class Evacuations(Formulation[Evacuation]):
         ]
 
 
-def _by_relief(found: Evacuation) -> list[Pod]:
+def by_relief(found: Evacuation) -> list[Pod]:
     return sorted(found.relief, key=lambda pod: -found.relief[pod])

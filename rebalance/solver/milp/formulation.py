@@ -1,14 +1,10 @@
 """What the planner needs from the model of one kind of finding."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from msgspec.structs import replace
-
 from rebalance.goals.findings import Finding
-from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
 from rebalance.solver.bounds.relaxation import Relaxation, is_small
@@ -17,7 +13,6 @@ from rebalance.solver.milp.assignment import Draft
 from rebalance.solver.victims import Victims
 
 _Finding = TypeVar("_Finding", bound=Finding)
-_PODS_EXAMINED = 40  # for one blocker
 
 
 class Proposal(NamedTuple):
@@ -117,37 +112,3 @@ class Formulation(ABC, Generic[_Finding]):
     def without_nodes(cls, findings: Sequence[_Finding], nodes: Mask) -> Sequence[_Finding]:
         """The findings, to be fixed on other nodes than these."""
         return findings
-
-    @abstractmethod
-    def why_not(self, finding: _Finding) -> Blocker:
-        """For a finding that the plan leaves."""
-
-    def _why_none_moves(self, finding: Finding, pods: Sequence[Pod], *, improving: bool) -> Blocker:
-        """What stops the pod that comes nearest to moving."""
-        victims, obstacles = self.victims, []
-        for pod in pods[:_PODS_EXAMINED]:
-            # Once the budget is spent, finding each pod's spots is not worth its time.
-            found = victims.obstacle(pod, improving=improving) if self.budget else None
-            found = found or victims.protection(pod)
-            if found is None and (short := victims.over_budget(pod)):
-                return about(finding, short, named=False)
-            obstacles += [found] if found else []
-        if not obstacles:
-            return unproven(finding)
-        proofs = (Code.NOT_ATTRACTED, Code.MODEL_CHANGE, Code.NO_SPOT)
-        seen = Counter(each.code for each in obstacles)
-        code = next((code for code in proofs if code in seen), seen.most_common(1)[0][0])
-        return about(finding, next(each for each in obstacles if each.code == code))
-
-
-def about(finding: Finding, cause: Blocker, *, named: bool = True) -> Blocker:
-    """The cause, told of the finding that it blocks."""
-    who = f"{cause.subject}: " if named and cause.subject not in ("", finding.subject) else ""
-    return replace(
-        cause, subject=finding.subject, message=f"{finding.problem}; {who}{cause.message}"
-    )
-
-
-def unproven(finding: Finding) -> Blocker:
-    message = "the pods that would have to move do not all have a spot"
-    return about(finding, blocker(Code.NO_SPOT, finding.subject, message))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rebalance.goals.findings import Room
+from rebalance.goals.findings import RoomWanted
 from rebalance.placement.placement import Placement
 from rebalance.solver.capacity import Capacity
 from rebalance.solver.linked_moves import linked_moves
@@ -11,7 +11,7 @@ from rebalance.solver.milp.formulation import Proposal
 
 
 class Allocation(NamedTuple):
-    room: Room
+    room: RoomWanted
     nodes: list[int]  # one for each of its pods
 
 

@@ -7,10 +7,8 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from rebalance.explanation.rooms import RoomBlockers
-from rebalance.goals.findings import Need, Room
+from rebalance.goals.findings import Need, RoomWanted
 from rebalance.model.base import PODS, Resources
-from rebalance.model.blockers import Blocker
 from rebalance.placement.arrays import Mask
 from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds
 from rebalance.solver.bounds.relaxation import Relaxation, is_small
@@ -39,25 +37,26 @@ class _Kind:
     """Findings that ask for the same, in the order in which to serve them."""
 
     demands: dict[DemandClass, int]
-    rooms: list[Room]
+    rooms: list[RoomWanted]
 
     @property
     def times(self) -> int:
         return len(self.rooms) if self.rooms[0].pods else slots_wanted(self.rooms[0])
 
 
-class Rooms(Formulation[Room]):
+class RoomModel(Formulation[RoomWanted]):
     bars_nodes = True
 
-    def __init__(self, victims: Victims, findings: Sequence[Room]) -> None:
+    def __init__(self, victims: Victims, findings: Sequence[RoomWanted]) -> None:
         super().__init__(victims, findings)
         self.capacity = Capacity(self.placement, findings[0].keeps)
-        self._blockers = RoomBlockers(victims, self.capacity)
-        alike: defaultdict[Hashable, list[Room]] = defaultdict(list)
+        alike: defaultdict[Hashable, list[RoomWanted]] = defaultdict(list)
         for room in findings:
             alike[room.kind].append(room)
         self._alike = {
-            k: rooms for k, rooms in alike.items() if not self._blockers.shortfall(rooms[0])
+            k: rooms
+            for k, rooms in alike.items()
+            if not self.capacity.scarce_resource(rooms[0].needs)
         }
         self._rooms = [room for rooms in self._alike.values() for room in rooms]
 
@@ -72,7 +71,7 @@ class Rooms(Formulation[Room]):
         solved = None
         for first in range(0, min(len(kinds), 6 * _MOST_KINDS), _KINDS_WITH_CHAINS):
             some = [room for rooms in kinds[first : first + _KINDS_WITH_CHAINS] for room in rooms]
-            solved = Rooms(self.victims, some).solve(cuts, deadline, wide=True)
+            solved = RoomModel(self.victims, some).solve(cuts, deadline, wide=True)
             if solved is None or solved.proposals:
                 break
         return solved
@@ -136,22 +135,19 @@ class Rooms(Formulation[Room]):
         for rooms in self._alike.values():
             add_relaxed_rooms(self.victims, relaxation, rooms)
 
-    def urgent(self) -> Sequence[Room]:
+    def urgent(self) -> Sequence[RoomWanted]:
         """Or cheap small jobs would take every run's budget, and a large one wait for ever."""
         kinds = {room.kind: room for room in reversed(self.findings)}
         overdue = [room for room in self.findings if room.overdue and kinds[room.kind] is room]
         return overdue[:_OVERDUE_TRIED] if len(kinds) > 1 else ()
 
     @classmethod
-    def without_nodes(cls, findings: Sequence[Room], nodes: Mask) -> list[Room]:
+    def without_nodes(cls, findings: Sequence[RoomWanted], nodes: Mask) -> list[RoomWanted]:
         narrowed = {
             kind: tuple(replace(need, nodes=need.nodes & ~nodes) for need in room.needs)
             for kind, room in {room.kind: room for room in findings}.items()
         }
         return [replace(room, needs=narrowed[room.kind]) for room in findings]
-
-    def why_not(self, finding: Room) -> Blocker:
-        return self._blockers.why_not(finding)
 
     def sought(self) -> Iterator[str]:
         """The nodes that would be cheapest to clear for the waiting pods."""
@@ -196,7 +192,7 @@ class Rooms(Formulation[Room]):
             candidates.take_everything(demands.values())
         return [kind for kind in kinds if any(demand.nodes for demand in kind.demands)]
 
-    def _size(self, room: Room) -> float:
+    def _size(self, room: RoomWanted) -> float:
         return sum(need.count * self.capacity.size(need.requests) for need in room.needs)
 
     def _add_demand(self, assignment: Assignment, kinds: list[_Kind]) -> dict[_Kind, int]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from rebalance.goals import skew
 from rebalance.goals.findings import Skew
-from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
+from rebalance.placement.placement import Placement
 from rebalance.protection.budgets import Budget
 from rebalance.protection.disruption import disruption
 from rebalance.solver.bounds.relaxation import Relaxation, open_nodes
@@ -26,7 +26,7 @@ _PLENTY = 20  # nodes with room in one domain; if they run out, the next round s
 _MOST_MOVES = 200  # in one round, as a model of independent rules gains nothing from size
 
 
-class Skews(Formulation[Skew]):
+class SkewModel(Formulation[Skew]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
@@ -85,9 +85,6 @@ class Skews(Formulation[Skew]):
         domains = found.domain_of[open_nodes(self.victims, pod)]
         return bool((domains != found.domain_of[self.placement.index[pod.node]]).any())
 
-    def why_not(self, finding: Skew) -> Blocker:
-        return self._why_none_moves(finding, self._surplus(finding), improving=True)
-
     def _candidates(self, width: int) -> list[Pod]:
         """Enough victims to spend the budget, from as few rules as that takes."""
         victims, budgets = self.victims, self.victims.budgets
@@ -95,7 +92,7 @@ class Skews(Formulation[Skew]):
             return [
                 pod
                 for found in self.findings
-                for pod in self._surplus(found)
+                for pod in surplus(self.placement, found)
                 if not victims.refusal(pod)
             ]
         chosen: list[Pod] = []
@@ -106,7 +103,11 @@ class Skews(Formulation[Skew]):
             wanted = min(found.excess, width * budgets.left(namespace) - drawn[namespace])
             if wanted <= 0:
                 continue
-            movable = (pod for pod in self._surplus(found, gently=True) if not victims.refusal(pod))
+            movable = (
+                pod
+                for pod in surplus(self.placement, found, gently=True)
+                if not victims.refusal(pod)
+            )
             tried = islice(movable, width * (2 * wanted + 8))
             spotted = (pod for pod in tried if not victims.obstacle(pod, improving=True))
             pods = list(islice(spotted, width * (wanted + wanted // 4 + 1)))
@@ -116,22 +117,6 @@ class Skews(Formulation[Skew]):
             if supply >= width * min(self.budget, _MOST_MOVES):
                 break
         return chosen
-
-    def _surplus(self, found: Skew, *, gently: bool = False) -> list[Pod]:
-        """The pods whose going could help, in the order that would level the domains."""
-        index = self.placement.index
-        pods: Sequence[Pod] = found.pods
-        if gently:
-            pods = sorted(pods, key=lambda pod: disruption(self.placement, pod))
-        lowest = min(found.counts.values()) if len(found.counts) == found.domains else 0
-        left = dict(found.counts)
-        heights = []
-        for pod in pods:
-            domain = int(found.domain_of[index[pod.node]])
-            if found.capped or found.counts[domain] > lowest + 1:
-                heights.append((left[domain], pod))
-                left[domain] -= 1
-        return [pod for _, pod in sorted(heights, key=lambda pair: -pair[0])]
 
     def _split(self, replacement_class: ReplacementClass, nodes: Mask) -> list[Mask]:
         """By domain, and only the emptiest if there are far more than the class could use."""
@@ -155,6 +140,23 @@ class Skews(Formulation[Skew]):
         masks = np.zeros((len(cells), len(nodes)), np.bool_)
         masks[:, positions] = cell == cells[:, None]
         return list(masks)
+
+
+def surplus(placement: Placement, found: Skew, *, gently: bool = False) -> list[Pod]:
+    """The pods whose going could help, in the order that would level the domains."""
+    index = placement.index
+    pods: Sequence[Pod] = found.pods
+    if gently:
+        pods = sorted(pods, key=lambda pod: disruption(placement, pod))
+    lowest = min(found.counts.values()) if len(found.counts) == found.domains else 0
+    left = dict(found.counts)
+    heights = []
+    for pod in pods:
+        domain = int(found.domain_of[index[pod.node]])
+        if found.capped or found.counts[domain] > lowest + 1:
+            heights.append((left[domain], pod))
+            left[domain] -= 1
+    return [pod for _, pod in sorted(heights, key=lambda pair: -pair[0])]
 
 
 def _counts(found: Skew, pod: Pod) -> bool:

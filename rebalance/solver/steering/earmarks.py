@@ -11,13 +11,13 @@ from rebalance.plan.plan import Move
 from rebalance.simulation.simulation import Simulation
 
 
-class Reservations:
+class Earmarks:
     def __init__(self, simulation: Simulation, sought: Iterable[str] = ()) -> None:
         self.sought = simulation.mask(sought)  # by demand whose turn is yet to come
         self._simulation = simulation
         self._clears: Counter[str] = Counter()
         self._targets: dict[str, tuple[int, Mapping[str, int]]] = {}  # by victim
-        self._held: dict[str, Counts] = {}  # by resource, what those need on each node
+        self._marked: dict[str, Counts] = {}  # by resource, what those need on each node
         self._lately = simulation.placement.nowhere()
 
     @property
@@ -32,30 +32,30 @@ class Reservations:
     def clear(self, nodes: Iterable[str]) -> None:
         self._clears.update(nodes)
 
-    def hold(self, victim: str, target: int, requests: Mapping[str, int]) -> None:
+    def mark(self, victim: str, target: int, requests: Mapping[str, int]) -> None:
         self._targets[victim] = target, requests
-        self._count(self._held, victim, 1)
+        self._count(self._marked, victim, 1)
 
     def release(self, nodes: Iterable[str], victims: Iterable[str]) -> None:
         self._clears -= Counter(nodes)
         for victim in self._targets.keys() & victims:
-            self._count(self._held, victim, -1)
+            self._count(self._marked, victim, -1)
             del self._targets[victim]
 
     def broken_by(self, requests: Resources, made: Iterable[Move]) -> Mask:
         """The nodes where a pod would take reserved room; the `made` moves need none any more."""
         broken, placement = self._simulation.mask(self._clears), self._simulation.placement
-        held = {resource: amounts.copy() for resource, amounts in self._held.items()}
+        marked = {resource: amounts.copy() for resource, amounts in self._marked.items()}
         for victim in self._targets.keys() & (move.pod for move in made):
-            self._count(held, victim, -1)
-        for resource, amount in {**requests, PODS: 1}.items() if held else ():
-            is_short = placement.free(resource) - held.get(resource, 0) < amount
-            broken |= is_short & (held[PODS] > 0)
+            self._count(marked, victim, -1)
+        for resource, amount in {**requests, PODS: 1}.items() if marked else ():
+            is_short = placement.free(resource) - marked.get(resource, 0) < amount
+            broken |= is_short & (marked[PODS] > 0)
         return broken
 
-    def _count(self, held: dict[str, Counts], victim: str, sign: int) -> None:
+    def _count(self, marked: dict[str, Counts], victim: str, sign: int) -> None:
         target, requests = self._targets[victim]
         for resource, amount in {**requests, PODS: 1}.items():
-            if resource not in held:
-                held[resource] = np.zeros(len(self.sought), np.int64)
-            held[resource][target] += sign * amount
+            if resource not in marked:
+                marked[resource] = np.zeros(len(self.sought), np.int64)
+            marked[resource][target] += sign * amount

@@ -80,7 +80,7 @@ def _not_attracted(
     remedy = ""
     if not simulation.most_fences:
         return blocker(Code.NOT_ATTRACTED, victim.key, message, "set steering to fence")
-    if (unwanted & simulation.mask(simulation.request.unfenceable)).any():
+    if (unwanted & simulation.mask(simulation.history.unfenceable)).any():
         return blocker(Code.NOT_ATTRACTED, victim.key, message, "let rebalance fence that node")
     if len(simulation.scheduler.configs) > 1:
         remedy = f"name the policy's `scheduler`, such as default; or {Code.NOT_ATTRACTED.remedy}"

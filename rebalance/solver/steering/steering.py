@@ -15,7 +15,7 @@ from rebalance.scheduler.sampling import ALWAYS_SCORED
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import NONE_IN_FLIGHT, InFlight
 from rebalance.solver.goal_evaluator import GoalEvaluator
-from rebalance.solver.steering.earmarks import Reservations
+from rebalance.solver.steering.earmarks import Earmarks
 from rebalance.solver.steering.target_selector import TargetSelector
 
 _MOST_CORRECTIONS = 12
@@ -23,12 +23,12 @@ _WHEREVER_THEY_LAND = (Code.GAP_TAKEN, Code.WOULD_PREEMPT, Code.KUEUE_QUOTA)
 
 
 def steer(
-    simulation: Simulation, checker: Checker, draft: Step, reservations: Reservations
+    simulation: Simulation, checker: Checker, draft: Step, earmarks: Earmarks
 ) -> Step | Blocker:
     """A draft's targets are hints. A blocker's subject is the victim at fault, if one is."""
     placement = simulation.placement
     starts = [(draft, placement.nowhere())]
-    return _steer(simulation, checker, NONE_IN_FLIGHT, starts, reservations, placement.held)
+    return _steer(simulation, checker, NONE_IN_FLIGHT, starts, earmarks, placement.held)
 
 
 def steer_again(
@@ -41,17 +41,17 @@ def steer_again(
     later: Sequence[Step],
 ) -> Step | Blocker:
     """Proves the moves that remain of a fix on the present state, keeping `fenced` if it can."""
-    reservations = Reservations(simulation)
+    earmarks = Earmarks(simulation)
     for fix, _ in later:
-        reservations.clear(fix.clears)
-    if simulation.request.nodes_to_empty:  # a drain is of no use unless its last pod has a place
+        earmarks.clear(fix.clears)
+    if simulation.request.is_all_or_nothing:
         for move in (*step.moves, *in_flight.unproven, *(m for each in later for m in each.moves)):
             if (target := simulation.placement.index.get(move.target)) is not None:
-                reservations.hold(move.pod, target, move.requests)
+                earmarks.mark(move.pod, target, move.requests)
     cleared = simulation.mask(in_flight.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(set(fenced) - set(holds))), (bare, cleared)]
-    return _steer(simulation, checker, in_flight, starts, reservations, simulation.mask(holds))
+    return _steer(simulation, checker, in_flight, starts, earmarks, simulation.mask(holds))
 
 
 def portions(simulation: Simulation, step: Step) -> Iterator[tuple[Step, tuple[Move, ...]]]:
@@ -61,7 +61,7 @@ def portions(simulation: Simulation, step: Step) -> Iterator[tuple[Step, tuple[M
     last, and gives new targets to the moves that have lost theirs.
     """
     victims = victims_of(simulation, step)
-    if simulation.request.nodes_to_empty and not isinstance(victims, Blocker):
+    if simulation.request.is_all_or_nothing and not isinstance(victims, Blocker):
         made = [simulation.replacements.of(victim) for victim in victims]
         pods = [each.pod for each in made if not isinstance(each, Blocker)]
         if len(pods) == len(victims):
@@ -76,7 +76,7 @@ def _steer(
     checker: Checker,
     in_flight: InFlight,
     starts: Sequence[tuple[Step, Mask]],
-    reservations: Reservations,
+    earmarks: Earmarks,
     holds: Mask,
 ) -> Step | Blocker:
     """Tries each draft with its standing fences, and then the last with the least demands."""
@@ -93,11 +93,11 @@ def _steer(
     nowhere = simulation.placement.nowhere()
     holds = holds if simulation.most_fences else nowhere
     selectors = [
-        TargetSelector(simulation, evaluator, d, victims, in_flight, fences, reservations, holds)
+        TargetSelector(simulation, evaluator, d, victims, in_flight, fences, earmarks, holds)
         for d, fences in starts
     ]
     selectors.append(
-        dataclasses.replace(selectors[-1], reservations=Reservations(simulation), best_only=False)
+        dataclasses.replace(selectors[-1], earmarks=Earmarks(simulation), best_only=False)
     )
     if holds.any():
         selectors.append(dataclasses.replace(selectors[-1], holds=nowhere))

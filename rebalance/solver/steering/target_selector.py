@@ -8,7 +8,7 @@ import numpy as np
 from frozendict import frozendict
 from msgspec.structs import replace
 
-from rebalance.checker.harmlessness import Eviction, allowed, last_resorts
+from rebalance.checker.harmlessness import GoalMove, allowed, last_resorts
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -21,7 +21,7 @@ from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
 from rebalance.solver.capacity import needs
 from rebalance.solver.goal_evaluator import Effect, GoalEvaluator, combined, on_node
-from rebalance.solver.steering.earmarks import Reservations
+from rebalance.solver.steering.earmarks import Earmarks
 from rebalance.solver.steering.fencing import fence_in, with_landing
 
 
@@ -33,7 +33,7 @@ class TargetSelector:
     victims: Sequence[Pod]
     in_flight: InFlight
     standing: Mask  # fenced in any case
-    reservations: Reservations
+    earmarks: Earmarks
     holds: Mask  # fenced too, unless the replacement is wanted there
     best_only: bool = True  # only the nodes best for the goal will do, not all that improve it
     tie_breakers: Sequence[Goal[Any]] = ()  # lower goals, which break ties
@@ -55,7 +55,7 @@ class TargetSelector:
         effect: Effect = {}
         moves, rivals = [], set[str]()
         for index, (draft, victim) in enumerate(zip(drafts, self.victims, strict=True)):
-            move = Transition(simulation, victim, self.in_flight, draft.surges)
+            move = Transition(simulation, victim, self.in_flight, draft.strategy)
             pod, usable = move.replacement, feasible_nodes(move) & ~forbidden[index]
             usable &= self.within.get(index, True)
             effect = combined(effect, evaluator.departure(victim))
@@ -71,12 +71,12 @@ class TargetSelector:
                 scores = predict_landing(move, self.standing).scores
                 wanted = simulation.mask([placement.nodes[likeliest(wanted, scores)].name])
             fenced = self.standing | forbidden[index] | simulation.mask(draft.fences)
-            fenced |= (self.reservations.fenced_lately | self.holds) & ~wanted
+            fenced |= (self.earmarks.fenced_lately | self.holds) & ~wanted
             found = fence_in(move, wanted, fenced)
             if isinstance(found, Blocker):
                 return found
             moves.append(with_landing(simulation, draft, victim, *found))
-            self.reservations.note(moves[-1])
+            self.earmarks.note(moves[-1])
 
             target = placement.index[moves[-1].target]
             effect = on_node(effect, target)
@@ -93,7 +93,7 @@ class TargetSelector:
         """`effect` is that of the fix so far, with this replacement on each node."""
         simulation, evaluator, (fix, drafts) = self.simulation, self.evaluator, self.draft
         victim, hint = self.victims[index], simulation.mask([drafts[index].target])
-        eviction = Eviction(move, evaluator.goal, drafts[:index])
+        eviction = GoalMove(move, evaluator.goal, drafts[:index])
         wanted = allowed(eviction, usable & ~(simulation.mask(fix.clears) & ~hint))
         if isinstance(wanted, Blocker):
             return wanted
@@ -112,10 +112,10 @@ class TargetSelector:
         if self.best_only or not decides:
             wanted = _least(wanted, evaluator.order(effect)[: focus + 1])
         needed = needs(move.replacement)
-        unmarked = hint | ~self.reservations.broken_by(needed, drafts[: index + 1])
+        unmarked = hint | ~self.earmarks.broken_by(needed, drafts[: index + 1])
         avoided = [*evaluator.goal.avoided(victim), *(ban.nodes for ban in last_resorts(eviction))]
         preferences = [~nodes for nodes in avoided if self.best_only]
-        for preferred in (*preferences, unmarked, ~self.reservations.sought, ~self.holds):
+        for preferred in (*preferences, unmarked, ~self.earmarks.sought, ~self.holds):
             wanted = wanted & preferred if (wanted & preferred).any() else wanted
         return wanted
 

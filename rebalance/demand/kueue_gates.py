@@ -14,7 +14,7 @@ from rebalance.placement.placement import Placement
 _Cause = tuple[Code, str]
 
 
-class KueueHolds:
+class KueueGates:
     """Use `placement.shared(KueueHolds)`."""
 
     def __init__(self, placement: Placement) -> None:
@@ -96,11 +96,11 @@ class KueueHolds:
             yield Code.KUEUE_NEVER_FITS, never
         if assigned := self.waiting_for_topology(workload):
             yield from self._unmodelled_placement(assigned)
-        elif not workload.holds_quota:
+        elif not workload.has_quota:
             yield from self._queued(workload)
         if self._kueue.runs_elsewhere(workload):
             yield Code.KUEUE_CHECK, "MultiKueue runs it on another cluster"
-        for check in workload.checks if workload.holds_quota and not workload.admitted else ():
+        for check in workload.checks if workload.has_quota and not workload.admitted else ():
             controller = self._kueue.controller_of(check)
             if check.state != kueue.READY and controller != kueue.OUR_CONTROLLER:
                 by = f" of {controller}" if controller else ""

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-import click
+from rebalance.commands.console import Console
 
 _LONG_READ_SECONDS = 0.5  # a small cluster is read sooner, and may have nothing to solve
 
 
 @contextmanager
-def preloading() -> Iterator[None]:
+def preloading(console: Console) -> Iterator[None]:
     """Import nothing inside: two threads that import at once can deadlock."""
-    flags = click.get_current_context().params
-    solves, tabulates = "time_limit" in flags, flags.get("format", "json") not in ("json", "yaml")
-    timer = threading.Timer(_LONG_READ_SECONDS, _load, (solves, tabulates))
+    timer = threading.Timer(_LONG_READ_SECONDS, _load, (console,))
     timer.start()
     try:
         yield
@@ -24,11 +22,10 @@ def preloading() -> Iterator[None]:
         timer.join()
 
 
-def _load(solves: bool, tabulates: bool) -> None:
-    if solves:
+def _load(console: Console) -> None:
+    if console.will_solve:
         from rebalance.solver.milp.program import load_solver
 
-        import_module("rebalance.solver.planner")
         load_solver()
-    if tabulates:
+    if console.will_tabulate:
         import_module("rebalance.report.views")

@@ -4,15 +4,15 @@ import pytest
 
 from rebalance.demand.pod_sets import awaited
 from rebalance.demand.verdicts import waiting_verdicts
+from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import InputError
 from rebalance.placement.placement import Placement
-from rebalance.plan.request import PlanRequest
+from rebalance.plan.request import POLICY_GOALS, ServeRequest
 from rebalance.policy.schema import Policy
 from rebalance.redaction.snapshot import redact
 from rebalance.scheduler.framework import Scheduler
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
-from rebalance.solver.planner import make_plan
 from tests.harness.kueue_objects import (
     MODEL,
     OURS,
@@ -33,7 +33,11 @@ def verdicts(cluster):
 
 
 def victims(cluster, only):
-    plan = make_plan(from_objects(cluster.objects), lenient_policy(), PlanRequest(subject=only))
+    plan = make_plan(
+        from_objects(cluster.objects),
+        lenient_policy(),
+        ServeRequest(only) if only else POLICY_GOALS,
+    )
     return sorted(move.pod for move in plan.moves)
 
 

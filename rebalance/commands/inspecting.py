@@ -1,0 +1,71 @@
+"""The commands that only read and measure: `status`, `diff`, `check` and `snapshot`."""
+
+import logging
+from pathlib import Path
+
+from rebalance.checker.checker import check_plan
+from rebalance.commands.console import Console
+from rebalance.commands.inputs import load_inputs, read_inputs, redacted
+from rebalance.commands.places import PolicySource, Source
+from rebalance.commands.policies import load_plan, load_policy
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.wording import counted
+from rebalance.plan.file import is_edited
+from rebalance.plan.plan import Plan
+from rebalance.plan.validity import require_cluster
+from rebalance.results.result import Result
+from rebalance.results.rooms import judged, totals
+from rebalance.snapshot.saving import save
+
+log = logging.getLogger(__name__)
+
+
+def status(source: Source, given: PolicySource, console: Console) -> Result:
+    inputs = load_inputs(source, given, console)
+    snapshot, policy = inputs.snapshot, inputs.policy
+    if inputs.api is None:
+        return Result(snapshot, policy)
+    from rebalance.execution.recovery import recovery_in
+    from rebalance.execution.state_store import StateStore
+
+    stored, holds = StateStore(inputs.api, policy.guards).peek(recovery_in(snapshot, policy))
+    rooms = totals(judged(stored.rooms, snapshot))
+    return Result(snapshot, policy, pauses=tuple(holds), rooms=rooms, reserved=stored.reservations)
+
+
+def diff(
+    paths: tuple[str, str],
+    plan_file: Path | None,
+    given: PolicySource,
+    console: Console,
+    *,
+    redact: bool,
+) -> Result:
+    plan = load_plan(plan_file) if plan_file else None
+    policy = load_policy(given, plan.policy if plan else None)
+    both = [read_inputs(Source(snapshots=(path,)), policy, console, keep=redact) for path in paths]
+    before, after = redacted([each.capture for each in both], policy, console) if redact else both
+    return Result(before.snapshot, before.policy, plan, after=after.snapshot)
+
+
+def check(source: Source, path: Path, console: Console) -> tuple[Snapshot, Plan, list[Blocker]]:
+    """Returns a blocker for each of the plan's proofs that fails on the source's snapshot."""
+    plan = load_plan(path)
+    snapshot = read_inputs(source, plan.policy, console).snapshot
+    if snapshot.origin.cluster_id:
+        require_cluster(path, plan, snapshot.origin)
+    with console.progress("Checking the plan"):
+        failures = check_plan(snapshot, plan)
+    if is_edited(plan):
+        failures.append(blocker(Code.INVALID_PLAN, "plan", "it was edited after it was made"))
+    return snapshot, plan, failures
+
+
+def save_snapshot(source: Source, given: PolicySource, out: Path, console: Console) -> None:
+    inputs = load_inputs(source, given, console, keep=True)
+    save(inputs.capture, str(out))
+    saved = inputs.snapshot
+    log.info("saved %s and %s", counted(len(saved.nodes), "node"), counted(len(saved.pods), "pod"))
+    if saved.partial:
+        log.warning("the snapshot is partial: %s", saved.partial)

@@ -1,0 +1,108 @@
+"""The one pipeline: from a snapshot, through what earlier runs stored, to a plan and its options.
+
+`plan`, `run`, `drain`, `explain` and `admit` all use it, so a dry run shows what a run would do.
+"""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rebalance.commands.console import SILENT, Console
+from rebalance.commands.inputs import Inputs, load_inputs
+from rebalance.commands.places import PolicySource, Source
+from rebalance.execution.folder import RunFolder, new_run_id
+from rebalance.execution.persisted_state import PersistedState
+from rebalance.explanation.options import with_options
+from rebalance.explanation.plans import make_plan
+from rebalance.model.snapshot import Snapshot
+from rebalance.plan.history import History
+from rebalance.plan.plan import Move, Plan, Speller
+from rebalance.plan.request import Request
+from rebalance.policy.schema import Policy
+from rebalance.results.result import Result
+from rebalance.simulation.simulation import Simulation
+
+if TYPE_CHECKING:
+    from rebalance.cluster.client.api import Api
+
+
+@dataclass(frozen=True)
+class Searching:
+    """How a command looks for its plans."""
+
+    time_limit: float
+    console: Console = SILENT
+    spell: Speller | None = None  # without one, no options are sought
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    snapshot: Snapshot
+    policy: Policy
+    searching: Searching
+    stored: PersistedState = field(default_factory=PersistedState)
+    made: tuple[Move, ...] = ()  # these count against the budgets too
+
+    @classmethod
+    def start(
+        cls,
+        snapshot: Snapshot,
+        policy: Policy,
+        searching: Searching,
+        api: "Api | None",
+        *,
+        dry_run: bool,
+    ) -> "Pipeline":
+        """A dry run goes on without the stored state if it may not read it, or has no `api`."""
+        if api is None:
+            return cls(snapshot, policy, searching)
+        from rebalance.execution.recovery import peek_at_state
+        from rebalance.execution.state_store import StateStore
+
+        store = StateStore(api, policy.guards)
+        stored = peek_at_state(store, snapshot, policy) if dry_run else store.recall()
+        return cls(snapshot, stored.policy_for(snapshot, policy), searching, stored)
+
+    @classmethod
+    def dry(cls, inputs: Inputs, searching: Searching) -> "Pipeline":
+        return cls.start(inputs.snapshot, inputs.policy, searching, inputs.api, dry_run=True)
+
+    def simulation(self, request: Request) -> Simulation:
+        return Simulation(self.snapshot, self.policy, request, self._history(request))
+
+    def plan(self, request: Request) -> Plan:
+        snapshot, history, searching = self.snapshot, self._history(request), self.searching
+        with searching.console.progress("Planning"):
+            return make_plan(
+                snapshot, self.policy, request, history, time_limit=searching.time_limit
+            )
+
+    def with_options(self, plan: Plan) -> Plan:
+        """If the plan was asked for one thing in vain, adds what overrides would allow."""
+        request, searching = plan.request, self.searching
+        is_blocked = plan.blockers and not (plan.moves or self.snapshot.partial)
+        if not (request.goal and is_blocked and searching.spell):
+            return plan
+        with searching.console.progress("Looking for options"):
+            history = self._history(request)
+            return with_options(self.snapshot, plan, history, searching.time_limit, searching.spell)
+
+    def _history(self, request: Request) -> History:
+        history = self.stored.history_for(self.snapshot, self.policy, request)
+        return dataclasses.replace(history, made=self.made)
+
+
+def dry_run(
+    source: Source,
+    policy: PolicySource,
+    request: Request,
+    searching: Searching,
+    save_to: Path | None = None,
+) -> Result:
+    inputs = load_inputs(source, policy, searching.console, keep=bool(save_to))
+    pipeline = Pipeline.dry(inputs, searching)
+    plan = pipeline.with_options(pipeline.plan(request.renamed(inputs.renamed)))
+    if save_to:
+        RunFolder(save_to, new_run_id()).save_before(inputs.capture, plan)
+    return Result(inputs.snapshot, plan.policy, plan)

@@ -1,0 +1,24 @@
+"""What earlier runs, and this run so far, leave for the next plan to respect."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from frozendict import frozendict
+
+from rebalance.model.workloads import WorkloadId
+from rebalance.plan.plan import Move
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    cooling: Mapping[WorkloadId, float] = frozendict()  # when each workload's cooldown ends
+    left_today: int | None = None  # evictions of budgets.perDay, which no override raises
+    refilled_slots: int = 0  # of the slots that recent runs made, if most went to small pods
+    made: tuple[Move, ...] = ()  # earlier in the run; they count against the budgets
+    surge_denied: Mapping[str, str] = frozendict()  # by namespace, why its pods cannot surge
+    unfenceable: frozenset[str] = frozenset()  # nodes on which a fence is refused
+    own_victims: frozenset[str] = frozenset()  # UIDs; the run knows whom their room is for
+    untouchable: frozenset[str] = frozenset()  # UIDs of its replacements and other fixes' victims
+
+
+NO_HISTORY = History()

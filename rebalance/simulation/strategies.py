@@ -1,0 +1,51 @@
+"""Which strategy the policy would use for a pod, and why another cannot be used."""
+
+from collections.abc import Callable
+
+from rebalance.cli.flags import Flag
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.pods import Pod
+from rebalance.placement.placement import Placement
+from rebalance.plan.history import History
+from rebalance.plan.strategy import Strategy
+from rebalance.policy.schema import Policy
+from rebalance.protection.surge import SurgeRules, may_not_go_down
+
+_LIFTED_BY_SURGE = (Code.ONLY_REPLICA, Code.PDB_EXHAUSTED)
+
+
+class Strategies:
+    def __init__(self, placement: Placement, policy: Policy, history: History) -> None:
+        self._placement, self._surge, self._history = placement, policy.surge, history
+
+    def chosen_for(self, pod: Pod) -> Strategy:
+        if self._surge == "never" or pod.finished:
+            return Strategy.EVICT
+        wanted = self._surge == "always" or may_not_go_down(self._placement, pod)
+        return Strategy.SURGE if wanted and not self._surge_obstacle(pod) else Strategy.EVICT
+
+    def refusal(self, pod: Pod, strategy: Strategy) -> Blocker | None:
+        """Why a planned move cannot use its strategy any more."""
+        if strategy is Strategy.EVICT:
+            return None
+        is_off = "the policy has surge: never" if self._surge == "never" else ""
+        why = self._surge_obstacle(pod) or is_off
+        return blocker(Code.STALE, pod.key, f"it cannot surge: {why}") if why else None
+
+    def with_alternative(
+        self, pod: Pod, refused: Blocker, refusal_under: Callable[[Strategy], Blocker | None]
+    ) -> Blocker:
+        """Adds to the refusal of an eviction that a surge would do, or why it would not."""
+        if refused.code not in _LIFTED_BY_SURGE:
+            return refused
+        why, is_on = self._surge_obstacle(pod), self._surge != "never"
+        if why and is_on:
+            return refused.replace(cause=f"{refused.cause}, and it cannot surge: {why}")
+        if why or is_on or refusal_under(Strategy.SURGE):
+            return refused
+        remedy = f"add {Flag.SURGE} needed: a surge would move it with no outage"
+        return refused.replace(remedy=f"{remedy}; or {refused.remedy}")
+
+    def _surge_obstacle(self, pod: Pod) -> str:
+        denied = self._history.surge_denied.get(pod.namespace)
+        return denied or self._placement.shared(SurgeRules).obstacle(pod)
