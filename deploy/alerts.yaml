@@ -30,7 +30,7 @@ groups:
         annotations:
           summary: A surge has left {{ $value }} pods detached from their ReplicaSets.
           description: >-
-            Each still serves and holds its resources, and no rollout will replace it.
+            Each still serves and uses its resources, and no rollout will replace it.
             `rebalance release` ends the surges.
       - alert: RebalanceMissedLandings
         expr: rebalance_missed_landings > 0
@@ -56,7 +56,7 @@ groups:
           severity: warning
         annotations:
           summary: No run has succeeded for {{ $value | humanizeDuration }}.
-          description: Runs fail, halt, are held by `rebalance stop`, or do not start.
+          description: Runs fail, halt, are paused by `rebalance stop`, or do not start.
       - alert: RebalanceNeverSucceeded
         expr: absent(rebalance_last_success_timestamp_seconds{command=~"run|"})
         for: 6h

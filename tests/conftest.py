@@ -5,8 +5,10 @@ import signal
 
 import pytest
 
+from tests.harness.controlplane import ControlPlane
 from tests.harness.live import NeedsOwnControlPlane, NotThrowaway, live_cluster
 from tests.harness.tool import Tool
+from tests.solver.modes import MODES, solving
 
 
 def pytest_addoption(parser):
@@ -27,6 +29,25 @@ def pytest_configure():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the control plane is stopped
     # A background job ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_generate_tests(metafunc):
+    """Each offline test of a module that plans runs in both of the solver's modes."""
+    plans = {"plan_of", "make_plan"} & vars(metafunc.module).keys()
+    chooses = {"session_cluster", "rebalance", "planned", "tool"} & set(metafunc.fixturenames)
+    if plans and not (chooses or metafunc.definition.get_closest_marker("one_mode")):
+        metafunc.fixturenames.append("solver_mode")
+        metafunc.parametrize("solver_mode", MODES, indirect=True)
+
+
+@pytest.fixture
+def solver_mode(request):
+    with solving(request.param):
+        yield
+
+
+def pytest_runtest_setup(item):
+    ControlPlane.is_allowed = bool(item.get_closest_marker("live"))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -25,7 +25,7 @@ class CommandLines:
     def line(self, *words: str, more: Overrides = _NO_OVERRIDES) -> str:
         """Each of `more` takes the place of the same flag, but for --allow, which adds up.
 
-        The command is for the live cluster. Under --redact the given flags hold real names.
+        The command is for the live cluster. Under --redact the given flags have real names.
         """
         source, added = self.source, _overrides(more)
         replaced = {flag for flag, _ in added} - {Flag.ALLOW}

@@ -25,7 +25,7 @@ class _Handler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         line = _json_line(record) if self.as_json else _text_line(record)
-        # A closed stderr must not end a run that holds fences.
+        # A closed stderr must not end a run whose fences are up.
         with suppress(OSError):
             # Looked up each time, as the spinner swaps sys.stderr to keep below the logs.
             sys.stderr.write(line + "\n")
@@ -66,7 +66,7 @@ def shows_progress() -> bool:
 
 @contextmanager
 def progress(work: str) -> Iterator[None]:
-    """A spinner on a terminal. Elsewhere, one log line if the work turns out to be long."""
+    """Shows a spinner on a terminal, and elsewhere logs one line if the work is long."""
     started = time.monotonic()
     with _spinner(work) if shows_progress() else _line_if_long(work):
         yield

@@ -140,7 +140,7 @@ _overrides = (
     ),
 )
 policy_options = gathered("policy_flags", PolicySource, _policy_or_default, *_overrides)
-# A reviewed plan holds its policy, which a variable left in the shell must not replace.
+# A reviewed plan has its policy, which a variable left in the shell must not replace.
 plan_policy_options = gathered("policy_flags", PolicySource, _policy_file(), *_overrides)
 
 time_limit_option = click.option(

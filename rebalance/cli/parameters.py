@@ -40,7 +40,7 @@ DURATION = _Duration()
 
 
 class _NewFile(click.Path):
-    """Refused at once if its folder is missing, rather than after the work is done."""
+    """A path that is refused at once if its folder is missing, and not after the work is done."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not (folder := Path(value).parent).is_dir():

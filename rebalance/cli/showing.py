@@ -46,7 +46,7 @@ def show(output: Output, result: "Result", next_command: str = "") -> None:
 
 
 def plan_preview(result: "Result") -> None:
-    """The plan on stderr, for a person who is about to be asked."""
+    """Prints the plan on stderr, for a person who is about to be asked."""
     from rebalance.report.views import render
 
     text = render(result, "table", everything=True, width=width_of(sys.stderr), next_command="")
@@ -54,7 +54,7 @@ def plan_preview(result: "Result") -> None:
 
 
 def print_data(document: object, form: str) -> None:
-    """As "json" or "yaml"."""
+    """`form` is "json" or "yaml"."""
     from rebalance.report.data import as_json, as_yaml
 
     print_text(as_json(document) if form == "json" else as_yaml(document))

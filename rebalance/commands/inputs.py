@@ -48,8 +48,8 @@ def load_inputs(
 ) -> Inputs:
     """With `keep`, the capture can be saved."""
     inputs = read_inputs(source, load_policy(given), console, keep=keep)
-    for name in () if source.redact else given.namespace_names:
-        if inputs.snapshot.namespaces and name not in inputs.snapshot.namespaces:
+    if given.namespaces and not source.redact and (known := inputs.snapshot.namespaces):
+        for name in (each for each in given.namespace_names if each not in known):
             log.warning("%s: there is no namespace %s", Flag.NAMESPACE, name)
     return inputs
 

@@ -29,9 +29,9 @@ def status(source: Source, given: PolicySource, console: Console) -> Result:
     from rebalance.execution.recovery import recovery_in
     from rebalance.execution.state_store import StateStore
 
-    stored, holds = StateStore(inputs.api, policy.guards).peek(recovery_in(snapshot, policy))
+    stored, pauses = StateStore(inputs.api, policy.guards).peek(recovery_in(snapshot, policy))
     rooms = totals(judged(stored.rooms, snapshot))
-    return Result(snapshot, policy, pauses=tuple(holds), rooms=rooms, reserved=stored.reservations)
+    return Result(snapshot, policy, pauses=tuple(pauses), rooms=rooms, reserved=stored.reservations)
 
 
 def diff(

@@ -25,8 +25,6 @@ def blamed(cause: Blocker, finding: Finding) -> Blocker:
 
 
 class Causes:
-    """It answers for the findings of one formulation."""
-
     def __init__(self, formulation: Formulation[Any]) -> None:
         self._victims, self._placement = formulation.victims, formulation.placement
         self._rooms = RoomCauses(formulation.victims, formulation.capacity)

@@ -25,7 +25,7 @@ _NAMED = 3
 
 
 def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterator[Blocker]:
-    """Nothing, if each has a place and it is the budgets or the scheduler that stand in the way."""
+    """Yields nothing if every pod has a place, and budgets or the scheduler are in the way."""
     free = []
     for pod in (pod for found in findings for pod in found.relief):
         if obstacle := victims.protection(pod) or victims.obstacle(pod, improving=False):
@@ -71,7 +71,7 @@ def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocke
 
 
 def _left_over(victims: Victims, pods: list[Pod]) -> list[Blocker]:
-    """Those without a place once the larger ones have the tightest that fit them."""
+    """Blockers for the pods that have no place once the larger ones have taken the tightest."""
     placement, found = victims.placement, []
     with placement.trial():
         for pod in sorted(pods, key=lambda pod: (-victims.capacity.size(needs(pod)), pod.key)):

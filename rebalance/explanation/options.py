@@ -36,7 +36,7 @@ class _Loosening(NamedTuple):
 def with_options(
     snapshot: Snapshot, plan: Plan, history: History, time_limit: float, spell: Speller
 ) -> Plan:
-    """For a plan that was asked for one thing, and has blockers in the place of moves."""
+    """The plan must have been asked for one thing, and have blockers in the place of moves."""
     search = _OptionSearch(snapshot, plan, history, time.monotonic() + time_limit)
     options = tuple(sorted(search.options(spell), key=_price)[:_MOST_OPTIONS])
     advice = () if options else tuple(search.advice())

@@ -30,7 +30,7 @@ class Move(Record, frozen=True, kw_only=True):
     strategy: Strategy = Strategy.EVICT
     expected_seconds: int = 0  # until its replacement has settled
     min_ready_seconds: int = 0  # of its workload
-    landing_set: tuple[str, ...] = ()  # holds the target
+    landing_set: tuple[str, ...] = ()  # includes the target
     fences: tuple[str, ...] = ()  # nodes fenced while the replacement is scheduled
     sampled: bool = False  # the scheduler scores only some nodes, so the landing set is wider
     workload: str = ""  # namespace/name

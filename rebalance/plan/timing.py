@@ -19,7 +19,7 @@ _LONGEST_START = 2 * 3600  # a pod that turned Ready later than this has been un
 
 
 def ready_timeout(guards: Guards, victim: Pod | None = None) -> float:
-    """For the victim's replacement; without one, the least that any gets."""
+    """The time-out for the victim's replacement. Without a victim, it is the least of any."""
     if guards.ready_timeout != "auto":
         return guards.ready_timeout
     if victim is None:
@@ -45,7 +45,7 @@ def settle_seconds(guards: Guards, min_ready_seconds: int) -> int:
 
 
 def move_seconds(guards: Guards, snapshot: Snapshot, victim: Pod) -> int:
-    """Until its replacement has settled."""
+    """The time until the victim's replacement has settled."""
     if victim.finished:
         return 0
     settling = settle_seconds(guards, snapshot.min_ready_seconds(victim))
@@ -53,7 +53,7 @@ def move_seconds(guards: Guards, snapshot: Snapshot, victim: Pod) -> int:
 
 
 def total_seconds(guards: Guards, moves: Iterable[Move], parallelism: int = 1) -> int:
-    """In their order, with one move of a workload at a time and a window that opens as they end.
+    """The time for the moves in their order, with a parallelism that grows as they end.
 
     A workload waits for its first replacement to settle, and for the later ones to be available.
     """
@@ -75,7 +75,7 @@ def total_seconds(guards: Guards, moves: Iterable[Move], parallelism: int = 1) -
 
 
 def past_deadline(guards: Guards, subject: str, needed: float) -> Blocker | None:
-    """Why a run would not begin this even at its start."""
+    """Why a run would not begin work of this length even at its start."""
     if guards.deadline is None or needed <= guards.deadline:
         return None
     takes, deadline = format_duration(needed), format_duration(guards.deadline)

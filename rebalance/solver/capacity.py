@@ -15,7 +15,7 @@ from rebalance.placement.placement import Placement
 
 
 def needs(pod: Pod) -> Resources:
-    """What it takes on a node, and frees when it goes."""
+    """What the pod takes on a node, and frees when it goes."""
     return requests(pod)
 
 
@@ -24,7 +24,7 @@ def amount(amounts: Resources, resource: str) -> int:
 
 
 class Capacity:
-    """Good for one state of the placement. The slots of `keeps` are free, but not spare."""
+    """It is valid for one state of the placement. The slots of `keeps` are free, but not spare."""
 
     def __init__(self, placement: Placement, keeps: Iterable[Need] = ()) -> None:
         self._placement = placement
@@ -42,7 +42,7 @@ class Capacity:
         return self._placement.allocatable(resource)
 
     def free(self, resource: str) -> Counts:
-        """Negative where a node is overcommitted."""
+        """The amount is negative where a node is overcommitted."""
         if resource not in self._free:
             self._free[resource] = self._placement.free(resource)
         return self._free[resource]
@@ -64,12 +64,12 @@ class Capacity:
         return self._placement.slots(amounts)
 
     def fits(self, amounts: Resources) -> Mask:
-        """In what is spare."""
+        """The nodes whose spare room is enough for these amounts."""
         if amounts not in self._fitting:
             each = [self.spare(name) >= amount(amounts, name) for name in (*amounts, PODS)]
             self._fitting[amounts] = np.logical_and.reduce(each)
         return self._fitting[amounts]
 
     def size(self, amounts: Resources) -> float:
-        """The shares that it takes of the largest node's resources, added up."""
+        """The sum of the shares that these amounts take of the largest node's resources."""
         return sum(n / max(1, int(self.total(name).max())) for name, n in amounts.items())

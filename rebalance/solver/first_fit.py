@@ -42,7 +42,7 @@ def first_fit(victims: Victims, pods: Iterable[Pod]) -> list[Draft]:
 
 
 def _place(victims: Victims, pod: Pod, *, tightest: bool) -> int | None:
-    """None also if it would get a last resort that more room could spare it."""
+    """Returns None if the pod gets no spot, or only a last resort that more room could spare it."""
     move = Transition(victims.simulation, pod)
     eviction = GoalMove(move, victims.evaluator.goal)
     spots = allowed(eviction, feasible_nodes(move))

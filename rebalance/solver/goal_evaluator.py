@@ -42,7 +42,7 @@ class GoalEvaluator:
         ]
 
     def departure(self, victim: Pod) -> Effect:
-        binding = () if victim.finished else self.binding  # it holds no room, and no rule counts it
+        binding = () if victim.finished else self.binding  # it takes no room, and no rule counts it
         return {
             (goal.name, part): cost
             for goal in (self.goal, *binding)
@@ -60,7 +60,7 @@ class GoalEvaluator:
         return self.goal.order(_costs(effect, self.goal))
 
     def gain(self, effect: Effect) -> Counts:
-        """Above zero where the goal is better off."""
+        """The gain on each node, which is above zero where the goal is better off."""
         return -leading(self.order(effect))
 
     def harmless(self, effect: Effect) -> Mask:
@@ -70,7 +70,7 @@ class GoalEvaluator:
         return mask
 
     def harmed(self, effect: Effect) -> list[str]:
-        """The names of the goals that it worsens on any node."""
+        """The names of the goals that the effect worsens on any node."""
         return [other.name for other in self.binding if _worsens(effect, other).any()]
 
 

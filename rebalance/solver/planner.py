@@ -36,7 +36,7 @@ class Planner:
             )
             self.steps += search.steps
             self.searches[goal.name] = search
-            # A bound holds from where its search began; other goals' fixes may open more.
+            # A bound is valid from where its search began; other goals' fixes may open more.
             self.bounds[goal.name] = max(self.bounds.get(goal.name, 0), earlier + search.bound)
 
     def _next_goal(self, searched_at: Mapping[str, int]) -> Goal[Any] | None:

@@ -25,7 +25,7 @@ class RejectedProposals:
     def __init__(self, victims: Victims) -> None:
         self._victims = victims
         self._placement = victims.placement
-        self.cuts: list[frozenset[str]] = []  # victims that may not all go
+        self.cuts: list[frozenset[str]] = []  # no-good cuts: victims that may not all go
         self._last: dict[Hashable, Blocker] = {}
         self._failures: Counter[Hashable] = Counter()
         self._barred: dict[Hashable, Mask] = {}  # nodes that may not be cleared for this demand
@@ -39,7 +39,7 @@ class RejectedProposals:
     def still_open(
         self, findings: Sequence[Finding], kind: type[Formulation[Any]]
     ) -> list[Finding]:
-        """Without those given up, and without the nodes that are barred to each."""
+        """The findings that are not given up, each without the nodes that are barred to it."""
         left = {found: found for found in findings if self._failures[found.topic] < _MOST_FAILURES}
         for topic, nodes in self._barred.items():
             barred = [found for found in left if found.topic == topic]
@@ -47,7 +47,7 @@ class RejectedProposals:
         return list(left.values())
 
     def forget(self, findings: Iterable[Finding]) -> None:
-        """Once the rules have been loosened."""
+        """Drops every cut, since the rules that led to them have been loosened."""
         self.cuts.clear()
         self._victims.ruled_out.clear()
         for topic in (found.topic for found in findings):

@@ -1,4 +1,7 @@
-"""The search for one goal: solve, put each proposal to the checker, cut what fails, solve again."""
+"""The search for one goal, by logic-based Benders decomposition.
+
+It solves the model, puts each proposal to the checker, cuts off what fails, and solves again.
+"""
 
 import time
 from collections.abc import Hashable, Sequence
@@ -79,7 +82,7 @@ class Search:
         return bound
 
     def changed(self) -> None:
-        """Must follow every fix, another goal's too."""
+        """Call this after every fix, also one of another goal."""
         self._present = None
         self.victims.changed()
 
@@ -110,7 +113,7 @@ class Search:
     def _solve_tier(self, like: Finding) -> None:
         """A goal that may take a last resort does so only for what it cannot gain otherwise."""
         if findings := self._findings(like):
-            self._accept(self.formulate(findings).presolve(), tentative=True)
+            self._accept(self.formulate(findings).heuristic_fixes(), tentative=True)
         may, self.goal.takes_last_resorts = self.goal.takes_last_resorts, False
         self.victims.last_resort_banned, self.rejected.last_resort_refused = False, False
         self.victims.changed()
@@ -124,7 +127,9 @@ class Search:
                 self._solve_in_rounds(like)
 
     def _serve_urgent(self, findings: Sequence[Finding]) -> None:
-        for found in self.formulate(findings).urgent() if findings and self._budgets.left() else ():
+        if not (findings and self._budgets.left()):
+            return
+        for found in self.formulate(findings).urgent():
             solved = self._solve([found], 1)
             if solved and self._accept(solved.proposals):
                 return

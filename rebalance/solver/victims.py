@@ -46,7 +46,7 @@ class Group:
 
 
 class Victims:
-    """Good for one state of the simulation; `changed` must follow each fix."""
+    """It is valid for one state of the simulation, so call `changed` after each fix."""
 
     def __init__(
         self, simulation: Simulation, evaluator: GoalEvaluator, budgets: BudgetTracker

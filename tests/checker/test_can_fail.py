@@ -174,6 +174,7 @@ def spoilt(plan, rng, nodes):
     }
 
 
+@pytest.mark.one_mode  # it is about the checker
 def test_every_spoilt_plan_is_refused():
     tried = 0
     for seed in range(25):

@@ -60,7 +60,8 @@ def test_a_saved_plan_is_what_json_prints_and_it_holds(saved):
     printed = rebalance("plan", "--snapshot", DEMO, *SURGE, "-o", "json").json()
     assert json.loads(saved.read_text()) == printed
     assert (
-        "The plan holds: 5 moves" in rebalance("check", saved, "--snapshot", DEMO).expect(0).stdout
+        "The plan is valid: 5 moves"
+        in rebalance("check", saved, "--snapshot", DEMO).expect(0).stdout
     )
 
 

@@ -2,12 +2,10 @@
 
 import dataclasses
 
-from msgspec.structs import replace
-
 from rebalance.explanation.plans import make_plan
-from rebalance.results.prediction import predict
 from tests.inputs import from_objects
 from tests.policies import lenient_policy
+from tests.solver.planning import carried_out
 
 NOON = 1767268800  # twelve hours after the builder's pods were made
 
@@ -29,17 +27,11 @@ def plan_of(cluster, goals, **policy):
     return snapshot, make_plan(snapshot, lenient_policy(goals=goals, **policy))
 
 
-def after(snapshot, plan):
-    """The cluster as the plan leaves it, with its replacements now pods that may be evicted."""
-    left = predict(snapshot, plan)
-    return dataclasses.replace(left, pods=tuple(replace(pod, uid=pod.key) for pod in left.pods))
-
-
 def planned(cluster, goals, **policy):
     """Also checks that the plan leaves nothing for the next one."""
     snapshot, plan = plan_of(cluster, goals, **policy)
     if not ("budgets" in policy or snapshot.node_usage):
-        assert make_plan(after(snapshot, plan), plan.policy).moves == ()
+        assert make_plan(carried_out(snapshot, plan), plan.policy).moves == ()
     measures = [measure for outcome in plan.outcomes for measure in outcome.measures]
     return Result(
         sorted((_name(move.pod), move.source, move.target) for move in plan.moves),

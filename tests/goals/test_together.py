@@ -6,8 +6,9 @@ import pytest
 
 from rebalance.explanation.plans import make_plan
 from rebalance.goals.registry import goal_types
-from tests.goals.judging import after, plan_of
+from tests.goals.judging import plan_of
 from tests.harness.objects import Cluster, avoiding, on_nodes, spread, taint
+from tests.solver.planning import carried_out
 
 PLACING = {
     "spread": {},
@@ -51,9 +52,9 @@ def test_the_third_plan_is_empty(seed):
     goals = PLACING | BY_LOAD[seed % 2]
     snapshot, plan = plan_of(untidy(random.Random(seed)), goals, budgets=budgets)
     assert plan.moves
-    snapshot = after(snapshot, plan)
+    snapshot = carried_out(snapshot, plan)
     second = make_plan(snapshot, plan.policy)
-    assert make_plan(after(snapshot, second), plan.policy).moves == ()
+    assert make_plan(carried_out(snapshot, second), plan.policy).moves == ()
 
 
 def test_no_two_goals_share_a_rank():

@@ -62,6 +62,8 @@ def write_loopback_certificate(folder, name):
 class ControlPlane:
     """A context manager. `version` is that of Kubernetes; `kubeconfig` has every right."""
 
+    is_allowed = True
+
     def __init__(self, version=None, gates=()):
         self._version = version
         self.gates = ",".join(f"{gate}=true" for gate in gates)
@@ -69,6 +71,7 @@ class ControlPlane:
         self.scheduler_config = {}
 
     def __enter__(self):
+        assert self.is_allowed, "a test that starts a control plane must be marked live"
         self.folder = Path(tempfile.mkdtemp(prefix="rebalance-plane-"))
         try:
             self._prepare()

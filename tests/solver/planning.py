@@ -1,7 +1,12 @@
 """Plans offline, from a cluster built in a few lines."""
 
+import dataclasses
+
+from msgspec.structs import replace
+
 from rebalance.explanation.plans import make_plan
 from rebalance.plan.request import POLICY_GOALS, ServeRequest
+from rebalance.results.prediction import predict
 from tests.harness.objects import GPU, Cluster
 from tests.inputs import from_objects
 from tests.policies import lenient_policy
@@ -21,6 +26,16 @@ def plan_of(cluster, only="", time_limit=600, **policy):
         ServeRequest(only) if only else POLICY_GOALS,
         time_limit=time_limit,
     )
+
+
+def carried_out(snapshot, plan):
+    """The cluster as the plan leaves it, with its replacements now pods that may be evicted."""
+
+    def real(pod):
+        return replace(pod, uid=pod.key, simulated=None, predicted=False) if pod.predicted else pod
+
+    after = predict(snapshot, plan)
+    return dataclasses.replace(after, pods=tuple(map(real, after.pods)))
 
 
 def routes(plan):

@@ -11,9 +11,9 @@ from rebalance.plan.plan import Fix, Move, Step
 from rebalance.plan.request import POLICY_GOALS
 from rebalance.simulation.landing import predict_landing
 from rebalance.simulation.transition import Transition
-from rebalance.solver.bounds import relaxation
 from tests.harness.objects import GPU, HOST, Cluster, spread, taint
 from tests.inputs import from_objects
+from tests.solver.modes import MODES, solving
 from tests.solver.planning import codes, outcome, plan_of, policy_of, routes
 
 GOALS = {
@@ -82,8 +82,9 @@ def best_single_fix(snapshot, policy, goal):
     return best
 
 
+@pytest.mark.one_mode  # it tries both itself, after one slow search
 @pytest.mark.parametrize("goal", GOALS)
-def test_no_sequence_of_moves_beats_a_bound(monkeypatch, goal):
+def test_no_sequence_of_moves_beats_a_bound(goal):
     policy = policy_of(
         goals={goal: GOALS[goal]}, budgets={"total": BUDGET}, protect={"onlyReplica": False}
     )
@@ -92,14 +93,14 @@ def test_no_sequence_of_moves_beats_a_bound(monkeypatch, goal):
         snapshot = tight_cluster(seed, goal)
         best = best_single_fix(snapshot, policy, goal)
         gains += best
-        for most_nodes in (24, 0):  # as a small cluster, and by the rules for a large one
-            monkeypatch.setattr(relaxation, "_SMALL_NODES", most_nodes)
-            plan = make_plan(snapshot, policy)
+        for mode in MODES:
+            with solving(mode):
+                plan = make_plan(snapshot, policy)
             found = outcome(plan, goal)
-            assert found.bound >= max(best, found.gain), (seed, most_nodes)
+            assert found.bound >= max(best, found.gain), (seed, mode)
             assert found.optimal == (found.search == "proven") == (found.gap == 0)
             if best and not plan.moves:
-                assert set(codes(plan).values()) != {"no_spot"}, (seed, most_nodes)
+                assert set(codes(plan).values()) != {"no_spot"}, (seed, mode)
     assert gains
 
 

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from tests.harness.objects import GPU, Cluster
-from tests.solver.planning import outcome, plan_of
+from tests.solver.modes import solving
+from tests.solver.planning import outcome, plan_of, routes
 
 CPUS = 12
 
@@ -85,8 +86,29 @@ def both_answers(seed, waiting):
     return (found.gain, found.evictions), best_by_search(nodes, job, waiting, budget)
 
 
+@pytest.mark.one_mode  # a pruned model may miss the best plan
 @pytest.mark.parametrize("waiting", [0, 1, 3])
 def test_the_solver_gains_as_much_as_any_plan_with_no_more_evictions(waiting):
     answers = {seed: both_answers(seed, waiting) for seed in range(30)}
     assert {seed: pair for seed, pair in answers.items() if pair[0] != pair[1]} == {}
     assert sum(gain > 0 for (gain, _), _ in answers.values()) >= 15
+
+
+@pytest.mark.one_mode
+@pytest.mark.parametrize("others", ["idle", "with daemons", "busy"])
+def test_nodes_that_take_no_part_never_cost_a_slot(others):
+    nodes = [(8, [(2, 1), (2, 1), (5, 2)]), (2, [(5, 1), (5, 0)]), (4, [(5, 3), (2, 1)])]
+    cluster = built(nodes, (6, 4), waiting=1)
+    policy = {"goals": {"pending": {}}, "budgets": {"total": 4}}
+    alone = routes(plan_of(cluster, **policy))
+    names = [cluster.node(f"tiny-{index}", cpu=0.5) for index in range(90)]
+    if others != "idle":
+        cluster.app("agent", names, 0.4, kind="ReplicaSet" if others == "busy" else "DaemonSet")
+    assert alone == [
+        ("app-2-1-0", "n2", "n0"),
+        ("app-1-0-0", "n1", "n2"),
+        ("app-0-2-0", "n0", "n1"),
+    ]
+    assert routes(plan_of(cluster, **policy)) == alone
+    with solving("pruned"):  # which is why the mode matters
+        assert routes(plan_of(cluster, **policy)) == []

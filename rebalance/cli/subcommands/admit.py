@@ -97,7 +97,7 @@ class _Publisher:
     _written: int = 0
 
     def publish(self, result: "Admissions", totals: "Totals", cluster_id: str) -> None:
-        """After each new decision, and now and then. Metrics that fail must not stop admissions."""
+        """Runs after each new decision, and now and then. A failure must not stop admissions."""
         written, now = totals.decisions.total(), time.monotonic()
         due = written != self._written or now - self._at > _PUBLISH_SECONDS
         if due and (self.file or self.gateway):

@@ -51,9 +51,9 @@ def apply(
 ) -> None:
     """Execute a reviewed plan.
 
-    It evicts only the plan's victims, under the policy that the plan holds unless --policy or a
-    flag says otherwise. Each move is proven again on the live cluster. A fix that no longer holds
-    is skipped, and the exit status is 4. An eviction cannot be undone.
+    It evicts only the plan's victims, under the plan's own policy unless --policy or a flag says
+    otherwise. Each move is proven again on the live cluster. A fix that is no longer valid is
+    skipped, and the exit status is 4. An eviction cannot be undone.
     """
     from rebalance.commands.running import apply
 

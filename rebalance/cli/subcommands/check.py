@@ -28,7 +28,7 @@ from rebalance.report.text import wrapped
 def check(plan_file: Path, source: Source, output: str) -> None:
     """Verify a plan's proofs, on the cluster or a snapshot.
 
-    It uses the policy that the plan holds. The exit status is 1 if a proof fails, or if the plan
+    It uses the plan's own policy. The exit status is 1 if a proof fails, or if the plan
     was edited.
     """
     from rebalance.commands.inspecting import check
@@ -39,9 +39,9 @@ def check(plan_file: Path, source: Source, output: str) -> None:
         print_data(head | {"holds": not failures, "blockers": failures}, output)
     else:
         size = f"{counted(len(plan.moves), 'move')} in {counted(len(plan.fixes), 'fix', 'fixes')}"
-        lines = [f"The plan holds: {size}.", "Each is allowed, feasible, attracted and better."]
+        lines = [f"The plan is valid: {size}.", "Each is allowed, feasible, attracted and better."]
         if failures:
-            lines = ["The plan does not hold."]
+            lines = ["The plan is not valid."]
             lines += [f"{b.subject} ({b.code}): {b.message}; {b.remedy}" for b in failures]
         elif snapshot.doubt:
             lines.append(only_if(snapshot.doubt))

@@ -48,5 +48,5 @@ def diff(
     if before == after == "-":
         raise click.UsageError("only one of the snapshots can come from stdin")
     if plan_file and redact:
-        raise click.UsageError("--plan cannot go with --redact, as a plan holds the real names")
+        raise click.UsageError("--plan cannot go with --redact, as a plan has the real names")
     show(output, diff((before, after), plan_file, policy_flags, console(), redact=redact))

@@ -35,7 +35,7 @@ from rebalance.commands.places import PolicySource, Source
 def snapshot(out: Path, source: Source, policy_flags: PolicySource) -> None:
     """Save the cluster's placement, to plan or compare later.
 
-    It holds no env values, commands or secrets. With --policy, it also holds what that policy's
+    It has no env values, commands or secrets. With --policy, it also has what that policy's
     goals need, such as finished pods or measured usage.
     """
     from rebalance.commands.inspecting import save_snapshot

@@ -70,14 +70,14 @@ class EvictionLowerBounds:
         return not (self._more.any() or self.slots.any())
 
     def likeliest_nodes(self, most_victims: float = math.inf) -> list[int]:
-        """By their price if every pod could move; last, those that this plan's arrivals block."""
+        """The nodes by their price if every pod could move. Those that arrivals block are last."""
         nodes = np.flatnonzero((self._first <= most_victims) & (self._more > 0))
         return [*nodes[np.argsort(self._guess[nodes], kind="stable")].tolist()]
 
     def cheapest(
         self, *, spotted: bool, visits: int, most_victims: float = math.inf
     ) -> Iterator[NodeBound]:
-        """By price, only replicas last. `spotted` counts only on victims that fit elsewhere now.
+        """Yields nodes by price. With `spotted`, only victims that fit elsewhere now count.
 
         A node's price is raised in steps, each dearer to work out: the guess, the price if no pod
         were protected, and the price. After `visits` nodes the rest are given at the guess.
@@ -189,7 +189,7 @@ class EvictionLowerBounds:
 
 
 def is_single_resource(need: Need) -> bool:
-    """Whether it fits on any node, as many times as one resource there allows."""
+    """Whether the need fits on any node, as many times as one resource there allows."""
     return len(need.requests) == 1 and bool(need.nodes.all()) and not need.alone
 
 
@@ -198,7 +198,7 @@ def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:
 
 
 def _fewest(sizes: list[Resources], lacking: Mapping[str, int]) -> int | None:
-    """A lower bound: the pods that must go, and then the largest for each resource alone."""
+    """A lower bound on victims: the pods that must go, then the largest for each resource."""
     surplus = {n: sum(amount(s, n) for s in sizes) - missing for n, missing in lacking.items()}
     if min(surplus.values(), default=0) < 0:
         return None

@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 
 class LargestPods:
-    """It need not follow the placement: no arrival is a victim, so it stays a lower bound."""
+    """This need not follow the placement, since no pod that arrives is a victim."""
 
     def __init__(self, placement: Placement) -> None:
         residents = [placement.pods_on(node) for node in range(len(placement.nodes))]
@@ -24,7 +24,7 @@ class LargestPods:
         self._freed: dict[str, Floats] = {}
 
     def fewest(self, resource: str, lacking: Floats) -> Floats:
-        """Infinite where even all of a node's pods would not do."""
+        """The count for each node, which is infinite where even all of its pods would not do."""
         if resource not in self._freed:
             asked = np.array([*(amount(each, resource) for each in self._kinds), 0], np.float64)
             largest_first = -np.sort(-asked[self._table], axis=1)

@@ -22,20 +22,9 @@ from rebalance.solver.capacity import amount, needs
 from rebalance.solver.milp.program import Program
 from rebalance.solver.victims import Victims
 
-_SMALL_NODES = 24
-_SMALL_PODS = 80
-
-
-def is_small(placement: Placement) -> bool:
-    """Whether a model can hold every pod and every node."""
-    nodes = range(len(placement.nodes))
-    return (
-        len(nodes) <= _SMALL_NODES and sum(len(placement.pods_on(n)) for n in nodes) <= _SMALL_PODS
-    )
-
 
 def open_nodes(victims: Victims, pod: Pod) -> Mask:
-    """Where its replacement could land if all other pods were gone."""
+    """Where the pod's replacement could land if all other pods were gone."""
     if victims.protection(pod):
         return victims.placement.nowhere()
     if pod.finished:
@@ -58,7 +47,7 @@ class RelaxedMove(NamedTuple):
 
 
 class Relaxation:
-    """Only the end of a plan: no order of moves, no scores, and no other goal to keep."""
+    """It models only the final placement, with no order of moves, no scores and no other goal."""
 
     def __init__(self, victims: Victims, *, within_budgets: bool) -> None:
         self.program = Program()
@@ -81,8 +70,9 @@ class Relaxation:
             self.program.require(terms, most=len(pods))
             for budget in victims.simulation.charges(victims.budgets, move.victim):
                 charged[budget] += terms
-        for budget, terms in charged.items() if within_budgets else ():
-            self.program.require(terms, most=victims.budgets.left(budget))
+        if within_budgets:
+            for budget, terms in charged.items():
+                self.program.require(terms, most=victims.budgets.left(budget))
 
     def take(self, node: int, amounts: Resources, variable: int, *, sign: int = 1) -> None:
         """Each unit of the variable takes these amounts of the node's room."""
@@ -92,7 +82,7 @@ class Relaxation:
                 self._free[name] = self._victims.capacity.free(name).clip(0).tolist()
 
     def bound(self, deadline: float) -> int | None:
-        """For the placement as it was when the model was made. None if time ran out."""
+        """The most gain, from the placement as it was at the start. None if time ran out."""
         while self._taken:
             (node, name), terms = self._taken.popitem()
             self.program.require(terms, most=self._free[name][node])
@@ -100,7 +90,7 @@ class Relaxation:
 
 
 def _movable(victims: Victims) -> list[tuple[list[Pod], Mask]]:
-    """Alike pods, with their possible targets.
+    """Groups of alike pods, each with its possible targets.
 
     A pod can move only into room that is free, or that pods which can move before it would free.
     """

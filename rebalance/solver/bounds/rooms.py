@@ -112,7 +112,7 @@ def _least_of(asked: Sequence[Need]) -> Need:
 def add_relaxed_rooms(
     victims: Victims, relaxation: Relaxation, rooms: Sequence[RoomWanted]
 ) -> None:
-    """For rooms that ask for the same."""
+    """All of `rooms` must ask for the same."""
     program, room, capacity = relaxation.program, rooms[0], victims.capacity
     pods = sum(need.count for need in room.needs)
     served = program.variable(len(rooms) if room.pods else slots_wanted(room), gain=pods)

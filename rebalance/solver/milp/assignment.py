@@ -16,7 +16,6 @@ from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
 from rebalance.protection.budgets import Budget
 from rebalance.protection.disruption import GOES_DOWN
-from rebalance.solver.bounds.relaxation import is_small
 from rebalance.solver.capacity import Capacity, amount
 from rebalance.solver.milp.program import Program, Solution
 from rebalance.solver.victims import Group, ReplacementClass, Victims
@@ -54,11 +53,12 @@ class Assignment:
         groups: list[Group],
         cuts: Iterable[Collection[str]],
         *,
+        is_pruned: bool,
         phases: int = 1,
     ) -> None:
-        """`cuts` are sets of victims that may not all go."""
-        self._is_whole = is_small(victims.placement)
-        self.program = Program(proves_ties=self._is_whole)
+        """Each of `cuts` is a no-good cut: a set of victims that may not all go."""
+        self._is_pruned = is_pruned
+        self.program = Program(proves_ties=not is_pruned)
         self._victims = victims
         self._phases = phases
         self._capacity = capacity
@@ -79,7 +79,7 @@ class Assignment:
         self._limit_evictions(groups, cuts)
 
     def departures_of(self, pods: Iterable[Pod]) -> list[Departure]:
-        """Those of the groups that these pods are in."""
+        """The departures of the groups that these pods are in."""
         return list(dict.fromkeys(d for pod in pods for d in self._of_pod.get(pod.key, ())))
 
     def route(
@@ -108,11 +108,12 @@ class Assignment:
             for nodes in split(replacement_class, fitting) if split else [fitting]:
                 roomy = replacement_class.anywhere or int((nodes & ~contested).sum()) >= plenty
                 targets = [int(np.argmax(nodes))] if roomy else np.flatnonzero(nodes).tolist()
-                if len(classes) > _MANY_CLASSES and not split and not self._is_whole:
+                if len(classes) > _MANY_CLASSES and not split and self._is_pruned:
                     targets = self._best_targets(replacement_class, targets, contested, most)
                 for node in targets:
                     self._arrive(replacement_class, node, 0, most, counted=not roomy)
-            if not roomy and (self._is_whole or int((fitting & ~contested).sum()) < most + 2):
+            is_tight = not self._is_pruned or int((fitting & ~contested).sum()) < most + 2
+            if self._phases > 1 and is_tight and not roomy:
                 self._add_chains(replacement_class, most)
             for phase in range(self._phases):
                 gone = [(d.variable, 1) for d in departures if d.phase == phase]
@@ -122,7 +123,7 @@ class Assignment:
             self._limit_room(node)
 
     def net_arrivals(self, node: int, resource: str) -> list[tuple[int, float]]:
-        """Terms for how much more of the resource the node holds once every move is made."""
+        """Terms for how much more of the resource is used on the node once every move is made."""
         return self._room_terms(node, resource, self._phases)
 
     def drafts(self, solution: Solution) -> list[Draft]:
@@ -156,9 +157,10 @@ class Assignment:
                 charged[budget].append((variable, 1))
         for budget, terms in charged.items():
             self.program.require(terms, most=self._victims.budgets.left(budget))
-        for group in groups if self._phases > 1 else ():
-            terms = [(d.variable, 1) for d in self.departures_of(group.pods)]
-            self.program.require(terms, most=len(group.pods))
+        if self._phases > 1:
+            for group in groups:
+                terms = [(d.variable, 1) for d in self.departures_of(group.pods)]
+                self.program.require(terms, most=len(group.pods))
         for cut in cuts:
             if all(key in self._of_pod for key in cut):
                 variables = {d.variable for key in cut for d in self._of_pod[key]}
@@ -181,7 +183,7 @@ class Assignment:
     def _best_targets(
         self, replacement_class: ReplacementClass, nodes: list[int], contested: Mask, most: int
     ) -> list[int]:
-        """The tightest fits, which larger pods cannot use, and a few of the loosest."""
+        """Picks the tightest fits, which larger pods cannot use, and a few of the loosest."""
         if len(nodes) <= most + _SPARE_TARGETS:
             return nodes
         asked = replacement_class.requests
@@ -194,9 +196,9 @@ class Assignment:
         return sorted({*open_nodes[:half], *loosest[:half]})
 
     def _add_chains(self, replacement_class: ReplacementClass, most: int) -> None:
-        """Targets that have room only once some of their own pods have left."""
+        """Adds the targets that have room only once some of their own pods have left."""
         asked, shares = replacement_class.requests, {}
-        for node, departures in self.leaving.items() if self._phases > 1 else ():
+        for node, departures in self.leaving.items():
             groups = [each.group for each in departures if not each.phase]
             lacking = {name: n - int(self._capacity.spare(name)[node]) for name, n in asked.items()}
             freed = {n: sum(amount(g.frees, n) * len(g.pods) for g in groups) for n in asked}
@@ -204,7 +206,7 @@ class Assignment:
                 shares[node] = max((lacking[n] / asked[n] for n in asked if asked[n]), default=0)
         # The nodes that lack least, and then those that have room for one already.
         nearest = sorted(shares, key=lambda node: (shares[node] <= 0, shares[node]))
-        for node in shares if self._is_whole else nearest[: most + _SPARE_TARGETS]:
+        for node in nearest[: most + _SPARE_TARGETS] if self._is_pruned else shares:
             for phase in range(1, self._phases):
                 self._arrive(replacement_class, node, phase, most, counted=True)
 

@@ -29,7 +29,7 @@ class _Room(NamedTuple):
 
 
 class DeviceSearch(Formulation[DevicesWanted]):
-    """One finding a round, the first that can be served. Steering finds the victims' targets."""
+    """Each round serves the first finding that it can. Steering finds the victims' targets."""
 
     bars_nodes = True
 
@@ -69,7 +69,7 @@ class DeviceSearch(Formulation[DevicesWanted]):
         ]
 
     def _rooms_for(self, found: DevicesWanted, cuts: Sequence[Collection[str]]) -> Iterator[_Room]:
-        """The cheapest for each pod in turn, which it leaves on its node."""
+        """Yields the cheapest room for each pod in turn, and starts the pod there."""
         simulation = self.victims.simulation
         nodes = (
             np.logical_or.reduce([need.nodes for need in found.needs]) & ~simulation.closed_nodes

@@ -6,7 +6,8 @@ from itertools import islice
 
 from rebalance.goals.findings import Evacuation
 from rebalance.model.pods import Pod
-from rebalance.solver.bounds.relaxation import Relaxation, RelaxedMove, is_small, open_nodes
+from rebalance.placement.arrays import Mask
+from rebalance.solver.bounds.relaxation import Relaxation, RelaxedMove, open_nodes
 from rebalance.solver.first_fit import first_fit
 from rebalance.solver.linked_moves import linked_moves
 from rebalance.solver.milp.assignment import Assignment, Draft
@@ -36,11 +37,13 @@ class EvacuationModel(Formulation[Evacuation]):
             for found, pods in chosen.items()
             for group in self.victims.groups(pods, improving=not found.empties)
         ]
-        phases = 1
+        phases, whole = 1, self.unpruned_nodes(wide=wide)
         if helped and chosen:
-            groups += self.victims.groups(self._helpers(chosen), improving=False)
-            phases = 2 + is_small(self.placement)
-        assignment = Assignment(self.victims, self.capacity, groups, cuts, phases=phases)
+            groups += self.victims.groups(self._helpers(chosen, whole), improving=False)
+            phases = 3 if whole else 2
+        assignment = Assignment(
+            self.victims, self.capacity, groups, cuts, is_pruned=not whole, phases=phases
+        )
         emptied = self.victims.simulation.mask(found.empties for found in chosen)
         assignment.route(min(self.budget, _PLENTY), emptied)
         gains = {
@@ -66,7 +69,7 @@ class EvacuationModel(Formulation[Evacuation]):
         pruned |= any(found.empties for found in self.findings)
         return Solved(proposals, solution.gain, pruned, solution.timed_out, partial)
 
-    def presolve(self) -> list[Proposal]:
+    def heuristic_fixes(self) -> list[Proposal]:
         if not self._is_all_or_nothing:
             return []
         free = [each for each in self.findings if not any(map(self.victims.refusal, each.relief))]
@@ -87,6 +90,9 @@ class EvacuationModel(Formulation[Evacuation]):
             elif not found.empties and (relief := [found.relief[pod] for pod in movable]):
                 prices.append(Price(1 / max(1, *relief), min(found.excess, sum(relief))))
         return affordable(prices, evictions)
+
+    def wanted_nodes(self) -> Mask:
+        return self.placement.mask(pod.node for found in self.findings for pod in found.relief)
 
     def add_relaxed_gain(self, relaxation: Relaxation) -> None:
         program = relaxation.program
@@ -146,13 +152,13 @@ class EvacuationModel(Formulation[Evacuation]):
             return isinstance(found, ReplacementClass)
         return not self.victims.obstacle(pod, improving=improving)
 
-    def _helpers(self, chosen: dict[Evacuation, list[Pod]]) -> list[Pod]:
+    def _helpers(self, chosen: dict[Evacuation, list[Pod]], whole: list[int] | None) -> list[Pod]:
         """Pods on other nodes, whose moving could make room for those that have to go."""
         candidates = RoomCandidates(self.victims, self.capacity)
         own = {pod.key: pod for pods in chosen.values() for pod in pods}
         candidates.pods |= own
-        if is_small(self.placement):
-            candidates.take_everything(())
+        if whole:
+            candidates.take_everything(whole)
         else:
             candidates.take_helpers(for_all=self._is_all_or_nothing)
         # A service that the drain disturbs already loses no further replica to it.
@@ -183,7 +189,7 @@ class EvacuationModel(Formulation[Evacuation]):
             gone = [(each.variable, 1) for each in departures if each.group is group]
             most = math.inf if helped else 0  # they may go to help empty another node
             program.require([*gone, (emptied, -len(group.pods))], least=0, most=most)
-        for arrival in assignment.arriving.get(self.placement.index[found.empties], ()):
+        for arrival in assignment.arriving.get(self.placement.index[found.empties], ()):  # big-M
             program.require([(arrival.variable, 1), (emptied, self.budget)], most=self.budget)
         return emptied
 

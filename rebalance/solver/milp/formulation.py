@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from rebalance.goals.findings import Finding
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
-from rebalance.solver.bounds.relaxation import Relaxation, is_small
+from rebalance.solver.bounds.relaxation import Relaxation
 from rebalance.solver.capacity import Capacity
 from rebalance.solver.milp.assignment import Draft
+from rebalance.solver.subproblem import occupied_nodes, subproblem
 from rebalance.solver.victims import Victims
 
+_MOST_RELAXED_NODES = 100  # a relaxation has a variable for each pod and each node
 _Finding = TypeVar("_Finding", bound=Finding)
 
 
@@ -35,7 +38,7 @@ class Solved(NamedTuple):
 
 
 class Price(NamedTuple):
-    """At least so many evictions for each of so many units of gain."""
+    """Each of so many units of gain takes at least so many evictions."""
 
     evictions: float
     units: int
@@ -51,7 +54,7 @@ def affordable(prices: Iterable[Price], evictions: int) -> int:
 
 
 class Formulation(ABC, Generic[_Finding]):
-    """Good for one state of the simulation."""
+    """It is valid for one state of the simulation."""
 
     bars_nodes: ClassVar[bool] = False  # whether `without_nodes` can leave any out
 
@@ -66,14 +69,33 @@ class Formulation(ABC, Generic[_Finding]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
-        """`wide` prunes less. None if time ran out."""
+        """A `wide` model is pruned less. Returns None if time ran out."""
 
     @abstractmethod
     def bound(self, evictions: int) -> int:
         """The most that so many evictions could gain, by counting alone. It drops no candidate."""
 
+    def unpruned_nodes(self, *, wide: bool) -> list[int] | None:
+        """The nodes all of whose pods are candidates. None if the model has to be pruned.
+
+        A small subproblem of a large cluster is solved in full only if pruning falls short.
+        """
+        return self._subproblem if wide and self._occupied is None else self._occupied
+
+    def wanted_nodes(self) -> Mask:
+        """The nodes from which a move could gain something directly."""
+        return self.placement.everywhere()
+
+    @cached_property
+    def _occupied(self) -> list[int] | None:
+        return occupied_nodes(self.placement)
+
+    @cached_property
+    def _subproblem(self) -> list[int] | None:
+        return subproblem(self.victims, self.wanted_nodes())
+
     def estimate(self, evictions: int) -> int:
-        """As `bound`, among the candidates that the search would look at. It proves nothing."""
+        """Like `bound`, but among the search's own candidates, so it proves nothing."""
         return self.bound(evictions)
 
     @abstractmethod
@@ -81,9 +103,12 @@ class Formulation(ABC, Generic[_Finding]):
         """Gives the relaxation a gain that is at least that of any plan with the same moves."""
 
     def relaxation(self, *, within_budgets: bool) -> Relaxation | None:
-        """None if the cluster is too large for one, or if room is no limit to this goal."""
-        goal = self.victims.evaluator.goal
-        if goal.may_return or goal.takes_finished or not is_small(self.placement):
+        """Returns None if the cluster is too large for one, or room is no limit to this goal."""
+        goal, is_large = (
+            self.victims.evaluator.goal,
+            len(self.placement.nodes) > _MOST_RELAXED_NODES,
+        )
+        if goal.may_return or goal.takes_finished or is_large or self._occupied is None:
             return None
         relaxation = Relaxation(self.victims, within_budgets=within_budgets)
         self.add_relaxed_gain(relaxation)
@@ -96,7 +121,7 @@ class Formulation(ABC, Generic[_Finding]):
         relaxation = self.relaxation(within_budgets=False)
         return relaxation is not None and relaxation.bound(deadline) == 0
 
-    def presolve(self) -> list[Proposal]:
+    def heuristic_fixes(self) -> list[Proposal]:
         """Fixes for all the findings, if they are so easy to find that no model is needed."""
         return []
 
@@ -110,5 +135,5 @@ class Formulation(ABC, Generic[_Finding]):
 
     @classmethod
     def without_nodes(cls, findings: Sequence[_Finding], nodes: Mask) -> Sequence[_Finding]:
-        """The findings, to be fixed on other nodes than these."""
+        """The same findings, to be fixed on other nodes than these."""
         return findings

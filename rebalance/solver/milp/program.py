@@ -24,7 +24,7 @@ _ROUNDING = 1e-6
 
 
 def load_solver() -> None:
-    """Imports scipy ahead of its first use, which otherwise does."""
+    """Imports scipy ahead of its first use."""
     importlib.import_module("scipy.optimize")
 
 
@@ -51,7 +51,7 @@ class Program:
         self._limits: list[tuple[float, float]] = []
 
     def variable(self, upper: float, *, gain: float = 0, cost: float = 0) -> int:
-        """A whole number from 0 to `upper`. Gains must be whole numbers too."""
+        """Adds an integer from 0 to `upper`. Its gain must be an integer too."""
         self._uppers.append(upper)
         self._gains.append(gain)
         self._costs.append(cost)
@@ -67,7 +67,7 @@ class Program:
             self._limits.append((least / scale, most / scale))
 
     def solve(self, deadline: float) -> Solution | None:
-        """None if time ran out first. All zeros must be a solution."""
+        """Returns None if time ran out first. All zeros must be feasible."""
         gains, costs = np.array(self._gains), np.array(self._costs)
         if not gains.any():
             return Solution([0] * len(gains), 0)
@@ -96,7 +96,7 @@ class Program:
         return self._minimise(costs, _COST_GAP, deadline)
 
     def upper_bound(self, deadline: float) -> int | None:
-        """On the gain. None if none is known."""
+        """The dual bound on the gain, or None if none is known."""
         if max(self._gains, default=0) <= 0:
             return 0
         found = self._most_gain(deadline)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rebalance.goals.findings import Need
@@ -38,8 +38,7 @@ class RoomCandidates:
         self._wanted_by: Counter[int] = Counter()
         self.pods: dict[str, Pod] = {}
 
-    def take_everything(self, demands: Iterable[DemandClass]) -> None:
-        nodes = range(len(self._placement.nodes))
+    def take_everything(self, nodes: Sequence[int], demands: Iterable[DemandClass] = ()) -> None:
         for node in nodes:
             self._add(self._placement.pods_on(node))
         for demand in demands:
@@ -74,7 +73,7 @@ class RoomCandidates:
                 room, evictions = room - 1, evictions - found.victims
 
     def _take_domains(self, demand: DemandClass, width: int, most: float, *, chains: bool) -> None:
-        """The cheapest nodes may be in as many domains, and then hold no job."""
+        """Takes whole domains, since the cheapest nodes may each be in another and fit no job."""
         bounds, need = demand.lower_bounds, demand.lower_bounds.need
         domains = self._placement.domains(need.together)
         fit_now = domains.totals(bounds.slots)
@@ -91,12 +90,14 @@ class RoomCandidates:
         budget = self._victims.budgets.left()
         jobs = min(demand.count // need.count, budget)
         for nodes in sorted(inside.values(), key=price)[: width * (jobs + _SPARE_DOMAINS)]:
-            for each in nodes[: demand.count + _SPARE_NODES] if price(nodes) <= budget else ():
+            if price(nodes) > budget:
+                break
+            for each in nodes[: demand.count + _SPARE_NODES]:
                 if taken := self._take_node(bounds, each.node, chains=chains):
                     demand.nodes[taken.node] = taken
 
     def take_helpers(self, *, for_all: bool = False) -> None:
-        """For victims that have no spot, the pods whose moving would give them one.
+        """Adds the pods whose moving would give a spot to victims that have none.
 
         `for_all` is for victims that each have one, but may all need the same.
         """

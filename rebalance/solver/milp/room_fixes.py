@@ -18,7 +18,7 @@ class Allocation(NamedTuple):
 def group_into_fixes(
     placement: Placement, allocations: list[Allocation], drafts: list[Draft]
 ) -> list[Proposal]:
-    """Small demand first, since it would take the gaps meant for large; then cheap fixes first."""
+    """Small demand goes first, as it would take the gaps meant for large. Then cheap fixes do."""
     capacity = Capacity(placement)
     ranked = []
     for nodes, moves in linked_moves(placement, drafts, [each.nodes for each in allocations]):

@@ -11,7 +11,7 @@ from rebalance.goals.findings import Need, RoomWanted
 from rebalance.model.base import PODS, Resources
 from rebalance.placement.arrays import Mask
 from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds
-from rebalance.solver.bounds.relaxation import Relaxation, is_small
+from rebalance.solver.bounds.relaxation import Relaxation
 from rebalance.solver.bounds.rooms import (
     add_relaxed_rooms,
     counting_bound,
@@ -63,7 +63,7 @@ class RoomModel(Formulation[RoomWanted]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
-        whole = is_small(self.placement) and len(self._alike) <= _MOST_KINDS
+        whole = self.unpruned_nodes(wide=wide) if len(self._alike) <= _MOST_KINDS else None
         if whole or not wide or len(self._alike) <= _KINDS_WITH_CHAINS:
             return self._solve(cuts, deadline, whole=whole, wide=wide)
         # Chains for many kinds at once make a model that HiGHS takes a minute over.
@@ -77,7 +77,12 @@ class RoomModel(Formulation[RoomWanted]):
         return solved
 
     def _solve(
-        self, cuts: Sequence[Collection[str]], deadline: float, *, whole: bool, wide: bool
+        self,
+        cuts: Sequence[Collection[str]],
+        deadline: float,
+        *,
+        whole: list[int] | None,
+        wide: bool,
     ) -> Solved | None:
         candidates = RoomCandidates(self.victims, self.capacity)
         kinds = self._choose_kinds(candidates, whole=whole, wide=wide)
@@ -90,6 +95,7 @@ class RoomModel(Formulation[RoomWanted]):
             self.capacity,
             self.victims.groups(list(candidates.pods.values()), improving=False),
             cuts,
+            is_pruned=self.unpruned_nodes(wide=wide) is None,
             phases=min(self.budget, _UNPRUNED_PHASES if whole else 1 + wide),
         )
         contested = self.placement.nowhere()
@@ -128,15 +134,21 @@ class RoomModel(Formulation[RoomWanted]):
         return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=True)
 
     def estimate(self, evictions: int) -> int:
-        whole = is_small(self.placement)
+        whole = self.unpruned_nodes(wide=True) is not None
         return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=whole)
+
+    def wanted_nodes(self) -> Mask:
+        nodes = self.placement.nowhere()
+        for need in (need for rooms in self._alike.values() for need in rooms[0].needs):
+            nodes |= need.nodes & self.placement.large_enough(need.requests)
+        return nodes
 
     def add_relaxed_gain(self, relaxation: Relaxation) -> None:
         for rooms in self._alike.values():
             add_relaxed_rooms(self.victims, relaxation, rooms)
 
     def urgent(self) -> Sequence[RoomWanted]:
-        """Or cheap small jobs would take every run's budget, and a large one wait for ever."""
+        """Overdue jobs go first, or cheap small ones would take every run's budget."""
         kinds = {room.kind: room for room in reversed(self.findings)}
         overdue = [room for room in self.findings if room.overdue and kinds[room.kind] is room]
         return overdue[:_OVERDUE_TRIED] if len(kinds) > 1 else ()
@@ -152,7 +164,9 @@ class RoomModel(Formulation[RoomWanted]):
     def sought(self) -> Iterator[str]:
         """The nodes that would be cheapest to clear for the waiting pods."""
         for rooms in islice(self._alike.values(), _MOST_KINDS):
-            for need in rooms[0].needs if rooms[0].pods else ():
+            if not rooms[0].pods:
+                continue
+            for need in rooms[0].needs:
                 count = min(self.budget, need.count * len(rooms))
                 lower_bounds = EvictionLowerBounds(self.victims, self.capacity, need, count)
                 for node_bound in islice(
@@ -160,8 +174,10 @@ class RoomModel(Formulation[RoomWanted]):
                 ):
                     yield self.placement.nodes[node_bound.node].name
 
-    def _choose_kinds(self, candidates: RoomCandidates, *, whole: bool, wide: bool) -> list[_Kind]:
-        """Those with somewhere to make room, the smallest first if there are too many."""
+    def _choose_kinds(
+        self, candidates: RoomCandidates, *, whole: list[int] | None, wide: bool
+    ) -> list[_Kind]:
+        """The kinds that have somewhere to make room, the smallest first if there are too many."""
         counts: Counter[Hashable] = Counter()
         for rooms in self._alike.values():
             for need in rooms[0].needs:
@@ -189,14 +205,14 @@ class RoomModel(Formulation[RoomWanted]):
             if len(kinds) == _MOST_KINDS:
                 break
         if whole:
-            candidates.take_everything(demands.values())
+            candidates.take_everything(whole, demands.values())
         return [kind for kind in kinds if any(demand.nodes for demand in kind.demands)]
 
     def _size(self, room: RoomWanted) -> float:
         return sum(need.count * self.capacity.size(need.requests) for need in room.needs)
 
     def _add_demand(self, assignment: Assignment, kinds: list[_Kind]) -> dict[_Kind, int]:
-        """A variable for how many findings of each kind are served."""
+        """Adds a variable for how many findings of each kind are served."""
         place = {room: index for index, room in enumerate(self.findings)}
         served = {}
         for kind in kinds:
@@ -215,7 +231,7 @@ class RoomModel(Formulation[RoomWanted]):
     def _add_allocations(
         self, assignment: Assignment, served: dict[_Kind, int]
     ) -> dict[DemandClass, dict[int, int]]:
-        """A variable for how many pods of each want go on each node, and the room that takes."""
+        """Adds a variable for how many pods of each class go on each node, and limits its room."""
         program = assignment.program
         for_slots = not next(iter(served)).rooms[0].pods
         allocated: dict[DemandClass, dict[int, int]] = {
@@ -270,7 +286,7 @@ class RoomModel(Formulation[RoomWanted]):
 def _tighten(
     assignment: Assignment, demand: DemandClass, node: int, allocated: int, fit_now: int
 ) -> None:
-    """Rows that whole numbers imply. Without them, half a pod fits half a node's free room."""
+    """Adds valid inequalities. Without them, half a pod fits half a node's free room."""
     program, node_bound = assignment.program, demand.nodes[node]
     cleared = allocated
     if fit_now or node_bound.pods > 1:

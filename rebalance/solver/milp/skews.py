@@ -32,13 +32,12 @@ class SkewModel(Formulation[Skew]):
     ) -> Solved | None:
         self._pruned = sum(len(found.pods) for found in self.findings) > _UNPRUNED_PODS
         pods = self._candidates(3 if wide else 1)
-        assignment = Assignment(
-            self.victims, self.capacity, self.victims.groups(pods, improving=True), cuts
-        )
+        groups, whole = self.victims.groups(pods, improving=True), self.unpruned_nodes(wide=wide)
+        assignment = Assignment(self.victims, self.capacity, groups, cuts, is_pruned=not whole)
         self._rules_of: dict[str, list[Skew]] = {pod.key: [] for pod in pods}
         namespaces = {pod.namespace for pod in pods}
-        for found in self.findings:
-            for pod in found.pods if found.namespace in namespaces else ():
+        for found in (each for each in self.findings if each.namespace in namespaces):
+            for pod in found.pods:
                 self._rules_of.get(pod.key, []).append(found)
         self._involved = list(dict.fromkeys(f for rules in self._rules_of.values() for f in rules))
         assignment.route(min(self.budget, _PLENTY), self.placement.nowhere(), self._split)
@@ -86,7 +85,7 @@ class SkewModel(Formulation[Skew]):
         return bool((domains != found.domain_of[self.placement.index[pod.node]]).any())
 
     def _candidates(self, width: int) -> list[Pod]:
-        """Enough victims to spend the budget, from as few rules as that takes."""
+        """Picks enough victims to spend the budget, from as few rules as that takes."""
         victims, budgets = self.victims, self.victims.budgets
         if not self._pruned:
             return [
@@ -119,7 +118,7 @@ class SkewModel(Formulation[Skew]):
         return chosen
 
     def _split(self, replacement_class: ReplacementClass, nodes: Mask) -> list[Mask]:
-        """By domain, and only the emptiest if there are far more than the class could use."""
+        """Divides the nodes by domain, and keeps the emptiest if there are far too many."""
         rules = [found for found in self._involved if _counts(found, replacement_class.example)]
         positions = np.flatnonzero(nodes)
         cell = np.zeros(len(positions), np.int64)
@@ -182,7 +181,7 @@ def _change(assignment: Assignment, found: Skew) -> _Change:
 
 
 def _add_excess(program: Program, found: Skew, change: _Change) -> None:
-    """Gain <= excess - max(pods above the ceiling, pods lacking below the floor)."""
+    """Requires gain <= excess - max(pods above the ceiling, pods lacking below the floor)."""
     untouched = skew.histogram(
         (count for domain, count in found.counts.items() if domain not in change),
         found.domains - len(change),
@@ -205,7 +204,7 @@ def _add_excess(program: Program, found: Skew, change: _Change) -> None:
 
 
 def _interleaved(proposals: list[Proposal]) -> list[Proposal]:
-    """One move of each workload in turn, since a workload has few pods in flight at a time."""
+    """Takes one move of each workload in turn, since a workload has few pods in flight."""
     by_subject: defaultdict[str, list[Proposal]] = defaultdict(list)
     for proposal in proposals:
         by_subject[proposal.findings[0].subject].append(proposal)

@@ -43,12 +43,14 @@ class Earmarks:
             del self._targets[victim]
 
     def broken_by(self, requests: Resources, made: Iterable[Move]) -> Mask:
-        """The nodes where a pod would take reserved room; the `made` moves need none any more."""
+        """The nodes where a pod would take earmarked room. The `made` moves need none any more."""
         broken, placement = self._simulation.mask(self._clears), self._simulation.placement
         marked = {resource: amounts.copy() for resource, amounts in self._marked.items()}
         for victim in self._targets.keys() & (move.pod for move in made):
             self._count(marked, victim, -1)
-        for resource, amount in {**requests, PODS: 1}.items() if marked else ():
+        if not marked:
+            return broken
+        for resource, amount in {**requests, PODS: 1}.items():
             is_short = placement.free(resource) - marked.get(resource, 0) < amount
             broken |= is_short & (marked[PODS] > 0)
         return broken

@@ -55,7 +55,7 @@ def steer_again(
 
 
 def portions(simulation: Simulation, step: Step) -> Iterator[tuple[Step, tuple[Move, ...]]]:
-    """What to prove before a fix's next move, each with the moves that it leaves unproven.
+    """Yields what to prove before a fix's next move, each with the moves that it leaves unproven.
 
     For a drain, the next move and those that are tied to it will usually do. The whole fix comes
     last, and gives new targets to the moves that have lost theirs.

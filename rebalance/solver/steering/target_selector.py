@@ -41,7 +41,7 @@ class TargetSelector:
     within: Mapping[int, Mask] = frozendict()  # by move, the only nodes that it may land on
 
     def take(self, forbidden: Sequence[Mask]) -> Step | Blocker:
-        """`forbidden` holds, for each move, the nodes to fence and to keep away from."""
+        """`forbidden` has, for each move, the nodes to fence and to keep away from."""
         with self.simulation.placement.trial():
             return self._follow(forbidden)
 
