@@ -10,7 +10,7 @@ from functools import cache
 
 from rebalance.checker.harmlessness import spot_nodes, zones
 from rebalance.checker.measures import Comparison
-from rebalance.checker.outcomes import good_nodes
+from rebalance.checker.outcomes import good_nodes, rules_between
 from rebalance.controllers.owners import is_stateful
 from rebalance.model.base import HOSTNAME, PODS
 from rebalance.model.pods import Pod
@@ -33,7 +33,7 @@ class Ties:
 
     def domains(self, pod: Pod, other: Pod) -> Iterator[Counts | Mask]:
         """The other pod can tell which of each array's values this one has landed on."""
-        for key, repels in (*self._rules(pod, other), *self._rules(other, pod)):
+        for key, repels in rules_between(pod, other, only_hard=self._only_hard):
             if not (repels and key == HOSTNAME):
                 yield self._placement.domains(key).ids
         if pod.owner == other.owner and self._has_spot:
@@ -48,7 +48,7 @@ class Ties:
         """Whether a node that has room for both may still take only one of them."""
         one, two = pod.spec, other.spec
         return bool(
-            (HOSTNAME, True) in (*self._rules(pod, other), *self._rules(other, pod))
+            (HOSTNAME, True) in rules_between(pod, other, only_hard=self._only_hard)
             or (one.device_claims and two.device_claims)
             or (_has_volumes(pod) and _has_volumes(other))
             or (one.has_host_ports and two.has_host_ports)
@@ -66,19 +66,6 @@ class Ties:
 
     def _are_tied(self, pod: Pod, other: Pod) -> bool:
         return self.share_domains(pod, other) or self.compete(pod, other)
-
-    def _rules(self, declarer: Pod, other: Pod) -> Iterator[tuple[str, bool]]:
-        """The topology key of each rule that counts the other pod, and whether it repels."""
-        spec = declarer.spec
-        for repels, terms in ((False, spec.affinity), (True, spec.anti_affinity)):
-            for term in terms:
-                binds = not (term.weight and self._only_hard)
-                if binds and term.selector is not None and term.selector.matches(other.labels):
-                    yield term.topology_key, repels
-        for rule in spec.spread if declarer.namespace == other.namespace else ():
-            binds = rule.hard or not self._only_hard
-            if binds and rule.selector is not None and rule.selector.matches(other.labels):
-                yield rule.topology_key, True
 
 
 class LaterPlaces:
@@ -150,8 +137,8 @@ class LaterPlaces:
             return False
         good = good_nodes(self._comparison, self._transitions[index], target, lasting=False)
         with self._placement.trial():  # a spread rule is stricter once the sources are empty
-            for each in self._transitions if pod.spec.spread else ():
-                if self._ties.compete(pod, each.replacement):
+            for each in self._transitions:
+                if pod.spec.spread and self._ties.compete(pod, each.replacement):
                     each.depart()
             good &= self._simulation.scheduler.feasible(pod)
         return int((good & ~self._vacated).sum()) >= len(self._pods)

@@ -6,7 +6,7 @@ good nodes than there are moves before it depends on none: each landing fills on
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -43,17 +43,16 @@ class Outcomes:
     def of(self, index: int, landing: Mask) -> list[list[int]]:
         """The nodes of move `index`'s landing set, grouped by outcome."""
         nodes = np.flatnonzero(landing)
+        pod, *later = self._replacements[index:]
         columns = [np.where(self._special[index][nodes], nodes, -1)]
-        columns += [
-            each[nodes] for each in self._comparison.node_classes(self._replacements[index])
-        ]
+        columns += [each[nodes] for each in self._comparison.node_classes(pod)]
         keys = self._shared_keys(index) - {HOSTNAME}
         columns += [self._placement.domains(key).ids[nodes] for key in sorted(keys)]
-        pod = self._replacements[index]
-        if any(pod.owner == later.owner for later in self._replacements[index + 1 :]):
+        if any(pod.owner == other.owner for other in later):
             # Where one pod of a workload lands decides where the next may.
             columns.append(self._placement.shared(spot_nodes)[nodes])
-            columns += [zones(self._placement)[nodes]] * is_stateful(pod)
+            if is_stateful(pod):
+                columns.append(zones(self._placement)[nodes])
         columns = [column for column in columns if column.min() < column.max()]
         if not columns:
             return [nodes.tolist()]
@@ -64,25 +63,16 @@ class Outcomes:
 
     def trace(self, index: int) -> Hashable:
         """All that the rest of the fix can notice of this replacement, wherever it lands."""
-        pod = self._replacements[index]
-        has_kin = any(pod.labels == later.labels for later in self._replacements[index + 1 :])
-        plain = not (
-            has_kin
-            or pod.spec.device_claims
-            or pod.spec.has_host_ports
-            or pod.spec.claims
-            or self._shared_keys(index)
-        )
+        pod, *later = self._replacements[index:]
+        has_kin, spec = any(pod.labels == other.labels for other in later), pod.spec
+        takes_more_than_room = spec.device_claims or spec.has_host_ports or spec.claims
+        plain = not (has_kin or takes_more_than_room or self._shared_keys(index))
         return requests(pod) if plain else equivalence_key(pod)
 
     def _shared_keys(self, index: int) -> set[str]:
         """The topology keys through which this replacement's place bears on a later one's."""
-        pod = self._replacements[index]
-        return {
-            key
-            for later in self._replacements[index + 1 :]
-            for key in _keys_counting(later, pod) | _keys_counting(pod, later)
-        }
+        pod, *later = self._replacements[index:]
+        return {key for other in later for key, _ in rules_between(pod, other)}
 
 
 def good_nodes(comparison: Comparison, move: Transition, target: str, *, lasting: bool) -> Mask:
@@ -98,9 +88,17 @@ def good_nodes(comparison: Comparison, move: Transition, target: str, *, lasting
     return good
 
 
-def _keys_counting(declarer: Pod, other: Pod) -> set[str]:
-    spec = declarer.spec
-    rules = [(term.topology_key, term.selector) for term in spec.affinity + spec.anti_affinity]
-    if declarer.namespace == other.namespace:
-        rules += [(constraint.topology_key, constraint.selector) for constraint in spec.spread]
-    return {key for key, selector in rules if selector and selector.matches(other.labels)}
+def rules_between(pod: Pod, other: Pod, *, only_hard: bool = False) -> Iterator[tuple[str, bool]]:
+    """The topology key of each rule of either pod that counts the other, and whether it repels."""
+    for declarer, counted in ((pod, other), (other, pod)):
+        spec = declarer.spec
+        for repels, terms in ((False, spec.affinity), (True, spec.anti_affinity)):
+            for term in terms:
+                binds = not (term.weight and only_hard)
+                if binds and term.selector and term.selector.matches(counted.labels):
+                    yield term.topology_key, repels
+        if pod.namespace == other.namespace:
+            for rule in spec.spread:
+                binds = rule.hard or not only_hard
+                if binds and rule.selector and rule.selector.matches(counted.labels):
+                    yield rule.topology_key, True

@@ -1,7 +1,8 @@
 """Room that needs no eviction: that of a node that is joining, or of a pod that is terminating."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
@@ -32,6 +33,11 @@ class ExpectedStart(NamedTuple):
     pods: tuple[Pod, ...]  # all of them, or its last few
     nodes: frozenset[str]
     cause: str
+
+
+class _Joining(NamedTuple):
+    node: Node  # as it will be
+    slices: list[ResourceSlice]  # that its DRA drivers have yet to publish
 
 
 class ComingRoom(NamedTuple):
@@ -79,22 +85,21 @@ def expected_starts(
             with now.placement.trial():
                 count -= _start_some(now, demand)
             if count > 0 and (given := sorted(nodes_of(demand) & causes.keys())):
-                yield ExpectedStart(
-                    demand, demand.pods[-count:], frozenset(given), causes[given[0]]
-                )
+                last = demand.pods[-count:]
+                yield ExpectedStart(demand, last, frozenset(given), causes[given[0]])
 
 
 def _start_some(scheduler: Scheduler, demand: Demand) -> int:
     return len(list(takewhile(partial(start, scheduler), demand.pods)))
 
 
-def _afterwards(snapshot: Snapshot, joining: dict[str, Node], leaving: list[Pod]) -> Snapshot:
+def _afterwards(snapshot: Snapshot, joining: dict[str, _Joining], leaving: list[Pod]) -> Snapshot:
     gone, claims = set(map(id, leaving)), snapshot.resource_claims
     freed = {c.key for pod in leaving for c in generated_claims(snapshot, pod) if c.consumers <= 1}
-    slices = (each for node in joining.values() for each in _slices_to_come(snapshot, node))
+    slices = (each for node in joining.values() for each in node.slices)
     return dataclasses.replace(
         snapshot,
-        nodes=tuple(joining.get(node.name, node) for node in snapshot.nodes),
+        nodes=tuple(joining[n.name].node if n.name in joining else n for n in snapshot.nodes),
         pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),
         resource_claims=claims and {key: each for key, each in claims.items() if key not in freed},
         resource_slices=(*snapshot.resource_slices, *slices),
@@ -114,20 +119,24 @@ def _leaving_pods(placement: Placement) -> list[Pod]:
     ]
 
 
-def _joining_nodes(placement: Placement) -> dict[str, Node]:
+def _joining_nodes(placement: Placement) -> dict[str, _Joining]:
     """Each as it will be. A node that has run a workload's pod has joined, and is failing."""
     earliest = placement.snapshot.taken_at - _JOINING_SECONDS
-    joining = {}
+    joining, of_type = {}, defaultdict[str | None, list[Node]](list)
+    for node in placement.nodes:
+        if well_known.INSTANCE_TYPE in node.labels:
+            of_type[node.labels[well_known.INSTANCE_TYPE]].append(node)
     for position, node in enumerate(placement.nodes):
         if node.created < earliest:
             continue
         taints = tuple(each for each in node.taints if not _is_startup_taint(each.key))
-        gpus = _gpus_to_come(placement.nodes, node)
+        alike = of_type.get(node.labels.get(well_known.INSTANCE_TYPE), [])
+        gpus, slices = _gpus_to_come(node, alike), _slices_to_come(placement.snapshot, node, alike)
         unused = all(map(belongs_to_node, placement.pods_on(position)))
-        devices = gpus or _slices_to_come(placement.snapshot, node)
-        if devices or (unused and (taints != node.taints or not node.ready)):
+        if gpus or slices or (unused and (taints != node.taints or not node.ready)):
             allocatable = frozendict({**node.allocatable, **gpus})
-            joining[node.name] = replace(node, ready=True, taints=taints, allocatable=allocatable)
+            joined = replace(node, ready=True, taints=taints, allocatable=allocatable)
+            joining[node.name] = _Joining(joined, slices)
     return joining
 
 
@@ -135,27 +144,22 @@ def _is_startup_taint(key: str) -> bool:
     return key in well_known.STARTUP_TAINTS or key.startswith(well_known.STARTUP_TAINT_DOMAINS)
 
 
-def _gpus_to_come(nodes: Iterable[Node], node: Node) -> Resources:
+def _gpus_to_come(node: Node, alike: Iterable[Node]) -> Resources:
     """Until its device plugin is up, a node offers none. Another of its type tells how many."""
-    kind = node.labels.get(well_known.INSTANCE_TYPE)
-    if kind is None or _gpus(node):
-        return NO_RESOURCES
-    alike = (each for each in nodes if each.labels.get(well_known.INSTANCE_TYPE) == kind)
-    return next(filter(None, map(_gpus, alike)), NO_RESOURCES)
+    return NO_RESOURCES if _gpus(node) else next(filter(None, map(_gpus, alike)), NO_RESOURCES)
 
 
 def _gpus(node: Node) -> Resources:
     return frozendict({name: n for name, n in node.allocatable.items() if n and is_gpu(name)})
 
 
-def _slices_to_come(snapshot: Snapshot, node: Node) -> list[ResourceSlice]:
-    """The same for a DRA driver."""
-    kind, published = node.labels.get(well_known.INSTANCE_TYPE), snapshot.resource_slices
+def _slices_to_come(snapshot: Snapshot, node: Node, alike: Sequence[Node]) -> list[ResourceSlice]:
+    """Until its DRA driver is up, a node publishes none. Another of its type tells which."""
+    published = snapshot.resource_slices
     served = {each.node for each in published}
-    if kind is None or node.name in served:
+    if not alike or node.name in served:
         return []
-    alike = (n.name for n in snapshot.nodes if n.labels.get(well_known.INSTANCE_TYPE) == kind)
-    model = next((name for name in alike if name in served), None)
+    model = next((each.name for each in alike if each.name in served), None)
 
     def moved(own: ResourceSlice) -> ResourceSlice:
         pool = f"{node.name}/{own.pool}"

@@ -11,6 +11,7 @@ from rebalance.model.pods import Owner, Pod, Simulated
 from rebalance.model.values.selectors import NodeTerm, Requirement
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.kueue_topology import narrowed
 from rebalance.snapshot.manifests import Manifest
 
 
@@ -23,14 +24,12 @@ def new_pods(placement: Placement, manifest: Manifest) -> list[Pod] | Blocker:
     pod = admit(placement.snapshot, manifest.namespace, manifest.name, template, owner)
     if isinstance(pod, Blocker):
         return pod
-    pods = []
+    pod, pods = replace(pod, simulated=Simulated("manifest", manifest.key)), []
     for ordinal in range(manifest.replicas):
         claims = tuple(n for n in _claims(manifest, ordinal) if _exists(placement, manifest, n))
         spec = replace(pod.spec, claims=pod.spec.claims + claims) if claims else pod.spec
         name = f"{manifest.name}/{manifest.kind.lower()}-{ordinal}"
-        pods.append(
-            replace(pod, name=name, spec=spec, simulated=Simulated("manifest", manifest.key))
-        )
+        pods.append(replace(pod, name=name, spec=spec))
     return over_quota(placement, manifest.key, pods) or pods
 
 
@@ -47,18 +46,12 @@ def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]
             blocked = blocked or next(filter(None, map(scheduler.unmodelled, kinds)), None)
             blocked, pods = blocked or _new_claim(placement, manifest), pods + made
     if taken := placement.snapshot.reserved(subject=subject):
-        pods = [_kept_off(pod, taken) for pod in pods]
+        others = NodeTerm(fields=tuple(Requirement("metadata.name", "NotIn", (n,)) for n in taken))
+        pods = [replace(pod, spec=narrowed(pod.spec, others)) for pod in pods]
     priority = min((pod.spec.priority for pod in pods), default=0)
     now, names = placement.snapshot.taken_at, frozenset([subject])
     demand = Demand(subject, tuple(pods), priority, now, exists=False, names=names)
     return Waiter(demand, blocked and blocked.replace(subject=subject))
-
-
-def _kept_off(pod: Pod, nodes: Sequence[str]) -> Pod:
-    others = tuple(Requirement("metadata.name", "NotIn", (name,)) for name in nodes)
-    terms = pod.spec.required_nodes or (NodeTerm(),)
-    narrowed = tuple(replace(term, fields=term.fields + others) for term in terms)
-    return replace(pod, spec=replace(pod.spec, required_nodes=narrowed))
 
 
 def _claims(manifest: Manifest, ordinal: int) -> list[str]:

@@ -135,21 +135,26 @@ class Pending(Goal[PendingSettings]):
     @cached_property
     def waiters(self) -> list[Waiter]:
         """Those that are held too."""
-        expected = {id(each.demand): each for each in self._expected_starts}
+        return [part for waiter in self._waiters for part in self._parts(waiter)]
 
-        def parts(waiter: Waiter) -> Iterator[Waiter]:
-            demand, start = waiter.demand, expected.get(id(waiter.demand))
-            rest = demand.pods[: len(demand.pods) - len(start.pods)] if start else demand.pods
-            if start:
-                who = f"{len(start.pods)} of its pods will" if rest else "it is about to"
-                message = f"{who} get room with no eviction: {start.cause}"
-                blocked = blocker(Code.ROOM_EXPECTED, demand.subject, message)
-                yield Waiter(dataclasses.replace(demand, pods=start.pods), blocked, waiter.workload)
-            if rest or not start:
-                why = waiter.blocked or self._left_waiting(waiter)
-                yield Waiter(dataclasses.replace(demand, pods=rest), why, waiter.workload)
+    @property
+    def manifest_waiter(self) -> Waiter:
+        """The pods of the request's manifests. They get room all together, so are not split."""
+        (waiter,) = self._parts(self._of_manifests)
+        return waiter
 
-        return [part for waiter in self._waiters for part in parts(waiter)]
+    def _parts(self, waiter: Waiter) -> Iterator[Waiter]:
+        """The waiter, split into the pods that are about to get room and the rest."""
+        demand, start = waiter.demand, self._expected_starts.get(id(waiter.demand))
+        rest = demand.pods[: len(demand.pods) - len(start.pods)] if start else demand.pods
+        if start:
+            who = f"{len(start.pods)} of its pods will" if rest else "it is about to"
+            message = f"{who} get room with no eviction: {start.cause}"
+            blocked = blocker(Code.ROOM_EXPECTED, demand.subject, message)
+            yield Waiter(dataclasses.replace(demand, pods=start.pods), blocked, waiter.workload)
+        if rest or not start:
+            why = waiter.blocked or self._left_waiting(waiter)
+            yield Waiter(dataclasses.replace(demand, pods=rest), why, waiter.workload)
 
     @cached_property
     def demands(self) -> list[Demand]:
@@ -164,10 +169,10 @@ class Pending(Goal[PendingSettings]):
     @cached_property
     def expected_nodes(self) -> frozenset[str]:
         """Where waiting pods are about to start, on room that is not free yet."""
-        return frozenset(name for each in self._expected_starts for name in each.nodes)
+        return frozenset(name for each in self._expected_starts.values() for name in each.nodes)
 
     def expected_for(self, subject: str) -> list[str]:
-        starts = (each for each in self._expected_starts if each.demand.subject == subject)
+        starts = (s for s in self._expected_starts.values() if s.demand.subject == subject)
         return sorted({name for each in starts for name in each.nodes})
 
     def blocker_of(self, keys: Collection[str]) -> Blocker | None:
@@ -180,17 +185,20 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def _waiters(self) -> list[Waiter]:
-        waiters, request = list(find_waiters(self.scheduler)), self.request
-        if request.is_for_later:
-            return [*waiters, new_waiter(self.scheduler, request.subject, request.manifests)]
-        return waiters
+        waiters = list(find_waiters(self.scheduler))
+        return [*waiters, self._of_manifests] if self.request.is_for_later else waiters
 
     @cached_property
-    def _expected_starts(self) -> list[ExpectedStart]:
+    def _of_manifests(self) -> Waiter:
+        return new_waiter(self.scheduler, self.request.subject, self.request.manifests)
+
+    @cached_property
+    def _expected_starts(self) -> dict[int, ExpectedStart]:
+        """The starts that need no eviction, by the identity of their demand."""
         if not (demands := _in_queue_order(self._waiters)):
-            return []
-        ours = self.history.own_victims
-        return list(expected_starts(self.scheduler, demands, ours))
+            return {}
+        starts = expected_starts(self.scheduler, demands, self.history.own_victims)
+        return {id(each.demand): each for each in starts}
 
     def _left_waiting(self, waiter: Waiter) -> Blocker | None:
         settings, snapshot, demand = self.settings, self.placement.snapshot, waiter.demand

@@ -22,12 +22,18 @@ SAME_DOMAIN = "same domain"  # the levels down to the one that a pod set require
 TIGHTEST_FIT = "tightest fit"  # the levels at which Kueue picks a domain for one pod, in turn
 
 
+def narrowed(spec: PodSpec, also: NodeTerm) -> PodSpec:
+    """The spec, with its required nodes limited to those that also match this term."""
+    terms = (
+        NodeTerm(term.expressions + also.expressions, term.fields + also.fields)
+        for term in spec.required_nodes or (NodeTerm(),)
+    )
+    return replace(spec, required_nodes=tuple(terms))
+
+
 def within_topology(spec: PodSpec, levels: Sequence[str]) -> PodSpec:
     """Kueue uses only nodes that have the label of every level."""
-    labelled = tuple(Requirement(level, "Exists", ()) for level in levels)
-    terms = spec.required_nodes or (NodeTerm(),)
-    narrowed = (replace(term, expressions=term.expressions + labelled) for term in terms)
-    return replace(spec, required_nodes=tuple(narrowed))
+    return narrowed(spec, NodeTerm(tuple(Requirement(level, "Exists", ()) for level in levels)))
 
 
 def domain_key(levels: Sequence[str], level: str) -> str:

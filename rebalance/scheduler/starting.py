@@ -61,6 +61,11 @@ def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
     return True
 
 
+def hardest_first(placement: Placement, pods: Collection[Pod]) -> list[Pod]:
+    """The pods in order of how few of their size the cluster has room for."""
+    return sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
+
+
 def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
     """Starts the pods, and stops at one that does not fit.
 
@@ -68,14 +73,13 @@ def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
     """
     placement, labels = scheduler.placement, {pod.labels for pod in pods}
 
-    def turn(pod: Pod) -> tuple[bool, int]:
+    def joins_others(pod: Pod) -> bool:
         needed = (term.selector for term in pod.spec.affinity if term.selector and not term.weight)
-        joins_others = any(
+        return any(
             not each.matches(pod.labels) and any(map(each.matches, labels)) for each in needed
         )
-        return joins_others, int(placement.slots(requests(pod)).sum())
 
-    ordered = sorted(pods, key=turn)
+    ordered = sorted(hardest_first(placement, pods), key=joins_others)
     groups: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in ordered:
         pod_set = pod.simulated, pod.labels.get(POD_SET_NAME)

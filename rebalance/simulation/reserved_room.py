@@ -8,41 +8,60 @@ import numpy as np
 from rebalance.kubelet.node_needs import misplacement
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
-from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start_all, start_on
+from rebalance.placement.placement import Placement
+from rebalance.scheduler.starting import (
+    EquivalenceKey,
+    equivalence_key,
+    hardest_first,
+    start_all,
+    start_on,
+)
 from rebalance.simulation.simulation import Simulation
 
 
 def reserved_nodes(simulation: Simulation) -> dict[str, Counter[str]]:
-    """With these fenced, all the pods start, whichever comes first. Empty if none will do.
+    """The nodes with whose fences all the pods start, whichever comes first; empty if none will do.
 
     Each node has the requests of the pods that it is for, if that is known.
-    A small pod likes an empty node best, unless that is fenced and the node meant for it is not.
     """
-    placement, waiter = simulation.placement, simulation.pending.waiters[-1]
+    known, state = simulation.placement.shared(_by_state), simulation.placement.state
+    if state not in known:
+        known[state] = _choose(simulation)
+    return known[state]
+
+
+def _by_state(_placement: Placement) -> dict[int, dict[str, Counter[str]]]:
+    """The answers so far. Each placement has its own, so the checker never sees the solver's."""
+    return {}
+
+
+def _choose(simulation: Simulation) -> dict[str, Counter[str]]:
+    """A small pod likes an empty node best, unless that is fenced and the one for it is not."""
+    placement, waiter = simulation.placement, simulation.pending.manifest_waiter
     pods = waiter.demand.pods
     if waiter.blocked:
         return {node: Counter() for node in simulation.pending.expected_for(waiter.demand.subject)}
     with placement.trial():
         for placed in filter(None, [placement.pod(pod.key) for pod in pods]):
             placement.remove(placed)
-        hardest_first = sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
+        ordered = hardest_first(placement, pods)
         by_kind = defaultdict[EquivalenceKey, set[str]](set)
-        room = defaultdict[str, Counter[str]](Counter)
+        asked = defaultdict[str, Counter[str]](Counter)
         with placement.trial():
-            fit = _start_on_own(simulation, hardest_first) or start_all(simulation.scheduler, pods)
+            fit = _start_on_own(simulation, ordered) or start_all(simulation.scheduler, pods)
             if not fit or misplacement(placement, waiter.demand.subject, pods):
                 return {}
-            for pod in hardest_first:
+            for pod in ordered:
                 placed = placement.pod(pod.key) or pod
                 by_kind[equivalence_key(pod)].add(placed.node)
-                room[placed.node].update(requests(pod))
-        kinds, orders = list(by_kind.values()), (pods, hardest_first[::-1])
+                asked[placed.node].update(requests(pod))
+        kinds, orders = list(by_kind.values()), (pods, ordered[::-1])
         for count in range(len(kinds), 0, -1):
             nodes = sorted(set().union(*kinds[:count]))
             if len(kinds) == 1 or all(
-                _all_start(simulation, order, nodes, hardest_first[0]) for order in orders
+                _all_start(simulation, order, nodes, ordered[0]) for order in orders
             ):
-                return {node: room[node] for node in nodes}
+                return {node: asked[node] for node in nodes}
     return {}
 
 
