@@ -11,8 +11,6 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.kueue import ClusterQueue, KueueWorkload
 from rebalance.placement.placement import Placement
 
-_Cause = tuple[Code, str]
-
 
 class KueueGates:
     """Use `placement.shared(KueueHolds)`."""
@@ -24,11 +22,9 @@ class KueueGates:
         self._quota = placement.shared(KueueQuota)
         self.waiting_for_topology = cache(self._waiting_for_topology)
 
-    def holding(self, workload: KueueWorkload) -> Blocker | None:
-        """None if it waits for nothing but nodes, topology or our own check."""
-        for code, message in self._causes(workload):
-            return blocker(code, workload.subject, message)
-        return None
+    def blocker_of(self, workload: KueueWorkload) -> Blocker | None:
+        """The first gate that blocks it; None if it waits only for nodes, topology or our check."""
+        return next(self._causes(workload), None)
 
     def _waiting_for_topology(self, workload: KueueWorkload) -> KueueWorkload | None:
         """With the flavors that it would get, if room in a topology is all that it lacks."""
@@ -46,13 +42,9 @@ class KueueGates:
 
     def _is_refused_for_topology(self, workload: KueueWorkload) -> bool:
         """Kueue does not try the twins of a Workload that did not fit, and may not tell them."""
-        if _names_topology(workload):
-            return True
-        is_queued = workload.quota_reason in kueue.QUEUED_REASONS
-        return (
-            bool(is_queued and self._refused_shapes)
-            and self._shape(workload) in self._refused_shapes
-        )
+        may_be_twin = workload.quota_reason in kueue.QUEUED_REASONS and bool(self._refused_shapes)
+        is_twin = may_be_twin and self._shape(workload) in self._refused_shapes
+        return is_twin or _names_topology(workload)
 
     @cached_property
     def _refused_shapes(self) -> set[Hashable]:
@@ -79,39 +71,44 @@ class KueueGates:
             return f"the parents of its cohort {queue.cohort} form a cycle"
         return queue.inactive
 
-    def _unmodelled_placement(self, assigned: KueueWorkload) -> Iterator[_Cause]:
+    def _unmodelled_placement(self, assigned: KueueWorkload) -> Iterator[Blocker]:
         for pod_set in assigned.pod_sets:
             levels = self._kueue.levels_of(pod_set.flavors)
             asked = pod_set.required_level or pod_set.preferred_level
             if not levels:
-                yield Code.KUEUE_UNKNOWN, "it waits for room in a Topology that was not read"
+                message = "it waits for room in a Topology that was not read"
+                yield _gate(assigned, Code.KUEUE_UNKNOWN, message)
             elif asked not in ("", *levels):
-                yield Code.KUEUE_QUEUE, f"it asks for the level {asked}, which its Topology lacks"
+                message = f"it asks for the level {asked}, which its Topology lacks"
+                yield _gate(assigned, Code.KUEUE_QUEUE, message)
             elif pod_set.has_subgroups:
-                yield Code.UNMODELLED_PLUGIN, "it waits for room for slices or a group of pod sets"
+                message = "it waits for room for slices or a group of pod sets"
+                yield _gate(assigned, Code.UNMODELLED_PLUGIN, message)
 
-    def _causes(self, workload: KueueWorkload) -> Iterator[_Cause]:
+    def _causes(self, workload: KueueWorkload) -> Iterator[Blocker]:
         yield from self._sent_back(workload)
         if never := self._fit.never(workload):
-            yield Code.KUEUE_NEVER_FITS, never
+            yield _gate(workload, Code.KUEUE_NEVER_FITS, never)
         if assigned := self.waiting_for_topology(workload):
             yield from self._unmodelled_placement(assigned)
         elif not workload.has_quota:
             yield from self._queued(workload)
         if self._kueue.runs_elsewhere(workload):
-            yield Code.KUEUE_CHECK, "MultiKueue runs it on another cluster"
-        for check in workload.checks if workload.has_quota and not workload.admitted else ():
+            yield _gate(workload, Code.KUEUE_CHECK, "MultiKueue runs it on another cluster")
+        if workload.admitted or not workload.has_quota:
+            return
+        for check in workload.checks:
             controller = self._kueue.controller_of(check)
             if check.state != kueue.READY and controller != kueue.OUR_CONTROLLER:
                 by = f" of {controller}" if controller else ""
                 message = f"it has quota, and waits for the admission check {check.name}{by}"
-                yield Code.KUEUE_CHECK, _quoting(message, check.message)
+                yield _gate(workload, Code.KUEUE_CHECK, message, check.message)
 
-    def _sent_back(self, workload: KueueWorkload) -> Iterator[_Cause]:
+    def _sent_back(self, workload: KueueWorkload) -> Iterator[Blocker]:
         for check in workload.checks:
             if check.state == kueue.REJECTED:
                 message = f"the admission check {check.name} rejected it"
-                yield Code.KUEUE_REJECTED, _quoting(message, check.message)
+                yield _gate(workload, Code.KUEUE_REJECTED, message, check.message)
         if not workload.active:
             if workload.reactivate_at:
                 code = Code.KUEUE_CHECK
@@ -122,19 +119,21 @@ class KueueGates:
                 code, message = Code.KUEUE_REJECTED, "an admission check rejected it"
             else:
                 code, message = Code.KUEUE_INACTIVE, "its Workload is deactivated"
-            yield code, _quoting(message, workload.eviction_message)
+            yield _gate(workload, code, message, workload.eviction_message)
         until = ""
         if workload.requeue_at and workload.requeue_at > self._now:
             until = _until(workload.requeue_at)
         for check in workload.checks:
             if check.state == kueue.RETRY:
-                message = f"the admission check {check.name} said Retry, so it is held back{until}"
-                yield Code.KUEUE_CHECK, _quoting(message, check.message)
+                message = (
+                    f"the admission check {check.name} said Retry, so it is kept waiting{until}"
+                )
+                yield _gate(workload, Code.KUEUE_CHECK, message, check.message)
         if until or (workload.evicted and workload.reserved_at is not None):
-            message = f"Kueue evicted it, and holds it back{until}"
-            yield Code.KUEUE_QUEUE, _quoting(message, workload.eviction_message)
+            message = f"Kueue evicted it, and keeps it waiting{until}"
+            yield _gate(workload, Code.KUEUE_QUEUE, message, workload.eviction_message)
 
-    def _queued(self, workload: KueueWorkload) -> Iterator[_Cause]:
+    def _queued(self, workload: KueueWorkload) -> Iterator[Blocker]:
         name = workload.local_queue
         local = self._kueue.local_queues.get(f"{workload.namespace}/{name}")
         queue = self._kueue.queue_of(workload)
@@ -148,18 +147,19 @@ class KueueGates:
             message = f"its ClusterQueue {queue.name} admits nothing: {closed}"
         else:
             if isinstance(short := self._quota.assigned(workload), Blocker):
-                yield next(code for code in Code if code == short.code), short.message
+                yield short
             order = ", which admits strictly in order" if queue.strict_order else ""
             message = f"it waits for its turn in ClusterQueue {queue.name}{order}"
-        yield Code.KUEUE_QUEUE, _quoting(message, workload.quota_message)
+        yield _gate(workload, Code.KUEUE_QUEUE, message, workload.quota_message)
 
 
 def _names_topology(workload: KueueWorkload) -> bool:
     return "topology" in workload.quota_message or workload.quota_reason == kueue.TOPOLOGY_FAILED
 
 
-def _quoting(message: str, theirs: str) -> str:
-    return f"{message} ({theirs})" if theirs else message
+def _gate(workload: KueueWorkload, code: Code, message: str, theirs: str = "") -> Blocker:
+    """`theirs` is what Kueue or a check has said, which is quoted."""
+    return blocker(code, workload.subject, f"{message} ({theirs})" if theirs else message)
 
 
 def _until(time: float) -> str:

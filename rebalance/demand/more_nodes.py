@@ -22,18 +22,21 @@ def more_nodes(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
     placement, together = scheduler.placement, SAME_DOMAIN in pods[0].annotations
     with placement.trial():
         lacking = list(pods) if together else [pod for pod in pods if not start(scheduler, pod)]
+    if not lacking:
+        return
     usable = placement.everywhere()
     for pod in {pod.spec: pod for pod in lacking}.values():
         usable &= scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
-    needed: dict[str, int] = {}
-    for position in usable.nonzero()[0].tolist() if lacking else ():
-        pool = _pool(placement.nodes[position]) or f"like {placement.nodes[position].name}"
+    needed: dict[tuple[str, str], int] = {}  # by pool, or else by the name of one node
+    for position in usable.nonzero()[0].tolist():
+        node = placement.nodes[position]
         if count := _nodes_needed(scheduler, position, lacking):
-            needed[pool] = max(count, needed.get(pool, 0))
-    ranked = sorted(needed, key=needed.__getitem__)
-    for pool in ranked[: 1 if ranked and ranked[0].startswith("like ") else _POOLS_NAMED]:
-        where = " in one domain" * together
-        yield f"{counted(needed[pool], 'more node')} {pool}{where} would start it"
+            key = (pool, "") if (pool := _pool(node)) else ("", node.name)
+            needed[key] = max(count, needed.get(key, 0))
+    ranked, where = sorted(needed, key=needed.__getitem__), " in one domain" if together else ""
+    for pool, name in ranked[: _POOLS_NAMED if ranked and ranked[0][0] else 1]:
+        more = counted(needed[pool, name], "more node")
+        yield f"{more} {pool or f'like {name}'}{where} would start it"
 
 
 def _pool(node: Node) -> str:

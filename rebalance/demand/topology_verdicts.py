@@ -51,7 +51,7 @@ def _nearest(scheduler: Scheduler, pod: Pod, count: int) -> str:
     _, domain, nodes = best
     scarce = [name for name in asked if "/" in name] or asked
     in_the_way = sorted(
-        each.key
+        each.title
         for node in nodes
         for each in placement.pods_on(node)
         if not belongs_to_node(each) and any(requests(each).get(name) for name in scarce)

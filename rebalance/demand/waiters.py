@@ -71,7 +71,7 @@ def find_waiters(scheduler: Scheduler) -> Iterator[Waiter]:
         ):
             yield waiter
     for (subject, gang), pods in _groups(placement).items():
-        blocked = _holding(scheduler, subject if gang else snapshot.workload_key(pods[0]), pods)
+        blocked = _obstacle(scheduler, subject if gang else snapshot.workload_key(pods[0]), pods)
         if gang and gang.present < gang.needs:
             blocked = _incomplete(subject, gang.present, gang.needs)
         names = {subject, *_names(snapshot, pods), *([gang.key] if gang else [])}
@@ -107,13 +107,13 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
     to_come: tuple[Pod, ...] | Blocker = ()
     if workload.has_quota and not (workload.admitted and started):
         to_come = pods_to_come(snapshot, workload, present)
-    holds = scheduler.placement.shared(KueueGates)
-    if unplaced := holds.waiting_for_topology(workload):
+    gates = scheduler.placement.shared(KueueGates)
+    if unplaced := gates.waiting_for_topology(workload):
         to_come = pods_to_come(snapshot, unplaced, present)
     if not waiting and not to_come and (workload.has_quota or unplaced or not workload.size):
         return None
 
-    blocked = holds.holding(workload)
+    blocked = gates.blocker_of(workload)
     if isinstance(to_come, Blocker):
         blocked, to_come = blocked or to_come, ()
     if to_come and not present and not workload.replaces:
@@ -140,7 +140,7 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         names=frozenset(names),
         unplaced=unplaced,
     )
-    blocked = blocked or _holding(scheduler, subject, pods)
+    blocked = blocked or _obstacle(scheduler, subject, pods)
     return Waiter(demand, blocked, snapshot.kueue.added_by(workload), to_come)
 
 
@@ -158,7 +158,7 @@ def _doubled_up(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Bloc
     return None
 
 
-def _holding(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:
+def _obstacle(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocker | None:
     for pod in pods:
         if blocked := scheduler.unmodelled(pod) or preempting(pod):
             return blocked.replace(subject=subject)

@@ -28,6 +28,7 @@ class Duplicates(Goal[DuplicatesSettings]):
     rank = 30
     settings_type = DuplicatesSettings
     gains = "part {} more replicas from their twins"
+    names_source = True
 
     def __init__(self, scheduler: Scheduler, policy: Policy, settings: DuplicatesSettings) -> None:
         super().__init__(scheduler, policy, settings)

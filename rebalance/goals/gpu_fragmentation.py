@@ -27,6 +27,7 @@ from rebalance.model.values.quantities import amount_from_millis
 from rebalance.model.values.selectors import Selector
 from rebalance.model.values.wording import counted, listed
 from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.placement import Placement
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.schema import Policy
 from rebalance.policy.values import (
@@ -39,6 +40,7 @@ from rebalance.policy.values import (
     ResourceName,
     Section,
 )
+from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import start
 
@@ -78,6 +80,10 @@ class Shape:
     need: Need
     keep_free: float
 
+    def large_nodes(self, placement: Placement) -> Mask:
+        """The shape's nodes that would have a slot of it if they were empty."""
+        return self.need.nodes & placement.large_enough(self.need.requests)
+
 
 class GpuFragmentation(Goal[GpuFragmentationSettings]):
     name = "gpuFragmentation"
@@ -88,6 +94,17 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     makes_room = True
     makes_slots = True
 
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        policy: Policy,
+        settings: GpuFragmentationSettings,
+        seen_in: Placement | None = None,
+    ) -> None:
+        """The pods of `seen_in`, if it is given, decide the shapes and who could use them."""
+        super().__init__(scheduler, policy, settings)
+        self._seen_in = seen_in or self.placement
+
     def figures(self) -> dict[str, int]:
         return {f"Slots of {shape.label}": int(self.slots(shape).sum()) for shape in self.shapes}
 
@@ -95,7 +112,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         for tier, shape in enumerate(self.shapes):
             lacking = self._lacking(shape)
             lacking -= lacking and len(self._emptying(shape)) + len(self._coming[shape.label])
-            wanted = Need(shape.need.requests, self._wanted[shape].nodes & ~self._autoscaled(shape))
+            wanted = Need(shape.need.requests, self._usable[shape] & ~self._autoscaled(shape))
             if lacking <= 0 or self._refilled or self._only_autoscaled(shape):
                 continue
             slots = int(self.slots(shape).sum())
@@ -176,25 +193,13 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return sorted(shapes.values(), key=lambda shape: -shape.gpus)
 
     @cached_property
-    def _examples(self) -> list[tuple[Pod, int]]:
-        """A pod of each spec, and how many there are, without workloads that only crash."""
-        examples, counts = dict[PodSpec, Pod](), Counter[PodSpec]()
-        crashes = self.placement.shared(Crashes)
-        for first, bound, _, others in self.placement.initial.alike:
-            if not crashes.sibling_of(first):
-                examples[first.spec] = first
-                counts[first.spec] += len(bound) + len(others)
-        return [(examples[spec], count) for spec, count in counts.items()]
-
-    @cached_property
-    def _wanted(self) -> dict[Shape, Need]:
-        """Each shape on the nodes where some pod could use a slot of it."""
-        return {s: Need(s.need.requests, s.need.nodes & self._open_to(s)) for s in self.shapes}
+    def _usable(self) -> dict[Shape, Mask]:
+        return {shape: shape.need.nodes & self._open_to(shape) for shape in self.shapes}
 
     def _open_to(self, shape: Shape) -> Mask:
         """A policy's shape has no pods to go by, so any pod with its resource speaks for it."""
         rules, given = self.placement.shared(NodeRules), bool(self.settings.shapes)
-        users = [pod for pod, _ in self._examples if requests(pod).get(shape.resource)]
+        users = [p for p, _ in self._seen_in.shared(_examples) if requests(p).get(shape.resource)]
         nodes, devices = np.full(len(self.placement.nodes), not users), self.placement.devices
         for pod in users:
             if given:
@@ -208,7 +213,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return nodes
 
     def usable_nodes(self, shape: Shape) -> Mask:
-        return self._wanted[shape].nodes
+        """The nodes on which some pod could use a slot of the shape."""
+        return self._usable[shape]
 
     @property
     def _refilled(self) -> int:
@@ -229,9 +235,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         slots = int(self.slots(shape).sum())
         if slots >= min(shape.keep_free, self._free(shape) // shape.gpus):
             return 0
-        return (
-            shape.keep_free - slots if not slots or self._could_fit_more(self._wanted[shape]) else 0
-        )
+        return shape.keep_free - slots if not slots or self._could_fit_more(shape) else 0
 
     def _surplus(self, shape: Shape) -> int:
         if math.isinf(shape.keep_free):
@@ -259,8 +263,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         limited = [shape for shape in self.shapes if not math.isinf(shape.keep_free)]
         if not (coming := limited and coming_room(self.scheduler, self.history.own_victims)):
             return causes
-        later = GpuFragmentation(coming.later, self.policy, self.settings)
-        later._examples = self._examples  # a shape stays one when its last pod has gone
+        # A shape stays one when its last pod has gone.
+        later = GpuFragmentation(coming.later, self.policy, self.settings, seen_in=self.placement)
         for pod in list(later.placement.waiting()):
             start(coming.later, pod)
         then = {each.label: later.slots(each) * later.usable_nodes(each) for each in later.shapes}
@@ -274,11 +278,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def autoscalers(self) -> dict[str, str]:
         if self.settings.autoscaled is None:
             return autoscalers(self.placement.snapshot)
-        return (
-            dict.fromkeys(self.placement.index, "the autoscaler")
-            if self.settings.autoscaled
-            else {}
-        )
+        nodes = self.placement.index if self.settings.autoscaled else ()
+        return dict.fromkeys(nodes, "the autoscaler")
 
     def _autoscaled(self, shape: Shape) -> Mask:
         """The nodes on which a slot is the whole node, which an autoscaler would remove."""
@@ -290,12 +291,13 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         nodes = self.usable_nodes(shape) & large
         return bool(nodes.any()) and not (nodes & ~self._autoscaled(shape)).any()
 
+    def hourly_price(self, resource: str, model: str) -> float | None:
+        prices = self.policy.gpus.hourly_prices
+        return prices.get(model, prices.get(resource))
+
     def _what_it_saves(self, shape: Shape) -> str:
         node = self.placement.nodes[int(np.argmax(self._autoscaled(shape)))]
-        prices = self.policy.gpus.hourly_prices
-        price = prices.get(
-            gpu_model(node, self.policy.gpus.model_labels), prices.get(shape.resource)
-        )
+        price = self.hourly_price(shape.resource, gpu_model(node, self.policy.gpus.model_labels))
         cost = "" if price is None else f", or {price * shape.gpus:.2f} an hour"
         return (
             f"{self.autoscalers[node.name]} would remove an emptied node, which leaves no slot and"
@@ -307,15 +309,15 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         claims = self.placement.devices.claims_of(pod) if self.placement.devices else ()
         return claims is not None and not any(claim.constraints for claim in claims)
 
-    def _could_fit_more(self, need: Need) -> bool:
-        amounts = need.requests.items()
-        if_empty = np.minimum.reduce([self.placement.allocatable(n) // a for n, a in amounts])
-        return bool((if_empty > self.placement.slots(need.requests))[need.nodes].any())
+    def _could_fit_more(self, shape: Shape) -> bool:
+        placement, asked = self.placement, shape.need.requests
+        if_empty = np.minimum.reduce([placement.allocatable(n) // a for n, a in asked.items()])
+        return bool((if_empty > placement.slots(asked))[self._usable[shape]].any())
 
     def _seen_shapes(self) -> list[Resources]:
         """For each count of each GPU resource, the commonest requests that go with it."""
         seen: Counter[Resources] = Counter()
-        for pod, count in self._examples:
+        for pod, count in self._seen_in.shared(_examples):
             seen[requests(pod)] += count
         shapes: dict[tuple[str, int], Resources] = {}
         for amounts in sorted(seen, key=lambda amounts: (-seen[amounts], sorted(amounts.items()))):
@@ -334,7 +336,16 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return is_gpu(resource, self.policy.gpus.resources)
 
 
+def _examples(placement: Placement) -> list[tuple[Pod, int]]:
+    """A pod of each spec, and how many there are, without workloads that only crash."""
+    examples, counts = dict[PodSpec, Pod](), Counter[PodSpec]()
+    crashes = placement.shared(Crashes)
+    for first, bound, _, others in placement.initial.alike:
+        if not crashes.sibling_of(first):
+            examples[first.spec] = first
+            counts[first.spec] += len(bound) + len(others)
+    return [(examples[spec], count) for spec, count in counts.items()]
+
+
 def _amounts(shape: ShapeSettings) -> Resources:
-    return frozendict(
-        {name: amount_from_millis(name, int(n)) for name, n in shape.requests.items()}
-    )
+    return frozendict({key: amount_from_millis(key, int(n)) for key, n in shape.requests.items()})

@@ -23,9 +23,7 @@ def holding_goal(simulation: Simulation) -> GpuFragmentation | None:
 def holdable_nodes(goal: GpuFragmentation, shape: Shape) -> dict[str, Mask]:
     """By the reason for a hold."""
     placement = goal.placement
-    nodes = goal.usable_nodes(shape).copy()
-    for resource, amount in shape.need.requests.items():
-        nodes &= placement.allocatable(resource) >= amount
+    nodes = goal.usable_nodes(shape) & shape.large_nodes(placement)
     in_use = placement.mask(
         pod.node
         for position in np.flatnonzero(nodes).tolist()
@@ -40,9 +38,8 @@ def most_held(goal: GpuFragmentation) -> int:
     settings, pool = goal.settings, goal.placement.nowhere()
     for shape in goal.shapes:
         pool |= goal.placement.allocatable(shape.resource) > 0
-    share = max(
-        int(pool.sum()) * settings.max_held_percent // 100, min(settings.max_held_percent, 1)
-    )
+    percent = settings.max_held_percent
+    share = max(int(pool.sum()) * percent // 100, min(percent, 1))
     return min(settings.max_held_nodes, share, goal.policy.guards.max_fences)
 
 

@@ -268,7 +268,7 @@ class Protections:
         workload = self._snapshot.workload_key(pod)
         if sibling := next((each for each in self._health.replicas(pod) if each.ready), None):
             flaw = self._health.flaw(sibling, beside=pod)
-            return f"{workload} would have no sound pod without it, as {sibling.name} {flaw}"
+            return f"{workload} would have no sound pod without it, as {sibling.title} {flaw}"
         return f"it is the only Ready pod of {workload}"
 
     def _unknown_quorum(self, pod: Pod) -> str:

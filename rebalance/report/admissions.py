@@ -10,6 +10,7 @@ from prometheus_client.metrics_core import Metric
 from rebalance.cli.flags import Flag
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
 from rebalance.model.values.wording import counted
+from rebalance.report import tables
 from rebalance.report.page import Page, note, table
 from rebalance.results.admissions import Admissions, Totals
 
@@ -18,20 +19,11 @@ _STATES = (READY, PENDING, RETRY, REJECTED)
 
 def admissions_page(result: Admissions, context: str) -> Page:
     states = Counter(each.state for each in result.decisions)
-    rows = (
-        {
-            "Job": d.subject,
-            "Queue": d.cluster_queue,
-            "State": d.state,
-            "Reason": d.reason,
-            "Why": d.message,
-        }
-        for d in result.decisions
-    )
-    blocks = table("Checks", pd.DataFrame(rows), None)
+    rows = [(d.subject, d.cluster_queue, d.state, d.reason, d.message) for d in result.decisions]
+    columns = ["Job", "Queue", "State", "Reason", "Why"]
+    blocks = table("Checks", pd.DataFrame(rows, columns=columns), None)
     for each in result.decisions:
-        moves = pd.DataFrame({"Pod": m.pod, "From": m.source, "To": m.target} for m in each.moves)
-        blocks += table("Room", moves, None, f"for {each.subject}")
+        blocks += table("Room", tables.routes(each.moves), None, f"for {each.subject}")
     if halt := result.halt:
         blocks += note("Halted", [f"{halt.message}; {halt.remedy}"], warns=True)
     if not result.checks:

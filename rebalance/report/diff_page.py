@@ -23,7 +23,7 @@ _MEASURES = {"better": "improved", "same": "did not change", "worse": "got worse
 
 def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Page:
     plan, run = result.plan, result.run
-    rows = detail.rows and 2 * detail.rows
+    rows = detail.long_rows
     ours = [each for each in diff.replacements if each.ours]
     others = [each for each in diff.replacements if not each.ours]
     blocks = table("", tables.measures(diff.changes, "before"), None)
@@ -49,7 +49,9 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
         blockers = [each for each in plan.blockers if each.code != Code.DETACHED or after.detached]
         blocks += sections.blocked(blockers, detail)
     assumptions = diff.assumptions + (plan.assumptions if plan else ())
-    blocks += sections.assumed(assumptions, detail, result.before, after)
+    blocks += sections.assumed(
+        assumptions, plan.policy if plan else result.policy, detail, result.before, after
+    )
     tone = _tone(diff, run)
     blocks += note("Verdict", [_verdict(diff)], warns=tone == "bad")
     names = [f"run {run.id}"] if run else [f"plan {short_hash(plan)}"] if plan else []
@@ -63,6 +65,7 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
         ],
         tone=tone,
         blocks=blocks,
+        is_past=True,
     )
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 from rebalance.cli.flags import Flag
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted, listed
-from rebalance.report import sections
+from rebalance.policy.schema import Policy
+from rebalance.report import sections, tables
 from rebalance.report.options import option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.explanation import Answer, Explanation
@@ -14,19 +15,18 @@ _CONTENT = ("fits", "admitted", "stays")
 
 
 def explanation_page(
-    snapshot: Snapshot, explanation: Explanation, detail: Detail, next_command: str
+    snapshot: Snapshot, policy: Policy, explanation: Explanation, detail: Detail, next_command: str
 ) -> Page:
     first, *others = explanation.answers
-    rows = detail.rows and 2 * detail.rows
+    rows = detail.long_rows
     blocks = _details(first, explanation.nodes, detail)
     for answer in others[:rows]:
         blocks += note("Verdict", [_headline(answer)]) + _details(answer, explanation.nodes, detail)
     if rows and len(others) > rows:
         blocks += note("More", [f"{counted(len(others) - rows, 'verdict')}; {Flag.ALL} lists them"])
     for fix in explanation.fixes[: detail.rows]:
-        moves = (move for move in explanation.moves if move.fix == fix.number)
-        frame = pd.DataFrame({"Pod": m.pod, "From": m.source, "To": m.target} for m in moves)
-        blocks += table(f"Fix {fix.number}", frame, rows, fix.summary)
+        frame = tables.routes(move for move in explanation.moves if move.fix == fix.number)
+        blocks += table(f"Fix {fix.number}", frame, rows, fix.summary, is_fix=True)
         if fix.rivals:
             blocks += note("Rivals", [f"{listed(fix.rivals, detail.rows)} could take the room"])
     if detail.rows and len(explanation.fixes) > detail.rows:
@@ -35,7 +35,7 @@ def explanation_page(
     blocks += option_notes(explanation.options, explanation.advice, detail)
     if not explanation.options or detail.rows is None:
         blocks += sections.blocked(explanation.blockers, detail)
-    blocks += sections.assumed(explanation.assumptions, detail, snapshot)
+    blocks += sections.assumed(explanation.assumptions, policy, detail, snapshot)
     content = all(each.verdict in _CONTENT or each.state == "running" for each in [first, *others])
     content &= first.verdict != "blocked"
     return Page(

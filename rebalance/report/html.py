@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rebalance.cli.flags import Flag
 from rebalance.model.base import CPU
-from rebalance.report.page import Block, Detail, Page, Table
+from rebalance.report.page import Detail, Page, Table
 from rebalance.report.tables import pool_name
 from rebalance.report.text import printable
 from rebalance.results.layout import Layout, Tile
@@ -24,8 +24,7 @@ class _Bar(NamedTuple):
     style: str
     tip: str
     changed: bool
-    closed: bool
-    held: bool
+    tile: Tile
 
 
 class _Side(NamedTuple):
@@ -55,19 +54,15 @@ def render(page: Page, layouts: Sequence[Layout], detail: Detail) -> str:
         all_flag=Flag.ALL,
         page=page,
         figures=[row for table in tables if not table.label for row in table.rows],
-        tables=[table for table in tables if table.label and not _is_fix(table)],
-        fixes=list(filter(_is_fix, tables)),
+        tables=[table for table in tables if table.label and not table.is_fix],
+        fixes=[table for table in tables if table.is_fix],
         notes=[block for block in page.blocks if not isinstance(block, Table)],
-        captions=["Now", "After"] if page.badge in ("Dry run", "Status") else ["Before", "After"],
+        captions=["Before" if page.is_past else "Now", "After"],
         groups=list(_groups(layouts)),
         zones={zone: number % _ZONE_COLOURS for number, zone in enumerate(zones)},
         spreads={name: _spreads(name, layouts) for name in workloads[: detail.rows]},
         spreads_left_out=len(workloads) - len(workloads[: detail.rows]),
     )
-
-
-def _is_fix(block: Block) -> bool:
-    return block.label.startswith("Fix ")
 
 
 def _spreads(workload: str, layouts: Sequence[Layout]) -> list[list[tuple[str, int]]]:
@@ -85,25 +80,16 @@ def _group(key: tuple[str, str], layouts: Sequence[Layout]) -> _Group:
     sides = [layout.tiles.get(key, {}) for layout in layouts]
     first, last = sides[0], sides[-1]
     nodes = sorted(first.keys() | last.keys())
+    changed = {node for node in nodes if first.get(node) != last.get(node)}
     named = len(nodes) <= _NAMED_NODES
     if not named:
         # One order for both sides: the nodes that change, then the rest from empty to full.
-        nodes.sort(key=lambda n: (first.get(n) == last.get(n), _fullness(first.get(n))))
-    return _Group(
-        name="Nodes without GPUs" if key[0] == CPU else pool_name(*key),
-        named=named,
-        sides=[
-            _Side(
-                layout.pools.get(key),
-                [
-                    _bar(n, key[0], tiles[n], first.get(n) != last.get(n))
-                    for n in nodes
-                    if n in tiles
-                ],
-            )
-            for layout, tiles in zip(layouts, sides, strict=True)
-        ],
-    )
+        nodes.sort(key=lambda n: (n not in changed, _fullness(first.get(n))))
+    drawn = []
+    for layout, tiles in zip(layouts, sides, strict=True):
+        bars = [_bar(n, key[0], tiles[n], n in changed) for n in nodes if n in tiles]
+        drawn.append(_Side(layout.pools.get(key), bars))
+    return _Group("Nodes without GPUs" if key[0] == CPU else pool_name(*key), named, drawn)
 
 
 def _fullness(tile: Tile | None) -> float:
@@ -118,12 +104,7 @@ def _bar(node: str, resource: str, tile: Tile, changed: bool) -> _Bar:
     tip = f"{tile.used} of {tile.total} GPUs used"
     if resource == CPU:
         tip = f"{tile.used / 1000:g} of {tile.total / 1000:g} CPUs requested"
-    return _Bar(
-        node=node,
-        style=f"--n:{cells};--old:{percent(tile.used - tile.started)};--used:{percent(tile.used)}"
-        f";--ok:{percent(tile.used + tile.usable)}",
-        tip=f"{node}: {tip}" + (", takes no pods" if tile.closed else "") + ", held" * tile.held,
-        changed=changed,
-        closed=tile.closed,
-        held=tile.held,
-    )
+    tip += (", takes no pods" if tile.closed else "") + (", held" if tile.held else "")
+    style = f"--n:{cells};--old:{percent(tile.used - tile.started)};--used:{percent(tile.used)}"
+    style += f";--ok:{percent(tile.used + tile.usable)}"
+    return _Bar(node, style, f"{node}: {tip}", changed, tile)

@@ -15,6 +15,11 @@ class Detail(NamedTuple):
     rows: int | None  # of any one table or list; None is all
     wide: bool
 
+    @property
+    def long_rows(self) -> int | None:
+        """The limit for a table that is the point of its page."""
+        return self.rows and 2 * self.rows
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -22,6 +27,7 @@ class Table:
     frame: pd.DataFrame
     title: str = ""
     left_out: int = 0
+    is_fix: bool = False
 
     @property
     def headings(self) -> list[str]:
@@ -59,12 +65,15 @@ class Page:
     tone: Tone
     blocks: Sequence[Block]
     next_command: str = ""
+    is_past: bool = False  # it tells what has happened, and not what is or would be
 
 
-def table(label: str, frame: pd.DataFrame, most: int | None, title: str = "") -> list[Block]:
+def table(
+    label: str, frame: pd.DataFrame, most: int | None, title: str = "", *, is_fix: bool = False
+) -> list[Block]:
     """Nothing if it has no rows."""
     shown = frame.iloc[:most]
-    return [Table(label, shown, title, len(frame) - len(shown))] if len(frame) else []
+    return [Table(label, shown, title, len(frame) - len(shown), is_fix)] if len(frame) else []
 
 
 def note(

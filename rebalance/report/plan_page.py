@@ -5,14 +5,16 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 import pandas as pd
+from msgspec.structs import replace
 
 from rebalance.cli.flags import Flag
 from rebalance.goals.pending import Pending
+from rebalance.goals.registry import goal_types
 from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import counted, listed
-from rebalance.plan.plan import Move, Outcome, Plan
+from rebalance.plan.plan import Move, Outcome, Plan, Step
 from rebalance.plan.request import DrainRequest, ReserveRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.report import sections, tables
@@ -30,10 +32,14 @@ _HELD_AS = {
 
 
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
-    figures = [each for outcome in plan.outcomes for each in outcome.measures]
     request = plan.request
     waiting = 0 if request.subject or not result.gpu_demand else result.gpu_demand.pods
-    blocks = table("", tables.measures(figures, "now", waiting), None)
+    figures = (
+        replace(each, label=tables.label(outcome.goal, each.label, each.before, waiting))
+        for outcome in plan.outcomes
+        for each in outcome.measures
+    )
+    blocks = table("", tables.measures(figures, "now"), None)
     if plan.policy.gpus.hourly_prices:
         blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
     blocks += fix_tables(plan, detail)
@@ -49,7 +55,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     rows = None if request.is_all_or_nothing else detail.rows
     blocks += sections.blocked(plan.blockers, detail._replace(rows=rows))
     blocks += option_notes(plan.options, plan.advice, detail)
-    blocks += sections.assumed(plan.assumptions, detail, result.before)
+    blocks += sections.assumed(plan.assumptions, plan.policy, detail, result.before)
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
@@ -86,9 +92,9 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
         title = f"{summary} (improves {goal} by {gain})" if detail.wide else summary
         rows = [_proof(move) if detail.wide else _brief(move, plan) for move in moves]
         frame = tables.without_empty_columns(pd.DataFrame(rows))
-        if not detail.wide and _names_the_source(title, moves):
+        if not detail.wide and _names_the_source(steps):
             frame = frame.drop(columns="From")
-        blocks += table(label, frame, detail.rows and 2 * detail.rows, title)
+        blocks += table(label, frame, detail.long_rows, title, is_fix=True)
         shown += len(steps)
     if rest := {fix.number for fix in plan.fixes[shown:]}:
         evictions = counted(sum(move.fix in rest for move in plan.moves), "eviction")
@@ -98,8 +104,11 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
     return blocks
 
 
-def _names_the_source(title: str, moves: Sequence[Move]) -> bool:
-    return len({move.source for move in moves}) == 1 and moves[0].source in title.split()
+def _names_the_source(steps: Sequence[Step]) -> bool:
+    """Whether the summary of these fixes says where all their victims are."""
+    fix, sources = steps[0].fix, {move.source for step in steps for move in step.moves}
+    is_named = goal_types()[fix.goal].names_source or sources in ({fix.subject}, {*fix.clears})
+    return len(sources) == 1 and is_named
 
 
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:

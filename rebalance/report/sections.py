@@ -8,9 +8,11 @@ from rebalance.cli.flags import Flag
 from rebalance.model.blockers import Blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted, only_if, timestamp
+from rebalance.policy.schema import Policy
 from rebalance.report import tables
 from rebalance.report.page import Block, Detail, Note, note, table
 from rebalance.results.replicas import Packing
+from rebalance.simulation.assumptions import standing_assumptions
 from rebalance.snapshot.completeness import FULL_DUMP, FULL_DUMP_ADVICE
 
 
@@ -55,18 +57,19 @@ def doubts(*snapshots: Snapshot) -> list[str]:
     return list(dict.fromkeys(only_if(each.doubt) for each in snapshots if each.doubt))
 
 
-def assumed(assumptions: Iterable[str], detail: Detail, *snapshots: Snapshot) -> list[Block]:
+def assumed(
+    assumptions: Iterable[str], policy: Policy, detail: Detail, *snapshots: Snapshot
+) -> list[Block]:
     """Without the doubts of these snapshots, which the page leads with."""
     led_with = {each.doubt for each in snapshots}
     lines = [line for line in dict.fromkeys(assumptions) if line not in led_with]
     if detail.rows is not None and not any(each.partial for each in snapshots):
-        of_dumps = {line for each in snapshots for line in each.assumptions}
-        standing = [line for line in lines if line in of_dumps or "scheduler" in line]
+        standing = {x for each in snapshots for x in standing_assumptions(each, policy)} & {*lines}
         if len(standing) > 1:
-            count = counted(len({*standing} - {FULL_DUMP_ADVICE}), "standing assumption")
+            count = counted(len(standing - {FULL_DUMP_ADVICE}), "standing assumption")
             lines = [f"{count}; {Flag.ALL} lists them", *(x for x in lines if x not in standing)]
     if detail.wide or FULL_DUMP_ADVICE not in lines:
         return note("Assumed", lines)
     lines.remove(FULL_DUMP_ADVICE)
-    advice = FULL_DUMP_ADVICE.removesuffix(f" `{FULL_DUMP}`")
-    return [Note("Assumed", [*lines, advice], command=FULL_DUMP)]
+    lines.append("for a full dump, run `rebalance snapshot` or")
+    return [Note("Assumed", lines, command=FULL_DUMP)]

@@ -23,12 +23,12 @@ _HOW_TO_EVEN = (
 
 
 def status_page(result: Result, status: Status, detail: Detail) -> Page:
-    rows = detail.rows and 2 * detail.rows
+    rows = detail.long_rows
     pools = sorted(status.pools, key=lambda pool: -pool.stranded)
     waiting = ((each.verdict, each.subject, each.message, each.remedy) for each in status.waiting)
     waiting_pods = sum(each.pods for each in status.waiting)
     figures = pd.DataFrame(
-        {"": tables.label(each.label, each.value, waiting_pods), "now": each.value}
+        {"": tables.label(each.goal, each.label, each.value, waiting_pods), "now": each.value}
         for each in status.figures
     )
     blocks = note("Halted", list(map(_hold, status.pauses)), warns=True)
@@ -62,7 +62,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
             "if `admit` is not running, `rebalance release` reactivates each Workload"
         )
         blocks += note("Overdue", [line], warns=True)
-    blocks += sections.assumed(status.assumptions, detail, result.before)
+    blocks += sections.assumed(status.assumptions, result.policy, detail, result.before)
     troubled = (
         status.pauses
         or status.waiting

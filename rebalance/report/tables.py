@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import pandas as pd
 
+from rebalance.goals.pending import Pending
 from rebalance.model.blockers import Blocker
 from rebalance.model.values.wording import listed
-from rebalance.plan.plan import Measure
+from rebalance.plan.plan import Measure, Move
 from rebalance.results.diff import Change
 from rebalance.results.pools import Pool
 
@@ -18,14 +19,18 @@ def records(kind: type[msgspec.Struct], items: Iterable[msgspec.Struct]) -> pd.D
     return pd.DataFrame(rows, columns=list(kind.__struct_encode_fields__), dtype=object)
 
 
-def label(text: str, value: int, waiting: int) -> str:
-    """The `pending` goal counts only the pods that lack nothing but room."""
-    return "Waiting for room alone" if text == "Waiting pods" and value < waiting else text
+def label(goal: str, text: str, value: int, waiting: int) -> str:
+    """A figure's label. Of the `waiting` pods, `pending` counts only those that lack room alone."""
+    return "Waiting for room alone" if goal == Pending.name and value < waiting else text
 
 
-def measures(figures: Iterable[Measure | Change], first: str, waiting: int = 0) -> pd.DataFrame:
-    rows = [(label(each.label, each.before, waiting), each.before, each.after) for each in figures]
+def measures(figures: Iterable[Measure | Change], first: str) -> pd.DataFrame:
+    rows = [(each.label, each.before, each.after) for each in figures]
     return pd.DataFrame(rows, columns=["", first, "after"])
+
+
+def routes(moves: Iterable[Move]) -> pd.DataFrame:
+    return pd.DataFrame({"Pod": each.pod, "From": each.source, "To": each.target} for each in moves)
 
 
 def pool_name(resource: str, model: str) -> str:
@@ -42,7 +47,7 @@ def pool_changes(before: Sequence[Pool], after: Sequence[Pool]) -> pd.DataFrame:
             "Free": f"{old.free} -> {new.free}",
             "Stranded": f"{old.stranded} -> {new.stranded}",
             "Largest job": f"{old.largest_job} -> {new.largest_job}",
-            "Cost/h": "-" if cost(old) == "-" else f"{cost(old)} -> {cost(new)}",
+            "Cost/h": "-" if old.stranded_hourly_cost is None else f"{cost(old)} -> {cost(new)}",
         }
         for old, new in pairs
         if new and (old != new or old.stranded_hourly_cost)

@@ -13,7 +13,14 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
-from rebalance.results.pools import Pool, measure_pools, pin_shapes, pool_members, usable_gpus
+from rebalance.results.pools import (
+    Pool,
+    fragmentation_goal,
+    measure_pools,
+    pin_shapes,
+    pool_members,
+    usable_gpus,
+)
 from rebalance.results.replicas import locate_replicas
 
 
@@ -49,12 +56,13 @@ def _layout(
     placement: Placement, policy: Policy, workloads: Collection[str], waited: Sequence[str]
 ) -> Layout:
     pools = {(pool.resource, pool.model): pool for pool in measure_pools(placement, policy)}
-    usable = {name: usable_gpus(placement, policy, name) for name in {name for name, _ in pools}}
+    goal = fragmentation_goal(placement, policy)
     started = [pod for pod in map(placement.pod, waited) if pod and pod.node]
     tiles = {}
     without_gpus = placement.everywhere()
     for (resource, model), inside in pool_members(placement, policy).items():
-        tiles[resource, model] = _tiles(placement, resource, inside, usable[resource], started)
+        usable = usable_gpus(goal, resource)
+        tiles[resource, model] = _tiles(placement, resource, inside, usable, started)
         without_gpus &= ~inside
     if without_gpus.any():
         free = np.maximum(placement.free(CPU), 0)

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from msgspec.structs import replace
 
-from rebalance.goals.gpu_fragmentation import GpuFragmentation, Shape
+from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.registry import build_goal
 from rebalance.model.gpus.resources import gpu_model, is_gpu
 from rebalance.model.gpus.sharing import sharing, slice_kind
@@ -64,11 +64,6 @@ def measure_pools(placement: Placement, policy: Policy) -> tuple[Pool, ...]:
     return tuple(_measure(goal, *pool, inside) for pool, inside in members.items())
 
 
-def usable_gpus(placement: Placement, policy: Policy, resource: str) -> Counts:
-    """For each node, its free GPUs that are not stranded."""
-    return _usable(fragmentation_goal(placement, policy), resource)
-
-
 def pin_shapes(placement: Placement, policy: Policy) -> Policy:
     """The policy with this placement's shapes written in, so that another is measured alike."""
     goal = fragmentation_goal(placement, policy)
@@ -96,13 +91,12 @@ def _measure(goal: GpuFragmentation, resource: str, model: str, inside: Mask) ->
     slots = [
         Slots(requests=dict(shape.need.requests), count=int(goal.slots(shape)[is_open].sum()))
         for shape in goal.shapes
-        if shape.resource == resource and (inside & _could_hold(placement, shape)).any()
+        if shape.resource == resource and (inside & shape.large_nodes(placement)).any()
     ] or [Slots(requests={resource: 1}, count=int(single_gpus[is_open].sum()))]
     free = int(unused[is_open].sum())
-    stranded = free - int(_usable(goal, resource)[is_open].sum())
+    stranded = free - int(usable_gpus(goal, resource)[is_open].sum())
     total = int(placement.allocatable(resource)[inside].sum())
-    prices = goal.policy.gpus.hourly_prices
-    price = prices.get(model, prices.get(resource))
+    price = goal.hourly_price(resource, model)
     return Pool(
         resource=resource,
         model=model,
@@ -120,19 +114,11 @@ def _measure(goal: GpuFragmentation, resource: str, model: str, inside: Mask) ->
     )
 
 
-def _usable(goal: GpuFragmentation, resource: str) -> Counts:
-    """Each node is judged by the largest shape that it could hold, or else by a bare GPU."""
+def usable_gpus(goal: GpuFragmentation, resource: str) -> Counts:
+    """Each node's free GPUs in slots of the largest shape that fits it, or else of a bare GPU."""
     usable = goal.placement.slots({resource: 1})
     for shape in reversed(goal.shapes):
         if shape.resource == resource:
-            judged = _could_hold(goal.placement, shape)
+            judged = shape.large_nodes(goal.placement)
             usable = np.where(judged, goal.slots(shape) * shape.gpus, usable)
     return usable
-
-
-def _could_hold(placement: Placement, shape: Shape) -> Mask:
-    """The nodes that the shape would fit if they were empty."""
-    nodes = shape.need.nodes.copy()
-    for resource, amount in shape.need.requests.items():
-        nodes &= placement.allocatable(resource) >= amount
-    return nodes

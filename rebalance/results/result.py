@@ -10,6 +10,7 @@ import numpy as np
 from frozendict import frozendict
 from msgspec.structs import replace
 
+from rebalance.goals.spread import Spread
 from rebalance.kubelet.node_needs import NodeFacts
 from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.requests import requests
@@ -149,7 +150,7 @@ class Result:
         elif self.plan:
             snapshots = [self.before, self._predicted]
             workloads = {move.workload for move in self.plan.moves}
-            workloads |= {each.subject for each in self.plan.blockers if each.goal == "spread"}
+            workloads |= {each.subject for each in self.plan.blockers if each.goal == Spread.name}
         else:
             snapshots = [self.before]
             workloads = {each.workload for each in self.status.skewed}

@@ -13,6 +13,8 @@ from rebalance.policy.schema import Policy
 from rebalance.scheduler.candidates import candidate_presets, unreadable_configuration
 from rebalance.simulation.simulation import Simulation
 
+_SAMPLED = "the scheduler scores a sample of the nodes, taken from each zone in turn"
+
 
 def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
     """What any figure taken from this snapshot must be read with."""
@@ -21,9 +23,7 @@ def snapshot_assumptions(snapshot: Snapshot) -> list[str]:
         assumed.append("devices allocated through DRA claims are not counted")
     labels = [*(pod.labels for pod in pods), *(w.labels for w in snapshot.workloads.values())]
     if not queues.workloads and any(QUEUE_NAME in each for each in labels):
-        assumed.append(
-            "Kueue holds no room for pods yet to come, as none of its Workloads was read"
-        )
+        assumed.append("no room is kept for pods yet to come, as no Workload of Kueue was read")
     used = {name for w in queues.workloads.values() for each in w.pod_sets for name in each.flavors}
     if unknown := sorted(used - queues.flavors.keys()):
         assumed.append(f"the ResourceFlavor {unknown[0]}, which was not read, allows any node")
@@ -41,6 +41,11 @@ def prediction_assumptions(snapshot: Snapshot, policy: Policy) -> list[str]:
     return assumed
 
 
+def standing_assumptions(snapshot: Snapshot, policy: Policy) -> set[str]:
+    """The assumptions about the dump and the scheduler, which are the same in every report."""
+    return {*snapshot.assumptions, *_of_scheduler(snapshot, policy), _SAMPLED}
+
+
 def _of_scheduler(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
     if (names := candidate_presets(snapshot, policy)) == ("default",):
         yield "the default scheduler profile"
@@ -54,7 +59,7 @@ def _of_scheduler(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
 def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...]:
     assumed = prediction_assumptions(simulation.snapshot, simulation.policy)
     if any(move.sampled for step in steps for move in step.moves):
-        assumed.append("the scheduler scores a sample of the nodes, taken from each zone in turn")
+        assumed.append(_SAMPLED)
     strategies = {move.strategy for step in steps for move in step.moves}
     if Strategy.SURGE in strategies and simulation.snapshot.network_policies is None:
         assumed.append(f"no NetworkPolicy selects on {TEMPLATE_HASH}, as none was read")

@@ -175,7 +175,7 @@ def test_the_room_of_an_admitted_jobs_missing_pod_is_not_free(missing, moves):
 
 @pytest.mark.parametrize(
     ("kind", "moves", "assumed"),
-    [("ResourceFlavor", 0, "ResourceFlavor a100"), ("Workload", 1, "Kueue holds no room")],
+    [("ResourceFlavor", 0, "ResourceFlavor a100"), ("Workload", 1, "no Workload of Kueue")],
 )
 def test_a_dump_without_some_of_kueues_kinds_says_what_it_assumes(kind, moves, assumed):
     cluster = Racks(0, 0, 1)

@@ -65,7 +65,7 @@ def explain(
     lines = CommandLines(source, policy_flags)
     asked = name if name is not None else ReserveRequest.read(manifest or "")
     searching = Searching(time_limit, console(), lines.spell)
-    snapshot, request, found = explain(source, policy_flags, asked, searching)
+    snapshot, policy, request, found = explain(source, policy_flags, asked, searching)
     if output in ("json", "yaml"):
         print_data(found, output)
         return
@@ -74,7 +74,7 @@ def explain(
 
     detail = detail_for(output, everything=everything)
     plan = lines.dry_run(request) if name and found.moves else ""
-    page = explanation_page(snapshot, found, detail, plan)
+    page = explanation_page(snapshot, policy, found, detail, plan)
     print_text(lay_out(page, output, detail, width_of(sys.stdout)))
 
 

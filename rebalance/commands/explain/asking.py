@@ -12,11 +12,13 @@ from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.planning import Pipeline, Searching
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.request import DrainRequest, Request, ReserveRequest, ServeRequest
+from rebalance.policy.schema import Policy
 from rebalance.results.explanation import Explanation
 
 
 class Explained(NamedTuple):
     snapshot: Snapshot
+    policy: Policy
     request: Request  # for the plan that would fix it
     explanation: Explanation
 
@@ -26,19 +28,15 @@ def explain(
 ) -> Explained:
     """A text is node/NAME, or else a namespace/name."""
     inputs = load_inputs(source, given, searching.console)
-    snapshot, quiet = inputs.snapshot, dataclasses.replace(searching, console=SILENT)
-    pipeline = Pipeline.dry(inputs, quiet)
+    pipeline = Pipeline.dry(inputs, dataclasses.replace(searching, console=SILENT))
+    snapshot, policy = inputs.snapshot, pipeline.policy
     with searching.console.progress("Explaining"):
         if isinstance(asked, ReserveRequest):
-            return Explained(snapshot, asked, explain_manifests(pipeline, asked))
+            return Explained(snapshot, policy, asked, explain_manifests(pipeline, asked))
         subject = inputs.renamed(asked)
         namespace, _, node = subject.partition("/")
-        is_node = asked.startswith("node/") and (
-            any(each.name == node for each in snapshot.nodes)
-            or not any(
-                pod.namespace == namespace for pod in snapshot.pods
-            )  # one may be called node
-        )
-        if is_node:
-            return Explained(snapshot, DrainRequest((node,)), explain_node(pipeline, node))
-        return Explained(snapshot, ServeRequest(subject), explain_named(pipeline, subject))
+        is_known = any(each.name == node for each in snapshot.nodes)
+        is_namespace = any(pod.namespace == namespace for pod in snapshot.pods)  # called "node"
+        if asked.startswith("node/") and (is_known or not is_namespace):
+            return Explained(snapshot, policy, DrainRequest((node,)), explain_node(pipeline, node))
+        return Explained(snapshot, policy, ServeRequest(subject), explain_named(pipeline, subject))

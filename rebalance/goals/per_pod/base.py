@@ -22,7 +22,7 @@ class PerPodGoal(Goal[_Settings]):
     """A replacement is free of its victim's violation, unless `arrival_cost` says otherwise."""
 
     label: ClassVar[str]  # of the count of violating pods
-    remedy: ClassVar[str]  # a fix's summary, with {subject} for the workload
+    remedy: ClassVar[str]  # the format of a finding's remedy, with {subject} for the workload
 
     @abstractmethod
     def violation(self, pod: Pod) -> int:
@@ -57,7 +57,7 @@ class PerPodGoal(Goal[_Settings]):
             yield Evacuation(
                 subject=subject,
                 problem=f"has {pods} {self.problem_of(next(iter(relief)))}",
-                remedy=self.remedy.replace("{subject}", subject),
+                remedy=self.remedy.format(subject=subject),
                 tier=self.tier(relief),
                 relief=relief,
                 excess=self.excess(relief),

@@ -32,8 +32,9 @@ class NodeAffinity(PerPodGoal[NodeAffinitySettings]):
     settings_type = NodeAffinitySettings
     gains = "make {} more moves to nodes that pods ask for"
     has_fixed_costs = True
+    names_source = True
     label = "Pods off the nodes that they ask for"
-    remedy = "move {subject} from {source} to a node that it asks for"
+    remedy = "move {subject} from {{source}} to a node that it asks for"
 
     def __init__(
         self, scheduler: Scheduler, policy: Policy, settings: NodeAffinitySettings

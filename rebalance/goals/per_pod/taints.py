@@ -32,8 +32,9 @@ class Taints(PerPodGoal[TaintsSettings]):
     settings_type = TaintsSettings
     gains = "move {} more pods off tainted nodes"
     has_fixed_costs = True
+    names_source = True
     label = "Pods on tainted nodes"
-    remedy = "move {subject} off the tainted {source}"
+    remedy = "move {subject} off the tainted {{source}}"
 
     def candidates(self) -> Iterator[Pod]:
         for position in {each for nodes in self._tainted.values() for each in nodes}:
