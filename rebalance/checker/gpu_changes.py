@@ -41,16 +41,16 @@ class GpuChanges:
         if settings.allow_model_change == "any":
             return
         labels, own_model = settings.model_labels, not settings.allow_model_change
-        for want, held in self._held(settings, victim):
-            for gpu, nodes, strength, reason in self._changes(want, held, labels):
+        for want, used in self._gpus_of(settings, victim):
+            for gpu, nodes, strength, reason in self._changes(want, used, labels):
                 if own_model or strength is Strength.WEAKER:
                     yield nodes, reason
-                elif strength is Strength.UNKNOWN and not gpu.is_named_by(replacement.spec, held):
-                    theirs = (g for pod in sound() for _, g in self._held(settings, pod))
+                elif strength is Strength.UNKNOWN and not gpu.is_named_by(replacement.spec, used):
+                    theirs = (g for pod in sound() for _, g in self._gpus_of(settings, pod))
                     if all(compare(each, gpu)[0] > Strength.NO_WEAKER for each in theirs):
                         yield nodes, reason
 
-    def _held(self, settings: Gpus, pod: Pod) -> Iterator[tuple[_Want, Gpu]]:
+    def _gpus_of(self, settings: Gpus, pod: Pod) -> Iterator[tuple[_Want, Gpu]]:
         """The GPUs of a pod on a node, each with what its replacement would ask for instead."""
         placement, labels = self._placement, settings.model_labels
         position, devices = placement.index[pod.node], placement.devices
@@ -65,22 +65,22 @@ class GpuChanges:
             return
         on_node = {device.id: device for device in devices.inventory.on.get(node.name, ())}
         claims = generated_claims(placement.snapshot, pod)
-        held = (
+        allocated = (
             (request, on_node[each.device])
             for claim in claims
             for request in claim.spec.choices()
             for each in claim.devices or ()
             if each.request == request.name and each.device in on_node
         )
-        for request, device in held:
+        for request, device in allocated:
             device_class = placement.snapshot.device_classes.get(request.device_class)
             counted = device_class and is_gpu(device_class.resource, settings.resources)
             if counted or device.id[0] in DRA_DRIVERS:
                 yield request, gpu_of_device(device, node, labels)
 
-    def _find_changes(self, want: _Want, held: Gpu, labels: tuple[str, ...]) -> list[_Change]:
+    def _find_changes(self, want: _Want, used: Gpu, labels: tuple[str, ...]) -> list[_Change]:
         offers = self._offers(want, labels).items()
-        changes = (_Change(gpu, nodes, *compare(held, gpu)) for gpu, nodes in offers)
+        changes = (_Change(gpu, nodes, *compare(used, gpu)) for gpu, nodes in offers)
         return [each for each in changes if each.strength is not Strength.SAME]
 
     def _find_offers(self, want: _Want, labels: tuple[str, ...]) -> dict[Gpu, Mask]:

@@ -56,147 +56,145 @@ class GoalMove:
     def sound(self) -> list[Pod]:
         """The sound pods of its own controller, since another ReplicaSet runs another image."""
         health, owner = self.placement.shared(Health), self.victim.owner
-        return [
-            pod for pod in self.replicas if pod.owner == owner and not health.flaw(pod, self.victim)
-        ]
+        return [p for p in self.replicas if p.owner == owner and not health.flaw(p, self.victim)]
 
     def nodes_of(self, pods: Sequence[Pod]) -> list[int]:
         return [self.placement.index[pod.node] for pod in pods]
 
 
-def bans(eviction: GoalMove, *, lasting: bool = False) -> Iterator[Ban]:
+def bans(move: GoalMove, *, lasting: bool = False) -> Iterator[Ban]:
     """Whatever landing there would do for the goal. No other move can lift a `lasting` ban."""
     for rule in RULES:
         if not lasting or rule in _LASTING:
-            yield from rule(eviction)
+            yield from rule(move)
 
 
-def allowed(eviction: GoalMove, nodes: Mask) -> Mask | Blocker:
+def allowed(move: GoalMove, nodes: Mask) -> Mask | Blocker:
     """Those of the nodes that no rule bans, or the rule that took the last of them."""
-    for ban in bans(eviction):
+    for ban in bans(move):
         left = nodes & ~ban.nodes
         if nodes.any() and not left.any() and not ban.is_source:
             message = f"its replacement could only go to a node {ban.reason}"
             message = ban.reason if ban.is_sentence else message
             code = Code.NO_SPOT if ban.code is Code.NOT_ATTRACTED else ban.code
-            return blocker(code, eviction.victim.key, message, ban.remedy)
+            return blocker(code, move.victim.key, message, ban.remedy)
         nodes = left
     return nodes
 
 
-def _source(eviction: GoalMove) -> Iterator[Ban]:
-    if not eviction.goal.may_return:
-        source = eviction.simulation.mask([eviction.victim.node])
+def _source(move: GoalMove) -> Iterator[Ban]:
+    if not move.goal.may_return:
+        source = move.simulation.mask([move.victim.node])
         yield Ban(source, Code.NOT_ATTRACTED, "where it is now", is_source=True)
 
 
-def _closed_nodes(eviction: GoalMove) -> Iterator[Ban]:
-    health = eviction.placement.shared(NodeHealth)
+def _closed_nodes(move: GoalMove) -> Iterator[Ban]:
+    health = move.placement.shared(NodeHealth)
     yield Ban(health.going, Code.NOT_ATTRACTED, "which is not Ready or is being removed")
     for symptom, nodes in health.sick.items():
         yield Ban(nodes, Code.SICK_NODE, symptom)
 
 
-def _forbidden_by_goal(eviction: GoalMove) -> Iterator[Ban]:
-    for nodes, reason in eviction.goal.forbidden_nodes(eviction.victim):
+def _forbidden_by_goal(move: GoalMove) -> Iterator[Ban]:
+    for nodes, reason in move.goal.forbidden_nodes(move.victim):
         yield Ban(nodes, Code.NOT_BETTER, reason)
-    if why := eviction.goal.keeps(eviction.victim):
-        everywhere = eviction.placement.everywhere()
+    if why := move.goal.keeps(move.victim):
+        everywhere = move.placement.everywhere()
         yield Ban(everywhere, Code.NOT_BETTER, why, is_sentence=True, remedy="run again")
 
 
-def _reserved_room(eviction: GoalMove) -> Iterator[Ban]:
+def _reserved_room(move: GoalMove) -> Iterator[Ban]:
     """A pod that waits now, or a drain, goes before pods that do not exist yet."""
-    simulation = eviction.simulation
-    if eviction.goal.rank > simulation.pending.rank or simulation.request.is_for_later:
-        yield Ban(eviction.placement.shared(_reserved), Code.NOT_ATTRACTED, "which is reserved")
+    simulation = move.simulation
+    if move.goal.rank > simulation.pending.rank or simulation.request.is_for_later:
+        yield Ban(move.placement.shared(_reserved), Code.NOT_ATTRACTED, "which is reserved")
 
 
-def _room_of_waiting_pods(eviction: GoalMove) -> Iterator[Ban]:
-    simulation = eviction.simulation
-    if cleared := eviction.in_flight.keep_clear:
+def _room_of_waiting_pods(move: GoalMove) -> Iterator[Ban]:
+    simulation = move.simulation
+    if cleared := move.in_flight.keep_clear:
         yield Ban(simulation.mask(cleared), Code.NOT_ATTRACTED, "which was just cleared")
-    if expected := simulation.pending.expected_nodes - {eviction.victim.node}:
+    if expected := simulation.pending.expected_nodes - {move.victim.node}:
         reason = "where a waiting pod is about to start"
         yield Ban(simulation.mask(expected), Code.NOT_ATTRACTED, reason)
 
 
-def _other_gpu_model(eviction: GoalMove) -> Iterator[Ban]:
-    gpus, changes = eviction.simulation.policy.gpus, eviction.placement.shared(GpuChanges)
-    refused = changes.refused(gpus, eviction.victim, eviction.replacement, lambda: eviction.sound)
+def _other_gpu_model(move: GoalMove) -> Iterator[Ban]:
+    gpus, changes = move.simulation.policy.gpus, move.placement.shared(GpuChanges)
+    refused = changes.refused(gpus, move.victim, move.replacement, lambda: move.sound)
     remedy = "" if gpus.allow_model_change else "set gpus.allowModelChange to true, or to any"
     for nodes, reason in refused:
         yield Ban(nodes, Code.MODEL_CHANGE, reason, remedy=remedy)
 
 
-def _worse_device(eviction: GoalMove) -> Iterator[Ban]:
-    placement = eviction.placement
-    if placement.devices and (fit := placement.devices.fit(eviction.replacement)):
-        worse = fit.choices > choices_made(placement, eviction.victim)
+def _worse_device(move: GoalMove) -> Iterator[Ban]:
+    placement = move.placement
+    if placement.devices and (fit := placement.devices.fit(move.replacement)):
+        worse = fit.choices > choices_made(placement, move.victim)
         yield Ban(worse, Code.WORSE_DEVICE, "where it may get a worse choice of firstAvailable")
 
 
-def _other_platform(eviction: GoalMove) -> Iterator[Ban]:
+def _other_platform(move: GoalMove) -> Iterator[Ban]:
     """An image is known to run only where a replica runs, or where the pod says that it does."""
-    placement = eviction.placement
+    placement = move.placement
     for key, what in _PLATFORM.items():
         domains = placement.domains(key)
-        if len(domains.names) < 2 or not domains.labelled[eviction.source]:
+        if len(domains.names) < 2 or not domains.labelled[move.source]:
             continue
-        spec = eviction.replacement.spec
+        spec = move.replacement.spec
         named = spec.named_values(key) | spec.named_values(f"beta.{key}")
         known = [domains.id_of[value] for value in named if value in domains.id_of]
-        known += domains.ids[[eviction.source, *eviction.nodes_of(eviction.sound)]].tolist()
+        known += domains.ids[[move.source, *move.nodes_of(move.sound)]].tolist()
         unknown = domains.labelled & ~np.isin(domains.ids, known)
         yield Ban(unknown, Code.OTHER_PLATFORM, f"which has another {what}")
 
 
-def _spot_nodes(eviction: GoalMove) -> Iterator[Ban]:
-    if (spot := _spot_nodes_to_keep_off(eviction)) is None:
+def _spot_nodes(move: GoalMove) -> Iterator[Ban]:
+    if (spot := _spot_nodes_to_keep_off(move)) is None:
         return
-    spec, has_sibling = eviction.replacement.spec, spot[eviction.nodes_of(eviction.sound)].any()
+    spec, has_sibling = move.replacement.spec, spot[move.nodes_of(move.sound)].any()
     if not (has_sibling or any(v in spec.named_values(k) for k, v in SPOT_LABELS.items())):
         yield Ban(spot, Code.ON_DEMAND, "which is a spot node")
 
 
-def _last_on_demand(eviction: GoalMove) -> Iterator[Ban]:
+def _last_on_demand(move: GoalMove) -> Iterator[Ban]:
     """All its spot nodes can go at once. A pod that prefers them is on demand only by chance."""
-    if (spot := _spot_nodes_to_keep_off(eviction)) is None or is_job_pod(eviction.victim):
+    if (spot := _spot_nodes_to_keep_off(move)) is None or is_job_pod(move.victim):
         return
-    named = partial(eviction.replacement.spec.named_values, preferred_only=True)
+    named = partial(move.replacement.spec.named_values, preferred_only=True)
     prefers = any(named(key) == {value} for key, value in SPOT_LABELS.items())
-    if not prefers and spot[eviction.nodes_of(eviction.sound)].all():
+    if not prefers and spot[move.nodes_of(move.sound)].all():
         reason = "which is a spot node, and it is its workload's last replica on demand"
         yield Ban(spot, Code.ON_DEMAND, reason)
 
 
-def _spot_nodes_to_keep_off(eviction: GoalMove) -> Mask | None:
-    spot = eviction.placement.shared(spot_nodes)
-    protections = eviction.simulation.protections_for(eviction.goal)[0]
-    applies = spot.any() and not spot[eviction.source]
-    return spot if applies and protections.keeps_off_spot(eviction.victim) else None
+def _spot_nodes_to_keep_off(move: GoalMove) -> Mask | None:
+    spot = move.placement.shared(spot_nodes)
+    protections = move.simulation.protections_for(move.goal)[0]
+    applies = spot.any() and not spot[move.source]
+    return spot if applies and protections.keeps_off_spot(move.victim) else None
 
 
-def _unmet_needs(eviction: GoalMove) -> Iterator[Ban]:
+def _unmet_needs(move: GoalMove) -> Iterator[Ban]:
     """The victim's name is that under which it holds its claims."""
-    pod = replace(eviction.replacement, name=eviction.victim.name)
-    return starmap(Ban, unmet_needs(eviction.placement, pod))
+    pod = replace(move.replacement, name=move.victim.name)
+    return starmap(Ban, unmet_needs(move.placement, pod))
 
 
-def _companion_needed(eviction: GoalMove) -> Iterator[Ban]:
+def _companion_needed(move: GoalMove) -> Iterator[Ban]:
     """Required affinity is ignored during execution, so nothing else keeps the two together."""
-    placement, victim = eviction.placement, eviction.victim
+    placement, victim = move.placement, move.victim
     for term in placement.shared(ResidentTerms).matching(victim):
         ids = placement.domains(term.topology_key).ids
-        if term.repels or term.weight or ids[eviction.source] < 0:
+        if term.repels or term.weight or ids[move.source] < 0:
             continue
-        near = ids == ids[eviction.source]
+        near = ids == ids[move.source]
         if placement.matching(term.query).staying.counts()[near].sum() > 2:
-            continue  # one of the others is company for any holder of the term
-        holders = np.flatnonzero(near & (term.holders.counts() > 0)).tolist()
+            continue  # one of the others is company for any pod with the term
+        declaring = np.flatnonzero(near & (term.holders.counts() > 0)).tolist()
         matched = placement.matching(term.query).pods.values()
         company = {p.key for p in matched if near[placement.index[p.node]] and not p.terminating}
-        for pod in (pod for node in holders for pod in placement.pods_on(node)):
+        for pod in (pod for node in declaring for pod in placement.pods_on(node)):
             needs = not pod.terminating and any(
                 (each.weight, each.topology_key) == (0, term.topology_key)
                 and term_query(placement, pod.namespace, each) == term.query
@@ -207,50 +205,50 @@ def _companion_needed(eviction: GoalMove) -> Iterator[Ban]:
                 yield Ban(~near, Code.COMPANION_NEEDED, reason)
 
 
-def _last_resorts(eviction: GoalMove) -> Iterator[Ban]:
-    if not eviction.goal.takes_last_resorts:
-        yield from last_resorts(eviction)
-    if not eviction.simulation.request.is_mandatory:
-        yield from _members_gathered(eviction)
+def _last_resorts(move: GoalMove) -> Iterator[Ban]:
+    if not move.goal.takes_last_resorts:
+        yield from last_resorts(move)
+    if not move.simulation.request.is_mandatory:
+        yield from _members_gathered(move)
 
 
-def last_resorts(eviction: GoalMove) -> Iterator[Ban]:
+def last_resorts(move: GoalMove) -> Iterator[Ban]:
     """The landings that a waiting pod or a drain may use if no other will do, the worst first."""
-    if eviction.simulation.request.is_mandatory:
-        yield from _members_gathered(eviction)
-    yield from _replicas_gathered(eviction)
-    yield from _avoided_nodes(eviction)
+    if move.simulation.request.is_mandatory:
+        yield from _members_gathered(move)
+    yield from _replicas_gathered(move)
+    yield from _avoided_nodes(move)
 
 
-def _members_gathered(eviction: GoalMove) -> Iterator[Ban]:
+def _members_gathered(move: GoalMove) -> Iterator[Ban]:
     """With its members in fewer places, a StatefulSet may lose its quorum to one failure."""
-    if not is_stateful(eviction.victim):
+    if not is_stateful(move.victim):
         return
-    placement, others = eviction.placement, eviction.nodes_of(eviction.replicas)
+    placement, others = move.placement, move.nodes_of(move.replicas)
     for what, ids in (("nodes", np.arange(len(placement.nodes))), ("zones", zones(placement))):
-        if ids[eviction.source] >= 0 and ids[eviction.source] not in ids[others]:
+        if ids[move.source] >= 0 and ids[move.source] not in ids[others]:
             reason = f"which would leave its StatefulSet's members in fewer {what}"
             yield Ban(np.isin(ids, ids[others]) & (ids >= 0), Code.WOULD_GATHER, reason)
 
 
-def _avoided_nodes(eviction: GoalMove) -> Iterator[Ban]:
-    placement, tolerations = eviction.placement, eviction.replacement.spec.tolerations
+def _avoided_nodes(move: GoalMove) -> Iterator[Ban]:
+    placement, tolerations = move.placement, move.replacement.spec.tolerations
     for taint, nodes in placement.shared(NodeRules).softly_tainted.items():
-        if not (nodes[eviction.source] or tolerated(tolerations, taint)):
+        if not (nodes[move.source] or tolerated(tolerations, taint)):
             yield Ban(nodes, Code.AVOIDED_NODE, f"whose taint {taint.key} asks pods to avoid it")
 
 
-def _replicas_gathered(eviction: GoalMove) -> Iterator[Ban]:
+def _replicas_gathered(move: GoalMove) -> Iterator[Ban]:
     """The node, if there is one, on which the move would gather a workload that is on several."""
-    victim, simulation = eviction.victim, eviction.simulation
-    others = eviction.replicas
+    victim, simulation = move.victim, move.simulation
+    others = move.replicas
     if not others or others[0].node == victim.node or any(p.node != others[0].node for p in others):
         return
     workload = simulation.snapshot.workload_id(victim)
-    earlier = (*simulation.earlier_moves, *eviction.earlier)
-    moved = [move for move in earlier if move.workload_id == workload]
-    if sum(move.source == victim.node for move in moved) < len(others):  # or it was on one before
-        reason = f"which would then hold every pod of {workload.key}"
+    earlier = (*simulation.earlier_moves, *move.earlier)
+    moved = [each for each in earlier if each.workload_id == workload]
+    if sum(each.source == victim.node for each in moved) < len(others):  # or it was on one before
+        reason = f"which would then have every pod of {workload.key}"
         yield Ban(simulation.mask([others[0].node]), Code.WOULD_GATHER, reason)
 
 

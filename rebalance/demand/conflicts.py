@@ -15,12 +15,14 @@ from rebalance.placement.claims import claims_of
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
 
+ROOM_FILTER = ("NodeResourcesFit",)  # to ignore, in asking where a pod could go if room were made
 SIZE, TAINT, RULE = "size", "taint", "rule"
 
 _LARGEST_SEARCH = 3  # beyond sets of this size, a set from which nothing can be dropped will do
-_WORDS = {
+_BARRIERS = {"TaintToleration": "taints that it does not tolerate", "NodeUnschedulable": "cordons"}
+_RULES = {
     "NodePorts": "its host ports",
-    "VolumeRestrictions": "a volume that another pod holds",
+    "VolumeRestrictions": "a volume that another pod uses",
     "NodeVolumeLimits": "the nodes' limits on attached volumes",
 }
 
@@ -41,15 +43,9 @@ def hard_constraints(scheduler: Scheduler, pod: Pod) -> list[Constraint]:
         found.append(Constraint(SIZE, f"a request of {format_resources({name: amount})}", nodes))
     if placement.devices and (fit := placement.devices.fit(pod, if_empty=True)):
         found.append(Constraint(RULE, "its device requests", fit.surely))
-    words = _WORDS | {"PodTopologySpread": _spread(pod), "InterPodAffinity": _affinity(pod)}
-    found += [
-        Constraint(RULE, text, filters[name]) for name, text in words.items() if name in filters
-    ]
-    barriers = {
-        "TaintToleration": "taints that it does not tolerate",
-        "NodeUnschedulable": "cordons",
-    }
-    found += [Constraint(TAINT, text, filters[n]) for n, text in barriers.items() if n in filters]
+    rules = _RULES | {"PodTopologySpread": _spread(pod), "InterPodAffinity": _affinity(pod)}
+    for kind, texts in ((RULE, rules), (TAINT, _BARRIERS)):
+        found += [Constraint(kind, texts[name], filters[name]) for name in texts if name in filters]
     return [each for each in found if not each.nodes.all()]
 
 
@@ -97,9 +93,7 @@ def _of_volumes(scheduler: Scheduler, pod: Pod, filters: dict[str, Mask]) -> Ite
         nodes &= alone.get("VolumeBinding", True) & alone.get("VolumeZone", True)
         where = ""
         if volume := snapshot.volumes.get(claim.volume):
-            zones = [
-                f"{key}={value}" for key, value in volume.labels.items() if key.endswith("/zone")
-            ]
+            zones = [f"{k}={value}" for k, value in volume.labels.items() if k.endswith("/zone")]
             where = " or ".join(map(str, volume.required_nodes or zones))
         yield Constraint(RULE, f"volume {claim.name}" + (f" in {where}" if where else ""), nodes)
 
@@ -110,12 +104,10 @@ def _spread(pod: Pod) -> str:
 
 
 def _affinity(pod: Pod) -> str:
+    kinds = {"pod affinity": pod.spec.affinity, "pod anti-affinity": pod.spec.anti_affinity}
     rules = [
-        f"{name} {term.selector} by {term.topology_key}"
-        for name, terms in (
-            ("pod affinity to", pod.spec.affinity),
-            ("pod anti-affinity to", pod.spec.anti_affinity),
-        )
+        f"{name} to {term.selector} by {term.topology_key}"
+        for name, terms in kinds.items()
         for term in terms
         if not term.weight
     ]

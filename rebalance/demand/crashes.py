@@ -26,14 +26,13 @@ class Crashes:
         pods, now = placement.snapshot.pods, placement.snapshot.taken_at
         failures = Counter[Hashable]()
         self._examples: dict[Hashable, Pod] = {}
-        for pod in (
-            p for p in pods if p.owner and (p.restarts or p.states or p.init_states or p.finished)
-        ):
+        troubled = (p for p in pods if p.restarts or p.states or p.init_states or p.finished)
+        for pod in (each for each in troubled if each.owner):
             failures[_template(pod)] += _has_failed_lately(pod, now)
             if (pod.active and _crashes(pod, now)) or failures[_template(pod)] >= _TIMES:
                 self._examples.setdefault(_template(pod), pod)
-        for pod in pods if self._examples else ():
-            if pod.ready and pod.active and not _crashes(pod, now):
+        for pod in pods:
+            if self._examples and pod.ready and pod.active and not _crashes(pod, now):
                 self._examples.pop(_template(pod), None)
 
     def sibling_of(self, pod: Pod) -> Pod | None:

@@ -11,7 +11,7 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.demand.waiters import Demand
+from rebalance.demand.waiters import Demand, all_fit
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.conventions import well_known
 from rebalance.model.device_claims import generated_claims
@@ -73,9 +73,7 @@ def expected_starts(
         return frozenset(pod.node for pod in started if pod and pod.node)
 
     for demand in demands:
-        with now.placement.trial():
-            fits_now = start_all(now, demand.pods)
-        mark = later.placement.checkpoint()
+        fits_now, mark = all_fit(now, demand.pods), later.placement.checkpoint()
         if start_all(later, demand.pods):
             if not fits_now and (given := sorted(nodes_of(demand) & causes.keys())):
                 yield ExpectedStart(demand, demand.pods, nodes_of(demand), causes[given[0]])

@@ -1,6 +1,7 @@
 """Which flavors a Kueue job may use, and whether any node of theirs could ever hold its pods."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -30,7 +31,7 @@ class FlavorFit:
         self._snapshot = placement.snapshot
         self._requests: dict[tuple[str, PodSpec], Resources] = {}
         self._too_large: dict[tuple[str, PodSpec, tuple[str, ...]], str] = {}
-        self._sizes: dict[str, Counts] = {}
+        self._size = cache(self._find_size)
 
     def requests(self, workload: KueueWorkload, pod_set: PodSet) -> Resources:
         """Of one pod."""
@@ -105,22 +106,17 @@ class FlavorFit:
         nodes = f"of flavor {'+'.join(flavors)}" if flavors else "that it may use"
         largest = {name: int(self._size(name)[pool].max()) for name in asked}
         if short := {name: most for name, most in largest.items() if most < asked[name]}:
-            needs = format_resources({name: asked[name] for name in short})
-            return (
-                f"a pod needs {needs}, and the largest node {nodes} has {format_resources(short)}"
-            )
+            needs, has = format_resources({n: asked[n] for n in short}), format_resources(short)
+            return f"a pod needs {needs}, and the largest node {nodes} has {has}"
         return f"no node {nodes} has {format_resources(asked)} together"
 
-    def _size(self, resource: str) -> Counts:
+    def _find_size(self, resource: str) -> Counts:
         """What each node offers at best: an unhealthy device may come back."""
+        allocatable, nodes = self._placement.allocatable(resource), self._placement.nodes
         if "/" not in resource:
-            return self._placement.allocatable(resource)
-        if resource not in self._sizes:
-            nodes = self._placement.nodes
-            capacity = [min(node.capacity.get(resource, 0), LARGEST_AMOUNT) for node in nodes]
-            allocatable = self._placement.allocatable(resource)
-            self._sizes[resource] = np.maximum(np.array(capacity, np.int64), allocatable)
-        return self._sizes[resource]
+            return allocatable
+        capacity = [min(node.capacity.get(resource, 0), LARGEST_AMOUNT) for node in nodes]
+        return np.maximum(np.array(capacity, np.int64), allocatable)
 
 
 def _suits(flavor: Flavor | None, spec: PodSpec) -> bool:
@@ -129,18 +125,12 @@ def _suits(flavor: Flavor | None, spec: PodSpec) -> bool:
         return True
     labels, tolerations = flavor.node_labels, spec.tolerations + flavor.tolerations
     hard = (taint for taint in flavor.node_taints if taint.effect != PREFER_NO_SCHEDULE)
+    terms = (
+        all(each.accepts(labels[each.key]) for each in term.expressions if each.key in labels)
+        for term in spec.required_nodes or ()
+    )
     return (
         all(tolerated(tolerations, taint) for taint in hard)
         and all(labels.get(key, value) == value for key, value in spec.node_selector.items())
-        and (
-            not spec.required_nodes
-            or any(
-                all(
-                    each.accepts(labels[each.key])
-                    for each in term.expressions
-                    if each.key in labels
-                )
-                for term in spec.required_nodes
-            )
-        )
+        and (not spec.required_nodes or any(terms))
     )

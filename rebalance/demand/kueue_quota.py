@@ -48,7 +48,7 @@ class KueueQuota:
                         if name in quota.nominal
                     }
                     shortages = (
-                        self._shortage(queue, quota, name, amount, others[quota.flavor, name])
+                        self._shortage(queue, quota, name, amount, others)
                         for name, amount in asked.items()
                     )
                     if (cause := next(filter(None, shortages), None)) is None:
@@ -89,13 +89,9 @@ class KueueQuota:
         return taken
 
     def _shortage(
-        self,
-        queue: ClusterQueue,
-        quota: FlavorQuota,
-        resource: str,
-        asked: int,
-        taken: Counter[str],
+        self, queue: ClusterQueue, quota: FlavorQuota, resource: str, asked: int, others: _Taken
     ) -> _Cause | None:
+        taken = others[quota.flavor, resource]
         tree = self._tree(quota.flavor, resource)
         if asked <= max(0, available := tree.available(queue.name, taken)):
             return None
@@ -118,9 +114,6 @@ class KueueQuota:
                 return code, f"{message}, with a borrowing limit of {amount(limit)}"
             return Code.KUEUE_QUOTA, f"{message} and may not borrow"
         if asked <= spare:
-            whose = f"cohort {queue.cohort} or one above it"
-            return (
-                code,
-                f"{message}, and the borrowing limit of {whose} leaves it {amount(available)}",
-            )
+            whose = f"the borrowing limit of cohort {queue.cohort} or one above it"
+            return code, f"{message}, and {whose} leaves it {amount(available)}"
         return code, f"{message}, while cohort {queue.cohort} has {amount(spare)} unused for it"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rebalance.controllers.owners import belongs_to_node
+from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.model.conventions.platforms import POOL_LABELS
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
@@ -26,7 +27,7 @@ def more_nodes(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
         return
     usable = placement.everywhere()
     for pod in {pod.spec: pod for pod in lacking}.values():
-        usable &= scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+        usable &= scheduler.feasible(pod, ignoring=ROOM_FILTER)
     needed: dict[tuple[str, str], int] = {}  # by pool, or else by the name of one node
     for position in usable.nonzero()[0].tolist():
         node = placement.nodes[position]

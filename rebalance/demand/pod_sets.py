@@ -153,12 +153,13 @@ def _missing(example: Pod, pod_set: PodSet, have: Sequence[Pod]) -> Iterator[Pod
 
 def pods_by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> Mapping[str, list[Pod]]:
     """The pods that are not on their way out, by the key of their Workload."""
+    if not snapshot.kueue.workloads:
+        return {}
     found = defaultdict(list)
     unqueued = set[tuple[str, Owner]]()  # owners already looked up, since most have no Workload
-    for pod in pods if snapshot.kueue.workloads else ():
-        plain = pod.owner if kueue.WORKLOAD_NAME not in pod.annotations else None
-        if kueue.MANAGED in pod.labels:
-            plain = None
+    for pod in pods:
+        is_marked = kueue.WORKLOAD_NAME in pod.annotations or kueue.MANAGED in pod.labels
+        plain = None if is_marked else pod.owner
         if (pod.namespace, plain) in unqueued or not pod.active:
             continue
         if workload := snapshot.kueue_workload(pod):

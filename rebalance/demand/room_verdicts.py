@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from itertools import starmap
-from typing import NamedTuple
+from itertools import compress, starmap
 
 import numpy as np
 from msgspec.structs import replace
 
 from rebalance.demand import conflicts
 from rebalance.demand.conflicts import (
+    ROOM_FILTER,
     Constraint,
     hard_constraints,
     meeting,
     smallest_conflict,
 )
+from rebalance.demand.waiters import all_fit
 from rebalance.model.base import PODS, Frozen
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.gpus.resources import gpu_model, is_gpu
@@ -25,13 +26,13 @@ from rebalance.model.requests import requests
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import listed
 from rebalance.placement.arrays import Mask
+from rebalance.plan.plan import Record
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.plugins import dynamic_resources
 from rebalance.scheduler.plugins.volume_binding import claim_fault
-from rebalance.scheduler.starting import equivalence_key, start_all
+from rebalance.scheduler.starting import equivalence_key
 
-_ROOM = ("NodeResourcesFit",)
 _NAMES_SHOWN = 3
 _MAKE_ROOM = "make room with `rebalance plan`"
 
@@ -54,8 +55,8 @@ class VerdictCode(StrEnum):
 LACKS_ROOM = (VerdictCode.FRAGMENTED, VerdictCode.TOPOLOGY, VerdictCode.SHORT_OF_CAPACITY)
 
 
-class FilterCount(NamedTuple):
-    """One line of a funnel."""
+class RuledOut(Record, frozen=True):
+    """One line of a funnel. A node that lacks several resources is counted under each."""
 
     reason: str  # in the scheduler's words
     nodes: int
@@ -65,7 +66,7 @@ class WaitVerdict(Frozen, frozen=True):
     code: str
     message: str
     remedy: str = ""
-    funnel: tuple[FilterCount, ...] = ()
+    funnel: tuple[RuledOut, ...] = ()
 
     @classmethod
     def of(cls, blocked: Blocker) -> "WaitVerdict":
@@ -77,36 +78,33 @@ def room_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
     kinds = list({equivalence_key(pod): pod for pod in pods}.values())
     for pod in kinds:
         if fault := claim_fault(scheduler.placement.snapshot, pod):
-            return WaitVerdict(
-                VerdictCode.VOLUME_NOT_READY.value, fault, "create or repair the claim"
-            )
+            return WaitVerdict(VerdictCode.VOLUME_NOT_READY, fault, "create or repair the claim")
     hardest = min(kinds, key=lambda pod: int(scheduler.feasible(pod).sum()))
     return replace(_by_nodes(scheduler, pods, kinds), funnel=tuple(_funnel(scheduler, hardest)))
 
 
-def _funnel(scheduler: Scheduler, pod: Pod) -> Iterator[FilterCount]:
+def _funnel(scheduler: Scheduler, pod: Pod) -> Iterator[RuledOut]:
     for _, reason, nodes in scheduler.funnel(pod):
         if reason == dynamic_resources.REASON and (devices := scheduler.placement.devices):
-            yield from starmap(FilterCount, dynamic_resources.failures(devices, pod, nodes).items())
+            yield from starmap(RuledOut, dynamic_resources.failures(devices, pod, nodes).items())
         else:
-            yield FilterCount(reason, int(nodes.sum()))
+            yield RuledOut(reason, int(nodes.sum()))
 
 
 def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -> WaitVerdict:
     placement = scheduler.placement
     if not placement.nodes:
-        return WaitVerdict(VerdictCode.SHORT_OF_CAPACITY.value, "there are no nodes", "add nodes")
+        return WaitVerdict(VerdictCode.SHORT_OF_CAPACITY, "there are no nodes", "add nodes")
     if len(pods) == 1 and (feasible := scheduler.feasible(pods[0])).any():
-        return WaitVerdict(VerdictCode.FITS.value, f"it fits on {_named(scheduler, feasible)}")
-    with placement.trial():
-        if len(pods) > 1 and start_all(scheduler, pods):
-            return WaitVerdict(VerdictCode.FITS.value, f"all its {len(pods):,} pods fit")
+        return WaitVerdict(VerdictCode.FITS, f"it fits on {_named(scheduler, feasible)}")
+    if len(pods) > 1 and all_fit(scheduler, pods):
+        return WaitVerdict(VerdictCode.FITS, f"all its {len(pods):,} pods fit")
     usable = placement.nowhere()
     for pod in kinds:
         constraints = hard_constraints(scheduler, pod)
         if not meeting(constraints, placement.everywhere()).any():
             return _without_node(scheduler, pod, constraints)
-        usable |= scheduler.feasible(pod, ignoring=_ROOM)
+        usable |= scheduler.feasible(pod, ignoring=ROOM_FILTER)
     return _without_room(scheduler, pods, usable)
 
 
@@ -115,27 +113,23 @@ def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constrai
     everywhere = scheduler.placement.everywhere()
     untainted = [each for each in constraints if each.kind != conflicts.TAINT]
     if (tainted := meeting(untainted, everywhere)).any():
-        message = (
-            f"every node that could hold it is closed to it: {_barriers(scheduler, pod, tainted)}"
-        )
-        return WaitVerdict(
-            VerdictCode.TAINT.value, message, "add a toleration, or lift the taint or cordon"
-        )
+        message = f"every node that it fits is closed to it: {_barriers(scheduler, pod, tainted)}"
+        remedy = "add a toleration, or lift the taint or cordon"
+        return WaitVerdict(VerdictCode.TAINT, message, remedy)
     if broken := _broken_gpus(scheduler, pod):
         return broken
     conflict = smallest_conflict(untainted, everywhere)
     texts = [each.text for each in conflict]
     if all(each.kind == conflicts.SIZE for each in conflict):
         message = f"no node is large enough for {' with '.join(texts)}, even when empty"
-        return WaitVerdict(
-            VerdictCode.SHORT_OF_CAPACITY.value, message, "add larger nodes, or ask for less"
-        )
+        remedy = "add larger nodes, or ask for less"
+        return WaitVerdict(VerdictCode.SHORT_OF_CAPACITY, message, remedy)
     if len(texts) == 1:
         message, remedy = f"no node meets {texts[0]}", "relax it, or add a node that meets it"
     else:
         message = f"its constraints have no node in common: {' against '.join(texts)}"
         remedy = "relax one of them, or add a node that meets them all"
-    return WaitVerdict(VerdictCode.CONSTRAINTS_CONFLICT.value, message, remedy)
+    return WaitVerdict(VerdictCode.CONSTRAINTS_CONFLICT, message, remedy)
 
 
 def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> WaitVerdict:
@@ -157,13 +151,11 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
             for name in short
         ):
             message = f"it needs {needs} whole, and partitions spoil those of {nodes} open to it"
-            return WaitVerdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
+            return WaitVerdict(VerdictCode.FRAGMENTED, message, _MAKE_ROOM)
         has = format_resources({name: total[name] for name in short if total[name]}) or "none"
         message = f"it needs {needs}, and on {nodes} that it may use there is {has} free{aside}"
-        remedy = Code.SHORT_OF_CAPACITY.remedy
-        return _broken_gpus(scheduler, first) or WaitVerdict(
-            VerdictCode.SHORT_OF_CAPACITY.value, message, remedy
-        )
+        found = WaitVerdict(VerdictCode.SHORT_OF_CAPACITY, message, Code.SHORT_OF_CAPACITY.remedy)
+        return _broken_gpus(scheduler, first) or found
     each = requests(first)
     scarce = [name for name in each if free[name].max() < each[name]] or list(each)
     has = format_resources({name: total[name] for name in scarce})
@@ -174,7 +166,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
     else:
         lack = f"its {len(pods):,} pods do not all fit"
     message = f"{lack}, though {nodes} that it may use have {has} free in total{aside}"
-    return WaitVerdict(VerdictCode.FRAGMENTED.value, message, _MAKE_ROOM)
+    return WaitVerdict(VerdictCode.FRAGMENTED, message, _MAKE_ROOM)
 
 
 def _broken_gpus(scheduler: Scheduler, pod: Pod) -> WaitVerdict | None:
@@ -184,19 +176,18 @@ def _broken_gpus(scheduler: Scheduler, pod: Pod) -> WaitVerdict | None:
         return None
     nodes = [scheduler.placement.nodes[at] for at in np.flatnonzero(scheduler.open_to(pod))]
     for name, amount in wanted.items():
-        if sick := [
-            n for n in nodes if n.allocatable.get(name, 0) < amount <= n.capacity.get(name, 0)
-        ]:
+        equipped = (node for node in nodes if node.capacity.get(name, 0) >= amount)
+        if sick := [node for node in equipped if node.allocatable.get(name, 0) < amount]:
             where, first = listed([node.name for node in sick], _NAMES_SHOWN), sick[0]
             offered = f"{first.allocatable.get(name, 0)} of {first.capacity[name]}"
             message = f"{name} is in the capacity of {where} but is not allocatable ({offered})"
             remedy = "look for unhealthy devices, or a stopped device plugin, on those nodes"
-            return WaitVerdict(VerdictCode.GPU_NOT_ALLOCATABLE.value, message, remedy)
+            return WaitVerdict(VerdictCode.GPU_NOT_ALLOCATABLE, message, remedy)
         if silent := [node.name for node in nodes if _hides_gpus(node)]:
             where = listed(silent, _NAMES_SHOWN)
             message = f"a GPU is labelled on {where}, but {name} is not advertised there"
             remedy = "check the driver and the device plugin on those nodes"
-            return WaitVerdict(VerdictCode.GPU_NOT_ADVERTISED.value, message, remedy)
+            return WaitVerdict(VerdictCode.GPU_NOT_ADVERTISED, message, remedy)
     return None
 
 
@@ -217,6 +208,4 @@ def _barriers(scheduler: Scheduler, pod: Pod, among: Mask) -> str:
 
 
 def _named(scheduler: Scheduler, nodes: Mask) -> str:
-    return listed(
-        [scheduler.placement.nodes[at].name for at in np.flatnonzero(nodes)], _NAMES_SHOWN
-    )
+    return listed(list(compress(scheduler.placement.index, nodes)), _NAMES_SHOWN)

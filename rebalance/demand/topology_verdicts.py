@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.controllers.owners import belongs_to_node
+from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.demand.room_verdicts import VerdictCode, WaitVerdict
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -25,12 +26,12 @@ def topology_verdict(scheduler: Scheduler, pods: Sequence[Pod], found: WaitVerdi
         return replace(found, message=f"{_WAITS}: {found.message}")
     pod = next((each for each in pods if SAME_DOMAIN in each.annotations), pods[0])
     nearest = _nearest(scheduler, pod, sum(each.spec == pod.spec for each in pods))
-    return replace(found, code=VerdictCode.TOPOLOGY.value, message=f"{_WAITS}: {nearest}")
+    return replace(found, code=VerdictCode.TOPOLOGY, message=f"{_WAITS}: {nearest}")
 
 
 def _nearest(scheduler: Scheduler, pod: Pod, count: int) -> str:
     placement, asked = scheduler.placement, requests(pod)
-    usable = scheduler.feasible(pod, ignoring=("NodeResourcesFit",))
+    usable = scheduler.feasible(pod, ignoring=ROOM_FILTER)
     sizes = [placement.allocatable(name) // n for name, n in asked.items() if n]
     most = np.minimum.reduce([*sizes, np.full(len(usable), count)]) * usable
     slots = placement.slots(asked) * usable

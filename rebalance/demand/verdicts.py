@@ -13,7 +13,7 @@ from rebalance.demand.room_verdicts import VerdictCode, WaitVerdict, room_verdic
 from rebalance.demand.topology_verdicts import topology_verdict
 from rebalance.demand.waiters import Waiter, find_waiters, preempting
 from rebalance.model import kueue
-from rebalance.model.blockers import Blocker, Code
+from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
 from rebalance.placement.placement import Placement
@@ -34,20 +34,15 @@ def verdict(scheduler: Scheduler, pod: Pod) -> WaitVerdict:
     if pod.node:
         states = f": {', '.join(pod.states)}" if pod.states else ""
         message = f"it has a node but is not starting{states}"
-        return WaitVerdict(
-            VerdictCode.NOT_STARTING.value, message, "see its events, and its node's kubelet"
-        )
+        remedy = "see its events, and its node's kubelet"
+        return WaitVerdict(VerdictCode.NOT_STARTING, message, remedy)
     return joint_verdict(scheduler, [pod])
 
 
 def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
     """For alike, unbound pods that are of use only if all start."""
     blocked = scheduler.unmodelled(pods[0]) or preempting(pods[0])
-    return (
-        WaitVerdict.of(blocked)
-        if blocked and _is_the_cause(blocked)
-        else room_verdict(scheduler, pods)
-    )
+    return _as_cause(blocked) or room_verdict(scheduler, pods)
 
 
 def waiter_verdicts(
@@ -66,8 +61,8 @@ def waiter_verdicts(
 
 
 def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> WaitVerdict:
-    if waiter.blocked and _is_the_cause(waiter.blocked):
-        return WaitVerdict.of(waiter.blocked)
+    if cause := _as_cause(waiter.blocked):
+        return cause
     found = room_verdict(scheduler, waiter.demand.pods)
     if waiter.workload is None:
         return found
@@ -82,7 +77,7 @@ def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> WaitVerdict:
     if found.code != VerdictCode.FITS:
         return replace(found, message=f"{waits}, which waits for nodes: {found.message}")
     message, remedy = f"{waits}; {found.message}", f"run `rebalance admit {Flag.EXECUTE}`"
-    return WaitVerdict(Code.KUEUE_CHECK.value, message, remedy, found.funnel)
+    return WaitVerdict(Code.KUEUE_CHECK, message, remedy, found.funnel)
 
 
 def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None:
@@ -102,15 +97,12 @@ def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None
         return None
     made = admit(placement.snapshot, workload.namespace, f"{workload.name}/", workload.template)
     refused = made if isinstance(made, Blocker) else quota_refusal(placement, made, None, False)
-    if refused:
-        found = WaitVerdict(
-            refused.code, f"it was never created: {refused.message}", refused.remedy
-        )
-    elif workload.failure:
+    if refused is None and workload.failure:
         code = Code.QUOTA_EXCEEDED if "exceeded quota" in workload.failure else Code.NOT_CREATED
-        found = WaitVerdict(code.value, f"it was never created: {workload.failure}", code.remedy)
-    else:
+        refused = blocker(code, workload.key, workload.failure)
+    if refused is None:
         return None
+    found = WaitVerdict(refused.code, f"it was never created: {refused.message}", refused.remedy)
     name = workload.owner.name if workload.owner and not workload.job else workload.name
     return Stalled(f"{workload.namespace}/{name}", lacking, found)
 
@@ -140,11 +132,15 @@ def _stalled(scheduler: Scheduler) -> Iterator[Stalled]:
             waited = snapshot.taken_at - (pod.scheduled_at or pod.created)
             if waited > _STARTING_SECONDS:
                 yield Stalled(snapshot.workload_key(pod), 1, verdict(scheduler, pod))
-    for workload in () if snapshot.partial else snapshot.workloads.values():
+    if snapshot.partial:
+        return
+    for workload in snapshot.workloads.values():
         if workload.key not in queued and (stalled := creation_verdict(placement, workload)):
             yield stalled
 
 
-def _is_the_cause(blocked: Blocker) -> bool:
+def _as_cause(blocked: Blocker | None) -> WaitVerdict | None:
     """A claim that waits for its pod rules out a proof, but is not why the pod waits."""
-    return blocked.code != Code.VOLUME_UNPREDICTABLE
+    if blocked is None or blocked.code == Code.VOLUME_UNPREDICTABLE:
+        return None
+    return WaitVerdict.of(blocked)

@@ -17,7 +17,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.placement.usage import TOO_LARGE
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.starting import equivalence_key, one_per_node
+from rebalance.scheduler.starting import equivalence_key, one_per_node, start_all
 
 # A controller makes an admitted job's pods in seconds. After this long, room would be made in vain.
 _CREATION_SECONDS = 300
@@ -66,15 +66,14 @@ def find_waiters(scheduler: Scheduler) -> Iterator[Waiter]:
     snapshot = placement.snapshot
     present = pods_by_workload(snapshot, placement.pods())
     for workload in snapshot.kueue.workloads.values():
-        if not workload.finished and (
-            waiter := _queued(scheduler, workload, present.get(workload.key, ()))
-        ):
+        pods = present.get(workload.key, [])
+        if not workload.finished and (waiter := _queued(scheduler, workload, pods)):
             yield waiter
     for (subject, gang), pods in _groups(placement).items():
         blocked = _obstacle(scheduler, subject if gang else snapshot.workload_key(pods[0]), pods)
         if gang and gang.present < gang.needs:
             blocked = _incomplete(subject, gang.present, gang.needs)
-        names = {subject, *_names(snapshot, pods), *([gang.key] if gang else [])}
+        names = {subject, *names_of(snapshot, pods), *([gang.key] if gang else [])}
         priority, since = min(p.spec.priority for p in pods), min(p.created for p in pods)
         yield Waiter(Demand(subject, tuple(pods), priority, since, names=frozenset(names)), blocked)
 
@@ -125,7 +124,7 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         if waiting or overdue:
             blocked = blocked or _incomplete(subject, workload.size - len(to_come), workload.size)
     pods = waiting or to_come
-    names = {subject, workload.key, *_names(snapshot, present)}
+    names = {subject, workload.key, *names_of(snapshot, present)}
     job = snapshot.workload(workload.namespace, workload.job)
     if job and job.owner:
         names.add(f"{job.namespace}/{job.owner.name}")
@@ -169,6 +168,11 @@ def _obstacle(scheduler: Scheduler, subject: str, pods: Sequence[Pod]) -> Blocke
     return None
 
 
+def all_fit(scheduler: Scheduler, pods: Sequence[Pod]) -> bool:
+    with scheduler.placement.trial():
+        return start_all(scheduler, pods)
+
+
 def preempting(pod: Pod) -> Blocker | None:
     if not pod.nominated_node:
         return None
@@ -195,7 +199,8 @@ def _incomplete(subject: str, present: int, needed: int) -> Blocker:
     return blocker(Code.GANG_INCOMPLETE, subject, message)
 
 
-def _names(snapshot: Snapshot, pods: Sequence[Pod]) -> set[str]:
+def names_of(snapshot: Snapshot, pods: Sequence[Pod]) -> set[str]:
+    """The namespace/name of each pod, of its controller and of its workload."""
     names = {pod.key for pod in pods}
     for owner, pod in {pod.owner: pod for pod in pods if pod.owner}.items():
         names |= {f"{pod.namespace}/{owner.name}", snapshot.workload_key(pod)}

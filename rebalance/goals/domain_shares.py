@@ -22,18 +22,21 @@ def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
         return [dataclasses.replace(need, together=key)]
     if need.count > 1 and exclusive_claims(placement.snapshot, pod):
         return [dataclasses.replace(need, together=HOSTNAME)]
-    for term in pod.spec.affinity if need.count > 1 else ():
-        if not term.weight and term.selector and term.selector.matches(pod.labels):
+    for term in pod.spec.affinity:
+        if (
+            need.count > 1
+            and not term.weight
+            and term.selector
+            and term.selector.matches(pod.labels)
+        ):
             return [dataclasses.replace(need, together=term.topology_key)]
     for rule in pod.spec.spread:
         selector = effective_selector(pod, rule)
         binds = rule.hard and rule.topology_key != HOSTNAME and need.count > rule.max_skew
         if not (binds and selector and selector.matches(pod.labels) and need.nodes.any()):
             continue
-        domains, eligible = (
-            placement.domains(rule.topology_key),
-            eligible_nodes(placement, pod, rule),
-        )
+        domains = placement.domains(rule.topology_key)
+        eligible = eligible_nodes(placement, pod, rule)
         members = placement.matching(Query.within(pod.namespace, selector))
         totals = domains.totals(members.staying.counts() * eligible)
         nodes = eligible & scheduler.feasible(pod, ("NodeResourcesFit", "PodTopologySpread"))

@@ -78,10 +78,8 @@ class Duplicates(Goal[DuplicatesSettings]):
         return np.bincount(np.array(positions, np.intp), minlength=len(self.placement.nodes))
 
     def _staying(self, family: _Family) -> list[Pod]:
-        index = self.placement.index
-        pods = [
-            p for p in self.placement.owned_by(*family) if p.node in index and not p.terminating
-        ]
+        index, owned = self.placement.index, self.placement.owned_by(*family)
+        pods = [pod for pod in owned if pod.node in index and not pod.terminating]
         return sorted(pods, key=lambda pod: pod.name)
 
     @cached_property

@@ -8,10 +8,11 @@ from typing import cast
 
 import numpy as np
 
+from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.demand.expected_room import ExpectedStart, expected_starts
 from rebalance.demand.new_pods import new_waiter
 from rebalance.demand.verdicts import verdict
-from rebalance.demand.waiters import Demand, Waiter, find_waiters
+from rebalance.demand.waiters import Demand, Waiter, all_fit, find_waiters
 from rebalance.goals.domain_shares import shares
 from rebalance.goals.findings import DevicesWanted, Need, RoomWanted
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
@@ -26,7 +27,6 @@ from rebalance.placement.devices.counting import Counting
 from rebalance.policy.values import Duration
 from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, one_per_node, start_all
 
-_BUT_FOR_ROOM = ("NodeResourcesFit",)
 _described = lru_cache(1024)(format_resources)  # thousands of pods ask for the same few
 
 
@@ -46,7 +46,7 @@ class Pending(Goal[PendingSettings]):
     takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:
-        return {"Waiting pods": sum(len(room.pods) for room in self.findings())}
+        return {"Waiting pods": sum(len(found.pods) for found in self.findings())}
 
     def findings(self) -> Iterator[RoomWanted]:
         now = self.placement.snapshot.taken_at
@@ -69,9 +69,7 @@ class Pending(Goal[PendingSettings]):
     def measure(self, pods: Collection[Pod]) -> Measures:
         """The pods without room, by priority. Those that a queue has yet to make need it too."""
         waiting = self.placement.waiting()
-        counts: Counter[Hashable] = Counter(
-            self._priorities.get(p.key, p.spec.priority) for p in waiting
-        )
+        counts = Counter[Hashable](self._priorities.get(p.key, p.spec.priority) for p in waiting)
         unfit: set[tuple[EquivalenceKey, ...]] = set()
         with self.placement.trial():
             for demand, queued in self._queued():
@@ -119,7 +117,7 @@ class Pending(Goal[PendingSettings]):
 
     def _constraint_blocker(self, pod: Pod) -> Blocker:
         """For a pod that no node would do for, whatever its room."""
-        feasible = self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM)
+        feasible = self.scheduler.feasible(pod, ignoring=ROOM_FILTER)
         nodes = feasible & self.placement.large_enough(requests(pod))
         for lacking, code, reason in unmet_needs_of_waiting(self.placement, pod):
             if nodes.any() and not (nodes := nodes & ~lacking).any():
@@ -204,10 +202,8 @@ class Pending(Goal[PendingSettings]):
         settings, snapshot, demand = self.settings, self.placement.snapshot, waiter.demand
         if self.request.subject in demand.names:
             return None
-        if settings.min_priority is not None and demand.priority < settings.min_priority:
-            message = (
-                f"its priority {demand.priority} is below minPriority, {settings.min_priority}"
-            )
+        if (least := settings.min_priority) is not None and demand.priority < least:
+            message = f"its priority {demand.priority} is below minPriority, {least}"
             return blocker(Code.LOW_PRIORITY, demand.subject, message)
         timed = settings.min_wait and not snapshot.from_dump
         if timed and snapshot.taken_at - waiter.unschedulable_since < settings.min_wait:
@@ -242,7 +238,7 @@ class Pending(Goal[PendingSettings]):
         known: dict[tuple[EquivalenceKey, int], list[Need]] = {}
         for demand in self.demands:
             pods = tuple(pod for pod in demand.pods if self._waits(pod, demand))
-            if not pods or (not demand.exists and self._fit_now(pods)):
+            if not pods or (not demand.exists and all_fit(self.scheduler, pods)):
                 continue
             needs = []
             for kind, count in Counter(map(equivalence_key, pods)).items():
@@ -258,12 +254,8 @@ class Pending(Goal[PendingSettings]):
         now = self.placement.pod(pod.key)
         return now.waiting if now else not demand.exists
 
-    def _fit_now(self, pods: tuple[Pod, ...]) -> bool:
-        with self.placement.trial():
-            return start_all(self.scheduler, pods)
-
     def _nodes_but_for_room(self, pod: Pod) -> Mask:
-        feasible = self.scheduler.feasible(pod, ignoring=_BUT_FOR_ROOM)
+        feasible = self.scheduler.feasible(pod, ignoring=ROOM_FILTER)
         nodes, large = feasible.copy(), feasible & self.placement.large_enough(requests(pod))
         for lacking, _, _ in unmet_needs_of_waiting(self.placement, pod):
             nodes &= ~lacking

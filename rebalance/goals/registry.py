@@ -61,8 +61,7 @@ def check_goals(policy: Policy) -> None:
     """Raises InputError for a goal or a setting that does not exist."""
     for name in policy.goals:
         if name not in settings_types():
-            raise PolicyError(
-                ("goals", name), f"unknown goal; {suggestion(name, settings_types())}"
-            )
+            hint = suggestion(name, settings_types())
+            raise PolicyError(("goals", name), f"unknown goal; {hint}")
         goal_policies(policy, name)
         settings_of(policy, name).check(policy)

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalance.goals import skew
 from rebalance.goals.findings import Skew
@@ -24,6 +25,8 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.pod_terms import term_matches
 from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes, included_nodes
 
+_Kind = Literal["DoNotSchedule", "ScheduleAnyway"]
+
 
 class AssumedRule(Section, frozen=True):
     """A soft spread constraint for chosen workloads that declare none over this key."""
@@ -36,10 +39,7 @@ class AssumedRule(Section, frozen=True):
 
 class SpreadSettings(GoalSettings, frozen=True):
     # The kinds to mend. Whatever is named here, no fix may worsen a constraint of either kind.
-    constraints: tuple[Literal["DoNotSchedule", "ScheduleAnyway"], ...] = (
-        "DoNotSchedule",
-        "ScheduleAnyway",
-    )
+    constraints: tuple[_Kind, ...] = get_args(_Kind)
     # Mend a preferred anti-affinity between a workload's own pods. It is kept in any case.
     preferences: bool = True
     undeclared: tuple[AssumedRule, ...] = ()
@@ -180,14 +180,9 @@ class Spread(Goal[SpreadSettings]):
         for term in pod.spec.anti_affinity:
             if term.weight and term_matches(placement, pod, term, pod):
                 # The scheduler picks the domain with the fewest, among the nodes that fit the pod.
-                even = SpreadConstraint(
-                    term.topology_key,
-                    hard=False,
-                    selector=term.selector,
-                    match_label_keys=term.match_label_keys,
-                    honor_taints=True,
-                )
-                yield self._rule(pod, even, self._large_enough(pod, even), "preference")
+                key, keys = term.topology_key, term.match_label_keys
+                even = SpreadConstraint(key, selector=term.selector, match_label_keys=keys)
+                yield self._soft_rule(pod, even, "preference")
         yield from self._assumed_for(pod)
 
     def _assumed_for(self, pod: Pod) -> Iterator[_Rule | None]:
@@ -199,25 +194,18 @@ class Spread(Goal[SpreadSettings]):
         keys = {each.topology_key for each in pod.spec.spread}
         keys |= {each.topology_key for each in pod.spec.affinity + pod.spec.anti_affinity}
         for rule in self.settings.undeclared:
-            chosen = pod.namespace in (rule.namespaces or (pod.namespace,))
-            if (
-                chosen
-                and rule.topology_key not in keys
-                and parse_selector(rule.labels).matches(pod.labels)
-            ):
+            in_scope = pod.namespace in (rule.namespaces or (pod.namespace,))
+            is_new = rule.topology_key not in keys
+            if in_scope and is_new and parse_selector(rule.labels).matches(pod.labels):
                 keys.add(rule.topology_key)
-                even = SpreadConstraint(
-                    rule.topology_key,
-                    rule.max_skew,
-                    hard=False,
-                    selector=owner.selector,
-                    honor_taints=True,
-                )
-                yield self._rule(pod, even, self._large_enough(pod, even), "policy")
+                even = SpreadConstraint(rule.topology_key, rule.max_skew, selector=owner.selector)
+                yield self._soft_rule(pod, even, "policy")
 
-    def _large_enough(self, pod: Pod, constraint: SpreadConstraint) -> Mask:
-        nodes = included_nodes(self.placement, pod, constraint)
-        return nodes & self.placement.large_enough(requests(pod))
+    def _soft_rule(self, pod: Pod, even: SpreadConstraint, origin: _Origin) -> _Rule | None:
+        """The rule of a constraint that the pod does not declare, over the nodes that fit it."""
+        even = replace(even, hard=False, honor_taints=True)
+        large = self.placement.large_enough(requests(pod))
+        return self._rule(pod, even, included_nodes(self.placement, pod, even) & large, origin)
 
     def _rule(
         self, pod: Pod, constraint: SpreadConstraint, eligible: Mask, origin: _Origin = "constraint"
@@ -235,8 +223,9 @@ class Spread(Goal[SpreadSettings]):
         return _Rule(pod.namespace, selector, key, max_skew, hard, capped, layout, origin)
 
     def _forget(self, pod: Pod, _position: int, _sign: int) -> None:
-        for rule in self._rules_counting(pod.namespace, pod.labels) if self._skews else ():
-            self._skews.pop(rule, None)
+        if self._skews:
+            for rule in self._rules_counting(pod.namespace, pod.labels):
+                self._skews.pop(rule, None)
 
     def _find_rules_counting(self, namespace: str, labels: Labels) -> list[_Rule]:
         return list(self._index.matching(Pod(namespace, "", PodSpec(), labels=labels)))

@@ -31,8 +31,8 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     if gang := snapshot.gangs.of(pod):
         message = f"it is a member of the {gang.system} gang {gang.name}"
         return blocker(Code.GANG_MEMBER, pod.key, message)
-    for (key, value), role in () if pod.finished else COORDINATORS.items():
-        if pod.labels.get(key) == value:
+    for (key, value), role in COORDINATORS.items():
+        if pod.labels.get(key) == value and not pod.finished:
             return blocker(Code.GANG_MEMBER, pod.key, f"it is {role}, which would end with it")
     if workload and workload.size > 1:
         message = f"it is one of {workload.size} pods that Kueue admitted together"
@@ -78,9 +78,7 @@ def _is_pinned(pod: Pod, workload: KueueWorkload | None) -> bool:
 def _queues_by_itself(pod: Pod, workload: KueueWorkload | None) -> bool:
     if pod.labels.get(kueue.MANAGED) == "true":
         return True
-    if workload is None:
-        return False
-    return not workload.admitted or workload.is_owned_by_pods
+    return workload is not None and (not workload.admitted or workload.is_owned_by_pods)
 
 
 def _readmission_obstacle(placement: Placement, pod: Pod, workload: KueueWorkload) -> str:

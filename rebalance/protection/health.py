@@ -45,12 +45,9 @@ class Health:
             active = [each for each in owned if not each.terminating]
             workload = controller_of(self._placement.snapshot, pod)
             bound = [each for each in active if each.node in self._placement.index]
-            self._counted[key] = ReplicaCounts(
-                _wanted(workload) if workload else len(active),
-                len(active),
-                len(bound),
-                sum(each.ready for each in bound),
-            )
+            wanted = _wanted(workload) if workload else len(active)
+            ready = sum(each.ready for each in bound)
+            self._counted[key] = ReplicaCounts(wanted, len(active), len(bound), ready)
         return self._counted[key]
 
     def replicas(self, pod: Pod) -> list[Pod]:
@@ -114,17 +111,13 @@ class Health:
 
     def degradation(self, pod: Pod, *, sick: bool) -> str:
         """What is wrong with the pod's workload; empty if nothing is."""
-        replica_counts = self.replica_counts(pod)
-        whole = replica_counts.ready >= replica_counts.wanted
+        wanted, _, bound, ready = self.replica_counts(pod)
+        whole = ready >= wanted
         if sick and not pod.ready:
             # It serves nobody, so it may go if a fresh pod can be expected to do better.
-            whole = replica_counts.bound >= replica_counts.wanted and (
-                replica_counts.ready > 0 or replica_counts.wanted == 1
-            )
+            whole = bound >= wanted and (ready > 0 or wanted == 1)
         if not whole:
-            return (
-                f"{replica_counts.ready} of its workload's {replica_counts.wanted} pods are Ready"
-            )
+            return f"{ready} of its workload's {wanted} pods are Ready"
         workload = controller_of(self._placement.snapshot, pod)
         if workload and workload.failure:
             return f"its controller cannot create pods: {workload.failure}"

@@ -1,6 +1,7 @@
 """Whether a pod may be a victim, and if not, the one reason most worth telling."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from frozendict import frozendict
 
@@ -76,7 +77,7 @@ class Protections:
         self._pdbs = placement.shared(PdbIndex)
         selects = (policy.select, *policy.also_select)
         self._selections = [Selection(placement, each) for each in selects if each != Select()]
-        self._surroundings: dict[tuple[str, str], str] = {}
+        self._marker_of = cache(self._find_marker)
 
     def refusal(
         self,
@@ -151,22 +152,19 @@ class Protections:
 
     def _remedy(self, code: Code, pod: Pod) -> str:
         """The narrowest for this pod; empty for the code's usual one."""
+        lifted = f"add {Flag.ALLOW} {LIFTED_BY.get(code)}"
         if code is Code.DEVICE_CLAIM:
-            return f"add {Flag.ALLOW} {LIFTED_BY[code]}"
+            return lifted
         if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
             return "loosen the PDB"
         if code is Code.ONLY_REPLICA and self._health.replicas(pod):
-            return f"wait until another of its pods is sound, or add {Flag.ALLOW} onlyReplica"
-        if code not in (Code.LOCAL_STORAGE, Code.HAS_CLAIM):
-            return ""
+            return f"wait until another of its pods is sound, or {lifted}"
         if code is Code.LOCAL_STORAGE:
-            volumes = ",".join(self._protected_volumes(pod))
-            marker = f'{markers.DISPOSABLE_VOLUMES}: "{volumes}"'
-            return (
-                f"if it can lose that, annotate it with {marker}, or add {Flag.ALLOW} localStorage"
-            )
-        shared = not exclusive_claims(self._snapshot, pod)
-        return "set protect.persistentVolumeClaims to exclusive" if shared else ""
+            marker = f'{markers.DISPOSABLE_VOLUMES}: "{",".join(self._protected_volumes(pod))}"'
+            return f"if it can lose that, annotate it with {marker}, or {lifted}"
+        if code is Code.HAS_CLAIM and not exclusive_claims(self._snapshot, pod):
+            return "set protect.persistentVolumeClaims to exclusive"
+        return ""
 
     def _protected_volumes(self, pod: Pod) -> list[str]:
         return protected_volumes(pod, only_data=self._policy.protect.local_storage == "data")
@@ -199,9 +197,9 @@ class Protections:
             names = " and ".join(pdb.name for pdb in pdbs)
             yield Code.TWO_PDBS, f"PDBs {names} cover it, and the API evicts no such pod"
         yield Code.JOB_WOULD_FAIL, job_failure(self._placement, pod)
-        replica_counts = self._health.replica_counts(pod)
-        if replica_counts.active > replica_counts.wanted:
-            surplus = f"has {replica_counts.active} pods and wants {replica_counts.wanted}"
+        counts = self._health.replica_counts(pod)
+        if counts.active > counts.wanted:
+            surplus = f"has {counts.active} pods and wants {counts.wanted}"
             yield Code.NOT_RECREATED, f"its controller {surplus}, so it would make no other"
 
     def _by_standing(self, pod: Pod) -> _Reasons:
@@ -215,11 +213,8 @@ class Protections:
             yield Code.KUBE_SYSTEM, "it runs in kube-system"
 
     def _by_accounting(self, pod: Pod) -> _Reasons:
-        if (
-            self._policy.protect.jobs
-            and is_job_pod(pod)
-            and self._health.replica_counts(pod).active
-        ):
+        is_protected = self._policy.protect.jobs and is_job_pod(pod)
+        if is_protected and self._health.replica_counts(pod).active:
             yield Code.JOB_POD, "its Job still runs, and may not have counted this pod yet"
 
     def _by_loss(self, pod: Pod) -> _Reasons:
@@ -292,13 +287,11 @@ class Protections:
         if marker := marker or markers.timed_opt_out(pod, self._snapshot.taken_at):
             return f"it opts out with {marker}"
         for kind, name in (("namespace", pod.namespace), ("node", pod.node)):
-            if (kind, name) not in self._surroundings:
-                self._surroundings[kind, name] = self._marker_of(kind, name)
-            if marker := self._surroundings[kind, name]:
+            if marker := self._marker_of(kind, name):
                 return f"its {kind} {name} opts out with {marker}"
         return ""
 
-    def _marker_of(self, kind: str, name: str) -> str:
+    def _find_marker(self, kind: str, name: str) -> str:
         if kind == "namespace":
             namespace = self._snapshot.namespaces.get(name)
             return markers.opt_out(namespace.labels, namespace.annotations) if namespace else ""

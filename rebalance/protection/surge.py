@@ -61,16 +61,14 @@ class SurgeRules:
         if rollout := self._placement.shared(Health).rollout(pod):
             yield rollout
         if snapshot.kueue.cluster_queue_of(pod):
-            yield "Kueue would have to admit its replacement while it holds its quota"
+            yield "Kueue would have to admit its replacement while it still has its quota"
         yield from self._by_labels(pod)
 
     def _by_labels(self, pod: Pod) -> Iterator[str]:
         snapshot, detached = self._snapshot, as_detached(pod).labels
 
         def tells_apart(selector: Selector | None) -> bool:
-            return selector is not None and selector.matches(pod.labels) != selector.matches(
-                detached
-            )
+            return bool(selector and selector.matches(pod.labels) != selector.matches(detached))
 
         for pdb in snapshot.pdbs.get(pod.namespace, ()):
             if tells_apart(pdb.selector):

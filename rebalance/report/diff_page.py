@@ -55,14 +55,11 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     tone = _tone(diff, run)
     blocks += note("Verdict", [_verdict(diff)], warns=tone == "bad")
     names = [f"run {run.id}"] if run else [f"plan {short_hash(plan)}"] if plan else []
+    answer = _answer(diff, run, ours if plan else others)
     return Page(
         badge="Diff" if run is None else "Halted" if run.halt else "Run",
         facts=[*sections.origin_facts(result.before, *([] if run else [after])), *names],
-        answer=[
-            *sections.partial(result.before, after),
-            *_answer(diff, run, ours if plan else others),
-            *sections.doubts(result.before, after),
-        ],
+        answer=sections.qualified(answer, result.before, after),
         tone=tone,
         blocks=blocks,
         is_past=True,
@@ -101,10 +98,8 @@ def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Itera
         parts.append(f"{len(diff.not_started)} bound and not started")
     if diff.newly_pending:
         parts.append(f"{len(diff.newly_pending)} newly Pending")
-    measure = (
-        "It helped" if diff.verdict.helped else f"The measure {_MEASURES[diff.verdict.measure]}"
-    )
-    yield f"{', '.join(parts)}. {measure}."
+    measure = f"The measure {_MEASURES[diff.verdict.measure]}"
+    yield f"{', '.join(parts)}. {'It helped' if diff.verdict.helped else measure}."
 
 
 def _replacements(replacements: Sequence[Replacement]) -> pd.DataFrame:
@@ -162,8 +157,8 @@ def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
     elif not is_drained(after, nodes):
         lines = [f"NOT cordoned: {listed(nodes, detail.rows)}"]
     cordoned = [node.name for node in after.nodes if node.name in nodes and node.unschedulable]
-    lines += ["to lift the cordon:"] if cordoned else []
     command = shlex.join(["kubectl", "uncordon", *cordoned]) if cordoned else ""
+    lines += ["to lift the cordon:"] if cordoned else []
     return [Note("Drain", lines, warns=not is_drained(after, nodes), command=command)]
 
 

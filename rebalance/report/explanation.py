@@ -41,7 +41,7 @@ def explanation_page(
     return Page(
         badge="Explain",
         facts=[explanation.subject, *sections.origin_facts(snapshot)],
-        answer=[*sections.partial(snapshot), _headline(first), *sections.doubts(snapshot)],
+        answer=sections.qualified([_headline(first)], snapshot),
         tone="good" if content and not snapshot.partial else "neutral",
         blocks=blocks,
         next_command=next_command,
@@ -61,7 +61,5 @@ def _details(answer: Answer, nodes: int, detail: Detail) -> list[Block]:
     if answer.nodes:
         blocks += note("Lands on", [listed(answer.nodes, detail.rows)])
     blocks += note("Remedy", filter(None, [answer.remedy]))
-    funnel = pd.DataFrame(
-        {"Nodes": each.nodes, "Ruled out by": each.reason} for each in answer.funnel
-    )
+    funnel = pd.DataFrame({"Nodes": row.nodes, "Ruled out by": row.reason} for row in answer.funnel)
     return blocks + table("Funnel", funnel, None, f"of {counted(nodes, 'node')}")

@@ -26,18 +26,12 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     gauges = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
     if not (result.run and result.run.halt):
         gauges.append(GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now))
-    gauges.append(
-        _labelled(
-            "goal_measure",
-            "A goal's measure on the cluster as last seen, never a prediction.",
-            "goal measure",
-            _measures(result),
-        )
-    )
+    meaning = "A goal's measure on the cluster as last seen, never a prediction."
+    gauges.append(_labelled("goal_measure", meaning, "goal measure", _measures(result)))
     gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
-    detached = len((result.after or result.before).detached)
+    last = result.after or result.before
+    detached, held = len(last.detached), len(last.holds)
     gauges.append(_gauge("detached_pods", "Pods that a surge has left detached.", detached))
-    held = len((result.after or result.before).holds)
     gauges.append(_gauge("held_nodes", "Nodes whose fence stays between runs.", held))
     if result.run or result.rooms:
         gauges += _room_gauges(result.run.rooms if result.run else result.rooms)

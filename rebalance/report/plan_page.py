@@ -23,6 +23,7 @@ from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.result import Result
 
 _NAMED = 4  # nodes of a landing set, fences, or victims that change model
+_SEARCH_ENDED = {"restricted": " (no better plan found)", "out_of_time": " (out of time)"}
 _HELD_AS = {
     "free": "free for",
     "in_use": "in use by",
@@ -56,19 +57,14 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += sections.blocked(plan.blockers, detail._replace(rows=rows))
     blocks += option_notes(plan.options, plan.advice, detail)
     blocks += sections.assumed(plan.assumptions, plan.policy, detail, result.before)
+    has_work = plan.moves or plan.holds or (request.cordons and not plan.blockers)
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
-        answer=[
-            *(sections.partial(result.before) or _shortage(result, plan)),
-            _answer(plan),
-            *sections.doubts(result.before),
-        ],
+        answer=sections.qualified([*_shortage(result, plan), _answer(plan)], result.before),
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
-        next_command=next_command
-        if plan.moves or plan.holds or (request.cordons and not plan.blockers)
-        else "",
+        next_command=next_command if has_work else "",
     )
 
 
@@ -80,9 +76,7 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
     """Fixes in a row that say the same, such as the steps of one spread, share a table."""
     blocks: list[Block] = []
     shown = 0
-    alike = groupby(
-        plan.steps(), lambda step: (step.fix.summary or step.fix.subject, step.fix.goal)
-    )
+    alike = groupby(plan.steps(), lambda s: (s.fix.summary or s.fix.subject, s.fix.goal))
     for (summary, goal), group in islice(alike, detail.rows):
         steps = list(group)
         moves = [move for step in steps for move in step.moves]
@@ -112,18 +106,19 @@ def _names_the_source(steps: Sequence[Step]) -> bool:
 
 
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:
-    if not _words(plan).is_about_waiting or (demand := result.gpu_demand) is None:
+    is_relevant = _words(plan).is_about_waiting and not result.before.partial
+    if not is_relevant or (demand := result.gpu_demand) is None:
         return
     need = demand.most if demand.least == demand.most else f"{demand.least} to {demand.most}"
     who, they = ("1 pod waits", "it") if demand.pods == 1 else (f"{demand.pods} pods wait", "they")
+    gpus, each = "GPUs" if demand.most > 1 else "GPU", " each" if demand.pods > 1 else ""
     yield (
-        f"{who} for {need} GPU{'s' * (demand.most > 1)}{' each' * (demand.pods > 1)}:"
-        f" {demand.free} of the {demand.total} {they} may use are free,"
-        f" at most {demand.most_on_a_node} on a node."
+        f"{who} for {need} {gpus}{each}: {demand.free} of the {demand.total} {they} may use are"
+        f" free, at most {demand.most_on_a_node} on a node."
     )
     figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
     if (lacking := next(figures, None)) and lacking.before < demand.pods:
-        yield f"Lacking only room: {lacking.before}. The rest fit now, or are held back."
+        yield f"Lacking only room: {lacking.before}. The rest fit now, or are blocked."
 
 
 class _Words(NamedTuple):
@@ -135,10 +130,8 @@ class _Words(NamedTuple):
 def _words(plan: Plan) -> _Words:
     match request := plan.request:
         case DrainRequest():
-            nodes, verb = (
-                listed(request.cordons, _NAMED),
-                "move the pods off" if plan.blockers else "empty",
-            )
+            nodes = listed(request.cordons, _NAMED)
+            verb = "move the pods off" if plan.blockers else "empty"
             return _Words(f"No pod has to leave {nodes}.", f"{verb} {nodes}")
         case ReserveRequest():
             fit = f"The pods of {request.subject} fit with no eviction."
@@ -256,8 +249,7 @@ def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:
 
 
 def _model_change(move: Move) -> str:
-    models = " or ".join(move.other_models)
-    return f"may move from {move.source_model} to {models}"
+    return f"may move from {move.source_model} to {' or '.join(move.other_models)}"
 
 
 def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
@@ -266,12 +258,10 @@ def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
         return
     for fix in (each for each in plan.fixes if each.rivals):
         rivals = listed(fix.rivals, most)
-        yield f"nothing reserves the room of fix {fix.number}: {rivals} could take it"
+        yield f"nothing keeps the room of fix {fix.number}: {rivals} could take it"
 
 
 def _bound(outcome: Outcome) -> str:
     line = f"{outcome.goal}: gain {outcome.gain}, bound {outcome.bound}, gap {outcome.gap}"
-    line += {"restricted": " (no better plan found)", "out_of_time": " (out of time)"}.get(
-        outcome.search, ""
-    )
+    line += _SEARCH_ENDED.get(outcome.search, "")
     return f"{line}; {outcome.limit}" if outcome.limit else line

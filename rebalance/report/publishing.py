@@ -7,7 +7,7 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from prometheus_client import CollectorRegistry, generate_latest, pushadd_to_gateway
+from prometheus_client import generate_latest, pushadd_to_gateway
 from prometheus_client.exposition import basic_auth_handler
 from prometheus_client.metrics_core import Metric
 from prometheus_client.parser import text_string_to_metric_families
@@ -36,15 +36,9 @@ def publish(
     if file:
         succeeded = any(metric.name == LAST_SUCCESS for metric in metrics)
         kept = [] if succeeded else _last_success(file)
-        write_atomically(file, generate_latest(_registry([*metrics, *kept])))
+        write_atomically(file, generate_latest(_Fixed([*metrics, *kept])))
     if gateway:
-        _push(_registry(metrics), {key: value for key, value in group.items() if value}, gateway)
-
-
-def _registry(metrics: Sequence[Metric]) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(_Fixed(metrics))
-    return registry
+        _push(_Fixed(metrics), {key: value for key, value in group.items() if value}, gateway)
 
 
 def _last_success(file: Path) -> list[Metric]:
@@ -55,7 +49,7 @@ def _last_success(file: Path) -> list[Metric]:
         return []
 
 
-def _push(registry: CollectorRegistry, group: dict[str, str], gateway: str) -> None:
+def _push(registry: Collector, group: dict[str, str], gateway: str) -> None:
     url = urlsplit(gateway)
     address = re.sub(r"(?<=//)[^/]*@", "", gateway, count=1)  # no password in a message
     user, password = (part and unquote(part) for part in (url.username, url.password))

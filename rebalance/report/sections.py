@@ -46,15 +46,12 @@ def packing(price: Packing | None, verb: str) -> list[Block]:
     return note("Packing", [line], warns=price.after > price.before)
 
 
-def partial(*snapshots: Snapshot) -> list[str]:
-    """A warning to lead with, since a dump of some pods makes every node look empty."""
+def qualified(answer: Iterable[str], *snapshots: Snapshot) -> list[str]:
+    """The answer with its warnings, since a dump of some pods makes every node look empty."""
     causes = dict.fromkeys(each.partial.rstrip(".") for each in snapshots if each.partial)
-    return [f"The snapshot is partial, so it proves nothing: {cause}." for cause in causes]
-
-
-def doubts(*snapshots: Snapshot) -> list[str]:
-    """A warning to lead with, where a dump may or may not be partial."""
-    return list(dict.fromkeys(only_if(each.doubt) for each in snapshots if each.doubt))
+    partial = [f"The snapshot is partial, so it proves nothing: {cause}." for cause in causes]
+    doubts = dict.fromkeys(only_if(each.doubt) for each in snapshots if each.doubt)
+    return [*partial, *answer, *doubts]
 
 
 def assumed(

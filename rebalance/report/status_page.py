@@ -31,7 +31,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         {"": tables.label(each.goal, each.label, each.value, waiting_pods), "now": each.value}
         for each in status.figures
     )
-    blocks = note("Halted", list(map(_hold, status.pauses)), warns=True)
+    blocks = note("Halted", map(_pause, status.pauses), warns=True)
     blocks += table("", figures, None)
     blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
     blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
@@ -63,22 +63,13 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         )
         blocks += note("Overdue", [line], warns=True)
     blocks += sections.assumed(status.assumptions, result.policy, detail, result.before)
-    troubled = (
-        status.pauses
-        or status.waiting
-        or status.skewed
-        or status.uneven
-        or any(pool.stranded for pool in pools)
-    )
+    is_stranded = any(pool.stranded for pool in pools)
+    troubled = status.pauses or status.waiting or status.skewed or status.uneven or is_stranded
     size = f"{counted(status.nodes, 'node')}, {counted(status.pods, 'pod')}"
     return Page(
         badge="Status",
         facts=[*sections.origin_facts(result.before), size],
-        answer=[
-            *sections.partial(result.before),
-            " ".join(_answer(status)),
-            *sections.doubts(result.before),
-        ],
+        answer=sections.qualified([" ".join(_answer(status))], result.before),
         tone="neutral" if troubled or result.before.partial else "good",
         blocks=blocks,
     )
@@ -89,16 +80,13 @@ def _answer(status: Status) -> Iterator[str]:
     for each in status.waiting:
         verdicts[each.verdict] += each.pods
     by_verdict = ", ".join(f"{verdict}: {pods}" for verdict, pods in verdicts.most_common())
-    yield counted(verdicts.total(), "pod waits", "pods wait") + (
-        f" ({by_verdict})." if verdicts else "."
-    )
+    waiting = counted(verdicts.total(), "pod waits", "pods wait")
+    yield f"{waiting} ({by_verdict})." if verdicts else f"{waiting}."
     skewed = len({each.workload for each in status.skewed})
     yield f"{counted(skewed, 'workload is', 'workloads are')} skewed."
-    if status.uneven:
-        uneven = counted(
-            len(status.uneven), "has no spread rule and is", "have no spread rule and are"
-        )
-        yield f"{uneven} uneven across zones."
+    if uneven := len(status.uneven):
+        lacking = counted(uneven, "has no spread rule and is", "have no spread rule and are")
+        yield f"{lacking} uneven across zones."
     if whole := [pool for pool in status.pools if not pool.sharing]:
         stranded = sum(pool.stranded for pool in whole)
         yield f"{stranded} of {sum(pool.free for pool in whole)} free GPUs are stranded."
@@ -116,9 +104,9 @@ def _cost(rooms: RoomTotals | None) -> Iterator[str]:
         yield "slots made: " + ", ".join(f"{n} {outcome}" for outcome, n in rooms.slots.items())
 
 
-def _hold(hold: Pause) -> str:
-    since = f" since {hold.since}" if hold.since else ""
-    return f"runs are held{since}, until {hold.until}: {hold.message}"
+def _pause(pause: Pause) -> str:
+    since = f" since {pause.since}" if pause.since else ""
+    return f"runs are paused{since}, until {pause.until}: {pause.message}"
 
 
 def _pool(pool: Pool) -> dict[str, object]:

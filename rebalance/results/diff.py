@@ -104,9 +104,7 @@ def compare(
         changes = asked + [each for each in changes if each.goal != asked[0].goal]
     waited = {pod.key: pod for pod in before.pods if pod.waiting}
     waited_as = {identity(pod) for pod in waited.values()}
-    newly_pending = [
-        pod.key for pod in after.pods if pod.waiting and identity(pod) not in waited_as
-    ]
+    newly_pending = [p.key for p in after.pods if p.waiting and identity(p) not in waited_as]
     bound = [p for p in after.pods if waited and p.node and p.key in waited]
     started = [pod.key for pod in bound if _has_started(pod)]
     # Where our moves are known, only the pods that got their room are judged.
@@ -120,10 +118,9 @@ def compare(
     moved = {each.workload for each in judged}
     nodes_before, nodes_after = ({node.name for node in each.nodes} for each in (before, after))
     partial = before.partial or after.partial
+    pursued = _pursued(changes, plan, run)
     return Diff(
-        verdict=_verdict(
-            _pursued(changes, plan, run), judged, newly_pending, not_started, run, partial
-        ),
+        verdict=_verdict(pursued, judged, newly_pending, not_started, run, partial),
         changes=tuple(changes),
         replacements=tuple(pairing.replacements),
         time_to_schedule=_timing([each.seconds_to_schedule for each in judged]),

@@ -2,18 +2,12 @@
 
 from typing import Literal
 
+from rebalance.demand.room_verdicts import RuledOut
 from rebalance.model.blockers import Blocker
 from rebalance.plan.plan import Fix, Move, Option, Record
 
 
-class RuledOut(Record, frozen=True, kw_only=True):
-    """One line of a funnel. A node that lacks several resources is counted under each."""
-
-    reason: str  # in the scheduler's words
-    nodes: int
-
-
-class Answer(Record, frozen=True, kw_only=True):
+class Answer(Record, frozen=True):
     """One verdict, for the pods that share it."""
 
     subject: str  # namespace/name

@@ -49,9 +49,8 @@ def pair(
     was, now = _present(before), _present(after)
     known = {identity(pod) for pod in before.pods}
     waited = {pod.key for pod in was.values() if pod.waiting and not pod.uid}
-    arrivals = _Arrivals(
-        after, (pod for who, pod in now.items() if who not in known and pod.key not in waited)
-    )
+    come = (pod for who, pod in now.items() if who not in known and pod.key not in waited)
+    arrivals = _Arrivals(after, come)
     left = {pod.key: pod for who, pod in was.items() if who not in now and pod.key not in waited}
     moves = {move.pod: move for move in plan.moves} if plan else {}
     replacements, cleared, removed = [], [], []
@@ -70,9 +69,8 @@ def pair(
         new = arrivals.take_for(before, victim, move.landing_set if move else ())
         if new or move:
             seen = _as_seen(victim, before.workload_key(victim), new, move)
-            replacements.append(
-                replace(seen, settled=bool(new and _has_settled(after, guards, new)))
-            )
+            settled = new is not None and _has_settled(after, guards, new)
+            replacements.append(replace(seen, settled=settled))
         else:
             removed.append(key)
     return Pairing(replacements, cleared, removed, arrivals.rest())

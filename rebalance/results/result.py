@@ -79,9 +79,9 @@ class Result:
         """Whether a request that is of no use in part is not met, or would not be."""
         if self.plan is None or not (request := self.plan.request).is_all_or_nothing:
             return False
-        return (
-            not is_drained(self.after, request.cordons) if self.after else bool(self.plan.blockers)
-        )
+        if self.after:
+            return not is_drained(self.after, request.cordons)
+        return bool(self.plan.blockers)
 
     @cached_property
     def status(self) -> Status:
@@ -162,8 +162,6 @@ class Result:
 
     @cached_property
     def _predicted(self) -> Snapshot:
-        return (
-            predict(self.before, self.plan)
-            if self.plan and (self.plan.moves or self.plan.holds)
-            else self.before
-        )
+        if self.plan and (self.plan.moves or self.plan.holds):
+            return predict(self.before, self.plan)
+        return self.before

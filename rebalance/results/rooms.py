@@ -40,24 +40,24 @@ class RoomTotals(Record, frozen=True, kw_only=True):
 
 def judged(rooms: Iterable[RoomMade], snapshot: Snapshot) -> tuple[RoomMade, ...]:
     """The free slots as they are now. A large pod that came and went between runs is not seen."""
-    recent = [room for room in rooms if room.at > snapshot.taken_at - REMEMBERED_SECONDS]
-    if all(room.outcome != "free" for room in recent):
+    recent = [made for made in rooms if made.at > snapshot.taken_at - REMEMBERED_SECONDS]
+    if all(made.outcome != "free" for made in recent):
         return tuple(recent)
     placement = Placement(snapshot)
-    return tuple(_judged(room, placement) if room.outcome == "free" else room for room in recent)
+    return tuple(_judged(made, placement) if made.outcome == "free" else made for made in recent)
 
 
-def _judged(room: RoomMade, placement: Placement) -> RoomMade:
-    if (node := placement.index.get(room.node)) is None:
-        return replace(room, outcome="removed")
+def _judged(made: RoomMade, placement: Placement) -> RoomMade:
+    if (node := placement.index.get(made.node)) is None:
+        return replace(made, outcome="removed")
     with placement.trial():
         for pod in list(placement.pods_on(node)):
-            is_large = requests(pod).get(room.resource, 0) >= room.shape[room.resource]
+            is_large = requests(pod).get(made.resource, 0) >= made.shape[made.resource]
             if pod.terminating:
                 placement.remove(pod)
-            elif is_large and (pod.scheduled_at or pod.created) >= room.at:
-                return replace(room, outcome="used", jobs=1)
-        return room if placement.slots(room.shape)[node] else replace(room, outcome="refilled")
+            elif is_large and (pod.scheduled_at or pod.created) >= made.at:
+                return replace(made, outcome="used", jobs=1)
+        return made if placement.slots(made.shape)[node] else replace(made, outcome="refilled")
 
 
 def refilled_slots(rooms: Sequence[RoomMade], now: float) -> int:
@@ -69,10 +69,10 @@ def refilled_slots(rooms: Sequence[RoomMade], now: float) -> int:
 def totals(rooms: Sequence[RoomMade]) -> RoomTotals | None:
     if not rooms:
         return None
-    evictions, jobs = sum(room.evictions for room in rooms), sum(room.jobs for room in rooms)
+    evictions, jobs = sum(made.evictions for made in rooms), sum(made.jobs for made in rooms)
     return RoomTotals(
         evictions=evictions,
         jobs_started=jobs,
         evictions_per_job=round(evictions / jobs, 2) if jobs else None,
-        slots=dict(Counter(room.outcome for room in rooms if room.shape)),
+        slots=dict(Counter(made.outcome for made in rooms if made.shape)),
     )

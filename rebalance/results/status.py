@@ -43,7 +43,7 @@ class Skewed(Record, frozen=True, kw_only=True):
     empty_domains: int
 
 
-class Waiting(Record, frozen=True, kw_only=True):
+class Waiting(Record, frozen=True):
     subject: str  # namespace/name of a pod, a workload or a queued job
     pods: int
     verdict: str
@@ -74,9 +74,8 @@ class Status(Record, frozen=True, kw_only=True):
     assumptions: tuple[str, ...]
     uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
-    pauses: tuple[Pause, ...] = msgspec.field(
-        default=(), name="runsHeld"
-    )  # known only on a live cluster
+    # Known only on a live cluster.
+    pauses: tuple[Pause, ...] = msgspec.field(default=(), name="runsHeld")
     rooms: RoomTotals | None = None  # likewise
     held_nodes: dict[str, str] = {}  # those of the fenced nodes that are held, and until when
     overdue_workloads: dict[str, str] = {}  # left deactivated by `admit`, and when each was due
@@ -149,13 +148,10 @@ def _waiting(snapshot: Snapshot, scheduler: Scheduler) -> Iterator[Waiting]:
     """Those that fit are started first, or one free slot would seem enough for them all."""
     WaitingPods(scheduler).start_those_that_fit()
     for subject, pods, verdict in waiting_verdicts(scheduler):
-        kind, message, remedy = str(verdict.code), verdict.message, verdict.remedy
-        yield Waiting(subject=subject, pods=pods, verdict=kind, message=message, remedy=remedy)
+        yield Waiting(subject, pods, str(verdict.code), verdict.message, verdict.remedy)
     now = (scheduler.placement.pod(pod.key) for pod in snapshot.pods if pod.waiting)
     fitting = Counter(snapshot.workload_key(pod) for pod in now if pod and pod.node)
     for subject, pods in fitting.items():
         message = "it fits now, so the goals' figures count it as started"
         remedy = "if it stays Pending, see its events"
-        yield Waiting(
-            subject=subject, pods=pods, verdict=VerdictCode.FITS, message=message, remedy=remedy
-        )
+        yield Waiting(subject, pods, VerdictCode.FITS, message, remedy)

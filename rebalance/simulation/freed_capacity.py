@@ -1,6 +1,6 @@
 """Who takes the room that a fix frees. Nothing reserves it, so each gap goes to whoever fits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rebalance.cli.flags import Flag
@@ -34,9 +34,8 @@ class FreedCapacity:
         self._preempts = bool(self._served and not simulation.request.is_for_later) and all(
             pod.spec.may_preempt and not self._wants_devices(pod) for pod in self._served
         )
-        cleared = [
-            self._placement.index[name] for name in fix.clears if name in self._placement.index
-        ]
+        index = self._placement.index
+        cleared = [index[name] for name in fix.clears if name in index]
         # Waiting for a reason that the model does not know, so a gap changes nothing for them.
         self._stuck = {
             (pod.key, node)
@@ -68,20 +67,18 @@ class FreedCapacity:
                 if (is_for_later or not self._is_like(pod)) and waiting.could_take(pod, position):
                     message = f"{pod.title} waits too, and would take the room on {name} first"
                     remedy = f"serve it first, with {Flag.FOR} {pod.key}" if is_for_later else ""
-                    return Taken(
-                        failure=blocker(Code.GAP_TAKEN, self._fix.subject, message, remedy)
-                    )
+                    failure = blocker(Code.GAP_TAKEN, self._fix.subject, message, remedy)
+                    return Taken(failure=failure)
         ends = index == len(moves) - 1
-        if failure := self._queue.rival(name, self._is_like, last=ends) or (
-            self._queue.short_of_quota() if ends else None
-        ):
-            return Taken(failure=failure)
+        rival = self._queue.rival(name, self._is_like, last=ends)
+        if refused := rival or (self._queue.short_of_quota() if ends else None):
+            return Taken(failure=refused)
         started = 0
         while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
             start_on(self._placement, taker, position)
             started, takers = started + 1, self._takers(position)
         if started and any(pod.spec.spread for pod in self._served):
-            started += self._start_the_held({move.source for move in moves[index + 1 :]})
+            started += self._start_as_spread_allows({move.source for move in moves[index + 1 :]})
         if not last and position not in self._preemptable and self._could_preempt(position):
             message = f"before {name} is cleared, the waiting pod could preempt pods there"
             return Taken(failure=blocker(Code.WOULD_PREEMPT, self._fix.subject, message))
@@ -99,19 +96,18 @@ class FreedCapacity:
         """Why a served pod that has been given a node would not start there."""
         return misplacement(self._placement, self._fix.subject, self._served)
 
-    def _start_the_held(self, uncleared: set[str]) -> int:
+    def _start_as_spread_allows(self, uncleared: set[str]) -> int:
         """Served pods whose room is made, and that their spread rule kept from it until now."""
         index, started = self._placement.index, 0
         cleared = [index[n] for n in self._fix.clears if n in index and n not in uncleared]
-        while spot := next(
-            (
-                (pod, position)
-                for position in cleared
-                for pod in self._takers(position)
-                if pod.key in self._fix.serves and self._is_welcome(pod, position)
-            ),
-            None,
-        ):
+
+        def spots() -> Iterator[tuple[Pod, int]]:
+            for position in cleared:
+                for pod in self._takers(position):
+                    if pod.key in self._fix.serves and self._is_welcome(pod, position):
+                        yield pod, position
+
+        while spot := next(spots(), None):
             start_on(self._placement, *spot)
             started += 1
         return started
@@ -164,13 +160,8 @@ class FreedCapacity:
         for pod in self._served:
             now = self._placement.pod(pod.key)
             lower = [each for each in residents if each.spec.priority < pod.spec.priority]
-            if (
-                lower
-                and now
-                and now.waiting
-                and pod.spec.may_preempt
-                and not self._lacks_devices(pod, position)
-            ):
+            could = lower and now and now.waiting and pod.spec.may_preempt
+            if could and not self._lacks_devices(pod, position):
                 with self._placement.trial():
                     for each in lower:
                         self._placement.remove(each)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 from rebalance.demand.kueue_quota import KueueQuota
-from rebalance.demand.waiters import Demand
+from rebalance.demand.waiters import Demand, all_fit
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Fix
-from rebalance.scheduler.starting import start_all
 from rebalance.simulation.simulation import Simulation
 
 
@@ -57,9 +56,8 @@ class TopologyQueue:
         return self._placement.pod(demand.pods[0].key) is not None
 
     def _would_start(self, demand: Demand) -> bool:
-        with self._placement.trial():
-            if not start_all(self._scheduler, demand.pods):
-                return False
+        if not all_fit(self._scheduler, demand.pods):
+            return False
         return not self._shortage(demand, [d for d in self._all if self._has_started(d)])
 
     def _shortage(self, demand: Demand, before: list[Demand]) -> Blocker | None:

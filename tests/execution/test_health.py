@@ -59,7 +59,7 @@ def test_a_node_that_we_sent_a_pod_to_holds_runs_while_it_is_down(live, runner, 
     assert (run.halt.code, run.halt.subject) == ("nodes_unready", target)
     (hold,) = tool("status", "-o", "json").expect(0).json()["runsHeld"]
     assert (hold["code"], hold["until"]) == ("nodes_unready", "its cause has gone")
-    assert f"runs are held since {hold['since']}" in tool("status").stdout
+    assert f"runs are paused since {hold['since']}" in tool("status").stdout
     assert runner().halt.code == "earlier_halt"
 
     set_ready(live, target, "True")

@@ -141,7 +141,7 @@ class _Judge:
     def _room(self, pods: Sequence[Pod], *, proven: bool) -> WaitVerdict:
         """A Ready that was `proven` stands while the likely outcome fits, so it does not flap."""
         if not pods:
-            return WaitVerdict(VerdictCode.FITS.value, "it has no pods left to run")
+            return WaitVerdict(VerdictCode.FITS, "it has no pods left to run")
         kinds = {equivalence_key(pod): pod for pod in pods}.values()
         if unknown := next(filter(None, map(self._scheduler.unmodelled, kinds)), None):
             return WaitVerdict.of(unknown)
@@ -173,7 +173,7 @@ class _Judge:
             return found
         whose = "other pods that are about to start" if started else "its own pods"
         message = f"it fits only if the scheduler places {whose} well, which cannot be proven"
-        return WaitVerdict(Code.TOO_MANY_OUTCOMES.value, message)
+        return WaitVerdict(Code.TOO_MANY_OUTCOMES, message)
 
     def _about_to_start(self, waiters: Sequence[Waiter]) -> list[Pod]:
         """The unbound pods that are past our check, of each kind as many as have room."""

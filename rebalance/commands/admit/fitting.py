@@ -41,11 +41,7 @@ class FitProofs:
     def _kinds(self, pods: Sequence[Pod], *, by_labels: bool) -> tuple[list[list[Pod]], list[Mask]]:
         alike: dict[Hashable, list[Pod]] = {}
         for pod in pods:
-            key = (
-                equivalence_key(pod)
-                if by_labels
-                else (pod.namespace, pod.spec, self._nodes(pod)[1])
-            )
+            key = pod.namespace, pod.spec, pod.labels if by_labels else self._nodes(pod)[1]
             alike.setdefault(key, []).append(pod)
         return list(alike.values()), [self._nodes(each[0])[0] for each in alike.values()]
 
@@ -132,16 +128,13 @@ def _by_trying(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence
                     start_on(placement, kinds[kind][used[kind]], position)
                     used[kind] += 1
                 taken = {position for _, position in state}
-                steps = {
-                    (kind, position if position in taken else -1 - classes[position]): position
-                    for kind, pods in enumerate(kinds)
-                    if used[kind] < len(pods)
-                    for position in np.flatnonzero(
-                        scheduler.landing(
-                            replace(pods[used[kind]], nominated_node=""), placement.held
-                        ).nodes
-                    ).tolist()
-                }
+                steps = {}
+                for kind, pods in enumerate(kinds):
+                    if used[kind] < len(pods):
+                        pod = replace(pods[used[kind]], nominated_node="")
+                        landing = scheduler.landing(pod, placement.held)
+                        for node in np.flatnonzero(landing.nodes).tolist():
+                            steps[kind, node if node in taken else -1 - classes[node]] = node
             if not steps or budget < 0 or len(following) > budget:
                 return False
             for (kind, _), position in steps.items():

@@ -6,22 +6,14 @@ from msgspec.structs import replace
 
 from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
 from rebalance.plan.plan import Plan
-from rebalance.results.explanation import Answer, Explanation, RuledOut
+from rebalance.results.explanation import Answer, Explanation
 
 
 def waiting_answer(
     subject: str, found: WaitVerdict, count: int, pods: Iterable[str] = ()
 ) -> Answer:
-    return Answer(
-        subject=subject,
-        state="waiting",
-        verdict=found.code,
-        message=found.message,
-        remedy=found.remedy,
-        count=count,
-        pods=tuple(pods),
-        funnel=tuple(RuledOut(reason=each.reason, nodes=each.nodes) for each in found.funnel),
-    )
+    code, message, remedy = found.code, found.message, found.remedy
+    return Answer(subject, "waiting", code, message, remedy, count, tuple(pods), found.funnel)
 
 
 def with_fix(explanation: Explanation, plan: Plan) -> Explanation:

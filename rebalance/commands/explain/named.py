@@ -10,12 +10,11 @@ from rebalance.commands.explain.running import Running
 from rebalance.commands.planning import Pipeline
 from rebalance.demand.room_verdicts import LACKS_ROOM
 from rebalance.demand.verdicts import creation_verdict, verdict, waiter_verdicts
-from rebalance.demand.waiters import find_waiters
+from rebalance.demand.waiters import find_waiters, names_of
 from rebalance.model.errors import InputError
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.workloads import Workload
 from rebalance.placement.placement import Placement
 from rebalance.plan.request import ServeRequest
 from rebalance.results.explanation import Answer, Explanation
@@ -62,10 +61,9 @@ class _Subject:
         self._snapshot, self._key = snapshot, key
         self._namespace, _, name = key.partition("/")
         self._neighbours = [pod for pod in snapshot.pods if pod.namespace == self._namespace]
-        self._controllers = [
-            w for w in snapshot.workloads.values() if w.namespace == self._namespace
-        ]
-        self.controllers: list[Workload] = [
+        workloads = snapshot.workloads.values()
+        self._controllers = [each for each in workloads if each.namespace == self._namespace]
+        self.controllers = [
             each
             for each in self._controllers
             if name in (each.name, each.owner and each.owner.name)
@@ -85,20 +83,10 @@ class _Subject:
         else:
             raise InputError(f"there is no pod or workload {self._key}{self._suggestion()}")
         pods = tuple(pod.key for pod in self.pods)
-        return Answer(
-            subject=self._key,
-            state="ended",
-            verdict="idle",
-            message=message,
-            count=len(pods),
-            pods=pods,
-        )
+        return Answer(self._key, "ended", "idle", message, count=len(pods), pods=pods)
 
     def _names_of(self, pod: Pod) -> Iterator[str]:
-        yield pod.key
-        yield self._snapshot.workload_key(pod)
-        if pod.owner:
-            yield f"{pod.namespace}/{pod.owner.name}"
+        yield from names_of(self._snapshot, [pod])
         if queued := self._snapshot.kueue_workload(pod):
             yield queued.key
         if gang := self._snapshot.gangs.of(pod):
@@ -115,10 +103,8 @@ class _Subject:
 def _admitted(subject: str, workload: KueueWorkload) -> Answer:
     asked = sum(pod_set.asked for pod_set in workload.pod_sets)
     part = f" with {workload.size} of its {asked} pods" if workload.size < asked else ""
-    message = f"no gate holds it: Kueue admitted it to ClusterQueue {workload.cluster_queue}{part}"
-    return Answer(
-        subject=subject, state="running", verdict="admitted", message=message, count=workload.size
-    )
+    message = f"no gate stops it: Kueue admitted it to ClusterQueue {workload.cluster_queue}{part}"
+    return Answer(subject, "running", "admitted", message, count=workload.size)
 
 
 def _merged(answers: Sequence[Answer]) -> Iterator[Answer]:

@@ -12,30 +12,18 @@ def explain_node(pipeline: Pipeline, node: str) -> Explanation:
     snapshot = pipeline.snapshot
     plan = pipeline.with_options(pipeline.plan(DrainRequest((node,))))
     pods = tuple(pods_left(snapshot, [node]))
-    if plan.moves and not plan.blockers:
-        verdict, message = (
-            "can_be_emptied",
-            f"{counted(len(plan.moves), 'eviction')} would empty it",
-        )
+    if not plan.blockers and plan.moves:
+        verdict = "can_be_emptied"
+        message = f"{counted(len(plan.moves), 'eviction')} would empty it"
     elif not plan.blockers:
         later = ", once those that are terminating have ended" if pods else ""
         verdict, message = "empty", f"it runs no pod but its own{later}"
-    elif plan.options:
-        verdict, message = (
-            "blocked",
-            "the policy does not allow it to be emptied, but an option would",
-        )
     else:
         verdict, message = "blocked", "no moves that can be proven would empty it"
+        if plan.options:
+            message = "the policy does not allow it to be emptied, but an option would"
     subject = f"node/{node}"
-    answer = Answer(
-        subject=subject,
-        state="running",
-        verdict=verdict,
-        message=message,
-        count=len(pods),
-        pods=pods,
-    )
+    answer = Answer(subject, "running", verdict, message, count=len(pods), pods=pods)
     explanation = Explanation(
         subject=subject, nodes=len(snapshot.nodes), answers=(answer,), assumptions=plan.assumptions
     )

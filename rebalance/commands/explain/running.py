@@ -21,17 +21,10 @@ class Running:
     pipeline: Pipeline
 
     def answer(self, subject: str, pod: Pod) -> Answer:
-        code, message, remedy = self._judge(pod)
-        return Answer(
-            subject=subject,
-            state="running",
-            verdict=code,
-            message=message,
-            remedy=remedy,
-            pods=(pod.key,),
-        )
+        return Answer(subject, "running", *self._judge(pod), pods=(pod.key,))
 
     def _judge(self, pod: Pod) -> tuple[str, str, str]:
+        """The verdict's code, message and remedy."""
         simulation = self._simulation
         goals = simulation.goals or [simulation.pending]
         refusals = [simulation.refusal(pod, goal) for goal in goals]

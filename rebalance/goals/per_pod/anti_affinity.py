@@ -25,7 +25,7 @@ _Term = tuple[Query, str]  # the pods that it repels, and its topology key
 class _Conflicts:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._holders: dict[_Term, NodeCounts] = {}
+        self._declarers: dict[_Term, NodeCounts] = {}
         self._index: QueryIndex[_Term] = QueryIndex()
         self._terms = cache(self._file_terms)
         placement.watch(self._change)
@@ -43,7 +43,7 @@ class _Conflicts:
             if placed and query.matches(pod):
                 total -= 2 * domains.labelled  # it counts itself here, and again below
         for term in self._index.matching(pod):
-            total += placement.domains(term[1]).totals(self._holders[term].counts())
+            total += placement.domains(term[1]).totals(self._declarers[term].counts())
         return total
 
     def between(self, pods: list[Pod]) -> int:
@@ -58,15 +58,15 @@ class _Conflicts:
                     sharing[term, domain].append(pod)
         count = 0
         for (term, _), near in sharing.items():
-            holders = {pod.key for pod in near if term in self._terms(pod.namespace, pod.spec)}
+            declarers = {pod.key for pod in near if term in self._terms(pod.namespace, pod.spec)}
             matched = {pod.key for pod in near if term[0].matches(pod)}
-            count += len(holders) * len(matched) - len(holders & matched)
+            count += len(declarers) * len(matched) - len(declarers & matched)
         return count
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         if pod.spec.anti_affinity and not pod.terminating:
             for term in self._terms(pod.namespace, pod.spec):
-                self._holders[term].add(position, sign)
+                self._declarers[term].add(position, sign)
 
     def _file_terms(self, namespace: str, spec: PodSpec) -> list[_Term]:
         terms = dict.fromkeys(
@@ -75,8 +75,8 @@ class _Conflicts:
             if not term.weight and (query := term_query(self._placement, namespace, term))
         )
         for term in terms:
-            if term not in self._holders:
-                self._holders[term] = NodeCounts(len(self._placement.nodes))
+            if term not in self._declarers:
+                self._declarers[term] = NodeCounts(len(self._placement.nodes))
                 self._index.add(term[0], term)
         return list(terms)
 

@@ -86,10 +86,8 @@ class PerPodGoal(Goal[_Settings]):
         placement = self.placement
         siblings = placement.owned_by(victim.namespace, victim.owner) if victim.owner else ()
         for pods in ([victim], siblings):
-            nodes = placement.nowhere()
-            bound = (pod for pod in pods if pod.node in placement.index and self.violation(pod))
-            nodes[[placement.index[pod.node] for pod in bound]] = True
-            yield nodes
+            bound = (pod for pod in pods if pod.node in placement.index)
+            yield placement.mask(pod.node for pod in bound if self.violation(pod))
 
     def arrival_cost(self, pod: Pod) -> Costs:
         return {}
@@ -103,6 +101,11 @@ def is_owned_by(snapshot: Snapshot, pod: Pod, kinds: Collection[str]) -> bool:
     if not kinds:
         return False
     return any(owner and owner.kind in kinds for owner in (pod.owner, snapshot.top_owner(pod)))
+
+
+def passes(wanted: Collection[object], found: Collection[object]) -> bool:
+    """Whether a setting lists nothing, or something that was found."""
+    return not wanted or any(each in found for each in wanted)
 
 
 def states_of(pod: Pod, *, with_init: bool) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rebalance.goals.goal import GoalSettings, Needs
-from rebalance.goals.per_pod.base import PerPodGoal, exit_codes_of, is_owned_by, states_of
+from rebalance.goals.per_pod.base import PerPodGoal, exit_codes_of, is_owned_by, passes, states_of
 from rebalance.model.pods import Pod
 from rebalance.policy.values import Duration, Word
 
@@ -34,12 +34,11 @@ class Failed(PerPodGoal[FailedSettings]):
     def violation(self, pod: Pod) -> int:
         settings, snapshot = self.settings, self.placement.snapshot
         init = settings.include_init_containers
-        reasons, codes = {*settings.reasons}, {*settings.exit_codes}
         return int(
             pod.phase == "Failed"
             and snapshot.taken_at - pod.created >= settings.min_age
-            and (not reasons or bool(reasons & states_of(pod, with_init=init)))
-            and (not codes or bool(codes & exit_codes_of(pod, with_init=init)))
+            and passes(settings.reasons, states_of(pod, with_init=init))
+            and passes(settings.exit_codes, exit_codes_of(pod, with_init=init))
             and not is_owned_by(snapshot, pod, settings.exclude_owner_kinds)
         )
 

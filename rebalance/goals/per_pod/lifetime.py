@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rebalance.goals.goal import GoalSettings, Needs
-from rebalance.goals.per_pod.base import PerPodGoal, exit_codes_of, is_owned_by, states_of
+from rebalance.goals.per_pod.base import PerPodGoal, exit_codes_of, is_owned_by, passes, states_of
 from rebalance.model.pods import Condition, Pod
 from rebalance.model.values.durations import format_duration
 from rebalance.placement.arrays import Mask
@@ -98,12 +98,6 @@ class Lifetime(PerPodGoal[LifetimeSettings]):
         ready = [Condition("Ready", "True", since=pod.ready_at or now)] if pod.ready else []
         conditions = [*pod.conditions, *ready]
         met = (each.matches(one, now) for each in settings.conditions for one in conditions)
-        return all(
-            found
-            for asked, found in (
-                (settings.states, states_of(pod, with_init=init) & {*settings.states}),
-                (settings.exit_codes, exit_codes_of(pod, with_init=init) & {*settings.exit_codes}),
-                (settings.conditions, any(met)),
-            )
-            if asked
-        )
+        states, codes = states_of(pod, with_init=init), exit_codes_of(pod, with_init=init)
+        in_state = passes(settings.states, states) and passes(settings.exit_codes, codes)
+        return in_state and (not settings.conditions or any(met))

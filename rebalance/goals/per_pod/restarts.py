@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rebalance.goals.goal import GoalSettings
-from rebalance.goals.per_pod.base import PerPodGoal, states_of
+from rebalance.goals.per_pod.base import PerPodGoal, passes, states_of
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
 from rebalance.policy.schema import Policy
@@ -39,7 +39,7 @@ class Restarts(PerPodGoal[RestartsSettings]):
         settings, init = self.settings, self.settings.include_init_containers
         if pod.finished or pod.restarts + pod.init_restarts * init < settings.min_restarts:
             return 0
-        return int(not settings.states or bool(states_of(pod, with_init=init) & {*settings.states}))
+        return int(passes(settings.states, states_of(pod, with_init=init)))
 
     def problem_of(self, pod: Pod) -> str:
         return f"with {self.settings.min_restarts} restarts or more"

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from rebalance.goals.goal import Costs, GoalSettings
-from rebalance.goals.per_pod.base import PerPodGoal
+from rebalance.goals.per_pod.base import PerPodGoal, passes
 from rebalance.model.nodes import PREFER_NO_SCHEDULE, Taint
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
@@ -77,6 +77,6 @@ class Taints(PerPodGoal[TaintsSettings]):
     def _counts(self, taint: Taint) -> bool:
         settings, names = self.settings, {taint.key, f"{taint.key}={taint.value}"}
         soft = taint.effect == PREFER_NO_SCHEDULE and settings.include_prefer_no_schedule
-        included = not settings.included or not names.isdisjoint(settings.included)
+        included = passes(settings.included, names)
         hard = taint.effect == "NoSchedule"
         return (hard or soft) and included and names.isdisjoint(settings.excluded)

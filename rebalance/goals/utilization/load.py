@@ -76,7 +76,7 @@ class Load(Goal[LoadSettings]):
 
     def blockers(self) -> Iterator[Blocker]:
         if not self._utilization.known.any():
-            message = f"the snapshot holds no usage from {self.settings.source}"
+            message = f"the snapshot has no usage from {self.settings.source}"
             yield blocker(Code.NO_USAGE, "nodes", message)
         underused, wanted = int(self._underused().sum()), self.settings.min_underused_nodes
         for found in self._overloaded():
@@ -143,9 +143,8 @@ class Load(Goal[LoadSettings]):
             if utilization.is_known(pod) and not (pod.terminating or belongs_to_node(pod))
         ]
         now = utilization.now[:, column]
-        eased = self._overload(now, column) - self._overload(
-            now - utilization.weights(pods), column
-        )
+        without_each = now - utilization.weights(pods)
+        eased = self._overload(now, column) - self._overload(without_each, column)
         return {pod: amount for pod, amount in zip(pods, eased.tolist(), strict=True) if amount}
 
     def _is_offered(self, pod: Pod, takes: Callable[..., bool]) -> bool:
@@ -186,10 +185,9 @@ class Load(Goal[LoadSettings]):
     def _underused(self) -> Mask:
         """A node that was underused at the start may be filled up to `high`."""
         utilization, floor = self._utilization, self._limits[0]
-        low = (utilization.at_snapshot <= floor).all(axis=0) | (utilization.now <= floor).all(
-            axis=0
-        )
-        underused: Mask = low & self._pool & ~self.placement.cordoned
+        was_low = (utilization.at_snapshot <= floor).all(axis=0)
+        is_low = (utilization.now <= floor).all(axis=0)
+        underused: Mask = (was_low | is_low) & self._pool & ~self.placement.cordoned
         return underused
 
     def _open_to_workloads(self) -> Mask:

@@ -63,8 +63,8 @@ class NodeUtilization:
 
     def amounts(self, pod: Pod) -> Amounts:
         """What the pod adds to a node."""
-        held = self._held_by(pod)
-        return tuple([1 if name == PODS else held.get(name, 0) for name in self.resources])
+        used = self._used_by(pod)
+        return tuple([1 if name == PODS else used.get(name, 0) for name in self.resources])
 
     def weights(self, pods: Sequence[Pod]) -> Counts:
         """The amounts of each pod, as a column."""
@@ -75,7 +75,7 @@ class NodeUtilization:
         amounts: Counts = np.floor(self.allocatable * shares / 100).astype(np.int64)
         return amounts
 
-    def _held_by(self, pod: Pod) -> Mapping[str, int]:
+    def _used_by(self, pod: Pod) -> Mapping[str, int]:
         return requests(pod)
 
     def _beside_pods(self, pods: Sequence[Pod]) -> Counts:
@@ -101,14 +101,13 @@ class MeasuredUtilization(NodeUtilization):
     @property
     def known(self) -> Mask:
         usage, wanted = self.placement.snapshot.node_usage, {*self.resources} - {PODS}
-        return np.array(
-            [wanted <= usage.get(n.name, {}).keys() for n in self.placement.nodes], bool
-        )
+        measured = (usage.get(node.name, NO_RESOURCES).keys() for node in self.placement.nodes)
+        return np.array([wanted <= each for each in measured], np.bool_)
 
     def is_known(self, pod: Pod) -> bool:
         return pod.key in self._usage
 
-    def _held_by(self, pod: Pod) -> Mapping[str, int]:
+    def _used_by(self, pod: Pod) -> Mapping[str, int]:
         own = self._usage.get(pod.victim_key or pod.key)
         if own is None:  # it is too new to be measured
             return self._largest.get((pod.namespace, pod.owner)) or requests(pod)
@@ -116,14 +115,10 @@ class MeasuredUtilization(NodeUtilization):
 
     def _beside_pods(self, pods: Sequence[Pod]) -> Counts:
         """What the node's figure holds that no pod's does: the system's own use."""
-        usage, nodes = self.placement.snapshot.node_usage, self.placement.nodes
-        measured = np.array(
-            [
-                [usage.get(node.name, NO_RESOURCES).get(name, 0) for node in nodes]
-                for name in self.resources
-            ],
-            np.int64,
-        )
+        usage = self.placement.snapshot.node_usage
+        by_node = [usage.get(node.name, NO_RESOURCES) for node in self.placement.nodes]
+        rows = [[each.get(name, 0) for each in by_node] for name in self.resources]
+        measured = np.array(rows, np.int64)
         for row, name in enumerate(self.resources):
             if name == QUERY:
                 measured[row] = measured[row] * self.allocatable[row] // 1_000_000

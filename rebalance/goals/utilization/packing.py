@@ -40,9 +40,8 @@ class PackingSettings(GoalSettings, frozen=True):
         """Selectors that only may overlap are compared on the nodes."""
         if Load.name in policy.goals:
             other = cast(LoadSettings, settings_of(policy, Load.name)).node_labels
-            own, theirs = (
-                {*parse_selector(each).requirements} for each in (self.node_labels, other)
-            )
+            own = {*parse_selector(self.node_labels).requirements}
+            theirs = {*parse_selector(other).requirements}
             if own <= theirs or theirs <= own:
                 raise _overlap("the same nodes")
 
@@ -98,13 +97,12 @@ class PackingGoal(Goal[PackingSettings]):
         found = np.flatnonzero(light & self._in_use()).tolist()
         for position in sorted(found, key=lambda each: (residents.count[each], fullness[each])):
             node = self.placement.nodes[position].name
+            pods = filter(residents.includes, self.placement.pods_on(position))
             yield Evacuation(
                 subject=node,
                 problem=f"is only {fullness[position]:.0%} used",
                 remedy=f"empty {node}",
-                relief=dict.fromkeys(
-                    filter(residents.includes, self.placement.pods_on(position)), 1
-                ),
+                relief=dict.fromkeys(pods, 1),
                 empties=node,
             )
 
@@ -175,9 +173,8 @@ class PackingGoal(Goal[PackingSettings]):
 
     @cached_property
     def _floor(self) -> Counts:
-        return self._utilization.limit(
-            [self.settings.low[name] for name in self._utilization.resources]
-        )
+        utilization = self._utilization
+        return utilization.limit([self.settings.low[name] for name in utilization.resources])
 
     @cached_property
     def _residents(self) -> _Residents:
