@@ -27,8 +27,6 @@ class _Change(NamedTuple):
 
 
 class GpuChanges:
-    """One for a placement: get it with `placement.shared(GpuChanges)`."""
-
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         self._offers = cache(self._find_offers)
@@ -37,7 +35,10 @@ class GpuChanges:
     def refused(
         self, settings: Gpus, victim: Pod, replacement: Pod, sound: Callable[[], Sequence[Pod]]
     ) -> Iterator[tuple[Mask, str]]:
-        """Each reason completes "a node ...". `sound` gives the siblings that can vouch for one."""
+        """The banned nodes, each with a reason that completes "a node ...".
+
+        `sound` gives the siblings whose GPUs can vouch for an unknown one.
+        """
         if settings.allow_model_change == "any":
             return
         labels, own_model = settings.model_labels, not settings.allow_model_change
@@ -96,7 +97,7 @@ class GpuChanges:
         return offers
 
     def _devices(self, want: _Want) -> dict[str, Iterable[Device]]:
-        """By node, those that the allocator could choose."""
+        """By node, the devices that the allocator could choose."""
         devices = self._placement.devices
         if devices is None or (isinstance(want, str) and want not in devices.resources):
             return {}

@@ -43,7 +43,7 @@ class GoalMove:
     """One move for one goal, with its victim still on its node."""
 
     def __init__(self, move: Transition, goal: Goal[Any], earlier: Sequence[Move] = ()) -> None:
-        """`earlier` are the moves before it in its fix."""
+        """`earlier` are the moves before this one in its fix."""
         self.simulation, self.placement = move.simulation, move.placement
         self.victim, self.replacement, self.source = move.victim, move.replacement, move.source
         self.in_flight, self.goal, self.earlier = move.in_flight, goal, earlier
@@ -63,14 +63,14 @@ class GoalMove:
 
 
 def bans(move: GoalMove, *, lasting: bool = False) -> Iterator[Ban]:
-    """Whatever landing there would do for the goal. No other move can lift a `lasting` ban."""
+    """The bans on a move, whatever its gain. No other move can lift a `lasting` ban."""
     for rule in RULES:
         if not lasting or rule in _LASTING:
             yield from rule(move)
 
 
 def allowed(move: GoalMove, nodes: Mask) -> Mask | Blocker:
-    """Those of the nodes that no rule bans, or the rule that took the last of them."""
+    """The given nodes that no rule bans, or the blocker of the rule that took the last of them."""
     for ban in bans(move):
         left = nodes & ~ban.nodes
         if nodes.any() and not left.any() and not ban.is_source:
@@ -158,7 +158,7 @@ def _spot_nodes(move: GoalMove) -> Iterator[Ban]:
 
 
 def _last_on_demand(move: GoalMove) -> Iterator[Ban]:
-    """All its spot nodes can go at once. A pod that prefers them is on demand only by chance."""
+    """Spot nodes can all go at once. A pod that prefers them is on demand only by chance."""
     if (spot := _spot_nodes_to_keep_off(move)) is None or is_job_pod(move.victim):
         return
     named = partial(move.replacement.spec.named_values, preferred_only=True)
@@ -176,7 +176,7 @@ def _spot_nodes_to_keep_off(move: GoalMove) -> Mask | None:
 
 
 def _unmet_needs(move: GoalMove) -> Iterator[Ban]:
-    """The victim's name is that under which it holds its claims."""
+    """The replacement goes by its victim's name here, since some claims are named after it."""
     pod = replace(move.replacement, name=move.victim.name)
     return starmap(Ban, unmet_needs(move.placement, pod))
 

@@ -32,7 +32,7 @@ class Ties:
         self._has_spot = bool(self._spot.any())
 
     def domains(self, pod: Pod, other: Pod) -> Iterator[Counts | Mask]:
-        """The other pod can tell which of each array's values this one has landed on."""
+        """Arrays by node. It matters to the other pod which value of each this one lands on."""
         for key, repels in rules_between(pod, other, only_hard=self._only_hard):
             if not (repels and key == HOSTNAME):
                 yield self._placement.domains(key).ids
@@ -69,7 +69,7 @@ class Ties:
 
 
 class LaterPlaces:
-    """It answers for the placement as it is at each call."""
+    """The places of a fix's later moves, judged on the placement as it is at each call."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class LaterPlaces:
         return nodes
 
     def without_a_place(self, first: int) -> Move | None:
-        """Of the moves from this one on, one whose target is closed to it or lacks the room."""
+        """A move, from `first` on, whose target is closed to it or lacks the room."""
         scheduler, closed = self._simulation.scheduler, self._simulation.closed_nodes
         for later in range(first, len(self._pods)):
             target = self._targets[later]
@@ -128,7 +128,7 @@ class LaterPlaces:
             taken[move.source].subtract(_amounts(move.victim))
 
     def _has_many_good_nodes(self, index: int) -> bool:
-        """Such a move needs no place kept for it, since each other move fills one node at most."""
+        """Whether the move needs no place kept for it, as each other move fills one node only."""
         pod, target = self._pods[index], self._moves[index].target
         others = (*self._pods[:index], *self._pods[index + 1 :])
         if len(self._placement.nodes) <= len(self._pods) or any(

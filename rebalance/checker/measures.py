@@ -10,7 +10,7 @@ from rebalance.simulation.transition import Transition
 
 
 class Comparison:
-    """Of the placement as it is when this is made with how it is at each later call."""
+    """Compares the placement as it is at each call with how it was when this was made."""
 
     def __init__(self, goal: Goal[Any], transitions: Sequence[Transition]) -> None:
         simulation = transitions[0].simulation
@@ -34,7 +34,7 @@ class Comparison:
         return {goal: _difference(after[goal], before) for goal, before in self._before.items()}
 
     def progress(self) -> Hashable:
-        """Equal for two states, part of the way through the fix, that measure the same."""
+        """A key that is equal for two states, part of the way through, that measure the same."""
         return tuple(frozenset(each.items()) for each in self._placement_measures().values())
 
     def node_classes(self, pod: Pod) -> list[Counts | Mask]:

@@ -37,7 +37,7 @@ class Deviation(NamedTuple):
 class Failure(NamedTuple):
     blocker: Blocker
     deviation: Deviation | None = None  # none if even the planned targets fail
-    within: Mapping[int, Mask] = frozendict()  # by move, the nodes that its landing set may hold
+    within: Mapping[int, Mask] = frozendict()  # by move, the nodes that its landing set may have
 
 
 class _Path(NamedTuple):

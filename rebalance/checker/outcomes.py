@@ -1,6 +1,6 @@
 """Sorts a landing set into the outcomes that the rest of a fix can tell apart.
 
-A landing set may hold hundreds of nodes, and a fix several moves. Two nodes are one outcome if
+A landing set may have hundreds of nodes, and a fix several moves. Two nodes are one outcome if
 every goal measures them alike and no later move depends on which was taken. A later move with more
 good nodes than there are moves before it depends on none: each landing fills one node at most.
 """
@@ -76,7 +76,7 @@ class Outcomes:
 
 
 def good_nodes(comparison: Comparison, move: Transition, target: str, *, lasting: bool) -> Mask:
-    """Those that the move fits now and may use, and that every goal measures like its target.
+    """The nodes that the move fits now and may use, and that every goal measures like its target.
 
     With `lasting`, a ban that another move could lift does not count.
     """

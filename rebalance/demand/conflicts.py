@@ -55,7 +55,7 @@ def meeting(constraints: Sequence[Constraint], among: Mask) -> Mask:
 
 
 def smallest_conflict(constraints: Sequence[Constraint], among: Mask) -> Sequence[Constraint]:
-    """Of constraints that have no node in common."""
+    """The fewest of these constraints, which have no node in common, that still have none."""
     for size in range(1, _LARGEST_SEARCH + 1):
         for some in combinations(constraints, size):
             if not meeting(some, among).any():

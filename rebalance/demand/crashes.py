@@ -20,7 +20,7 @@ _FAILURE_SECONDS = 90 * 60  # longer than from one hourly run to the next
 
 
 class Crashes:
-    """One for a placement, as it was at the start: get it with `placement.shared(Crashes)`."""
+    """The templates whose pods crash at the start. Get it with `placement.shared(Crashes)`."""
 
     def __init__(self, placement: Placement) -> None:
         pods, now = placement.snapshot.pods, placement.snapshot.taken_at
@@ -52,7 +52,7 @@ def _crashes(pod: Pod, now: float) -> bool:
 
 
 def _has_failed_lately(pod: Pod, now: float) -> bool:
-    """By its own doing, as a Job's pod does in place of restarting."""
+    """Whether the pod failed by its own doing, as a Job's pod does in place of restarting."""
     disrupted = any(each.type == "DisruptionTarget" for each in pod.conditions)
     failed = pod.phase == "Failed" and any(pod.exit_codes + pod.init_exit_codes) and not disrupted
     return failed and now - (pod.started or pod.created) < _FAILURE_SECONDS

@@ -25,7 +25,7 @@ from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import start, start_all
 
 _JOINING_SECONDS = 900  # as long as Karpenter and cluster-autoscaler wait for a new node
-_STUCK_SECONDS = 300  # past its grace; then a finalizer or a dead kubelet holds the pod
+_STUCK_SECONDS = 300  # past its grace; then a finalizer or a dead kubelet keeps the pod
 
 
 class ExpectedStart(NamedTuple):
@@ -35,24 +35,24 @@ class ExpectedStart(NamedTuple):
     cause: str
 
 
-class _Joining(NamedTuple):
-    node: Node  # as it will be
-    slices: list[ResourceSlice]  # that its DRA drivers have yet to publish
-
-
 class ComingRoom(NamedTuple):
     later: Scheduler  # on the cluster as it will be
     causes: dict[str, str]  # by node
 
 
 def coming_room(now: Scheduler, ignoring: Collection[str]) -> ComingRoom | None:
-    """`ignoring` are the UIDs of terminating pods whose room is spoken for."""
+    """The cluster once its room has come, but for that of the pods whose UIDs are `ignoring`."""
     placement = now.placement
-    joining = _joining_nodes(placement)
+    joining, slices = _joining_nodes(placement)
     leaving = [pod for pod in _leaving_pods(placement) if pod.uid not in ignoring]
     if not (joining or leaving):
         return None
-    later = Scheduler(Placement(_afterwards(placement.snapshot, joining, leaving)), *now.configs)
+    snapshot = dataclasses.replace(
+        _without(placement.snapshot, leaving),
+        nodes=tuple(joining.get(node.name, node) for node in placement.snapshot.nodes),
+        resource_slices=(*placement.snapshot.resource_slices, *slices),
+    )
+    later = Scheduler(Placement(snapshot), *now.configs)
     causes = {pod.node: f"{pod.key} is leaving {pod.node}" for pod in leaving}
     return ComingRoom(later, causes | {name: f"the node {name} is joining" for name in joining})
 
@@ -91,16 +91,13 @@ def _start_some(scheduler: Scheduler, demand: Demand) -> int:
     return len(list(takewhile(partial(start, scheduler), demand.pods)))
 
 
-def _afterwards(snapshot: Snapshot, joining: dict[str, _Joining], leaving: list[Pod]) -> Snapshot:
+def _without(snapshot: Snapshot, leaving: list[Pod]) -> Snapshot:
     gone, claims = set(map(id, leaving)), snapshot.resource_claims
     freed = {c.key for pod in leaving for c in generated_claims(snapshot, pod) if c.consumers <= 1}
-    slices = (each for node in joining.values() for each in node.slices)
     return dataclasses.replace(
         snapshot,
-        nodes=tuple(joining[n.name].node if n.name in joining else n for n in snapshot.nodes),
         pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),
         resource_claims=claims and {key: each for key, each in claims.items() if key not in freed},
-        resource_slices=(*snapshot.resource_slices, *slices),
     )
 
 
@@ -117,10 +114,10 @@ def _leaving_pods(placement: Placement) -> list[Pod]:
     ]
 
 
-def _joining_nodes(placement: Placement) -> dict[str, _Joining]:
-    """Each as it will be. A node that has run a workload's pod has joined, and is failing."""
+def _joining_nodes(placement: Placement) -> tuple[dict[str, Node], list[ResourceSlice]]:
+    """New nodes as they will be, and their slices. One that has run a workload is failing."""
     earliest = placement.snapshot.taken_at - _JOINING_SECONDS
-    joining, of_type = {}, defaultdict[str | None, list[Node]](list)
+    joining, to_come, of_type = {}, [], defaultdict[str | None, list[Node]](list)
     for node in placement.nodes:
         if well_known.INSTANCE_TYPE in node.labels:
             of_type[node.labels[well_known.INSTANCE_TYPE]].append(node)
@@ -133,9 +130,9 @@ def _joining_nodes(placement: Placement) -> dict[str, _Joining]:
         unused = all(map(belongs_to_node, placement.pods_on(position)))
         if gpus or slices or (unused and (taints != node.taints or not node.ready)):
             allocatable = frozendict({**node.allocatable, **gpus})
-            joined = replace(node, ready=True, taints=taints, allocatable=allocatable)
-            joining[node.name] = _Joining(joined, slices)
-    return joining
+            joining[node.name] = replace(node, ready=True, taints=taints, allocatable=allocatable)
+            to_come += slices
+    return joining, to_come
 
 
 def _is_startup_taint(key: str) -> bool:

@@ -1,4 +1,4 @@
-"""Which flavors a Kueue job may use, and whether any node of theirs could ever hold its pods."""
+"""Which flavors a Kueue job may use, and whether any node of theirs could ever fit its pods."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -24,8 +24,6 @@ _BRING_OTHER_NODES = {kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER
 
 
 class FlavorFit:
-    """Use `placement.shared(FlavorFit)`."""
-
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         self._snapshot = placement.snapshot
@@ -34,7 +32,7 @@ class FlavorFit:
         self._size = cache(self._find_size)
 
     def requests(self, workload: KueueWorkload, pod_set: PodSet) -> Resources:
-        """Of one pod."""
+        """What one pod of the set requests."""
         key = (workload.namespace, pod_set.template.spec)
         if key not in self._requests:
             pod = example_pod(self._snapshot, workload, pod_set, ())
@@ -61,11 +59,11 @@ class FlavorFit:
     def large_first(
         self, workload: KueueWorkload, pod_set: PodSet, group: list[FlavorQuota]
     ) -> list[FlavorQuota]:
-        """Those whose nodes are all too small for its pods go last."""
+        """The group's flavors, with those whose nodes are all too small for the pods last."""
         return sorted(group, key=lambda each: bool(self._misfit(workload, pod_set, (each.flavor,))))
 
     def never(self, workload: KueueWorkload) -> str:
-        """Why no flavor of its queue could hold one of its pods, even on an empty node.
+        """Why no flavor of its queue could fit one of its pods, even on an empty node.
 
         The number of nodes is never a reason, since a pool may grow, even from zero.
         """

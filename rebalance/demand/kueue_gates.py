@@ -1,4 +1,4 @@
-"""Which of Kueue's gates holds a job, other than the nodes and our own check."""
+"""Which of Kueue's gates blocks a job, other than the nodes and our own check."""
 
 from collections.abc import Hashable, Iterator
 from datetime import UTC, datetime
@@ -13,8 +13,6 @@ from rebalance.placement.placement import Placement
 
 
 class KueueGates:
-    """Use `placement.shared(KueueHolds)`."""
-
     def __init__(self, placement: Placement) -> None:
         self._kueue = placement.snapshot.kueue
         self._now = placement.snapshot.taken_at
@@ -27,7 +25,7 @@ class KueueGates:
         return next(self._causes(workload), None)
 
     def _waiting_for_topology(self, workload: KueueWorkload) -> KueueWorkload | None:
-        """With the flavors that it would get, if room in a topology is all that it lacks."""
+        """The Workload with the flavors that it would get, if it lacks only room in a topology."""
         queue = self._kueue.queue_of(workload)
         # Kueue can be set to count quota in ways that no object shows, so it must name this cause.
         if queue is None or workload.reserved_at or not self._is_refused_for_topology(workload):
@@ -42,9 +40,10 @@ class KueueGates:
 
     def _is_refused_for_topology(self, workload: KueueWorkload) -> bool:
         """Kueue does not try the twins of a Workload that did not fit, and may not tell them."""
+        if _names_topology(workload):
+            return True
         may_be_twin = workload.quota_reason in kueue.QUEUED_REASONS and bool(self._refused_shapes)
-        is_twin = may_be_twin and self._shape(workload) in self._refused_shapes
-        return is_twin or _names_topology(workload)
+        return may_be_twin and self._shape(workload) in self._refused_shapes
 
     @cached_property
     def _refused_shapes(self) -> set[Hashable]:
@@ -52,7 +51,7 @@ class KueueGates:
         return {self._shape(each) for each in waiting if _names_topology(each)}
 
     def _shape(self, workload: KueueWorkload) -> Hashable:
-        """Equal for the Workloads of one ClusterQueue that Kueue takes to be equivalent."""
+        """A key that is equal for the Workloads of a ClusterQueue that Kueue treats as alike."""
         queue = self._kueue.queue_of(workload)
         pod_sets = (
             (
@@ -66,7 +65,7 @@ class KueueGates:
         return queue and queue.name, workload.priority, *pod_sets
 
     def _closed(self, queue: ClusterQueue) -> str:
-        """Why it admits nothing."""
+        """Why the queue admits nothing; empty if it is open."""
         if self._kueue.is_below_a_cycle(queue.cohort):
             return f"the parents of its cohort {queue.cohort} form a cycle"
         return queue.inactive

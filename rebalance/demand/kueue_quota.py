@@ -18,8 +18,6 @@ _Taken = defaultdict[tuple[str, str], Counter[str]]  # by flavor and resource, t
 
 
 class KueueQuota:
-    """Use `placement.shared(KueueQuota)`."""
-
     def __init__(self, placement: Placement) -> None:
         self._kueue = placement.snapshot.kueue
         self._fit = placement.shared(FlavorFit)
@@ -28,7 +26,7 @@ class KueueQuota:
     def assigned(
         self, workload: KueueWorkload, after: Iterable[KueueWorkload] = ()
     ) -> KueueWorkload | Blocker:
-        """With its smallest counts, in the first flavors that have the quota and large nodes.
+        """The Workload at its smallest, in the first flavors that have quota and large nodes.
 
         `after` are assigned Workloads that get their quota first.
         """
@@ -65,7 +63,7 @@ class KueueQuota:
         return replace(workload, pod_sets=tuple(pod_sets))
 
     def is_behind_another(self, workload: KueueWorkload) -> bool:
-        """In a queue that admits strictly in order."""
+        """Whether another Workload is ahead of it, in a queue that admits strictly in order."""
         queue = self._kueue.queue_of(workload)
         head = self.heads.get(queue.name) if queue and queue.strict_order else None
         return head is not None and head.key != workload.key

@@ -45,7 +45,7 @@ def _pool(node: Node) -> str:
 
 
 def _nodes_needed(scheduler: Scheduler, position: int, pods: Sequence[Pod]) -> int:
-    """Each as large as the largest of them. 0 if such a node is too small."""
+    """How many such nodes the pods need, each counted as the largest; 0 if it is too small."""
     placement = scheduler.placement
     taken: Counter[str] = Counter()
     for pod in filter(belongs_to_node, placement.pods_on(position)):

@@ -34,7 +34,7 @@ def new_pods(placement: Placement, manifest: Manifest) -> list[Pod] | Blocker:
 
 
 def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]) -> Waiter:
-    """They are served together or not at all."""
+    """One waiter for all the manifests, since they are served together or not at all."""
     placement, pods = scheduler.placement, list[Pod]()
     blocked = None
     for manifest in manifests:

@@ -28,7 +28,7 @@ def awaited(snapshot: Snapshot) -> list[Pod]:
 
 
 def _in_known_flavors(snapshot: Snapshot, workload: KueueWorkload) -> KueueWorkload:
-    """Its pods still need their room where a flavor was not read, whatever that tolerates."""
+    """The Workload without unread flavors. Its pods still need room, so they tolerate all."""
 
     def known(pod_set: PodSet) -> PodSet:
         flavors = tuple(name for name in pod_set.flavors if name in snapshot.kueue.flavors)
@@ -41,7 +41,7 @@ def _in_known_flavors(snapshot: Snapshot, workload: KueueWorkload) -> KueueWorkl
 
 
 def is_promised(snapshot: Snapshot, workload: KueueWorkload) -> bool:
-    """PodsReady is not asked: it stays true while an evicted pod has no replacement yet."""
+    """Whether its pods are sure to come. PodsReady stays true after an eviction, so is no guide."""
     if not workload.has_quota or snapshot.kueue.runs_elsewhere(workload):
         return False
     if workload.pods_ready and workload.is_owned_by_pods:
@@ -53,7 +53,7 @@ def is_promised(snapshot: Snapshot, workload: KueueWorkload) -> bool:
 
 
 def released_pods(workload: KueueWorkload, present: Iterable[Pod]) -> list[Pod]:
-    """Those that are free to run on the quota that it holds now.
+    """The present pods that are free to run on the quota that the Workload has now.
 
     A pod that Kueue gates does not show its flavor yet, so one built from its pod set stands for
     it. Before admission only built pods count: any others are left from an earlier admission, and
@@ -75,7 +75,7 @@ def is_built(pod: Pod, workload: KueueWorkload) -> bool:
 def pods_to_come(
     snapshot: Snapshot, workload: KueueWorkload, present: Sequence[Pod]
 ) -> tuple[Pod, ...] | Blocker:
-    """Those of a Workload with quota that are not among its `present` pods."""
+    """The pods of a Workload with quota that are not among its `present` pods."""
     released = released_pods(workload, present)
     if len(released) >= workload.size:
         return ()
@@ -134,7 +134,7 @@ def example_pod(
 
 
 def _missing(example: Pod, pod_set: PodSet, have: Sequence[Pod]) -> Iterator[Pod]:
-    """Each in an assigned domain that is short of a pod."""
+    """The pods that the set lacks, each in an assigned domain that is short of a pod."""
 
     def pinned(labels: Mapping[str, str]) -> Pod:
         selector = frozendict({**example.spec.node_selector, **labels})

@@ -32,7 +32,7 @@ class _Member:
 
 
 class QuotaTree:
-    """For one resource in one flavor. A queue below a cycle of cohorts has only its own quota."""
+    """Quota of one resource in one flavor. A queue below a cycle of cohorts has only its own."""
 
     def __init__(self, kueue: Kueue, flavor: str, resource: str) -> None:
         def member(name: str, groups: tuple[tuple[FlavorQuota, ...], ...]) -> _Member:
@@ -58,7 +58,7 @@ class QuotaTree:
                 child.parent.used += max(0, child.used - child.kept)
 
     def available(self, queue: str, taken: Mapping[str, int], *, limited: bool = True) -> int:
-        """Once these queues have `taken` so much more. Unless `limited`, all may borrow freely."""
+        """The queue's quota once queues have `taken` more. Unless `limited`, all borrow freely."""
         more: Counter[_Member] = Counter()
         for name, amount in taken.items():
             passed_on = amount

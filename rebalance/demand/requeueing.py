@@ -15,7 +15,7 @@ _MOST_TRIED = 50
 
 
 def requeueing(scheduler: Scheduler, waiting: Sequence[Pod]) -> Blocker | None:
-    """The smallest that would do, of those that do not outrank the waiting job."""
+    """Advice on the smallest Workload that would do and does not outrank the waiting job."""
     placement = scheduler.placement
     snapshot = placement.snapshot
     own = snapshot.kueue_workload(waiting[0])

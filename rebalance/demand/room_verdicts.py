@@ -74,7 +74,7 @@ class WaitVerdict(Frozen, frozen=True):
 
 
 def room_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
-    """For pods that are of use only if all start. The funnel is that of the hardest to place."""
+    """The verdict on pods that are of use only if all start, with the hardest one's funnel."""
     kinds = list({equivalence_key(pod): pod for pod in pods}.values())
     for pod in kinds:
         if fault := claim_fault(scheduler.placement.snapshot, pod):
@@ -109,7 +109,7 @@ def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -
 
 
 def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constraint]) -> WaitVerdict:
-    """Even empty nodes would not take it."""
+    """The verdict on a pod that even empty nodes would not take."""
     everywhere = scheduler.placement.everywhere()
     untainted = [each for each in constraints if each.kind != conflicts.TAINT]
     if (tainted := meeting(untainted, everywhere)).any():
@@ -170,7 +170,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
 
 
 def _broken_gpus(scheduler: Scheduler, pod: Pod) -> WaitVerdict | None:
-    """Nodes that are open to the pod, and that have its GPUs without offering them."""
+    """The verdict if nodes that are open to the pod have its GPUs without offering them."""
     wanted = {name: amount for name, amount in requests(pod).items() if is_gpu(name)}
     if not wanted or scheduler.placement.devices:  # then no node need advertise any
         return None

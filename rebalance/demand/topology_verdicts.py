@@ -19,7 +19,7 @@ _NAMES_SHOWN = 4
 
 
 def topology_verdict(scheduler: Scheduler, pods: Sequence[Pod], found: WaitVerdict) -> WaitVerdict:
-    """`found` is what the nodes say to its pods."""
+    """Words `found`, the verdict of the nodes, for a job that waits for room in a topology."""
     if found.code == VerdictCode.FITS:
         return replace(found, message=f"Kueue is about to admit it: {found.message}")
     if found.code != VerdictCode.FRAGMENTED:
@@ -48,7 +48,7 @@ def _nearest(scheduler: Scheduler, pod: Pod, count: int) -> str:
         if most[inside].sum() >= count and (best is None or distance < best[0]):
             best = distance, domain, nodes[:lacking]
     if best is None:
-        return f"no domain could hold its {counted(count, 'pod')}, even when empty"
+        return f"no domain could fit its {counted(count, 'pod')}, even when empty"
     _, domain, nodes = best
     scarce = [name for name in asked if "/" in name] or asked
     in_the_way = sorted(

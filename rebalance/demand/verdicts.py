@@ -30,7 +30,7 @@ class Stalled(NamedTuple):
 
 
 def verdict(scheduler: Scheduler, pod: Pod) -> WaitVerdict:
-    """For a pod that has not started, taken by itself."""
+    """The verdict on one pod that has not started."""
     if pod.node:
         states = f": {', '.join(pod.states)}" if pod.states else ""
         message = f"it has a node but is not starting{states}"
@@ -40,7 +40,7 @@ def verdict(scheduler: Scheduler, pod: Pod) -> WaitVerdict:
 
 
 def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
-    """For alike, unbound pods that are of use only if all start."""
+    """The verdict on alike, unbound pods that are of use only if all start."""
     blocked = scheduler.unmodelled(pods[0]) or preempting(pods[0])
     return _as_cause(blocked) or room_verdict(scheduler, pods)
 
@@ -48,7 +48,7 @@ def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
 def waiter_verdicts(
     scheduler: Scheduler, waiters: Sequence[Waiter]
 ) -> Iterator[tuple[Waiter, WaitVerdict]]:
-    """Each by itself, with one verdict worked out for all the single pods that are alike."""
+    """Judges each waiter by itself, and all the single pods that are alike only once."""
     alike: dict[EquivalenceKey, WaitVerdict] = {}
     for waiter in waiters:
         if waiter.workload or waiter.blocked or len(waiter.demand.pods) > 1:

@@ -34,14 +34,14 @@ class Demand:
     queue: str = ""  # its ClusterQueue
     exists: bool = True  # False if the pods were built from a Workload's pod sets
     names: frozenset[str] = frozenset()  # every namespace/name by which a user may mean it
-    unplaced: KueueWorkload | None = None  # set if Kueue withholds its quota until it has room
+    unplaced: KueueWorkload | None = None  # set if Kueue gives it no quota until it has room
 
 
 @dataclass(frozen=True)
 class Waiter:
-    """Anything that waits. It is demand unless something other than room holds it."""
+    """A pending job or pod. It is demand unless something other than room blocks it."""
 
-    demand: Demand  # without pods, if a gate holds it before it has any
+    demand: Demand  # without pods, if a gate blocks it before it has any
     blocked: Blocker | None = None
     workload: KueueWorkload | None = None
     to_come: tuple[Pod, ...] = ()  # built from the Workload; the demand, unless real pods wait
@@ -87,15 +87,15 @@ def _groups(placement: Placement) -> dict[tuple[str, Gang | None], list[Pod]]:
             continue
         if gang := snapshot.gangs.of(pod):
             groups[gang.key, gang].append(pod)
-        elif pod.owner and pod.owner.kind == "Job" and _is_parallel(placement, pod):
+        elif pod.owner and pod.owner.kind == "Job" and _is_parallel(snapshot, pod):
             groups[f"{pod.namespace}/{pod.owner.name}", None].append(pod)
         else:
             groups[pod.key, None].append(pod)
     return groups
 
 
-def _is_parallel(placement: Placement, pod: Pod) -> bool:
-    job = placement.snapshot.workload(pod.namespace, pod.owner)
+def _is_parallel(snapshot: Snapshot, pod: Pod) -> bool:
+    job = snapshot.workload(pod.namespace, pod.owner)
     return job is None or job.replicas > 1
 
 
@@ -176,7 +176,7 @@ def all_fit(scheduler: Scheduler, pods: Sequence[Pod]) -> bool:
 def preempting(pod: Pod) -> Blocker | None:
     if not pod.nominated_node:
         return None
-    message = f"it is about to start on {pod.nominated_node}, where the scheduler holds room for it"
+    message = f"it is about to start on {pod.nominated_node}, where the scheduler keeps room for it"
     return blocker(Code.PREEMPTING, pod.key, message)
 
 

@@ -16,7 +16,7 @@ from rebalance.scheduler.spread_rules import effective_selector, eligible_nodes
 
 
 def shares(scheduler: Scheduler, pod: Pod, need: Need) -> list[Need]:
-    """Without them, the cheapest room might be where only the first pod can start."""
+    """The need, split by domain. Else the cheapest room might be where only one pod can start."""
     placement = scheduler.placement
     if key := pod.annotations.get(SAME_DOMAIN):
         return [dataclasses.replace(need, together=key)]

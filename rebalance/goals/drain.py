@@ -48,9 +48,6 @@ class Drain(Goal[GoalSettings]):
                 empties=node,
             )
 
-    def arrival_cost(self, pod: Pod) -> Costs:
-        return {}  # no replacement may land on a node that is to be emptied
-
     def departure_cost(self, pod: Pod) -> Costs:
         residents = self._residents(pod.node) if pod.node in self.request.cordons else ()
         is_last = len(residents) == 1
@@ -63,7 +60,7 @@ class Drain(Goal[GoalSettings]):
         yield self.placement.mask(self.request.cordons), "which is to be emptied too"
 
     def blockers(self) -> Iterator[Blocker]:
-        """The pods that may never end. They do not keep the others from being moved."""
+        """Blockers for the pods that may never end. They do not keep the others from moving."""
         placement, now = self.placement, self.placement.snapshot.taken_at
         for position in placement.mask(self.request.cordons).nonzero()[0].tolist():
             node = placement.nodes[position]

@@ -99,7 +99,7 @@ class Duplicates(Goal[DuplicatesSettings]):
         }
 
     def _find_share(self, family: _Family) -> int:
-        """Its pods over the nodes that any of them may use, rounded up."""
+        """The family's pods divided by the nodes that any of them may use, rounded up."""
         pods = self._families[family]
         examples = {id(pod.spec): pod for pod in pods}.values()
         usable = np.logical_or.reduce([self.scheduler.open_to(pod) for pod in examples])

@@ -22,7 +22,7 @@ class Finding:
 
     @property
     def topic(self) -> Hashable:
-        """Equal for findings whose fixes fail for the same reasons."""
+        """A key that is equal for findings whose fixes fail for the same reasons."""
         return self.subject
 
 
@@ -38,7 +38,7 @@ class Need:
 
     @cached_property
     def key(self) -> Hashable:
-        """Equal for needs whose pods could take each other's room."""
+        """A value that is equal for needs whose pods could take each other's room."""
         group = (self.together, self.count) if self.together else None
         return self.requests, self.alone, group, np.packbits(self.nodes).tobytes()
 
@@ -62,13 +62,13 @@ class RoomWanted(Finding):
 
     @cached_property
     def kind(self) -> Hashable:
-        """Equal for rooms that ask for the same."""
+        """A key that is equal for findings that ask for the same room."""
         return tuple((need.key, need.count) for need in self.needs)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DevicesWanted(RoomWanted):
-    """For waiting pods to which it matters which devices are freed, and not only how many."""
+    """Room for waiting pods to which it matters which devices are freed, not only how many."""
 
     @cached_property
     def kind(self) -> Hashable:
@@ -87,7 +87,7 @@ class Skew(Finding):
     counts: Mapping[int, int]  # pods by domain, without the empty domains
     domains: int  # how many there are, empty ones included
     max_skew: int
-    capped: bool  # there are too few domains, so each may hold `max_skew` pods and no more
+    capped: bool  # there are too few domains, so each may have `max_skew` pods and no more
     excess: int
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeA
 import numpy as np
 from msgspec import field
 
+from rebalance.controllers.replacement import Replacements
 from rebalance.goals.findings import Finding
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
@@ -56,7 +57,7 @@ _Settings = TypeVar("_Settings", bound=GoalSettings)
 
 
 class Goal(ABC, Generic[_Settings]):
-    """Answers for the placement as it is at each call, so it may cache only what cannot change."""
+    """A goal answers for the placement as it is now, so it may cache only what cannot change."""
 
     name: ClassVar[str]  # its key in the policy
     rank: ClassVar[int]  # a fix may worsen only the goals with a larger number
@@ -78,6 +79,7 @@ class Goal(ABC, Generic[_Settings]):
         self.placement = scheduler.placement
         self.policy = policy
         self.settings = settings
+        self.replacements = Replacements(self.placement.snapshot, policy)
         self.request: Request = POLICY_GOALS
         self.history = NO_HISTORY
 
@@ -89,10 +91,10 @@ class Goal(ABC, Generic[_Settings]):
 
     @abstractmethod
     def measure(self, pods: Collection[Pod]) -> Measures:
-        """Lower is better. It may leave out all that does not depend on where these pods are."""
+        """The measure; lower is better. Parts that do not depend on these pods may be left out."""
 
     def improvement(self, change: Measures) -> int:
-        """Above zero if the goal is better off, and below zero if it is worse off."""
+        """The gain of a change: above zero if the goal is better off, below if it is worse off."""
         return -sum(change.values())
 
     def node_classes(self, pod: Pod) -> Iterable[Counts | Mask]:
@@ -109,9 +111,9 @@ class Goal(ABC, Generic[_Settings]):
     def findings(self) -> Iterable[Finding]:
         """What could be better, the most pressing first."""
 
-    @abstractmethod
     def arrival_cost(self, pod: Pod) -> Costs:
         """What putting this pod, which is on no node now, on each node would do to the measure."""
+        return {}
 
     def departure_cost(self, pod: Pod) -> Costs:
         """What taking this pod off its node would do to the measure."""

@@ -112,17 +112,17 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         for tier, shape in enumerate(self.shapes):
             lacking = self._lacking(shape)
             lacking -= lacking and len(self._emptying(shape)) + len(self._coming[shape.label])
-            wanted = Need(shape.need.requests, self._usable[shape] & ~self._autoscaled(shape))
             if lacking <= 0 or self._refilled or self._only_autoscaled(shape):
                 continue
             slots = int(self.slots(shape).sum())
+            nodes = self.usable_nodes[shape] & ~self._autoscaled(shape)
             larger = [each for each in self.shapes[:tier] if each.resource == shape.resource]
             yield RoomWanted(
                 subject=shape.label,
                 problem=f"has {counted(slots, 'slot')}, with {self._free(shape)} GPUs free",
                 remedy=f"make room on {{clears}} for {shape.label}",
                 tier=tier,
-                needs=(wanted,),
+                needs=(Need(shape.need.requests, nodes),),
                 keeps=(*(each.need for each in larger), shape.need),
                 most_victims=self._price(shape),
                 most_slots=None if math.isinf(lacking) else int(lacking),
@@ -175,7 +175,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        """Largest first."""
+        """The policy's shapes, or else those seen in the cluster, the largest first."""
         given = [(_amounts(s), s.node_selector, s.keep_free) for s in self.settings.shapes]
         shapes: dict[str, Shape] = {}
         for amounts, selector, own in given or [(each, {}, None) for each in self._seen_shapes()]:
@@ -193,7 +193,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return sorted(shapes.values(), key=lambda shape: -shape.gpus)
 
     @cached_property
-    def _usable(self) -> dict[Shape, Mask]:
+    def usable_nodes(self) -> dict[Shape, Mask]:
+        """By shape, the nodes on which some pod could use a slot of it."""
         return {shape: shape.need.nodes & self._open_to(shape) for shape in self.shapes}
 
     def _open_to(self, shape: Shape) -> Mask:
@@ -211,10 +212,6 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
                     open_to &= ~lacking | (code is not Code.NODE_LACKS)
                 nodes |= open_to & (fit.surely if fit else True) & self._is_plain(pod)
         return nodes
-
-    def usable_nodes(self, shape: Shape) -> Mask:
-        """The nodes on which some pod could use a slot of the shape."""
-        return self._usable[shape]
 
     @property
     def _refilled(self) -> int:
@@ -247,7 +244,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         if not self.settings.hold or math.isinf(shape.keep_free):
             return []
         snapshot, index = self.placement.snapshot, self.placement.index
-        could = self.usable_nodes(shape) & (self.slots(shape) == 0)
+        could = self.usable_nodes[shape] & (self.slots(shape) == 0)
         could &= self.placement.allocatable(shape.resource) >= shape.gpus
         return [
             name
@@ -267,7 +264,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         later = GpuFragmentation(coming.later, self.policy, self.settings, seen_in=self.placement)
         for pod in list(later.placement.waiting()):
             start(coming.later, pod)
-        then = {each.label: later.slots(each) * later.usable_nodes(each) for each in later.shapes}
+        then = {each.label: later.slots(each) * later.usable_nodes[each] for each in later.shapes}
         for shape in (each for each in limited if each.label in then):
             more = then[shape.label] - self.slots(shape)
             for node, cause in coming.causes.items():
@@ -288,7 +285,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
 
     def _only_autoscaled(self, shape: Shape) -> bool:
         large = self.placement.allocatable(shape.resource) >= shape.gpus
-        nodes = self.usable_nodes(shape) & large
+        nodes = self.usable_nodes[shape] & large
         return bool(nodes.any()) and not (nodes & ~self._autoscaled(shape)).any()
 
     def hourly_price(self, resource: str, model: str) -> float | None:
@@ -312,7 +309,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def _could_fit_more(self, shape: Shape) -> bool:
         placement, asked = self.placement, shape.need.requests
         if_empty = np.minimum.reduce([placement.allocatable(n) // a for n, a in asked.items()])
-        return bool((if_empty > placement.slots(asked))[self._usable[shape]].any())
+        return bool((if_empty > placement.slots(asked))[self.usable_nodes[shape]].any())
 
     def _seen_shapes(self) -> list[Resources]:
         """For each count of each GPU resource, the commonest requests that go with it."""

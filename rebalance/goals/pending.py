@@ -92,9 +92,6 @@ class Pending(Goal[PendingSettings]):
                 yield (spots := self.scheduler.feasible(queued))
                 yield spots * self.placement.slots_lost(requests(queued), requests(pod))
 
-    def arrival_cost(self, pod: Pod) -> Costs:
-        return {}
-
     def departure_cost(self, pod: Pod) -> Costs:
         return {}
 
@@ -110,13 +107,13 @@ class Pending(Goal[PendingSettings]):
                 yield reasons[equivalence_key(blocked)].replace(subject=demand.subject)
 
     def _misplacement(self, demand: Demand, pods: list[Pod]) -> Blocker | None:
-        """For pods that are yet to be made and fit now, though not where they would start."""
+        """Why pods that are yet to be made, and that fit now, would not start where they land."""
         with self.placement.trial():
             fit = start_all(self.scheduler, pods)
             return misplacement(self.placement, demand.subject, pods) if fit else None
 
     def _constraint_blocker(self, pod: Pod) -> Blocker:
-        """For a pod that no node would do for, whatever its room."""
+        """The blocker of a pod that no node would do for, whatever its room."""
         feasible = self.scheduler.feasible(pod, ignoring=ROOM_FILTER)
         nodes = feasible & self.placement.large_enough(requests(pod))
         for lacking, code, reason in unmet_needs_of_waiting(self.placement, pod):
@@ -132,7 +129,7 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def waiters(self) -> list[Waiter]:
-        """Those that are held too."""
+        """Every waiter, including those that no eviction can help."""
         return [part for waiter in self._waiters for part in self._parts(waiter)]
 
     @property
@@ -160,7 +157,7 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def unplaced(self) -> list[Demand]:
-        """Those that Kueue admits only once they have room, whether or not we serve them."""
+        """The demands that Kueue admits only once they have room, whether we serve them or not."""
         demands = (each.demand for each in self._waiters)
         return sorted((each for each in demands if each.unplaced and each.pods), key=_queue_order)
 

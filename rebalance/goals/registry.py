@@ -17,7 +17,7 @@ from rebalance.scheduler.framework import Scheduler
 
 @cache
 def goal_types() -> dict[str, type[Goal[Any]]]:
-    """By name, highest rank first."""
+    """Every goal's class by its name, the highest rank first."""
     found = {
         member
         for module in pkgutil.walk_packages(goals.__path__, f"{goals.__name__}.")

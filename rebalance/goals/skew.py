@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 Histogram: TypeAlias = tuple[tuple[int, int], ...]
-"""Pairs of a count of pods and the number of domains that hold so many."""
+"""Pairs of a count of pods and the number of domains that have so many."""
 
 
 def histogram(counts: Iterable[int], domains: int) -> Histogram:
@@ -17,7 +17,7 @@ def histogram(counts: Iterable[int], domains: int) -> Histogram:
 
 
 def with_one_more(counts: Histogram, count: int) -> Histogram:
-    """After a pod arrives in a domain that holds `count`."""
+    """The histogram after a pod arrives in a domain that has `count`."""
     seen = Counter(dict(counts))
     seen.update({count: -1, count + 1: 1})
     return tuple(sorted((+seen).items()))

@@ -148,7 +148,6 @@ class Spread(Goal[SpreadSettings]):
         return costs
 
     def order(self, costs: Costs) -> list[Counts]:
-        """One rule is never traded for another."""
         worsened = total(np.maximum(cost, 0) for cost in costs.values())
         return [worsened, total(costs.values())]
 
@@ -159,7 +158,7 @@ class Spread(Goal[SpreadSettings]):
 
     @cached_property
     def _rules(self) -> dict[str, dict[_Rule, str]]:
-        """By namespace, each with the first workload that declares it."""
+        """The rules by namespace, each with the first workload that declares it."""
         rules: defaultdict[str, dict[_Rule, str]] = defaultdict(dict)
         snapshot = self.placement.snapshot
         declaring = [

@@ -21,9 +21,9 @@ def holding_goal(simulation: Simulation) -> GpuFragmentation | None:
 
 
 def holdable_nodes(goal: GpuFragmentation, shape: Shape) -> dict[str, Mask]:
-    """By the reason for a hold."""
+    """The nodes that may be held for the shape, by the reason for the hold."""
     placement = goal.placement
-    nodes = goal.usable_nodes(shape) & shape.large_nodes(placement)
+    nodes = goal.usable_nodes[shape] & shape.large_nodes(placement)
     in_use = placement.mask(
         pod.node
         for position in np.flatnonzero(nodes).tolist()
@@ -34,7 +34,7 @@ def holdable_nodes(goal: GpuFragmentation, shape: Shape) -> dict[str, Mask]:
 
 
 def most_held(goal: GpuFragmentation) -> int:
-    """A move must be able to keep them all fenced. A small pool may still hold one."""
+    """How many nodes may be held: no more than a move can keep fenced, and one in a small pool."""
     settings, pool = goal.settings, goal.placement.nowhere()
     for shape in goal.shapes:
         pool |= goal.placement.allocatable(shape.resource) > 0

@@ -8,7 +8,7 @@ from rebalance.simulation.simulation import Simulation
 
 
 def hold_refusal(simulation: Simulation, plan: Plan) -> Blocker | None:
-    """On the state after the plan's moves."""
+    """Why the plan's holds are not justified, in a simulation that has made its moves."""
     goal, index = holding_goal(simulation), simulation.placement.index
     reserved = reserved_nodes(simulation) if simulation.request.is_for_later else {}
     own = [hold for hold in plan.holds or () if hold.reason != "reserved"]

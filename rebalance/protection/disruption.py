@@ -28,7 +28,7 @@ class _Ranks:
 
 
 def disruption(placement: Placement, pod: Pod) -> float:
-    """In [0, 1): by whether it may go down, then priority, quality of service and deletion cost."""
+    """A rank in [0, 1): by whether the pod may go down, then priority, QoS and deletion cost."""
     ranks = placement.shared(_Ranks)
     digits = (
         (int(may_not_go_down(placement, pod)), 2),

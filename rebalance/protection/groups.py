@@ -21,7 +21,7 @@ _KUEUE_LABELS = frozenset(
 
 
 def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
-    """No policy lifts these protections."""
+    """Why a gang or Kueue keeps the pod. No policy lifts these protections."""
     snapshot = placement.snapshot
     workload = snapshot.kueue_workload(pod)
     is_placed_anew = workload and is_placed_afresh(snapshot, workload)

@@ -22,8 +22,6 @@ class ReplicaCounts(NamedTuple):
 
 
 class Health:
-    """One for a placement: get it with `placement.shared(Health)`."""
-
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         self._version = -1
@@ -78,8 +76,8 @@ class Health:
     def flaw(self, pod: Pod, beside: Pod | None = None) -> str:
         """Why a pod on a node is not sound, as the end of a sentence; empty if it is.
 
-        Its node's fate is not held against it `beside` a pod that shares that fate, so that such
-        nodes can be drained.
+        Its node's fate does not count against it `beside` a pod that shares that fate, so that
+        such nodes can be drained.
         """
         snapshot = self._placement.snapshot
         if not pod.ready:

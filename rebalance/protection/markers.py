@@ -55,7 +55,7 @@ def opt_out(labels: Labels, annotations: Labels) -> str:
 
 
 def timed_opt_out(pod: Pod, now: float) -> str:
-    """As `opt_out`, for the markers that protect a pod for its first while."""
+    """As `opt_out`, for the markers that protect a pod only while it is young."""
     for key, since in ((_DO_NOT_DISRUPT, pod.started), (_COOLDOWN, pod.ready_at)):
         if value := _mark(pod, key):
             try:

@@ -55,7 +55,7 @@ _Reasons = Iterator[tuple[Code, str]]
 
 
 class Protections:
-    """Answers for the placement as it is at each call.
+    """A policy's protections, judged on the placement as it is at each call.
 
     `cooling` gives, by workload, the end of its cooldown after a move that failed.
     """
@@ -87,8 +87,9 @@ class Protections:
         sick: bool = False,
         for_slot: bool = False,
     ) -> Blocker | None:
-        """With `sick`, the pod's own unreadiness is not held against its workload.
+        """Why the pod may not be a victim now.
 
+        With `sick`, the pod's own unreadiness does not count against its workload.
         `for_slot` says that the eviction would free room that nobody waits for.
         """
         if pod.terminating:
@@ -114,7 +115,7 @@ class Protections:
         return None
 
     def all_reasons(self, pod: Pod, strategy: Strategy) -> list[tuple[Code, str]]:
-        """Of a pod that would be recreated, and that no group binds."""
+        """Every protection that keeps a pod, if it would be recreated and no group binds it."""
         return [(code, why) for code, why in self._reasons(pod, strategy, sick=False) if why]
 
     def lasting_refusal(self, pod: Pod) -> Blocker | None:
@@ -151,7 +152,7 @@ class Protections:
         return next(iter(self._pdbs.covering(pod)), None)
 
     def _remedy(self, code: Code, pod: Pod) -> str:
-        """The narrowest for this pod; empty for the code's usual one."""
+        """The narrowest remedy for this pod; empty for the code's usual one."""
         lifted = f"add {Flag.ALLOW} {LIFTED_BY.get(code)}"
         if code is Code.DEVICE_CLAIM:
             return lifted

@@ -30,8 +30,6 @@ def may_not_go_down(placement: Placement, pod: Pod) -> bool:
 
 
 class SurgeRules:
-    """One for a placement: get it with `placement.shared(SurgeRules)`."""
-
     def __init__(self, placement: Placement) -> None:
         self._placement, self._snapshot = placement, placement.snapshot
         self._adopting: defaultdict[str, list[Workload]] = defaultdict(list)

@@ -4,13 +4,14 @@ import time
 from collections import Counter
 
 import pandas as pd
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
+from prometheus_client.core import CounterMetricFamily, SummaryMetricFamily
 from prometheus_client.metrics_core import Metric
 
 from rebalance.cli.flags import Flag
 from rebalance.model.kueue import OUR_CONTROLLER, PENDING, READY, REJECTED, RETRY
 from rebalance.model.values.wording import counted
 from rebalance.report import tables
+from rebalance.report.metrics import gauge, labelled
 from rebalance.report.page import Page, note, table
 from rebalance.results.admissions import Admissions, Totals
 
@@ -50,22 +51,15 @@ def admit_metrics(result: Admissions, totals: Totals) -> list[Metric]:
     waits = SummaryMetricFamily(
         "rebalance_admit_wait_seconds", "From quota to each state written.", labels=["state"]
     )
-    present = GaugeMetricFamily(
-        "rebalance_admit_workloads", "Workloads by our latest decision.", labels=["state"]
-    )
     for state in _STATES:
         written.add_metric([state], totals.decisions[state])
         waits.add_metric([state], totals.decisions[state], totals.waited_seconds[state])
-        present.add_metric([state], sum(each.state == state for each in result.decisions))
+    present = {(state,): sum(d.state == state for d in result.decisions) for state in _STATES}
     longest = max((d.waited_seconds for d in result.decisions if d.state == PENDING), default=0)
     return [
         written,
         waits,
-        present,
-        GaugeMetricFamily(
-            "rebalance_admit_longest_wait_seconds", "Of the Workloads that are Pending.", longest
-        ),
-        GaugeMetricFamily(
-            "rebalance_admit_last_pass_timestamp_seconds", "When all was last decided.", time.time()
-        ),
+        labelled("admit_workloads", "Workloads by our latest decision.", "state", present),
+        gauge("admit_longest_wait_seconds", "Of the Workloads that are Pending.", longest),
+        gauge("admit_last_pass_timestamp_seconds", "When all was last decided.", time.time()),
     ]

@@ -22,5 +22,5 @@ def as_yaml(document: object) -> str:
 
 
 def policy_as(form: str, policy: Policy) -> str:
-    """Either form reads back as an equal policy."""
+    """The policy as JSON or YAML, either of which reads back as an equal policy."""
     return as_json(to_data(policy)) if form == "json" else format_policy(policy)

@@ -41,7 +41,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += note("Not started", stalled, detail.rows, warns=True)
     blocks += note("Pending", _named(diff.newly_pending, detail), warns=True)
     blocks += note("Cleared", _named(diff.cleared, detail))
-    blocks += note("Impact", _impact(ours, detail))
+    if disrupted := tables.namespaces(each.victim for each in ours):
+        blocks += note("Impact", [f"evicted in {listed(disrupted, detail.rows)}"])
     blocks += note("Timing", _timing(diff))
     blocks += sections.packing(diff.packing, "now takes")
     blocks += note("Churn", _churn(diff, detail))
@@ -173,11 +174,6 @@ def _reservation(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
 
 def _named(names: Sequence[str], detail: Detail) -> list[str]:
     return [listed(names, detail.rows)] if names else []
-
-
-def _impact(ours: Sequence[Replacement], detail: Detail) -> Iterator[str]:
-    if ours:
-        yield f"evicted in {listed(tables.namespaces(each.victim for each in ours), detail.rows)}"
 
 
 def _timing(diff: Diff) -> Iterator[str]:

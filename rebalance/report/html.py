@@ -70,7 +70,7 @@ def _spreads(workload: str, layouts: Sequence[Layout]) -> list[list[tuple[str, i
 
 
 def _groups(layouts: Sequence[Layout]) -> Iterator[_Group]:
-    """GPU pools first, the largest first."""
+    """The groups of nodes to draw: GPU pools first, the largest first."""
     keys = dict.fromkeys(key for layout in layouts for key in layout.tiles)
     for key in sorted(keys, key=lambda key: (key[0] == CPU, -len(layouts[0].tiles.get(key, ())))):
         yield _group(key, layouts)

@@ -23,16 +23,16 @@ _NO_RUN = Run(id="", started=0, ended=0)
 
 def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     now = time.time()
-    gauges = [_gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
+    gauges = [gauge("last_run_timestamp_seconds", "When the last run ended.", now)]
     if not (result.run and result.run.halt):
         gauges.append(GaugeMetricFamily(LAST_SUCCESS, "When a run last ended without a halt.", now))
     meaning = "A goal's measure on the cluster as last seen, never a prediction."
-    gauges.append(_labelled("goal_measure", meaning, "goal measure", _measures(result)))
+    gauges.append(labelled("goal_measure", meaning, "goal measure", _measures(result)))
     gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
     last = result.after or result.before
     detached, held = len(last.detached), len(last.holds)
-    gauges.append(_gauge("detached_pods", "Pods that a surge has left detached.", detached))
-    gauges.append(_gauge("held_nodes", "Nodes whose fence stays between runs.", held))
+    gauges.append(gauge("detached_pods", "Pods that a surge has left detached.", detached))
+    gauges.append(gauge("held_nodes", "Nodes whose fence stays between runs.", held))
     if result.run or result.rooms:
         gauges += _room_gauges(result.run.rooms if result.run else result.rooms)
     if result.plan:
@@ -54,26 +54,26 @@ def _pool_gauges(pools: tuple[Pool, ...]) -> Iterator[GaugeMetricFamily]:
     free = {(pool.resource, pool.model): pool.free for pool in pools}
     stranded = {(pool.resource, pool.model): pool.stranded for pool in pools}
     labels = "resource model"
-    yield _labelled("free_gpus", "Unused GPUs on nodes that take pods.", labels, free)
-    yield _labelled("stranded_gpus", "Free GPUs that large pods cannot use.", labels, stranded)
+    yield labelled("free_gpus", "Unused GPUs on nodes that take pods.", labels, free)
+    yield labelled("stranded_gpus", "Free GPUs that large pods cannot use.", labels, stranded)
 
 
 def _room_gauges(rooms: RoomTotals | None) -> Iterator[GaugeMetricFamily]:
     rooms = rooms or RoomTotals(evictions=0, jobs_started=0, evictions_per_job=None, slots={})
     slots = {(each,): rooms.slots.get(each, 0) for each in ("free", "used", "refilled", "removed")}
     price = math.nan if rooms.evictions_per_job is None else rooms.evictions_per_job
-    yield _gauge("room_evictions", "Evictions that made room, in the last week.", rooms.evictions)
-    yield _gauge("jobs_started", "Jobs that started in that room.", rooms.jobs_started)
-    yield _gauge("evictions_per_job_started", "The one divided by the other.", price)
-    yield _labelled("slots_made", "Slots made in the last week.", "outcome", slots)
+    yield gauge("room_evictions", "Evictions that made room, in the last week.", rooms.evictions)
+    yield gauge("jobs_started", "Jobs that started in that room.", rooms.jobs_started)
+    yield gauge("evictions_per_job_started", "The one divided by the other.", price)
+    yield labelled("slots_made", "Slots made in the last week.", "outcome", slots)
 
 
 def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
-    yield _gauge("planned_evictions", "Moves in the last plan.", len(plan.moves))
+    yield gauge("planned_evictions", "Moves in the last plan.", len(plan.moves))
     # Zeros too: a Pushgateway keeps the old samples of a metric that is pushed without any.
     blockers = Counter({(code.value,): 0 for code in Code})
     blockers.update((each.code,) for each in plan.blockers)
-    yield _labelled("blockers", "Blockers in the last plan.", "code", blockers)
+    yield labelled("blockers", "Blockers in the last plan.", "code", blockers)
 
 
 def _run_gauges(run: Run) -> Iterator[GaugeMetricFamily]:
@@ -81,25 +81,23 @@ def _run_gauges(run: Run) -> Iterator[GaugeMetricFamily]:
     results.update((each.result,) for each in run.evictions)
     halt = {(run.halt.code if run.halt else "none",): int(run.halt is not None)}
     missed = sum(each.missed for each in run.evictions)
-    yield _gauge("dry_run", "1 if the last run only planned.", int(run is _NO_RUN))
-    yield _labelled("halted", "1 if the last run halted for safety.", "code", halt)
-    yield _labelled("evictions", "Evictions that the last run asked for.", "result", results)
-    yield _gauge("missed_landings", "Replacements that landed where they do not help.", missed)
-    yield _gauge("skipped_fixes", "Fixes that the last run did not carry out.", len(run.skipped))
-    yield _gauge("expired_fences", "Fences that an earlier run had left.", run.expired_fences)
-    yield _gauge(
-        "unlifted_fences", "Fences that the last run could not lift.", len(run.fences_left)
-    )
+    yield gauge("dry_run", "1 if the last run only planned.", int(run is _NO_RUN))
+    yield labelled("halted", "1 if the last run halted for safety.", "code", halt)
+    yield labelled("evictions", "Evictions that the last run asked for.", "result", results)
+    yield gauge("missed_landings", "Replacements that landed where they do not help.", missed)
+    yield gauge("skipped_fixes", "Fixes that the last run did not carry out.", len(run.skipped))
+    yield gauge("expired_fences", "Fences that an earlier run had left.", run.expired_fences)
+    yield gauge("unlifted_fences", "Fences that the last run could not lift.", len(run.fences_left))
 
 
-def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+def gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"rebalance_{name}", meaning, value)
 
 
-def _labelled(
+def labelled(
     name: str, meaning: str, labels: str, values: Mapping[Any, float]
 ) -> GaugeMetricFamily:
-    gauge = GaugeMetricFamily(f"rebalance_{name}", meaning, labels=labels.split())
+    family = GaugeMetricFamily(f"rebalance_{name}", meaning, labels=labels.split())
     for label_values, value in sorted(values.items()):
-        gauge.add_metric([printable(each) for each in label_values], value)
-    return gauge
+        family.add_metric([printable(each) for each in label_values], value)
+    return family

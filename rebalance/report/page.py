@@ -10,7 +10,7 @@ Tone = Literal["good", "neutral", "bad"]
 
 
 class Detail(NamedTuple):
-    """How much a view has room for."""
+    """How much a view shows."""
 
     rows: int | None  # of any one table or list; None is all
     wide: bool
@@ -71,7 +71,7 @@ class Page:
 def table(
     label: str, frame: pd.DataFrame, most: int | None, title: str = "", *, is_fix: bool = False
 ) -> list[Block]:
-    """Nothing if it has no rows."""
+    """The table as a block, or no block if it has no rows."""
     shown = frame.iloc[:most]
     return [Table(label, shown, title, len(frame) - len(shown), is_fix)] if len(frame) else []
 
@@ -79,6 +79,6 @@ def table(
 def note(
     label: str, lines: Iterable[str], most: int | None = None, *, warns: bool = False
 ) -> list[Block]:
-    """Nothing if it has no lines."""
+    """The note as a block, or no block if it has no lines."""
     every = list(lines)
     return [Note(label, every[:most], len(every[most:]) if most else 0, warns)] if every else []

@@ -8,6 +8,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rebalance.cli.flags import Flag
+from rebalance.goals.goal import Goal
 from rebalance.goals.pending import Pending
 from rebalance.goals.registry import goal_types
 from rebalance.model.gpus.resources import is_gpu
@@ -93,16 +94,15 @@ def fix_tables(plan: Plan, detail: Detail) -> list[Block]:
     if rest := {fix.number for fix in plan.fixes[shown:]}:
         evictions = counted(sum(move.fix in rest for move in plan.moves), "eviction")
         fixes = counted(len(rest), "more fix", "more fixes")
-        line = f"{fixes} with {evictions}; {Flag.ALL} lists them"
-        blocks += note("More", [line])
+        blocks += note("More", [f"{fixes} with {evictions}; {Flag.ALL} lists them"])
     return blocks
 
 
 def _names_the_source(steps: Sequence[Step]) -> bool:
     """Whether the summary of these fixes says where all their victims are."""
     fix, sources = steps[0].fix, {move.source for step in steps for move in step.moves}
-    is_named = goal_types()[fix.goal].names_source or sources in ({fix.subject}, {*fix.clears})
-    return len(sources) == 1 and is_named
+    goal = goal_types().get(fix.goal, Goal)
+    return len(sources) == 1 and (goal.names_source or sources in ({fix.subject}, {*fix.clears}))
 
 
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:

@@ -19,7 +19,7 @@ from rebalance.results.status import Status
 
 
 class _DurationOrAuto:
-    """msgspec describes no union that has a type of ours in it."""
+    """A stand-in for that union, as msgspec describes none that has a type of ours in it."""
 
 
 _DOCUMENTS = {"policy": Policy, "plan": Plan, "status": Status, "diff": Diff, "run": RunResult}
@@ -79,7 +79,7 @@ def _describable_struct(struct: type[msgspec.Struct]) -> type[msgspec.Struct]:
 
 
 def _type_goals(definitions: dict[str, Any], settings: dict[str, Any]) -> None:
-    """The policy holds its goals as plain mappings, since each goal declares its own keys."""
+    """Gives each goal its schema. The policy has mere mappings, as goals declare their keys."""
     definitions[Policy.__name__]["properties"]["goals"] = {
         "type": "object",
         "properties": {

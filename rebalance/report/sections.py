@@ -22,7 +22,7 @@ def origin_facts(snapshot: Snapshot, *later: Snapshot) -> list[str]:
 
 
 def reasons(label: str, frame: pd.DataFrame, detail: Detail) -> list[Block]:
-    """Why things are as they are: a table where there is room, else a line for each code."""
+    """Why things are as they are: a table in a wide view, else a line for each code."""
     if detail.wide:
         counts = ", ".join(tables.value_counts(frame["Code"]))
         # Taking each code in turn keeps a rare one from being cut off by a common one.
@@ -57,7 +57,7 @@ def qualified(answer: Iterable[str], *snapshots: Snapshot) -> list[str]:
 def assumed(
     assumptions: Iterable[str], policy: Policy, detail: Detail, *snapshots: Snapshot
 ) -> list[Block]:
-    """Without the doubts of these snapshots, which the page leads with."""
+    """The note of assumptions, without the snapshots' doubts, which the page leads with."""
     led_with = {each.doubt for each in snapshots}
     lines = [line for line in dict.fromkeys(assumptions) if line not in led_with]
     if detail.rows is not None and not any(each.partial for each in snapshots):

@@ -14,7 +14,7 @@ from rebalance.results.pools import Pool
 
 
 def records(kind: type[msgspec.Struct], items: Iterable[msgspec.Struct]) -> pd.DataFrame:
-    """A row for each, with the columns named as in JSON."""
+    """A row for each item, with the columns named as in JSON."""
     rows = [msgspec.structs.astuple(item) for item in items]
     return pd.DataFrame(rows, columns=list(kind.__struct_encode_fields__), dtype=object)
 
@@ -64,7 +64,7 @@ def without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def value_counts(names: Iterable[str]) -> list[str]:
-    """Such as "team-5: 4", the largest first."""
+    """How often each name occurs, such as "team-5: 4", the commonest first."""
     counts = pd.Series([name for name in names if name], dtype=object).value_counts()
     ordered = counts.sort_index().sort_values(ascending=False, kind="stable")
     return [f"{name}: {count}" for name, count in ordered.items()]
@@ -92,7 +92,7 @@ def reasons(rows: Iterable[tuple[str, str, str, str]]) -> pd.DataFrame:
 
 
 def reason_lines(frame: pd.DataFrame, most: int | None) -> list[str]:
-    """A line for each if they are few; else a count for each code, with its first as an example."""
+    """A line for each row if they are few; else a count for each code, with one example."""
     frame = frame.assign(count=1)
     if most is not None and len(frame) > most:
         frame["count"] = frame.groupby("Code")["count"].transform("sum")

@@ -18,9 +18,7 @@ _PIECE = re.compile(r"(?:'[^']*'|\"[^\"]*\"|[^ ,/])*[ ,/]?")
 
 
 def render(page: Page, width: int) -> str:
-    badge = page.badge.upper()
-    facts = _labelled(badge, len(badge) + len(_GAP), _GAP.join(page.facts), width)
-    lines = _highlighted(facts, badge, _COLOURS[page.tone])
+    lines = _heading(page.badge.upper(), _GAP.join(page.facts), width, _COLOURS[page.tone])
     lines += [style(line, bold=True) for each in page.answer for line in wrapped(each, width)]
     after_note = False
     for block in page.blocks:
@@ -46,8 +44,8 @@ def _pasteable(command: str, width: int) -> list[str]:
     return lines
 
 
-def _labelled(label: str, indent: int, text: str, width: int) -> list[str]:
-    return wrapped(text, width, label.ljust(indent), " " * indent)
+def _heading(label: str, text: str, width: int, colour: str | None = None) -> list[str]:
+    return _highlighted(wrapped(text, width, label + _GAP, " " * len(label + _GAP)), label, colour)
 
 
 def _highlighted(lines: list[str], label: str, colour: str | None = None) -> list[str]:
@@ -72,8 +70,7 @@ def _note(note: Note, width: int) -> list[str]:
 def _table(table: Table, width: int) -> list[str]:
     if not table.label:
         return list(_grid(table, table.headings, "", width))
-    label = table.label.upper()
-    title = _highlighted(_labelled(label, len(label) + len(_GAP), table.title, width), label)
+    title = _heading(table.label.upper(), table.title, width)
     grid = _grid(table, [heading.upper() for heading in table.headings], _GAP, width)
     return [*title, *grid, *(_GAP + line for line in _left_out(table.left_out))]
 

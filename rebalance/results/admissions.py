@@ -9,7 +9,7 @@ from rebalance.plan.plan import Move, Record
 
 class Decision(Record, frozen=True, kw_only=True):
     workload: str  # namespace/name of Kueue's Workload
-    subject: str  # that of its job
+    subject: str  # namespace/name of its job
     cluster_queue: str
     previous: str  # the state of our check when it was read
     state: str  # Ready, Pending, Retry or Rejected
@@ -30,7 +30,7 @@ class Admissions(Record, frozen=True, kw_only=True):
 
 
 class Totals(NamedTuple):
-    """By state, over the decisions written since the start."""
+    """Sums by state, over the decisions written since the start."""
 
     decisions: Counter[str]
     waited_seconds: Counter[str]

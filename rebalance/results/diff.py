@@ -36,7 +36,7 @@ class Change(Record, frozen=True, kw_only=True):
 
 
 class Timing(Record, frozen=True, kw_only=True):
-    """Seconds."""
+    """How long the replacements took, in seconds."""
 
     count: int
     median: float

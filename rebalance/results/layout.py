@@ -36,8 +36,6 @@ class Tile(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """One snapshot, as it is drawn."""
-
     pools: dict[tuple[str, str], Pool]
     tiles: dict[tuple[str, str], dict[str, Tile]]  # by pool, or cpu for the rest; then by node
     zones: dict[str, Counter[str]]  # by workload

@@ -54,9 +54,8 @@ def pair(
     left = {pod.key: pod for who, pod in was.items() if who not in now and pod.key not in waited}
     moves = {move.pod: move for move in plan.moves} if plan else {}
     replacements, cleared, removed = [], [], []
-    for eviction in run.evictions if run else ():
-        if eviction.result != EVICTED:
-            continue
+    evictions = run.evictions if run else ()
+    for eviction in (each for each in evictions if each.result == EVICTED):
         left.pop(eviction.pod, None)
         if eviction.target and not eviction.not_needed:
             replacements.append(_as_watched(eviction, arrivals.take_named(eviction.replacement)))
@@ -105,7 +104,7 @@ class _Arrivals:
         return pod
 
     def take_for(self, before: Snapshot, victim: Pod, expected: Sequence[str]) -> Pod | None:
-        """Its namesake; else the oldest of its workload, first on a node where one is expected."""
+        """The victim's namesake; else its workload's oldest new pod, first on an expected node."""
         if not victim.node:
             return None
         kind, _ = family = _family(before, victim)

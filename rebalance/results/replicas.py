@@ -9,7 +9,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Record
 
 Replicas: TypeAlias = dict[str, Counter[str]]
-"""By workload, how many of its pods each node holds."""
+"""By workload, how many of its pods each node has."""
 
 
 class Packing(Record, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from rebalance.plan.plan import Record
 
 
 class ReservedRoom(Record, frozen=True, kw_only=True):
-    """What a fence has no space to say."""
+    """Whom a node is reserved for, and how much they need, which a fence has no space to say."""
 
     subject: str  # the manifests' namespace/name
     requests: dict[str, int]  # of all their pods that the node is for
@@ -21,11 +21,11 @@ def lost_reservations(snapshot: Snapshot, rooms: Mapping[str, ReservedRoom]) -> 
         return {}
     placement, lost = Placement(snapshot), {}
     for node in nodes:
-        position, room = placement.index[node], rooms.get(node)
-        if room and name_number(room.subject) != snapshot.holds[node].owner:
-            room = None
+        position, kept = placement.index[node], rooms.get(node)
+        if kept and name_number(kept.subject) != snapshot.holds[node].owner:
+            kept = None
         if not placement.in_service[position]:
             lost[node] = "it is cordoned or not Ready"
-        elif room and not placement.slots(room.requests)[position]:
-            lost[node] = f"it no longer has the room that was made for {room.subject}"
+        elif kept and not placement.slots(kept.requests)[position]:
+            lost[node] = f"it no longer has the room that was made for {kept.subject}"
     return lost

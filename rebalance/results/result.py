@@ -54,7 +54,7 @@ class GpuDemand(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Each part is worked out when a view first asks, so that a short view stays quick."""
+    """What a command found. Each part is worked out on demand, so a short view stays quick."""
 
     before: Snapshot
     policy: Policy
@@ -143,7 +143,7 @@ class Result:
 
     @cached_property
     def layouts(self) -> list[Layout]:
-        """Of the first snapshot and, unless this is a status, of what came or would come after."""
+        """The layout of the first snapshot and, unless this is a status, of what comes after."""
         if self.diff and self.after:
             snapshots = [self.before, self.after]
             workloads = {each.workload for each in self.diff.replacements}

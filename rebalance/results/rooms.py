@@ -30,7 +30,7 @@ class RoomMade(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class RoomTotals(Record, frozen=True, kw_only=True):
-    """Over the last week, or the last 200 rooms."""
+    """What making room has cost and gained, over the last week or the last 200 records."""
 
     evictions: int
     jobs_started: int
@@ -38,41 +38,41 @@ class RoomTotals(Record, frozen=True, kw_only=True):
     slots: dict[str, int]  # by outcome
 
 
-def judged(rooms: Iterable[RoomMade], snapshot: Snapshot) -> tuple[RoomMade, ...]:
-    """The free slots as they are now. A large pod that came and went between runs is not seen."""
-    recent = [made for made in rooms if made.at > snapshot.taken_at - REMEMBERED_SECONDS]
-    if all(made.outcome != "free" for made in recent):
+def judged(records: Iterable[RoomMade], snapshot: Snapshot) -> tuple[RoomMade, ...]:
+    """The recent records, with free slots judged anew. A pod that came and went is not seen."""
+    recent = [each for each in records if each.at > snapshot.taken_at - REMEMBERED_SECONDS]
+    if all(each.outcome != "free" for each in recent):
         return tuple(recent)
     placement = Placement(snapshot)
-    return tuple(_judged(made, placement) if made.outcome == "free" else made for made in recent)
+    return tuple(_judged(each, placement) if each.outcome == "free" else each for each in recent)
 
 
-def _judged(made: RoomMade, placement: Placement) -> RoomMade:
-    if (node := placement.index.get(made.node)) is None:
-        return replace(made, outcome="removed")
+def _judged(slot: RoomMade, placement: Placement) -> RoomMade:
+    if (node := placement.index.get(slot.node)) is None:
+        return replace(slot, outcome="removed")
     with placement.trial():
         for pod in list(placement.pods_on(node)):
-            is_large = requests(pod).get(made.resource, 0) >= made.shape[made.resource]
+            is_large = requests(pod).get(slot.resource, 0) >= slot.shape[slot.resource]
             if pod.terminating:
                 placement.remove(pod)
-            elif is_large and (pod.scheduled_at or pod.created) >= made.at:
-                return replace(made, outcome="used", jobs=1)
-        return made if placement.slots(made.shape)[node] else replace(made, outcome="refilled")
+            elif is_large and (pod.scheduled_at or pod.created) >= slot.at:
+                return replace(slot, outcome="used", jobs=1)
+        return slot if placement.slots(slot.shape)[node] else replace(slot, outcome="refilled")
 
 
-def refilled_slots(rooms: Sequence[RoomMade], now: float) -> int:
-    """Those of the last day that small pods took, if they outnumber those that large ones used."""
-    outcomes = Counter(r.outcome for r in rooms if r.shape and r.at > now - _BACKOFF_SECONDS)
+def refilled_slots(records: Sequence[RoomMade], now: float) -> int:
+    """The last day's slots that small pods took, if they outnumber those that large ones used."""
+    outcomes = Counter(r.outcome for r in records if r.shape and r.at > now - _BACKOFF_SECONDS)
     return outcomes["refilled"] if outcomes["refilled"] > outcomes["used"] else 0
 
 
-def totals(rooms: Sequence[RoomMade]) -> RoomTotals | None:
-    if not rooms:
+def totals(records: Sequence[RoomMade]) -> RoomTotals | None:
+    if not records:
         return None
-    evictions, jobs = sum(made.evictions for made in rooms), sum(made.jobs for made in rooms)
+    evictions, jobs = sum(each.evictions for each in records), sum(each.jobs for each in records)
     return RoomTotals(
         evictions=evictions,
         jobs_started=jobs,
         evictions_per_job=round(evictions / jobs, 2) if jobs else None,
-        slots=dict(Counter(made.outcome for made in rooms if made.shape)),
+        slots=dict(Counter(each.outcome for each in records if each.shape)),
     )

@@ -8,6 +8,7 @@ import msgspec
 
 from rebalance.demand.room_verdicts import VerdictCode
 from rebalance.demand.verdicts import waiting_verdicts
+from rebalance.goals.findings import Skew
 from rebalance.goals.spread import AssumedRule, Spread, SpreadSettings
 from rebalance.model.base import ZONE
 from rebalance.model.snapshot import Snapshot
@@ -33,7 +34,7 @@ class Figure(Record, frozen=True, kw_only=True):
 
 
 class Skewed(Record, frozen=True, kw_only=True):
-    """A topology spread constraint that does not hold."""
+    """A topology spread constraint that is not met."""
 
     workload: str
     topology_key: str
@@ -76,8 +77,8 @@ class Status(Record, frozen=True, kw_only=True):
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
     # Known only on a live cluster.
     pauses: tuple[Pause, ...] = msgspec.field(default=(), name="runsHeld")
-    rooms: RoomTotals | None = None  # likewise
-    held_nodes: dict[str, str] = {}  # those of the fenced nodes that are held, and until when
+    rooms: RoomTotals | None = None  # known only on a live cluster
+    held_nodes: dict[str, str] = {}  # the fenced nodes that are held, and until when
     overdue_workloads: dict[str, str] = {}  # left deactivated by `admit`, and when each was due
     lost_reservations: dict[str, str] = {}  # by node, why its reserved room is gone
 
@@ -128,24 +129,22 @@ def _uneven(simulation: Simulation, skewed: Sequence[Skewed]) -> tuple[Skewed, .
 
 
 def _skewed(spread: Spread) -> tuple[Skewed, ...]:
-    found = []
-    for skew in spread.findings():
+    def skewed(skew: Skew) -> Skewed:
         names = spread.placement.domains(skew.topology_key).names
-        found.append(
-            Skewed(
-                workload=skew.subject,
-                topology_key=skew.topology_key,
-                max_skew=skew.max_skew,
-                excess=skew.excess,
-                counts={names[domain]: skew.counts[domain] for domain in sorted(skew.counts)},
-                empty_domains=skew.domains - len(skew.counts),
-            )
+        return Skewed(
+            workload=skew.subject,
+            topology_key=skew.topology_key,
+            max_skew=skew.max_skew,
+            excess=skew.excess,
+            counts={names[domain]: skew.counts[domain] for domain in sorted(skew.counts)},
+            empty_domains=skew.domains - len(skew.counts),
         )
-    return tuple(sorted(found, key=lambda each: (-each.excess, each.workload)))
+
+    return tuple(sorted(map(skewed, spread.findings()), key=lambda s: (-s.excess, s.workload)))
 
 
 def _waiting(snapshot: Snapshot, scheduler: Scheduler) -> Iterator[Waiting]:
-    """Those that fit are started first, or one free slot would seem enough for them all."""
+    """The waiting pods. Those that fit start first, or one free slot would seem enough for all."""
     WaitingPods(scheduler).start_those_that_fit()
     for subject, pods, verdict in waiting_verdicts(scheduler):
         yield Waiting(subject, pods, str(verdict.code), verdict.message, verdict.remedy)

@@ -1,4 +1,4 @@
-"""Who takes the room that a fix frees. Nothing reserves it, so each gap goes to whoever fits."""
+"""Who takes the room that a fix frees. Nothing keeps it free, so each gap goes to whoever fits."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -85,7 +85,7 @@ class FreedCapacity:
         return Taken(started, tuple(pod.key for pod in rivals))
 
     def start_the_rest(self) -> int:
-        """Once every move is made: the served pods that a queue has yet to make, all or none."""
+        """After the last move, starts all or none of the served pods that do not exist yet."""
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
         if not start_all(self._simulation.scheduler, rest):
             return 0
@@ -97,7 +97,7 @@ class FreedCapacity:
         return misplacement(self._placement, self._fix.subject, self._served)
 
     def _start_as_spread_allows(self, uncleared: set[str]) -> int:
-        """Served pods whose room is made, and that their spread rule kept from it until now."""
+        """Starts served pods whose room is made, and that a spread rule kept from it until now."""
         index, started = self._placement.index, 0
         cleared = [index[n] for n in self._fix.clears if n in index and n not in uncleared]
 
@@ -113,7 +113,7 @@ class FreedCapacity:
         return started
 
     def _takers(self, position: int) -> list[Pod]:
-        """The served pods first."""
+        """The waiting pods that could take the node's room, the served ones first."""
         pods = [
             pod
             for pod in self._simulation.waiting.with_room_on(position)

@@ -38,7 +38,7 @@ def feasible_nodes(move: Transition, ignoring: Collection[str] = ()) -> Mask:
 
 
 def with_rivals_fenced(move: Transition, fenced: Mask, unwanted: Mask) -> Mask:
-    """`fenced`, and the unwanted nodes that could still win. Verify with `predict_landing`."""
+    """Adds to `fenced` the unwanted nodes that could still win. Verify with `predict_landing`."""
     for _ in move.scheduling_states():
         fenced = fenced | move.simulation.scheduler.rivals(move.replacement, fenced, unwanted)
     return fenced

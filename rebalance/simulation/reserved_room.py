@@ -66,7 +66,7 @@ def _choose(simulation: Simulation) -> dict[str, Counter[str]]:
 
 
 def _start_on_own(simulation: Simulation, pods: Sequence[Pod]) -> bool:
-    """A reservation is renewed where it is, if its room is still there."""
+    """Starts the pods on the nodes already reserved for them, if those still have the room."""
     placement, mark = simulation.placement, simulation.placement.checkpoint()
     own = placement.mask(simulation.snapshot.reserved(subject=simulation.request.subject, own=True))
     for pod in pods:
@@ -80,7 +80,7 @@ def _start_on_own(simulation: Simulation, pods: Sequence[Pod]) -> bool:
 def _all_start(
     simulation: Simulation, pods: Sequence[Pod], reserved: Sequence[str], hardest: Pod
 ) -> bool:
-    """In this order, each on the node of its landing set that leaves the least for the hardest."""
+    """Whether the pods start in this order, each where it leaves the least for the hardest."""
     placement = simulation.placement
     earlier = simulation.snapshot.reserved(subject=simulation.request.subject, own=True)
     fenced = placement.held & ~placement.mask(earlier)

@@ -24,7 +24,7 @@ class TopologyQueue:
         self._rivals = [each for each in kinds.values() if not self._would_start(each)]
 
     def rival(self, node: str, is_like: Callable[[Pod], bool], *, last: bool) -> Blocker | None:
-        """A job that would take the room. At the last gap, only one that is ahead can."""
+        """The blocker if another job would take the room. At the last gap, only one ahead can."""
         for rival in self._rivals:
             if last and not self._is_ahead(rival):
                 continue
@@ -36,7 +36,7 @@ class TopologyQueue:
         return None
 
     def short_of_quota(self) -> Blocker | None:
-        """For the served jobs, once those that earlier fixes start have theirs."""
+        """Why a served job would lack quota, once those that earlier fixes start have theirs."""
         before = [each for each in self._all if self._has_started(each)]
         for served in self._served:
             if short := self._shortage(served, before):

@@ -28,7 +28,7 @@ NONE_IN_FLIGHT = InFlight()
 
 
 class Transition:
-    """For a victim that is on its node, and that `Simulation.refusal` has passed."""
+    """The move of a victim that is on its node, and that `Simulation.refusal` has passed."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Transition:
             yield
 
     def depart(self) -> None:
-        """The victim is gone, and so is every earlier one."""
+        """Removes the victim, and every earlier one."""
         if self.placement.pod(self.victim.key):
             self.placement.remove(self.victim)
         self.finish_earlier_moves()

@@ -1,6 +1,7 @@
 """The pods that wait for a node, indexed so that one can ask who would take a gap."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class WaitingPods:
         self._placement = scheduler.placement
         self._positions: dict[EquivalenceKey, int] = {}
         self._alike: list[dict[str, Pod]] = []
-        self._open: dict[int, Mask] = {}
+        self._open_to = cache(self._find_open_nodes)
         self._asked: dict[str, Counts] | None = None
         for pod in sorted(self._placement.waiting(), key=_queue_order):
             self.note(pod)
@@ -35,7 +36,7 @@ class WaitingPods:
             self._alike[self._positions[equivalence_key(pod)]][pod.key] = pod
 
     def start_those_that_fit(self) -> None:
-        """The scheduler is about to, so their room is not ours to promise.
+        """Starts them as the scheduler is about to, so their room is not ours to promise.
 
         They are not taken to be Ready: their workloads are short of them until they are.
         """
@@ -46,7 +47,7 @@ class WaitingPods:
                     break
 
     def with_room_on(self, position: int) -> list[Pod]:
-        """Those that the node is open to and has room for, in the queue's order."""
+        """The waiting pods that the node is open to and has room for, in the queue's order."""
         has_room = np.full(len(self._alike), self._placement.free(PODS)[position] > 0)
         for resource, amounts in self._amounts().items():
             has_room &= amounts <= max(0, int(self._placement.free(resource)[position]))
@@ -59,13 +60,11 @@ class WaitingPods:
         return sorted(pods, key=_queue_order)
 
     def could_take(self, pod: Pod, position: int) -> bool:
-        """For a pod with room there. Of one that we cannot model, assume that is all it needs."""
+        """Whether a pod with room there could land. One that we cannot model is taken to."""
         return bool(self._scheduler.unmodelled(pod) or self._scheduler.feasible(pod)[position])
 
-    def _open_to(self, kind: int) -> Mask:
-        if kind not in self._open:
-            self._open[kind] = self._scheduler.open_to(next(iter(self._alike[kind].values())))
-        return self._open[kind]
+    def _find_open_nodes(self, kind: int) -> Mask:
+        return self._scheduler.open_to(next(iter(self._alike[kind].values())))
 
     def _still_waiting(self, alike: dict[str, Pod]) -> Iterator[Pod]:
         for key in alike:

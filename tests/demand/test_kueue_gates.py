@@ -1,4 +1,4 @@
-"""What is demand, and which gate holds the rest."""
+"""What is demand, and which gate blocks the rest."""
 
 import pytest
 

@@ -170,3 +170,11 @@ def test_pods_that_share_a_single_node_claim_get_one_node_or_none(gpus, cleared)
     cluster.app("train", [None, None], gpu=gpus, kind="Job", volumes=[claim])
     plan = plan_of(cluster, goals={"pending": {}})
     assert len({move.source for move in plan.moves}) == cleared
+
+
+def test_a_shape_stays_one_when_its_last_pod_is_leaving():
+    cluster = pool(1, 1, 1, 1)
+    (ghost,) = cluster.app("ghost", [cluster.node("large", gpu=4)], gpu=4, kind=None)
+    ghost["metadata"]["deletionTimestamp"] = NOW
+    plan = plan_of(cluster, goals={"gpuFragmentation": {"keepFree": 1}})
+    assert (plan.moves, [each.code for each in plan.blockers]) == ((), ["room_expected"])

@@ -36,7 +36,7 @@ class Judged(NamedTuple):
 
 
 def open_workloads(snapshot: Snapshot) -> list[KueueWorkload]:
-    """Those that hold quota, are not admitted, and that no check has sent back."""
+    """The Workloads that have quota, are not admitted, and that no check has sent back."""
     return [
         workload
         for workload in snapshot.kueue.workloads.values()
@@ -48,7 +48,7 @@ def open_workloads(snapshot: Snapshot) -> list[KueueWorkload]:
 
 
 def to_reactivate(snapshot: Snapshot) -> Iterator[KueueWorkload]:
-    """Those whose back-off is over and whose quota is freed, or that a person has activated."""
+    """The Workloads whose back-off is over and whose quota is freed, or that a person activated."""
     for each in snapshot.kueue.workloads.values():
         if each.reactivate_at is not None and not each.finished:
             is_due = each.reactivate_at <= snapshot.taken_at and each.reserved_at is None
@@ -59,9 +59,10 @@ def to_reactivate(snapshot: Snapshot) -> Iterator[KueueWorkload]:
 def judge(
     snapshot: Snapshot, policy: Policy, first: str = "", unwritable: Container[str] = ()
 ) -> Iterator[Judged]:
-    """Those already passed, then the Workload `first`, then by priority and age.
+    """Judges the Workloads already passed, then the one named `first`, then by priority and age.
 
-    Each Ready holds room against all that follow it. So does one that we cannot take back.
+    The room of each Ready counts as taken for all that follow it. So does that of a Ready that we
+    cannot take back.
     """
     workloads = open_workloads(snapshot)
     if workloads:
@@ -71,7 +72,7 @@ def judge(
 
 
 def sent_back(judged: Judged, settings: Admit) -> Decision:
-    """Retry in place of Pending. The jitter keeps jobs sent back together from returning so."""
+    """The decision, with Retry for Pending. Jitter keeps jobs from all returning together."""
     workload, decision = judged.workload, judged.decision
     retries = max(workload.check_evictions, *(check.retries for check in workload.checks))
     retries += workload.deactivations

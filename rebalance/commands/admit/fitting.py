@@ -22,20 +22,20 @@ _Placed = tuple[tuple[int, int], ...]  # for each pod so far, its kind and its n
 
 
 class FitProofs:
-    """For pods that are not on nodes. The placement must be the same at every call."""
+    """Proofs that unbound pods all start. The placement must be the same at every call."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._feasible: dict[EquivalenceKey, tuple[Mask, bytes]] = {}
 
     def by_counting(self, pods: Sequence[Pod]) -> bool:
-        """Quick for any number of pods, and enough wherever room is not tight."""
+        """A proof that is quick for any number of pods, and enough wherever room is not tight."""
         # Where no pod repels another, labels matter only through the nodes that they leave open.
         repelling = any(pod.spec.anti_affinity for pod in pods)
         return _by_counting(self._scheduler, *self._kinds(pods, by_labels=repelling))
 
     def by_trying(self, pods: Sequence[Pod]) -> bool:
-        """Exact, but False also if there are too many outcomes to try."""
+        """An exact proof, which also fails if there are too many outcomes to try."""
         return _by_trying(self._scheduler, *self._kinds(pods, by_labels=True))
 
     def _kinds(self, pods: Sequence[Pod], *, by_labels: bool) -> tuple[list[list[Pod]], list[Mask]]:
@@ -53,7 +53,7 @@ class FitProofs:
 
 
 def _by_counting(scheduler: Scheduler, kinds: Sequence[list[Pod]], masks: Sequence[Mask]) -> bool:
-    """Each kind has enough slots left after the other kinds have done their worst."""
+    """Whether each kind has enough slots left after the other kinds have done their worst."""
     if not all(_needs_only_room(each[0], kinds) for each in kinds):
         return False
     placement = scheduler.placement
@@ -152,7 +152,7 @@ def _shape(state: _Placed, classes: Sequence[int]) -> Hashable:
 
 
 def _node_classes(scheduler: Scheduler, pods: Sequence[Pod], masks: Sequence[Mask]) -> list[int]:
-    """Equal for nodes with the same room, scores and domains, as far as these pods can tell."""
+    """A number for each node, equal where these pods see the same room, scores and domains."""
     placement = scheduler.placement
     columns: list[Counts | Mask] = list(masks)
     for pod in pods:

@@ -26,7 +26,7 @@ class Explained(NamedTuple):
 def explain(
     source: Source, given: PolicySource, asked: str | ReserveRequest, searching: Searching
 ) -> Explained:
-    """A text is node/NAME, or else a namespace/name."""
+    """Explains manifests, or a text that is node/NAME or else a namespace/name."""
     inputs = load_inputs(source, given, searching.console)
     pipeline = Pipeline.dry(inputs, dataclasses.replace(searching, console=SILENT))
     snapshot, policy = inputs.snapshot, pipeline.policy

@@ -1,7 +1,7 @@
 """Explains whether and where the pods of a manifest would fit."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from rebalance.snapshot.manifests import Manifest
 
 
 def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanation:
-    """Each is judged with the earlier ones that fit in place, as are waiting pods that fit."""
+    """Judges each manifest with the earlier ones, and the waiting pods, in place if they fit."""
     snapshot, policy = pipeline.snapshot, pipeline.policy
     simulation = pipeline.simulation(POLICY_GOALS)
     assumptions = prediction_assumptions(snapshot, policy)
@@ -31,11 +31,10 @@ def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanatio
         assumptions += _assumptions(snapshot, manifest)
         pods = new_pods(simulation.placement, manifest)
         if isinstance(pods, Blocker):
-            found = WaitVerdict.of(pods)
-            pods = list[Pod]()
+            found, nodes = WaitVerdict.of(pods), tuple[str, ...]()
         else:
             found = joint_verdict(simulation.scheduler, pods)
-        nodes = _place(simulation, pods) if found.code == VerdictCode.FITS else ()
+            nodes = _place(simulation, pods) if found.code == VerdictCode.FITS else ()
         answer = waiting_answer(manifest.key, found, manifest.replicas)
         answer = replace(answer, state="proposed", nodes=nodes)
         part = replace(explanation, answers=(answer,))
@@ -57,12 +56,10 @@ def _place(simulation: Simulation, pods: Sequence[Pod]) -> tuple[str, ...]:
     return tuple(sorted({placed.node for pod in pods if (placed := placement.pod(pod.key))}))
 
 
-def _assumptions(snapshot: Snapshot, manifest: Manifest) -> list[str]:
-    found = []
+def _assumptions(snapshot: Snapshot, manifest: Manifest) -> Iterator[str]:
     if (manifest.kind, manifest.namespace, manifest.name) in snapshot.workloads:
-        found.append(f"{manifest.key} exists already; these pods are counted on top of its own")
+        yield f"{manifest.key} exists already; these pods are counted on top of its own"
     if manifest.kind == "DaemonSet":
-        found.append(f"one pod of the DaemonSet {manifest.key} is judged, not one for each node")
+        yield f"one pod of the DaemonSet {manifest.key} is judged, not one for each node"
     if snapshot.kueue.cluster_queues:
-        found.append(f"any quota and flavor that Kueue would give {manifest.key} are not counted")
-    return found
+        yield f"any quota and flavor that Kueue would give {manifest.key} are not counted"

@@ -72,7 +72,7 @@ class _Subject:
         self.pods = [pod for pod in self._neighbours if key in self._names_of(pod)]
 
     def idle(self) -> Answer:
-        """For a subject of which nothing waits or runs."""
+        """The answer for a subject of which nothing waits or runs."""
         if self.pods:
             ends = {pod.phase.lower() if pod.finished else "terminating" for pod in self.pods}
             message = f"nothing of it runs or waits: it is {' or '.join(sorted(ends))}"
@@ -103,7 +103,7 @@ class _Subject:
 def _admitted(subject: str, workload: KueueWorkload) -> Answer:
     asked = sum(pod_set.asked for pod_set in workload.pod_sets)
     part = f" with {workload.size} of its {asked} pods" if workload.size < asked else ""
-    message = f"no gate stops it: Kueue admitted it to ClusterQueue {workload.cluster_queue}{part}"
+    message = f"no gate blocks it: Kueue admitted it to ClusterQueue {workload.cluster_queue}{part}"
     return Answer(subject, "running", "admitted", message, count=workload.size)
 
 

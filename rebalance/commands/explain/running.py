@@ -16,7 +16,7 @@ from rebalance.simulation.simulation import Simulation
 
 @dataclasses.dataclass
 class Running:
-    """The plan is made only if no protection tells."""
+    """Answers for running pods. It makes a plan only if no protection gives the answer."""
 
     pipeline: Pipeline
 

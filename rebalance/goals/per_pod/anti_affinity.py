@@ -1,6 +1,6 @@
 """The `antiAffinity` goal: part the pods that a required anti-affinity should keep apart.
 
-The measure counts conflicts: a term, the pod that holds it, and a pod that it matches in the same
+The measure counts conflicts: a term, the pod that has it, and a pod that it matches in the same
 domain. Either pod may move. A terminating pod is in no conflict, as that one mends itself.
 """
 
@@ -34,7 +34,7 @@ class _Conflicts:
         return bool(self._terms(pod.namespace, pod.spec)) or any(self._index.matching(pod))
 
     def by_node(self, pod: Pod, *, placed: bool) -> Counts:
-        """The pod's conflicts on each node. If it is placed, this holds for its own node only."""
+        """The pod's conflicts on each node. If it is placed, only its own node's count is right."""
         placement = self._placement
         total = np.zeros(len(placement.nodes), np.int64)
         for query, key in self._terms(pod.namespace, pod.spec):
@@ -110,7 +110,7 @@ class AntiAffinity(PerPodGoal[GoalSettings]):
         return f"in conflict with a required anti-affinity, as on {pod.node}"
 
     def tier(self, relief: dict[Pod, int]) -> int:
-        """The pod in the most conflicts first, since its going mends them for all the others."""
+        """The pod in the most conflicts goes first, since that mends them for all the others."""
         return -max(relief.values())
 
     def excess(self, relief: dict[Pod, int]) -> int:

@@ -30,7 +30,7 @@ class PerPodGoal(Goal[_Settings]):
 
     @abstractmethod
     def problem_of(self, pod: Pod) -> str:
-        """Completes "web has 2 pods ...", judging by one of them."""
+        """The words that complete "web has 2 pods ...", judging by one of them."""
 
     def candidates(self) -> Iterable[Pod]:
         return self.placement.pods()
@@ -42,12 +42,12 @@ class PerPodGoal(Goal[_Settings]):
         return {self.name: self.excess({pod: self.violation(pod) for pod in self.present(pods)})}
 
     def present(self, pods: Collection[Pod]) -> set[Pod]:
-        """Those of the pods that are on a node or have finished, as they are now."""
+        """The given pods that are on a node or have finished, as they are now."""
         now = (pod if pod.finished else self.placement.pod(pod.key) for pod in pods)
         return {pod for pod in now if pod and (pod.node or pod.finished)}
 
     def findings(self) -> Iterator[Evacuation]:
-        """One for each workload, the one with the oldest violating pod first."""
+        """A finding for each workload, starting with that of the oldest violating pod."""
         groups: defaultdict[tuple[str, bool], dict[Pod, int]] = defaultdict(dict)
         violators = self.violators()
         for pod in sorted(violators, key=lambda pod: (pod.created, pod.namespace, pod.name)):
@@ -89,15 +89,12 @@ class PerPodGoal(Goal[_Settings]):
             bound = (pod for pod in pods if pod.node in placement.index)
             yield placement.mask(pod.node for pod in bound if self.violation(pod))
 
-    def arrival_cost(self, pod: Pod) -> Costs:
-        return {}
-
     def departure_cost(self, pod: Pod) -> Costs:
         return {self.name: np.array([-self.violation(pod)], np.int64)}
 
 
 def is_owned_by(snapshot: Snapshot, pod: Pod, kinds: Collection[str]) -> bool:
-    """By its controller, or by the one at the top: a ReplicaSet, or its Deployment."""
+    """Whether the pod's controller, or the one at the top, is of one of these kinds."""
     if not kinds:
         return False
     return any(owner and owner.kind in kinds for owner in (pod.owner, snapshot.top_owner(pod)))
@@ -109,7 +106,7 @@ def passes(wanted: Collection[object], found: Collection[object]) -> bool:
 
 
 def states_of(pod: Pod, *, with_init: bool) -> set[str]:
-    """Its phase, its reason, and the reasons why its containers wait or have ended."""
+    """The pod's phase, its reason, and the reasons why its containers wait or have ended."""
     return {pod.phase, *pod.states, *(pod.init_states if with_init else ())}
 
 

@@ -13,7 +13,7 @@ _ROUTINE = ("PodScheduled", "PodReadyToStartContainers", "Initialized", "Contain
 
 
 class ConditionSettings(Section, frozen=True):
-    """Each key that is given must hold of one condition."""
+    """A test of a pod's conditions. One condition must match every key that is given."""
 
     type: Word = ""
     status: Word = ""
@@ -89,7 +89,7 @@ class Lifetime(PerPodGoal[LifetimeSettings]):
         return f"older than {format_duration(self.settings.max_age)}{state}"
 
     def avoided(self, victim: Pod) -> Iterable[Mask]:
-        """The node may be why it is not Ready."""
+        """An unready victim's node may be the cause."""
         return () if victim.ready else self.nodes_of_violators(victim)
 
     def _is_in_state(self, pod: Pod) -> bool:

@@ -32,7 +32,7 @@ class Restarts(PerPodGoal[RestartsSettings]):
         self.may_return = settings.same_node
 
     def avoided(self, victim: Pod) -> Iterable[Mask]:
-        """The node may be why it crashes."""
+        """The victim's node may be why it crashes."""
         return self.nodes_of_violators(victim)
 
     def violation(self, pod: Pod) -> int:

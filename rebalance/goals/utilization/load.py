@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import field
 
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.controllers.replacement import PredictedPod, Replacements
+from rebalance.controllers.replacement import PredictedPod
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures, Needs
 from rebalance.goals.utilization.node_utilization import (
@@ -103,7 +103,7 @@ class Load(Goal[LoadSettings]):
 
     def forbidden_nodes(self, victim: Pod) -> Iterator[tuple[Mask, str]]:
         yield ~self._pool, "which is not among the nodes that `load` compares"
-        made = self._replacements.of(victim)
+        made = self.replacements.of(victim)
         arriving = made.pod if isinstance(made, PredictedPod) else victim
         yield self._too_full(self._utilization.amounts(arriving)), "which it would overload"
 
@@ -117,7 +117,7 @@ class Load(Goal[LoadSettings]):
         return ""
 
     def _overloaded(self) -> Iterator[Evacuation]:
-        """The worst first, each with those of its pods that an underused node could take."""
+        """The overloaded nodes, worst first, with the pods that an underused node could take."""
         utilization, underused = self._utilization, self._underused()
         if underused.sum() < self.settings.min_underused_nodes:
             underused = np.zeros_like(underused)
@@ -148,7 +148,7 @@ class Load(Goal[LoadSettings]):
         return {pod: amount for pod, amount in zip(pods, eased.tolist(), strict=True) if amount}
 
     def _is_offered(self, pod: Pod, takes: Callable[..., bool]) -> bool:
-        made = self._replacements.of(pod)
+        made = self.replacements.of(pod)
         if isinstance(made, Blocker):
             return True  # so that this is what the plan reports
         return takes(equivalence_key(made.pod), made.overlaps, self._utilization.amounts(made.pod))
@@ -205,10 +205,6 @@ class Load(Goal[LoadSettings]):
         pods = self.placement.pods_on(self.placement.index[node])
         had = self._pods_at_snapshot[node] + self._lost_earlier(node)
         return had - sum(not pod.terminating for pod in pods)
-
-    @cached_property
-    def _replacements(self) -> Replacements:
-        return Replacements(self.placement.snapshot, self.policy)
 
     @cached_property
     def _pods_at_snapshot(self) -> Counter[str]:

@@ -19,7 +19,7 @@ from rebalance.placement.placement import Placement
 Amounts: TypeAlias = tuple[int, ...]  # in the order of `NodeUtilization.resources`
 
 QUERY = "query"
-"""The resource that stands for a Prometheus query's value, which a snapshot holds in millionths."""
+"""The resource that stands for a Prometheus query's value, which a snapshot has in millionths."""
 
 
 def pool_of(placement: Placement, node_labels: str) -> Mask:
@@ -34,7 +34,7 @@ def _is_virtual(node: Node) -> bool:
 
 
 class NodeUtilization:
-    """By requests. Each array has a row for each resource and a column for each node.
+    """Load by requests. Each array has a row for each resource and a column for each node.
 
     A terminating pod counts for nothing, since no eviction is needed to be rid of it.
     """
@@ -55,7 +55,6 @@ class NodeUtilization:
 
     @property
     def known(self) -> Mask:
-        """The nodes whose load is known."""
         return self.placement.everywhere()
 
     def is_known(self, pod: Pod) -> bool:
@@ -96,7 +95,7 @@ class NodeUtilization:
 
 
 class MeasuredUtilization(NodeUtilization):
-    """By usage. A replacement is taken to use what its victim did."""
+    """Load by usage. A replacement is taken to use what its victim did."""
 
     @property
     def known(self) -> Mask:
@@ -114,7 +113,7 @@ class MeasuredUtilization(NodeUtilization):
         return own
 
     def _beside_pods(self, pods: Sequence[Pod]) -> Counts:
-        """What the node's figure holds that no pod's does: the system's own use."""
+        """The part of each node's usage that is no pod's: the system's own."""
         usage = self.placement.snapshot.node_usage
         by_node = [usage.get(node.name, NO_RESOURCES) for node in self.placement.nodes]
         rows = [[each.get(name, 0) for each in by_node] for name in self.resources]

@@ -10,7 +10,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.controllers.replacement import PredictedPod, Replacements
+from rebalance.controllers.replacement import PredictedPod
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Costs, Goal, GoalSettings, Measures
 from rebalance.goals.registry import settings_of
@@ -37,7 +37,7 @@ class PackingSettings(GoalSettings, frozen=True):
     node_labels: SelectorText = ""
 
     def check(self, policy: Policy) -> None:
-        """Selectors that only may overlap are compared on the nodes."""
+        """Refuses a sure overlap with `load`. A possible one is looked for later, on the nodes."""
         if Load.name in policy.goals:
             other = cast(LoadSettings, settings_of(policy, Load.name)).node_labels
             own = {*parse_selector(self.node_labels).requirements}
@@ -79,7 +79,6 @@ class PackingGoal(Goal[PackingSettings]):
     def __init__(self, scheduler: Scheduler, policy: Policy, settings: PackingSettings) -> None:
         super().__init__(scheduler, policy, settings)
         self._pool = pool_of(self.placement, settings.node_labels)
-        self._replacements = Replacements(self.placement.snapshot, policy)
         if Load.name in policy.goals:
             labels = cast(LoadSettings, settings_of(policy, Load.name)).node_labels
             if (both := np.flatnonzero(self._pool & pool_of(self.placement, labels))).size:
@@ -89,7 +88,7 @@ class PackingGoal(Goal[PackingSettings]):
         return {"Nodes in use": int(self._in_use().sum())}
 
     def findings(self) -> Iterator[Evacuation]:
-        """The node with the fewest pods first, as it costs the fewest evictions."""
+        """The light nodes, starting with the one that has the fewest pods to evict."""
         light = self._light()
         if light.sum() < self.settings.min_underused_nodes or self._in_use().sum() < 2:
             return
@@ -122,12 +121,12 @@ class PackingGoal(Goal[PackingSettings]):
         yield self._pool & ~self._in_use(), "which is empty"
         # With more light nodes than fences, any node in use must do.
         fences = self.policy.guards.max_fences * (self.policy.steering == "fence")
-        made = self._replacements.of(victim)
+        made = self.replacements.of(victim)
         if isinstance(made, PredictedPod) and self._light().sum() <= fences:
             yield self._next_to_empty(victim, made.pod), "which is to be emptied too"
 
     def _next_to_empty(self, victim: Pod, replacement: Pod) -> Mask:
-        """A pod sent there would be evicted twice.
+        """The nodes from which a replacement would be evicted again.
 
         That is every light node, unless the busier ones lack room for all the source's pods. Then
         the light node that is hardest to empty stays, to take them.

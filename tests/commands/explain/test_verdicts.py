@@ -56,7 +56,8 @@ def test_a_taint_is_blamed_when_the_open_nodes_are_too_small(cluster):
 
     assert found.code == "taint"
     assert "team=ml:NoSchedule on big" in found.message
-    assert dict(found.funnel) == {"node(s) had untolerated taint(s)": 1, f"Insufficient {GPU}": 2}
+    funnel = {each.reason: each.nodes for each in found.funnel}
+    assert funnel == {"node(s) had untolerated taint(s)": 1, f"Insufficient {GPU}": 2}
 
 
 def test_only_the_smallest_conflicting_set_is_named(cluster):
