@@ -8,6 +8,7 @@ from rebalance.report import html, tables
 from rebalance.report.page import Detail, Page, table
 from tests.cli.invoking import rebalance
 from tests.harness.objects import Cluster, spread, taint
+from tests.report.results import succeeded
 
 
 def report(tmp_path, cluster, *arguments):
@@ -56,3 +57,10 @@ def test_a_table_is_a_fix_by_its_flag_and_not_by_its_label():
 
     assert has_fixes("Step 1", is_fix=True)
     assert not has_fixes("Fix later", is_fix=False)
+
+
+def test_a_page_is_about_the_past_by_its_flag_and_not_by_its_badge():
+    result = succeeded()
+    for is_past, caption in ((True, "Before"), (False, "Now")):
+        page = Page("Status", [], ["It is so."], "good", [], is_past=is_past)
+        assert f"<b>{caption}</b>" in html.render(page, result.layouts, Detail(None, wide=True))
