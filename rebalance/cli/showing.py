@@ -1,5 +1,6 @@
 """Prints results on stdout, in the format asked for, and publishes their metrics."""
 
+import io
 import logging
 import os
 import shutil
@@ -62,11 +63,10 @@ def print_data(document: object, form: str) -> None:
 
 def print_text(text: str) -> None:
     """Ends the last line. Colour codes are dropped unless a terminal wants them."""
-    text = text if _wants_colour(sys.stdout) else click.unstyle(text)
     try:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(f"{text.removesuffix(chr(10))}\n".encode(errors="backslashreplace"))
-        sys.stdout.buffer.flush()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a report is UTF-8, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        click.echo(text.removesuffix("\n"), sys.stdout, color=_wants_colour(sys.stdout))
     except OSError as error:
         # Otherwise Python tries again as it exits, and complains.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
@@ -11,6 +10,7 @@ import urllib3
 
 from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import NETWORK_ERRORS, network_cause
+from rebalance.files.reading import read_token
 from rebalance.policy.schema import Prometheus
 from rebalance.policy.values import Url
 
@@ -57,7 +57,7 @@ def query(server: Prometheus, expression: str, timeout: float = 10) -> QueryAnsw
         return _error(server, f"needs a password, which no saved file holds: give {Flag.POLICY}")
     try:
         response = _ask(server, expression, timeout)
-    except NETWORK_ERRORS as error:
+    except (*NETWORK_ERRORS, ValueError) as error:
         file = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
         return _error(server, f"cannot be asked: {file}{network_cause(error)}")
     try:
@@ -81,7 +81,7 @@ def query(server: Prometheus, expression: str, timeout: float = 10) -> QueryAnsw
 def _ask(server: Prometheus, expression: str, timeout: float) -> urllib3.BaseHTTPResponse:
     headers = {}
     if server.token_file:
-        token = Path(server.token_file).read_text(encoding="latin-1")
+        token = read_token(server.token_file)
         headers["Authorization"] = f"Bearer {''.join(token.split())}"
     elif login := Url(server.url).login:
         headers = urllib3.make_headers(basic_auth=unquote(login), basic_auth_encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Reads what people save, whatever its compression and encoding."""
+"""Reads what people save, whatever its compression and encoding. Bytes become text only here."""
 
 import gzip
 import json
@@ -6,6 +6,8 @@ import mmap
 import os
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -31,17 +33,62 @@ def display_name(path: FilePath) -> str:
     return "standard input" if path == STANDARD_STREAM else os.fspath(path)
 
 
-def read_content(path: FilePath, limit: int) -> Content:
-    """A file or standard input as UTF-8, whatever its compression and byte order mark."""
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    """Turns what goes wrong inside into an InputError that names this file."""
     try:
-        content = _read(path, limit)
-        if content[:2] == b"\x1f\x8b":
-            content = _gunzip(content, limit)
-        return _as_utf8(content)
+        yield
     except OSError as error:
         raise InputError(f"{display_name(path)}: {error.strerror or error}") from error
-    except ValueError as error:
+    except RecursionError as error:
+        raise InputError(f"{display_name(path)}: it nests too deeply") from error
+    except (ValueError, InputError) as error:
         raise InputError(f"{display_name(path)}: {error}") from error
+
+
+def read_text(path: FilePath, limit: int) -> str:
+    """The text of a file or of standard input. Raises OSError or ValueError, for `naming`."""
+    return as_text(_unpacked(path, limit))
+
+
+def read_utf8(path: FilePath, limit: int) -> Content:
+    """As `read_text`, for JSON too large to copy: UTF-8 stays mapped, for its parser to check."""
+    content = _unpacked(path, limit)
+    return content if json.detect_encoding(content[:4]) == "utf-8" else as_text(content).encode()
+
+
+def read_token(path: str) -> str:
+    """A bearer token, without the white space around it. Raises OSError or ValueError."""
+    try:
+        token = read_text(Path(path), MEBIBYTE).strip()
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    if not token.isascii():
+        raise ValueError(f"{path}: the token has a character that is not ASCII")
+    return token
+
+
+def as_text(content: Content) -> str:
+    """Decodes UTF-8, UTF-16 or UTF-32. A bad byte is a ValueError that gives its place."""
+    try:
+        return str(content, json.detect_encoding(content[:4]))
+    except UnicodeDecodeError as error:
+        lines = str(error.object[: error.start], error.encoding).split("\n")
+        raise ValueError(
+            f"line {len(lines)}, column {len(lines[-1]) + 1}: byte {error.object[error.start]:#04x}"
+            f" is not valid {error.encoding.upper()} ({error.reason}); save the file as UTF-8"
+        ) from error
+
+
+def _unpacked(path: FilePath, limit: int) -> Content:
+    content = _read(path, limit)
+    if content[:2] == b"\x1f\x8b":
+        content = _gunzip(content, limit)
+    start = bytes(content[:512])
+    archive = next((name for mark, name in _ARCHIVES.items() if start.startswith(mark)), "")
+    if archive or start[257:263] in (b"ustar\0", b"ustar "):
+        raise ValueError(f"it is a {archive or 'tar'} archive; unpack it first")
+    return content
 
 
 def _read(path: FilePath, limit: int) -> Content:
@@ -80,16 +127,3 @@ def _gunzip(packed: Content, limit: int) -> bytearray:
         return _drain(gzip.GzipFile(fileobj=BytesIO(packed)), min(limit, plausible), refusal)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"its gzip data is cut off or damaged ({error})") from error
-
-
-def _as_utf8(content: Content) -> Content:
-    start = bytes(content[:512])
-    archive = next((name for mark, name in _ARCHIVES.items() if start.startswith(mark)), "")
-    if archive or start[257:263] in (b"ustar\0", b"ustar "):
-        raise ValueError(f"it is a {archive or 'tar'} archive; unpack it first")
-    if (encoding := json.detect_encoding(start)) == "utf-8":
-        return content  # a large file stays mapped
-    try:
-        return str(content, encoding).encode()
-    except UnicodeError as error:
-        raise ValueError(f"it starts as {encoding.upper()}, but is cut off or damaged") from error

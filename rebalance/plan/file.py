@@ -9,14 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from rebalance.cli.flags import Flag
-from rebalance.files.reading import read_content
+from rebalance.files.reading import naming, read_text
 from rebalance.files.writing import write_atomically
 from rebalance.model.blockers import Blocker, BlockerRecord
-from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import timestamp
 from rebalance.plan.plan import Plan
-from rebalance.policy.decoding import PolicyError
 from rebalance.policy.migration import decode_policy
 from rebalance.policy.writing import encode_value
 from rebalance.snapshot.manifests import from_document
@@ -60,22 +58,19 @@ def write_plan(path: Path, plan: Plan) -> None:
 
 
 def read_plan(path: str | Path) -> Plan:
-    try:
-        data = msgspec.json.decode(read_content(path, _LARGEST_FILE))
+    with naming(path):
+        data = msgspec.json.decode(read_text(path, _LARGEST_FILE))
         if not isinstance(data, dict) or data.get("kind") != "Plan":
-            raise InputError(f"{path}: not a plan; make one with `rebalance plan {Flag.OUT} FILE`")
+            raise ValueError(f"not a plan; make one with `rebalance plan {Flag.OUT} FILE`")
         if data.get("apiVersion") != "rebalance/v1":
-            raise InputError(f"{path}: this rebalance cannot read a plan of that apiVersion")
+            raise ValueError("this rebalance cannot read a plan of that apiVersion")
         written = msgspec.convert(data, _WrittenPlan, dec_hook=_stored_blocker)
         policy = decode_policy(written.policy, "policy")
-        for manifest in written.manifests:
-            from_document(manifest)
-    except (msgspec.DecodeError, PolicyError) as error:
-        raise InputError(f"{path}: {error}") from error
-    except (RecursionError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: not a plan, as it is not plain JSON") from error
-    except ValueError as error:
-        raise InputError(f"{path}: manifests: {error}") from error
+        try:
+            for manifest in written.manifests:
+                from_document(manifest)
+        except ValueError as error:
+            raise ValueError(f"manifests: {error}") from error
     if not (policy.describes_scheduler or "schedulerCandidates" in (written.policy or ())):
         policy = replace(policy, scheduler_candidates=("default",))  # as 0.1.0 proved its plans
     plan = Plan(**msgspec.structs.asdict(replace(written, policy=policy)))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rebalance.files.reading import MEBIBYTE, FilePath, display_name, read_content
+from rebalance.files.reading import MEBIBYTE, FilePath, display_name, naming, read_text
 from rebalance.files.yaml_text import Place
 from rebalance.model.errors import InputError
 from rebalance.policy.decoding import PolicyError, decode_section
@@ -40,7 +40,8 @@ def load_policy(path: FilePath | None) -> LoadedPolicy:
     """Ours or upstream's. The goals check their own settings, later. Raises InputError."""
     if path is None or (str(path) == RECOMMENDED and not Path(path).is_file()):
         return LoadedPolicy(Policy())
-    found = _find(path)
+    with naming(path):
+        found = find_policy(read_text(path, MOST_BYTES))
     loaded = LoadedPolicy(Policy(), display_name(path), found.notices, found.lines)
     with loaded.locating():
         if not found.is_upstream:
@@ -48,15 +49,6 @@ def load_policy(path: FilePath | None) -> LoadedPolicy:
         policy, notices, origins = translate(found.value)
     lines = {ours: _line(found.lines, theirs) for ours, theirs in origins.items()}
     return LoadedPolicy(policy, f"{loaded.source}, as translated", found.notices + notices, lines)
-
-
-def _find(path: FilePath) -> Found:
-    content = read_content(path, MOST_BYTES)
-    try:
-        # What is not UTF-8 does no harm in a comment, and is not a valid key or name elsewhere.
-        return find_policy(str(content, "utf-8", "replace"))
-    except ValueError as error:
-        raise InputError(f"{display_name(path)}: {error}") from error
 
 
 def _decode(found: Found) -> Policy:

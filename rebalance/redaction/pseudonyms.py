@@ -124,7 +124,7 @@ class Renaming:
         )
 
     def _hash(self, text: str, length: int) -> str:
-        return hmac.digest(self._key, text.encode(errors="replace"), "sha256").hex()[:length]
+        return hmac.digest(self._key, text.encode(errors="surrogatepass"), "sha256").hex()[:length]
 
 
 def _is_public(text: str) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from rebalance.files.reading import MEBIBYTE, Content
+from rebalance.files.reading import MEBIBYTE, Content, as_text
 from rebalance.files.yaml_text import parse_yaml
 
 MOST_BYTES = 4096 * MEBIBYTE
 MOST_YAML_BYTES = 512 * MEBIBYTE
+_MOST_CHECKED_BYTES = 16 * MEBIBYTE
 
 _JSON_START = re.compile(rb'\s*(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\]]|\Z))')
 # Between documents: white space, the byte order mark of a file appended, kubectl's last line.
@@ -22,7 +23,7 @@ _ADVICE = {
     rb"Name: +\S": "it is the output of kubectl describe; use kubectl get -o json",
     rb"k8s\x00": "it is protobuf; ask for JSON",
     rb"(?:[Ee]rror|Warning|The connection|Unable to|No resources|[EWI]\d{4} )": (
-        "it starts with a message from kubectl, so save only standard output: {line!r}"
+        "it starts with a message from kubectl, so save only standard output: {line}"
     ),
 }
 
@@ -54,11 +55,13 @@ def documents(content: Content) -> Iterator[tuple[Head, Any]]:
     if start == len(view):
         raise ValueError("it is empty; did the command that wrote it fail?")
     if _JSON_START.match(view, start):
+        # msgspec refuses a bad byte too, but only in a value that is read, and without its line.
+        if len(view) < _MOST_CHECKED_BYTES and not _LOG_START.search(view):
+            as_text(content)
         return _json_documents(view, start)
-    first_line = bytes(view[start : start + 200]).splitlines()[0]
     for pattern, advice in _ADVICE.items():
-        if re.match(pattern, first_line):
-            raise ValueError(advice.format(line=first_line.decode(errors="replace")))
+        if re.match(pattern, view[start:]):
+            raise ValueError(advice.format(line=_quoted_line(view, start)))
     return _yaml_documents(view)
 
 
@@ -80,8 +83,9 @@ def _json_documents(view: memoryview, start: int) -> Iterator[tuple[Head, Any]]:
         while log := _LOG_START.match(view, start):
             start = _skip_gap(view, _end_of_log(view, log))
         if start < len(view) and not _JSON_START.match(view, start):
-            found = bytes(view[start : start + 100]).splitlines()[0].decode(errors="replace")
-            raise ValueError(f"{_position(view, start)}: {found!r} follows the JSON")
+            raise ValueError(
+                f"{_position(view, start)}: {_quoted_line(view, start)} follows the JSON"
+            )
 
 
 def _yaml_documents(view: memoryview) -> Iterator[tuple[Head, Any]]:
@@ -92,9 +96,7 @@ def _yaml_documents(view: memoryview) -> Iterator[tuple[Head, Any]]:
         pieces.append(bytes(view[start : log.start()]))
         start = _end_of_log(view, log)
         pieces.append(b"\n" * bytes(view[log.start() : start]).count(b"\n"))
-    # What is not UTF-8 can only be in a comment or a free text, on which nothing depends.
-    text = b"".join([*pieces, view[start:]]).decode(errors="replace")
-    for document in parse_yaml(text):
+    for document in parse_yaml(as_text(b"".join([*pieces, view[start:]]))):
         if not isinstance(document.value, dict | list):
             shown = f"{document.value!r:.80}"
             raise ValueError(f"line {document.line}: expected JSON or YAML objects, not {shown}")
@@ -108,6 +110,11 @@ def _end_of_log(view: memoryview, log: re.Match[bytes]) -> int:
     if end is None:
         raise ValueError(f"{_position(view, log.start())}: it is cut off inside a container's log")
     return end.end()
+
+
+def _quoted_line(view: memoryview, start: int) -> str:
+    """The start of a line in quotes, for a message. Any byte but ASCII is shown escaped."""
+    return repr(bytes(view[start : start + 200]).splitlines()[0]).removeprefix("b")
 
 
 def _skip_gap(view: memoryview, start: int) -> int:

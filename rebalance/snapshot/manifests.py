@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rebalance.files.nulls import without_nulls
-from rebalance.files.reading import MEBIBYTE, FilePath, read_content
+from rebalance.files.reading import MEBIBYTE, FilePath, naming, read_utf8
 from rebalance.model.pods import Template
 from rebalance.model.values.quantities import parse_millis
 from rebalance.snapshot.documents import Head, documents, head_of
-from rebalance.snapshot.reading import naming
 from rebalance.snapshot.wire.base import Shared, Wire
 from rebalance.snapshot.wire.specs import Requirements, Spec, WireTemplate, template
 
@@ -65,8 +64,8 @@ def read_manifests(path: FilePath, *, whole: bool = False) -> list[Manifest]:
 
     Pods that are described in another way are a warning, or with `whole` an error.
     """
-    content = read_content(path, MOST_BYTES)
     with naming(path):
+        content = read_utf8(path, MOST_BYTES)
         found = []
         for each in (each for document in documents(content) for each in _manifests(*document)):
             if isinstance(each, Manifest):

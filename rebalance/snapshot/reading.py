@@ -1,10 +1,9 @@
 """Reads a Snapshot from files, folders or standard input."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
-from rebalance.files.reading import STANDARD_STREAM, FilePath, display_name, read_content
+from rebalance.files.reading import STANDARD_STREAM, FilePath, display_name, naming, read_utf8
 from rebalance.model.errors import InputError
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.completeness import FULL_DUMP
@@ -23,26 +22,14 @@ def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
     loader = DocumentLoader(keep=keep)
     for path in paths:
         for file in _files_in(path):
-            content = read_content(file, MOST_BYTES)
             with naming(file):
-                for head, document in documents(content):
+                for head, document in documents(read_utf8(file, MOST_BYTES)):
                     loader.take(head, document)
     capture = loader.capture()
     if capture is None:
         names = ", ".join(map(display_name, paths))
         raise InputError(f"{names}: there are no nodes or pods here; for a dump, run `{FULL_DUMP}`")
     return capture
-
-
-@contextmanager
-def naming(file: FilePath) -> Iterator[None]:
-    """Reports what goes wrong inside as a fault of this file."""
-    try:
-        yield
-    except RecursionError as error:
-        raise InputError(f"{display_name(file)}: it nests too deeply") from error
-    except (ValueError, InputError) as error:
-        raise InputError(f"{display_name(file)}: {error}") from error
 
 
 def _files_in(path: FilePath) -> list[FilePath]:

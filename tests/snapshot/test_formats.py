@@ -107,7 +107,7 @@ FAULTS = {
     "'Error from server' follows the JSON": JSON + "\nError from server\n",
     "cut off inside a container's log": JSON + LOG[:100],
     "gzip data is cut off": gzip.compress(JSON.encode())[:-20],
-    "UTF-16, but is cut off": JSON.encode("utf-16")[:-1],
+    "not valid UTF-16-LE .truncated data": JSON.encode("utf-16")[:-1],
     "kubectl's table; add -o json": "NAME    READY   STATUS\nweb-0   1/1     Running\n",
     "kubectl describe": "Name:   web-0\nNamespace: shop\n",
     "a message from kubectl.*deprecated": "Warning: v1 Endpoints is deprecated\n" + JSON,

@@ -15,6 +15,7 @@ import urllib3
 from rebalance.cluster.client.exec_plugins import run_plugin
 from rebalance.cluster.client.kubeconfig import Settings, Target
 from rebalance.cluster.client.proxies import proxy_for
+from rebalance.files.reading import read_token
 from rebalance.model.errors import ClusterError, InputError
 
 _CONNECTIONS = 48  # a watch for each kind, and the requests beside them
@@ -75,8 +76,7 @@ def _user(target: Target) -> tuple[Settings, float]:
         # Renewing it would spend a refresh token that only kubectl may write back.
         user["token"] = provider.get("config", {}).get("id-token", "")
     if path := user.pop("tokenFile", None):
-        with open(path, encoding="ascii") as file:  # noqa: PTH123
-            user["token"] = file.read().strip()
+        user["token"] = read_token(path)
     expires = time.time() + _TOKEN_FILE_SECONDS if path else math.inf
     has_own = user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}
     if user.pop("exec", None) and not has_own:

@@ -99,7 +99,7 @@ def _output(plugin: _Plugin, target: Target, subject: str) -> bytes:
     except subprocess.TimeoutExpired as error:
         raise ClusterError(f"{subject} did not finish in {error.timeout:.0f} s") from error
     if done.returncode:
-        said = (done.stderr or b"").decode(errors="replace").strip()[-500:]
+        said = (done.stderr or b"").decode(errors="backslashreplace").strip()[-500:]
         raise ClusterError(f"{subject} failed with status {done.returncode}: {said}".rstrip(": "))
     return done.stdout
 

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from rebalance.cli.flags import Flag
-from rebalance.files.reading import MEBIBYTE, read_content
+from rebalance.files.reading import MEBIBYTE, naming, read_text
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import InputError
 
@@ -128,16 +128,12 @@ def _in_cluster() -> Target | None:
 
 
 def _read(path: Path) -> _File:
-    text = str(
-        read_content(path.absolute() if str(path) == "-" else path, _MOST_BYTES), "utf-8", "replace"
-    )
-    try:
-        first = next(parse_yaml(text, later_keys_win=True), None)
-        return msgspec.convert(first.value if first else {}, _File)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: not a kubeconfig: {error}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
+    with naming(path):
+        first = next(parse_yaml(read_text(path, _MOST_BYTES), later_keys_win=True), None)
+        try:
+            return msgspec.convert(first.value if first else {}, _File)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"not a kubeconfig: {error}") from error
 
 
 def _anchored(settings: Settings, path: Path) -> Settings:

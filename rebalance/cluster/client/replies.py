@@ -90,7 +90,7 @@ class Reply:
         try:
             return msgspec.json.decode(self.body, type=_Status)
         except msgspec.DecodeError:  # priority and fairness, and proxies, answer in plain text
-            return _Status(self.body.decode(errors="replace"))
+            return _Status(self.body.decode(errors="backslashreplace"))
 
     @property
     def is_denial(self) -> bool:

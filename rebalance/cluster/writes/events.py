@@ -44,7 +44,7 @@ def record_event_on(
         "type": "Warning" if warning else "Normal",
         "action": action,
         "reason": reason,
-        "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
+        "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),  # drops a cut character
         "regarding": {"apiVersion": on.api_version, "kind": on.kind, **subject},
         "reportingController": "rebalance",
         "reportingInstance": run_id,
