@@ -14,6 +14,8 @@ from rebalance.files.reading import read_token
 from rebalance.policy.schema import Prometheus
 from rebalance.policy.values import Url
 
+_TIMEOUT_SECONDS = 10
+
 
 class QueryStatus(StrEnum):
     VALUES = "values"
@@ -51,12 +53,12 @@ class _Body(msgspec.Struct):
     warnings: tuple[str, ...] = ()
 
 
-def query(server: Prometheus, expression: str, timeout: float = 10) -> QueryAnswer:
+def query(server: Prometheus, expression: str) -> QueryAnswer:
     """Never raises: whatever goes wrong is an answer of ERROR."""
     if Url(server.url).lacks_password:
         return _error(server, f"needs a password, which no saved file holds: give {Flag.POLICY}")
     try:
-        response = _ask(server, expression, timeout)
+        response = _ask(server, expression)
     except (*NETWORK_ERRORS, ValueError) as error:
         file = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
         return _error(server, f"cannot be asked: {file}{network_cause(error)}")
@@ -69,7 +71,7 @@ def query(server: Prometheus, expression: str, timeout: float = 10) -> QueryAnsw
         if body.data.result_type not in ("vector", "scalar"):
             return _error(server, f"gave a {body.data.result_type}, not an instant vector")
         samples = _samples(body.data)
-    except (msgspec.DecodeError, ValueError):
+    except ValueError:
         return _error(server, f"answered {response.status}, and not with a query's result")
     if not samples:
         return QueryAnswer(QueryStatus.EMPTY, message="the query matched no series")
@@ -78,7 +80,7 @@ def query(server: Prometheus, expression: str, timeout: float = 10) -> QueryAnsw
     return QueryAnswer(QueryStatus.VALUES, samples)
 
 
-def _ask(server: Prometheus, expression: str, timeout: float) -> urllib3.BaseHTTPResponse:
+def _ask(server: Prometheus, expression: str) -> urllib3.BaseHTTPResponse:
     headers = {}
     if server.token_file:
         token = read_token(server.token_file)
@@ -89,9 +91,9 @@ def _ask(server: Prometheus, expression: str, timeout: float) -> urllib3.BaseHTT
         return pool.request(
             "GET",
             f"{Url(server.url).without_login.rstrip('/')}/api/v1/query",
-            fields={"query": expression, "timeout": f"{timeout:g}"},
+            fields={"query": expression, "timeout": f"{_TIMEOUT_SECONDS:g}"},
             headers=headers,
-            timeout=timeout,
+            timeout=_TIMEOUT_SECONDS,
             retries=urllib3.Retry(connect=1, read=0, other=0, redirect=False, backoff_jitter=0.2),
         )
 
@@ -104,6 +106,5 @@ def _samples(data: _Data) -> tuple[Sample, ...]:
 
 
 def _error(server: Prometheus, cause: str) -> QueryAnswer:
-    return QueryAnswer(
-        QueryStatus.ERROR, message=f"Prometheus at {Url(server.url).without_login} {cause}"
-    )
+    message = f"Prometheus at {Url(server.url).without_login} {cause}"
+    return QueryAnswer(QueryStatus.ERROR, message=message)

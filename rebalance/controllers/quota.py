@@ -26,12 +26,12 @@ def quota_refusal(
         if unstated := _unstated(quota, pod.spec):
             message = f"ResourceQuota {quota.name} refuses a new pod that sets no {unstated}"
             return blocker(Code.NOT_ADMITTED, subject, message, f"set {unstated} in the template")
-        held = _charges(victim.spec) if victim and _covers(quota, victim.spec) else {}
+        of_victim = _charges(victim.spec) if victim and _covers(quota, victim.spec) else {}
         keys = {pod.key, subject}
         present = [each.spec for key in keys if (each := placement.pod(key))]
         for name, charge, room in _room(placement, quota, pod.spec):
             left = room + sum(_charges(s).get(name, 0) for s in present if _covers(quota, s))
-            short = charge - left + (held.get(name, 0) if overlaps else 0)
+            short = charge - left + (of_victim.get(name, 0) if overlaps else 0)
             if short > 0:
                 when = "" if charge > left else " until the victim is gone"
                 message = f"ResourceQuota {quota.name} is short of {name} for a new pod{when}"
@@ -59,9 +59,8 @@ class _QuotaUsage:
         self._change: defaultdict[str, Counter[PodSpec]] = defaultdict(Counter)
         quotas, index = placement.snapshot.quotas, placement.index
         for pod in placement.snapshot.pods:
-            if pod.namespace in quotas and (
-                pod.waiting or (pod.node in index and not pod.finished)
-            ):
+            is_placed = pod.node in index and not pod.finished
+            if pod.namespace in quotas and (pod.waiting or is_placed):
                 self.at_snapshot[pod.namespace][pod.spec] += 1
                 self._note(pod, 0, -1)
         placement.watch(self._note)

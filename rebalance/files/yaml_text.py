@@ -34,6 +34,10 @@ class Document(NamedTuple):
     line: int
     lines: dict[Place, int]  # of each key and item, if asked for
 
+    def below(self, place: Place) -> dict[Place, int]:
+        """The `lines` of the value at this place, as if it were a document of its own."""
+        return {at[len(place) :]: n for at, n in self.lines.items() if at[: len(place)] == place}
+
 
 def parse_yaml(
     text: str, *, with_lines: bool = False, later_keys_win: bool = False

@@ -78,8 +78,9 @@ def unmet_needs_of_waiting(placement: Placement, pod: Pod) -> Iterator[Unmet]:
 
 def misplacement(placement: Placement, subject: str, pods: Iterable[Pod]) -> Blocker | None:
     """Why one of these waiting pods would not start on the node that it has been given."""
-    for pod in filter(None, (placement.pod(each.key) for each in pods)):
-        for nodes, code, reason in unmet_needs_of_waiting(placement, pod) if pod.node else ():
+    placed = (placement.pod(each.key) for each in pods)
+    for pod in (each for each in placed if each and each.node):
+        for nodes, code, reason in unmet_needs_of_waiting(placement, pod):
             if nodes[placement.index[pod.node]]:
                 return blocker(code, subject, f"{pod.title} could be bound to {pod.node}, {reason}")
     return None

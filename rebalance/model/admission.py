@@ -1,6 +1,6 @@
 """What the API server consults when it admits a new pod."""
 
-from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
+from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Namespaced, Resources
 from rebalance.model.nodes import Toleration
 from rebalance.model.values.selectors import Requirement
 
@@ -17,21 +17,17 @@ class Namespace(Frozen, frozen=True):
     terminating: bool = False
 
 
-class Quota(Frozen, frozen=True):
+class Quota(Namespaced, frozen=True):
     """Keyed by quota name, such as requests.cpu. Every name that ends in cpu is in millicores."""
 
-    namespace: str
-    name: str
     hard: Resources = NO_RESOURCES
     used: Resources = NO_RESOURCES
     scopes: tuple[Requirement, ...] = ()  # the key is the scope's name; a plain scope is Exists
 
 
-class Limit(Frozen, frozen=True):
+class Limit(Namespaced, frozen=True):
     """One item of a LimitRange."""
 
-    namespace: str
-    name: str
     type: str  # Container or Pod
     minimum: Resources = NO_RESOURCES
     maximum: Resources = NO_RESOURCES

@@ -25,3 +25,12 @@ NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 class Frozen(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """An immutable value, so that it can be shared between pods and used as a cache key."""
+
+
+class Namespaced(Frozen, frozen=True):
+    namespace: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"

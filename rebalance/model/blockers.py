@@ -114,7 +114,10 @@ class Code(StrEnum):
     DETACHED = "detached", "if no run is in progress, `rebalance release` ends the surge"
     TWO_PDBS = "two_pdbs", "change the selectors so that one PDB covers the pod"
     JOB_WOULD_FAIL = "job_would_fail", "give the Job a podFailurePolicy that ignores disruptions"
-    NOT_SELECTED = "not_selected", "widen `select` in the policy, or -n and -l"
+    NOT_SELECTED = (
+        "not_selected",
+        f"widen `select` in the policy, or {Flag.NAMESPACE} and {Flag.SELECTOR}",
+    )
     COOLING = "cooling_down", "wait, or lower guards.cooldown"
     PDB_EXHAUSTED = "pdb_exhausted", "wait for the pods to be Ready, or loosen the PDB"
     SYSTEM_CRITICAL = "system_critical", _lifted_by("systemCritical")

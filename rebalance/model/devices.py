@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from frozendict import frozendict
 
-from rebalance.model.base import NO_RESOURCES, Frozen, Resources
+from rebalance.model.base import NO_RESOURCES, Frozen, Namespaced, Resources
 from rebalance.model.nodes import Taint, Toleration
 
 DeviceId: TypeAlias = tuple[str, str, str]  # driver, pool and name
@@ -101,15 +101,9 @@ class Allocated(Frozen, frozen=True):
     consumed: Resources | None = None  # of a shared device
 
 
-class ResourceClaim(Frozen, frozen=True):
+class ResourceClaim(Namespaced, frozen=True):
     """Also a ResourceClaimTemplate, which is never allocated."""
 
-    namespace: str
-    name: str
     spec: ClaimSpec
     devices: tuple[Allocated, ...] | None = None  # without those of admin access
     consumers: int = 0
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
+from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Namespaced, Resources
 from rebalance.model.nodes import Taint, Toleration
 from rebalance.model.pods import Owner, Pod, Template
 
@@ -89,11 +89,9 @@ class CheckState(Frozen, frozen=True):
     retries: int = 0
 
 
-class KueueWorkload(Frozen, frozen=True):
+class KueueWorkload(Namespaced, frozen=True):
     """Kueue's Workload: one job's claim on quota."""
 
-    namespace: str
-    name: str
     uid: str = ""
     owners: tuple[Owner, ...] = ()  # a job, or each pod of a pod group
     local_queue: str = ""
@@ -120,10 +118,6 @@ class KueueWorkload(Frozen, frozen=True):
     elastic: bool = False  # its job's pods keep running while it waits to be admitted
     replaces: str = ""  # the key of the Workload from which its job has scaled up
     first_slice: str = ""  # the name of an elastic job's first Workload
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
     @property
     def waits_for_quota(self) -> bool:
@@ -196,9 +190,7 @@ class Cohort(Frozen, frozen=True):
     resource_groups: tuple[tuple[FlavorQuota, ...], ...] = ()
 
 
-class LocalQueue(Frozen, frozen=True):
-    namespace: str
-    name: str
+class LocalQueue(Namespaced, frozen=True):
     cluster_queue: str = ""
     stopped: bool = False
 

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Resources
+from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Namespaced, Resources
 from rebalance.model.nodes import Toleration
 from rebalance.model.values.selectors import NodeTerm, Selector
 
@@ -127,7 +127,8 @@ class PodSpec(Frozen, frozen=True):
     def named_values(self, key: str, *, preferred_only: bool = False) -> set[str]:
         """The values of a node label that it requires or prefers."""
         terms = [each.term for each in self.preferred_nodes]
-        terms += () if preferred_only else self.required_nodes or ()
+        if not preferred_only:
+            terms += self.required_nodes or ()
         asked = (each for term in terms for each in term.expressions if each.operator == "In")
         named = {value for each in asked if each.key == key for value in each.values}
         selected = None if preferred_only else self.node_selector.get(key)
@@ -164,9 +165,7 @@ class Simulated(Frozen, frozen=True):
     key: str  # namespace/name of that victim, Kueue Workload or manifest
 
 
-class Pod(Frozen, frozen=True):
-    namespace: str
-    name: str
+class Pod(Namespaced, frozen=True):
     spec: PodSpec
     uid: str = ""
     node: str = ""  # empty while it waits
@@ -195,10 +194,6 @@ class Pod(Frozen, frozen=True):
     conditions: tuple[Condition, ...] = ()  # only those that are not True, or that give a reason
     simulated: Simulated | None = None  # none for a real pod
     predicted: bool = False  # only a simulation has put it on its node, so it is never a victim
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
     @property
     def title(self) -> str:

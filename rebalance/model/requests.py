@@ -38,8 +38,8 @@ def resident_scoring_requests(pod: Pod) -> Resources:
     spec = pod.spec
     if not spec.pod_requests:
         return _effective(spec, pod.resized, (CPU, MEMORY))
-    held = aggregate(spec, _current_requests(pod.resized))
-    named = {*held, *spec.pod_requests, *spec.overhead}
+    asked = aggregate(spec, _current_requests(pod.resized))
+    named = {*asked, *spec.pod_requests, *spec.overhead}
     return _effective(spec, pod.resized, tuple(n for n in _SCORING_DEFAULTS if n not in named))
 
 
@@ -100,14 +100,10 @@ def with_default_requests(spec: PodSpec) -> PodSpec:
 
 
 def quality_of_service(spec: PodSpec) -> str:
-    holders = [(each.requests, each.limits) for each in spec.containers + spec.init_containers]
+    parts = [(each.requests, each.limits) for each in spec.containers + spec.init_containers]
     if spec.pod_requests or spec.pod_limits:
-        holders = [(spec.pod_requests, spec.pod_limits)]
-    pairs = [
-        (asked.get(name, 0), limits.get(name, 0))
-        for asked, limits in holders
-        for name in (CPU, MEMORY)
-    ]
+        parts = [(spec.pod_requests, spec.pod_limits)]
+    pairs = [(asked.get(n, 0), limits.get(n, 0)) for asked, limits in parts for n in (CPU, MEMORY)]
     if not any(asked or limit for asked, limit in pairs):
         return "BestEffort"
     return "Guaranteed" if all(0 < limit == asked for asked, limit in pairs) else "Burstable"

@@ -19,8 +19,8 @@ from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
 _MOST_OWNERS = 8  # ends the climb if owner references form a loop
 
 
-class Origin(Frozen, frozen=True):
-    """Which cluster a snapshot shows. A kubectl dump may tell none of it."""
+class Origin(Frozen, frozen=True, rename="camel"):
+    """Which cluster a snapshot shows, as its file stores it. A dump may tell none of this."""
 
     cluster_id: str = ""  # the UID of the kube-system namespace
     context: str = ""

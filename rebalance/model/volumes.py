@@ -1,12 +1,10 @@
 """Storage, as far as it ties a pod to nodes."""
 
-from rebalance.model.base import NO_LABELS, Frozen, Labels
+from rebalance.model.base import NO_LABELS, Frozen, Labels, Namespaced
 from rebalance.model.values.selectors import NodeTerm
 
 
-class Claim(Frozen, frozen=True):
-    namespace: str
-    name: str
+class Claim(Namespaced, frozen=True):
     volume: str = ""
     bound: bool = False  # it names a volume and binding has completed
     access_modes: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rebalance.model.base import NO_LABELS, Frozen, Labels
+from rebalance.model.base import NO_LABELS, Frozen, Labels, Namespaced
 from rebalance.model.pods import Owner, Template
 from rebalance.model.values.selectors import Selector
 
@@ -48,32 +48,23 @@ class StatefulTerms(Frozen, frozen=True):
     ordered: bool = True  # podManagementPolicy: OrderedReady
 
 
-class Workload(Frozen, frozen=True):
+class Workload(Namespaced, frozen=True):
     """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job."""
 
     kind: str
-    namespace: str
-    name: str
     uid: str = ""
     owner: Owner | None = None
     labels: Labels = NO_LABELS
-    annotations: Labels = NO_LABELS
     replicas: int = 1  # a Job's parallelism
     selector: Selector | None = None
     template: Template | None = None
     terminating: bool = False
-    paused: bool = False
     unobserved: bool = False  # its controller reports an older generation
-    created: float = 0
     failure: str = ""  # the message of a ReplicaFailure condition
     may_surge: bool = False  # a Deployment whose own rollout runs an extra pod
     min_ready_seconds: int = 0
     job: JobTerms | None = None
     stateful: StatefulTerms | None = None
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
     @property
     def id(self) -> WorkloadId:
@@ -85,9 +76,7 @@ class Workload(Frozen, frozen=True):
         return self.stateful if self.stateful and self.stateful.ordered else None
 
 
-class Pdb(Frozen, frozen=True):
-    namespace: str
-    name: str
+class Pdb(Namespaced, frozen=True):
     selector: Selector | None = None
     disruptions_allowed: int = 0
     current_healthy: int = 0
@@ -96,14 +85,8 @@ class Pdb(Frozen, frozen=True):
     always_allow_unhealthy: bool = False
     forbids_all: bool = False  # maxUnavailable: 0 or minAvailable: 100%
 
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
-
-class NetworkPolicy(Frozen, frozen=True):
+class NetworkPolicy(Namespaced, frozen=True):
     """Only one that selects pods by their template's hash, which a surge takes away."""
 
-    namespace: str
-    name: str
     selectors: tuple[Selector, ...]

@@ -186,7 +186,9 @@ class Placement:
     def _differences(self) -> Iterator[tuple[Pod, int, int]]:
         for key in self._touched:
             old, new = self.initial.by_key.get(key), self._pods.get(key)
-            for pod, sign in ((old, -1), (new, 1)) if old is not new else ():
+            if old is new:
+                continue
+            for pod, sign in ((old, -1), (new, 1)):
                 if pod and pod.node in self.index:
                     yield pod, self.index[pod.node], sign
 
@@ -229,7 +231,7 @@ class Placement:
 
     def large_enough(self, requests: Mapping[str, int]) -> Mask:
         """The nodes that would have room for these requests if they were empty."""
-        nodes = np.ones(len(self.nodes), np.bool_)
+        nodes = self.everywhere()
         for resource, amount in requests.items():
             nodes &= self.allocatable(resource) >= min(amount, TOO_LARGE)
         return nodes

@@ -60,21 +60,19 @@ def _inside(document: Document, value: Any, place: Place, text: str) -> Iterator
     elif isinstance(value, str) and place and _POLICY_HEAD.search(value):
         line = document.lines.get(place, document.line)
         notice = f"the policy is the text at line {line}; the rest of the file is not read"
-        for found in _in_text(value, str(place[-1]), line, "|" in text.split("\n")[line - 1 :][0]):
+        for found in _in_text(value, str(place[-1]), line, text):
             yield found._replace(notices=(notice,))
     elif not isinstance(value, dict):
         return
     elif place and value.get("kind") == "DeschedulerPolicy" and _HELM_KEY not in value:
-        lines = document.lines.items()
-        own = {at[len(place) :]: line for at, line in lines if at[: len(place)] == place}
-        yield Found(value, own, (f"only the policy under {place[-1]} is read",))
+        yield Found(value, document.below(place), (f"only the policy under {place[-1]} is read",))
     elif _HELM_KEY in value:
         yield _in_helm_values(document, value, place)
     elif value.get("kind") == "ConfigMap" and isinstance(value.get("data"), dict):
         for key, content in value["data"].items():
             if isinstance(content, str) and _is_policy_file(key, content):
                 line = document.lines.get((*place, "data", key), document.line)
-                yield from _in_text(content, key, line, "|" in text.split("\n")[line - 1 :][0])
+                yield from _in_text(content, key, line, text)
     else:
         for key, each in value.items():
             yield from _inside(document, each, (*place, key), text)
@@ -84,10 +82,12 @@ def _is_policy_file(key: str, content: str) -> bool:
     return key == "policy.yaml" or "DeschedulerPolicy" in content or "rebalance/v" in content
 
 
-def _in_text(content: str, key: str, line: int, is_block: bool) -> Iterator[Found]:
+def _in_text(content: str, key: str, line: int, text: str) -> Iterator[Found]:
     """In a block, the lines of the content are the file's own lines after the key."""
+    is_block = "|" in text.splitlines()[line - 1]
+    lines_before = line if is_block else 0
     try:
-        documents = list(parse_yaml("\n" * line * is_block + content, with_lines=True))
+        documents = list(parse_yaml("\n" * lines_before + content, with_lines=True))
     except ValueError as error:
         raise ValueError(f"data.{key}: {error}") from error
     for inner in documents:
@@ -102,9 +102,8 @@ def _in_helm_values(document: Document, values: dict[str, Any], place: Place) ->
             "chart's own apply; give the output of `helm get values --all -o yaml`"
         )
     head = {"kind": "DeschedulerPolicy", "apiVersion": values.get(f"{_HELM_KEY}APIVersion")}
-    lines = {at[len(place) :]: n for at, n in document.lines.items() if at[: len(place)] == place}
     notice = f"of the Helm values only {_HELM_KEY} is read: not the schedule, nor cmdOptions"
     options = values.get("cmdOptions")
     if isinstance(options, dict) and "dry-run" in options:
         notice += f" and its dry-run, so {Flag.EXECUTE} does evict"
-    return Found(head | policy, lines, (notice,))
+    return Found(head | policy, document.below(place), (notice,))

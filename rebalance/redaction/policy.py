@@ -29,9 +29,8 @@ def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
         name: renamer.renamed(own, settings_types()[name]) for name, own in policy.goals.items()
     }
     data["guards"] |= {"namespace": usual.namespace, "name": usual.name, "health": []}
-    data["prometheus"] = to_data(
-        Prometheus(url=Url(policy.prometheus.url and "https://redacted.invalid"))
-    )
+    url = Url(policy.prometheus.url and "https://redacted.invalid")
+    data["prometheus"] = to_data(Prometheus(url=url))
     return decode_section(data, Policy)
 
 

@@ -99,9 +99,8 @@ class Renaming:
         if text in public.API_GROUPS:
             return text
         # The scheduler tells Kubernetes' own resources by the end of their domain.
-        return self.opaque(text) + (
-            ".kubernetes.io" if text.endswith("kubernetes.io") else ".example"
-        )
+        ending = ".kubernetes.io" if text.endswith("kubernetes.io") else ".example"
+        return self.opaque(text) + ending
 
     def resource(self, text: str) -> str:
         """A resource's name, also as a quota has it. A GPU's stays that of a GPU."""
@@ -114,7 +113,7 @@ class Renaming:
                 return self.name(text.removesuffix(suffix)) + suffix
         if not slash:
             return prefix + self.opaque(bare)
-        sign = "mig-" if is_gpu(bare) else "gpu-" * may_be_gpu(bare)
+        sign = "mig-" if is_gpu(bare) else "gpu-" if may_be_gpu(bare) else ""
         return f"{prefix}{self.domain(domain)}/{sign}{self.opaque(rest)}"
 
     def image(self, text: str) -> str:

@@ -35,13 +35,8 @@ NAMES = frozenset(
 
 KEYS = frozenset(
     {
-        *(
-            "app",
-            "app.kubernetes.io/name",
-            "app.kubernetes.io/instance",
-            TEMPLATE_HASH,
-            SURGE_LABEL,
-        ),
+        *("app", "app.kubernetes.io/name", "app.kubernetes.io/instance"),
+        *(TEMPLATE_HASH, SURGE_LABEL),
         *("metadata.name", "CriticalAddonsOnly", "nvidia.com/gpu", "nvidia.com/gpu.present"),
         *("node.kubernetes.io/unschedulable", "node.kubernetes.io/unreachable"),
         *("node-role.kubernetes.io/control-plane", FENCE_KEY),

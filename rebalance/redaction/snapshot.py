@@ -29,6 +29,8 @@ from rebalance.snapshot.completeness import BUILT_IN_NAMESPACES
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import DEVICE_KINDS
 
+_Rename = Callable[[str], str]
+
 # Fields that the API server limits to words of Kubernetes' own, such as NoSchedule.
 _ENUM_FIELDS = {
     *("accessModes", "action", "disruptionMode", "effect", "nodeAffinityPolicy"),
@@ -138,8 +140,7 @@ class _Redactor:
         self._renaming = renaming
         self._name, self._label = cache(renaming.name), cache(renaming.label)
         self._value, self._resource = cache(self._label_value), cache(renaming.resource)
-        self._amount_name: Callable[[str], str] = self._resource
-        self._texts: dict[str, Callable[[str], str]] = {
+        self._texts: dict[str, _Rename] = {
             **dict.fromkeys(_ENUM_FIELDS, self._enum),
             **dict.fromkeys(("kind", "type", "reason"), cache(renaming.word)),
             "kubeletVersion": _release,
@@ -160,33 +161,34 @@ class _Redactor:
         }
 
     def object(self, kind: Kind, value: dict[str, Any]) -> Any:
-        self._amount_name = self._capacity if kind in DEVICE_KINDS else self._resource
-        redacted = self.redacted(value)
+        amount_name = self._capacity if kind in DEVICE_KINDS else self._resource
+        redacted = self._fields(value, "", amount_name)
         if kind.namespace and value["metadata"]["namespace"] == kind.namespace:
             redacted["metadata"]["namespace"] = kind.namespace
         return redacted
 
-    def redacted(self, value: Any, field: str = "") -> Any:
+    def _redacted(self, value: Any, field: str, amount_name: _Rename) -> Any:
+        """`amount_name` renames the keys of amounts: resources, or a device's capacities."""
         if isinstance(value, str):
             return self._texts.get(field, self._name)(value)
         if isinstance(value, list):
-            return [self.redacted(each, field) for each in value]
+            return [self._redacted(each, field, amount_name) for each in value]
         if not isinstance(value, dict) or field == "attributes":  # those are hidden already
             return value
         if not value.keys().isdisjoint(("exactly", "firstAvailable")) and field == "requests":
-            return self._fields(value, field)
+            return self._fields(value, field, amount_name)
         if field == "capacity" and value.keys() == {"requests"}:
-            return self._fields(value, field)
+            return self._fields(value, field, amount_name)
         if field in _LABEL_MAPS or (field == "selector" and _SELECTOR_FIELDS.isdisjoint(value)):
             return {self._label(key): self._value(key, each) for key, each in value.items()}
         if field in _AMOUNT_MAPS and value.keys().isdisjoint(("podFixed", "type")):
-            return {self._amount_name(name): amount for name, amount in value.items()}
+            return {amount_name(name): amount for name, amount in value.items()}
         if field == "flavors" and "name" not in value:
             return {self._resource(name): self._name(each) for name, each in value.items()}
-        return self._fields(value, field)
+        return self._fields(value, field, amount_name)
 
-    def _fields(self, fields: dict[str, Any], within: str) -> dict[str, Any]:
-        redacted = {name: self.redacted(each, name) for name, each in fields.items()}
+    def _fields(self, fields: dict[str, Any], within: str, amount_name: _Rename) -> dict[str, Any]:
+        redacted = {name: self._redacted(each, name, amount_name) for name, each in fields.items()}
         if within == "resources" and "name" in fields:
             redacted["name"] = self._resource(fields["name"])
         key = fields.get("key", "")

@@ -12,9 +12,9 @@ from rebalance.placement.membership import Query, QueryIndex
 from rebalance.placement.placement import Placement
 
 
-def term_matches(placement: Placement, holder: Pod, term: PodTerm, other: Pod) -> bool:
-    """Whether a term of `holder` selects `other`, wherever the two are."""
-    query = term_query(placement, holder.namespace, term)
+def term_matches(placement: Placement, declarer: Pod, term: PodTerm, other: Pod) -> bool:
+    """Whether a term of `declarer` selects `other`, wherever the two are."""
+    query = term_query(placement, declarer.namespace, term)
     return query is not None and query.matches(other)
 
 
@@ -62,12 +62,13 @@ class ResidentTerms:
         self._counters: dict[tuple[Query, str, bool, int], NodeCounts] = {}
         self._counters_of = cache(self._file_terms)
         for group in placement.initial.alike:
-            for counts in self._counters_for(group.first) if group.bound else ():
-                counts.add_each(group.positions)
+            if group.bound:
+                for counts in self._counters_for(group.first):
+                    counts.add_each(group.positions)
         placement.watch_changes(self._change)
 
     def matching(self, pod: Pod) -> list[ResidentTerm]:
-        return [held for held in self._index.matching(pod) if held.holders.total]
+        return [resident for resident in self._index.matching(pod) if resident.holders.total]
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         for counts in self._counters_for(pod):
@@ -86,7 +87,7 @@ class ResidentTerms:
                 key = (query, term.topology_key, repels, term.weight)
                 if key not in self._counters:
                     counts = self._counters[key] = NodeCounts(len(self._placement.nodes))
-                    held = ResidentTerm(term.topology_key, repels, term.weight, counts, query)
-                    self._index.add(query, held)
+                    resident = ResidentTerm(term.topology_key, repels, term.weight, counts, query)
+                    self._index.add(query, resident)
                 counters.append(self._counters[key])
         return counters

@@ -19,10 +19,7 @@ from rebalance.placement.placement import Placement
 _ZoneSizes = tuple[tuple[int, int], ...]  # for each zone, its nodes and its feasible nodes
 
 ALWAYS_SCORED = 100
-_LIST_LABELS = (
-    (BETA_REGION, REGION),
-    (BETA_ZONE, ZONE),
-)
+_LIST_LABELS = ((BETA_REGION, REGION), (BETA_ZONE, ZONE))
 
 
 def sample_size(nodes: int, percentage: int) -> int:

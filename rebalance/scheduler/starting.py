@@ -34,19 +34,11 @@ def one_per_node(pod: Pod) -> bool:
 
 
 def start_on(placement: Placement, pod: Pod, position: int, *, ready: bool = True) -> None:
-    now = placement.snapshot.taken_at
-    node = placement.nodes[position].name
-    placement.add(
-        replace(
-            pod,
-            node=node,
-            predicted=True,
-            phase="Running",
-            ready=ready,
-            nominated_node="",
-            started=now,
-        )
+    node, now = placement.nodes[position].name, placement.snapshot.taken_at
+    running = replace(
+        pod, node=node, predicted=True, phase="Running", ready=ready, nominated_node="", started=now
     )
+    placement.add(running)
 
 
 def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
@@ -95,12 +87,14 @@ def _start_in_one_domain(scheduler: Scheduler, pods: Sequence[Pod]) -> bool:
     placement, first = scheduler.placement, pods[0]
     slots = placement.slots(requests(first)) * scheduler.feasible(first)
     for room, nodes in domains_by_room(placement, slots, first.annotations[SAME_DOMAIN]):
+        if room < len(pods):
+            continue
         mark = placement.checkpoint()
-        for pod in pods if room >= len(pods) else ():
+        for pod in pods:
             if not (spots := scheduler.feasible(pod) & nodes).any():
                 break
             start_on(placement, pod, int(spots.argmax()))
-            if pod is pods[-1]:
-                return True
+        else:
+            return True
         placement.rollback(mark)
     return False

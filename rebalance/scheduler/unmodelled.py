@@ -67,7 +67,7 @@ def _of_volumes(snapshot: Snapshot, pod: Pod) -> _Causes:
     for claim in claims_of(snapshot, pod):
         if not claim.bound:
             yield Code.VOLUME_UNPREDICTABLE, f"its claim {claim.name} is not bound to a volume yet"
-    for bound in volumes_of(snapshot, pod) if snapshot.node_bound_drivers else ():
+    for bound in volumes_of(snapshot, pod):
         if bound.driver in snapshot.node_bound_drivers:
             message = f"its CSI driver {bound.driver} keeps pods off the nodes that lack it"
             yield Code.VOLUME_UNPREDICTABLE, message

@@ -1,5 +1,6 @@
 """Turns the API server's JSON, listed or watched, into Snapshots."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
@@ -62,7 +63,8 @@ class SnapshotBuilder:
     def __init__(self, *, keep: bool = False) -> None:
         self.shared = Shared()
         self._objects: dict[Kind, dict[Key, Any]] = {}
-        self._trimmed: dict[Kind, dict[Key, bytes]] | None = {} if keep else None
+        self._keep = keep
+        self._trimmed: defaultdict[Kind, dict[Key, bytes]] = defaultdict(dict)
         self._fields: dict[str, Any] = {}  # of the last Snapshot, while they still hold
 
     @property
@@ -72,30 +74,25 @@ class SnapshotBuilder:
 
     def inhabited(self) -> set[str]:
         """The namespaces that hold an object of a kind that is read in every namespace."""
-        keys = chain.from_iterable(
-            each for kind, each in self._objects.items() if not kind.namespace
-        )
+        keys = (key for kind, each in self._objects.items() if not kind.namespace for key in each)
         return {namespace for namespace, _ in keys if namespace} | self.shared.service_namespaces
 
     def mark_listed(self, kind: Kind) -> None:
         self._objects.setdefault(kind, {})
-        if self._trimmed is not None:
-            self._trimmed.setdefault(kind, {})
 
     def replace(self, pages: Iterable[ListPage]) -> Iterator[WatchEvent]:
         """Takes whole new listings, interleaved or not. If one breaks off, the earlier all stay.
 
         What differs from before is worked out only as it is asked for.
         """
-        fresh = SnapshotBuilder(keep=self._trimmed is not None)
+        fresh = SnapshotBuilder(keep=self._keep)
         fresh.shared = self.shared
         for page in pages:
             fresh._add_page(page)
         before = {kind: self._objects.get(kind, {}) for kind in fresh.listed}
         self._objects |= fresh._objects
-        if self._trimmed is not None:
-            self._trimmed |= fresh._trimmed or {}
         for kind in before:
+            self._trimmed[kind] = fresh._trimmed[kind]
             self._fields.pop(kind.into, None)
         return chain.from_iterable(_changes(k, old, fresh._objects[k]) for k, old in before.items())
 
@@ -108,8 +105,7 @@ class SnapshotBuilder:
         if event.type != "DELETED":
             return WatchEvent(kind, self._store(kind, key, wire, new), new)
         old = self._store(kind, key, wire, None)
-        if self._trimmed is not None:
-            del self._trimmed[kind][key]
+        self._trimmed[kind].pop(key, None)
         return WatchEvent(kind, old, None)
 
     def add(self, kind: Kind, raw: bytes | msgspec.Raw) -> WatchEvent | None:
@@ -131,16 +127,14 @@ class SnapshotBuilder:
 
     def trimmed(self, kind: Kind) -> Iterator[bytes]:
         """The objects as JSON, with only the fields that we read and without their kind."""
-        if self._trimmed is None:
+        if not self._keep:
             raise ValueError("the builder was not made with keep=True")
-        return _in_order(self._trimmed.get(kind, {}))
+        return _in_order(self._trimmed[kind])
 
     def _add_page(self, page: ListPage) -> None:
         kind = page.kind
         if page.first:
-            self._objects[kind] = {}
-            if self._trimmed is not None:
-                self._trimmed[kind] = {}
+            self._objects[kind], self._trimmed[kind] = {}, {}
         try:
             for wire in kind.decode_list(page.body).items:
                 self._store(kind, *self._from_wire(kind, wire))
@@ -182,7 +176,7 @@ class SnapshotBuilder:
                 del objects[key]
             else:
                 objects[key] = new
-        if self._trimmed is not None:
+        if self._keep:
             self._trimmed[kind][key] = msgspec.json.encode(wire)
         return old
 

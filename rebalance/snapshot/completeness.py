@@ -97,9 +97,10 @@ class _Dump:
         if not snapshot.pods:
             yield "the dump has no pods"
         absent = {*map(attrgetter("node"), snapshot.pods)} - {n.name for n in snapshot.nodes} - {""}
-        for pod in snapshot.pods if absent else ():
-            if pod.node in absent and pod.active:
-                yield f"{pod.key} runs on {pod.node}, which the dump lacks"
+        if absent:
+            for pod in snapshot.pods:
+                if pod.node in absent and pod.active:
+                    yield f"{pod.key} runs on {pod.node}, which the dump lacks"
         yield from self._counted_pods()
         if self.only:
             yield from self._other_namespaces()
@@ -117,8 +118,8 @@ class _Dump:
         for key, workload in snapshot.workloads.items():
             reported = self._shared.reported_pods.get(key)
             wants_pods = workload.kind not in ("Job", "DaemonSet") and not workload.failure
-            expected = workload.replicas * wants_pods if reported is None else reported
-            if expected and workload.namespace not in self._namespaces:
+            has_pods = wants_pods and workload.replicas if reported is None else reported
+            if has_pods and workload.namespace not in self._namespaces:
                 yield f"{workload.kind} {workload.key} {lacking}"
             if reported and workload.kind != "Deployment":
                 absent += max(0, reported - present[key])

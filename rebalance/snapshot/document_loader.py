@@ -59,7 +59,7 @@ class DocumentLoader:
         if self._repeats:
             notes = (f"{self._repeats} objects are given more than once; the last one counts",)
         if header:
-            origin, taken_at = header.plain_origin(), header.taken_at.timestamp()
+            origin, taken_at = header.origin, header.taken_at.timestamp()
             return Capture(
                 builder, origin, taken_at, header.from_dump, header.gap, header.notes + notes
             )
@@ -136,14 +136,15 @@ class DocumentLoader:
 
 @lru_cache(256)
 def _known(name: str, api_version: str) -> Kind | None:
-    kind = find_kind(name, api_version)
-    for each in () if kind else ALL_KINDS:
+    if kind := find_kind(name, api_version):
+        return kind
+    for each in ALL_KINDS:
         if name != each.kind and name.strip().lower() in (each.kind.lower(), each.plural):
             raise ValueError(f"there is no kind {name!r}; did you mean {each.kind}?")
         if name == each.kind and "." not in api_version and "." not in each.group:
             # No custom resource has a group without a dot, so this one is a slip.
             raise ValueError(f"a {name} has the apiVersion {each.api_version()}, not {api_version}")
-    return kind
+    return None
 
 
 def _release(version: str) -> tuple[list[int], str]:

@@ -62,7 +62,7 @@ def by(key: Callable[[Any], Hashable], value: Callable[[Any], Any] = lambda each
 
 
 by_name = by(attrgetter("name"))
-by_key = by(lambda each: f"{each.namespace}/{each.name}")
+by_key = by(attrgetter("key"))
 
 
 def by_namespace(values: Callable[[Any], Iterable[Any]] = lambda each: (each,)) -> Gather:

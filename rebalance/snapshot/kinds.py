@@ -32,7 +32,7 @@ _optional = partial(Kind, namespaced=False, optional=True)
 def _controller(
     kind: str,
     group: str,
-    wire: type[Object] = workloads.Controller,
+    wire: type[Object] = workloads.WireController,
     convert: Callable[[Any, Shared], Any] | None = None,
 ) -> Kind:
     convert = convert or partial(workloads.workload, kind)
@@ -59,8 +59,8 @@ DEVICE_KINDS = (
         "DeviceClass", _DRA, "deviceclasses",
         devices.WireClass, devices.device_class, "device_classes", by_name),
     _of_dra(
-        "ResourceClaim", _DRA, "resourceclaims",
-        devices.WireClaim, devices.claim, "resource_claims", by_key, namespaced=True),
+        "ResourceClaim", _DRA, "resourceclaims", devices.WireResourceClaim,
+        devices.claim, "resource_claims", by_key, namespaced=True),
     _of_dra(
         "ResourceClaimTemplate", _DRA, "resourceclaimtemplates", devices.WireClaimTemplate,
         devices.claim_template, "claim_templates", by_key, namespaced=True),
@@ -144,7 +144,7 @@ POD_METRICS = _measured(
 ALL_KINDS = (*KINDS, NODE_METRICS, POD_METRICS)
 
 
-def find_kind(kind: str, api_version: str = "") -> Kind | None:
+def find_kind(kind: str, api_version: str) -> Kind | None:
     """None for a kind that we do not read, such as another API group's Service."""
     for each in ALL_KINDS:
         if each.kind == kind and (not api_version or each.group == api_group(api_version)):

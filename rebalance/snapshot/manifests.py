@@ -130,11 +130,8 @@ def _has_containers(value: Any) -> bool:
     """Real ones, and not the patterns of an admission policy."""
     if isinstance(value, dict):
         listed = value.get("containers")
-        images = (
-            [c.get("image") for c in listed if isinstance(c, dict)]
-            if isinstance(listed, list)
-            else []
-        )
+        containers = listed if isinstance(listed, list) else []
+        images = [each.get("image") for each in containers if isinstance(each, dict)]
         is_real = any(isinstance(each, str) and "*" not in each for each in images)
         return is_real or _has_containers(list(value.values()))
     return isinstance(value, list) and any(map(_has_containers, value))

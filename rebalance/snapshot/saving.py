@@ -14,25 +14,15 @@ from rebalance.snapshot.capture import Capture
 API_VERSION = "rebalance/v1"
 
 
-class SavedOrigin(msgspec.Struct, rename="camel"):
-    cluster_id: str = ""
-    context: str = ""
-    server: str = ""
-    version: str = ""
-
-
 class Header(msgspec.Struct, rename="camel", omit_defaults=True):
     api_version: str
     kind: str
     taken_at: Annotated[datetime, msgspec.Meta(tz=True)]
-    origin: SavedOrigin
+    origin: Origin
     kinds: tuple[str, ...]  # those listed, as resources: one with no items had no objects
     from_dump: bool = False
     gap: str = ""
     notes: tuple[str, ...] = ()
-
-    def plain_origin(self) -> Origin:
-        return Origin(**msgspec.structs.asdict(self.origin))
 
 
 def save(capture: Capture, path: FilePath) -> None:
@@ -42,12 +32,11 @@ def save(capture: Capture, path: FilePath) -> None:
 
 def _chunks(capture: Capture) -> Iterator[bytes]:
     builder = capture.builder
-    origin = builder.build(capture.origin, capture.taken_at).origin
     header = Header(
         api_version=API_VERSION,
         kind="Snapshot",
         taken_at=datetime.fromtimestamp(capture.taken_at, UTC),
-        origin=SavedOrigin(**msgspec.structs.asdict(origin)),
+        origin=builder.build(capture.origin, capture.taken_at).origin,
         kinds=tuple(kind.resource for kind in builder.listed),
         from_dump=capture.from_dump,
         gap=capture.gap,

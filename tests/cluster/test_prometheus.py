@@ -59,18 +59,25 @@ def test_an_answer_with_warnings_may_be_partial(tmp_path):
     assert (answer.result, "may be partial" in answer.message) == (QueryStatus.ERROR, True)
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("rebalance.cluster.prometheus._TIMEOUT_SECONDS", 0.2)
+
+
+@pytest.mark.usefixtures("impatient")
 def test_a_password_is_percent_decoded():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://ann:p%40ss@127.0.0.1:{silent.getsockname()[1]}"
-        query(Prometheus(url=url), "1", timeout=0.2)
+        query(Prometheus(url=url), "1")
         with silent.accept()[0] as connection:
             assert b"Basic " + base64.b64encode(b"ann:p@ss") in connection.recv(4096)
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_silent_server_times_out_and_its_password_is_not_shown():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://ann:s3cret@127.0.0.1:{silent.getsockname()[1]}"
-        answer = query(Prometheus(url=url), "1", timeout=0.2)
+        answer = query(Prometheus(url=url), "1")
     assert answer.result is QueryStatus.ERROR
     assert "did not answer in time" in answer.message
     assert "s3cret" not in answer.message

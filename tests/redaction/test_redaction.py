@@ -7,11 +7,13 @@ import pytest
 
 from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import InputError
+from rebalance.placement.placement import Placement
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
 from rebalance.redaction.policy import rename_policy
 from rebalance.redaction.pseudonyms import Renaming
 from rebalance.redaction.snapshot import redact
+from rebalance.scheduler.node_rules import NodeRules
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
 from tests.harness.objects import Cluster, container, taint
@@ -66,7 +68,8 @@ def test_markers_comparisons_and_ordinals_keep_their_meaning(tmp_path):
     snapshot, name = redacted.snapshot(), renaming.name
     [pod] = [each for each in snapshot.pods if each.name == name("mango-0")]
     [term] = pod.spec.required_nodes
-    matching = [node.name for node in snapshot.nodes if term.matches(node.name, node.labels)]
+    passing = NodeRules(Placement(snapshot)).any_term((term,))
+    matching = [node.name for node, passes in zip(snapshot.nodes, passing, strict=True) if passes]
     assert matching == [name("osprey-10"), name("osprey-11")]
     values = {*pod.annotations.values()}
     assert {"30m", "-2147483647", f"{pod.spec.local_volumes[0].name}, {name('ledger')}"} <= values

@@ -101,11 +101,9 @@ def resolve(kubeconfig: str | Path | None = None, context: str | None = None) ->
 def _choose(merged: _Merged, name: str, source: str) -> Target:
     if name not in merged.contexts:
         nearest = difflib.get_close_matches(name, merged.contexts, n=8, cutoff=0)
-        known = (
-            f"Choose one with {Flag.CONTEXT}: {', '.join(nearest)}" if nearest else "It has none"
-        )
+        choices = f"Choose one with {Flag.CONTEXT}: {', '.join(nearest)}"
         cause = f"there is no context {name}" if name else "no current context is set"
-        raise InputError(f"{source}: {cause}. {known}.")
+        raise InputError(f"{source}: {cause}. {choices if nearest else 'It has none'}.")
     cluster, user = (str(merged.contexts[name].get(key) or "") for key in ("cluster", "user"))
     target = Target(name, source, merged.clusters.get(cluster, {}), merged.users.get(user, {}))
     if not target.cluster.get("server"):

@@ -128,12 +128,15 @@ class FetchAhead:
             except IndexError:
                 break
             try:
-                all(map(self._hand_over, pages))
+                for page in pages:
+                    if not self._hand_over(page):
+                        break
             except Exception as error:  # noqa: BLE001 (raised again in the caller's thread)
                 self._hand_over(error)
         self._hand_over(None)
 
     def _hand_over(self, item: ListPage | Exception | None) -> bool:
+        """False if the caller has left, and so takes nothing more."""
         while not self._abandoned.is_set():
             with contextlib.suppress(queue.Full):
                 self._arrived.put(item, timeout=0.2)

@@ -121,7 +121,7 @@ class Watch:
         self.failure = "the server closed it, and has not kept a new one open"
         self._on_state()
         with contextlib.closing(response):
-            return self._stopped.is_set() or all(map(self._handle, self._lines(response)))
+            return self._stopped.is_set() or self._deliver_events(response)
 
     def _lines(self, response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
         rest = b""
@@ -133,13 +133,15 @@ class Watch:
             if not self._stopped.is_set():
                 raise self._api.unreachable(error) from error
 
-    def _handle(self, line: bytes) -> bool:
-        event = _decode(line)
-        if event.type == "ERROR":
-            if event.object.code == 410:
-                return False
-            raise ClusterError(f"the server ended it: {event.object.message}")
-        if event.type != "BOOKMARK":
-            self._deliver(line)
-        self._version = event.object.metadata.resource_version
+    def _deliver_events(self, response: urllib3.BaseHTTPResponse) -> bool:
+        """False if the server says that the version has expired."""
+        for line in self._lines(response):
+            event = _decode(line)
+            if event.type == "ERROR":
+                if event.object.code == 410:
+                    return False
+                raise ClusterError(f"the server ended it: {event.object.message}")
+            if event.type != "BOOKMARK":
+                self._deliver(line)
+            self._version = event.object.metadata.resource_version
         return True

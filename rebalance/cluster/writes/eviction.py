@@ -76,13 +76,9 @@ class Evictor:
             if (meta := self._staying(pod, path, patience=0)) is None:
                 return self._gone(pod)
         except ClusterError as error:
-            if isinstance(error, Refused) and not error.may_pass:
-                return self._unless_unanswered(
-                    pod, EvictionAnswer(EvictionOutcome.FORBIDDEN, str(error))
-                )
-            return self._unless_unanswered(
-                pod, EvictionAnswer(EvictionOutcome.UNAVAILABLE, str(error))
-            )
+            is_final = isinstance(error, Refused) and not error.may_pass
+            outcome = EvictionOutcome.FORBIDDEN if is_final else EvictionOutcome.UNAVAILABLE
+            return self._not_sent(pod, outcome, error)
         conditions = {"uid": pod.uid}
         if pod.detached:
             if SURGE_LABEL not in meta.get("labels", {}):
@@ -93,16 +89,15 @@ class Evictor:
         except ClusterError as error:
             if isinstance(error, Unreachable) and error.sent:
                 return self._settle(pod, path, EvictionAnswer(EvictionOutcome.UNKNOWN, str(error)))
-            return self._unless_unanswered(
-                pod, EvictionAnswer(EvictionOutcome.UNAVAILABLE, str(error))
-            )
+            return self._not_sent(pod, EvictionOutcome.UNAVAILABLE, error)
         if reply.ok:
             return EvictionAnswer(EvictionOutcome.EVICTED)
         if reply.is_denial:
             return EvictionAnswer(EvictionOutcome.REFUSED, reply.message)
         if reply.status == 404:
             return self._gone(pod)
-        answer = EvictionAnswer(_classify(reply), _explain(reply), reply.retry_after)
+        message = reply.causes.get("DisruptionBudget") or str(reply.refusal())
+        answer = EvictionAnswer(_classify(reply), message, reply.retry_after)
         if reply.status >= 500 and answer.may_pass:
             return self._settle(pod, path, answer)
         return answer
@@ -132,17 +127,14 @@ class Evictor:
 
     def _gone(self, pod: Pod) -> EvictionAnswer:
         if pod.uid in self._unanswered:
-            return EvictionAnswer(
-                EvictionOutcome.EVICTED, "the reply was lost, but the pod is leaving"
-            )
+            message = "the reply was lost, but the pod is leaving"
+            return EvictionAnswer(EvictionOutcome.EVICTED, message)
         return EvictionAnswer(EvictionOutcome.POD_GONE, f"{pod.key} is already leaving or gone")
 
-    def _unless_unanswered(self, pod: Pod, answer: EvictionAnswer) -> EvictionAnswer:
-        return (
-            EvictionAnswer(EvictionOutcome.UNKNOWN, answer.message)
-            if pod.uid in self._unanswered
-            else answer
-        )
+    def _not_sent(self, pod: Pod, outcome: EvictionOutcome, error: ClusterError) -> EvictionAnswer:
+        """The outcome stays unknown while an earlier request for the pod may still take effect."""
+        is_in_doubt = pod.uid in self._unanswered
+        return EvictionAnswer(EvictionOutcome.UNKNOWN if is_in_doubt else outcome, str(error))
 
     def _settle(self, pod: Pod, path: str, otherwise: EvictionAnswer) -> EvictionAnswer:
         """The request may have been carried out. Only the pod can tell."""
@@ -159,12 +151,10 @@ class Evictor:
 
 def _classify(reply: Reply) -> EvictionOutcome:
     match reply.status:
+        case 429 if "DisruptionBudget" in reply.causes and reply.retry_after:
+            return EvictionOutcome.PDB_NOT_READY
         case 429 if "DisruptionBudget" in reply.causes:
-            return (
-                EvictionOutcome.PDB_NOT_READY
-                if reply.retry_after
-                else EvictionOutcome.BLOCKED_BY_PDB
-            )
+            return EvictionOutcome.BLOCKED_BY_PDB
         case 429:
             return EvictionOutcome.THROTTLED
         case 409:  # if it was the UID, the next attempt finds the pod gone
@@ -178,7 +168,3 @@ def _classify(reply: Reply) -> EvictionOutcome:
     if reply.may_pass:
         return EvictionOutcome.UNAVAILABLE
     return EvictionOutcome.FORBIDDEN if reply.status in (401, 403) else EvictionOutcome.REFUSED
-
-
-def _explain(reply: Reply) -> str:
-    return reply.causes.get("DisruptionBudget") or str(reply.refusal())

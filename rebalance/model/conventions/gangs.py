@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rebalance.model import kueue
-from rebalance.model.base import Frozen
+from rebalance.model.base import Namespaced
 from rebalance.model.pods import Pod
 
 # The systems that have a PodGroup object.
@@ -50,26 +50,18 @@ COUNT_KEYS = frozenset(key for marker in _MARKERS for key in (marker.size, marke
 """Labels and annotations whose value is a number."""
 
 
-class PodGroup(Frozen, frozen=True):
+class PodGroup(Namespaced, frozen=True):
     system: str
-    namespace: str
-    name: str
     min_members: int = 0  # 0 if it does not say
 
 
-class Gang(Frozen, frozen=True):
+class Gang(Namespaced, frozen=True):
     system: str
-    namespace: str
-    name: str
     needs: int  # the members that must run together
     present: int  # those that exist and have not failed
 
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
-
-_Identity = tuple[str, str, str]  # system, namespace, name
+_Identity = tuple[str, str, str]  # namespace, name, system
 
 
 class Gangs:
@@ -83,7 +75,7 @@ class Gangs:
     ) -> None:
         """A ComputeDomain goes by the namespace and name of its one ResourceClaimTemplate."""
         self._pods, self._compute_domains = pods, compute_domains
-        self._minimums = {(g.system, g.namespace, g.name): g.min_members for g in groups}
+        self._minimums = {(g.namespace, g.name, g.system): g.min_members for g in groups}
 
     def of(self, pod: Pod) -> Gang | None:
         """A group of one is no gang. One that declares no size needs all the members it has."""
@@ -103,24 +95,23 @@ class Gangs:
         yield from _marked_memberships(pod)
         for claim in pod.spec.device_claims:
             if (pod.namespace, claim.template) in self._compute_domains:
-                yield ("NVIDIA ComputeDomain", pod.namespace, claim.template), 0
+                yield (pod.namespace, claim.template, "NVIDIA ComputeDomain"), 0
 
 
 def _marked_memberships(pod: Pod) -> Iterator[tuple[_Identity, int]]:
     """Each group that the pod names, with the size that it declares for it, or 0."""
     if pod.spec.scheduling_group:
-        yield (KUBERNETES, pod.namespace, pod.spec.scheduling_group), 0
+        yield (pod.namespace, pod.spec.scheduling_group, KUBERNETES), 0
     if _NAME_KEYS.isdisjoint(pod.labels) and _NAME_KEYS.isdisjoint(pod.annotations):
         return
     for marker in _MARKERS:
         if name := _value(pod, marker.name):
-            if marker.ordinal and (
-                index := _value(pod, marker.ordinal) or _value(pod, _LWS_GROUP_KEY)
-            ):
+            index = _value(pod, marker.ordinal) or _value(pod, _LWS_GROUP_KEY)
+            if marker.ordinal and index:
                 name = f"{name}-{index}"
             size = _value(pod, marker.size)
             declared = int(size) if size.isdecimal() and len(size) < 10 else 0
-            yield (marker.system, pod.namespace, name), declared
+            yield (pod.namespace, name, marker.system), declared
 
 
 def _value(pod: Pod, key: str) -> str:

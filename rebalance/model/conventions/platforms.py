@@ -1,6 +1,6 @@
 """What a snapshot tells of the platform that runs the cluster, and of its autoscaler."""
 
-from rebalance.model.conventions.well_known import INSTANCE_TYPE
+from rebalance.model.conventions.well_known import AUTOSCALER_TAINTS, INSTANCE_TYPE
 from rebalance.model.nodes import Node
 from rebalance.model.snapshot import Snapshot
 
@@ -35,7 +35,6 @@ AUTOSCALER_NAMES = frozenset(
     {CLUSTER_AUTOSCALER, f"{CLUSTER_AUTOSCALER}-default"}
     | {f"{cloud}-{CLUSTER_AUTOSCALER}" for cloud in ("aws", "azure", "gce", "clusterapi")}
 )
-_AUTOSCALER_TAINTS = {"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
 
 
 def platform_of(snapshot: Snapshot) -> str:
@@ -65,7 +64,7 @@ def autoscalers(snapshot: Snapshot) -> dict[str, str]:
 
 
 def _has_cluster_autoscaler(snapshot: Snapshot) -> bool:
-    marked = (taint.key in _AUTOSCALER_TAINTS for node in snapshot.nodes for taint in node.taints)
+    marked = (taint.key in AUTOSCALER_TAINTS for node in snapshot.nodes for taint in node.taints)
     running = (each for each in snapshot.workloads.values() if each.replicas)
     names = (
         name

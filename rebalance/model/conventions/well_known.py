@@ -75,11 +75,11 @@ CLOSING_CONDITIONS = frozenset(
     }
 )
 
+AUTOSCALER_TAINTS = {"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
 # An autoscaler or the cloud is removing a node that has one of these, or is likely to.
 LEAVING_TAINTS = frozenset(
     {
-        "ToBeDeletedByClusterAutoscaler",
-        "DeletionCandidateOfClusterAutoscaler",
+        *AUTOSCALER_TAINTS,
         "karpenter.sh/disrupted",
         "karpenter.sh/disruption",  # its name before Karpenter 1.0
         "node.cloudprovider.kubernetes.io/shutdown",

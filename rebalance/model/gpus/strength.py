@@ -9,13 +9,7 @@ from rebalance.model.base import Labels
 from rebalance.model.conventions.well_known import INSTANCE_TYPE
 from rebalance.model.devices import Device
 from rebalance.model.gpus import resources as gpus
-from rebalance.model.gpus.sharing import (
-    GKE_PARTITION,
-    MIG,
-    Sharing,
-    label_prefix,
-    sharing,
-)
+from rebalance.model.gpus.sharing import GKE_PARTITION, MIG, Sharing, label_prefix, sharing
 from rebalance.model.nodes import Node
 from rebalance.model.pods import PodSpec
 
@@ -149,11 +143,12 @@ def gpu_of_device(device: Device, node: Node, model_labels: Sequence[str]) -> Gp
         return str(device.attributes.get(f"{driver}/{name}", ("", ""))[1])
 
     names = tuple((name, value) for name in DEVICE_NAMES if (value := attribute(name)))
+    partition = MIG if attribute("type") == MIG_TYPE else ""
     memory = device.capacities.get(f"{driver}/memory")
     compute, version = (_figure(attribute(name)) for name in DEVICE_VERSIONS)
     return of_node._replace(
         names=names + of_node.names,
-        sharing=Sharing(MIG * (attribute("type") == MIG_TYPE), "shared" * device.shared),
+        sharing=Sharing(partition, "shared" if device.shared else ""),
         memory=_known([("DRA", (memory.value,) if memory else ())]) + of_node.memory,
         compute=_known([("", compute[:2])]) + of_node.compute,
         driver=_known([("", version[:1])]) + of_node.driver,

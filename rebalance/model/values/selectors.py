@@ -70,12 +70,5 @@ class NodeTerm(Frozen, frozen=True):
     expressions: tuple[Requirement, ...] = ()
     fields: tuple[Requirement, ...] = ()  # on metadata.name, the only field allowed
 
-    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
-        return (
-            bool(self.expressions or self.fields)
-            and all(each.accepts(labels.get(each.key)) for each in self.expressions)
-            and all(each.accepts(name) for each in self.fields)
-        )
-
     def __str__(self) -> str:
         return ",".join(map(str, self.expressions + self.fields))

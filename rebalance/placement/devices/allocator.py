@@ -29,6 +29,9 @@ class _Wanted(NamedTuple):
     candidates: Sequence[Candidate]
 
 
+_Taken: TypeAlias = tuple[tuple[_Wanted, Device], ...]
+
+
 def with_use(used: Used, use: Use) -> Used:
     after = used.copy()
     for counter, amount in use:
@@ -67,23 +70,20 @@ class Allocator:
         return self._inventory.candidates(request).get(self._node, ())
 
     def _choices(self, claims: Claims) -> Iterator[tuple[tuple[int, ...], list[_Wanted]]]:
+        def wanted(index: int, request: DeviceRequest) -> _Wanted:
+            constraints = tuple(each for each in claims[index].constraints if each.covers(request))
+            return _Wanted(index, request, constraints, self._candidates(request))
+
         options = [
-            [
-                _Wanted(
-                    i, r, tuple(c for c in claim.constraints if c.covers(r)), self._candidates(r)
-                )
-                for r in request
-            ]
-            for i, claim in enumerate(claims)
+            [wanted(index, choice) for choice in request]
+            for index, claim in enumerate(claims)
             for request in claim.requests
         ]
         for choices in product(*(range(len(each)) for each in options)):
             self._step()
             yield choices, [each[choice] for each, choice in zip(options, choices, strict=True)]
 
-    def _solutions(
-        self, wanted: Sequence[_Wanted], used: Used, taken: tuple[tuple[_Wanted, Device], ...]
-    ) -> Iterator[Used]:
+    def _solutions(self, wanted: Sequence[_Wanted], used: Used, taken: _Taken) -> Iterator[Used]:
         if not wanted:
             yield used
             return
@@ -97,7 +97,7 @@ class Allocator:
         among: Sequence[Candidate],
         count: int,
         used: Used,
-        taken: tuple[tuple[_Wanted, Device], ...],
+        taken: _Taken,
     ) -> Iterator[Used]:
         if not count:
             yield from self._solutions(wanted[1:], used, taken)
@@ -125,7 +125,7 @@ class Allocator:
             raise TooManyWays
 
 
-def _agrees(wanted: _Wanted, device: Device, taken: Sequence[tuple[_Wanted, Device]]) -> bool:
+def _agrees(wanted: _Wanted, device: Device, taken: _Taken) -> bool:
     """With the devices that its claim has so far."""
     own = [(each, other) for each, other in taken if each.claim == wanted.claim]
     if not device.shared and any(other is device for _, other in own):  # even for admin access
@@ -133,9 +133,7 @@ def _agrees(wanted: _Wanted, device: Device, taken: Sequence[tuple[_Wanted, Devi
     for constraint in wanted.constraints:
         if (value := device.attributes.get(constraint.attribute)) is None:
             return False
-        others = (other for each, other in own if constraint in each.constraints)
-        if any(
-            (d.attributes[constraint.attribute] == value) == constraint.distinct for d in others
-        ):
+        others = (d.attributes[constraint.attribute] for w, d in own if constraint in w.constraints)
+        if any((other == value) == constraint.distinct for other in others):
             return False
     return True

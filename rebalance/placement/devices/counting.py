@@ -13,9 +13,9 @@ class Counting:
     def __init__(self, placement: Placement) -> None:
         self._devices = placement.devices
         self._is_plain = cache(self._plain)
-        held = (placement.snapshot.resource_claims or {}).values()
+        claims = (placement.snapshot.resource_claims or {}).values()
         # Else a victim may free devices that its requests do not show.
-        self._all_plain = all(map(self._counts_exactly, {claim.spec for claim in held}))
+        self._all_plain = all(map(self._counts_exactly, {claim.spec for claim in claims}))
 
     def is_enough_for(self, pod: Pod) -> bool:
         claims = self._devices.claims_of(pod) if self._devices else ()
@@ -27,12 +27,8 @@ class Counting:
 
     def _plain(self, claim: ClaimSpec) -> bool:
         devices = self._devices
-        if (
-            not devices
-            or devices.fault((claim,))
-            or claim.constraints
-            or not self._counts_exactly(claim)
-        ):
+        is_simple = self._counts_exactly(claim) and not claim.constraints
+        if not (devices and is_simple) or devices.fault((claim,)):
             return False
         inventory = devices.inventory
         return all(

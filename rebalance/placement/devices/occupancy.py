@@ -19,7 +19,7 @@ from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.devices.allocator import Allocator, Claims, TooManyWays, Used, with_use
-from rebalance.placement.devices.inventory import Inventory, Unmodelled, Use
+from rebalance.placement.devices.inventory import Candidate, Inventory, Unmodelled, Use
 
 _MOST_STATES = 500  # of one node
 _REMEMBERED = 200_000
@@ -59,9 +59,10 @@ class Occupancy:
             if claim.consumers <= 1
         }
         for claim in (snapshot.resource_claims or {}).values():
-            for each in () if claim.key in owned else claim.devices or ():
-                node = self.inventory.node_of(each.device)
-                self._unowned[node] = with_use(self._unowned[node], self.inventory.use_of(each))
+            if claim.key not in owned:
+                for each in claim.devices or ():
+                    node = self.inventory.node_of(each.device)
+                    self._unowned[node] = with_use(self._unowned[node], self.inventory.use_of(each))
         self._owned = owned
         self.served = cache(self._served)
         self.total = cache(self._total)
@@ -75,10 +76,8 @@ class Occupancy:
         known = frozenset(each for each in old.known if each[0] != key)
         predicted = tuple(each for each in old.predicted if each[0] != key)
         opaque = old.opaque - {key}
-        own, unlisted = (
-            generated_claims(self._snapshot, pod),
-            self._snapshot.resource_claims is None,
-        )
+        own = generated_claims(self._snapshot, pod)
+        unlisted = self._snapshot.resource_claims is None
         if sign > 0 and own and all(claim.devices is not None for claim in own):
             known |= {(key, tuple(self._uses(own)))}
         elif sign > 0 and claims is not None and not self.fault(claims):
@@ -128,14 +127,12 @@ class Occupancy:
 
     def free(self, resource: str) -> Counts:
         """The class's devices that are sure to be available."""
-        request = self.any_of(resource)
 
         def answer(position: int, residents: _Residents) -> Sequence[int]:
-            name, claim = self._nodes[position].name, ClaimSpec(((request,),))
-            if self.fault((claim,)) or name not in self.inventory.candidates(request):
+            candidates = self._any_candidates(resource).get(self._nodes[position].name)
+            if not candidates:
                 return (0,)
-            allocator = self._allocator(position, (claim,), residents)
-            candidates = self.inventory.candidates(request)[name]
+            allocator = self._allocator(position, self._one_of(resource), residents)
             uses = [
                 tuple((c, 1) for c, _ in use) if device.shared else use
                 for device, use in candidates
@@ -150,15 +147,10 @@ class Occupancy:
 
     def partly_free(self, resource: str, nodes: Mask) -> float:
         """What is left of the class's devices of which some partitions are in use."""
-        request, limits, left = self.any_of(resource), self.inventory.limits, 0.0
-        if self.fault((ClaimSpec(((request,),)),)):
-            return 0
+        candidates, limits, left = self._any_candidates(resource), self.inventory.limits, 0.0
         for position in np.flatnonzero(nodes).tolist():
-            name, residents = self._nodes[position].name, self._residents[position]
-            used = with_use(
-                self._unowned[name], tuple(n for _, use in residents.known for n in use)
-            )
-            for device, use in self.inventory.candidates(request).get(name, ()):
+            used = self._known_use(position, self._residents[position])
+            for device, use in candidates.get(self._nodes[position].name, ()):
                 parts = [c for c, _ in use if c != device.id and limits.get(c)]
                 shares = [1 - used[counter] / limits[counter] for counter in parts]
                 if not device.shared and not used[device.id] and min(shares, default=1) < 1:
@@ -166,9 +158,8 @@ class Occupancy:
         return left
 
     def _total(self, resource: str) -> Counts:
-        request = self.any_of(resource)
-        known = not self.fault((ClaimSpec(((request,),)),))
-        selected = self.inventory.selected(request.device_class, ()) if known else {}
+        known = not self.fault(self._one_of(resource))
+        selected = self.inventory.selected(self.resources[resource].name, ()) if known else {}
         return np.array([len(selected.get(node.name, ())) for node in self._nodes], np.int64)
 
     def _served(self, resource: str) -> Mask:
@@ -178,10 +169,24 @@ class Occupancy:
     def any_of(self, resource: str) -> DeviceRequest:
         return DeviceRequest(resource, self.resources[resource].name)
 
+    def _one_of(self, resource: str) -> Claims:
+        return (ClaimSpec(((self.any_of(resource),),)),)
+
+    def _any_candidates(self, resource: str) -> dict[str, list[Candidate]]:
+        """By node, the devices of the resource's class; none if their use cannot be predicted."""
+        known = not self.fault(self._one_of(resource))
+        return self.inventory.candidates(self.any_of(resource)) if known else {}
+
     def _uses(self, claims: Iterable[ResourceClaim]) -> Iterator[tuple[Hashable, int]]:
         for claim in claims:
-            for each in (claim.devices or ()) if claim.key in self._owned else ():
-                yield from self.inventory.use_of(each)
+            if claim.key in self._owned:
+                for each in claim.devices or ():
+                    yield from self.inventory.use_of(each)
+
+    def _known_use(self, position: int, residents: _Residents) -> Used:
+        """What the claims that are allocated in the snapshot use on this node."""
+        amounts = tuple(amount for _, use in residents.known for amount in use)
+        return with_use(self._unowned[self._nodes[position].name], amounts)
 
     def _by_node(
         self,
@@ -223,13 +228,12 @@ class Occupancy:
     def _may_leak(self, node: str, claims: Claims) -> bool:
         """A partition that a constraint or a taint rejects keeps its counters for the rest of
         the scheduler's search (kubernetes#140436), which may then miss a solution."""
+        selected = self.inventory.selected
         return any(
             device.counters and (device.taints or any(c.covers(request) for c in claim.constraints))
             for claim in claims
             for request in claim.choices()
-            for device in self.inventory.selected(request.device_class, request.selectors).get(
-                node, ()
-            )
+            for device in selected(request.device_class, request.selectors).get(node, ())
         )
 
     def _allocator(self, position: int, claims: Claims, residents: _Residents) -> Allocator:
@@ -238,8 +242,7 @@ class Occupancy:
 
     def _states(self, position: int, allocator: Allocator, residents: _Residents) -> list[Used]:
         """Raises TooManyWays, also if the node's state cannot be told."""
-        held = tuple(amount for _, use in residents.known for amount in use)
-        states = [with_use(self._unowned[self._nodes[position].name], held)]
+        states = [self._known_use(position, residents)]
         for _, claims in residents.predicted:
             after = (outcome for used in states for outcome in allocator.outcomes(claims, used))
             states = list({frozenset(each.items()): each for each in after}.values())

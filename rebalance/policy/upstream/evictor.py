@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from rebalance.model.values.durations import format_duration
+from rebalance.policy.upstream.plugins import given
 from rebalance.policy.upstream.schema import EvictorArgs
 
 
 def select(args: EvictorArgs) -> dict[str, Any]:
     threshold = args.priority_threshold
-    keys = {
-        "labels": args.label_selector.text,
-        "namespaceLabels": args.namespace_label_selector.text,
-        "nodeLabels": args.node_selector,
-        "minAge": args.min_pod_age and format_duration(args.min_pod_age),
-        "minReplicas": args.min_replicas,
-        "priorityBelow": threshold.name,
-    }
-    given = {key: value for key, value in keys.items() if value}
-    return given if threshold.value is None else given | {"priorityBelow": threshold.value}
+    keys = given(
+        labels=args.label_selector.text,
+        namespaceLabels=args.namespace_label_selector.text,
+        nodeLabels=args.node_selector,
+        minAge=args.min_pod_age and format_duration(args.min_pod_age),
+        minReplicas=args.min_replicas,
+        priorityBelow=threshold.name,
+    )
+    return keys if threshold.value is None else keys | {"priorityBelow": threshold.value}
 
 
 def protect(args: EvictorArgs) -> dict[str, bool]:

@@ -6,14 +6,19 @@ from typing import Any, ClassVar, Literal
 from msgspec import field
 
 from rebalance.model.values.durations import format_duration
-from rebalance.policy.upstream.schema import Args, LabelSelector, MetricsSource, Namespaces
+from rebalance.policy.scheduling import Args
+from rebalance.policy.upstream.schema import LabelSelector, MetricsSource, Namespaces
 from rebalance.policy.values import Count, Percentages, Positive, Section
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_AffinityType = Literal[
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "preferredDuringSchedulingIgnoredDuringExecution",
+]
 _QUERIED = "MetricResource"  # what upstream calls the result of a Prometheus query
 
 
-class Plugin(Args, frozen=True):
+class GoalPlugin(Args, frozen=True):
     goal: ClassVar[str]
     point: ClassVar[str] = "deschedule"  # the extension point that enables it
 
@@ -40,7 +45,7 @@ def given(**settings: Any) -> dict[str, Any]:
     }
 
 
-class InNamespaces(Plugin, frozen=True):
+class InNamespaces(GoalPlugin, frozen=True):
     namespaces: Namespaces = Namespaces()
 
     def select(self) -> dict[str, Any]:
@@ -103,13 +108,7 @@ class RemovePodsViolatingNodeTaints(Labelled, frozen=True):
 class RemovePodsViolatingNodeAffinity(Labelled, frozen=True, kw_only=True):
     goal = "nodeAffinity"
 
-    node_affinity_type: tuple[
-        Literal[
-            "requiredDuringSchedulingIgnoredDuringExecution",
-            "preferredDuringSchedulingIgnoredDuringExecution",
-        ],
-        ...,
-    ]
+    node_affinity_type: tuple[_AffinityType, ...]
 
     def settings(self) -> dict[str, Any]:
         types = {*self.node_affinity_type}
@@ -208,7 +207,7 @@ class RemoveFailedPods(Labelled, frozen=True):
         yield "the failed pods of a Job that still runs are kept"
 
 
-class Utilization(Plugin, frozen=True, kw_only=True):
+class Utilization(GoalPlugin, frozen=True, kw_only=True):
     point = "balance"
 
     thresholds: Percentages
@@ -243,13 +242,13 @@ class HighNodeUtilization(Utilization, frozen=True, kw_only=True):
         yield "a node is emptied whole or not at all, also when every node is underused"
 
 
-class Query(Section, frozen=True):
+class PrometheusQuery(Section, frozen=True):
     query: str = ""
 
 
 class MetricsUtilization(Section, frozen=True):
     source: MetricsSource | None = None
-    prometheus: Query = Query()
+    prometheus: PrometheusQuery = PrometheusQuery()
     metrics_server: bool = False  # the spelling from before `source`
 
 
@@ -282,7 +281,7 @@ class LowNodeUtilization(Utilization, frozen=True, kw_only=True):
             yield "deviation is from the nodes' overall use, not from the mean of their percentages"
 
 
-PLUGINS: dict[str, type[Plugin]] = {
+PLUGINS: dict[str, type[GoalPlugin]] = {
     each.__name__: each
     for each in (
         HighNodeUtilization,

@@ -7,9 +7,10 @@ import msgspec
 
 from rebalance.files.yaml_text import Place
 from rebalance.policy.decoding import PolicyError, at, decode_section, suggestion
+from rebalance.policy.scheduling import Args
 from rebalance.policy.upstream import evictor
-from rebalance.policy.upstream.plugins import PLUGINS, Plugin
-from rebalance.policy.upstream.schema import Args, EvictorArgs, Profile
+from rebalance.policy.upstream.plugins import PLUGINS, GoalPlugin
+from rebalance.policy.upstream.schema import DeschedulerProfile, EvictorArgs
 
 EVICTOR = "DefaultEvictor"
 _FILTER_POINTS = ("filter", "preevictionfilter", "preEvictionFilter")
@@ -18,7 +19,7 @@ _Args = TypeVar("_Args", bound=Args)
 
 
 class Enabled(NamedTuple):
-    plugin: Plugin
+    plugin: GoalPlugin
     evictor: EvictorArgs
     place: Place
 
@@ -28,7 +29,7 @@ class Enabled(NamedTuple):
 
 
 class ProfileReader:
-    def __init__(self, profile: Profile, place: Place, notices: list[str]) -> None:
+    def __init__(self, profile: DeschedulerProfile, place: Place, notices: list[str]) -> None:
         self._profile, self._place, self._notices = profile, place, notices
         self._configured: dict[str, int] = {}
         for index, config in enumerate(profile.plugin_config):

@@ -6,6 +6,7 @@ from msgspec import field
 
 from rebalance.model.values.selector_syntax import parse_selector
 from rebalance.model.values.selectors import Requirement, Selector
+from rebalance.policy.scheduling import Args
 from rebalance.policy.values import Count, Duration, NamespaceName, Section, SelectorText
 
 API_VERSION = "descheduler/v1alpha2"
@@ -48,11 +49,6 @@ class Namespaces(Section, frozen=True):
     exclude: tuple[NamespaceName, ...] = ()
 
 
-class Args(Section, frozen=True):
-    api_version: str = ""
-    kind: str = ""
-
-
 class PriorityThreshold(Section, frozen=True):
     name: str = ""
     value: int | None = None
@@ -62,12 +58,12 @@ class PriorityThreshold(Section, frozen=True):
             raise ValueError("give a name or a value, not both")
 
 
-class StorageClass(Section, frozen=True):
+class ProtectedClass(Section, frozen=True):
     name: str
 
 
 class ClaimProtection(Section, frozen=True):
-    protected_storage_classes: tuple[StorageClass, ...] = ()
+    protected_storage_classes: tuple[ProtectedClass, ...] = ()
 
 
 class ProtectionConfig(Section, frozen=True):
@@ -104,30 +100,30 @@ class EvictorArgs(Args, frozen=True):
     ignore_pods_without_pdb: bool = field(default=False, name="ignorePodsWithoutPDB")
 
 
-class PluginSet(Section, frozen=True):
+class PluginNames(Section, frozen=True):
     enabled: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
 
 
-class Plugins(Section, frozen=True):
-    deschedule: PluginSet = PluginSet()
-    balance: PluginSet = PluginSet()
-    presort: PluginSet = PluginSet()
-    sort: PluginSet = PluginSet()
-    filter: PluginSet = PluginSet()
-    preevictionfilter: PluginSet = PluginSet()
-    pre_eviction_filter: PluginSet = PluginSet()  # as many policies spell it
+class ExtensionPoints(Section, frozen=True):
+    deschedule: PluginNames = PluginNames()
+    balance: PluginNames = PluginNames()
+    presort: PluginNames = PluginNames()
+    sort: PluginNames = PluginNames()
+    filter: PluginNames = PluginNames()
+    preevictionfilter: PluginNames = PluginNames()
+    pre_eviction_filter: PluginNames = PluginNames()  # as many policies spell it
 
 
-class PluginConfig(Section, frozen=True):
+class ConfiguredPlugin(Section, frozen=True):
     name: str
     args: dict[str, Any] = {}
 
 
-class Profile(Section, frozen=True):
+class DeschedulerProfile(Section, frozen=True):
     name: str = ""
-    plugin_config: tuple[PluginConfig, ...] = ()
-    plugins: Plugins = Plugins()
+    plugin_config: tuple[ConfiguredPlugin, ...] = ()
+    plugins: ExtensionPoints = ExtensionPoints()
 
 
 class MetricsCollector(Section, frozen=True):
@@ -147,7 +143,7 @@ class MetricsProvider(Section, frozen=True):
 class DeschedulerPolicy(Section, frozen=True):
     api_version: Literal["descheduler/v1alpha2"] = "descheduler/v1alpha2"
     kind: Literal["DeschedulerPolicy"] = "DeschedulerPolicy"
-    profiles: tuple[Profile, ...] = ()
+    profiles: tuple[DeschedulerProfile, ...] = ()
     node_selector: SelectorText = ""
     max_no_of_pods_to_evict_total: Count | None = None
     max_no_of_pods_to_evict_per_node: Count | None = None

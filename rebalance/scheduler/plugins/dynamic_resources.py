@@ -28,11 +28,8 @@ def objections(attempt: Attempt) -> Objections:
 
 def score(attempt: Attempt, found: Positions) -> Score:
     devices = attempt.placement.devices
-    if (
-        not devices
-        or attempt.placement.kubernetes < (1, 36)
-        or not (fit := devices.fit(attempt.pod))
-    ):
+    is_scored = attempt.placement.kubernetes >= (1, 36)
+    if not (devices and is_scored and (fit := devices.fit(attempt.pod))):
         return None
     claims = (devices.claims_of(attempt.pod) or ())[: len(attempt.pod.spec.device_claims)]
     ranked = sum("/" in request[0].name for claim in claims for request in claim.requests)
@@ -48,10 +45,8 @@ def unmodelled(placement: Placement, pod: Pod) -> Iterator[tuple[Code, str]]:
         return
     for entry in entries:
         if not entry.template:
-            yield (
-                Code.DEVICE_CLAIM,
-                f"it names its claim for {entry.name}, and follows that allocation",
-            )
+            cause = f"it names its claim for {entry.name}, and follows that allocation"
+            yield Code.DEVICE_CLAIM, cause
     if (claims := devices.claims_of(pod)) is None:
         templates = ", ".join(each.template for each in entries)
         yield Code.DEVICE_CLAIM, f"its ResourceClaimTemplate {templates} is gone, or was not read"
@@ -72,10 +67,8 @@ def _over_quota(placement: Placement, pod: Pod, claims: Claims) -> Iterator[tupl
     for quota in placement.snapshot.quotas.get(pod.namespace, ()):
         for name in asked.keys() & quota.hard.keys():
             if quota.used.get(name, 0) + asked[name] > quota.hard[name]:
-                yield (
-                    Code.QUOTA_EXCEEDED,
-                    f"ResourceQuota {quota.name} has no {name} for a new claim",
-                )
+                cause = f"ResourceQuota {quota.name} has no {name} for a new claim"
+                yield Code.QUOTA_EXCEEDED, cause
 
 
 def choices_made(placement: Placement, pod: Pod) -> int:

@@ -40,9 +40,8 @@ def objections(attempt: Attempt) -> Objections:
 def _is_ignored(resource: str, args: FitArgs) -> bool:
     group, slash, _ = resource.partition("/")
     extended = bool(slash) and not group.endswith("kubernetes.io")
-    return extended and (
-        resource in args.ignored_resources or group in args.ignored_resource_groups
-    )
+    is_listed = resource in args.ignored_resources or group in args.ignored_resource_groups
+    return extended and is_listed
 
 
 def scored_resources(asked: Resources, listed: Sequence[ResourceWeight]) -> list[ResourceWeight]:

@@ -58,9 +58,8 @@ def _skew(
     selector = spread_rules.effective_selector(attempt.pod, constraint) or constraint.selector
 
     def matches(pod: Pod) -> bool:
-        return pod.namespace == attempt.pod.namespace and bool(
-            selector and selector.matches(pod.labels)
-        )
+        inside = pod.namespace == attempt.pod.namespace
+        return inside and selector is not None and selector.matches(pod.labels)
 
     counts = domains.totals(_counted(attempt, constraint) * eligible)
     enough = domains.distinct(eligible) >= max(constraint.min_domains, 1)

@@ -59,6 +59,7 @@ def _claims_in_use(attempt: Attempt) -> Objections:
             in_use = bool(placement.shared(VolumeUsers).of_claims[claim.namespace, claim.name])
             taken = placement.everywhere() & in_use
             # Without inline disks the scheduler skips the plugin, and overlooks nominated pods.
-            for position, pods in attempt.nominees.items() if attempt.pod.spec.inline_disks else ():
-                taken[position] |= any(claim.name in pod.spec.claims for pod in pods)
+            if attempt.pod.spec.inline_disks:
+                for position, pods in attempt.nominees.items():
+                    taken[position] |= any(claim.name in pod.spec.claims for pod in pods)
             yield reason, taken

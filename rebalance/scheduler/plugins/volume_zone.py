@@ -5,12 +5,7 @@ from rebalance.model.values.selectors import Requirement
 from rebalance.placement.claims import volumes_of
 from rebalance.scheduler.attempt import Attempt, Objections
 
-_FALLBACKS = {
-    BETA_ZONE: ZONE,
-    BETA_REGION: REGION,
-    ZONE: ZONE,
-    REGION: REGION,
-}
+_FALLBACKS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
 def objections(attempt: Attempt) -> Objections:
@@ -21,9 +16,8 @@ def objections(attempt: Attempt) -> Objections:
             if not all(values):  # absent, or malformed, which the scheduler also skips
                 continue
             wanted, own = Requirement(key, "In", values), placement.domains(key)
-            fits = own.accepted(wanted) | ~own.labelled & placement.domains(fallback).accepted(
-                wanted
-            )
+            by_fallback = placement.domains(fallback).accepted(wanted)
+            fits = own.accepted(wanted) | ~own.labelled & by_fallback
             zoned = placement.nowhere()
             for label in _FALLBACKS:
                 zoned |= placement.domains(label).labelled

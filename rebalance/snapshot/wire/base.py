@@ -35,6 +35,9 @@ class OwnerReference(Wire, frozen=True):  # type: ignore[misc]
     uid: str = ""
     controller: bool = False
 
+    def owner(self) -> Owner:
+        return Owner(self.kind, self.name, self.uid, api_group(self.api_version))
+
 
 class Metadata(Wire):
     name: str = ""
@@ -108,10 +111,7 @@ class Shared:
 
 
 def _controller(references: tuple[OwnerReference, ...]) -> Owner | None:
-    for each in references:
-        if each.controller:
-            return Owner(each.kind, each.name, each.uid, api_group(each.api_version))
-    return None
+    return next((each.owner() for each in references if each.controller), None)
 
 
 def api_group(api_version: str) -> str:

@@ -63,7 +63,7 @@ class WireDevice(Wire):
     binding_conditions: tuple[str, ...] = ()
 
 
-class Pool(Wire):
+class SlicePool(Wire):
     name: str = ""
     generation: Int64 = 0
     resource_slice_count: Int64 = 1
@@ -72,7 +72,7 @@ class Pool(Wire):
 class SliceSpec(Wire):
     driver: str = ""
     node_name: str = ""
-    pool: Pool = field(default_factory=Pool)
+    pool: SlicePool = field(default_factory=SlicePool)
     devices: tuple[WireDevice, ...] = ()
     shared_counters: tuple[Counters, ...] = ()
 
@@ -113,19 +113,19 @@ class Choice(Wire):
     capacity: CapacityRequests = field(default_factory=CapacityRequests)
 
 
-class Request(Wire):
+class WireRequest(Wire):
     name: str = ""
     exactly: Choice | None = None
     first_available: tuple[Choice, ...] = ()
 
 
-class Constraint(Wire):
+class WireConstraint(Wire):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
 
 
-class Result(Wire):
+class AllocationResult(Wire):
     """Or the devices that a taint rule selects."""
 
     request: str = ""
@@ -137,9 +137,9 @@ class Result(Wire):
 
 
 class Devices(Wire):
-    requests: tuple[Request, ...] = ()
-    constraints: tuple[Constraint, ...] = ()
-    results: tuple[Result, ...] = ()
+    requests: tuple[WireRequest, ...] = ()
+    constraints: tuple[WireConstraint, ...] = ()
+    results: tuple[AllocationResult, ...] = ()
 
 
 class HasDevices(Wire):
@@ -150,14 +150,14 @@ class Consumer(Wire):
     uid: str = ""
 
 
-class ClaimStatus(Wire):
+class ResourceClaimStatus(Wire):
     allocation: HasDevices | None = None
     reserved_for: tuple[Consumer, ...] = ()
 
 
-class WireClaim(Object):
+class WireResourceClaim(Object):
     spec: HasDevices = field(default_factory=HasDevices)
-    status: ClaimStatus = field(default_factory=ClaimStatus)
+    status: ResourceClaimStatus = field(default_factory=ResourceClaimStatus)
 
 
 class TemplateSpec(Wire):
@@ -169,7 +169,7 @@ class WireClaimTemplate(Object):
 
 
 class RuleSpec(Wire):
-    device_selector: Result | None = None
+    device_selector: AllocationResult | None = None
     taint: DeviceTaint = field(default_factory=DeviceTaint)
 
 
@@ -252,23 +252,23 @@ def taint_rule(wire: WireTaintRule, _: Shared) -> model.DeviceTaintRule | None:
     return model.DeviceTaintRule(selects, Taint(taint.key, taint.effect, taint.value))
 
 
-def claim(wire: WireClaim, shared: Shared) -> model.ResourceClaim:
+def claim(wire: WireResourceClaim, shared: Shared) -> model.ResourceClaim:
     allocation, metadata = wire.status.allocation, wire.metadata
-    devices = (
-        None
-        if allocation is None
-        else tuple(
-            model.Allocated(
-                (each.driver, each.pool, each.device),
-                each.request,
-                None if each.consumed_capacity is None else _millis(each.consumed_capacity),
-            )
-            for each in allocation.devices.results
-            if not each.admin_access
-        )
-    )
+    devices = None if allocation is None else _allocated(allocation.devices.results)
     spec, consumers = shared.one(_spec(wire.spec.devices)), len(wire.status.reserved_for)
     return model.ResourceClaim(metadata.namespace, metadata.name, spec, devices, consumers)
+
+
+def _allocated(results: tuple[AllocationResult, ...]) -> tuple[model.Allocated, ...]:
+    return tuple(
+        model.Allocated(
+            (each.driver, each.pool, each.device),
+            each.request,
+            None if each.consumed_capacity is None else _millis(each.consumed_capacity),
+        )
+        for each in results
+        if not each.admin_access
+    )
 
 
 def claim_template(wire: WireClaimTemplate, shared: Shared) -> model.ResourceClaim | None:

@@ -18,10 +18,9 @@ from rebalance.model.kueue import (
     LocalQueue,
     Topology,
 )
-from rebalance.model.nodes import Taint
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire
-from rebalance.snapshot.wire.kueue_workloads import Condition
-from rebalance.snapshot.wire.nodes import WireTaint
+from rebalance.snapshot.wire.kueue_workloads import KueueCondition
+from rebalance.snapshot.wire.nodes import WireTaint, taints
 from rebalance.snapshot.wire.selectors import WireToleration, tolerations
 
 _RUNNING = ("", "None")  # values of stopPolicy
@@ -54,7 +53,7 @@ class QueueSpec(Wire):
 
 
 class QueueStatus(Wire):
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[KueueCondition, ...] = ()
     flavors_reservation: tuple[FlavorAmounts, ...] = ()
 
 
@@ -100,7 +99,7 @@ class CheckSpec(Wire):
 
 
 class CheckStatus(Wire):
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[KueueCondition, ...] = ()
 
 
 class WireCheck(Object):
@@ -183,9 +182,7 @@ def flavor(wire: WireFlavor, shared: Shared) -> Flavor:
     return Flavor(
         name=wire.metadata.name,
         node_labels=shared.labels(wire.spec.node_labels),
-        node_taints=tuple(
-            Taint(each.key, each.effect, each.value) for each in wire.spec.node_taints
-        ),
+        node_taints=taints(wire.spec.node_taints),
         tolerations=tolerations(wire.spec.tolerations),
         topology=wire.spec.topology_name,
     )
@@ -207,7 +204,7 @@ def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
         minimum = policy.gang.min_count if policy.gang else 1
     if spec.disruption_mode in ("PodGroup", DisruptionMode(Empty())) and minimum == 1:
         minimum = 0
-    return PodGroup(system, wire.metadata.namespace, wire.metadata.name, max(minimum, 0))
+    return PodGroup(wire.metadata.namespace, wire.metadata.name, system, max(minimum, 0))
 
 
 def gather(objects: Iterable[object]) -> Kueue:
@@ -219,7 +216,7 @@ def gather(objects: Iterable[object]) -> Kueue:
     return Kueue(
         workloads=workloads,
         cluster_queues={each.name: each for each in every if isinstance(each, ClusterQueue)},
-        local_queues={f"{q.namespace}/{q.name}": q for q in every if isinstance(q, LocalQueue)},
+        local_queues={each.key: each for each in every if isinstance(each, LocalQueue)},
         flavors={each.name: each for each in every if isinstance(each, Flavor)},
         checks={each.name: each for each in every if isinstance(each, AdmissionCheck)},
         topologies={each.name: each for each in every if isinstance(each, Topology)},

@@ -19,9 +19,9 @@ from rebalance.model.kueue import (
     PodSet,
     TopologyDomain,
 )
-from rebalance.model.pods import Owner, Template
+from rebalance.model.pods import Template
 from rebalance.snapshot.annotations import only_read
-from rebalance.snapshot.wire.base import Int32, Object, Shared, Time, Wire, api_group, seconds
+from rebalance.snapshot.wire.base import Int32, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.selectors import WireToleration, tolerations
 from rebalance.snapshot.wire.specs import WireTemplate, template
 
@@ -30,7 +30,7 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 _MOST_DOMAINS = 100_000  # in one slice, as Kueue's own schema has it for the listed ones
 
 
-class Condition(Wire):
+class KueueCondition(Wire):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -92,22 +92,22 @@ class Slice(Wire):
     pod_counts: PodCounts = field(default_factory=PodCounts)
 
 
-class Topology(Wire):
+class TopologyAssignment(Wire):
     levels: tuple[str, ...] = ()
     domains: tuple[Domain, ...] = ()  # v1beta1
     slices: tuple[Slice, ...] = ()  # v1beta2
 
 
-class Assignment(Wire):
+class PodSetAssignment(Wire):
     name: str = "main"
     count: Count | None = None
     flavors: dict[str, str] = {}
-    topology_assignment: Topology | None = None
+    topology_assignment: TopologyAssignment | None = None
 
 
 class Admission(Wire):
     cluster_queue: str = ""
-    pod_set_assignments: tuple[Assignment, ...] = ()
+    pod_set_assignments: tuple[PodSetAssignment, ...] = ()
 
 
 class PodSetUpdate(Wire):
@@ -146,7 +146,7 @@ class Stats(Wire):
 
 
 class WorkloadStatus(Wire):
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[KueueCondition, ...] = ()
     admission: Admission | None = None
     admission_checks: tuple[WireCheckState, ...] = ()
     reclaimable_pods: tuple[Reclaimable, ...] = ()
@@ -161,12 +161,12 @@ class WireWorkload(Object):
 
 def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
     metadata, status = wire.metadata, wire.status
-    holding = {each.type: each for each in status.conditions if each.status == "True"}
-    since = {name: shared.past(each.last_transition_time) for name, each in holding.items()}
-    admission = status.admission if "QuotaReserved" in holding else None
+    true_conditions = {each.type: each for each in status.conditions if each.status == "True"}
+    since = {name: shared.past(each.last_transition_time) for name, each in true_conditions.items()}
+    admission = status.admission if "QuotaReserved" in true_conditions else None
     unreserved = (c for c in status.conditions if c.type == "QuotaReserved" and not admission)
-    refusal = next(unreserved, Condition())
-    eviction = holding.get("Evicted", Condition())
+    refusal = next(unreserved, KueueCondition())
+    eviction = true_conditions.get("Evicted", KueueCondition())
     requeue_at = status.requeue_state.requeue_at
     replaces = metadata.annotations.get(REPLACES, "")
     elastic = bool(replaces) or metadata.annotations.get(ELASTIC) == "true"
@@ -174,10 +174,7 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         namespace=metadata.namespace,
         name=metadata.name,
         uid=metadata.uid,
-        owners=tuple(
-            Owner(each.kind, each.name, each.uid, api_group(each.api_version))
-            for each in metadata.owner_references
-        ),
+        owners=tuple(each.owner() for each in metadata.owner_references),
         local_queue=wire.spec.queue_name,
         priority=wire.spec.priority,
         created=shared.past(metadata.creation_timestamp),
@@ -186,12 +183,12 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         cluster_queue=admission.cluster_queue if admission else "",
         reserved_at=since["QuotaReserved"] if admission else None,
         admitted_at=since.get("Admitted"),
-        pods_ready="PodsReady" in holding,
+        pods_ready="PodsReady" in true_conditions,
         waits_for_pods_ready=any(each.type == "PodsReady" for each in status.conditions),
         deactivations=_number(metadata.annotations.get(DEACTIVATIONS)) or 0,
         reactivate_at=_number(metadata.annotations.get(REACTIVATE_AT)),
-        evicted="Evicted" in holding,
-        finished="Finished" in holding or metadata.deletion_timestamp is not None,
+        evicted="Evicted" in true_conditions,
+        finished="Finished" in true_conditions or metadata.deletion_timestamp is not None,
         checks=tuple(
             CheckState(c.name, c.state, c.message, seconds(c.last_transition_time), c.retry_count)
             for c in status.admission_checks
@@ -220,7 +217,7 @@ def _pod_set(
     wire: WirePodSet, status: WorkloadStatus, admission: Admission | None, shared: Shared
 ) -> PodSet:
     assignments = admission.pod_set_assignments if admission else ()
-    assigned = next((each for each in assignments if each.name == wire.name), Assignment())
+    assigned = next((each for each in assignments if each.name == wire.name), PodSetAssignment())
     done = sum(each.count for each in status.reclaimable_pods if each.name == wire.name)
     count = max(0, wire.count - done)
     made = template(wire.template, shared)
@@ -229,7 +226,7 @@ def _pod_set(
             update.annotations = only_read(update.annotations)
             if update.name == wire.name:
                 made = _updated(made, update, shared)
-    topology = assigned.topology_assignment or Topology()
+    topology = assigned.topology_assignment or TopologyAssignment()
     if topology.slices:  # saved in the plain form, whose values can be redacted like any label's
         topology.domains, topology.slices = tuple(_unpacked(topology.slices)), ()
     request = wire.topology_request
@@ -258,11 +255,9 @@ def _updated(made: Template, update: PodSetUpdate, shared: Shared) -> Template:
         node_selector=shared.labels({**made.spec.node_selector, **update.node_selector}),
         tolerations=made.spec.tolerations + tolerations(update.tolerations),
     )
-    labels, annotations = (
-        {**made.labels, **update.labels},
-        {**made.annotations, **update.annotations},
-    )
-    return Template(spec, shared.labels(labels), shared.labels(annotations), made.node)
+    labels = shared.labels({**made.labels, **update.labels})
+    annotations = shared.labels({**made.annotations, **update.annotations})
+    return Template(spec, labels, annotations, made.node)
 
 
 def _unpacked(slices: Sequence[Slice]) -> Iterator[Domain]:

@@ -17,13 +17,13 @@ class Rule(Wire):
     to: tuple[Peer, ...] = ()
 
 
-class Spec(Peer):
+class NetworkPolicySpec(Peer):
     ingress: tuple[Rule, ...] = ()
     egress: tuple[Rule, ...] = ()
 
 
 class WireNetworkPolicy(Object):
-    spec: Spec = field(default_factory=Spec)
+    spec: NetworkPolicySpec = field(default_factory=NetworkPolicySpec)
 
 
 def network_policy(wire: WireNetworkPolicy, _: Shared) -> NetworkPolicy | None:

@@ -77,6 +77,10 @@ class NodeDrivers(Frozen, frozen=True):
     limits: Resources
 
 
+def taints(wires: Iterable[WireTaint]) -> tuple[Taint, ...]:
+    return tuple(Taint(each.key, each.effect, each.value) for each in wires)
+
+
 def node(wire: WireNode, shared: Shared) -> Node:
     metadata, status = wire.metadata, wire.status
     ready = [each for each in status.conditions if each.type == "Ready"]
@@ -88,8 +92,8 @@ def node(wire: WireNode, shared: Shared) -> Node:
     shared.kubelet_versions.add(status.node_info.kubelet_version)
     shared.real_kubelets |= "://" in status.node_info.container_runtime_version
 
-    taints = [Taint(each.key, each.effect, each.value) for each in wire.spec.taints]
-    fences = [each for each in taints if (each.key, each.effect) == (FENCE_KEY, PREFER_NO_SCHEDULE)]
+    every = taints(wire.spec.taints)
+    fences = [each for each in every if (each.key, each.effect) == (FENCE_KEY, PREFER_NO_SCHEDULE)]
     images = {intern(name): image.size_bytes for image in status.images for name in image.names}
     allocatable = status.capacity if status.allocatable is None else status.allocatable
     return Node(
@@ -98,7 +102,7 @@ def node(wire: WireNode, shared: Shared) -> Node:
         annotations=shared.labels(metadata.annotations),
         allocatable=shared.resources(allocatable),
         capacity=shared.resources(status.capacity),
-        taints=shared.one(tuple(each for each in taints if each not in fences)),
+        taints=shared.one(tuple(each for each in every if each not in fences)),
         fence=Fence.parse(fences[0].value) if fences else None,
         unschedulable=wire.spec.unschedulable,
         ready=all(each.status == "True" for each in ready),

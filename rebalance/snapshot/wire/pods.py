@@ -49,7 +49,7 @@ class GeneratedClaim(Wire):
     resource_claim_name: str = ""
 
 
-class Status(Wire):
+class PodStatus(Wire):
     phase: str = ""
     reason: str = ""
     nominated_node_name: str = ""
@@ -64,7 +64,7 @@ class Status(Wire):
 
 class WirePod(Object):
     spec: Spec = field(default_factory=Spec)
-    status: Status = field(default_factory=Status)
+    status: PodStatus = field(default_factory=PodStatus)
 
 
 _RUNNING = State()
@@ -77,15 +77,15 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
     ready, infeasible = False, status.resize == "Infeasible"
     notable: tuple[Condition, ...] = ()
     for condition in status.conditions:
-        kind, holds = condition.type, condition.status == "True"
-        if condition.reason or not holds:
+        kind, is_true = condition.type, condition.status == "True"
+        if condition.reason or not is_true:
             since = past(condition.last_transition_time)
             notable += (Condition(kind, condition.status, condition.reason, since),)
             if kind == "PodResizePending":
                 infeasible = condition.reason == "Infeasible"
         if kind == "Ready":
-            ready, ready_at = holds, condition.last_transition_time if holds else None
-        elif holds and kind == "PodScheduled":
+            ready, ready_at = is_true, condition.last_transition_time if is_true else None
+        elif is_true and kind == "PodScheduled":
             scheduled_at = condition.last_transition_time
     restarts, eventful = 0, bool(status.reason or status.init_container_statuses)
     for each in status.container_statuses:
@@ -114,15 +114,13 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         conditions=notable,
     )
     if status.resource_claim_statuses or status.extended_resource_claim_status:
-        claims = filter(
-            None, (*status.resource_claim_statuses, status.extended_resource_claim_status)
-        )
-        names = {each.name: each.resource_claim_name for each in claims}
+        claims = (*status.resource_claim_statuses, status.extended_resource_claim_status)
+        names = {each.name: each.resource_claim_name for each in claims if each}
         made = replace(made, generated_claims=frozendict(names))
     return _with_states(made, status, shared) if eventful else made
 
 
-def _with_states(made: Pod, status: Status, shared: Shared) -> Pod:
+def _with_states(made: Pod, status: PodStatus, shared: Shared) -> Pod:
     reasons, exit_codes = _causes(status.container_statuses)
     init_reasons, init_exit_codes = _causes(status.init_container_statuses)
     # An init container that has succeeded at last will not run again.
@@ -176,11 +174,11 @@ def _resized(
             if written.name != status.name or actual == allocated == written.resources.requests:
                 continue
             container = (spec.containers + spec.init_containers)[index]
-            held = {} if infeasible else dict(container.requests)
+            taken = {} if infeasible else dict(container.requests)
             for amounts in (actual, allocated):
                 for name, amount in shared.resources(amounts).items():
-                    held[name] = max(amount, held.get(name, 0))
+                    taken[name] = max(amount, taken.get(name, 0))
             runs_on = index < len(spec.containers) or container.sidecar
-            if runs_on and held != container.requests:
-                resized += (replace(container, requests=frozendict(held)),)
+            if runs_on and taken != container.requests:
+                resized += (replace(container, requests=frozendict(taken)),)
     return resized

@@ -21,7 +21,7 @@ class WeightedNodeTerm(Wire):
     preference: NodeSelectorTerm = field(default_factory=NodeSelectorTerm)
 
 
-class NodeAffinity(Wire):
+class WireNodeAffinity(Wire):
     required: NodeSelector | None = field(default=None, name=_REQUIRED)
     preferred: tuple[WeightedNodeTerm, ...] = field(default=(), name=_PREFERRED)
 
@@ -46,12 +46,12 @@ class PodAffinity(Wire):
 
 
 class Affinity(Wire):
-    node_affinity: NodeAffinity | None = None
+    node_affinity: WireNodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
-class Spread(Wire):
+class WireSpread(Wire):
     topology_key: str
     max_skew: Int32 = 1
     when_unsatisfiable: str = ""
@@ -62,7 +62,7 @@ class Spread(Wire):
     node_taints_policy: str = ""
 
 
-def preferred_nodes(wire: NodeAffinity) -> tuple[PreferredNodeTerm, ...]:
+def preferred_nodes(wire: WireNodeAffinity) -> tuple[PreferredNodeTerm, ...]:
     return tuple(
         PreferredNodeTerm(each.weight, node_term(each.preference)) for each in wire.preferred
     )
@@ -87,7 +87,7 @@ def pod_terms(wire: PodAffinity | None) -> tuple[PodTerm, ...]:
     )
 
 
-def spread_constraint(wire: Spread) -> SpreadConstraint:
+def spread_constraint(wire: WireSpread) -> SpreadConstraint:
     if wire.max_skew < 1:
         raise ValueError(f"maxSkew is {wire.max_skew}, and must be at least 1")
     return SpreadConstraint(

@@ -72,7 +72,7 @@ class ClaimEntry(Named):
     resource_claim_template_name: str = ""
 
 
-class Source(Wire):
+class VolumeSource(Wire):
     """The fields of every volume source that we tell apart."""
 
     claim_name: str = ""
@@ -88,19 +88,19 @@ class Source(Wire):
 
 class PodVolume(Wire):
     name: str = ""
-    persistent_volume_claim: Source | None = None
-    ephemeral: Source | None = None
-    empty_dir: Source | None = None
-    host_path: Source | None = None
-    csi: Source | None = None
-    image: Source | None = None
-    gce_persistent_disk: Source | None = None
-    aws_elastic_block_store: Source | None = None
-    iscsi: Source | None = None
-    rbd: Source | None = None
+    persistent_volume_claim: VolumeSource | None = None
+    ephemeral: VolumeSource | None = None
+    empty_dir: VolumeSource | None = None
+    host_path: VolumeSource | None = None
+    csi: VolumeSource | None = None
+    image: VolumeSource | None = None
+    gce_persistent_disk: VolumeSource | None = None
+    aws_elastic_block_store: VolumeSource | None = None
+    iscsi: VolumeSource | None = None
+    rbd: VolumeSource | None = None
 
 
-class Group(Wire):
+class SchedulingGroup(Wire):
     pod_group_name: str = ""
 
 
@@ -112,12 +112,12 @@ class Spec(Wire):
     overhead: Amounts = {}
     node_selector: dict[str, str] = {}
     affinity: rules.Affinity | None = None
-    topology_spread_constraints: tuple[rules.Spread, ...] = ()
+    topology_spread_constraints: tuple[rules.WireSpread, ...] = ()
     tolerations: tuple[WireToleration, ...] = ()
     volumes: list[PodVolume] = []
     resource_claims: tuple[ClaimEntry, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    scheduling_group: Group | None = None
+    scheduling_group: SchedulingGroup | None = None
     workload_ref: Named | None = None  # what schedulingGroup was in 1.35
     scheduler_name: str = ""
     priority: Int32 = 0
@@ -180,11 +180,11 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         return shared.one(tuple(_container(each, wire, shared, init) for each in wires))
 
     affinity = wire.affinity or rules.Affinity()
-    nodes = affinity.node_affinity or rules.NodeAffinity()
+    nodes = affinity.node_affinity or rules.WireNodeAffinity()
     resources = wire.resources or Requirements()
     volumes = wire.volumes
     claims = [each.persistent_volume_claim for each in volumes if each.persistent_volume_claim]
-    group = (wire.scheduling_group or Group()).pod_group_name or (wire.workload_ref or Named()).name
+    group = (wire.scheduling_group or SchedulingGroup()).pod_group_name
     return PodSpec(
         containers=containers(wire.containers, init=False),
         init_containers=containers(wire.init_containers, init=True),
@@ -209,7 +209,7 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
             PodClaim(each.name, each.resource_claim_template_name) for each in wire.resource_claims
         ),
         scheduling_gates=tuple(each.name for each in wire.scheduling_gates),
-        scheduling_group=group,
+        scheduling_group=group or (wire.workload_ref or Named()).name,
         node_feature=_node_feature(wire),
         scheduler_name=wire.scheduler_name or DEFAULT_SCHEDULER,
         priority=wire.priority,
@@ -224,19 +224,16 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
 
 
 def _node_feature(wire: Spec) -> str:
-    rules = (
-        r for each in wire.containers + wire.init_containers for r in each.restart_policy_rules
-    )
-    if any(rule.action == "RestartAllContainers" for rule in rules):
+    containers = wire.containers + wire.init_containers
+    if any(RestartRule("RestartAllContainers") in each.restart_policy_rules for each in containers):
         return "RestartAllContainers"
     return "host network in a user namespace" if wire.host_network and not wire.host_users else ""
 
 
 def _allowance(container: WireContainer) -> int:
-    probe = container.startup_probe
-    return (
-        probe.initial_delay_seconds + probe.period_seconds * probe.failure_threshold if probe else 0
-    )
+    if (probe := container.startup_probe) is None:
+        return 0
+    return probe.initial_delay_seconds + probe.period_seconds * probe.failure_threshold
 
 
 def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> Container:

@@ -20,17 +20,17 @@ class PodMetrics(Object):
     containers: tuple[ContainerMetrics, ...] = ()
 
 
-class Usage(Frozen, frozen=True):
+class Measured(Frozen, frozen=True):
     key: str  # a node's name, or a pod's namespace/name
     amounts: Resources
 
 
-def node_usage(wire: NodeMetrics, shared: Shared) -> Usage:
-    return Usage(wire.metadata.name, shared.resources(wire.usage))
+def node_usage(wire: NodeMetrics, shared: Shared) -> Measured:
+    return Measured(wire.metadata.name, shared.resources(wire.usage))
 
 
-def pod_usage(wire: PodMetrics, shared: Shared) -> Usage:
+def pod_usage(wire: PodMetrics, shared: Shared) -> Measured:
     total: Counter[str] = Counter()
     for container in wire.containers:
         total.update(shared.resources(container.usage))
-    return Usage(f"{wire.metadata.namespace}/{wire.metadata.name}", frozendict(total))
+    return Measured(f"{wire.metadata.namespace}/{wire.metadata.name}", frozendict(total))

@@ -8,7 +8,7 @@ from rebalance.snapshot.wire.base import Object, Shared, Wire
 from rebalance.snapshot.wire.selectors import NodeSelector, node_terms
 
 
-class ClaimSpec(Wire):
+class VolumeClaimSpec(Wire):
     volume_name: str = ""
     access_modes: tuple[str, ...] = ()
     storage_class_name: str = ""
@@ -19,7 +19,7 @@ class ClaimStatus(Wire):
 
 
 class WireClaim(Object):
-    spec: ClaimSpec = field(default_factory=ClaimSpec)
+    spec: VolumeClaimSpec = field(default_factory=VolumeClaimSpec)
     status: ClaimStatus = field(default_factory=ClaimStatus)
 
 
@@ -46,14 +46,14 @@ class TopologyValues(Wire):
     values: tuple[str, ...] = ()
 
 
-class Topology(Wire):
+class TopologyTerm(Wire):
     match_label_expressions: tuple[TopologyValues, ...] = ()
 
 
 class WireStorageClass(Object):
     provisioner: str = ""
     volume_binding_mode: str = ""
-    allowed_topologies: tuple[Topology, ...] = ()
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
 
 
 class Attached(Wire):

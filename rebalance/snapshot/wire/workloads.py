@@ -43,7 +43,7 @@ class ControllerSpec(Replicated):
     selector: LabelSelector | None = None
 
 
-class Controller(Object):
+class WireController(Object):
     spec: ControllerSpec = field(default_factory=ControllerSpec)
     status: ControllerStatus = field(default_factory=ControllerStatus)
 
@@ -71,7 +71,7 @@ class DeploymentSpec(ControllerSpec):
     strategy: UpdateStrategy | None = None
 
 
-class Deployment(Controller):
+class Deployment(WireController):
     spec: DeploymentSpec = field(default_factory=DeploymentSpec)
 
 
@@ -85,7 +85,7 @@ class StatefulSpec(ControllerSpec):
     pod_management_policy: str = ""
 
 
-class StatefulSet(Controller):
+class StatefulSet(WireController):
     spec: StatefulSpec = field(default_factory=StatefulSpec)
 
 
@@ -99,14 +99,14 @@ class OnCondition(Wire):
     status: str = "True"
 
 
-class Rule(Wire):
+class WireFailureRule(Wire):
     action: str
     on_exit_codes: OnExitCodes = field(default_factory=OnExitCodes)
     on_pod_conditions: tuple[OnCondition, ...] = ()
 
 
 class FailurePolicy(Wire):
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[WireFailureRule, ...] = ()
 
 
 class JobSpec(ControllerSpec):
@@ -119,7 +119,7 @@ class JobSpec(ControllerSpec):
     pod_failure_policy: FailurePolicy | None = None
 
 
-class Job(Controller):
+class Job(WireController):
     spec: JobSpec = field(default_factory=JobSpec)
 
 
@@ -155,7 +155,7 @@ class Service(Frozen, frozen=True):
     selector: Selector
 
 
-def workload(kind: str, wire: Controller | ReplicationController, shared: Shared) -> Workload:
+def workload(kind: str, wire: WireController | ReplicationController, shared: Shared) -> Workload:
     metadata, spec, status = wire.metadata, wire.spec, wire.status
     status.conditions = [
         each for each in status.conditions if (each.type, each.status) == ("ReplicaFailure", "True")
@@ -163,6 +163,7 @@ def workload(kind: str, wire: Controller | ReplicationController, shared: Shared
     for count in (status.replicas, status.active, status.number_ready):
         if count is not None:
             shared.reported_pods[kind, metadata.namespace, metadata.name] = count
+    shared.past(metadata.creation_timestamp)  # it may be the latest time in a dump
     made = template(spec.template, shared) if spec.template else None
     if isinstance(spec.selector, dict):
         labels = spec.selector or (made.labels if made else None)
@@ -176,15 +177,12 @@ def workload(kind: str, wire: Controller | ReplicationController, shared: Shared
         uid=metadata.uid,
         owner=shared.owner(metadata.owner_references),
         labels=shared.labels(metadata.labels),
-        annotations=shared.labels(metadata.annotations),
         replicas=spec.replicas,
         selector=selects,
         template=made,
         terminating=metadata.deletion_timestamp is not None,
-        paused=spec.paused,
         min_ready_seconds=spec.min_ready_seconds,
         unobserved=is_unobserved(metadata, status.observed_generation),
-        created=shared.past(metadata.creation_timestamp),
         failure=status.conditions[0].message if status.conditions else "",
     )
 
@@ -224,7 +222,7 @@ def job(wire: Job, shared: Shared) -> Workload:
     return replace(workload("Job", wire, shared), replicas=spec.parallelism, job=terms)
 
 
-def _failure_rule(rule: Rule) -> FailureRule:
+def _failure_rule(rule: WireFailureRule) -> FailureRule:
     return FailureRule(
         action=rule.action,
         on_disruption=OnCondition("DisruptionTarget") in rule.on_pod_conditions,
