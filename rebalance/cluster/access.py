@@ -1,4 +1,4 @@
-"""Asking the server what we may do, before doing any of it."""
+"""Asks the server what we may do, before any of it is done."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ class Permission:
 
 
 def to_read(api: Api, verb: str = "list", kinds: Iterable[Kind] = KINDS) -> list[Permission]:
-    """For every kind that this cluster serves. A plan only lists; a run must also watch."""
+    """The rights to read each kind that is served. A plan only lists; a run also watches."""
     needed = (kind for kind in locate(api, kinds) if kind.watched or verb == "list")
     return [Permission(verb, kind.plural, kind.group, kind.namespace) for kind in needed]
 
@@ -47,7 +47,7 @@ def to_surge(namespace: str = "") -> list[Permission]:
 
 
 def to_guard(namespace: str, name: str) -> list[Permission]:
-    """For the Lease and the ConfigMap."""
+    """The rights to the Lease and the ConfigMap that the policy's `guards` name."""
     return [
         Permission(verb, resource, group, namespace, name)
         for resource, group in (("leases", "coordination.k8s.io"), ("configmaps", ""))

@@ -54,9 +54,9 @@ class _Body(msgspec.Struct):
 
 
 def query(server: Prometheus, expression: str) -> QueryAnswer:
-    """Never raises: whatever goes wrong is an answer of ERROR."""
+    """Runs an instant query. It never raises: whatever goes wrong is an answer of ERROR."""
     if Url(server.url).lacks_password:
-        return _error(server, f"needs a password, which no saved file holds: give {Flag.POLICY}")
+        return _error(server, f"needs a password, which no saved file has: give {Flag.POLICY}")
     try:
         response = _ask(server, expression)
     except (*NETWORK_ERRORS, ValueError) as error:

@@ -17,13 +17,13 @@ from rebalance.model.values.selectors import Requirement, Selector
 
 
 class _Refused(Exception):
-    """Its arguments are the reason and the remedy."""
+    """The API server would refuse the pod. The arguments are the reason and the remedy."""
 
 
 def admit(
     snapshot: Snapshot, namespace: str, name: str, template: Template, owner: Owner | None = None
 ) -> Pod | Blocker:
-    """Webhooks and Pod Security are not modelled, and quota is `quota_refusal`'s to judge."""
+    """The pod or its refusal, leaving out webhooks, Pod Security and `quota_refusal`'s part."""
     try:
         if (found := snapshot.namespaces.get(namespace)) and found.terminating:
             raise _Refused(f"namespace {namespace} is being deleted", "use another namespace")
@@ -64,7 +64,7 @@ def with_default_resources(snapshot: Snapshot, namespace: str, spec: PodSpec) ->
 
 
 def with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
-    """With matchLabelKeys and mismatchLabelKeys written into the selectors. It can be repeated."""
+    """The spec with matchLabelKeys and mismatchLabelKeys in its selectors. It is idempotent."""
 
     def merged(selector: Selector | None, keys: tuple[str, ...], operator: str) -> Selector | None:
         more = [Requirement(key, operator, (labels[key],)) for key in keys if key in labels]

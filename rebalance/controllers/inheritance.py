@@ -1,6 +1,6 @@
 """What a replacement keeps of its victim: whatever admission added, as it will add it again.
 
-A pod does not record who wrote each field. Where it holds all that its template asks and more,
+A pod does not record who wrote each field. Where it has all that its template asks and more,
 the rest is taken as injected; where it does not, the template has changed and has the last word.
 """
 
@@ -62,7 +62,7 @@ def inherit(snapshot: Snapshot, victim: Pod, template: Template, *, upgraded: bo
 
 
 def _as_submitted(snapshot: Snapshot, victim: Pod) -> PodSpec:
-    """Without the LimitRange defaults of its day, since today's may differ."""
+    """The victim's spec without the LimitRange defaults of its day, since today's may differ."""
     if "LimitRange" in snapshot.missing_kinds:
         return victim.spec
     annotation = victim.annotations.get(DEFAULTED, "")

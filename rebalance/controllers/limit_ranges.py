@@ -28,7 +28,7 @@ def with_defaults(container: Container, limits: Sequence[Limit]) -> Container:
 
 
 def without_defaults(container: Container, annotation: str) -> Container:
-    """As it was before the LimitRanges of the day filled it in."""
+    """The container as it was before the LimitRanges of the day filled it in."""
     filled = {
         (name.strip(), side)
         for names, side, owner in _ENTRY.findall(annotation)

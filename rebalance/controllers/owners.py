@@ -41,7 +41,7 @@ def belongs_to_node(pod: Pod) -> bool:
 
 
 def never_recreated(snapshot: Snapshot, owners: Collection[str], pod: Pod) -> Blocker | None:
-    """`owners` are the other kinds that the policy trusts to recreate their pods."""
+    """Why nothing would recreate the pod. `owners` are the other kinds that the policy trusts."""
     owner = pod.owner
     if belongs_to_node(pod):
         return blocker(Code.NODE_BOUND, pod.key, "it is a DaemonSet's pod or a static pod")
@@ -111,6 +111,6 @@ def would_upgrade(workload: Workload, pod: Pod) -> bool:
 
 
 def _same_image(written: str, running: str) -> bool:
-    """A webhook may have changed the registry or added a digest."""
+    """Whether they are one image, of which a webhook may have changed the registry or digest."""
     written, running = written.rpartition("/")[2], running.rpartition("/")[2]
     return running == written or running.startswith(f"{written}@")

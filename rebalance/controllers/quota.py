@@ -20,7 +20,7 @@ _LIMITED = (CPU, MEMORY, "ephemeral-storage")  # the resources that have a limit
 def quota_refusal(
     placement: Placement, pod: Pod, victim: Pod | None, overlaps: bool
 ) -> Blocker | None:
-    """The victim may still be in the placement or be gone from it; so may the pod."""
+    """Why a quota refuses the pod. The placement may have the pod and its victim, or not."""
     subject = (victim or pod).key
     for quota in _quotas_over(placement, pod):
         if unstated := _unstated(quota, pod.spec):
@@ -112,7 +112,7 @@ def _charges(spec: PodSpec) -> Mapping[str, int]:
 
 
 def _unstated(quota: Quota, spec: PodSpec) -> str:
-    """A quota on cpu or memory refuses a pod with a container that is silent about it."""
+    """The cpu or memory amount that the quota demands and a container omits; empty if none."""
     if spec.pod_requests or spec.pod_limits:
         return ""
     for name in quota.hard:

@@ -41,7 +41,7 @@ _FROM_NODE = {ZONE, REGION}
 
 class PredictedPod(Frozen, frozen=True):
     pod: Pod  # unbound
-    overlaps: bool  # it may be scheduled while the victim still holds its room
+    overlaps: bool  # it may be scheduled while the victim still takes up its room
 
 
 class Replacements:
@@ -103,7 +103,7 @@ class Replacements:
         return workload.template
 
     def _labels(self, victim: Pod, template: Template, revision: str) -> Labels:
-        """A label that all its siblings carry too was injected; any other was added later."""
+        """The replacement's labels: the template's, and those injected into all the siblings."""
         labels = dict(template.labels)
         for key, value in victim.labels.items():
             if key in IDENTITY_LABELS or (

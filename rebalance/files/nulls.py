@@ -1,4 +1,4 @@
-"""Kubernetes reads null as absent."""
+"""Drops null values from plain data, since Kubernetes reads null as absent."""
 
 from typing import Any
 

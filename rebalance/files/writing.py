@@ -1,4 +1,4 @@
-"""Writes so that a crash leaves the old file or the new one."""
+"""Writes a file so that a crash leaves the old one or the new one."""
 
 import gzip
 import os

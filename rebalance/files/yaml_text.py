@@ -14,7 +14,7 @@ Place: TypeAlias = tuple[str | int, ...]
 
 MOST_DEPTH = 100
 MOST_ALIASED = 128 * 1024**2  # bytes repeated through aliases, in one file
-_BYTES_A_VALUE = 64  # besides its text
+_BYTES_A_VALUE = 64  # what a value counts towards that, besides its text
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]{1,19}\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
@@ -32,7 +32,7 @@ _TAGS = {None, "!"} | {
 class Document(NamedTuple):
     value: Any
     line: int
-    lines: dict[Place, int]  # of each key and item, if asked for
+    lines: dict[Place, int]  # the line of each key and item, if asked for
 
     def below(self, place: Place) -> dict[Place, int]:
         """The `lines` of the value at this place, as if it were a document of its own."""
@@ -42,7 +42,7 @@ class Document(NamedTuple):
 def parse_yaml(
     text: str, *, with_lines: bool = False, later_keys_win: bool = False
 ) -> Iterator[Document]:
-    """Leaves out empty documents. Raises ValueError, whose message starts with the line."""
+    """The documents that are not empty. Raises ValueError, whose message starts with the line."""
     try:
         yield from _Parser(text, with_lines, later_keys_win).documents()
     except yaml.MarkedYAMLError as error:
@@ -61,7 +61,7 @@ def _hint(text: str, line: int) -> str:
     if written.startswith("```"):
         return "; remove the Markdown fence"
     if (at := text.find("\N{NO-BREAK SPACE}")) >= 0:
-        return f"; line {len(text[: at + 1].splitlines())} holds a no-break space"
+        return f"; line {len(text[: at + 1].splitlines())} has a no-break space"
     if "{{" in written:
         return "; is this a template that was never rendered?"
     return "" if written.strip() else "; is the file cut off?"

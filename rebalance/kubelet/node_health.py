@@ -17,7 +17,7 @@ _STUCK_SECONDS = 5 * 60
 
 
 class NodeHealth:
-    """One for a placement: get it with `placement.shared(NodeHealth)`."""
+    """The health of a placement's nodes. Use `placement.shared(NodeHealth)`."""
 
     def __init__(self, placement: Placement) -> None:
         self._placement, self._snapshot = placement, placement.snapshot
@@ -61,7 +61,7 @@ class NodeHealth:
                 yield pod.node, "whose new pods are stuck in ContainerCreating"
 
     def _shows_stuck_node(self, pod: Pod) -> bool:
-        """If a later pod has started there, the fault is this pod's own."""
+        """Whether the pod is stuck for its node's fault: no later pod has started there."""
         position = self._placement.index.get(pod.node)
         if position is None or pod.phase != "Pending" or pod.terminating:
             return False
@@ -76,7 +76,7 @@ class NodeHealth:
 
 
 def silent_nodes(snapshot: Snapshot) -> list[str]:
-    """Those whose kubelet has missed two renewals: it makes four in its Lease's duration.
+    """The nodes whose kubelet has missed two renewals: it makes four in its Lease's duration.
 
     The newer Leases tell the time, as they may have been listed well before the last pods. The very
     newest may come from a clock that is ahead.

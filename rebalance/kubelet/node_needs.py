@@ -15,11 +15,11 @@ from rebalance.placement.placement import Placement
 from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
 
 Unmet = tuple[Mask, Code, str]
-"""The nodes, and a reason that completes "a node ..."."""
+"""The nodes that do not meet a need, its code, and a reason that completes "a node ..."."""
 
 
 class NodeFacts:
-    """One for a placement: get it with `placement.shared(NodeFacts)`."""
+    """What each of a placement's nodes lacks. Use `placement.shared(NodeFacts)`."""
 
     def __init__(self, placement: Placement) -> None:
         self._nodes = placement.nodes
@@ -32,7 +32,7 @@ class NodeFacts:
         return sealed(np.fromiter((d is not None and driver not in d for d in drivers), np.bool_))
 
     def _without_image(self, image: str) -> Mask:
-        """A node lists an image under its full name, with its registry."""
+        """The nodes that list their images, under full names with the registry, but not this."""
         name, at, digest = image.partition("@")
         folder, slash, last = name.rpartition("/")
         repository, _, tag = last.partition(":")
@@ -49,7 +49,7 @@ class NodeFacts:
 
 
 def unmet_needs(placement: Placement, pod: Pod) -> Iterator[Unmet]:
-    """A node that reports no drivers or no images at all is not held to lack one."""
+    """The pod's unmet needs. A node that reports no drivers or images at all lacks none."""
     facts, spec = placement.shared(NodeFacts), pod.spec
     yield from _claims_in_use(placement, pod)
     drivers = [volume.driver for volume in volumes_of(placement.snapshot, pod)]
@@ -65,7 +65,7 @@ def unmet_needs(placement: Placement, pod: Pod) -> Iterator[Unmet]:
 
 
 def unmet_needs_of_waiting(placement: Placement, pod: Pod) -> Iterator[Unmet]:
-    """A waiting pod also needs a node that is not sick, and whole GPUs if it asks for several."""
+    """As `unmet_needs`. A waiting pod also needs a sound node, and whole GPUs if several."""
     yield from unmet_needs(placement, pod)
     for symptom, nodes in placement.shared(NodeHealth).sick.items():
         yield nodes, Code.SICK_NODE, symptom

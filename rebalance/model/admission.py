@@ -18,7 +18,7 @@ class Namespace(Frozen, frozen=True):
 
 
 class Quota(Namespaced, frozen=True):
-    """Keyed by quota name, such as requests.cpu. Every name that ends in cpu is in millicores."""
+    """A ResourceQuota, by names such as requests.cpu. Any that ends in cpu is in millicores."""
 
     hard: Resources = NO_RESOURCES
     used: Resources = NO_RESOURCES

@@ -14,7 +14,7 @@ def _lifted_by(key: str) -> str:
 
 
 class Code(StrEnum):
-    """Each member is a stable code and its usual remedy."""
+    """A blocker's stable code, with its usual remedy."""
 
     remedy: str
     remedy_now: str  # for a request that a later run could not take further
@@ -78,7 +78,7 @@ class Code(StrEnum):
     GANG_INCOMPLETE = "gang_incomplete", "find out why its other pods are not created"
     NOT_CREATED = "not_created", "look at the events of its controller"
 
-    # Jobs that Kueue holds back.
+    # Jobs that Kueue keeps waiting.
     KUEUE_QUEUE = "kueue_queue", "wait for its turn, or look at its queue's status"
     KUEUE_QUOTA = "kueue_quota", "wait for running jobs to end, or raise the nominalQuota"
     KUEUE_BORROWING_LIMIT = "kueue_borrowing_limit", "raise the borrowingLimit or the nominalQuota"
@@ -237,5 +237,5 @@ class Blocker:
 
 
 def blocker(code: Code, subject: str, cause: str, remedy: str = "") -> Blocker:
-    """Without a remedy of its own, the blocker gets its code's."""
+    """A blocker with its code's usual remedy, unless another is given."""
     return Blocker(code, subject, cause, remedy or code.remedy)

@@ -12,14 +12,14 @@ from rebalance.model.snapshot import Snapshot
 
 
 def generated_claims(snapshot: Snapshot, pod: Pod) -> list[ResourceClaim]:
-    """Those that were made for this pod, and exist."""
+    """The claims that were made for this pod, and exist."""
     claims = snapshot.resource_claims or {}
     found = (claims.get(f"{pod.namespace}/{name}") for name in pod.generated_claims.values())
     return [claim for claim in found if claim]
 
 
 def spec_of(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> ClaimSpec | None:
-    """That of the pod's own claim, or else of the template from which one would be made."""
+    """The spec of the pod's own claim, or else of the template from which one would be made."""
     name = pod.generated_claims.get(entry.name)
     claim = (snapshot.resource_claims or {}).get(f"{pod.namespace}/{name}") if name else None
     claim = claim or snapshot.claim_templates.get(f"{pod.namespace}/{entry.template}")
@@ -27,7 +27,7 @@ def spec_of(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> ClaimSpec | None:
 
 
 def with_device_amounts(snapshot: Snapshot, pod: Pod) -> Pod:
-    """So that `requests` counts its devices. Only the DynamicResources plugin is exact."""
+    """The pod with its devices among its `requests`. Only the DynamicResources plugin is exact."""
     if not (pod.spec.device_claims and snapshot.has_devices):
         return pod
     amounts = Counter[str]()

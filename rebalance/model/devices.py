@@ -18,7 +18,7 @@ def qualified(name: str, driver: str) -> str:
 
 
 class DeviceCapacity(Frozen, frozen=True):
-    """In thousandths, with the rules by which a shared device rounds a request up."""
+    """A capacity in thousandths, with the rules by which a shared device rounds a request up."""
 
     value: int
     default: int | None = None
@@ -29,13 +29,13 @@ class DeviceCapacity(Frozen, frozen=True):
 
 
 class Device(Frozen, frozen=True):
-    """Attributes and capacities are keyed as domain/name."""
+    """One device of a ResourceSlice. Its attributes and capacities are keyed as domain/name."""
 
     id: DeviceId
     node: str = ""  # empty if several nodes can reach it
     attributes: frozendict[str, Attribute] = frozendict()
     capacities: frozendict[str, DeviceCapacity] = frozendict()
-    counters: Resources = NO_RESOURCES  # of its pool that it consumes, keyed as set/counter
+    counters: Resources = NO_RESOURCES  # what it consumes of its pool's, keyed as set/counter
     taints: tuple[Taint, ...] = ()  # those that keep claims away
     shared: bool = False  # it allows several allocations
     waits_to_bind: bool = False
@@ -98,11 +98,11 @@ class ClaimSpec(Frozen, frozen=True):
 class Allocated(Frozen, frozen=True):
     device: DeviceId
     request: str
-    consumed: Resources | None = None  # of a shared device
+    consumed: Resources | None = None  # its share, if the device is shared
 
 
 class ResourceClaim(Namespaced, frozen=True):
-    """Also a ResourceClaimTemplate, which is never allocated."""
+    """A ResourceClaim, or a ResourceClaimTemplate, which is never allocated."""
 
     spec: ClaimSpec
     devices: tuple[Allocated, ...] | None = None  # without those of admin access

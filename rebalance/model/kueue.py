@@ -99,7 +99,7 @@ class KueueWorkload(Namespaced, frozen=True):
     created: float = 0
     pod_sets: tuple[PodSet, ...] = ()
     active: bool = True
-    cluster_queue: str = ""  # set while it holds quota
+    cluster_queue: str = ""  # set while it has quota
     reserved_at: float | None = None
     admitted_at: float | None = None
     pods_ready: bool = False  # which may stay so while a pod is missing
@@ -130,7 +130,7 @@ class KueueWorkload(Namespaced, frozen=True):
 
     @property
     def job(self) -> Owner | None:
-        """None for a pod group, which has only its Workload's name."""
+        """The job that owns it; None for a pod group, which has only its Workload's name."""
         if len(self.owners) == 1 and (self.owners[0].kind != "Pod" or self.size == 1):
             return self.owners[0]
         return None
@@ -146,7 +146,7 @@ class KueueWorkload(Namespaced, frozen=True):
 
     @property
     def is_owned_by_pods(self) -> bool:
-        """Then it ends with them, and a replacement gets a new Workload."""
+        """Whether pods own it. Then it ends with them, and a replacement gets a new Workload."""
         return any(owner.kind == "Pod" for owner in self.owners)
 
     @property
@@ -155,7 +155,7 @@ class KueueWorkload(Namespaced, frozen=True):
 
     @property
     def has_quota(self) -> bool:
-        """False also while Kueue is about to take the quota back."""
+        """Whether quota is reserved for it, and Kueue is not about to take that back."""
         leaving = self.finished or self.evicted or not self.active
         return self.reserved_at is not None and not leaving
 
@@ -216,7 +216,7 @@ class AdmissionCheck(Frozen, frozen=True):
 
 @dataclass(frozen=True)
 class Kueue:
-    """Empty where Kueue is not installed. Namespaced kinds are keyed by namespace/name."""
+    """All of Kueue's objects, if it is installed. Namespaced kinds are keyed by namespace/name."""
 
     workloads: Mapping[str, KueueWorkload] = field(default_factory=dict)
     cluster_queues: Mapping[str, ClusterQueue] = field(default_factory=dict)
@@ -235,7 +235,7 @@ class Kueue:
         return cohort in seen
 
     def levels_of(self, flavors: Iterable[str]) -> tuple[str, ...]:
-        """Of the topology in which Kueue places pods of these flavors; empty if none is known."""
+        """The levels of the topology in which Kueue places pods of these flavors, if known."""
         names = (self.flavors[name].topology for name in flavors if name in self.flavors)
         return next((self.topologies[n].levels for n in names if n in self.topologies), ())
 
@@ -245,7 +245,7 @@ class Kueue:
         return (workload and workload.cluster_queue) or pod.labels.get(CLUSTER_QUEUE_NAME, "")
 
     def workload_of(self, pod: Pod, top_owner: Owner | None = None) -> KueueWorkload | None:
-        """Only pods that do not name their Workload need `top_owner`, such as their JobSet."""
+        """The pod's Workload. A pod that names none needs `top_owner`, such as its JobSet."""
         if not self.workloads:
             return None
         for name in (
@@ -263,7 +263,7 @@ class Kueue:
         return None
 
     def _later_slice(self, pod: Pod) -> KueueWorkload | None:
-        """An elastic job's pods go on naming a Workload that has been replaced, or deleted."""
+        """The Workload that has replaced the one which an elastic job's pod goes on naming."""
         name = pod.annotations.get(FIRST_SLICE) or pod.annotations.get(WORKLOAD_NAME, "")
         return self._by_earlier_slice.get(f"{pod.namespace}/{name}") if name else None
 
@@ -272,10 +272,10 @@ class Kueue:
         earlier = self.workloads.get(workload.replaces)
         if earlier is None or not earlier.has_quota:
             return workload
-        held = {each.name: each for each in earlier.pod_sets}
+        before = {each.name: each for each in earlier.pod_sets}
 
         def added(pod_set: PodSet) -> PodSet:
-            if (had := held.get(pod_set.name)) is None:
+            if (had := before.get(pod_set.name)) is None:
                 return pod_set
             return replace(pod_set, count=max(0, pod_set.count - had.count), flavors=had.flavors)
 
@@ -311,7 +311,7 @@ class Kueue:
 
     @cached_property
     def _unfinished(self) -> list[KueueWorkload]:
-        """Those with quota are first, since an elastic job's pods run on that one of its two."""
+        """The unfinished Workloads. Those with quota, on which an elastic job runs, are first."""
         unfinished = (each for each in self.workloads.values() if not each.finished)
         return sorted(unfinished, key=lambda each: not each.has_quota)
 

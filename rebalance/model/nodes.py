@@ -9,8 +9,8 @@ from rebalance.model.conventions.well_known import LEAVING_TAINTS
 
 FENCE_KEY = "rebalance/fence"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"
-HOLD = "hold"  # the policy's, which each run chooses again
-RESERVATION = "reserved"  # for a manifest's pods; it is left alone until it expires
+HOLD = "hold"  # a fence that the policy asks for, and that each run chooses again
+RESERVATION = "reserved"  # a fence for a manifest's pods, left alone until it expires
 _NUMBER = "([0-9]{1,11})"
 _FENCE_VALUE = re.compile(rf"(?:({HOLD}|{RESERVATION})-)?{_NUMBER}(?:-{_NUMBER})?(?:\.{_NUMBER})?")
 
@@ -47,12 +47,12 @@ class Fence(Frozen, frozen=True):
     expires: float
     kind: str = ""  # HOLD or RESERVATION if it stays between runs
     since: float | None = None  # when a hold began to wait for the node to empty
-    owner: int | None = None  # of a reservation
+    owner: int | None = None  # the `name_number` of a reservation's subject
     installation: int = 0
 
     @classmethod
     def parse(cls, value: str) -> "Fence":
-        """A fence that does not say when it ends has ended."""
+        """Reads a taint's value. A fence that does not say when it ends has ended."""
         found = _FENCE_VALUE.fullmatch(value)
         if found is None:
             return cls(0)
@@ -75,7 +75,7 @@ class Fence(Frozen, frozen=True):
 
 
 def name_number(subject: str) -> int:
-    """Stands for a name where there is no space for it, as in a taint."""
+    """A number that stands for a name where there is no space for it, as in a taint."""
     return zlib.crc32(subject.encode())
 
 

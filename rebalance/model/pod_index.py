@@ -9,7 +9,7 @@ from rebalance.model.pods import Pod
 
 
 class AlikePods(NamedTuple):
-    """They agree in namespace, spec, labels and size, and in whether they wait or terminate."""
+    """Pods that agree in namespace, spec, labels, size, and whether they wait or terminate."""
 
     first: Pod
     bound: dict[str, Pod]  # by key, those that are on one of the nodes
@@ -18,7 +18,7 @@ class AlikePods(NamedTuple):
 
 
 class PodIndex:
-    """Of the pods that are not finished. Other indexes start from `alike`, which is far shorter."""
+    """An index of the unfinished pods. Other indexes start from `alike`, which is far shorter."""
 
     def __init__(self, nodes: Sequence[Node], pods: Iterable[Pod]) -> None:
         self.positions = {node.name: position for position, node in enumerate(nodes)}

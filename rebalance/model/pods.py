@@ -9,7 +9,7 @@ from rebalance.model.values.selectors import NodeTerm, Selector
 
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
-SURGE_LABEL = "rebalance/surge"  # holds the hash of a pod that a surge took from its ReplicaSet
+SURGE_LABEL = "rebalance/surge"  # has the hash of a pod that a surge took from its ReplicaSet
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LATELY_SECONDS = 30 * 60
 _HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9]{5,}")  # a pod template's, and not a word
@@ -22,7 +22,7 @@ class HostPort(Frozen, frozen=True):
 
 
 class Container(Frozen, frozen=True):
-    """As written: in a template, a limit has not yet been copied to a missing request."""
+    """A container as written: in a template, no limit is copied to a missing request yet."""
 
     name: str
     image: str = ""
@@ -73,7 +73,7 @@ class LocalVolume(Frozen, frozen=True):
     """A hostPath or an emptyDir."""
 
     name: str
-    scratch: bool = False  # an emptyDir that is known to hold no data
+    scratch: bool = False  # an emptyDir that is known to have no data
 
 
 class PodClaim(Frozen, frozen=True):
@@ -102,7 +102,7 @@ class PodSpec(Frozen, frozen=True):
     ephemeral_volumes: tuple[str, ...] = ()  # volume names; each has the claim <pod>-<volume>
     read_only_claims: tuple[str, ...] = ()  # those of `claims` that it mounts so
     local_volumes: tuple[LocalVolume, ...] = ()
-    inline_drivers: tuple[str, ...] = ()  # of the CSI volumes that are written in the pod itself
+    inline_drivers: tuple[str, ...] = ()  # the drivers of CSI volumes written in the pod itself
     inline_disks: tuple[InlineDisk, ...] = ()
     image_volumes: tuple[str, ...] = ()
     device_claims: tuple[PodClaim, ...] = ()
@@ -121,7 +121,7 @@ class PodSpec(Frozen, frozen=True):
 
     @property
     def has_host_ports(self) -> bool:
-        """In its main containers."""
+        """Whether any of its main containers has a host port."""
         return any(container.host_ports for container in self.containers)
 
     def named_values(self, key: str, *, preferred_only: bool = False) -> set[str]:
@@ -175,7 +175,7 @@ class Pod(Namespaced, frozen=True):
     phase: str = "Running"
     ready: bool = True
     terminating: bool = False
-    grace_ends: float = 0  # of a terminating pod
+    grace_ends: float = 0  # when a terminating pod's grace period ends
     nominated_node: str = ""
     resized: tuple[Container, ...] = ()  # containers that a resize makes count differently
     generated_claims: Labels = NO_LABELS  # by entry; under "", that for its extended resources
@@ -222,11 +222,11 @@ class Pod(Namespaced, frozen=True):
 
     @property
     def has_restarted(self) -> bool:
-        """An init container that needed another try, and has succeeded, does not count."""
+        """Whether a container has restarted, other than an init container that then succeeded."""
         return bool(self.restarts or self.restarted_at)
 
     def has_restarted_lately(self, now: float, seconds: float = LATELY_SECONDS) -> bool:
-        """Where its status does not say when, the restart came before it last turned Ready."""
+        """Whether it restarted within `seconds`, or got Ready then if its status has no time."""
         return self.has_restarted and now - (self.restarted_at or self.ready_at or now) < seconds
 
     @property

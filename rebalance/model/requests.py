@@ -16,7 +16,7 @@ _CACHED_SPECS = 1 << 16
 
 
 def requests(pod: Pod) -> Resources:
-    """What the pod holds on its node, or needs there. Amounts of zero are left out."""
+    """What the pod takes up on its node, or needs there. Amounts of zero are left out."""
     return _effective(pod.spec, pod.resized, ())
 
 
@@ -82,7 +82,7 @@ def aggregate(spec: PodSpec, amounts: Callable[[Container], Mapping[str, int]]) 
 
 
 def with_default_requests(spec: PodSpec) -> PodSpec:
-    """A limit stands in for a missing request, as the API server has it in a Pod."""
+    """The spec with a limit in the place of each missing request, as the API server stores it."""
 
     def filled(containers: tuple[Container, ...]) -> tuple[Container, ...]:
         if all(each.limits.keys() <= each.requests.keys() for each in containers):

@@ -37,7 +37,7 @@ class PublishedScheduler(Frozen, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Mappings of namespaced kinds are keyed by namespace, or by namespace/name."""
+    """A cluster's objects. Namespaced kinds are keyed by namespace, or by namespace/name."""
 
     taken_at: float = 0
     origin: Origin = field(default_factory=Origin)
@@ -45,8 +45,8 @@ class Snapshot:
     node_leases: tuple[NodeLease, ...] = ()
     pods: tuple[Pod, ...] = ()  # sorted by namespace and name
     namespaces: Mapping[str, Namespace] = field(default_factory=dict)
+    # By kind, namespace and name.
     workloads: Mapping[tuple[str, str, str], Workload] = field(default_factory=dict)
-    """By kind, namespace and name."""
     pdbs: Mapping[str, tuple[Pdb, ...]] = field(default_factory=dict)
     services: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
     network_policies: tuple[NetworkPolicy, ...] | None = None  # none if they were not listed

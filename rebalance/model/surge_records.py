@@ -20,7 +20,7 @@ class SurgeRecord(Frozen, frozen=True):
 
     @staticmethod
     def of(pod: Pod) -> "SurgeRecord | None":
-        """None also for a pod that release 0.2.0 detached."""
+        """The pod's record; None if it has none, as when release 0.2.0 detached it."""
         try:
             return msgspec.json.decode(pod.annotations.get(SURGE_RECORD, ""), type=SurgeRecord)
         except msgspec.DecodeError:

@@ -1,4 +1,4 @@
-"""The controllers that make pods, and the PDBs that guard them."""
+"""The controllers that make pods, and the PDBs that protect them."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class WorkloadId(NamedTuple):
     uid: str = ""
 
     def covers(self, other: "WorkloadId") -> bool:
-        """One that has only a name stands for every workload of that name."""
+        """Whether this stands for `other`. With only a name, it stands for every namesake."""
         return self in (other, WorkloadId(other.key))
 
 
@@ -87,6 +87,6 @@ class Pdb(Namespaced, frozen=True):
 
 
 class NetworkPolicy(Namespaced, frozen=True):
-    """Only one that selects pods by their template's hash, which a surge takes away."""
+    """A policy that selects pods by their template's hash, which a surge takes away."""
 
     selectors: tuple[Selector, ...]

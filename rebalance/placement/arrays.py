@@ -10,7 +10,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Counts: TypeAlias = NDArray[np.int64]
 Positions: TypeAlias = NDArray[np.intp]  # some of the nodes, by position
 
-CACHED_ARRAYS = 1024  # for each cache of arrays; at 5,000 nodes a full one holds 5 to 40 MB
+CACHED_ARRAYS = 1024  # for each cache of arrays; at 5,000 nodes a full one takes 5 to 40 MB
 _SPARSE_NODES = 96
 
 
@@ -33,13 +33,13 @@ class NodeCounts:
             self._sparse[position] = count
 
     def add_each(self, positions: Sequence[int]) -> None:
-        """One for each, before the first call of `counts`."""
+        """Adds one at each position. It must not be called after `counts`."""
         self.total += len(positions)
         for position in positions:
             self._sparse[position] = self._sparse.get(position, 0) + 1
 
     def counts(self) -> Counts:
-        """A copy, which the caller may change."""
+        """The counts as a new array, which the caller may change."""
         if self._dense is not None:
             return self._dense.copy()
         counts = np.zeros(self._size, np.int64)

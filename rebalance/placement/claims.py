@@ -6,13 +6,13 @@ from rebalance.model.volumes import Claim, Volume
 
 
 def claim_names(snapshot: Snapshot, pod: Pod) -> tuple[str, ...]:
-    """Those that the pod names, and those already made for its ephemeral volumes."""
+    """The claims that the pod names, and those already made for its ephemeral volumes."""
     made = (f"{pod.name}-{volume}" for volume in pod.spec.ephemeral_volumes)
     return pod.spec.claims + tuple(n for n in made if f"{pod.namespace}/{n}" in snapshot.claims)
 
 
 def claims_of(snapshot: Snapshot, pod: Pod) -> list[Claim]:
-    """Leaves out those that the snapshot lacks."""
+    """The pod's claims, without those that the snapshot lacks."""
     if not (pod.spec.claims or pod.spec.ephemeral_volumes):
         return []
     keys = (f"{pod.namespace}/{name}" for name in claim_names(snapshot, pod))
@@ -25,7 +25,7 @@ def volumes_of(snapshot: Snapshot, pod: Pod) -> list[Volume]:
 
 
 def exclusive_claims(snapshot: Snapshot, pod: Pod) -> list[str]:
-    """Those that only one node can mount at a time. One that the snapshot lacks may be such."""
+    """The pod's claims that only one node can mount at a time, or that the snapshot lacks."""
     return [
         name
         for name in pod.spec.claims

@@ -9,7 +9,7 @@ from rebalance.placement.arrays import Counts, Mask, sealed
 
 
 class Domains:
-    """`ids` gives each node's index into `names`, or -1 where the label is absent."""
+    """The domains of one label. `ids` has each node's index into `names`, or -1 without it."""
 
     def __init__(self, values: Sequence[str | None]) -> None:
         self.names = tuple(sorted({value for value in values if value is not None}))

@@ -23,11 +23,11 @@ from rebalance.placement.usage import LARGEST_AMOUNT, TOO_LARGE, Usage
 _REMEMBERED_STATES = 20_000
 _Index = TypeVar("_Index")
 Watcher = Callable[[Pod, int, int], None]
-"""Is told a pod, its node's position, and 1 if it came or -1 if it went."""
+"""A callback that is told a pod, its node's position, and 1 if it came or -1 if it went."""
 
 
 class Placement:
-    """Holds every pod that is not finished. Indexes are built when first needed.
+    """Every pod that is not finished, with indexes that are built when first needed.
 
     The collections returned are live views: copy one before changing the placement in a loop.
     """
@@ -70,7 +70,7 @@ class Placement:
         return self._waiting.values()
 
     def nominated(self) -> Collection[Pod]:
-        """The waiting pods for which the scheduler is holding room on a node."""
+        """The waiting pods for which the scheduler keeps room on a node."""
         return self._nominated.values()
 
     def owned_by(self, namespace: str, owner: Owner) -> Collection[Pod]:
@@ -98,7 +98,7 @@ class Placement:
     # Changes.
 
     def add(self, pod: Pod) -> None:
-        """Takes the place of any pod with the same key."""
+        """Adds the pod, in the place of any with the same key."""
         if not pod.finished:
             self._change(pod.key, pod)
 
@@ -206,7 +206,7 @@ class Placement:
 
     @cached_property
     def devices(self) -> Occupancy | None:
-        """None on a cluster without DRA. Each class's devices count as a resource too."""
+        """The use of DRA devices, if there are any. Each class's count as a resource too."""
         if not self.snapshot.has_devices:
             return None
         occupancy = Occupancy(self.snapshot)
@@ -222,7 +222,7 @@ class Placement:
         return self._allocatable[resource]
 
     def free(self, resource: str) -> Counts:
-        """Negative where a node is overcommitted. Later changes do not alter the array."""
+        """A new array of each node's room for the resource, negative where it is overcommitted."""
         used = self._usage.pods if resource == PODS else self._usage.sums[resource]
         free = self.allocatable(resource) - used
         if (devices := self.devices) and resource in devices.resources:
@@ -258,7 +258,7 @@ class Placement:
     # Nodes.
 
     def domains(self, topology_key: str) -> Domains:
-        """Of one label, or of several with commas between them."""
+        """The domains of one label, or of several with commas between them."""
         if topology_key not in self._domains:
             keys = topology_key.split(",")
             paths = ([node.labels.get(key) for key in keys] for node in self.nodes)
@@ -267,7 +267,7 @@ class Placement:
         return self._domains[topology_key]
 
     def mask(self, names: Iterable[str]) -> Mask:
-        """Nodes that are no longer there are left out."""
+        """The nodes of these names, without any that is no longer there."""
         mask = self.nowhere()
         mask[[self.index[name] for name in names if name in self.index]] = True
         return mask

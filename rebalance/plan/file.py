@@ -27,7 +27,7 @@ class _WrittenPlan(Plan, frozen=True, kw_only=True):
 
 
 def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
-    """With the cluster that it was made for, and the time after which `apply` refuses it."""
+    """The plan, marked with its cluster and the time after which `apply` refuses it."""
     return replace(
         plan,
         cluster_id=snapshot.origin.cluster_id,
@@ -39,7 +39,7 @@ def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
 
 
 def seal(plan: Plan) -> Plan:
-    """The hash shows an edit by mistake. It is no signature: `apply` proves every fix again."""
+    """The plan with a hash, to show an edit by mistake. `apply` still proves every fix again."""
     return replace(plan, hash=_digest(plan_to_data(plan)))
 
 

@@ -42,7 +42,7 @@ def _as_place(place: str | Sequence[str | int]) -> Place:
 
 
 def decode_section(raw: Any, section: type[T], place: str | Sequence[str | int] = ()) -> T:
-    """`place` is where `raw` stands in the policy, such as "goals.spread". Raises PolicyError."""
+    """Converts `raw`, which stands at a `place` such as "goals.spread". Raises PolicyError."""
     decoded: T = _decode(raw, section, _as_place(place))
     return decoded
 
@@ -129,7 +129,7 @@ def _instead_of(key: str, fields: Mapping[str, msgspec.structs.FieldInfo]) -> st
         if key in getattr(each.type, "__struct_encode_fields__", ()):
             return f"it belongs under {name}, so check its indentation"
     if not key.isascii():
-        return f"{key!a} holds a character that is not ASCII; {suggestion(key, fields)}"
+        return f"{key!a} has a character that is not ASCII; {suggestion(key, fields)}"
     return suggestion(key, fields)
 
 

@@ -26,17 +26,17 @@ class Found(NamedTuple):
 
 
 def find_policy(text: str) -> Found:
-    """Raises ValueError unless there is exactly one."""
+    """The file's policy. Raises ValueError unless there is exactly one."""
     documents = list(parse_yaml(text, with_lines=True))
     if not documents:
         raise ValueError("it is empty; for the default policy, give no file")
     found = [each for document in documents for each in _in_document(document, text)]
     if len(found) > 1:
         starts = " and ".join(str(min(each.lines.values(), default=1)) for each in found[:2])
-        raise ValueError(f"it holds {len(found)} policies, at lines {starts}; give one")
+        raise ValueError(f"it has {len(found)} policies, at lines {starts}; give one")
     if not found:
         kinds = ", ".join(sorted({str(document.value["kind"]) for document in documents}))
-        raise ValueError(f"it holds no policy, only: {kinds:.200}")
+        raise ValueError(f"it has no policy, only: {kinds:.200}")
     return found[0]
 
 
@@ -53,7 +53,7 @@ def _in_document(document: Document, text: str) -> list[Found]:
 
 
 def _inside(document: Document, value: Any, place: Place, text: str) -> Iterator[Found]:
-    """Helm values may be nested, as in an umbrella chart or a HelmRelease."""
+    """The policies at any depth, since Helm values nest in an umbrella chart or a HelmRelease."""
     if isinstance(value, list):
         for index, each in enumerate(value):
             yield from _inside(document, each, (*place, index), text)
@@ -83,7 +83,7 @@ def _is_policy_file(key: str, content: str) -> bool:
 
 
 def _in_text(content: str, key: str, line: int, text: str) -> Iterator[Found]:
-    """In a block, the lines of the content are the file's own lines after the key."""
+    """The policies in a key's string. In a block, its lines are the file's own after the key."""
     is_block = "|" in text.splitlines()[line - 1]
     lines_before = line if is_block else 0
     try:

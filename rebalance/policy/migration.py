@@ -16,12 +16,11 @@ _V1_NAMED_GOALS = _V1_GOALS | {"gpuFragmentation": {"keepFree": None}}
 
 
 def decode_policy(raw: Any, place: str = "") -> Policy:
-    """Raises PolicyError."""
     return decode_section(migrated(raw), Policy, place)
 
 
 def migrated(raw: Any) -> Any:
-    """A written value stands. Whatever is malformed is left for the decoder to refuse."""
+    """The policy with its version's defaults written in. The decoder refuses what is malformed."""
     policy = {} if raw is None else raw
     if not isinstance(policy, Mapping):
         return raw
@@ -49,7 +48,7 @@ def _over(defaults: Mapping[str, Any], written: Any) -> Any:
 
 
 def _with_only_replica_set(section: Any) -> Any:
-    """Both versions once allowed `onlyReplica: null`, in the policy and under a goal."""
+    """The section with true for `onlyReplica: null`, which both versions once allowed."""
     if not isinstance(section, Mapping):
         return section
     protect = section.get("protect")

@@ -32,7 +32,7 @@ def overridden(policy: Policy, overrides: Overrides) -> Policy:
 
 
 def _selection(overrides: Overrides) -> Select:
-    """An unset shell variable must not widen a run to the whole cluster."""
+    """The added selection. An empty value, as from an unset shell variable, is an error."""
     namespaces, selector = overrides.namespace_names, overrides.selector
     if not all(namespaces):
         raise InputError(f"{Flag.NAMESPACE}: a namespace's name is empty")

@@ -37,7 +37,7 @@ class LoadedPolicy:
 
 
 def load_policy(path: FilePath | None) -> LoadedPolicy:
-    """Ours or upstream's. The goals check their own settings, later. Raises InputError."""
+    """Reads our policy or upstream's. Goals check their own settings later. Raises InputError."""
     if path is None or (str(path) == RECOMMENDED and not Path(path).is_file()):
         return LoadedPolicy(Policy())
     with naming(path):
@@ -62,6 +62,6 @@ def _decode(found: Found) -> Policy:
 
 
 def _line(lines: Mapping[Place, int], place: Place) -> int:
-    """Of the place, or else of the nearest key above it; 0 if there is none."""
+    """The line of the place, or else of the nearest key above it; 0 if there is none."""
     places = (place[:length] for length in range(len(place), 0, -1))
     return next((lines[each] for each in places if each in lines), 0)

@@ -187,7 +187,7 @@ class ManagedResource(Section, frozen=True):
 
 
 class Extender(msgspec.Struct, frozen=True, rename="camel"):
-    """Only which pods it sees matters. Its other keys, which may hold secrets, are dropped."""
+    """Which pods an extender sees. Its other keys, which may have secrets, are dropped."""
 
     managed_resources: tuple[ManagedResource, ...] = ()  # empty: every pod
 

@@ -35,7 +35,7 @@ def _check_time_zone(name: str) -> None:
 
 
 def _check_url(url: str) -> None:
-    if not re.fullmatch(r"(?:https?://\S+)?", url):  # it may hold a password, so it is not quoted
+    if not re.fullmatch(r"(?:https?://\S+)?", url):  # not quoted, as it may have a password
         raise ValueError("it is not a URL that starts with http or https")
 
 
@@ -139,7 +139,7 @@ class Guards(Section, frozen=True):
     wave_size: Positive = 10
     max_fences: Count = 2000
     ready_timeout: _Wait | Literal["auto"] = "auto"
-    settle: Duration = Duration(30)  # for which a replacement must stay Ready
+    settle: Duration = Duration(30)  # how long a replacement must stay Ready
     deadline: Duration | None = None
     cooldown: Duration = Duration(3600)
     plan_lifetime: _Wait = Duration(3600)
@@ -148,7 +148,7 @@ class Guards(Section, frozen=True):
 
     @property
     def installation(self) -> int:
-        """Stands for the runs that share this Lease, in their fences and surges."""
+        """The number that marks the fences and surges of the runs that share this Lease."""
         is_default = (self.namespace, self.name) == (Guards().namespace, Guards().name)
         return 0 if is_default else name_number(f"{self.namespace}/{self.name}")
 
@@ -175,7 +175,7 @@ class Policy(Section, frozen=True):
     budgets: Budgets = Budgets()
     protect: Protect = Protect()
     select: Select = Select()
-    also_select: tuple[Select, ...] = ()  # each must hold too; -n and -l add one
+    also_select: tuple[Select, ...] = ()  # a victim must match each; overrides add one
     steering: Literal["fence", "none"] = "fence"
     surge: Literal["never", "needed", "always"] = "never"
     scheduler: SchedulerConfig | PresetName = SchedulerConfig()

@@ -26,7 +26,7 @@ class Quantity(int):
 
 
 class Url(str):
-    """It may hold a login, whose password is never written out."""
+    """A URL that may include a login, whose password is never written out."""
 
     __slots__ = ()
     _HIDDEN = "REDACTED"
@@ -41,7 +41,7 @@ class Url(str):
 
     @property
     def without_password(self) -> str:
-        """A login with no colon may be a token."""
+        """The URL with its password hidden. A login with no colon may be a token, and goes."""
         user, colon, _ = self.login.partition(":")
         hidden = f"{user}:{self._HIDDEN}" if colon else self._HIDDEN
         return self.replace(f"{self.login}@", f"{hidden}@", 1) if self.login else str(self)

@@ -24,11 +24,11 @@ class DeviceRedactor:
         self._renaming = renaming
         claims = [*(snapshot.resource_claims or {}).values(), *snapshot.claim_templates.values()]
         specs = {claim.spec for claim in claims}
-        holders: list[DeviceClass | DeviceRequest] = [
+        selecting: list[DeviceClass | DeviceRequest] = [
             *snapshot.device_classes.values(),
             *(r for s in specs for r in s.choices()),
         ]
-        self._expressions = sorted({each for holder in holders for each in holder.selectors})
+        self._expressions = sorted({each for user in selecting for each in user.selectors})
         self._compared = {each.attribute for spec in specs for each in spec.constraints}
         self._devices = {
             (each.generation, device.id): device
@@ -57,7 +57,7 @@ class DeviceRedactor:
             device["attributes"] |= dict(self._results(key))
 
     def _of_gpu(self, driver: str, found: dict[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
-        """What GPUs are compared by."""
+        """The attributes by which GPUs are compared."""
         for name in (*DEVICE_NAMES, *DEVICE_VERSIONS):
             for value in found.get(f"{driver}/{name}", {}).values():
                 text = str(value)
@@ -65,7 +65,7 @@ class DeviceRedactor:
                 yield name, {"string": kept[0] if kept else self._renaming.opaque(text)}
 
     def _results(self, key: tuple[int, DeviceId]) -> Iterator[tuple[str, dict[str, bool]]]:
-        """A selector that fails leaves no attribute, and so still fails."""
+        """Each selector's result as an attribute. One that fails leaves none, and still fails."""
         from rebalance.placement.devices.cel import SelectorError, selects
 
         for text in self._expressions:

@@ -22,7 +22,7 @@ from rebalance.redaction.pseudonyms import Renaming
 
 
 def rename_policy(policy: Policy, renaming: Renaming) -> Policy:
-    """A plan prints its policy, so the names that planning never reads are blanked out."""
+    """The renamed policy. A plan prints it, so names that planning never reads are blanked out."""
     usual, renamer = Guards(), _Renamer(renaming)
     data = renamer.renamed(to_data(replace(policy, goals={})), Policy)
     data["goals"] = {
@@ -39,7 +39,7 @@ def rename_scheduler(config: SchedulerConfig, renaming: Renaming) -> Any:
 
 
 class _Renamer:
-    """Follows the types of the settings, which say what each text holds."""
+    """Follows the types of the settings, which say what each text is."""
 
     def __init__(self, renaming: Renaming) -> None:
         self._renaming = renaming
@@ -56,7 +56,7 @@ class _Renamer:
         }
 
     def renamed(self, value: Any, kind: Any, key: str = "") -> Any:
-        """`key` is the one that the value stands under."""
+        """The value, of the type `kind`, with its names replaced. It stands under `key`."""
         origin, parts = get_origin(kind), get_args(kind)
         if origin is Annotated:
             return self._marked(value, parts[0], parts[1:], key)
@@ -65,7 +65,7 @@ class _Renamer:
         if isinstance(value, list):
             return [self.renamed(each, parts[0], key) for each in value]
         if isinstance(value, dict) and origin is dict:
-            if parts[1] is Any:  # nothing says what it holds, and planning does not read it
+            if parts[1] is Any:  # nothing says what is in it, and planning does not read it
                 return {}
             return {
                 self.renamed(k, parts[0]): self.renamed(v, parts[1], k) for k, v in value.items()

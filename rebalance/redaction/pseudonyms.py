@@ -26,7 +26,7 @@ _QUOTA_PREFIX = re.compile(r"(?:requests\.|limits\.|count/)?")
 
 
 class Renaming:
-    """Ties between pods and between nodes are broken by name, so `names` keep their order.
+    """Gives pseudonyms. Ties between pods and nodes are broken by name, so `names` keep order.
 
     A pseudonym is the name's rank followed by a keyed hash. Any other text gets the hash alone.
     """
@@ -87,7 +87,7 @@ class Renaming:
             return text
         if public.NVIDIA_KEYS.fullmatch(key) and (slices := _SLICES.search(text)):
             return self.value(key, text[: slices.start()]) + slices[0]
-        is_marker = key != "app" and self.label(key) == key and not _holds_names(key)
+        is_marker = key != "app" and self.label(key) == key and not _refers_to_names(key)
         if is_marker and _MARKER_VALUE.fullmatch(text):
             return text
         if _INTEGER.fullmatch(text) and not _is_public(text):
@@ -117,7 +117,7 @@ class Renaming:
         return f"{prefix}{self.domain(domain)}/{sign}{self.opaque(rest)}"
 
     def image(self, text: str) -> str:
-        """Keeps its parts apart, since the scheduler adds a missing :latest."""
+        """An image's name, hidden part by part, since the scheduler adds a missing :latest."""
         return re.sub(
             r"(:latest\b(?![^@]))|[^/:@]+", lambda part: part[1] or self.opaque(part[0]), text
         )
@@ -130,7 +130,7 @@ def _is_public(text: str) -> bool:
     return text in public.NAMES or text in public.KEYS or bool(_PLAIN_VALUE.fullmatch(text))
 
 
-def _holds_names(key: str) -> bool:
+def _refers_to_names(key: str) -> bool:
     """Whether a well-known label's value must stay equal to a name, even if it is all digits."""
     return key.endswith(("name", "hash", "group", "workload", "instance", "version", "zone"))
 

@@ -103,14 +103,14 @@ def _renamed(capture: Capture, renaming: Renaming) -> Capture:
 
 
 def _idle_namespaces(capture: Capture) -> set[str]:
-    """Under a pseudonym, an empty built-in namespace would make a whole dump look partial."""
+    """The empty built-in namespaces, which under a pseudonym would make a dump look partial."""
     if not (capture.from_dump and capture.snapshot().doubt):
         return set()
     return BUILT_IN_NAMESPACES - capture.builder.inhabited() - {"kube-system"}
 
 
 def _release(version: str) -> str:
-    """Without the suffix, which whoever built it chose."""
+    """The version without its suffix, which whoever built it chose."""
     return "".join(re.findall(r"\Av?[0-9]+(?:\.[0-9]+)*", version))
 
 
@@ -219,12 +219,12 @@ class _Redactor:
         return msgspec.json.encode(rename_scheduler(config, self._renaming)).decode()
 
     def _capacity(self, text: str) -> str:
-        """A device's, which may be written with its driver's name or without."""
+        """The name of a device's capacity, which may start with its driver's name."""
         driver, slash, name = text.rpartition("/")
         return (driver and self._name(driver)) + slash + self._resource(name)
 
     def _request(self, text: str) -> str:
-        """Of devices: request, or request/choice."""
+        """The name of a device request: request, or request/choice."""
         return "/".join(map(self._name, text.split("/")))
 
     def _enum(self, text: str) -> str:

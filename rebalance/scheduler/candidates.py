@@ -28,12 +28,12 @@ _OF_PLATFORM: dict[str, tuple[PresetName, ...]] = {
 
 
 def possible_presets(snapshot: Snapshot) -> tuple[PresetName, ...]:
-    """All that the platform could run, the likeliest first."""
+    """The presets that the platform could run, the likeliest first."""
     return _OF_PLATFORM.get(platforms.platform_of(snapshot), ("default", *_PACKING))
 
 
 def candidate_presets(snapshot: Snapshot, policy: Policy) -> tuple[PresetName, ...]:
-    """None if the policy or the platform describes the scheduler."""
+    """The presets to prove under; none if the policy or the platform describes the scheduler."""
     if policy.scheduler_candidates or _described(snapshot, policy):
         return policy.scheduler_candidates
     # Without fences, doubt would cost moves, and nothing suggests that this scheduler packs.
@@ -43,7 +43,7 @@ def candidate_presets(snapshot: Snapshot, policy: Policy) -> tuple[PresetName, .
 
 
 def configurations(snapshot: Snapshot, policy: Policy) -> list[SchedulerConfig]:
-    """A move must be proven under each."""
+    """The configurations under each of which a move must be proven."""
     presets = [preset(name) for name in candidate_presets(snapshot, policy)]
     return presets or [_described(snapshot, policy) or SchedulerConfig()]
 
@@ -67,7 +67,7 @@ def _described(snapshot: Snapshot, policy: Policy) -> SchedulerConfig | None:
 
 @lru_cache(8)
 def read_published(published: PublishedScheduler) -> SchedulerConfig | str | None:
-    """Or why we do not understand it, which leaves the platform's candidates. None if empty."""
+    """The published configuration, or why we do not understand it. None if it is empty."""
     if published.platform == platforms.OPENSHIFT:
         name = OPENSHIFT_PROFILES.get(published.text)
         return preset(name) if name else f"the profile {published.text} is unknown"

@@ -98,7 +98,7 @@ class Landing:
     feasible: Mask
     scores: Counts  # totals when every feasible node is scored; 0 on the others
     nodes: Mask  # the landing set: every node that the scheduler could pick
-    sampled: bool  # the scheduler scores only a window of the feasible nodes
+    sampled: bool  # the scheduler scores only a sample of the feasible nodes
 
     def __post_init__(self) -> None:
         for array in (self.feasible, self.scores, self.nodes):
@@ -151,7 +151,7 @@ class Scheduler:
     def feasible(self, pod: Pod, ignoring: Collection[str] = ()) -> Mask:
         """The nodes that are sure to pass every filter but the plugins named.
 
-        Ignoring NodeResourcesFit ignores the devices that other pods hold too.
+        Ignoring NodeResourcesFit ignores the devices that other pods use too.
         """
         devices = self.placement.devices if "NodeResourcesFit" in ignoring else None
         if devices and (fit := devices.fit(pod, if_empty=True)):
@@ -208,7 +208,7 @@ class Scheduler:
         return Landing(feasible, scores, nodes, sampled=samples is not None)
 
     def _may_fit(self, attempt: Attempt, feasible: Mask) -> Positions:
-        """With the nodes where it depends on which devices earlier replacements were given."""
+        """The feasible nodes, and those where it depends on which devices replacements got."""
         devices = self.placement.devices
         if devices and (fit := devices.fit(attempt.pod)) and (fit.possibly & ~fit.surely).any():
             feasible = self._feasible(attempt, ["DynamicResources"]) & fit.possibly
@@ -235,7 +235,7 @@ class Scheduler:
         return rivals | landing.nodes & unwanted
 
     def _rank(self, attempt: Attempt, found: Positions) -> Ranking:
-        """A score is worked out once for all the candidates that give it the same arguments."""
+        """Ranks the nodes. A score is worked out once for all candidates with equal arguments."""
         name, candidates = attempt.pod.spec.scheduler_name, []
         name = name if name in self._profiles else DEFAULT_SCHEDULER
         scores: dict[Hashable, Score] = {}

@@ -37,7 +37,7 @@ def within_topology(spec: PodSpec, levels: Sequence[str]) -> PodSpec:
 
 
 def domain_key(levels: Sequence[str], level: str) -> str:
-    """Two racks of one name in different blocks are two racks."""
+    """The labels down to `level`, since racks of one name in different blocks are two racks."""
     return ",".join(levels[: levels.index(level) + 1])
 
 

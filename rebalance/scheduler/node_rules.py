@@ -19,7 +19,7 @@ def tolerated(tolerations: Sequence[Toleration], taint: Taint) -> bool:
 
 
 class NodeRules:
-    """Use `placement.shared(NodeRules)`. Answers are cached on the fields that they depend on."""
+    """Each rule's nodes, cached on the fields that it reads. Use `placement.shared(NodeRules)`."""
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement

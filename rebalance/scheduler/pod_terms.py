@@ -44,7 +44,7 @@ class _Namespaces:
 
 
 class ResidentTerm(NamedTuple):
-    """One term, and how many pods on each node hold it."""
+    """One term, and how many pods on each node declare it."""
 
     topology_key: str
     repels: bool

@@ -57,7 +57,7 @@ _NEED_NO_PREPARATION = {
 @dataclass(frozen=True, eq=False)
 class Profile:
     filters: tuple[str, ...]  # in the order they run
-    weights: Mapping[str, int]  # of the score plugins
+    weights: Mapping[str, int]  # by score plugin
     percentage: int  # of nodes to score; 0 leaves it to the cluster's size
     parallelism: int
     fit: scheduling.FitArgs
@@ -81,7 +81,7 @@ class Profile:
 
 
 def profiles_of(config: SchedulerConfig) -> dict[str, Profile]:
-    """By scheduler name. Where the config has other profiles only, the default one is stock."""
+    """The profiles by scheduler name. If the config has only others, the default is stock."""
     default = _resolve(ProfileConfig(), SchedulerConfig() if config.profiles else config)
     given = {each.scheduler_name: _resolve(each, config) for each in config.profiles}
     return {DEFAULT_SCHEDULER: default} | given

@@ -31,9 +31,9 @@ class Ranking:
         self.totals = self._totals[0]
 
     def unbeaten(self, samples: Samples | None, judges: Mask | None = None) -> Mask:
-        """The nodes that some window may hold without any of `judges` that outscores them.
+        """The nodes that some sample may include without any of `judges` that outscores them.
 
-        With all nodes as judges, these are the nodes that can win. No windows: all are scored.
+        With all nodes as judges, these are the nodes that can win. Without samples, all are scored.
         """
         among = np.ones(len(self.totals), np.bool_) if judges is None else judges
         if samples is None:
@@ -50,7 +50,7 @@ class Ranking:
 def _unbeaten_in_samples(
     samples: Samples, relative: _Relatives, fixed: Counts, judges: Mask
 ) -> Mask:
-    """`fixed` has a row for each candidate."""
+    """As `Ranking.unbeaten`, for candidates that differ only in their row of `fixed`."""
     size = fixed.shape[1]
     varying = [(w, each) for w, each in relative if each.traits]
     examples, kind_of = _kinds([trait for _, each in varying for trait in each.traits], size)

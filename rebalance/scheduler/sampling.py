@@ -1,8 +1,8 @@
-"""What every sample of nodes that the scheduler might score is certain to hold.
+"""What every sample of nodes that the scheduler might score is certain to include.
 
 In a large cluster the scheduler stops at `size` feasible nodes. It walks a list that takes one node
 from each zone in turn, from a start and in an order within each zone that we cannot see. Its
-workers race, so the sample, or window, is not one stretch of that list but up to one per worker.
+workers race, so the sample is not one stretch of that list but up to one per worker.
 """
 
 from bisect import bisect_left
@@ -39,11 +39,11 @@ def list_zones(placement: Placement) -> Counts:
 
 
 class Samples:
-    """Every window of `size` among the nodes `found`. Arrays here have one entry per found node."""
+    """Every sample of `size` among the nodes `found`. Arrays here have one entry per found node."""
 
     def __init__(self, zones: Counts, found: Positions, size: int, workers: int) -> None:
         self.size = size
-        # The zones that no window misses: their nodes, and a count that every window exceeds.
+        # The zones that no sample misses: their nodes, and a count that every sample exceeds.
         self._certain: list[tuple[Positions, int]] = []
         if zones.any():
             zone_of, listed = zones[found], np.bincount(zones).tolist()
@@ -53,14 +53,14 @@ class Samples:
                 self._certain.append(((zone_of == zone).nonzero()[0], exceeded))
 
     def surely_reached(self, values: Counts) -> Counts:
-        """For each row of values, the highest that some node of every window is sure to reach."""
+        """For each row of values, the highest that some node of every sample is sure to reach."""
         reached = _ranked(values.copy(), self.size - 1)
         for nodes, exceeded in self._certain:
             reached = np.maximum(reached, _ranked(values.take(nodes, axis=-1), exceeded))
         return reached
 
     def fewest_domains(self, domain_of: Counts) -> int:
-        """At least how many domains a window holds, not counting nodes whose domain is -1."""
+        """At least how many domains a sample has, not counting nodes whose domain is -1."""
         outside, *sizes = np.bincount(domain_of + 1).tolist()
         filled = accumulate(sorted(sizes, reverse=True), initial=outside)
         to_fill_it = sum(nodes < self.size for nodes in filled)
@@ -73,7 +73,7 @@ class Samples:
 
 @lru_cache(CACHED_ARRAYS)
 def _certain_zones(zone_sizes: _ZoneSizes, size: int, workers: int) -> dict[int, int]:
-    """For each zone that no window misses, n such that every window holds over n of its nodes."""
+    """For each zone that no sample misses, n such that every sample has over n of its nodes."""
     exceeded = {}
     for zone, (_, feasible) in enumerate(zone_sizes):
         most_found = partial(_most_found, zone_sizes, workers, zone)
@@ -83,7 +83,7 @@ def _certain_zones(zone_sizes: _ZoneSizes, size: int, workers: int) -> dict[int,
 
 
 def _most_found(zone_sizes: _ZoneSizes, workers: int, zone: int, taken: int) -> int:
-    """The most feasible nodes in a window that holds only `taken` of this zone's."""
+    """The most feasible nodes in a sample that has only `taken` of this zone's."""
     own_listed, own_feasible = zone_sizes[zone]
     # Between two of the zone's nodes the list has at most one of each other zone, and each
     # stretch may add one more. Once the zone has run out, larger zones go on without it.

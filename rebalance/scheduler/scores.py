@@ -17,11 +17,11 @@ class Relative(ABC):
     """A normalised score. Its arrays have one entry for each feasible node."""
 
     points: Counts  # when every feasible node is scored
-    traits: Sequence[Counts]  # nodes that agree in all of these, if any, tie in every window
+    traits: Sequence[Counts]  # nodes that agree in all of these, if any, tie in every sample
 
     @abstractmethod
     def least_lead(self, samples: Samples, ahead: Positions, behind: Positions) -> Counts:
-        """At least how far `ahead` outscores `behind`, in any window with both. They broadcast."""
+        """At least how far `ahead` outscores `behind`, in any sample with both. They broadcast."""
 
 
 Score: TypeAlias = Counts | Relative | None

@@ -17,7 +17,7 @@ _SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
 def effective_selector(pod: Pod, constraint: SpreadConstraint) -> Selector | None:
-    """With matchLabelKeys merged in. None if it counts no pods, as an empty selector does."""
+    """The selector with matchLabelKeys merged in. None if it counts no pods, as when empty."""
     if constraint.selector is None:
         return None
     own = tuple((k, pod.labels[k]) for k in constraint.match_label_keys if k in pod.labels)

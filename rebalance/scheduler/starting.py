@@ -18,7 +18,7 @@ EquivalenceKey: TypeAlias = tuple[str, Labels, PodSpec]
 
 
 def equivalence_key(pod: Pod) -> EquivalenceKey:
-    """Equal for pods that the scheduler cannot tell apart."""
+    """A key that is equal for pods that the scheduler cannot tell apart."""
     return pod.namespace, pod.labels, pod.spec
 
 
@@ -83,7 +83,7 @@ def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
 
 
 def _start_in_one_domain(scheduler: Scheduler, pods: Sequence[Pod]) -> bool:
-    """The pods of one pod set, in the tightest domain that holds them, as Kueue would."""
+    """Starts the pods of one pod set in the tightest domain that fits them, as Kueue would."""
     placement, first = scheduler.placement, pods[0]
     slots = placement.slots(requests(first)) * scheduler.feasible(first)
     for room, nodes in domains_by_room(placement, slots, first.annotations[SAME_DOMAIN]):

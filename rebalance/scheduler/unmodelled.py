@@ -45,7 +45,7 @@ def _of_scheduler(profile: Profile | None, pod: Pod) -> _Causes:
 def _of_spec(snapshot: Snapshot, pod: Pod) -> _Causes:
     spec = pod.spec
     if spec.scheduling_gates:
-        yield Code.GATED, f"it is held by the gate {', '.join(spec.scheduling_gates)}"
+        yield Code.GATED, f"it is blocked by the gate {', '.join(spec.scheduling_gates)}"
     if spec.scheduling_group:
         yield Code.UNMODELLED_PLUGIN, f"it is scheduled with its group, {spec.scheduling_group}"
     if spec.node_feature:

@@ -1,4 +1,4 @@
-"""The annotations that some rule reads. All others are dropped, since they may hold secrets."""
+"""The annotations that some rule reads. All others are dropped, since they may have secrets."""
 
 from functools import lru_cache
 

@@ -32,7 +32,7 @@ class ListPage(NamedTuple):
 
 
 class WatchEvent(NamedTuple):
-    """Model objects, None where there is none. They are equal if nothing that we read changed."""
+    """A change of a model object. A side is None if absent; both are equal if we read no change."""
 
     kind: Kind
     old: Any
@@ -58,14 +58,14 @@ class _Named(msgspec.Struct):
 
 
 class SnapshotBuilder:
-    """Not thread-safe. With `keep` it also holds the trimmed objects, to save or redact them."""
+    """Gathers objects, on one thread. With `keep` it has them trimmed too, to save or redact."""
 
     def __init__(self, *, keep: bool = False) -> None:
         self.shared = Shared()
         self._objects: dict[Kind, dict[Key, Any]] = {}
         self._keep = keep
         self._trimmed: defaultdict[Kind, dict[Key, bytes]] = defaultdict(dict)
-        self._fields: dict[str, Any] = {}  # of the last Snapshot, while they still hold
+        self._fields: dict[str, Any] = {}  # of the last Snapshot, until their kinds change
 
     @property
     def listed(self) -> tuple[Kind, ...]:
@@ -73,7 +73,7 @@ class SnapshotBuilder:
         return tuple(kind for kind in ALL_KINDS if kind in self._objects)
 
     def inhabited(self) -> set[str]:
-        """The namespaces that hold an object of a kind that is read in every namespace."""
+        """The namespaces that have an object of a kind that is read in every namespace."""
         keys = (key for kind, each in self._objects.items() if not kind.namespace for key in each)
         return {namespace for namespace, _ in keys if namespace} | self.shared.service_namespaces
 
@@ -165,7 +165,7 @@ class SnapshotBuilder:
         return (metadata.namespace, metadata.name), wire, kind.convert(wire, self.shared)
 
     def _store(self, kind: Kind, key: Key, wire: Object, new: Any) -> Any:
-        """Returns the object that was there before."""
+        """Puts `new` under its key, or with None removes it. Returns what was there before."""
         if kind not in self._objects:
             self.mark_listed(kind)
         objects = self._objects[kind]
@@ -183,7 +183,7 @@ class SnapshotBuilder:
 
 @lru_cache(1 << 14)
 def _namespace(written: str) -> str:
-    """Protections and selections go by this name, so a lookalike must not pass."""
+    """Refuses a lookalike of a namespace's name, since protections and selections go by it."""
     if written != written.strip().lower() or not written.isascii():
         raise ValueError(f"{written!r:.80} is not the name of a namespace")
     return written or "default"

@@ -13,8 +13,8 @@ class Capture:
     origin: Origin
     taken_at: float
     from_dump: bool = False  # somebody else listed the objects, and may have left some out
-    gap: str = ""  # what the dump's files show to be missing; it holds no names
-    notes: tuple[str, ...] = ()  # assumptions made in reading them; they hold no names
+    gap: str = ""  # what the dump's files show to be missing; it has no names
+    notes: tuple[str, ...] = ()  # assumptions made in reading them; they have no names
 
     def snapshot(self) -> Snapshot:
         snapshot = self.builder.build(self.origin, self.taken_at)

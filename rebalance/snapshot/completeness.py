@@ -35,7 +35,7 @@ FULL_DUMP_ADVICE = f"for a full dump, run `rebalance snapshot` or `{FULL_DUMP}`"
 
 
 def assessed(snapshot: Snapshot, builder: SnapshotBuilder, gap: str) -> Snapshot:
-    """With what the dump lacks filled in. `gap` is what its files showed to be missing."""
+    """The snapshot, marked with what its dump lacks. `gap` is what the files showed of that."""
     dump = _Dump(snapshot, builder)
     partial = gap or next(dump.evidence(), "")
     assumptions, doubt = list(dump.without_kinds()), ""
@@ -90,7 +90,7 @@ class _Dump:
         return unused
 
     def evidence(self) -> Iterator[str]:
-        """That pods or nodes are missing."""
+        """The signs that pods or nodes are missing."""
         snapshot = self._snapshot
         if not snapshot.nodes:
             yield "the dump has no nodes"

@@ -35,7 +35,7 @@ class DocumentLoader:
         self._repeats = 0
 
     def take(self, head: Head, document: Any) -> None:
-        """Raises ValueError, or InputError for a fault inside an object."""
+        """Adds a document's objects. Raises ValueError, or InputError for a fault in an object."""
         name, api_version = head.kind or "", head.api_version or ""
         if api_version.startswith("rebalance/"):
             self._take_header(head, document)
@@ -53,7 +53,7 @@ class DocumentLoader:
             self._note_repeat(change)
 
     def capture(self) -> Capture | None:
-        """None if nothing that we read was found."""
+        """All that was taken in; None if no kind that we read was found."""
         builder, header = self._builder, self._header
         notes: tuple[str, ...] = ()
         if self._repeats:
@@ -72,7 +72,7 @@ class DocumentLoader:
     def _gap(self) -> str:
         if not all(self._pages.values()):
             return _ONLY_A_PAGE
-        # It writes one list of each of these for every namespace that it covers.
+        # `kubectl cluster-info dump` writes one of each of these lists for every namespace.
         if 0 < self._lists["EventList"] == self._lists["PodList"] < _LEAST_NAMESPACES:
             return _NARROW_CLUSTER_INFO if self._lists["ReplicationControllerList"] else ""
         return ""

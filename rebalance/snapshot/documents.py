@@ -1,4 +1,4 @@
-"""Splits a file into JSON documents, whether it holds JSON, YAML or a dump mixed with logs."""
+"""Splits a file into JSON documents, whether it is JSON, YAML or a dump mixed with logs."""
 
 import re
 from collections.abc import Iterator
@@ -105,7 +105,7 @@ def _yaml_documents(view: memoryview) -> Iterator[tuple[Head, Any]]:
 
 
 def _end_of_log(view: memoryview, log: re.Match[bytes]) -> int:
-    """`kubectl cluster-info dump` streams each container's log, which may hold anything."""
+    """`kubectl cluster-info dump` streams each container's log, which may be any bytes."""
     end = re.compile(b"==== END " + re.escape(log[1])).search(view, log.end())
     if end is None:
         raise ValueError(f"{_position(view, log.start())}: it is cut off inside a container's log")

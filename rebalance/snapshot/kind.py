@@ -1,4 +1,4 @@
-"""What describes a kind: where it is listed, how it is read, and where a Snapshot holds it."""
+"""What describes a kind: where it is listed, how it is read, and where a Snapshot keeps it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -22,9 +22,9 @@ class Kind:
     plural: str
     wire: type[Object]
     convert: Callable[[Any, Shared], Any]
-    """From the wire object, which it may trim further, to a model object or None."""
+    """Turns the wire object, which it may trim further, into a model object or None."""
     into: str
-    """The Snapshot's field. Kinds that share one share `gather` too."""
+    """The Snapshot's field for these objects. Kinds that share one share `gather` too."""
     gather: Gather
     """Makes the field from the model objects, kind by kind and sorted by namespace and name."""
     namespaced: bool = True

@@ -145,7 +145,7 @@ ALL_KINDS = (*KINDS, NODE_METRICS, POD_METRICS)
 
 
 def find_kind(kind: str, api_version: str) -> Kind | None:
-    """None for a kind that we do not read, such as another API group's Service."""
+    """The kind so named; None for one that we do not read, such as another group's Service."""
     for each in ALL_KINDS:
         if each.kind == kind and (not api_version or each.group == api_group(api_version)):
             # Earlier versions of DRA have other fields, which would read as empty.

@@ -27,7 +27,7 @@ class Manifest(NamedTuple):
     replicas: int
     kind: str
     document: dict[str, Any]  # with only the fields that are read, for a plan to keep
-    claim_templates: tuple[str, ...] = ()  # a StatefulSet's
+    claim_templates: tuple[str, ...] = ()  # the names of a StatefulSet's volumeClaimTemplates
 
     @property
     def key(self) -> str:
@@ -75,12 +75,12 @@ def read_manifests(path: FilePath, *, whole: bool = False) -> list[Manifest]:
             else:
                 log.warning("%s", each)
         if not found:
-            raise ValueError("it holds no Pod, and no workload with a pod template")
+            raise ValueError("it has no Pod, and no workload with a pod template")
     return found
 
 
 def from_document(document: dict[str, Any]) -> Manifest:
-    """Raises ValueError."""
+    """The manifest whose `document` a plan has stored. Raises ValueError."""
     return _manifest(str(document.get("kind")), msgspec.convert(document, _Object))
 
 
@@ -116,7 +116,7 @@ def _manifest(kind: str, wire: _Object) -> Manifest:
     at_once = min(maker.parallelism, maker.completions or maker.parallelism)
     replicas = max(1, at_once if maker.replicas is None else maker.replicas)
     if replicas > _MOST_PODS:
-        raise ValueError(f"{names.name} has more pods than a cluster can hold")
+        raise ValueError(f"{names.name} has more pods than fit in any cluster")
     made = template(maker.template, Shared())
     kept = _Maker(
         maker.template, replicas=replicas, volume_claim_templates=maker.volume_claim_templates
@@ -127,7 +127,7 @@ def _manifest(kind: str, wire: _Object) -> Manifest:
 
 
 def _has_containers(value: Any) -> bool:
-    """Real ones, and not the patterns of an admission policy."""
+    """Whether real containers are anywhere inside, and not an admission policy's patterns."""
     if isinstance(value, dict):
         listed = value.get("containers")
         containers = listed if isinstance(listed, list) else []

@@ -14,7 +14,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 
 
 def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
-    """Our own snapshot or any of kubectl's dumps; "-" is standard input. Raises InputError.
+    """Reads our snapshots or any of kubectl's dumps; "-" is standard input. Raises InputError.
 
     With `keep`, the capture can be saved and redacted.
     """
@@ -44,5 +44,5 @@ def _files_in(path: FilePath) -> list[FilePath]:
         and not file.is_dir()
     ]
     if not files:
-        raise InputError(f"{path}: the folder holds no .json or .yaml file")
+        raise InputError(f"{path}: the folder has no .json or .yaml file")
     return files

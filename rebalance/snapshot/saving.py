@@ -26,7 +26,7 @@ class Header(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 def save(capture: Capture, path: FilePath) -> None:
-    """The capture's builder must have been made with keep=True."""
+    """Writes a capture, whose builder must have been made with keep=True."""
     write_atomically(path, _chunks(capture))
 
 

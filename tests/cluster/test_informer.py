@@ -51,7 +51,7 @@ def test_a_replacement_is_seen_from_creation_to_ready_without_another_list(live,
         live.delete(web.find("Pod", "web-0"))
         live.wait_ready("web", 3)
         assert informer.wait(30)
-        assert informer.snapshot().pods == before.pods  # it holds still until it is drained
+        assert informer.snapshot().pods == before.pods  # it stays the same until it is drained
         changes = drain_until(
             informer,
             lambda now: (

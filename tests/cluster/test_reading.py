@@ -26,7 +26,7 @@ def is_later_page(request):
     return "continue" in request.query
 
 
-def test_a_snapshot_holds_the_cluster_and_is_read_in_pages_with_no_write(
+def test_a_snapshot_shows_the_cluster_and_is_read_in_pages_with_no_write(
     live, api, web, monkeypatch
 ):
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
@@ -74,12 +74,12 @@ def test_the_next_page_is_asked_for_while_one_arrives_and_no_further_one(
     monkeypatch.setattr(listing, "PAGE_SIZE", 1)
     asked = []
 
-    def hold(_):
+    def delay(_):
         wait_until(lambda: len(live.proxy.seen("list", "pods")) > 1)
         time.sleep(0.3)
         asked.append(len(live.proxy.seen("list", "pods")))
 
-    live.proxy.on("list", "pods").before_last_byte(hold)
+    live.proxy.on("list", "pods").before_last_byte(delay)
     assert names(Reading(api).snapshot()) == ["solo-0", "solo-1", "solo-2"]
     assert (asked, len(live.proxy.seen("list", "pods"))) == ([2], 3)
 

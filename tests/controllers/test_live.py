@@ -135,7 +135,7 @@ def test_a_stateful_set_recreates_a_pod_behind_an_unready_one_only_if_we_say_so(
     wait_until(is_recreated)
 
 
-def test_the_eviction_api_refuses_exactly_the_pods_that_we_say_their_pdbs_hold(live):
+def test_the_eviction_api_refuses_exactly_the_pods_that_we_say_their_pdbs_block(live):
     cluster = Cluster()
     cluster.node("a")
     for name, unavailable in (("free", 1), ("held", 0), ("twice", 1), ("sick", 1), ("dying", 0)):

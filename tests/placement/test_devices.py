@@ -33,11 +33,11 @@ def unaligned():
     return cluster
 
 
-def one_in_the_way(serve=None, held=(0,), memory=40, **options):
+def one_in_the_way(serve=None, used=(0,), memory=40, **options):
     cluster = DeviceCluster()
     cluster.gpu_node("big", 4, memory)
     cluster.gpu_node("small", 2)
-    cluster.claiming("serve", serve or claim_for(wanting()), ("big", held), **options)
+    cluster.claiming("serve", serve or claim_for(wanting()), ("big", used), **options)
     cluster.claiming("train", claim_for(wanting(4)))
     return cluster
 
@@ -91,8 +91,8 @@ def test_no_proof_rests_on_which_partition_a_replacement_gets():
 def test_a_pod_does_not_fall_to_a_worse_choice():
     choices = claim_for(wanting(1, H100), wanting())
 
-    def plan(held):
-        cluster = one_in_the_way(choices, memory=80, request=held)
+    def plan(used):
+        cluster = one_in_the_way(choices, memory=80, request=used)
         return plan_of(cluster, gpus={"allowModelChange": "any"}, **PENDING)
 
     assert (plan("gpu/choice-0").moves, codes(plan("gpu/choice-0"))) == (
@@ -161,7 +161,7 @@ def test_gpus_that_small_partitions_spoil_are_fragmented(tmp_path):
     assert [each[0]["verdict"] for each in answers] == ["fragmented", "short_of_capacity"]
 
 
-def test_a_named_claim_that_was_not_read_may_hold_any_device_of_its_node():
+def test_a_named_claim_that_was_not_read_may_use_any_device_of_its_node():
     cluster = DeviceCluster()
     cluster.find("DeviceClass", DRIVER)["spec"]["extendedResourceName"] = GPU
     cluster.gpu_node("small", 2)

@@ -32,7 +32,7 @@ def names(pods):
     return sorted(pod.name for pod in pods)
 
 
-def test_terminating_pods_hold_room_and_finished_ones_do_not(model):
+def test_terminating_pods_take_up_room_and_finished_ones_do_not(model):
     assert model.placement.free("cpu").tolist() == [1000, 500]
     assert model.placement.free("pods").tolist() == [1, 109]
     assert model.pod("web-5") is None

@@ -1,4 +1,4 @@
-"""A redacted snapshot holds no original name, and gives the same plan under the new ones."""
+"""A redacted snapshot has no original name, and gives the same plan under the new ones."""
 
 import dataclasses
 import random

@@ -87,7 +87,7 @@ def test_a_terminating_pod_still_repels_but_is_not_spread(cluster):
     assert model.feasible("new-0") == {"big", "medium", "small"}
 
 
-def test_a_nominated_pod_holds_its_room_against_all_but_higher_priorities(cluster):
+def test_a_nominated_pod_keeps_its_room_against_all_but_higher_priorities(cluster):
     (nominee,) = cluster.app("train", [None], cpu=64)
     nominee["status"]["nominatedNodeName"] = "big"
     cluster.app("equal", [None], cpu=20)

@@ -1,4 +1,4 @@
-"""The landing set when the scheduler scores only a window of the feasible nodes."""
+"""The landing set when the scheduler scores only a sample of the feasible nodes."""
 
 import random
 from itertools import zip_longest
@@ -14,7 +14,7 @@ from tests.scheduler.scheduling import Model
 
 
 def zoned(sizes, counts, rng=None):
-    """Zones a, b, c of these sizes, holding these counts of web pods. One more, web-0, waits."""
+    """Zones a, b, c of these sizes, with these counts of web pods. One more, web-0, waits."""
     cluster, homes = Cluster(), []
     for zone, size, count in zip("abc", sizes, counts, strict=True):
         cpus = [rng.choice([16, 32, 64]) if rng else 32 for _ in range(size)]
@@ -31,7 +31,7 @@ def zones_in(landing):
     ("nodes", "percentage", "size"),
     [(100, 0, 100), (300, 0, 144), (1000, 0, 420), (5000, 0, 500), (9000, 0, 450), (500, 100, 500)],
 )
-def test_the_window_has_the_schedulers_size(nodes, percentage, size):
+def test_the_sample_has_the_schedulers_size(nodes, percentage, size):
     assert sample_size(nodes, percentage) == size
 
 
@@ -83,7 +83,7 @@ def test_a_preference_for_a_few_nodes_is_certain_only_when_all_nodes_are_scored(
     assert Model(cluster, {"percentageOfNodesToScore": 100}).landing("web-0") == {"n0", "n1"}
 
 
-def raced_window(rng, zones, feasible, size, workers, rank):
+def raced_sample(rng, zones, feasible, size, workers, rank):
     """What the scheduler could sample, with each zone's nodes listed in the order of `rank`."""
     groups = [sorted(np.flatnonzero(zones == zone), key=rank) for zone in np.unique(zones)]
     rng.shuffle(groups)
@@ -92,16 +92,16 @@ def raced_window(rng, zones, feasible, size, workers, rank):
     order = order[start:] + order[:start]
     length = rng.randint(1, 12)
     chunks = [order[i : i + length] for i in range(0, len(order), length)]
-    window = set()
-    while len(window) < size:
+    sample = set()
+    while len(sample) < size:
         chunks = [chunk for chunk in chunks if chunk]
         if feasible[node := rng.choice(chunks[:workers]).pop(0)]:
-            window.add(node)
-    return np.array(sorted(window))
+            sample.add(node)
+    return np.array(sorted(sample))
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_every_window_reaches_the_value_that_it_is_said_to(seed):
+def test_every_sample_reaches_the_value_that_it_is_said_to(seed):
     rng = random.Random(seed)
     for _ in range(60):
         zones = np.array([z for z in range(rng.randint(1, 4)) for _ in range(rng.randint(25, 40))])
@@ -109,14 +109,14 @@ def test_every_window_reaches_the_value_that_it_is_said_to(seed):
         found, workers = np.flatnonzero(feasible), rng.choice([1, 2, 4])
         size = rng.randint(len(found) // 4, len(found) - 1)
         values = np.array([rng.randrange(10) + 10 * (zone == 0) for zone in zones])
-        windows = Samples(zones, found, size, workers)
-        window = raced_window(rng, zones, feasible, size, workers, (values * feasible).__getitem__)
-        assert values[window].max() >= windows.surely_reached(values[found])
-        assert len(set(zones[window])) >= windows.fewest_domains(zones[found])
+        samples = Samples(zones, found, size, workers)
+        sample = raced_sample(rng, zones, feasible, size, workers, (values * feasible).__getitem__)
+        assert values[sample].max() >= samples.surely_reached(values[found])
+        assert len(set(zones[sample])) >= samples.fewest_domains(zones[found])
 
 
 @pytest.mark.parametrize("seed", [6, 12, 18])
-def test_no_window_has_a_winner_outside_the_landing_set(seed):
+def test_no_sample_has_a_winner_outside_the_landing_set(seed):
     rng, made, cluster = random.Random(seed), scenario(seed, 40), Cluster()
     cluster.objects = made.objects + made.residents + made.probes
     model = Model(cluster, made.config)
@@ -131,7 +131,7 @@ def test_no_window_has_a_winner_outside_the_landing_set(seed):
         narrowed += landing.nodes.sum() < landing.feasible.sum()
         size = sample_size(len(zones), attempt.profile.percentage)
         for rank in (landing.scores, landing.nodes, -landing.scores, np.arange(len(zones))):
-            window = raced_window(rng, zones, landing.feasible, size, 16, rank.__getitem__)
-            totals = scheduler._rank(attempt, window).totals
-            assert landing.nodes[window[totals == totals.max()]].all()
+            sample = raced_sample(rng, zones, landing.feasible, size, 16, rank.__getitem__)
+            totals = scheduler._rank(attempt, sample).totals
+            assert landing.nodes[sample[totals == totals.max()]].all()
     assert narrowed > 10

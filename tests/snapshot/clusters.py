@@ -1,4 +1,4 @@
-"""A cluster that uses most of what a snapshot holds, under names that are easy to search for."""
+"""A cluster that uses most of what a snapshot has, under names that are easy to search for."""
 
 import json
 

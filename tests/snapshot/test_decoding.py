@@ -70,7 +70,7 @@ def test_on_the_host_network_every_port_is_a_host_port():
 
 
 @pytest.mark.parametrize(
-    ("wanted", "actual", "reason", "held"),
+    ("wanted", "actual", "reason", "used"),
     [
         (1, 3, "", 3000),
         (3, 1, "Deferred", 3000),
@@ -78,15 +78,15 @@ def test_on_the_host_network_every_port_is_a_host_port():
         (2, "2000m", "", 2000),
     ],
 )
-def test_a_resizing_pod_holds_the_larger_amount_unless_it_is_infeasible(
-    wanted, actual, reason, held
+def test_a_resizing_pod_uses_the_larger_amount_unless_it_is_infeasible(
+    wanted, actual, reason, used
 ):
     status = {
         "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
         "containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": actual}}}],
     }
     main = {"name": "main", "resources": {"requests": {"cpu": wanted}}}
-    assert requests(decoded_pod(containers=[main], status=status)) == {"cpu": held}
+    assert requests(decoded_pod(containers=[main], status=status)) == {"cpu": used}
 
 
 def test_only_annotations_that_a_rule_reads_are_kept():
@@ -181,7 +181,7 @@ def test_a_new_listing_tells_only_what_differs():
     assert names == [("gone", None), (None, "new")]
 
 
-def test_a_page_may_hold_nulls_and_names_the_object_at_fault():
+def test_a_page_may_have_nulls_and_names_the_object_at_fault():
     builder = SnapshotBuilder()
     builder.replace([page(pod_object("plain"), pod_object("nulled", tolerations=None))])
     assert [pod.name for pod in builder.build(Origin(), 1).pods] == ["nulled", "plain"]

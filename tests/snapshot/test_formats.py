@@ -142,7 +142,7 @@ def test_a_faulty_file_is_named_with_its_cause(message, tmp_path):
 def test_a_missing_file_and_an_empty_folder_are_named(tmp_path):
     with pytest.raises(InputError, match="absent: No such file"):
         read_files([tmp_path / "absent"])
-    with pytest.raises(InputError, match="the folder holds no"):
+    with pytest.raises(InputError, match="the folder has no"):
         read_files([tmp_path])
 
 
@@ -173,8 +173,8 @@ def test_a_value_of_any_wrong_type_gives_a_snapshot_or_an_input_error(tmp_path):
     wrong = [None, True, -1, 2**70, 1e308, "", "x", [], [None], [[]], {}, {"a": {}}]
     for _ in range(1200):
         document = json.loads(json.dumps(LIST | {"items": [rng.choice(OBJECTS)]}))
-        holder, key = rng.choice(list(places(document)))
-        holder[key] = rng.choice(wrong)
+        parent, key = rng.choice(list(places(document)))
+        parent[key] = rng.choice(wrong)
         outcomes.add(outcome(saved(tmp_path, json.dumps(document))))
     assert outcomes == {"read", "refused"}
 

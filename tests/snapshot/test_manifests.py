@@ -54,8 +54,8 @@ def test_what_the_api_server_would_reject_is_rejected(tmp_path, resources, cause
         read(tmp_path, pod)
 
 
-def test_a_manifest_must_hold_a_workload_and_may_hold_several(tmp_path):
-    with pytest.raises(InputError, match="holds no Pod"):
+def test_a_manifest_must_have_a_workload_and_may_have_several(tmp_path):
+    with pytest.raises(InputError, match="has no Pod"):
         read(tmp_path, made("Service", {}))
     both = read(tmp_path, made("Pod", SPEC), made("Job", {"template": TEMPLATE}))
     assert [each.kind for each in both] == ["Pod", "Job"]

@@ -37,7 +37,7 @@ def test_a_saved_snapshot_reads_back_equal(capture, tmp_path, name):
     assert (snapshot.missing_kinds, snapshot.assumptions, snapshot.partial) == ((), (), "")
 
 
-def test_the_file_is_versioned_and_holds_no_env_command_or_applied_configuration(capture, tmp_path):
+def test_the_file_is_versioned_and_has_no_env_command_or_applied_configuration(capture, tmp_path):
     save(capture, tmp_path / "saved.gz")
     text = gzip.decompress((tmp_path / "saved.gz").read_bytes()).decode()
     header = json.loads(text)

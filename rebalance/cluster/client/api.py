@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Query = Mapping[str, str | int]
 Peek = Callable[[bytes], None]
-"""Is shown the start of a body while the rest is on its way, once for each attempt."""
+"""A callback for the start of a body whose rest is on its way, called once for each attempt."""
 
 MERGE_PATCH = "application/merge-patch+json"
 NETWORK_ERRORS = (exceptions.HTTPError, OSError)
@@ -32,7 +32,7 @@ _CONNECT_SECONDS = 5
 _READ_SECONDS = 65  # the server itself gives up at 60
 _FIRST_CONTACT_SECONDS = 1  # a server that has never answered is more likely wrong than restarting
 _WARM_UP_SECONDS = 10  # a restarted server denies everything until it has loaded its RBAC rules
-_GZIP = 31  # the window bits that stand for that format
+_GZIP = 31  # zlib's `wbits` for that format
 _TRANSIENT = frozenset({429, 500, 502, 503, 504})
 
 
@@ -59,7 +59,7 @@ class RateLimit:
 
 
 class Api:
-    """Thread-safe. `patience` is how long a request is retried: enough for a server to restart."""
+    """A thread-safe client. It retries for `patience` seconds, enough for a server to restart."""
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -181,7 +181,7 @@ class Api:
 
 
 def _body(response: urllib3.BaseHTTPResponse, peek: Peek | None) -> bytes:
-    """Unpacked here, as ISA-L is faster than the zlib that urllib3 would use."""
+    """The whole body, unpacked here because ISA-L is faster than urllib3's zlib."""
     packed = response.headers.get("Content-Encoding") == "gzip"
     body = response.read(PEEKED_BYTES, decode_content=False)
     if peek:

@@ -11,7 +11,7 @@ _FIRST_ANSWER_SECONDS = 15
 
 
 def connect(kubeconfig: str | Path | None = None, context: str | None = None) -> Api:
-    """Reads the credentials. Nothing is sent yet."""
+    """A client with the context's credentials. Nothing is sent yet."""
     target = resolve(kubeconfig, context)
     # Pinned, so that a `kubectl config use-context` in another terminal cannot redirect a run.
     pinned = context if target.context == IN_CLUSTER else target.context
@@ -19,7 +19,7 @@ def connect(kubeconfig: str | Path | None = None, context: str | None = None) ->
 
 
 def identify(api: Api) -> Origin:
-    """A cluster has no identity of its own; the UID of kube-system is the usual stand-in."""
+    """Which cluster this is. It has no identity, so the UID of kube-system stands in."""
     version = api.request("GET", "/version", timeout=_FIRST_ANSWER_SECONDS).json()
     # A list, since that is the permission that a snapshot needs anyway.
     found = api.get("/api/v1/namespaces", {"fieldSelector": "metadata.name=kube-system"})

@@ -31,7 +31,7 @@ class Session:
 
 
 class Credentials:
-    """Thread-safe. `reread` resolves the same context again, for a token rotated in its file."""
+    """A session that threads share. `reread` resolves its context again, for a rotated token."""
 
     def __init__(self, target: Target, reread: Callable[[], Target]) -> None:
         self.target = target
@@ -44,7 +44,7 @@ class Credentials:
         return session if time.time() < session.expires else self.renew(session)
 
     def renew(self, stale: Session) -> Session:
-        """Threads that saw the same session fail share one renewal."""
+        """A fresh session. Threads that saw the same one fail share one renewal."""
         with self._lock:
             if self._session is stale:
                 try:
@@ -119,7 +119,7 @@ def _session(target: Target, user: Settings, expires: float) -> Session:
 
 
 def _impersonation(user: Settings) -> urllib3.HTTPHeaderDict:
-    """The Python client ignores these keys, and would act with the user's own wider rights."""
+    """Headers for the `as` keys. The Python client ignores them, and so would use wider rights."""
     headers = urllib3.HTTPHeaderDict()
     for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
         if key in user:

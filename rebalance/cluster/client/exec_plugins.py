@@ -55,7 +55,7 @@ class _Output(msgspec.Struct):
 
 
 def run_plugin(target: Target) -> tuple[Settings, float | None]:
-    """Returns credentials as a kubeconfig's user would hold them, and when they expire."""
+    """Returns credentials as a kubeconfig's user would have them, and when they expire."""
     try:
         plugin = msgspec.convert(target.user["exec"], _Plugin)
     except msgspec.ValidationError as error:

@@ -61,7 +61,7 @@ class _File(msgspec.Struct, rename="kebab"):
 
 @dataclass
 class _Merged:
-    """The first file to give a value wins."""
+    """Several kubeconfigs as one, in which the first file to give a value wins."""
 
     current: str = ""
     clusters: dict[str, Settings] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class _Merged:
 
 
 def resolve(kubeconfig: str | Path | None = None, context: str | None = None) -> Target:
-    """The pod's own cluster is used only when nothing at all names another."""
+    """The context to use. The pod's own cluster is used only when nothing names another."""
     listed = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
     paths = [Path(kubeconfig)] if kubeconfig else listed or [Path.home() / ".kube/config"]
     source = ", ".join(map(str, paths))

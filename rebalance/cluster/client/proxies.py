@@ -17,7 +17,7 @@ class Proxy(NamedTuple):
 
 
 def proxy_for(target: Target) -> Proxy | None:
-    """`proxy-url` is always used. Raises ValueError."""
+    """The cluster's `proxy-url`, or else the environment's proxy. Raises ValueError."""
     url = str(target.cluster.get("proxy-url") or _from_environment(target))
     if not url:
         return None

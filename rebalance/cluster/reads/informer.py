@@ -1,7 +1,7 @@
 """A copy of the cluster that watches keep current, so that a run lists it only once.
 
-Watches only queue what they hear. The copy changes in `drain`, on the caller's thread, so it holds
-still between one drain and the next.
+Watches only queue what they hear. The copy changes in `drain`, on the caller's thread, so it stays
+the same between one drain and the next.
 """
 
 import threading
@@ -21,7 +21,7 @@ from rebalance.snapshot.kinds import POD
 
 
 class Informer:
-    """A context manager, for one thread. It keeps `reading` current."""
+    """A context manager, for use by one thread, that keeps `reading` current."""
 
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
@@ -59,7 +59,7 @@ class Informer:
 
     @property
     def connected(self) -> bool:
-        """False while any kind could be changing unseen. Keep draining: that is what mends it."""
+        """Whether every watch is up, so that nothing changes unseen. Only `drain` mends one."""
         return all(watch.down_since is None for watch in self._watches.values())
 
     def snapshot(self) -> Snapshot:

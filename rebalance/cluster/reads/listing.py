@@ -55,7 +55,7 @@ def list_pages(
 
 
 class _PageRequest:
-    """Sent on creation. Its thread is a daemon, so that Ctrl-C need not wait for the server."""
+    """A request, sent on creation by a daemon thread so that Ctrl-C need not wait for it."""
 
     def __init__(self, api: Api, path: str, query: Query, token: str) -> None:
         self.token = token
@@ -65,7 +65,7 @@ class _PageRequest:
         threading.Thread(target=self._send, args=(api, path, query), daemon=True).start()
 
     def next_token(self) -> str | None:
-        """As soon as the reply begins; None if it does not begin with one."""
+        """The next page's token, as soon as the reply begins; None if it begins without one."""
         return self._tokens.get()
 
     def reply(self) -> Reply:
@@ -86,7 +86,7 @@ class _PageRequest:
 
 
 def _leading_metadata(body: bytes) -> ListMetadata | None:
-    """A built-in kind has it before the items, and a custom resource after them."""
+    """The list's metadata if it precedes the items, as it does but for custom resources."""
     head, found, _ = body[:PEEKED_BYTES].partition(b',"items":[')
     try:
         return msgspec.json.decode(head + b"}", type=_List).metadata if found else None

@@ -28,7 +28,7 @@ class _Meta(msgspec.Struct, rename="camel"):
 
 class _Subject(msgspec.Struct):
     metadata: _Meta = msgspec.field(default_factory=_Meta)
-    code: int = 0  # this and the message: of the Status in an ERROR event
+    code: int = 0  # with the message, from the Status in an ERROR event
     message: str = ""
 
 
@@ -68,7 +68,7 @@ class Watch:
 
     @property
     def down_since(self) -> float | None:
-        """On the monotonic clock. None while it is connected."""
+        """When the watch broke, on the monotonic clock. None while it is connected."""
         return since if (since := self._down_from) <= time.monotonic() else None
 
     def stop(self) -> None:

@@ -15,7 +15,7 @@ class ConfigMap:
         self.place = f"ConfigMap {namespace}/{name}"
 
     def read(self) -> dict[str, str]:
-        """Empty if the ConfigMap does not exist yet."""
+        """Its data; empty if the ConfigMap does not exist yet."""
         return dict((self._api.find(self._path) or {}).get("data", {}))
 
     def update(self, change: Callable[[dict[str, str]], dict[str, str]]) -> dict[str, str]:

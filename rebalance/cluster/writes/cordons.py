@@ -8,7 +8,7 @@ _CORDON = {"spec": {"unschedulable": True}}
 
 
 def require_right(api: Api, node: str) -> None:
-    """By a dry run, since the fence role may patch nodes and an admission policy confines it."""
+    """Tries the cordon as a dry run, since admission may refuse a role that may patch nodes."""
     path, refusals = f"{NODE.path()}/{node}", (400, 403, 422)
     reply = api.request("PATCH", path, _CORDON, query={"dryRun": "All"}, allow=refusals)
     if not reply.ok:

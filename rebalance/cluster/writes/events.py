@@ -33,7 +33,7 @@ def record_event(
 def record_event_on(
     api: Api, on: Regarding, action: str, reason: str, note: str, run_id: str, *, warning: bool
 ) -> bool:
-    """Returns whether it was stored. An Event is a courtesy: its failure never ends a run."""
+    """Returns whether the Event was stored. It is a courtesy: its failure never ends a run."""
     name = f"{on.name[:_LONGEST_PREFIX].rstrip('.-')}.{time.time_ns():x}"
     subject = {"namespace": on.namespace, "name": on.name, "uid": on.uid}
     event = {

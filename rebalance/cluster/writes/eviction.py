@@ -58,7 +58,7 @@ class EvictionAnswer:
 
 
 class Evictor:
-    """Use one for a whole run: it remembers the requests whose answer never came."""
+    """Evicts for a whole run, since it must remember the requests whose answer never came."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -67,8 +67,8 @@ class Evictor:
     def evict(self, pod: Pod, annotations: dict[str, str] | None = None) -> EvictionAnswer:
         """Sends at most one eviction, of this very pod. Webhooks can read `annotations`.
 
-        That of a detached pod holds only while the pod is unchanged, so it cannot land after the
-        pod has been given back to its ReplicaSet.
+        A detached pod's eviction applies only while the pod is unchanged, so it cannot land after
+        the pod has been given back to its ReplicaSet.
         """
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
         # The server spends a PDB's budget before it checks the UID, so look first.
@@ -137,7 +137,7 @@ class Evictor:
         return EvictionAnswer(EvictionOutcome.UNKNOWN if is_in_doubt else outcome, str(error))
 
     def _settle(self, pod: Pod, path: str, otherwise: EvictionAnswer) -> EvictionAnswer:
-        """The request may have been carried out. Only the pod can tell."""
+        """Finds out from the pod whether a request with no clear answer was carried out."""
         self._unanswered.add(pod.uid)
         try:
             for pause in _SETTLE_PAUSES:

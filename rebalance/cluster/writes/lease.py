@@ -32,7 +32,7 @@ def micro_time() -> str:
 
 
 class Lease:
-    """As a context manager it acquires, renews in the background, and releases.
+    """A context manager that acquires the Lease, renews it in the background, and releases it.
 
     `holder` must be unique to the run. Waiting for a lapse ends early once `cancelled()` is true.
     """
@@ -106,7 +106,7 @@ class Lease:
             log.warning("%s was not released, and lapses by itself: %s", self.place, error)
 
     def _await_vacancy(self, first: Object) -> Object:
-        """Clocks differ, so a Lease has lapsed only when we have seen it go unrenewed."""
+        """Waits until the Lease is free. Clocks differ, so it lapses only if seen unrenewed."""
         spec = first.get("spec", {})
         duration = spec.get("leaseDurationSeconds", self._seconds)
         began, record = time.monotonic(), first

@@ -9,7 +9,7 @@ _STOP_SECONDS = 90  # the chart gives its pods 60 to end
 
 
 def scale_to_zero(api: Api, namespace: str, name: str) -> bool:
-    """Returns once its pods have ended. False if there is no such Deployment."""
+    """Scales it down, and waits until its pods have ended. False if it does not exist."""
     path = f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}"
     scale = api.request("PATCH", f"{path}/scale", {"spec": {"replicas": 0}}, allow=(404,))
     if not scale.ok:

@@ -15,7 +15,7 @@ COMPUTE_DOMAIN_CLASS = "compute-domain-default-channel.nvidia.com"
 
 
 class _Marker(NamedTuple):
-    """Each key is looked for among a pod's labels, then among its annotations."""
+    """The keys by which one system marks a gang, in a pod's labels or else its annotations."""
 
     system: str
     name: str
@@ -78,7 +78,7 @@ class Gangs:
         self._minimums = {(g.namespace, g.name, g.system): g.min_members for g in groups}
 
     def of(self, pod: Pod) -> Gang | None:
-        """A group of one is no gang. One that declares no size needs all the members it has."""
+        """The pod's gang. A group of one is none, and one of no declared size needs all it has."""
         for identity, declared in self._memberships(pod):
             present = self._present[identity]
             needs = declared or self._minimums.get(identity) or present

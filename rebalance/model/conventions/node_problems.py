@@ -35,6 +35,6 @@ def sick_status(condition: str) -> str:
 
 
 def is_rejection(reason: str, *, has_containers: bool) -> bool:
-    """A kubelet under pressure says Evicted of a pod that it ends, and of one that it refuses."""
+    """Whether the kubelet refused the pod. Under pressure it says Evicted of those too."""
     refused = reason == "Evicted" and not has_containers
     return refused or reason in REJECTIONS or reason.startswith(OUT_OF)

@@ -38,7 +38,7 @@ AUTOSCALER_NAMES = frozenset(
 
 
 def platform_of(snapshot: Snapshot) -> str:
-    """By the objects of its API groups, its nodes' labels or its pods. Empty if none tells."""
+    """The platform, as its objects, its nodes' labels or its pods show. Empty if none tells."""
     for published in snapshot.published_schedulers:
         return published.platform
     keys = {key for node in snapshot.nodes for key in node.labels}

@@ -1,4 +1,4 @@
-"""Tells an emptyDir that holds scratch files from one that may hold data."""
+"""Tells an emptyDir that has scratch files from one that may have data."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ class Mount(NamedTuple):
 
 
 def is_scratch(volume: str, mounts: Sequence[Mount]) -> bool:
-    """Without any mount nothing is known of the volume, and so it may hold data."""
+    """Whether an emptyDir has no data. Without any mount nothing is known, so it may have some."""
     return volume in MESH_VOLUMES or (
         bool(mounts) and all(m.written_at_start_only or is_scratch_path(m.path) for m in mounts)
     )

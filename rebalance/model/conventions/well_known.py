@@ -57,7 +57,7 @@ MESH_VOLUMES = frozenset(
     }
 )
 
-# Pods that hold the state of a whole job, which ends with them.
+# Pods that keep the state of a whole job, which ends with them.
 COORDINATORS = {
     ("ray.io/node-type", "head"): "the head of a Ray cluster",
     ("spark-role", "driver"): "the driver of a Spark application",

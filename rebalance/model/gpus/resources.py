@@ -38,12 +38,12 @@ def is_gpu(resource: str, also: Collection[str] = ()) -> bool:
 
 
 def may_be_gpu(resource: str) -> bool:
-    """Such as a renamed nvidia.com/a100, or volcano.sh/vgpu-number, which no total counts."""
+    """Whether it looks like a GPU that no total counts, such as volcano.sh/vgpu-number."""
     return resource.startswith("nvidia.com/") or "gpu" in resource.partition("/")[2]
 
 
 def gpu_model(node: Node, labels_first: Sequence[str] = ()) -> str:
-    """Empty if no label tells."""
+    """The model of the node's GPUs; empty if no label tells."""
     for key in (*labels_first, *MODEL_LABELS):
         if key in node.labels:
             return node.labels[key]

@@ -30,12 +30,12 @@ class Sharing(NamedTuple):
 
     @property
     def mode(self) -> str:
-        """Empty for a whole GPU."""
+        """How the GPU is divided, in words; empty for a whole GPU."""
         return " ".join(filter(None, (self.strategy, self.partition)))
 
 
 def label_prefix(resource: str) -> str:
-    """NVIDIA labels each MIG profile that is a resource of its own under that resource's name."""
+    """How the resource's labels start: a MIG profile that is a resource has its own."""
     return resource.removesuffix(".shared") if "/mig-" in resource else NVIDIA_GPU
 
 
@@ -66,8 +66,7 @@ def sharing(node: Node, resource: str) -> Sharing:
 
 
 def slice_kind(node: Node, resource: str) -> str:
-    """How they are sliced, if a pod that asks for several would not get that many devices of the
-    kind that the resource names. Otherwise it is empty."""
+    """How the GPUs are sliced, if asking for several does not get that many of what is named."""
     found = sharing(node, resource)
     names_a_partition = not resource.endswith("/gpu")
     return "" if names_a_partition and not found.strategy else found.mode

@@ -92,7 +92,7 @@ class Gpu(NamedTuple):
     driver: Figures
 
     def is_named_by(self, spec: PodSpec, instead_of: "Gpu") -> bool:
-        """A name that the two share, or a family's, does not say that this one will do."""
+        """Whether the spec asks for this GPU by a name that is neither shared nor a family's."""
         names = {*self.names, (INSTANCE_TYPE, self.instance_type)}
         names -= {*instead_of.names, (INSTANCE_TYPE, instead_of.instance_type)}
         broad = (*_FAMILIES, *_VENDORS)
@@ -100,7 +100,7 @@ class Gpu(NamedTuple):
 
 
 class Strength(IntEnum):
-    """Of one GPU in the place of another."""
+    """How one GPU compares with another whose place it takes."""
 
     SAME = 0
     NO_WEAKER = 1
@@ -136,7 +136,7 @@ def _gke_memory(labels: Labels) -> Figure:
 
 
 def gpu_of_device(device: Device, node: Node, model_labels: Sequence[str]) -> Gpu:
-    """The node's labels add what the device's own attributes leave out."""
+    """A DRA device as a GPU. The node's labels add what its attributes leave out."""
     driver, of_node = device.id[0], gpu_of_node(node, "", model_labels)
 
     def attribute(name: str) -> str:
@@ -156,7 +156,7 @@ def gpu_of_device(device: Device, node: Node, model_labels: Sequence[str]) -> Gp
 
 
 def compare(old: Gpu, new: Gpu) -> tuple[Strength, str]:
-    """With a reason that completes "a node ..."."""
+    """The new GPU's strength against the old, with a reason that completes "a node ..."."""
     if old.sharing.mode != new.sharing.mode:
         return Strength.WEAKER, f"whose GPUs are {new.sharing.mode or 'whole, and not slices'}"
     if new.sharing.replicas > old.sharing.replicas:

@@ -18,7 +18,7 @@ _LONGEST = 2**63 - 1  # nanoseconds, as in Go: 292 years
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. Raises ValueError, also for a negative duration, which no setting allows."""
+    """The duration in seconds. Raises ValueError, also if negative, which no setting allows."""
     plain = re.sub("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]", "u", text.strip())
     if not _DURATION.fullmatch(plain):
         raise ValueError(f"{text!r:.60} is not a duration, such as 90s, 5m, 1h30m or 7d")
@@ -29,7 +29,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """Exact to the nanosecond, so round first what is meant for a person."""
+    """Text such as 1h30m. It is exact to the nanosecond, so round first for a person."""
     left = round(Fraction(abs(seconds)) * 10**9)
     text = ""
     for unit, size in _NANOSECONDS.items():

@@ -63,6 +63,6 @@ def format_amount(resource: str, amount: int) -> str:
 
 
 def format_resources(resources: Mapping[str, int]) -> str:
-    """For a person, devices first: 8 nvidia.com/gpu, 64 cpu, 256Gi memory."""
+    """The amounts for a person, devices first: 8 nvidia.com/gpu, 64 cpu, 256Gi memory."""
     names = sorted(resources, key=lambda name: ("/" not in name, name))
     return ", ".join(f"{format_amount(name, resources[name])} {name}" for name in names)

@@ -21,7 +21,7 @@ _SIGNS = {"Gt": ">", "Lt": "<"}
 
 @lru_cache(256)
 def parse_selector(text: str) -> Selector:
-    """Empty text selects everything. Raises ValueError."""
+    """The selector so written; empty text selects everything. Raises ValueError."""
     requirements = []
     position, more = 0, bool(text.strip())
     while more:

@@ -44,7 +44,7 @@ class Requirement(Frozen, frozen=True):
 
 
 class Selector(Frozen, frozen=True):
-    """Requirements that must all hold; an empty one matches everything. A null one is None."""
+    """Requirements that must all be met; an empty one matches everything. A null one is None."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -56,7 +56,7 @@ class Selector(Frozen, frozen=True):
         return all(each.accepts(labels.get(each.key)) for each in self.requirements)
 
     def narrowed(self, *more: Requirement) -> "Selector":
-        """With further requirements, in one order so that equal selectors compare equal."""
+        """This selector with more requirements, sorted so that equal selectors compare equal."""
         unique = {*self.requirements, *more}
         return Selector(tuple(sorted(unique, key=lambda r: (r.key, r.operator, r.values))))
 

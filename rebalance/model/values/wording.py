@@ -7,12 +7,12 @@ _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def timestamp(seconds: float) -> str:
-    """RFC 3339, in UTC."""
+    """The time as RFC 3339 text, in UTC."""
     return datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def counted(number: int, one: str, many: str = "") -> str:
-    """Such as "1 pod waits" and "2 pods wait". The plural is `one` plus s unless given."""
+    """A count with its noun, such as "1 pod waits". The plural is `many`, or `one` plus s."""
     return f"{number} {one if number == 1 else many or one + 's'}"
 
 

@@ -40,7 +40,7 @@ def with_use(used: Used, use: Use) -> Used:
 
 
 class Allocator:
-    """`at_hand` are all the claims that will be asked about. One is good for one question."""
+    """A search on one node, for one question. `at_hand` are all the claims that it concerns."""
 
     def __init__(self, inventory: Inventory, node: str, at_hand: Iterable[ClaimSpec]) -> None:
         self._inventory, self._node = inventory, node
@@ -126,7 +126,7 @@ class Allocator:
 
 
 def _agrees(wanted: _Wanted, device: Device, taken: _Taken) -> bool:
-    """With the devices that its claim has so far."""
+    """Whether the device can join those that its claim has so far."""
     own = [(each, other) for each, other in taken if each.claim == wanted.claim]
     if not device.shared and any(other is device for _, other in own):  # even for admin access
         return False

@@ -25,7 +25,7 @@ _VERSION = re.compile(r"([0-9]+)\.([0-9]+)\.([0-9]+)(?:-([-.0-9A-Za-z]+))?(?:\+[
 
 
 class SelectorError(Exception):
-    """The scheduler fails the pod's whole attempt for such an error."""
+    """A selector cannot be evaluated, for which the scheduler fails the pod's whole attempt."""
 
 
 def selects(expression: str, device: Device) -> bool:
@@ -49,7 +49,7 @@ def _verdicts(
 
 
 def _verdict(expression: str, device: Device, attributes: dict[str, Any]) -> bool:
-    """An unknown domain reads as empty where it is looked up, but is not in the map."""
+    """The selector's result. An unknown domain is empty when looked up, but not in the map."""
     try:
         return _evaluate(expression, device, attributes, ())
     except SelectorError:
@@ -84,7 +84,7 @@ def _evaluate(
 
 @lru_cache(1024)
 def _compiled(expression: str) -> cel.Expression | str:
-    """Or why it cannot be compiled."""
+    """The compiled expression, or why it cannot be compiled."""
     if len(expression) > _LONGEST or len(_GROWING.findall(expression)) > _MOST_GROWTH:
         return "it is too costly to evaluate"
     try:
@@ -143,7 +143,7 @@ def _is_quantity(text: str) -> bool:
 
 
 def _functions() -> Iterator[cel.FunctionDecl]:
-    """Those of Kubernetes' own library that apply to a device."""
+    """The functions of Kubernetes' own CEL library that apply to a device."""
     tagged, text, number, truth = cel.Type.BYTES, cel.Type.STRING, cel.Type.INT, cel.Type.BOOL
     table: dict[str, tuple[list[cel.Type], cel.Type, Callable[..., Any]]] = {
         "quantity": ([text], tagged, lambda written: _quantity(parse_millis(written))),

@@ -8,7 +8,7 @@ from rebalance.placement.placement import Placement
 
 
 class Counting:
-    """Use `placement.shared(Counting)`."""
+    """Tells for which pods it is enough to count devices. Use `placement.shared(Counting)`."""
 
     def __init__(self, placement: Placement) -> None:
         self._devices = placement.devices

@@ -71,7 +71,7 @@ class Inventory:
         self.limits |= {(device.id, name): each.value for name, each in device.capacities.items()}
 
     def use_of(self, allocated: Allocated) -> Use:
-        """Nothing for a device that is no longer listed."""
+        """What an allocation uses; nothing if its device is no longer listed."""
         device = self._devices.get(allocated.device)
         if device is None:
             return ()
@@ -87,7 +87,7 @@ class Inventory:
         return self._devices[device].node if device in self._devices else ""
 
     def _selected(self, device_class: str, selectors: tuple[str, ...]) -> dict[str, list[Device]]:
-        """By node. Raises Unmodelled, even for a device that the scheduler may not reach."""
+        """The selected devices by node. Raises Unmodelled, even for one that is never tried."""
         from rebalance.placement.devices.cel import SelectorError, selects
 
         if device_class not in self._classes:
@@ -104,7 +104,7 @@ class Inventory:
         return {node: devices for node, devices in found.items() if devices}
 
     def _candidates(self, request: DeviceRequest) -> dict[str, list[Candidate]]:
-        """By node. Raises Unmodelled."""
+        """By node, the devices that the request could get. Raises Unmodelled."""
         selected = self.selected(request.device_class, request.selectors)
         if "" in selected:
             raise Unmodelled("may get a device that several nodes share")
@@ -128,7 +128,7 @@ def _current_pools(slices: Iterable[ResourceSlice]) -> Iterator[list[ResourceSli
 
 
 def _usable(request: DeviceRequest, devices: Iterable[Device]) -> Iterator[Candidate]:
-    """For a request of all devices, one that is barred leaves none."""
+    """The devices that the request may use. If it wants all, one that is barred leaves none."""
     found = []
     for device in devices:
         if (use := _use(request, device)) is None:
@@ -143,7 +143,7 @@ def _usable(request: DeviceRequest, devices: Iterable[Device]) -> Iterator[Candi
 
 
 def _use(request: DeviceRequest, device: Device) -> Use | None:
-    """None if the device is too small."""
+    """What the request would use of the device; None if the device is too small."""
     asked = {qualified(name, device.id[0]): amount for name, amount in request.capacity.items()}
     if not asked.keys() <= device.capacities.keys():
         return None
@@ -156,7 +156,7 @@ def _use(request: DeviceRequest, device: Device) -> Use | None:
 
 
 def _rounded(asked: int | None, capacity: DeviceCapacity) -> int:
-    """More than the capacity if its policy allows no such amount."""
+    """The amount as the policy rounds it up; more than the capacity if it allows none such."""
     if asked is None:
         return capacity.value if capacity.default is None else capacity.default
     too_much = capacity.value + 1

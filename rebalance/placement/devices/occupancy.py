@@ -1,7 +1,7 @@
 """Which devices are in use on each node, as pods come and go in a simulation.
 
-A real pod holds the devices that its claims name. A predicted one may hold any that it could have
-been given, so a node can be in several states, and only what holds in all of them is proven.
+A real pod uses the devices that its claims name. A predicted one may use any that it could have
+been given, so a node can be in several states, and only what is true in all of them is proven.
 """
 
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ _REMEMBERED = 200_000
 
 
 class Fit(NamedTuple):
-    """Of one pod's claims, by node."""
+    """Whether one pod's claims can be allocated, by node."""
 
     surely: Mask
     possibly: Mask
@@ -36,7 +36,7 @@ class Fit(NamedTuple):
 class _Residents(NamedTuple):
     known: frozenset[tuple[str, Use]] = frozenset()  # by pod
     predicted: tuple[tuple[str, Claims], ...] = ()
-    opaque: frozenset[str] = frozenset()  # pods that hold devices, and we cannot tell which
+    opaque: frozenset[str] = frozenset()  # pods that use devices, and we cannot tell which
 
 
 class Occupancy:
@@ -68,7 +68,7 @@ class Occupancy:
         self.total = cache(self._total)
 
     def change(self, pod: Pod, position: int, sign: int) -> None:
-        """A placement's watcher."""
+        """Notes a pod that came or went, as a placement's watcher."""
         claims = self.claims_of(pod, self._nodes[position])
         if claims == () and not pod.generated_claims:
             return
@@ -88,7 +88,7 @@ class Occupancy:
         self._changes[position] += 1
 
     def claims_of(self, pod: Pod, node: Node | None = None) -> Claims | None:
-        """With those for the extended resources that the node lacks. None if one is unknown."""
+        """The pod's claims, also for extended resources the node lacks. None if one is unknown."""
         specs = [spec_of(self._snapshot, pod, entry) for entry in pod.spec.device_claims]
         claims = tuple(filter(None, specs))
         if len(claims) < len(specs):
@@ -109,7 +109,7 @@ class Occupancy:
         return ""
 
     def fit(self, pod: Pod, *, if_empty: bool = False) -> Fit | None:
-        """None if it wants no device, or if its allocation cannot be predicted."""
+        """Where the pod's claims fit; None if it has none, or they cannot be predicted."""
         claims = self.claims_of(pod)
         if not claims or self.fault(claims):
             return None
@@ -163,7 +163,7 @@ class Occupancy:
         return np.array([len(selected.get(node.name, ())) for node in self._nodes], np.int64)
 
     def _served(self, resource: str) -> Mask:
-        """Where devices stand for it. A node that advertises it uses its device plugin."""
+        """The nodes where DRA serves the resource. One that advertises it has a device plugin."""
         return np.array([not node.allocatable.get(resource) for node in self._nodes], np.bool_)
 
     def any_of(self, resource: str) -> DeviceRequest:
@@ -226,8 +226,8 @@ class Occupancy:
         return is_sure, bool(fitting), max(fitting, default=0)
 
     def _may_leak(self, node: str, claims: Claims) -> bool:
-        """A partition that a constraint or a taint rejects keeps its counters for the rest of
-        the scheduler's search (kubernetes#140436), which may then miss a solution."""
+        """Whether the scheduler may miss a solution (kubernetes#140436): a partition that a
+        constraint or a taint rejects keeps its counters for the rest of the search."""
         selected = self.inventory.selected
         return any(
             device.counters and (device.taints or any(c.covers(request) for c in claim.constraints))
@@ -241,7 +241,7 @@ class Occupancy:
         return Allocator(self.inventory, self._nodes[position].name, (*claims, *earlier))
 
     def _states(self, position: int, allocator: Allocator, residents: _Residents) -> list[Used]:
-        """Raises TooManyWays, also if the node's state cannot be told."""
+        """Each use that the node may be in. Raises TooManyWays, also if that cannot be told."""
         states = [self._known_use(position, residents)]
         for _, claims in residents.predicted:
             after = (outcome for used in states for outcome in allocator.outcomes(claims, used))

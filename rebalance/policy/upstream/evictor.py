@@ -50,7 +50,7 @@ def notices(args: EvictorArgs) -> Iterator[str]:
     if "DaemonSetPods" in lifted:
         yield "a DaemonSet's pods are never evicted, since they return to the same node"
     if "SystemCriticalPods" in lifted and "priorityBelow" in select(args):
-        yield "priorityThreshold holds, though upstream ignores it once critical pods may go"
+        yield "priorityThreshold applies, though upstream ignores it once critical pods may go"
     if args.pod_protections.config.claims.protected_storage_classes:
         if "PodsWithPVC" in _added(args):
             yield "protectedStorageClasses is widened: a claim of any class protects its pod"

@@ -10,7 +10,7 @@ Settings = dict[str, Any]
 
 
 def merged_goal(first: Settings, second: Settings) -> Settings | None:
-    """None unless one covers the other, or they differ in one thing that can be joined."""
+    """Both settings as one; None unless one covers the other, or one difference can be joined."""
     own, other = _flat(first), _flat(second)
     differing = [key for key in own | other if own.get(key) != other.get(key)]
     if not all(key in _EITHER for key in differing):
@@ -24,7 +24,7 @@ def merged_goal(first: Settings, second: Settings) -> Settings | None:
 
 
 def _union(own: list[Any] | None, other: list[Any] | None) -> list[Any] | None:
-    """For a list of what may go. Without one, everything may."""
+    """Joins two lists of what may go. Without a list, everything may."""
     if not (own and other):
         return None
     wider = (each for each in (own, other) if {*each} == {*own, *other})
@@ -32,7 +32,7 @@ def _union(own: list[Any] | None, other: list[Any] | None) -> list[Any] | None:
 
 
 def _common(own: list[str] | None, other: list[str] | None) -> list[str] | None:
-    """For a list of what must stay."""
+    """Joins two lists of what must stay."""
     return [each for each in own or () if each in (other or ())] or None
 
 

@@ -37,7 +37,7 @@ def _select_namespaces(namespaces: Namespaces) -> dict[str, Any]:
 
 
 def given(**settings: Any) -> dict[str, Any]:
-    """Without what is empty or false, which is the default of every such setting."""
+    """The settings that are neither empty nor false, which is the default of each of them."""
     return {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in settings.items()

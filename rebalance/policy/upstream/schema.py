@@ -29,7 +29,7 @@ class LabelSelector(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if parse_selector(self.text) != self._selector:
-            raise ValueError("it holds a key or a value that no label can have")
+            raise ValueError("it has a key or a value that no label can have")
 
     @property
     def text(self) -> str:

@@ -1,4 +1,4 @@
-"""A DeschedulerPolicy as one of ours. What cannot be honoured is an error, never dropped."""
+"""A DeschedulerPolicy as one of ours. What cannot be honoured is a PolicyError, never dropped."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,7 +32,6 @@ class Translation(NamedTuple):
 
 
 def translate(raw: dict[str, Any]) -> Translation:
-    """Raises PolicyError, with a place in upstream's policy."""
     raw, notices = without_nulls(raw), list(_ALWAYS)
     only_strategies = "strategies" in raw and not raw.get("profiles")
     if only_strategies or raw.get("apiVersion") == "descheduler/v1alpha1":
@@ -90,7 +89,7 @@ def _goals(upstream: DeschedulerPolicy, enabled: list[Enabled], shared: bool) ->
 
 
 def _would_clear_succeeded(each: Enabled) -> bool:
-    """Upstream lets only failed bare pods go, and `finishedBarePods` cannot tell them apart."""
+    """Whether succeeded bare pods would go too, where upstream lets only failed ones go."""
     if not isinstance(each.plugin, PodLifeTime) or each.plugin.states == ("Failed",):
         return False
     return not evictor.protect(each.evictor)["finishedBarePods"]

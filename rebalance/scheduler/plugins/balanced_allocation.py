@@ -27,7 +27,7 @@ def score(attempt: Attempt, found: Positions) -> Score:
 
 
 def _balance(used: Counts, capacity: Counts) -> Counts:
-    """One row for each resource. Floating-point steps keep the scheduler's order."""
+    """The score, from a row for each resource. Floating-point steps keep the scheduler's order."""
     offered = capacity > 0
     shares = np.minimum(used / np.maximum(capacity, 1), 1) * offered
     if len(shares) == 2:

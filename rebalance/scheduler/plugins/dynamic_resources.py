@@ -57,7 +57,7 @@ def unmodelled(placement: Placement, pod: Pod) -> Iterator[tuple[Code, str]]:
 
 
 def _over_quota(placement: Placement, pod: Pod, claims: Claims) -> Iterator[tuple[Code, str]]:
-    """A victim's claim counts until it is collected, which may take long, so none is deducted."""
+    """The quotas that refuse a new claim. The victim's may long stay, so it is not deducted."""
     asked = Counter[str]()
     for request in (request for claim in claims for request in claim.requests):
         most = Counter[str]()

@@ -17,18 +17,18 @@ _MOST_BYTES_EACH = 1000 * 1024**2
 class _Images:
     def __init__(self, placement: Placement) -> None:
         self._nodes = placement.nodes
-        self.holders: defaultdict[str, list[int]] = defaultdict(list)
+        self.nodes_with: defaultdict[str, list[int]] = defaultdict(list)
         for position, node in enumerate(self._nodes):
             for name in node.images:
-                self.holders[name].append(position)
+                self.nodes_with[name].append(position)
         self.points = lru_cache(CACHED_ARRAYS)(self._points)
 
     def _points(self, present: tuple[str, ...], images: int) -> Counts:
         total = np.zeros(len(self._nodes), np.int64)
         for name in present:
-            holders = self.holders[name]
-            size = self._nodes[holders[0]].images[name]
-            total[holders] += int(size * (len(holders) / len(self._nodes)))
+            positions = self.nodes_with[name]
+            size = self._nodes[positions[0]].images[name]
+            total[positions] += int(size * (len(positions) / len(self._nodes)))
         most = _MOST_BYTES_EACH * images
         total = total.clip(_LEAST_BYTES, most)
         return MAX_SCORE * (total - _LEAST_BYTES) // (most - _LEAST_BYTES)
@@ -40,5 +40,5 @@ def score(attempt: Attempt, found: Positions) -> Score:
     if attempt.placement.kubernetes >= (1, 36):
         names += spec.image_volumes
     tagged = (name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names)
-    present = tuple(name for name in tagged if name in images.holders)
+    present = tuple(name for name in tagged if name in images.nodes_with)
     return images.points(present, len(names))[found] if present else None

@@ -42,15 +42,15 @@ def objections(attempt: Attempt) -> Objections:
         yield "node(s) didn't match pod affinity rules", ~_with_company(attempt, sought)
     if repelled := [term for term in spec.anti_affinity if not term.weight]:
         yield "node(s) didn't match pod anti-affinity rules", _repelled_by_pod(attempt, repelled)
-    held = attempt.placement.shared(ResidentTerms).matching(attempt.pod)
-    repelling = [(t.topology_key, 1, t.holders) for t in held if t.repels and not t.weight]
+    residents = attempt.placement.shared(ResidentTerms).matching(attempt.pod)
+    repelling = [(t.topology_key, 1, t.holders) for t in residents if t.repels and not t.weight]
     if repelling or attempt.nominees:
         closed = _closed_by_others(attempt, repelling)
         yield "node(s) didn't satisfy existing pods anti-affinity rules", closed
 
 
 def _with_company(attempt: Attempt, terms: Sequence[PodTerm]) -> Mask:
-    """Only a pod that matches all the terms at once is company."""
+    """The nodes near a pod that matches all the terms at once, or any for the first such pod."""
     placement = attempt.placement
     queries = [query for term in terms if (query := _own_query(attempt, term))]
     if len(queries) < len(terms):
@@ -106,8 +106,8 @@ def score(attempt: Attempt, found: Positions) -> Score:
         for term, weight in own
         if (query := _own_query(attempt, term))
     ]
-    for held in placement.shared(ResidentTerms).matching(attempt.pod):
-        weight = -held.weight if held.repels else held.weight or args.hard_pod_affinity_weight
+    for each in placement.shared(ResidentTerms).matching(attempt.pod):
+        weight = -each.weight if each.repels else each.weight or args.hard_pod_affinity_weight
         if weight:
-            pulls.append((held.topology_key, weight, held.holders))
+            pulls.append((each.topology_key, weight, each.holders))
     return ShareOfRange(_by_domain(placement, pulls)[found]) if pulls else None

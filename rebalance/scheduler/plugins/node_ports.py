@@ -1,4 +1,4 @@
-"""NodePorts: two pods on one node cannot hold the same host port."""
+"""NodePorts: two pods on one node cannot use the same host port."""
 
 from collections import defaultdict
 from functools import cache
@@ -22,7 +22,7 @@ def _ports(spec: PodSpec, *, of_sidecars: bool) -> list[HostPort]:
     return [port for each in (*sidecars, *spec.containers) for port in each.host_ports]
 
 
-class _HeldPorts:
+class _UsedPorts:
     def __init__(self, placement: Placement) -> None:
         self._size = len(placement.nodes)
         self.by_number: defaultdict[int, dict[HostPort, NodeCounts]] = defaultdict(dict)
@@ -39,12 +39,12 @@ def objections(attempt: Attempt) -> Objections:
     spec = attempt.pod.spec
     if not any(each.host_ports for each in spec.containers + spec.init_containers):
         return
-    held = attempt.placement.shared(_HeldPorts)
+    used = attempt.placement.shared(_UsedPorts)
     taken = attempt.placement.nowhere()
-    for wanted in held.ports(spec):
-        for port, holders in held.by_number[wanted.port].items():
+    for wanted in used.ports(spec):
+        for port, users in used.by_number[wanted.port].items():
             if _clash(wanted, port):
-                taken |= holders.counts() > 0
+                taken |= users.counts() > 0
         for position, pods in attempt.nominees.items():
-            taken[position] |= any(_clash(wanted, p) for pod in pods for p in held.ports(pod.spec))
+            taken[position] |= any(_clash(wanted, p) for pod in pods for p in used.ports(pod.spec))
     yield "node(s) didn't have free ports for the requested pod ports", taken

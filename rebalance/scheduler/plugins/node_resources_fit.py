@@ -45,7 +45,7 @@ def _is_ignored(resource: str, args: FitArgs) -> bool:
 
 
 def scored_resources(asked: Resources, listed: Sequence[ResourceWeight]) -> list[ResourceWeight]:
-    """A GPU, or any other optional resource, is scored only for a pod that asks for it."""
+    """The resources that are scored. A GPU or the like counts only if the pod asks for it."""
     return [r for r in listed or _DEFAULT_RESOURCES if r.name in _ALWAYS_SCORED or r.name in asked]
 
 

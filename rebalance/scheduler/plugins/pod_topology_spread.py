@@ -118,7 +118,7 @@ def score(attempt: Attempt, found: Positions) -> Score:
 
 
 class _SpreadScore(Relative):
-    """A pod weighs more where the window holds more domains, so even the raw score varies."""
+    """The soft constraints' score. A pod weighs more in a sample with more domains."""
 
     def __init__(self, crowding: Sequence[_Crowding], scored: Mask) -> None:
         self._crowding, self._scored = crowding, scored

@@ -59,5 +59,5 @@ def objections(attempt: Attempt) -> Objections:
 
 
 def _on_labels_alone(term: NodeTerm) -> NodeTerm:
-    """The scheduler matches a volume against a node without a name, and so skips its fields."""
+    """The term without its fields, which the scheduler skips when it matches a volume."""
     return NodeTerm(term.expressions, (Requirement("", "Exists"),)) if term.fields else term

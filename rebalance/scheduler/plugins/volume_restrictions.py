@@ -10,7 +10,7 @@ from rebalance.scheduler.attempt import Attempt, Objections
 
 
 class VolumeUsers:
-    """Use `placement.shared(VolumeUsers)`."""
+    """The pods that use each claim and inline disk. Use `placement.shared(VolumeUsers)`."""
 
     def __init__(self, placement: Placement) -> None:
         self.of_claims: defaultdict[tuple[str, str], dict[str, Pod]] = defaultdict(dict)

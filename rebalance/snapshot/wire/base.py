@@ -67,7 +67,7 @@ class Shared:
         self.cluster_id = ""
         self.kubelet_versions: set[str] = set()
         self.real_kubelets = False
-        self.latest = 0.0  # of the times given to `past`
+        self.latest = 0.0  # the latest time given to `past`
         self.reported_pods: dict[tuple[str, str, str], int] = {}  # keyed as Snapshot.workloads
         self.service_namespaces: set[str] = set()
 
@@ -104,7 +104,7 @@ class Shared:
         return self.one(frozendict(parsed))
 
     def _past(self, time: Time) -> float:
-        """As `seconds`, for a time that cannot lie ahead and so tells when a dump was taken."""
+        """Parses a time that cannot lie ahead, and so tells when a dump was taken."""
         moment = seconds(time)
         self.latest = max(self.latest, moment)
         return moment

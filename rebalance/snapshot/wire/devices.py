@@ -44,7 +44,7 @@ class Counters(Wire):
 
 
 class DeviceTaint(Wire):
-    """Or a toleration of one."""
+    """A device's taint, or a request's toleration of one."""
 
     key: str = ""
     operator: str = "Equal"
@@ -126,7 +126,7 @@ class WireConstraint(Wire):
 
 
 class AllocationResult(Wire):
-    """Or the devices that a taint rule selects."""
+    """One allocated device, or the devices that a taint rule selects."""
 
     request: str = ""
     driver: str = ""

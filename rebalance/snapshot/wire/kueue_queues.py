@@ -198,7 +198,7 @@ def admission_check(wire: WireCheck, _: Shared) -> AdmissionCheck:
 
 
 def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
-    """A minimum of 0 says that the group has to be counted."""
+    """The group with its minimum size, which is 0 if its members have to be counted."""
     spec, minimum = wire.spec, wire.spec.min_member
     if policy := spec.scheduling_policy:
         minimum = policy.gang.min_count if policy.gang else 1

@@ -1,4 +1,4 @@
-"""Nodes, and the CSINodes that hold their drivers and volume limits."""
+"""Nodes, and the CSINodes that list their drivers and volume limits."""
 
 from collections.abc import Iterable
 from sys import intern
@@ -121,7 +121,7 @@ def node_drivers(wire: CsiNode, shared: Shared) -> NodeDrivers:
 
 
 def with_drivers(objects: Iterable[Node | NodeDrivers]) -> tuple[Node, ...]:
-    """Expects the nodes first."""
+    """The nodes, each with what its CSINode says. `objects` must have the nodes first."""
     nodes: dict[str, Node] = {}
     for each in objects:
         if isinstance(each, Node):

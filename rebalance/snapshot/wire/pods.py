@@ -164,7 +164,7 @@ def _causes(statuses: tuple[ContainerStatus, ...]) -> tuple[set[str], set[int]]:
 def _resized(
     wire: WirePod, spec: PodSpec, shared: Shared, infeasible: bool
 ) -> tuple[Container, ...]:
-    """The containers that hold something other than their spec says, because of a resize."""
+    """The containers that use something other than their spec says, because of a resize."""
     resized: tuple[Container, ...] = ()
     for status in wire.status.container_statuses + wire.status.init_container_statuses:
         if status.resources is None:

@@ -152,7 +152,7 @@ def template(wire: WireTemplate, shared: Shared) -> Template:
 
 
 def pod_spec(wire: Spec, shared: Shared) -> PodSpec:
-    """As written. Each distinct spec is converted once."""
+    """The spec as written, without defaults. Each distinct one is converted only once."""
     # The token volume has another name in every pod, and like most has no bearing on placement.
     if wire.volumes:
         wire.volumes = [each for each in wire.volumes if each != PodVolume(each.name)]
