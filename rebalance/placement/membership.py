@@ -83,7 +83,7 @@ class Members:
 
     @property
     def staying(self) -> NodeCounts:
-        """Without the terminating pods."""
+        """The pods on each node, without those that are terminating."""
         return self._counted()[1]
 
     def change(self, key: str, pod: Pod, sign: int) -> None:

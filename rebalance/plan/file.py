@@ -59,7 +59,9 @@ def write_plan(path: Path, plan: Plan) -> None:
 
 def read_plan(path: str | Path) -> Plan:
     with naming(path):
-        data = msgspec.json.decode(read_text(path, _LARGEST_FILE))
+        if not (text := read_text(path, _LARGEST_FILE)).strip():
+            raise ValueError("it is empty; did the command that wrote it fail?")
+        data = msgspec.json.decode(text)
         if not isinstance(data, dict) or data.get("kind") != "Plan":
             raise ValueError(f"not a plan; make one with `rebalance plan {Flag.OUT} FILE`")
         if data.get("apiVersion") != "rebalance/v1":

@@ -1,6 +1,7 @@
 """Takes in documents of any shape, and notes what they tell of the dump as a whole."""
 
 import re
+import unicodedata
 from collections import Counter
 from functools import lru_cache
 from typing import Any
@@ -138,8 +139,9 @@ class DocumentLoader:
 def _known(name: str, api_version: str) -> Kind | None:
     if kind := find_kind(name, api_version):
         return kind
+    plain = unicodedata.normalize("NFKC", name).strip().rstrip(".").lower()
     for each in ALL_KINDS:
-        if name != each.kind and name.strip().lower() in (each.kind.lower(), each.plural):
+        if name != each.kind and plain in (each.kind.lower(), each.plural):
             raise ValueError(f"there is no kind {name!r}; did you mean {each.kind}?")
         if name == each.kind and "." not in api_version and "." not in each.group:
             # No custom resource has a group without a dot, so this one is a slip.

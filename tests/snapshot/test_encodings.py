@@ -75,6 +75,12 @@ def test_a_bad_byte_in_a_name_is_refused_with_its_place(path, kind, mark):
         name_in(path)
 
 
+def test_a_plan_of_only_a_mark_and_a_line_end_is_called_empty(path):
+    path.write_bytes("\r\n".encode("utf-16"))
+    with pytest.raises(InputError, match="file: it is empty"):
+        read_plan(path)
+
+
 def test_in_large_json_a_bad_byte_is_refused_with_its_item(path, monkeypatch):
     monkeypatch.setattr(documents, "_MOST_CHECKED_BYTES", 1)
     path.write_bytes(JSON_DUMP.encode("cp1252"))

@@ -118,6 +118,8 @@ FAULTS = {
     "its format is rebalance/v2": '{"apiVersion": "rebalance/v2", "kind": "Snapshot"}',
     r"items\[0\]: an object has no `kind`": '[{"metadata": {"name": "a"}}]',
     "did you mean Pod": "kind: pod\nmetadata: {name: a}",
+    "did you mean Node": "kind: Node.\nmetadata: {name: a}",
+    "did you mean Job": "kind: \N{FULLWIDTH LATIN CAPITAL LETTER J}ob\nmetadata: {name: a}",
     "apiVersion apps/v1, not v1": "apiVersion: v1\nkind: Deployment\nmetadata: {name: a}",
     "Pod: metadata.name is missing": "kind: Pod",
     "there are no nodes or pods here.*kubectl get -A": '{"kind": "List", "items": null}',

@@ -136,7 +136,7 @@ class FetchAhead:
         self._hand_over(None)
 
     def _hand_over(self, item: ListPage | Exception | None) -> bool:
-        """False if the caller has left, and so takes nothing more."""
+        """Waits until the item is queued. False if the caller has left, and takes no more."""
         while not self._abandoned.is_set():
             with contextlib.suppress(queue.Full):
                 self._arrived.put(item, timeout=0.2)

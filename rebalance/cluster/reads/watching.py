@@ -134,7 +134,7 @@ class Watch:
                 raise self._api.unreachable(error) from error
 
     def _deliver_events(self, response: urllib3.BaseHTTPResponse) -> bool:
-        """False if the server says that the version has expired."""
+        """Delivers events until the connection ends. False if the version has expired."""
         for line in self._lines(response):
             event = _decode(line)
             if event.type == "ERROR":
