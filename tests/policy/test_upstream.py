@@ -153,7 +153,10 @@ def test_it_is_found_in_a_config_map_and_in_helm_values(load):
         ({}, "nodeFit is off"),
         ({"evictDaemonSetPods": True}, "a DaemonSet's pods are never evicted"),
         ({"noEvictionPolicy": "Preferred"}, "prefer-no-eviction protects a pod"),
-        ({"evictSystemCriticalPods": True, "priorityThreshold": {"name": "a"}}, "Threshold holds"),
+        (
+            {"evictSystemCriticalPods": True, "priorityThreshold": {"name": "a"}},
+            "Threshold applies",
+        ),
     ],
 )
 def test_where_we_are_safer_there_is_a_notice(load, evictor, notice):
