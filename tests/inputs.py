@@ -3,11 +3,12 @@
 import json
 from dataclasses import replace
 
+from rebalance.files.reading import naming
 from rebalance.model.snapshot import Snapshot
 from rebalance.policy.reading import load_policy
 from rebalance.snapshot.document_loader import DocumentLoader
 from rebalance.snapshot.documents import head_of
-from rebalance.snapshot.reading import capture_files, naming
+from rebalance.snapshot.reading import capture_files
 
 
 def read_policy(path):

@@ -191,7 +191,7 @@ def _companion_needed(move: GoalMove) -> Iterator[Ban]:
         near = ids == ids[move.source]
         if placement.matching(term.query).staying.counts()[near].sum() > 2:
             continue  # one of the others is company for any pod with the term
-        declaring = np.flatnonzero(near & (term.holders.counts() > 0)).tolist()
+        declaring = np.flatnonzero(near & (term.declarers.counts() > 0)).tolist()
         matched = placement.matching(term.query).pods.values()
         company = {p.key for p in matched if near[placement.index[p.node]] and not p.terminating}
         for pod in (pod for node in declaring for pod in placement.pods_on(node)):

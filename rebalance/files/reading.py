@@ -4,6 +4,7 @@ import gzip
 import json
 import mmap
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ STANDARD_STREAM = "-"
 MEBIBYTE = 1024**2
 _MOST_COMPRESSION = 400  # dumps shrink up to 100-fold; gzip's own ceiling is 1,032
 _MAPPED_FROM = 16 * MEBIBYTE
+_FROM_A_BAD_BYTE = re.compile(r"[\udc80-\udcff][^\r\n]*")
+_UP_TO_A_COMMENT = re.compile(r"""(?:[^"'#]|"[^"]*"|'[^']*')*+(?<!\S)#""")
 _ARCHIVES = {
     b"PK\x03\x04": "zip",
     b"BZh9": "bzip2",
@@ -69,15 +72,21 @@ def read_token(path: str) -> str:
 
 
 def as_text(content: Content) -> str:
-    """Decodes UTF-8, UTF-16 or UTF-32. A bad byte is a ValueError that gives its place."""
+    """Decodes UTF-8, UTF-16 or UTF-32. A bad byte is a ValueError that gives its place.
+
+    Only a YAML comment may have one, as in stored policies that were saved as Windows-1252.
+    """
     try:
-        return str(content, json.detect_encoding(content[:4]))
+        text = str(content, json.detect_encoding(content[:4]), "surrogateescape")
     except UnicodeDecodeError as error:
-        lines = str(error.object[: error.start], error.encoding).split("\n")
-        raise ValueError(
-            f"line {len(lines)}, column {len(lines[-1]) + 1}: byte {error.object[error.start]:#04x}"
-            f" is not valid {error.encoding.upper()} ({error.reason}); save the file as UTF-8"
-        ) from error
+        raise ValueError(f"it is not valid {error.encoding.upper()} ({error.reason})") from error
+    for bad in _FROM_A_BAD_BYTE.finditer(text):
+        before = text[text.rfind("\n", 0, bad.start()) + 1 : bad.start()]
+        if not _UP_TO_A_COMMENT.match(before):
+            line, byte = text.count("\n", 0, bad.start()) + 1, ord(bad[0][0]) & 0xFF
+            cause = f"byte {byte:#04x} is not valid UTF-8; save the file as UTF-8"
+            raise ValueError(f"line {line}, column {len(before) + 1}: {cause}")
+    return _FROM_A_BAD_BYTE.sub("", text)
 
 
 def _unpacked(path: FilePath, limit: int) -> Content:

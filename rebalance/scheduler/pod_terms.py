@@ -49,7 +49,7 @@ class ResidentTerm(NamedTuple):
     topology_key: str
     repels: bool
     weight: int  # 0 for a required term
-    holders: NodeCounts
+    declarers: NodeCounts
     query: Query  # the pods that it matches
 
 
@@ -68,7 +68,7 @@ class ResidentTerms:
         placement.watch_changes(self._change)
 
     def matching(self, pod: Pod) -> list[ResidentTerm]:
-        return [resident for resident in self._index.matching(pod) if resident.holders.total]
+        return [resident for resident in self._index.matching(pod) if resident.declarers.total]
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
         for counts in self._counters_for(pod):

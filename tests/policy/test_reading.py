@@ -63,7 +63,7 @@ def test_the_keys_that_are_given_replace_the_defaults(tmp_path):
         f"---\n{CLEAN}---\n",
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.encode("utf-8-sig"),
-        f"# Größe\n{CLEAN}",
+        f"# Größe\n{CLEAN}".encode("cp1252"),
         in_config_map(CLEAN) + "---\nkind: CronJob\nmetadata: {name: p}\n",
     ],
     ids=range(12),

@@ -79,7 +79,7 @@ def test_the_doubt_that_a_dump_is_whole_is_said_once_and_at_the_top(plan):
     cluster = Cluster()
     cluster.app("web", [cluster.node("a")])
     top, _, rest = plan(cluster).stdout.partition("\n\n")
-    assert "This holds only if no pod runs outside shop" in top
+    assert "This is true only if no pod runs outside shop" in top
     assert "outside shop" not in rest
 
 

@@ -108,3 +108,16 @@ def test_a_token_that_no_header_could_carry_is_refused_and_not_quoted(path, enco
     with pytest.raises(ValueError, match=f"file: .*{cause}") as raised:
         read_token(path)
     assert "s3cr" not in str(raised.value)
+
+
+@pytest.mark.parametrize("comment", ["# Größe\n{}", "{} # l'été", "{}\r\n  #é\r\n"])
+def test_a_policy_with_a_comment_in_another_encoding_still_opens(path, comment):
+    path.write_bytes(comment.format("select: {priorityBelow: 'a #b'}").encode("cp1252"))
+    assert read_policy(path).select.priority_below == "a #b"
+
+
+@pytest.mark.parametrize("value", ["'a #é'", '"a #é"', "a#é"])
+def test_a_number_sign_in_a_value_begins_no_comment(path, value):
+    path.write_bytes(f"select:\n  priorityBelow: {value}\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 2, column \d+: byte 0xe9"):
+        read_policy(path)

@@ -24,4 +24,4 @@ def listed(items: Sequence[str], most: int | None) -> str:
 
 
 def only_if(doubt: str) -> str:
-    return f"This holds only if {doubt}."
+    return f"This is true only if {doubt}."

@@ -43,7 +43,7 @@ def objections(attempt: Attempt) -> Objections:
     if repelled := [term for term in spec.anti_affinity if not term.weight]:
         yield "node(s) didn't match pod anti-affinity rules", _repelled_by_pod(attempt, repelled)
     residents = attempt.placement.shared(ResidentTerms).matching(attempt.pod)
-    repelling = [(t.topology_key, 1, t.holders) for t in residents if t.repels and not t.weight]
+    repelling = [(t.topology_key, 1, t.declarers) for t in residents if t.repels and not t.weight]
     if repelling or attempt.nominees:
         closed = _closed_by_others(attempt, repelling)
         yield "node(s) didn't satisfy existing pods anti-affinity rules", closed
@@ -109,5 +109,5 @@ def score(attempt: Attempt, found: Positions) -> Score:
     for each in placement.shared(ResidentTerms).matching(attempt.pod):
         weight = -each.weight if each.repels else each.weight or args.hard_pod_affinity_weight
         if weight:
-            pulls.append((each.topology_key, weight, each.holders))
+            pulls.append((each.topology_key, weight, each.declarers))
     return ShareOfRange(_by_domain(placement, pulls)[found]) if pulls else None
