@@ -11,7 +11,7 @@ from statistics import mean
 from msgspec.structs import replace
 
 from benchmarks import gpu_trace
-from rebalance.execution.persisted_state import PersistedState
+from rebalance.execution.state.persisted_state import PersistedState
 from rebalance.explanation.plans import make_plan
 from rebalance.placement.placement import Placement
 from rebalance.plan.request import POLICY_GOALS

@@ -15,9 +15,9 @@ from rebalance.cluster.writes.lease import Lease
 from rebalance.commands.inputs import connect
 from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.policies import load_policy
-from rebalance.execution.health import breach
-from rebalance.execution.state_store import StateStore
-from rebalance.execution.time_windows import closing_time
+from rebalance.execution.guards.health import breach
+from rebalance.execution.guards.time_windows import closing_time
+from rebalance.execution.state.state_store import StateStore
 from rebalance.model.blockers import Code
 from rebalance.model.conventions.platforms import platform_of
 from rebalance.model.errors import RebalanceError

@@ -26,8 +26,8 @@ def status(source: Source, given: PolicySource, console: Console) -> Result:
     snapshot, policy = inputs.snapshot, inputs.policy
     if inputs.api is None:
         return Result(snapshot, policy)
-    from rebalance.execution.recovery import recovery_in
-    from rebalance.execution.state_store import StateStore
+    from rebalance.execution.state.recovery import recovery_in
+    from rebalance.execution.state.state_store import StateStore
 
     stored, pauses = StateStore(inputs.api, policy.guards).peek(recovery_in(snapshot, policy))
     rooms = totals(judged(stored.rooms, snapshot))

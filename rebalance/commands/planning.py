@@ -12,7 +12,7 @@ from rebalance.commands.console import SILENT, Console
 from rebalance.commands.inputs import Inputs, load_inputs
 from rebalance.commands.places import PolicySource, Source
 from rebalance.execution.folder import RunFolder, new_run_id
-from rebalance.execution.persisted_state import PersistedState
+from rebalance.execution.state.persisted_state import PersistedState
 from rebalance.explanation.options import with_options
 from rebalance.explanation.plans import make_plan
 from rebalance.model.snapshot import Snapshot
@@ -57,8 +57,8 @@ class Pipeline:
         """A dry run goes on without the stored state if it may not read it, or has no `api`."""
         if api is None:
             return cls(snapshot, policy, searching)
-        from rebalance.execution.recovery import peek_at_state
-        from rebalance.execution.state_store import StateStore
+        from rebalance.execution.state.recovery import peek_at_state
+        from rebalance.execution.state.state_store import StateStore
 
         store = StateStore(api, policy.guards)
         stored = peek_at_state(store, snapshot, policy) if dry_run else store.recall()

@@ -17,8 +17,8 @@ from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.policies import load_policy, names_an_installation
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
-from rebalance.execution.surge_standing import standing_of
-from rebalance.execution.surge_undoing import undo
+from rebalance.execution.strategies.surge_standing import standing_of
+from rebalance.execution.strategies.surge_undoing import undo
 from rebalance.model.errors import RebalanceError
 from rebalance.model.values.wording import counted, listed
 from rebalance.policy.schema import Guards

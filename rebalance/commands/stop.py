@@ -15,7 +15,7 @@ from rebalance.cluster.writes.lease import Lease
 from rebalance.cluster.writes.updating import OUR_LABELS
 from rebalance.commands.places import PolicySource
 from rebalance.commands.policies import load_policy, names_an_installation
-from rebalance.execution.state_store import StateStore, local_user
+from rebalance.execution.state.state_store import StateStore, local_user
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import ClusterError
 from rebalance.model.values.selectors import Selector

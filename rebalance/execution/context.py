@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from rebalance.cluster.client.api import Api
-from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.journal import Journal
-from rebalance.execution.state_store import StateStore
+from rebalance.execution.state.state_store import StateStore
+from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.waiting import Waiting
 from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Policy

@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.writes import fences
-from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
+from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.waiting import Waiting
 from rebalance.holds.fences import holds_after
 from rebalance.model.errors import ClusterError

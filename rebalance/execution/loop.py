@@ -10,16 +10,15 @@ from functools import partial
 from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import RunContext
 from rebalance.execution.draining import Draining
-from rebalance.execution.gate import Gate
+from rebalance.execution.guards.gate import Gate
+from rebalance.execution.guards.health import HealthCheck
+from rebalance.execution.guards.time_windows import lateness
 from rebalance.execution.halts import Halted
-from rebalance.execution.health import HealthCheck
-from rebalance.execution.move_state import MoveState, Phase
 from rebalance.execution.mover import Mover
-from rebalance.execution.pod_faults import states
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.rooms_made import rooms_made
-from rebalance.execution.surge_endings import SurgeEndings
-from rebalance.execution.surge_starts import SurgeStarts
+from rebalance.execution.strategies.surge_endings import SurgeEndings
+from rebalance.execution.strategies.surge_starts import SurgeStarts
 from rebalance.execution.tasks import (
     Task,
     expected_seconds,
@@ -28,7 +27,8 @@ from rebalance.execution.tasks import (
     tasks_of,
     workload_wait,
 )
-from rebalance.execution.time_windows import lateness
+from rebalance.execution.tracking.move_state import MoveState, Phase
+from rebalance.execution.tracking.pod_faults import states
 from rebalance.goals.drain import Drain
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.values.durations import format_duration

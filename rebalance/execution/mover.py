@@ -14,11 +14,11 @@ from rebalance.cluster.client.api import pauses
 from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome
 from rebalance.controllers.owners import controller_of
 from rebalance.execution.context import RunContext
-from rebalance.execution.gate import PDB_OUTCOMES, Gate
-from rebalance.execution.move_state import MoveState
+from rebalance.execution.guards.gate import PDB_OUTCOMES, Gate
 from rebalance.execution.scheduler_learning import candidates_after
-from rebalance.execution.surge_starts import SurgeStarts
+from rebalance.execution.strategies.surge_starts import SurgeStarts
 from rebalance.execution.tasks import Task, workload_wait
+from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step

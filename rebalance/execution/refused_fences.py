@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.writes import fences
 from rebalance.execution.journal import Journal
-from rebalance.execution.state_store import StateStore
+from rebalance.execution.state.state_store import StateStore
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from rebalance.execution.context import RunContext
-from rebalance.execution.gate import Gate
+from rebalance.execution.guards.gate import Gate
 from rebalance.execution.halts import ended_by_signal
-from rebalance.execution.persisted_state import DAY
+from rebalance.execution.state.persisted_state import DAY
 from rebalance.execution.tasks import Task, tasks_of
 from rebalance.explanation.blockers import UnknownSubject
 from rebalance.explanation.plans import make_plan

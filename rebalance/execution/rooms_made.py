@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from rebalance.execution.move_state import MoveState
+from rebalance.execution.tracking.move_state import MoveState
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement

@@ -14,7 +14,6 @@ from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.writes import cordons
 from rebalance.cluster.writes.lease import Lease, LeaseHeld
-from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.context import RunContext
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.folder import new_run_id
@@ -22,15 +21,16 @@ from rebalance.execution.halts import Halted
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
-from rebalance.execution.recovery import (
+from rebalance.execution.refused_fences import policy_without_fences
+from rebalance.execution.reservations import verify_reservation, warn_of_lost_reservations
+from rebalance.execution.state.recovery import (
     has_recovered,
     is_still_starting,
     recovery_in,
     wanted_replicas,
 )
-from rebalance.execution.refused_fences import policy_without_fences
-from rebalance.execution.reservations import verify_reservation, warn_of_lost_reservations
-from rebalance.execution.state_store import StateStore, local_user
+from rebalance.execution.state.state_store import StateStore, local_user
+from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.waiting import Waiting
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError

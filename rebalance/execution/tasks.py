@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from rebalance.execution.move_state import MoveState
+from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Fix, Move, Plan, Step

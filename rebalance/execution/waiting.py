@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.writes.lease import Lease
-from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.halts import Halted, interruption
-from rebalance.execution.move_state import fault_halt, overdue
-from rebalance.execution.pod_faults import rejected
-from rebalance.execution.state_store import StateStore
+from rebalance.execution.state.state_store import StateStore
+from rebalance.execution.tracking.cluster_cache import ClusterCache
+from rebalance.execution.tracking.move_state import fault_halt, overdue
+from rebalance.execution.tracking.pod_faults import rejected
 from rebalance.model.blockers import Code
 
 _TICK_SECONDS = 0.1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from rebalance.execution.persisted_state import PersistedState, Spent
+from rebalance.execution.state.persisted_state import PersistedState, Spent
 from rebalance.model.workloads import WorkloadId
 from tests.explanation.test_options import paged
 from tests.harness.objects import NEVER_READY, Cluster

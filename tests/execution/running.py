@@ -9,7 +9,7 @@ from rebalance.cluster.reads.reading import Reading
 from rebalance.cluster.writes.fences import standing
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
-from rebalance.execution.state_store import StateStore
+from rebalance.execution.state.state_store import StateStore
 from rebalance.explanation.plans import make_plan
 from rebalance.goals.registry import needs
 from rebalance.policy.schema import Policy

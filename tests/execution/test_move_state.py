@@ -6,7 +6,7 @@ from functools import reduce
 import pytest
 from msgspec.structs import replace
 
-from rebalance.execution.move_state import (
+from rebalance.execution.tracking.move_state import (
     MoveState,
     Phase,
     ReplacementSeen,

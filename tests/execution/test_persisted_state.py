@@ -1,6 +1,6 @@
 import msgspec
 
-from rebalance.execution.persisted_state import DAY, PersistedState, Spent
+from rebalance.execution.state.persisted_state import DAY, PersistedState, Spent
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.request import DrainRequest
 from rebalance.policy.schema import Guards

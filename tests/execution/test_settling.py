@@ -9,7 +9,7 @@ from rebalance.cluster.client.connection import connect
 from rebalance.cluster.reads import polling
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.reads.reading import Reading
-from rebalance.execution.health import HealthCheck
+from rebalance.execution.guards.health import HealthCheck
 from rebalance.kubelet.node_health import silent_nodes
 from tests.execution.clusters import served, skewed, stranded, two_ways
 from tests.execution.running import EVICTION, codes, detached, fenced, results, shorten_lease

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from rebalance.execution.time_windows import closing_time
+from rebalance.execution.guards.time_windows import closing_time
 from rebalance.policy.schema import Window
 
 NIGHTS = Window(start="22:00", end="06:00", days=("Fri", "Sat"), time_zone="Europe/Berlin")

@@ -19,7 +19,7 @@ from rebalance.cluster.reads.reading import Reading
 from rebalance.commands.release import lift_fences, undo_surges
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
-from rebalance.execution.state_store import StateStore
+from rebalance.execution.state.state_store import StateStore
 from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import ClusterError
 from rebalance.plan.request import POLICY_GOALS, DrainRequest

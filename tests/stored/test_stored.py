@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from rebalance.checker.checker import check_plan
-from rebalance.execution.persisted_state import PersistedState
+from rebalance.execution.state.persisted_state import PersistedState
 from rebalance.goals.registry import check_goals
 from rebalance.plan.file import is_edited, read_plan
 from tests.examples import zone_skew

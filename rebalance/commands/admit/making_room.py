@@ -13,13 +13,13 @@ from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.commands.admit.deciding import Judged, judge
 from rebalance.commands.planning import Pipeline, Searching
 from rebalance.demand.pod_sets import is_built
+from rebalance.execution.guards.time_windows import lateness
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
-from rebalance.execution.recovery import recovery_in
 from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.runner import execute
-from rebalance.execution.state_store import StateStore
-from rebalance.execution.time_windows import lateness
+from rebalance.execution.state.recovery import recovery_in
+from rebalance.execution.state.state_store import StateStore
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Move, Plan

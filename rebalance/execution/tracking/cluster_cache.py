@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from rebalance.checker.checker import Checker
 from rebalance.cluster.reads.informer import Informer
 from rebalance.controllers.quota import is_full
-from rebalance.execution.move_state import MoveState
-from rebalance.execution.move_tracker import MoveTracker
-from rebalance.execution.pending_bindings import PendingBindings
+from rebalance.execution.tracking.move_state import MoveState
+from rebalance.execution.tracking.move_tracker import MoveTracker
+from rebalance.execution.tracking.pending_bindings import PendingBindings
 from rebalance.model.admission import Quota
 from rebalance.model.base import NO_RESOURCES
 from rebalance.model.device_claims import with_device_amounts

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from rebalance.cluster import prometheus
-from rebalance.execution.cluster_cache import ClusterCache
 from rebalance.execution.halts import Halted
+from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import listed

@@ -15,7 +15,12 @@ from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.writes.config_map import ConfigMap
 from rebalance.execution.halts import Halted
-from rebalance.execution.persisted_state import LastHalt, LearnedScheduler, PersistedState, Spent
+from rebalance.execution.state.persisted_state import (
+    LastHalt,
+    LearnedScheduler,
+    PersistedState,
+    Spent,
+)
 from rebalance.model.blockers import Code
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot

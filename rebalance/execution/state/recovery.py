@@ -3,9 +3,9 @@
 import logging
 from functools import partial
 
-from rebalance.execution.health import breach, fail_together
-from rebalance.execution.persisted_state import LastHalt, PersistedState
-from rebalance.execution.state_store import Recovered, StateStore
+from rebalance.execution.guards.health import breach, fail_together
+from rebalance.execution.state.persisted_state import LastHalt, PersistedState
+from rebalance.execution.state.state_store import Recovered, StateStore
 from rebalance.kubelet.node_health import REJECTION_SECONDS, NodeHealth
 from rebalance.model.blockers import Code
 from rebalance.model.pods import LATELY_SECONDS, Pod

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.execution.context import RunContext
-from rebalance.execution.gate import Gate
-from rebalance.execution.health import HealthCheck
+from rebalance.execution.guards.gate import Gate
+from rebalance.execution.guards.health import HealthCheck
 from rebalance.execution.installations import Installations
-from rebalance.execution.move_state import MoveState
-from rebalance.execution.surge_standing import Standing, is_sound, standing_of
-from rebalance.execution.surge_undoing import undo
+from rebalance.execution.strategies.surge_standing import Standing, is_sound, standing_of
+from rebalance.execution.strategies.surge_undoing import undo
+from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move

@@ -8,10 +8,10 @@ from rebalance.cluster import access
 from rebalance.cluster.writes.events import record_event
 from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome, Evictor
 from rebalance.execution.context import RunContext
-from rebalance.execution.health import HealthCheck
-from rebalance.execution.move_state import MoveState
-from rebalance.execution.persisted_state import Spent
-from rebalance.execution.time_windows import closing_time
+from rebalance.execution.guards.health import HealthCheck
+from rebalance.execution.guards.time_windows import closing_time
+from rebalance.execution.state.persisted_state import Spent
+from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.model.pods import Pod

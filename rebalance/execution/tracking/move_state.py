@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from rebalance.execution.halts import Halted
-from rebalance.execution.pod_faults import replacement_fault, states
+from rebalance.execution.tracking.pod_faults import replacement_fault, states
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.pods import Pod
 from rebalance.model.values.durations import format_duration

@@ -9,7 +9,12 @@ from rebalance.cluster.client.api import Api
 from rebalance.cluster.writes.detaching import attach, pods_with_hash, set_cost
 from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.execution.journal import Journal
-from rebalance.execution.surge_standing import Standing, deletion_rank, newcomers, template_hash_of
+from rebalance.execution.strategies.surge_standing import (
+    Standing,
+    deletion_rank,
+    newcomers,
+    template_hash_of,
+)
 from rebalance.model.errors import ClusterError
 from rebalance.model.pods import DELETION_COST, Pod
 from rebalance.model.workloads import Workload

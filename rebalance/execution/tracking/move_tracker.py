@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from rebalance.execution.move_state import (
+from rebalance.execution.tracking.move_state import (
     Deallocated,
     Event,
     MoveState,

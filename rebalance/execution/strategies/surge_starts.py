@@ -8,10 +8,10 @@ from http import HTTPStatus
 from rebalance.cluster import access
 from rebalance.cluster.writes import detaching
 from rebalance.execution.context import RunContext
-from rebalance.execution.gate import Gate
-from rebalance.execution.move_state import MoveState
-from rebalance.execution.surge_standing import template_hash_of
+from rebalance.execution.guards.gate import Gate
+from rebalance.execution.strategies.surge_standing import template_hash_of
 from rebalance.execution.tasks import Task
+from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import name_number
 from rebalance.model.pods import Pod

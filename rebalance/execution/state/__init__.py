@@ -1,0 +1,1 @@
+"""What one run leaves for the next, and the stop switch."""
