@@ -1,4 +1,4 @@
-"""Decides whether a plan's proofs hold. It searches for nothing, and trusts nothing in the plan."""
+"""Decides whether a plan's proofs are valid. It searches for nothing, and trusts no claim."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from rebalance.plan.plan import Move, Plan, Step
 from rebalance.plan.request import Request
 from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
+from rebalance.protection.budgets import BudgetTracker
 from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import NONE_IN_FLIGHT, InFlight, Transition
@@ -64,7 +65,7 @@ class Checker:
         return Simulation(*self._inputs)
 
     def accept(self, step: Step) -> Blocker | None:
-        """Carries the fix out if it holds, with the gain that it states. Else says why not."""
+        """Carries the fix out if it is valid, with the gain that it states. Else says why not."""
         verdict = self.refusal(step) or self.prove(step)
         if not isinstance(verdict, int):
             return verdict.blocker if isinstance(verdict, Failure) else verdict
@@ -76,10 +77,13 @@ class Checker:
         self._last = None
         return None
 
-    def refusal(self, step: Step, unproven: Sequence[Move] = ()) -> Blocker | None:
+    def refusal(
+        self, step: Step, unproven: Sequence[Move] = (), budgets: BudgetTracker | None = None
+    ) -> Blocker | None:
         """Why the fix is not allowed: a victim has changed or is protected, or over a budget.
 
         Of its `unproven` moves, whose turn is yet to come, only lasting protections count.
+        A run passes the `budgets` that it has left, in place of the checker's own.
         """
         simulation, subject = self.simulation, step.fix.subject
         goal = simulation.goal(step.fix.goal)
@@ -109,8 +113,9 @@ class Checker:
         parallelism = min(1 + len(simulation.earlier_moves), guards.wave_size)
         if late := past_deadline(guards, subject, total_seconds(guards, step.moves, parallelism)):
             return late
-        charges = [each for victim in victims for each in simulation.charges(self.budgets, victim)]
-        return self.budgets.refusal(subject, charges)
+        budgets = budgets or self.budgets
+        charges = [each for victim in victims for each in simulation.charges(budgets, victim)]
+        return budgets.refusal(subject, charges)
 
     def prove(self, step: Step, in_flight: InFlight = NONE_IN_FLIGHT) -> int | Failure:
         """The gain of an allowed fix, if it is feasible, attracted and better however it lands."""

@@ -111,12 +111,9 @@ class _Doctor:
         if self._policy.steering == "none":
             return "ok", "not needed with steering: none"
         verdict = self._may("fence", access.to_fence(), self.trouble)
-        for node in self._snapshot.nodes[:1] if verdict[0] == "ok" else ():
-            if why := fences.refusals(self._api, [node.name]).get(node.name):
-                return (
-                    "warning",
-                    f"fences are refused, so runs make only moves that need none: {why}",
-                )
+        sample = [node.name for node in self._snapshot.nodes[:1]] if verdict[0] == "ok" else []
+        if why := "".join(fences.refusals(self._api, sample).values()):
+            return "warning", f"fences are refused, so runs make only moves that need none: {why}"
         return verdict
 
     def scheduler(self) -> _Verdict:
@@ -130,18 +127,17 @@ class _Doctor:
             if not candidate_presets(snapshot, policy):
                 source = "the policy" if policy.describes_scheduler else platform_of(snapshot)
                 return "ok", f"as {source} describes it"
-        persisted = StateStore(self._api, self._guards).peek(lambda _: True)[0]
+        persisted = StateStore(self._api, self._guards).peek()[0]
         names = candidate_presets(snapshot, persisted.with_what_is_learned(policy, snapshot))
         if names == candidate_presets(snapshot, policy):
             return "ok", f"moves are proven for {' and '.join(names)}"
-        block = (
-            f"schedulerCandidates: [{', '.join(names)}]" if names[1:] else f"scheduler: {names[0]}"
-        )
+        several = f"schedulerCandidates: [{', '.join(names)}]"
+        block = several if len(names) > 1 else f"scheduler: {names[0]}"
         return "ok", f"learned from landings; for the policy: {block}"
 
     @cached_property
     def _snapshot(self) -> Snapshot:
-        """Of the nodes, and what the platform publishes."""
+        """A snapshot of only the nodes, and of the schedulers that the platform publishes."""
         kinds = [kind for kind in KINDS if kind is NODE or kind.into == "published_schedulers"]
         return Reading(self._api, kinds=kinds).snapshot()
 
@@ -165,14 +161,12 @@ class _Doctor:
         memory = StateStore(self._api, self._guards)
         persisted, now = memory.recall(), time.time()
         # Whether a halt's cause has gone shows only in a snapshot, which `status` takes.
-        for hold in memory.peek(lambda _: False)[1]:
-            if hold.code == Code.STOPPED or not (persisted.halt and persisted.halt.clears_itself):
-                return self.trouble, f"{hold.message}; runs are held until {hold.until}"
-            return "warning", f"{hold.message}; `rebalance status` shows if it still holds runs"
-        resting = (
-            listed(sorted(each.key for each in persisted.cooling(self._guards, now)), _NAMED)
-            or "none"
-        )
+        for pause in memory.peek()[1]:
+            if pause.code == Code.STOPPED or not (persisted.halt and persisted.halt.clears_itself):
+                return self.trouble, f"{pause.message}; runs are paused until {pause.until}"
+            return "warning", f"{pause.message}; `rebalance status` shows if runs are still paused"
+        cooling = sorted(each.key for each in persisted.cooling(self._guards, now))
+        resting = listed(cooling, _NAMED) or "none"
         spent = persisted.spent_in_a_day(now)
         return "ok", f"evictions in the last 24 hours: {spent}; cooling down: {resting}"
 

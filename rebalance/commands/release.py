@@ -15,6 +15,7 @@ from rebalance.commands.admit.releasing import release_kueue
 from rebalance.commands.inputs import connect
 from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.policies import load_policy, names_an_installation
+from rebalance.execution.clock import SYSTEM_CLOCK
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.strategies.surge_standing import standing_of
@@ -75,9 +76,8 @@ def _restoring_kueue(api: Api, *, close_checks: bool) -> Iterator[str]:
         yield undone.message
         failed |= undone.failed
     if failed:
-        raise RebalanceError(
-            "not all of Kueue's objects were restored: mend the cause, and try again"
-        )
+        remedy = "mend the cause, and try again"
+        raise RebalanceError(f"not all of Kueue's objects were restored: {remedy}")
 
 
 def _undoing(
@@ -93,7 +93,7 @@ def _undoing(
 
 
 def lift_fences(api: Api, others: Installations | None = None) -> list[str]:
-    """Returns the nodes whose fence it has lifted. Those that `others` need stay."""
+    """Returns the nodes whose fence it has lifted. Fences that `others` need stay."""
     standing = fences.standing(api).items()
     nodes = sorted(n for n, each in standing if not (others and others.needs(each, time.time())))
     fences.lift(api, nodes)
@@ -103,9 +103,9 @@ def lift_fences(api: Api, others: Installations | None = None) -> list[str]:
 def undo_surges(
     api: Api, guards: Guards, journal: Journal, others: Installations | None = None
 ) -> dict[str, str]:
-    """Returns what became of each detached pod. Those that `others` are surging stay."""
-    pods = [p for p in detached_pods(api) if not (others and others.is_surging(p, time.time()))]
+    """Returns what became of each detached pod. Pods that `others` are moving stay."""
+    pods = [p for p in detached_pods(api) if not (others and others.still_moves(p, time.time()))]
     if not pods:
         return {}
     snapshot = Reading(api).snapshot()
-    return {pod.key: undo(api, journal, standing_of(snapshot, pod, guards)) for pod in pods}
+    return {p.key: undo(api, SYSTEM_CLOCK, journal, standing_of(snapshot, p, guards)) for p in pods}

@@ -15,7 +15,7 @@ from rebalance.cluster.writes.lease import Lease
 from rebalance.cluster.writes.updating import OUR_LABELS
 from rebalance.commands.places import PolicySource
 from rebalance.commands.policies import load_policy, names_an_installation
-from rebalance.execution.state.state_store import StateStore, local_user
+from rebalance.execution.state.state_store import KEYS, StateStore, local_user
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import ClusterError
 from rebalance.model.values.selectors import Selector
@@ -24,7 +24,6 @@ from rebalance.policy.migration import decode_policy
 from rebalance.policy.schema import Guards
 
 _POLL_SECONDS = 0.2
-_WITH_THE_OTHERS = ", for every installation,"
 
 
 class Stopped(NamedTuple):
@@ -62,7 +61,7 @@ def installations(api: Api, given: PolicySource) -> SwitchPlaces:
 
 def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
     metadata, data = config_map["metadata"], config_map.get("data", {})
-    if data.keys() <= {"memory", "stop"}:
+    if data.keys() <= KEYS:
         yield metadata["namespace"], metadata["name"]
     with suppress(ValueError, PolicyError):  # a run with such a policy does not start
         for document in parse_yaml(data.get("policy.yaml", "")):
@@ -71,7 +70,7 @@ def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
 
 
 def stop_runs(api: Api, places: SwitchPlaces, reason: str, wait: float) -> list[Stopped]:
-    """Sets each switch, which holds at once, and then waits for the runs in progress to end."""
+    """Sets each switch, which takes effect at once, and then waits for the runs in progress to end."""
     user, holders, refusals = who_am_i(api) or local_user(), {}, []
     for guards in (places.own, *places.others):
         lease, store = Lease(api, guards.namespace, guards.name), StateStore(api, guards)
@@ -80,7 +79,7 @@ def stop_runs(api: Api, places: SwitchPlaces, reason: str, wait: float) -> list[
             if guards == places.own:
                 store.stop(user, reason)
             elif not store.is_stopped():
-                store.stop(user + _WITH_THE_OTHERS, reason)
+                store.stop(user, reason, for_all=True)
             holders[guards] = lease.holder() or holder
         except Refused as error:
             # Where the default place is closed, no run uses it.
@@ -96,17 +95,17 @@ def stop_runs(api: Api, places: SwitchPlaces, reason: str, wait: float) -> list[
 
 
 def resume_runs(api: Api, places: SwitchPlaces) -> tuple[list[str], list[str]]:
-    """Returns what was cleared, and what still holds another installation.
+    """Returns what was cleared, and what still pauses another installation.
 
-    Of several, each keeps its halt, and a stop that was meant for it alone.
+    Of several installations, each keeps its halt, and a stop that was meant for it alone.
     """
     cleared, left = StateStore(api, places.own).resume(), []
     for store in (StateStore(api, each) for each in places.others):
         if len(places.found) == 1:
             cleared += store.resume()
             continue
-        cleared += store.lift_stop(containing=_WITH_THE_OTHERS)
-        left += [f"{store.place}: {each.message}" for each in store.peek(lambda _: False)[1]]
+        cleared += store.lift_stop_for_all()
+        left += [f"{store.place}: {each.message}" for each in store.peek()[1]]
     return cleared, left
 
 

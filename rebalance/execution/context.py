@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rebalance.cluster.client.api import Api
+from rebalance.execution.clock import Clock
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.journal import Journal
 from rebalance.execution.state.state_store import StateStore
@@ -19,6 +20,7 @@ class RunContext:
     started: float
     policy: Policy
     api: Api
+    clock: Clock
     journal: Journal
     store: StateStore
     cache: ClusterCache
@@ -27,5 +29,5 @@ class RunContext:
     display: Display | None = None
 
     def patience(self, seconds: float) -> float:
-        """No lesser wait is longer than the one for a replacement."""
+        """Caps a minor wait at the time that a replacement is given."""
         return min(seconds, ready_timeout(self.policy.guards))

@@ -1,16 +1,16 @@
 """What a drain adds to a run: the cordon, patience with passing trouble, and the last pod's end."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rebalance.checker.later_places import Ties
 from rebalance.cluster.writes import cordons
 from rebalance.execution.context import RunContext
 from rebalance.execution.halts import Halted
-from rebalance.execution.replanning import Replanner
+from rebalance.execution.loop import Loop
+from rebalance.execution.state.recovery import has_recovered, is_still_starting
 from rebalance.execution.tasks import Task, tasks_of
-from rebalance.goals.drain import is_to_move, stuck, stuck_at
+from rebalance.goals.drain import Drain, is_to_move, stuck, stuck_at
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
@@ -31,24 +31,79 @@ _DELETION_SECONDS = 5  # for the kubelet to delete a pod whose containers have e
 
 
 def lasting_blockers(simulation: Simulation, plan: Plan) -> list[Blocker]:
-    """Those that keep a drain from beginning. It waits for the others, or names them at its end."""
-    found = (each for each in plan.blockers if each.code != Code.VICTIM_STUCK)
-    return [each for each in found if not simulation.may_pass(each)]
+    """The blockers that keep a drain from beginning. It waits for the others."""
+    return [each for each in _in_the_way(plan) if not simulation.may_pass(each)]
 
 
-class Draining:
-    def __init__(self, context: RunContext, nodes: Sequence[str], replanner: Replanner) -> None:
-        self._context, self._nodes, self._replanner = context, nodes, replanner
-        self._cache, self._guards = context.cache, context.policy.guards
+def _in_the_way(plan: Plan) -> list[Blocker]:
+    """Leaves out the pods that are stuck terminating, which a drain names only at its end."""
+    return [each for each in plan.blockers if each.code != Code.VICTIM_STUCK]
+
+
+class DrainLoop(Loop):
+    """The loop for a request that cordons nodes. It goes on until they are empty."""
+
+    def __init__(
+        self, context: RunContext, plan: Plan, time_limit: float | None, left_today: float
+    ) -> None:
+        super().__init__(context, plan, time_limit, left_today)
+        self._nodes = plan.request.cordons
         self._cordoned_at, self._has_begun = 0.0, False
-        self._progress = 0, time.monotonic()  # the moves' transitions, and since when
+        self._progress = 0, self._clock.monotonic()  # the moves' transitions, and since when
 
-    @property
-    def is_cordoned(self) -> bool:
-        return not self._open_nodes()
+    def await_recovery(self) -> None:
+        """A drain that halted for a slow replacement carries on once that one has settled."""
+        context, halt = self._context, self._context.store.recall().halt
+        if not (halt and is_still_starting(halt, self._cache.snapshot())):
+            return
+        message = f"waiting for {halt.subject}, for which the last run halted"
+        context.journal.note("wait", message, code=halt.code, subject=halt.subject)
+        end = self._clock.monotonic() + ready_timeout(self._guards)
+        while self._clock.monotonic() < end and not context.store.is_stopped():
+            now = self._cache.snapshot()
+            if not is_still_starting(halt, now) or has_recovered(halt, now, context.policy):
+                return
+            context.waiting.linger(lambda: False, _LOOK_SECONDS)
+            context.waiting.check_orders()
 
-    def cordon(self) -> None:
-        """Waits until the watch shows it, the best sign that the scheduler knows too."""
+    def _drive(self) -> None:
+        for why in self._empty_the_nodes():
+            self._note_skip("the drain is not finished", why.replace(goal=Drain.name))
+
+    def _empty_the_nodes(self) -> list[Blocker]:
+        """Returns why it gave up. Nothing is cordoned without a proven plan and the time for it."""
+        left: list[Blocker] | None = None
+        while left is None:
+            self._follow_nodes()
+            if self._open_nodes():
+                self._drop_what_would_not_empty()
+            if self._tasks or not self._pods_to_evict():
+                if self._open_nodes():
+                    moves = [move for task in self._tasks for move in task.moves]
+                    if why := self._not_now(", ".join(self._nodes), moves):
+                        return [why]
+                    self.health.check_queries()
+                self._cordon()
+            self._carry_out()
+            if self._pods_to_evict():
+                left = self._plan_the_rest()
+            elif not self._open_nodes():
+                left = self._await_the_last_pod()
+        return left
+
+    def _drop_what_would_not_empty(self) -> None:
+        """Drops all the fixes if a pod has come since the plan, or a move would be refused."""
+        victims = {move.uid for task in self._tasks for move in task.moves}
+        if not victims.issuperset(pod.uid for pod in self._pods_to_evict()):
+            self._tasks = []
+        for task in self._tasks:
+            if refused := self._refusal(task):
+                self._abandon(task, refused)
+                self._tasks = []
+                return
+
+    def _cordon(self) -> None:
+        """Waits until the watch shows the cordon, the best sign that the scheduler knows too."""
         context = self._context
 
         def are_tainted() -> bool:
@@ -59,22 +114,32 @@ class Draining:
             context.journal.write("cordon", f"cordoning {', '.join(nodes)}", nodes=nodes)
             for name in nodes:
                 cordons.cordon(context.api, name)
-            context.waiting.wait(lambda: self.is_cordoned, _ECHO_SECONDS)
-            self._cordoned_at = time.monotonic()
+            context.waiting.wait(lambda: not self._open_nodes(), _ECHO_SECONDS)
+            self._cordoned_at = self._clock.monotonic()
             context.waiting.linger(are_tainted, _TAINT_SECONDS)
         self._has_begun = True
         context.fencing.lift_holds(self._nodes)
 
-    def follow(self) -> None:
+    def _follow_moves(self) -> None:
+        self._follow_nodes()
+        super()._follow_moves()
+
+    def _follow_nodes(self) -> None:
         """Raises Halted if someone has lifted a cordon, which is how people call a drain off."""
-        for name in self._open_nodes() if self._has_begun else ():
-            message, remedy = f"someone has uncordoned {name}", "run again if it is to be drained"
-            raise Halted.of(blocker(Code.INTERRUPTED, name, message, remedy), harmful=False)
+        if self._has_begun and (names := self._open_nodes()):
+            message = f"someone has uncordoned {names[0]}"
+            remedy = "run again if it is to be drained"
+            raise Halted(blocker(Code.INTERRUPTED, names[0], message, remedy))
         for node in filter(None, map(self._cache.nodes.get, self._nodes)):
             if not node.ready:
-                self._cache.tracker.give_up_victims_on(node.name)
+                self._tracker.give_up_victims_on(node.name)
 
-    def choose_next(self, task: Task, wait_of: Callable[[Move], str]) -> str:
+    def _wait_of(self, task: Task) -> str:
+        waits_for = self._choose_next(task)
+        task.defer(waits_for, self._clock.monotonic(), self._tracker.transitions)
+        return waits_for
+
+    def _choose_next(self, task: Task) -> str:
         """Puts first a move that need not wait. If there is none, returns what the first waits for.
 
         It also leaves out the pods that have gone by themselves.
@@ -82,52 +147,49 @@ class Draining:
         simulation = self._cache.simulation(task.namespaces)
         pods = ((move, simulation.pod(move.pod)) for move in task.moves)
         left = [(move, pod) for move, pod in pods if pod and pod.uid == move.uid and pod.active]
-        # If none is left, the proof says that the fix is stale.
-        task.moves = tuple(move for move, _ in left) or task.moves
+        if left:  # otherwise the proof says that the fix is stale
+            task.revise(move for move, _ in left)
         ties, waits = Ties(simulation), list[str]()
         for index, (move, pod) in enumerate(left):
-            waits_for = wait_of(move) or self._trouble(simulation, move, pod)
+            waits_for = self._wait_of_move(task, move) or self._trouble(simulation, move, pod)
             if not waits_for and not any(
                 move.target == earlier.source or ties.share_domains(pod, other)
                 for earlier, other in left[:index]
             ):
-                task.moves = (move, *(each for each in task.moves if each is not move))
+                task.revise((move, *(each for each in task.moves if each is not move)))
                 return ""
             waits.append(waits_for)
         return next(iter(waits), "")
 
-    def the_rest(self) -> tuple[list[Task], list[Blocker] | None]:
-        """Once nothing is in flight: fixes for the pods that are left, or else why it must give up.
-
-        There is neither after it has waited for trouble that has passed.
-        """
+    def _plan_the_rest(self) -> list[Blocker] | None:
+        """Returns why the drain must give up. None after a new plan, or trouble that has passed."""
         plan = self._replanner.plan_the_rest()
         if plan is None:
             message, remedy = "no move that is left takes it off its node", "drain again"
-            pods = self.pods_to_evict()
-            return [], [blocker(Code.STALE, pod.key, message, remedy) for pod in pods]
+            return [blocker(Code.STALE, pod.key, message, remedy) for pod in self._pods_to_evict()]
         if plan.moves:
-            return tasks_of(plan, self._cache.snapshot()), None
-        found = [each for each in plan.blockers if each.code != Code.VICTIM_STUCK]
-        if lasting_blockers(self._cache.simulation(), plan) or not self._outwait(found):
+            self._tasks = tasks_of(plan, self._cache.snapshot())
+            return None
+        found, simulation = _in_the_way(plan), self._cache.simulation()
+        if not (all(map(simulation.may_pass, found)) and self._outwait(found)):
             # The run has already said why it leaves a workload alone.
-            return [], [each for each in found if each.code != Code.COOLING]
+            return [each for each in found if each.code != Code.COOLING]
         self._replanner.forget_attempts()
-        return [], None
+        return None
 
-    def await_the_last_pod(self) -> list[Blocker] | None:
+    def _await_the_last_pod(self) -> list[Blocker] | None:
         """Returns the pods that are stuck, or None if a pod has come that must be moved too."""
-        waiting = self._context.waiting
-        waiting.wait(lambda: False, self._cordoned_at + _BINDING_SECONDS - time.monotonic())
-        began, named = time.monotonic(), set[str]()
-        while not self.pods_to_evict():
+        waiting, clock = self._context.waiting, self._clock
+        waiting.wait(lambda: False, self._cordoned_at + _BINDING_SECONDS - clock.monotonic())
+        began, named = clock.monotonic(), set[str]()
+        while not self._pods_to_evict():
             pods, nodes = residents(self._cache.snapshot(), self._nodes), self._cache.nodes
             running = [pod for pod in pods if not pod.finished and pod.node in nodes]
-            if any(time.time() < stuck_at(pod, nodes[pod.node], self._guards) for pod in running):
-                began = time.monotonic()
+            if any(clock.now() < stuck_at(pod, nodes[pod.node], self._guards) for pod in running):
+                began = clock.monotonic()
             elif running or not any(pod.terminating for pod in pods):
                 return [stuck(pod, nodes[pod.node]) for pod in running]
-            elif time.monotonic() - began > _DELETION_SECONDS:
+            elif clock.monotonic() - began > _DELETION_SECONDS:
                 return []
             for key in sorted({pod.key for pod in running} - named):
                 log.info("waiting for %s to end", key)
@@ -139,43 +201,41 @@ class Draining:
         nodes = self._cache.nodes
         return [name for name in self._nodes if name in nodes and not nodes[name].unschedulable]
 
-    def pods_to_evict(self) -> list[Pod]:
+    def _pods_to_evict(self) -> list[Pod]:
         snapshot, nodes = self._cache.snapshot(), self._cache.nodes
         pods = (pod for pod in residents(snapshot, self._nodes) if pod.node in nodes)
         return [pod for pod in pods if is_to_move(snapshot, pod, nodes[pod.node])]
 
     def _has_patience(self) -> bool:
-        """It waits as long as for a replacement, counted from when a move last got further."""
-        tracker = self._cache.tracker
+        """A drain waits as long as for a replacement, from when a move last got further."""
+        tracker = self._tracker
         if tracker.followed or tracker.transitions != self._progress[0]:
-            self._progress = tracker.transitions, time.monotonic()
-        return time.monotonic() - self._progress[1] < ready_timeout(self._guards)
+            self._progress = tracker.transitions, self._clock.monotonic()
+        return self._clock.monotonic() - self._progress[1] < ready_timeout(self._guards)
 
     def _trouble(self, simulation: Simulation, move: Move, pod: Pod) -> str:
         """What keeps the pod and may pass. The proof allows for the run's own pods in flight."""
-        flying = (state.move.workload_id for state in self._cache.tracker.in_flight)
+        flying = (state.move.workload_id for state in self._tracker.in_flight)
         if move.workload_id in flying or not self._has_patience():
             return ""
         if fresh := self._unsettled_sibling(simulation, move, pod):
             return f"{fresh.key} to settle"
         refused = simulation.refusal(pod, simulation.goals[0], move.strategy)
-        return (
-            f"{move.workload} ({refused.message})"
-            if refused and simulation.may_pass(refused)
-            else ""
-        )
+        if refused and simulation.may_pass(refused):
+            return f"{move.workload} ({refused.message})"
+        return ""
 
     def _unsettled_sibling(self, simulation: Simulation, move: Move, pod: Pod) -> Pod | None:
-        """It may be the first replacement of a drain that was killed."""
-        moved = (state.move.workload_id for state in self._cache.tracker.all if state.settled)
+        """A sibling that has not settled may be the first replacement of a killed drain."""
+        moved = (state.move.workload_id for state in self._tracker.all if state.settled)
         if not pod.ready or move.workload_id in moved:
             return None
-        seconds, now = settle_seconds(self._guards, move.min_ready_seconds), time.time()
+        seconds, now = settle_seconds(self._guards, move.min_ready_seconds), self._clock.now()
         siblings = simulation.placement.shared(Health).replicas(pod)
         return next((p for p in siblings if p.ready and not p.is_available(seconds, now)), None)
 
     def _outwait(self, blockers: Sequence[Blocker]) -> bool:
-        """Whether they have passed in time."""
+        """Waits for the blockers to pass, and returns whether they did so in time."""
 
         def lasts(subject: str) -> bool:
             simulation = self._cache.simulation([subject.partition("/")[0]])

@@ -2,12 +2,12 @@
 
 import logging
 import math
-import time
 from collections.abc import Collection, Mapping
 
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.writes import fences
+from rebalance.execution.clock import Clock
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.tracking.cluster_cache import ClusterCache
@@ -18,7 +18,6 @@ from rebalance.model.nodes import Fence
 from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import Plan
 from rebalance.plan.timing import ready_timeout
-from rebalance.policy.schema import Policy
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +27,11 @@ _MARGIN_SECONDS = 600
 
 class Fencing:
     def __init__(
-        self,
-        api: Api,
-        cache: ClusterCache,
-        waiting: Waiting,
-        journal: Journal,
-        policy: Policy,
+        self, api: Api, clock: Clock, cache: ClusterCache, waiting: Waiting, journal: Journal
     ) -> None:
         self._api, self._cache, self._waiting, self._journal = api, cache, waiting, journal
-        # A fence is renewed at half of this, so it outlasts the move that it is held for.
+        self._clock, policy = clock, cache.policy
+        # A fence is renewed at half of this, so it outlasts the move that needs it.
         self._lifetime = 2 * (ready_timeout(policy.guards) + _MARGIN_SECONDS)
         self._placed: dict[str, Fence] = {}  # noted before the request, whose reply may be lost
         self._installation = policy.guards.installation
@@ -44,21 +39,18 @@ class Fencing:
         self._accepting: set[str] = set()  # nodes that are known to accept a fence
         self._steers = policy.steering == "fence"
         self._reserved: set[str] = set()  # by this run, whose next plan may choose other nodes
-        self.holds: dict[str, Fence] = {}  # each stands, but while a move needs its node
+        self.holds: dict[str, Fence] = {}  # each stands, except while a move needs its node
 
     @property
     def fenced(self) -> frozenset[str]:
-        """Without those that we cannot lift: another installation's, or where that is refused."""
+        """The nodes with a fence that we can lift: neither another's nor one that is refused."""
         cache = self._cache
         ours = (node for node, each in cache.fenced.items() if not cache.is_foreign(each))
         return frozenset(ours) - cache.unfenceable
 
     def lift_leftovers(self, installations: Installations) -> int:
-        """Lifts expired holds, and the fences of runs that are dead.
-
-        Returns how many were a move's.
-        """
-        now = time.time()
+        """Lifts expired holds and dead runs' fences. Returns how many were a move's."""
+        now = self._clock.now()
         found = {n: f for n, f in self._cache.fenced.items() if not installations.needs(f, now)}
         self.holds = {node: each for node, each in found.items() if each.holds_at(now)}
         if nodes := sorted(found.keys() - self.holds.keys()):
@@ -82,7 +74,7 @@ class Fencing:
         """Places and renews the plan's holds, and lifts those that they replace."""
         if plan.holds is None and not self._reserved:
             return
-        now, before, holds = time.time(), self.holds, plan.holds or ()
+        now, before, holds = self._clock.now(), self.holds, plan.holds or ()
         kept = {node: each for node, each in before.items() if node not in self._reserved}
         self._reserved = {hold.node for hold in holds if hold.reason == "reserved"}
         after = holds_after(plan, kept, now)
@@ -94,13 +86,14 @@ class Fencing:
         self.keep_only(self.fenced - before.keys())
 
     def give_up_reservation(self, owner: int) -> None:
-        """`release` then lifts it, also if an earlier run placed it."""
+        """Leaves the reservation for `release` to lift, even if an earlier run placed it."""
         lost = {node: each for node, each in self.holds.items() if each.owner == owner}
         self.holds = {node: each for node, each in self.holds.items() if node not in lost}
-        self._placed |= lost if self._steers else {}
+        if self._steers:
+            self._placed |= lost
 
     def lift_holds(self, nodes: Collection[str]) -> None:
-        """For nodes that are being drained, whose room nobody can use."""
+        """Lifts the holds on nodes that are being drained, since nobody can use their room."""
         if held := sorted(self.holds.keys() & nodes):
             message = f"lifting the hold or reservation on {', '.join(held)}, which is drained"
             self._journal.note("lift", message, logging.WARNING, nodes=held)
@@ -108,7 +101,7 @@ class Fencing:
             self.keep_only(self.fenced.difference(held))
 
     def would_be_accepted(self, nodes: Collection[str]) -> bool:
-        """By dry runs. The nodes that refuse are left out of every later proof."""
+        """Tries fences by dry runs. No later proof counts on a fence where one is refused."""
         unknown = set(nodes) - self._accepting - self._cache.unfenceable
         refused = fences.refusals(self._api, sorted(unknown))
         self._note_answers(unknown, refused)
@@ -130,11 +123,11 @@ class Fencing:
         return self._waiting.wait(lambda: self.stand(wanted), _ECHO_SECONDS) and accepted
 
     def keep_only(self, nodes: Collection[str]) -> None:
-        """And the holds."""
+        """Lifts our fences from all other nodes, and puts back any hold that a move lifted."""
         self.make(self.fenced.intersection(nodes) | self.holds.keys())
 
     def release(self) -> tuple[str, ...]:
-        """Lifts those of our moves, and returns the nodes on which a fence may be left."""
+        """Lifts the fences of our moves, and returns the nodes on which a fence may be left."""
         # A run that took the Lease from us may have put its own fence in the place of ours.
         fenced = self._cache.fenced
         ours = [
@@ -165,8 +158,8 @@ class Fencing:
             self._cache.refuse_fences(nodes)
 
     def _fence(self, wanted: Collection[str]) -> bool:
-        """Returns whether every node accepted it."""
-        now, fenced = time.time(), self._cache.fenced
+        """Places or renews the fences, and returns whether every node accepted its own."""
+        now, fenced = self._clock.now(), self._cache.fenced
         passing = Fence(math.ceil(now + self._lifetime), installation=self._installation)
 
         def is_due(node: str) -> bool:

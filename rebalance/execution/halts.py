@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import FrameType
 
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -11,56 +12,30 @@ from rebalance.model.workloads import WorkloadId
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-
 _planning, _signalled = threading.Event(), threading.Event()
 
 
+@dataclass(eq=False)
 class Halted(Exception):
-    """The run must evict nothing more. If `harmful`, it holds later runs while its cause lasts."""
+    """The run must evict nothing more."""
 
-    def __init__(
-        self,
-        code: Code,
-        subject: str,
-        message: str,
-        *,
-        harmful: bool = False,
-        workload: WorkloadId | None = None,
-        nodes: tuple[str, ...] = (),
-    ) -> None:
-        """A later run looks at the `workload` or the `nodes` to tell whether the cause lasts."""
-        super().__init__(message)
-        self.blocker = blocker(code, subject, message)
-        self.harmful, self.workload, self.nodes = harmful, workload, nodes
+    blocker: Blocker
+    harmful: bool = False  # if so, later runs are paused while the cause lasts
+    # A later run looks at these two to tell whether the cause lasts.
+    workload: WorkloadId | None = None
+    nodes: tuple[str, ...] = ()
 
-    @classmethod
-    def of(
-        cls,
-        why: Blocker,
-        *,
-        harmful: bool,
-        workload: WorkloadId | None = None,
-        nodes: tuple[str, ...] = (),
-    ) -> "Halted":
-        halted = cls(
-            Code[why.code.upper()],
-            why.subject,
-            why.message,
-            harmful=harmful,
-            workload=workload,
-            nodes=nodes,
-        )
-        halted.blocker = why
-        return halted
+    def __str__(self) -> str:
+        return self.blocker.message
 
 
 def interruption() -> Halted:
-    return Halted(Code.INTERRUPTED, "run", "a signal told the run to stop")
+    return Halted(blocker(Code.INTERRUPTED, "run", "a signal told the run to stop"))
 
 
 @contextmanager
 def ended_by_signal() -> Iterator[None]:
-    """Within `interruptions`, for work that writes nothing: a signal raises Halted in it."""
+    """Lets a signal raise Halted in work that writes nothing. Use it within `interruptions`."""
     _planning.set()
     try:
         if _signalled.is_set():

@@ -21,11 +21,12 @@ class Installations:
         self._is_running = cache(self._has_live_run)
 
     def needs(self, fence: Fence, now: float) -> bool:
-        """A hold is meant to outlast its run."""
+        """Whether the fence is another's, and is a hold or belongs to a live run."""
         is_foreign = fence.is_foreign(self._ours, now)
         return is_foreign and (bool(fence.kind) or self._is_running(fence.installation))
 
-    def is_surging(self, detached: Pod, now: float) -> bool:
+    def still_moves(self, detached: Pod, now: float) -> bool:
+        """Whether a live run of another installation has detached the pod."""
         record = SurgeRecord.of(detached)
         if record is None or record.installation == self._ours or record.expires <= now:
             return False

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from rebalance.execution.clock import SYSTEM_CLOCK, Clock
 from rebalance.model.errors import RebalanceError
 
 log = logging.getLogger(__name__)
@@ -21,16 +22,15 @@ class Journal:
 
     paths: tuple[Path, ...] = ()
     common: Mapping[str, object] = field(default_factory=dict)
-
-    def with_fields(self, **fields: object) -> "Journal":
-        return Journal(self.paths, {**self.common, **fields})
+    clock: Clock = SYSTEM_CLOCK
 
     def write(
         self, action: str, message: str, level: int = logging.INFO, /, **fields: object
     ) -> None:
-        """For what is about to be done. Raises RebalanceError, so that it is then not done."""
+        """Records what is about to be done. Raises RebalanceError, so that it is then not done."""
         fields = {"action": action, **self.common, **fields}
-        now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        at = datetime.fromtimestamp(self.clock.now(), UTC)
+        now = at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         entry = {"apiVersion": "rebalance/v1", "time": now, **fields, "message": message}
         for path in self.paths:
             try:
@@ -43,7 +43,7 @@ class Journal:
     def note(
         self, action: str, message: str, level: int = logging.INFO, /, **fields: object
     ) -> None:
-        """For what has happened, and for clearing up, which a full disk must not prevent."""
+        """Records what has happened, or a clearing up, which a full disk must not prevent."""
         try:
             self.write(action, message, level, **fields)
         except RebalanceError as error:

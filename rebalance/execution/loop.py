@@ -2,14 +2,11 @@
 
 import logging
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import RunContext
-from rebalance.execution.draining import Draining
 from rebalance.execution.guards.gate import Gate
 from rebalance.execution.guards.health import HealthCheck
 from rebalance.execution.guards.time_windows import lateness
@@ -17,8 +14,7 @@ from rebalance.execution.halts import Halted
 from rebalance.execution.mover import Mover
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.rooms_made import rooms_made
-from rebalance.execution.strategies.surge_endings import SurgeEndings
-from rebalance.execution.strategies.surge_starts import SurgeStarts
+from rebalance.execution.strategies.table import DENIALS, STRATEGIES
 from rebalance.execution.tasks import (
     Task,
     expected_seconds,
@@ -28,13 +24,9 @@ from rebalance.execution.tasks import (
     workload_wait,
 )
 from rebalance.execution.tracking.move_state import MoveState, Phase
-from rebalance.execution.tracking.pod_faults import states
-from rebalance.goals.drain import Drain
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.values.durations import format_duration
 from rebalance.model.values.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
-from rebalance.plan.timing import ready_timeout
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE, MoveStatus
 
@@ -43,89 +35,61 @@ _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
 _LANDING_SECONDS = 3  # even a run that is told to stop keeps its fences up for a pod under way
 _BACKOFF_SECONDS = 15  # the scheduler tries a waiting pod again within 10 s
 _STATUS_SECONDS = 5  # for the status of a PDB or a quota to show that a move has ended
-_RETRY_SECONDS = 2
 _QUEUED_SHOWN = 5
-_REFUSALS = (Code.EVICTION_REFUSED, Code.PDB_EXHAUSTED, Code.SURGE_REFUSED)
 
 
 class Loop:
-    """With `time_limit` for the planner, it plans again where the cluster has changed."""
+    """Carries a plan out. With `time_limit` for the planner, it plans again for what is stale."""
 
     def __init__(
         self, context: RunContext, plan: Plan, time_limit: float | None, left_today: float
     ) -> None:
-        self._context = context
+        self._context, self._clock = context, context.clock
         self._cache, self._tracker = context.cache, context.cache.tracker
         self._plan, self._guards = plan, plan.policy.guards
-        self.health = HealthCheck(self._cache, plan.policy, context.patience(_BACKOFF_SECONDS))
+        self.health = HealthCheck(self._clock, self._cache, context.patience(_BACKOFF_SECONDS))
         self.gate = Gate(context, self.health, left_today)
-        self._surge_starts = SurgeStarts(context, self.gate)
-        self.surges = SurgeEndings(context, self.gate, self.health)
-        self._mover = Mover(context, self.gate, self._surge_starts)
+        self.strategies = {name: each(context, self.gate) for name, each in STRATEGIES.items()}
+        self._mover = Mover(context, self.gate, self.strategies)
         self._task_of: dict[str, Task] = {}  # of each move, by its victim's UID
-        self._replanner = Replanner(context, plan, time_limit, self.gate, self._surge_starts.denied)
-        self._draining = Draining(context, plan.drains, self._replanner) if plan.drains else None
-        self._tasks = tasks_of(plan, self._cache.snapshot())
+        self._replanner = Replanner(context, plan.request, time_limit, self.gate)
+        self._tasks = tasks_of(plan, self._cache.at_start)
         self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
         self._flights: dict[str, tuple[float, float]] = {}  # when each move began, and left flight
         self._misses = 0
         self.skipped: list[Blocker] = []
         self._failed: set[Fix] = set()
 
+    def await_recovery(self) -> None:
+        """Gives the cause of an earlier run's halt the time to pass. Only a drain does."""
+
     def run(self, *, plan_again: bool) -> None:
         """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
-        self._replanner.is_due = plan_again
+        if plan_again or self._tracker.followed:  # the plan does not count on inherited moves
+            self._replanner.expire()
         self._context.waiting.check_orders()
-        for why in self.surges.end_inherited():
-            self._note_skip("the surge of an earlier run is not finished", why)
+        self._context.waiting.wait(self._end_inherited)
+        for strategy in self.strategies.values():
+            strategy.await_controllers()
         self._context.fencing.hold(self._plan)
-        if self._draining:
-            self._drain(self._draining)
-            return
-        while True:
+        self._drive()
+
+    def _end_inherited(self) -> bool:
+        """Takes the moves of earlier runs further, and returns whether all have ended."""
+        for state, why in self._finish_moves():
+            self._note_skip(f"the {state.move.strategy} of an earlier run is not finished", why)
+        return not any(state.is_undoable for state in self._tracker.followed)
+
+    def _drive(self) -> None:
+        self._carry_out()
+        while tasks := self._replanner.the_rest():
+            self._tasks = tasks
             self._carry_out()
-            self._tasks = self._replanner.the_rest()
-            if not self._tasks:
-                return
 
     def _carry_out(self) -> None:
         self._context.waiting.wait(self._reconcile)
         if self._tracker.has_acted:
             self.health.check_queries()
-
-    def _drain(self, draining: Draining) -> None:
-        """Nothing is cordoned until there is a proven plan, and the time to carry it out."""
-        left: Sequence[Blocker] | None = None
-        while left is None:
-            draining.follow()
-            if not draining.is_cordoned:
-                self._drop_what_would_not_empty(draining)
-            if self._tasks or not draining.pods_to_evict():
-                if not draining.is_cordoned:
-                    moves = [move for task in self._tasks for move in task.moves]
-                    if why := self._not_now(", ".join(self._plan.drains), moves):
-                        left = [why]
-                        break
-                    self.health.check_queries()
-                draining.cordon()
-            self._carry_out()
-            if draining.pods_to_evict():
-                self._tasks, left = draining.the_rest()
-            elif draining.is_cordoned:
-                left = draining.await_the_last_pod()
-        for why in left:
-            self._note_skip("the drain is not finished", why.replace(goal=Drain.name))
-
-    def _drop_what_would_not_empty(self, draining: Draining) -> None:
-        """Before the cordon: all the fixes, if a pod has come since or a surge is refused."""
-        victims = {move.uid for task in self._tasks for move in task.moves}
-        if not victims.issuperset(pod.uid for pod in draining.pods_to_evict()):
-            self._tasks = []
-        for task in self._tasks:
-            if refused := self._surge_starts.refusal(task):
-                self._abandon(task, refused)
-                self._tasks = []
-                return
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)
@@ -141,19 +105,21 @@ class Loop:
 
     @property
     def _parallelism(self) -> int:
-        """It opens from one, so that a fault that hits every new pod costs one."""
+        """How many moves may be in flight. It grows from one, so a general fault costs one pod."""
         return min(1 + len(self._proven_ready), self._guards.wave_size)
 
     def _reconcile(self) -> bool:
-        """Whether all is done."""
+        """Does all that can be done now, and returns whether nothing is left."""
         while True:
             is_calm = self.health.check_cluster()
             self._context.waiting.check_pods()
-            if self._draining:
-                self._draining.follow()
             self._follow_moves()
             self._follow_served_pods()
-            self._finish_surges()
+            for state, why in self._finish_moves():
+                task = self._task_of[state.victim.uid]
+                self._cache.bindings.cancel(task.fix)
+                self._replanner.expire(state.move.workload_id)
+                self._drop(task, why)
             self._show()
             if not (is_calm and self._start_one()):
                 break
@@ -164,15 +130,18 @@ class Loop:
     # What has ended.
 
     def _follow_moves(self) -> None:
-        context, tracker, now = self._context, self._tracker, time.monotonic()
+        context, tracker, now = self._context, self._tracker, self._clock.monotonic()
         ready = {
             state.victim.uid
             for state in tracker.followed
-            if state.restored and state.awaits_readiness and (state.victim_left or state.is_surging)
+            if state.restored
+            and state.awaits_readiness
+            and (state.victim_left or state.is_undoable)
         }
         # While a watch is down, a replacement could be failing unseen.
         settled = tracker.settle(self._cache.seen_at) if context.waiting.connected else ()
-        self.health.queries_due |= bool(settled) or not ready <= self._proven_ready
+        if settled or not ready <= self._proven_ready:
+            self.health.expire_answers()
         self._proven_ready |= ready
         flying = {state.victim.uid for state in tracker.in_flight}
         just_ended = {
@@ -188,41 +157,27 @@ class Loop:
             context.journal.note("settled", f"{', '.join(pods)}: the move is done", pods=pods)
         watched = tracker.followed or self._cache.bindings.starting
         only_watching = watched and not (self._tasks or tracker.in_flight)
-        if (
-            context.fencing.fenced
-            and not self._cache.bindings.awaited()
-            and (just_ended or only_watching)
-        ):
+        may_lift = context.fencing.fenced and (just_ended or only_watching)
+        if may_lift and not self._cache.bindings.awaited():
             listed = {node for task in self._tasks for move in task.moves for node in move.fences}
             context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
 
     def _follow_served_pods(self) -> None:
-        bindings, now = self._cache.bindings, time.monotonic()
+        bindings = self._cache.bindings
         occupied = {s.move.source for s in self._tracker.in_flight if not s.victim_gone}
-        for fix in bindings.give_up(occupied, now, self._context.patience(_BACKOFF_SECONDS)):
+        for fix in bindings.give_up(occupied, self._context.patience(_BACKOFF_SECONDS)):
             message = "its room was freed, and the scheduler has not used it"
             self._skip(fix, blocker(Code.NOT_STARTED, fix.subject, message), "failed")
             self._count_miss()
-        for fix, pod, since in list(bindings.starting.values()):
-            timeout = ready_timeout(self._guards, pod)
-            if not pod.rejection and (pod.finished or now - since > timeout):
-                del bindings.starting[pod.uid]
-                how = (
-                    "failed" if pod.finished else f"is not Running after {format_duration(timeout)}"
-                )
-                message = f"it was bound to {pod.node}, and {how}{states(pod)}"
-                self._skip(fix, blocker(Code.NOT_STARTED, pod.key, message), "failed")
+        for fix, why in bindings.give_up_starting(self._guards):
+            self._skip(fix, why, "failed")
 
-    def _finish_surges(self) -> None:
+    def _finish_moves(self) -> Iterator[tuple[MoveState, Blocker]]:
+        """Lets each strategy take its moves further. Yields those that it undid, and why."""
         for uid in [each.victim.uid for each in self._tracker.in_flight]:
-            if not (state := self._tracker[uid]).is_surging:  # the last one's end took time
-                continue
-            task = self._task_of[uid]
-            if why := self.surges.finish(state):
-                self._cache.bindings.cancel(task.fix)
-                self._replanner.refused.add(state.move.workload_id)
-                self._replanner.is_due = True
-                self._drop(task, why)
+            state = self._tracker[uid]  # afresh, since the last one's end took time
+            if why := self.strategies[state.move.strategy].finish(state):
+                yield state, why
 
     # What may start.
 
@@ -230,9 +185,11 @@ class Loop:
         """Whether anything was started, or given up."""
         if len(self._tracker.in_flight) >= self._parallelism:
             for task in self._tasks[:_QUEUED_SHOWN]:
-                task.waits_for = f"room in the window of {self._parallelism}"
+                task.waits_for = f"a move to end, at a parallelism of {self._parallelism}"
             return False
         for task in in_turn(self._tasks):
+            if task.is_deferred(self._clock.monotonic(), self._tracker.transitions):
+                continue
             if waits_for := self._wait_of(task):
                 task.waits_for = waits_for
             elif self._start(task):
@@ -240,33 +197,22 @@ class Loop:
         return False
 
     def _wait_of(self, task: Task) -> str:
-        now = time.monotonic()
-        if task.deferred:
-            since, transitions = task.deferred
-            if transitions == self._tracker.transitions and now - since < _RETRY_SECONDS:
-                return task.waits_for
-        if self._draining:
-            waits_for = self._draining.choose_next(task, partial(self._wait_of_move, task))
-            task.deferred = (now, self._tracker.transitions) if waits_for else None
-            return waits_for
+        """What the task's next move waits for. Empty if it may start."""
         # A fix does not begin if it would have to stop for settling, so others may go meanwhile.
         later = () if task.begun else task.moves[1:]
         return self._wait_of_move(task, task.moves[0], *later)
 
     def _wait_of_move(self, task: Task, move: Move, *later: Move) -> str:
-        followed, now = self._tracker.followed, time.monotonic()
+        followed, now = self._tracker.followed, self._clock.monotonic()
         down = [s for s in followed if s.phase is not Phase.SETTLING or not s.is_available(now)]
         made = [*followed, *(state for state in self._tracker.all if state.settled)]
         if waits_for := workload_wait(down, move) or settling_wait(made, (move, *later)):
             return waits_for
-        # A surge may yet be undone, and an eviction that counts on it would then be in vain.
+        # An eviction that counts on a move that is then undone would be in vain.
         for state in self._tracker.in_flight:
-            if (
-                state.is_surging
-                and not move.strategy.replaces_first
-                and self._task_of[state.victim.uid] is task
-            ):
-                return f"the surge of {state.victim.key}"
+            is_own = state.is_undoable and self._task_of[state.victim.uid] is task
+            if is_own and not move.strategy.replaces_first:
+                return f"the {state.move.strategy} of {state.victim.key}"
         last = max((ended for _, ended in self._flights.values()), default=-math.inf)
         lagging = now - last < self._context.patience(_STATUS_SECONDS)
         return self._cache.short_of_headroom(move) if lagging else ""
@@ -275,7 +221,7 @@ class Loop:
         if not task.begun and (no := self._not_now(task.fix.subject, task.moves)):
             self._drop(task, no)
             return True
-        if not task.begun and (no := self._surge_starts.refusal(task)):
+        if not task.begun and (no := self._refusal(task)):
             self._abandon(task, no)
             return True
         self.health.check_queries()  # before the proof, since they take time
@@ -283,17 +229,21 @@ class Loop:
         made = self._mover.make(task, later)
         if isinstance(made, MoveState):
             self._follow(task, made.victim.uid)
-        elif self._may_yet_hold(task, made):
-            task.deferred = time.monotonic(), self._tracker.transitions
-            task.waits_for = f"the moves in flight ({made.message})"
+        elif self._may_yet_pass(task, made):
+            waits_for = f"the moves in flight ({made.message})"
+            task.defer(waits_for, self._clock.monotonic(), self._tracker.transitions)
             return False
         else:
             self._abandon(task, made)
         return True
 
-    def _may_yet_hold(self, task: Task, why: Blocker) -> bool:
-        """Whether a move in flight may be all that stands against it."""
-        if why.code in (Code.STALE, Code.EVICTION_REFUSED, Code.SURGE_REFUSED):
+    def _refusal(self, task: Task) -> Blocker | None:
+        refusals = (self.strategies[move.strategy].refusal(move) for move in task.moves)
+        return next(filter(None, refusals), None)
+
+    def _may_yet_pass(self, task: Task, why: Blocker) -> bool:
+        """Whether a move in flight may be all that stands against the task."""
+        if why.code in (Code.STALE, *DENIALS):
             return not task.begun and self._cache.bindings.oversold(task.fix)
         workloads, pdbs = {m.workload_id for m in task.moves}, {m.pdb for m in task.moves} - {""}
         return bool(self._cache.bindings.awaited()) or any(
@@ -310,17 +260,17 @@ class Loop:
             return None
         longest = max((ended - began for began, ended in self._flights.values()), default=0)
         needed = expected_seconds(self._cache.simulation(), moves, self._parallelism, longest)
-        return lateness(self._guards, self._context.started, time.time(), subject, needed)
+        return lateness(self._guards, self._context.started, self._clock.now(), subject, needed)
 
     def _follow(self, task: Task, uid: str) -> None:
         """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
         waiting, bindings = self._context.waiting, self._cache.bindings
         self._task_of[uid] = task
         if not task.begun:
-            bindings.begin(task.fix)
+            bindings.begin(task.fix, self._cache.checker.simulation.wanted)
             self._tasks.remove(task)
             self._tasks.insert(0, task)
-        task.begun, task.moves, task.deferred = True, task.moves[1:], None
+        task.advance()
 
         def placed() -> bool:
             self._show()
@@ -340,9 +290,9 @@ class Loop:
 
     def _miss(self, task: Task, state: MoveState, why: Blocker) -> None:
         context, move = self._context, state.move
-        self.surges.undo(state)
+        self.strategies[move.strategy].undo(state)
         self._drop(task, why.replace(subject=task.fix.subject))
-        self._replanner.is_due = True
+        self._replanner.expire()
         until = context.store.remember_miss(context.id, move.workload_id, self._guards)
         self._cache.cool_down(move.workload_id, until)
         record_event(
@@ -355,26 +305,18 @@ class Loop:
         evictions = len(self._tracker.all)
         if (unexplained := self._mover.unexplained_misses) >= _MOST_UNEXPLAINED:
             message = f"no scheduler that rebalance knows would have made {unexplained} landings"
-            raise Halted(Code.TOO_MANY_MISSES, "run", message, harmful=True)
-        if self._misses >= _MOST_MISSES and 4 * self._misses > evictions:
+        elif self._misses >= _MOST_MISSES and 4 * self._misses > evictions:
             message = f"{self._misses} of {evictions} evictions did not end as predicted"
-            raise Halted(Code.TOO_MANY_MISSES, "run", message, harmful=True)
+        else:
+            return
+        raise Halted(blocker(Code.TOO_MANY_MISSES, "run", message), harmful=True)
 
     def _abandon(self, task: Task, why: Blocker) -> None:
         self._drop(task, why)
-        is_known = (
-            why.subject.partition("/")[0]
-            in self._surge_starts.denied  # the planner is told of that
-            if why.code == Code.SURGE_REFUSED
-            else why.code == Code.PDB_EXHAUSTED and self._draining  # which waits for the PDB
-        )
-        if why.code in _REFUSALS and not is_known:
-            refused = (move.workload_id for move in task.moves if move.pod == why.subject)
-            self._replanner.refused.update(refused)
-        self._tasks[:0] = self._replanner.instead_of(task, self._tasks)
+        self._tasks[:0] = self._replanner.instead_of(task, why, self._tasks)
 
     def _drop(self, task: Task, why: Blocker) -> None:
-        if task in self._tasks:  # a surge outlasts its task
+        if task in self._tasks:  # a move that is undone may have outlasted its task
             self._tasks.remove(task)
             if task.begun:
                 self._cache.bindings.end(completed=False)
@@ -401,7 +343,7 @@ class Loop:
 
         for state in self._tracker.followed:
             target = state.landed.node if state.landed else state.move.target
-            age = time.monotonic() - state.began
+            age = self._clock.monotonic() - state.began
             yield MoveStatus(state.victim.key, route(state.move, target), state.phase.value, age)
         for task in self._tasks[:_QUEUED_SHOWN]:
             for move in task.moves[:1]:

@@ -1,22 +1,18 @@
 """Makes one move: proves it on the present state, fences, records it, and begins it."""
 
 import dataclasses
-import itertools
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker
-from rebalance.cluster.client.api import pauses
-from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome
 from rebalance.controllers.owners import controller_of
 from rebalance.execution.context import RunContext
-from rebalance.execution.guards.gate import PDB_OUTCOMES, Gate
+from rebalance.execution.guards.gate import Gate
 from rebalance.execution.scheduler_learning import candidates_after
-from rebalance.execution.strategies.surge_starts import SurgeStarts
+from rebalance.execution.strategies.interface import MoveStrategy
 from rebalance.execution.tasks import Task, workload_wait
 from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -24,12 +20,12 @@ from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step
 from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout
+from rebalance.protection.budgets import BudgetTracker
 from rebalance.scheduler.candidates import candidate_presets
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
 from rebalance.solver.steering.steering import portions, steer_again
 
-_ATTEMPTS = 5
 _ROUNDS = 4
 _FRESH_SECONDS = 3
 _REUSED_SCORES_SECONDS = 0.5
@@ -46,67 +42,37 @@ class _Proof(NamedTuple):
 class Mover:
     _proof: _Proof  # of the last move
 
-    def __init__(self, context: RunContext, gate: Gate, surges: SurgeStarts) -> None:
-        self._context, self._gate, self._surges = context, gate, surges
+    def __init__(
+        self, context: RunContext, gate: Gate, strategies: Mapping[Strategy, MoveStrategy]
+    ) -> None:
+        self._context, self._gate, self._strategies = context, gate, strategies
         self._tracker = context.cache.tracker
         self.unexplained_misses = 0  # those that no candidate for the scheduler would have made
 
     def make(self, task: Task, later: Sequence[Step]) -> MoveState | Blocker:
-        """Evicts the task's next victim, or says why not. Each new attempt is proven afresh."""
-        tracker, unanswered = self._tracker, ""  # the UID of a victim that may yet be evicted
-        for attempt, pause in enumerate(itertools.islice(pauses(0.25, 4), _ATTEMPTS), 1):
-            state = self._line_up(task, later, unanswered)
-            if unanswered and tracker[unanswered].victim_left:
-                self._gate.confirm(tracker[unanswered])
-                return tracker[unanswered]
-            if unanswered:
-                tracker.discard(unanswered)
-            if isinstance(state, Blocker):
-                return state
-            if state.move.strategy is Strategy.SURGE:
-                return self._surges.begin(state)
-            simulation = self._context.cache.checker.simulation
-            answer = self._gate.evict(simulation, state, partial(tracker.add, state))
-            if isinstance(answer, Blocker):
-                return answer
-            if answer.evicted:
-                return state
-            unanswered = self._refused(state, answer)
-            # A PDB has room again when the moves under it are over, and not before.
-            drawn_on = any(each.move.pdb == state.move.pdb for each in tracker.in_flight)
-            if (
-                attempt == _ATTEMPTS
-                or not answer.may_pass
-                or (answer.outcome in PDB_OUTCOMES and drawn_on)
-            ):
-                return self._gate.why_refused(state.victim, answer)
-            seconds = self._context.patience(pause + (answer.retry_after or 0))
-            self._context.waiting.wait(lambda: False, seconds)
-        raise AssertionError("the last attempt returns")
+        """Begins the task's next move, or says why not."""
+        line_up = partial(self._line_up, task, later)
+        if isinstance(state := line_up(""), Blocker):
+            return state
+        return self._strategies[state.move.strategy].begin(state, line_up)
 
     def verify_landing(self, uid: str) -> Blocker | None:
-        """For the last move, once placed. A landing is a miss only if the checker refuses it."""
+        """Judges the last move's landing. It is a miss only if the checker refuses it."""
         state = self._tracker[uid]
         if state.landed is None:
             return None
-        pod, node, refused = state.landed.key, state.landed.node, None
+        move, pod, node, refused = state.move, state.landed.key, state.landed.node, None
         message = f"{pod} landed on {node}"
         if state.unpredicted:
             checker, step, in_flight = self._proof
-            refused = checker.refusal_of_landing(
-                step, in_flight, self._context.cache.nodes.get(node)
-            )
-            self._tracker.put(dataclasses.replace(state, missed=bool(refused)))
-            message += "" if refused else ", which was not predicted and helps all the same"
+            landed_on = self._context.cache.nodes.get(node)
+            if refused := checker.refusal_of_landing(step, in_flight, landed_on):
+                self._tracker.put(dataclasses.replace(state, missed=True))
+            else:
+                message += ", which was not predicted and helps all the same"
         self._context.journal.note(
-            "landed",
-            message,
-            pod=state.victim.key,
-            replacement=pod,
-            node=node,
-            missed=bool(refused),
+            "landed", message, pod=move.pod, replacement=pod, node=node, missed=bool(refused)
         )
-        move = state.move
         self._learn(state, node, missed=bool(refused))
         if refused is None:
             return None
@@ -142,7 +108,8 @@ class Mover:
                 step = self._prove(task, later, others)
             if isinstance(step, Blocker):
                 return step
-            task.moves, proven = step.moves, time.monotonic()
+            task.revise(step.moves)
+            proven = context.clock.monotonic()
             state = _state_of(cache.checker.simulation, task, others)
             if refused := self._gate.refusal(cache.checker.simulation, state):
                 return refused
@@ -158,7 +125,7 @@ class Mover:
                 context.waiting.wait(lambda: False, _REUSED_SCORES_SECONDS)
             self._gate.admit(state.victim)
             cache.catch_up()
-            prompt = stood and time.monotonic() - proven < _FRESH_SECONDS
+            prompt = stood and context.clock.monotonic() - proven < _FRESH_SECONDS
             # A busy cluster never stands still, so in the end a fresh proof has to be enough.
             if (prompt and not rounds_left) or not cache.changed(state, anywhere=not prompt):
                 return state
@@ -169,10 +136,9 @@ class Mover:
     ) -> Step | Blocker:
         cache, fencing = self._context.cache, self._context.fencing
         simulation, checker = cache.simulation(task.namespaces), cache.checker
-        checker.budgets = self._gate.budgets
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
         for portion, unproven in portions(simulation, task.step):
-            if refused := _refusal(checker, portion, unproven, others):
+            if refused := _refusal(checker, portion, unproven, others, self._gate.budgets):
                 return refused
             if not task.begun and cache.bindings.oversold(task.fix):
                 message = "room for its pods is being made already"
@@ -191,18 +157,13 @@ class Mover:
                 break
         return step
 
-    def _refused(self, state: MoveState, answer: EvictionAnswer) -> str:
-        """Returns the victim's UID if the eviction may yet take effect, and is still followed."""
-        uid = state.victim.uid
-        self._tracker.put(dataclasses.replace(self._tracker[uid], answer=answer.outcome.value))
-        if answer.outcome is EvictionOutcome.UNKNOWN:
-            return uid
-        self._tracker.discard(uid)
-        return ""
-
 
 def _refusal(
-    checker: Checker, step: Step, unproven: Sequence[Move], others: Sequence[MoveState]
+    checker: Checker,
+    step: Step,
+    unproven: Sequence[Move],
+    others: Sequence[MoveState],
+    budgets: BudgetTracker,
 ) -> Blocker | None:
     """Our own pods in flight must not make their workloads count as degraded."""
     placement = checker.simulation.placement
@@ -212,7 +173,7 @@ def _refusal(
                 placement.add(
                     replace(state.replacement, ready=True, ready_at=None, phase="Running")
                 )
-        return checker.refusal(step, unproven)
+        return checker.refusal(step, unproven, budgets)
 
 
 def _state_of(simulation: Simulation, task: Task, others: Sequence[MoveState]) -> MoveState:
@@ -229,19 +190,16 @@ def _state_of(simulation: Simulation, task: Task, others: Sequence[MoveState]) -
         min_ready_seconds=simulation.snapshot.min_ready_seconds(victim),
         disruptions_allowed=next(at_rest, pdb.disruptions_allowed if pdb else None),
     )
-    controller = controller_of(simulation.snapshot, victim)
-    held = (
-        c for c in generated_claims(simulation.snapshot, victim) if c.devices and c.consumers <= 1
-    )
-    guards, claims = simulation.policy.guards, frozenset(each.key for each in held)
+    claims = generated_claims(simulation.snapshot, victim)
+    guards = simulation.policy.guards
     return MoveState(
         move,
         victim,
-        controller,
+        controller_of(simulation.snapshot, victim),
         ready_timeout(guards, victim),
         guards.settle,
         reason=task.reason,
         # A drain moves a crashing pod, and its replacement cannot be expected to do better.
         awaits_readiness=victim.ready or not simulation.request.is_mandatory,
-        claims=claims,
+        claims=frozenset(each.key for each in claims if each.devices and each.consumers <= 1),
     )

@@ -19,7 +19,7 @@ _SAMPLED = 8
 def policy_without_fences(
     api: Api, plan: Plan, snapshot: Snapshot, journal: Journal
 ) -> Policy | None:
-    """None if the plan needs no fence, or a dry run shows that it may have some."""
+    """The policy to go on under. None if the plan needs no fence, or dry runs accept some."""
     nodes = [move.source for move in plan.moves] + [hold.node for hold in plan.holds or ()]
     if plan.policy.steering == "none" or not nodes:
         return None

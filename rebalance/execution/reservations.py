@@ -20,10 +20,11 @@ def warn_of_lost_reservations(context: RunContext) -> None:
 
 
 def verify_reservation(context: RunContext, plan: Plan) -> dict[str, ReservedRoom]:
-    """At the end, however it came. A fence on a node without the room would only mislead."""
-    if not plan.request.is_for_later:
+    """Finds the reserved room as the run ends. Without it, the fence would mislead, and goes."""
+    request = plan.request
+    if not request.is_for_later:
         return {}
-    nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, plan.request))
+    nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, request))
     if not nodes:
-        context.fencing.give_up_reservation(name_number(plan.only))
-    return {n: ReservedRoom(subject=plan.only, requests=dict(each)) for n, each in nodes.items()}
+        context.fencing.give_up_reservation(name_number(request.subject))
+    return {n: ReservedRoom(subject=request.subject, requests=dict(r)) for n, r in nodes.items()}

@@ -14,9 +14,8 @@ from rebalance.results.rooms import RoomMade
 
 
 def rooms_made(
-    fixes: Mapping[Fix, Sequence[MoveState]], skipped: set[Fix], after: Snapshot, policy: Policy
+    fixes: Mapping[Fix, Sequence[MoveState]], unfinished: set[Fix], after: Snapshot, policy: Policy
 ) -> Iterator[RoomMade]:
-    """`skipped` are the fixes that were begun and not completed."""
     if not any(fix.serves or fix.goal == GpuFragmentation.name for fix in fixes):
         return
     placement = Placement(after)
@@ -25,7 +24,7 @@ def rooms_made(
         at, shape = math.floor(moves[0].at), shapes.get(fix.subject)
         served = list(filter(None, map(placement.pod, fix.serves)))
         still_wait = served and all(pod.waiting for pod in served)
-        if still_wait or (fix in skipped and (fix.serves or shape)):
+        if still_wait or (fix in unfinished and (fix.serves or shape)):
             yield RoomMade(at=at, evictions=len(moves), outcome="unfinished")
         elif fix.serves:
             jobs = len({after.workload_key(pod) for pod in served}) or 1

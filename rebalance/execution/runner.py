@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
@@ -14,7 +13,9 @@ from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.writes import cordons
 from rebalance.cluster.writes.lease import Lease, LeaseHeld
+from rebalance.execution.clock import SYSTEM_CLOCK, Clock
 from rebalance.execution.context import RunContext
+from rebalance.execution.draining import DrainLoop
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.folder import new_run_id
 from rebalance.execution.halts import Halted
@@ -23,21 +24,16 @@ from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
 from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.reservations import verify_reservation, warn_of_lost_reservations
-from rebalance.execution.state.recovery import (
-    has_recovered,
-    is_still_starting,
-    recovery_in,
-    wanted_replicas,
-)
+from rebalance.execution.state.recovery import recovery_in, wanted_replicas
 from rebalance.execution.state.state_store import StateStore, local_user
 from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.waiting import Waiting
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
-from rebalance.plan.timing import ready_timeout
 from rebalance.results.rooms import totals
 from rebalance.results.run import EVICTED, Display, Run
 
@@ -57,22 +53,21 @@ def execute(
     run_id: str = "",
     started: float | None = None,
     display: Display | None = None,
+    probe_fences: bool = True,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> Run:
     """Carries out a plan under its policy's guards, holding the Lease only meanwhile.
 
     It leaves the informer showing the cluster after the run. With `replan_within`, the planner's
-    time limit, stale fixes are planned again; without, they are skipped. The deadline
-    counts from `started`. It raises RebalanceError only before anything is evicted: from then on,
-    whatever ends the run is in `Run.halt`.
+    time limit, stale fixes are planned again; without, they are skipped. The deadline counts from
+    `started`. `probe_fences` asks first whether admission refuses all fences. It raises
+    RebalanceError only before anything is evicted: whatever ends the run later is in `Run.halt`.
     """
-    run = Run(id=run_id or new_run_id(), started=started or time.time(), ended=0)
-    interrupted = interrupted or threading.Event()
-    guards = plan.policy.guards
-    for node in informer.snapshot().nodes if plan.drains else ():
-        if node.name in plan.drains and not node.unschedulable:
-            cordons.require_right(api, node.name)
-    _require_permissions(api, plan)
-    journal = journal.with_fields(run=run.id, user=who_am_i(api) or local_user())
+    run = Run(id=run_id or new_run_id(clock), started=started or clock.now(), ended=0)
+    interrupted, guards = interrupted or threading.Event(), plan.policy.guards
+    snapshot = informer.snapshot()
+    _require_permissions(api, plan, snapshot)
+    journal = Journal(journal.paths, {"run": run.id, "user": who_am_i(api) or local_user()}, clock)
     planned = counted(len(plan.moves), "eviction")
     journal.write(
         "start",
@@ -83,97 +78,84 @@ def execute(
         plan=plan.hash,
         moves=len(plan.moves),
     )
-    if unfenced := policy_without_fences(api, plan, informer.snapshot(), journal):
+    unfenced = policy_without_fences(api, plan, snapshot, journal) if probe_fences else None
+    if unfenced:
         moves = tuple(replace(move, fences=()) for move in plan.moves)
         plan = replace(plan, policy=unfenced, moves=moves, holds=None)
         if replan_within is not None:  # even a move that needs no fence may count on a hold
             plan = replace(plan, moves=(), fixes=())
     holder = f"{local_user()}/{run.id}"
     lease = Lease(api, guards.namespace, guards.name, holder, cancelled=interrupted.is_set)
-    with ExitStack() as held:
+    with ExitStack() as stack:
         try:
-            held.enter_context(lease)
+            stack.enter_context(lease)
         except LeaseHeld as error:
             run = replace(run, halt=blocker(Code.LEASE_HELD, lease.place, str(error)))
         except Refused as error:
             elsewhere = "set guards.namespace to a namespace that may be written"
             raise ClusterError(f"nothing was changed: {error}; {elsewhere}") from error
         else:
-            store = StateStore(api, guards)
-            persisted = store.recall()
-            policy = persisted.with_what_is_learned(plan.policy, informer.snapshot())
+            store = StateStore(api, guards, clock)
+            persisted, now = store.recall(), clock.now()
+            policy = persisted.with_what_is_learned(plan.policy, snapshot)
             plan = replace(plan, policy=policy)
-            cache = ClusterCache(
-                informer, plan, persisted.cooling(guards, time.time(), plan.request)
-            )
-            waiting = Waiting(informer, cache, lease, store, interrupted)
-            fencing = Fencing(api, cache, waiting, journal, plan.policy)
-            context = RunContext(
-                run.id,
-                run.started,
-                plan.policy,
-                api,
-                journal,
-                store,
-                cache,
-                waiting,
-                fencing,
-                display,
-            )
-            loop = Loop(
-                context, plan, replan_within, persisted.left_today(plan.policy, time.time())
-            )
+            cooling = persisted.cooling(guards, now, plan.request)
+            cache = ClusterCache(clock, informer, plan, cooling)
+            waiting = Waiting(clock, informer, cache, lease, store, interrupted)
+            fencing = Fencing(api, clock, cache, waiting, journal)
+            parts = api, clock, journal, store, cache, waiting, fencing
+            context = RunContext(run.id, run.started, policy, *parts, display)
+            driver = DrainLoop if plan.request.cordons else Loop
+            loop = driver(context, plan, replan_within, persisted.left_today(policy, now))
             run = _work(run, context, loop, plan, plan_again=bool(unfenced))
     _note_end(journal, run)
-    return replace(run, ended=time.time())
+    return replace(run, ended=clock.now())
 
 
 def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: bool) -> Run:
     halt: Blocker | None = None
     harm: Halted | None = None
-    before = context.cache.snapshot()
     undone_for: WorkloadId | None = None
+    tracker = context.cache.tracker
     installations = Installations(context.api, context.policy.guards)
     leftovers = context.fencing.lift_leftovers(installations)
     try:
-        recovered = loop.surges.take_over(installations)
-        if plan.drains:
-            _await_slow_starter(context)
+        for strategy in loop.strategies.values():
+            strategy.take_over(installations)
+        loop.await_recovery()
         _heed_earlier_runs(context)
-        loop.run(plan_again=plan_again or recovered)
+        loop.run(plan_again=plan_again)
     except Halted as halted:
         halt, harm = halted.blocker, halted if halted.harmful else None
         undone_for = None if harm else halted.workload
     except RebalanceError as error:
         halt = blocker(Code.FAILED, "run", str(error))
     finally:
-        loop.surges.undo_all()
+        for state in tracker.followed:  # the gate is shut by now
+            loop.strategies[state.move.strategy].undo(state, may_evict=False)
         reserved = verify_reservation(context, plan)
         fences_left = context.fencing.release()
-    tracker = context.cache.tracker
     with suppress(ClusterError):  # the last that we saw will have to do
-        loop.surges.await_controllers()
+        for strategy in loop.strategies.values():
+            strategy.await_controllers()
         context.cache.catch_up()
         context.cache.measure_again()
     in_flight = tuple(state.victim.key for state in tracker.in_flight)
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
-    if not halt and (left := [state.victim.key for state in tracker.all if state.is_surging]):
-        remedy = "mend the cause that the log names, and run again"
-        halt = blocker(Code.FAILED, left[0], f"{left[0]} stays detached", remedy)
+    if not halt and (left := next((state for state in tracker.all if state.is_undoable), None)):
+        key, remedy = left.victim.key, "mend the cause that the log names, and run again"
+        halt = blocker(Code.FAILED, key, f"{key} stays {left.result}", remedy)
     try:
         if halt and undone_for:  # or every run would try it again, and get no further
             context.store.remember_miss(run.id, undone_for, context.policy.guards)
             halt = halt.replace(cause=f"{halt.cause}; its victim kept running")
         if halt and harm:
-            replicas = wanted_replicas(before, harm.workload) if harm.workload else 0
-            clears = context.store.remember_halt(run.id, harm, replicas).clears_itself
-            then = (
-                "later runs go on once that is mended" if clears else "then run `rebalance resume`"
-            )
-            halt = halt.replace(remedy=f"{halt.remedy}; {then}")
-        if context.store.claimed:
-            context.store.settle(loop.gate.spent(), in_flight)
+            wanted = wanted_replicas(context.cache.at_start, harm.workload) if harm.workload else 0
+            last = context.store.remember_halt(run.id, harm, wanted)
+            mended, resume = "later runs go on once that is mended", "then run `rebalance resume`"
+            halt = halt.replace(remedy=f"{halt.remedy}; {mended if last.clears_itself else resume}")
+        context.store.settle(loop.gate.spent(), in_flight)
         if reserved:
             context.store.remember_reservations(context.cache.snapshot(), reserved)
         rooms = context.store.remember_rooms(context.cache.snapshot(), loop.rooms_made())
@@ -193,7 +175,7 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
 
 
 def _heed_earlier_runs(context: RunContext) -> None:
-    """Raises Halted if runs are held."""
+    """Raises Halted if runs are paused."""
     store, snapshot = context.store, context.cache.snapshot()
     if cleared := store.clear_halt(recovery_in(snapshot, context.policy)):
         message = f"the cause of the earlier halt has gone, so runs go on: {cleared}"
@@ -201,21 +183,6 @@ def _heed_earlier_runs(context: RunContext) -> None:
     store.check()
     store.remember_rooms(snapshot, ())
     warn_of_lost_reservations(context)
-
-
-def _await_slow_starter(context: RunContext) -> None:
-    """A drain that halted for a slow replacement carries on once that one has settled."""
-    halt, waiting = context.store.recall().halt, context.waiting
-    end = time.monotonic() + ready_timeout(context.policy.guards)
-    if halt and is_still_starting(halt, context.cache.snapshot()):
-        message = f"waiting for {halt.subject}, for which the last run halted"
-        context.journal.note("wait", message, code=halt.code, subject=halt.subject)
-    while halt and time.monotonic() < end and not context.store.is_stopped():
-        snapshot = context.cache.snapshot()
-        if not is_still_starting(halt, snapshot) or has_recovered(halt, snapshot, context.policy):
-            return
-        waiting.linger(lambda: False, 1)
-        waiting.check_orders()
 
 
 def _note_end(journal: Journal, run: Run) -> None:
@@ -229,7 +196,11 @@ def _note_end(journal: Journal, run: Run) -> None:
     journal.note("end", message, evictions=evicted, inFlight=run.in_flight)
 
 
-def _require_permissions(api: Api, plan: Plan) -> None:
+def _require_permissions(api: Api, plan: Plan, snapshot: Snapshot) -> None:
+    to_cordon = plan.request.cordons
+    for node in snapshot.nodes:
+        if node.name in to_cordon and not node.unschedulable:
+            cordons.require_right(api, node.name)
     guards = plan.policy.guards
     needed = access.to_guard(guards.namespace, guards.name)
     for namespace in sorted({move.namespace for move in plan.moves}):

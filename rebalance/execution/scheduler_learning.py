@@ -11,7 +11,7 @@ from rebalance.simulation.transition import Transition
 def candidates_after(
     transition: Transition, move: Move, node: str, *, missed: bool
 ) -> tuple[PresetName, ...] | None:
-    """Those that fit the landing. Empty if no preset does, and none if there is nothing to learn.
+    """The presets that fit the landing. Empty if none does, and None if there is nothing to learn.
 
     The cluster must have stood still since the proof, or the true one might seem not to fit.
     """
@@ -35,6 +35,6 @@ def candidates_after(
     if node in move.landing_set:
         return tuple(filter(fits, current)) or None
     possible = possible_presets(simulation.snapshot)
-    # It fits any landing, so it is believed only of one that did harm.
+    # A scheduler that scores nothing fits any landing, so it is believed only after a miss.
     unscored = missed and "openshift-high-node-utilization" in possible
     return tuple(filter(fits, possible)) or (("openshift-no-scoring",) if unscored else ())

@@ -12,6 +12,8 @@ from rebalance.plan.plan import Fix, Move, Plan, Step
 from rebalance.plan.timing import move_seconds, settle_seconds, total_seconds
 from rebalance.simulation.simulation import Simulation
 
+_RETRY_SECONDS = 2
+
 
 @dataclass(eq=False)
 class Task:
@@ -21,8 +23,7 @@ class Task:
     moves: tuple[Move, ...]
     begun: bool = False
     waits_for: str = "its turn"
-    # After a proof that moves in flight may have spoilt: when, and their transitions by then.
-    deferred: tuple[float, int] | None = None
+    deferred: tuple[float, int] | None = None  # when, and the tracker's transitions by then
 
     @property
     def step(self) -> Step:
@@ -34,9 +35,24 @@ class Task:
 
     @property
     def namespaces(self) -> set[str]:
-        """Of its victims, and of those whom it serves."""
+        """The namespaces of its victims, and of the pods that it serves."""
         served = (key.partition("/")[0] for key in self.fix.serves)
         return {*served, *(move.namespace for move in self.moves)}
+
+    def revise(self, moves: Iterable[Move]) -> None:
+        self.moves = tuple(moves)
+
+    def advance(self) -> None:
+        """Drops the first move, which has been made."""
+        self.begun, self.moves, self.deferred = True, self.moves[1:], None
+
+    def defer(self, waits_for: str, now: float, transitions: int) -> None:
+        """Spares the task another look until a move has got further, or a little time is up."""
+        self.waits_for, self.deferred = waits_for, (now, transitions) if waits_for else None
+
+    def is_deferred(self, now: float, transitions: int) -> bool:
+        since, seen = self.deferred or (0, None)
+        return seen == transitions and now - since < _RETRY_SECONDS
 
 
 def tasks_of(plan: Plan, snapshot: Snapshot) -> list[Task]:
@@ -81,7 +97,7 @@ def settling_wait(moves_made: Sequence[MoveState], moves: Sequence[Move]) -> str
 
 
 def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
-    """Those that are independent of all before them, which they may therefore overtake.
+    """The tasks that are independent of all before them, and may therefore overtake those.
 
     A fix that is begun stands first and is never passed, so a halt leaves at most one half done.
     """
@@ -107,7 +123,7 @@ def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
 def expected_seconds(
     simulation: Simulation, planned: Iterable[Move], parallelism: int, longest: float
 ) -> float:
-    """By today's pods. No move is taken to be quicker than the run's `longest` so far."""
+    """How long the moves may take now. None counts as quicker than the run's `longest` so far."""
     guards, moves = simulation.policy.guards, []
     for move in planned:
         if victim := simulation.pod(move.pod):

@@ -2,49 +2,50 @@
 
 import math
 import threading
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.writes.lease import Lease
+from rebalance.execution.clock import Clock
 from rebalance.execution.halts import Halted, interruption
 from rebalance.execution.state.state_store import StateStore
 from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.tracking.move_state import fault_halt, overdue
 from rebalance.execution.tracking.pod_faults import rejected
-from rebalance.model.blockers import Code
+from rebalance.model.blockers import Code, blocker
 
 _TICK_SECONDS = 0.1
 _SWITCH_SECONDS = 1  # how often a waiting run reads the stop switch
 _RENEWAL_SECONDS = 30  # enough for an API server to restart
 
 
+@dataclass
 class Waiting:
-    def __init__(
-        self,
-        informer: Informer,
-        cache: ClusterCache,
-        lease: Lease,
-        store: StateStore,
-        interrupted: threading.Event,
-    ) -> None:
-        self._informer, self._cache = informer, cache
-        self._lease, self._store, self._interrupted = lease, store, interrupted
-        self._switch_read = time.monotonic()
+    _clock: Clock
+    _informer: Informer
+    _cache: ClusterCache
+    _lease: Lease
+    _store: StateStore
+    _interrupted: threading.Event
+
+    def __post_init__(self) -> None:
+        self._switch_read = self._clock.monotonic()
 
     def wait(self, condition: Callable[[], bool], seconds: float = math.inf) -> bool:
         """Whether the condition came true in time. Raises Halted."""
         return self._wait(condition, seconds, self._check)
 
     def linger(self, condition: Callable[[], bool], seconds: float) -> bool:
-        """A short wait that nothing ends early."""
+        """Waits like `wait`, but no halt ends it early, so keep it short."""
         return self._wait(condition, seconds, lambda: None)
 
     def until_fit_to_act(self) -> None:
         """Returns with every watch connected and the Lease freshly ours."""
         self.wait(lambda: self._informer.connected)  # the informer itself gives up after a while
         if not self.wait(lambda: self._lease.held, _RENEWAL_SECONDS):
-            raise Halted(Code.LEASE_LOST, self._lease.place, "the Lease could not be renewed")
+            message = "the Lease could not be renewed"
+            raise Halted(blocker(Code.LEASE_LOST, self._lease.place, message))
         self._check()
 
     @property
@@ -60,15 +61,15 @@ class Waiting:
     def _wait(
         self, condition: Callable[[], bool], seconds: float, check: Callable[[], None]
     ) -> bool:
-        end = time.monotonic() + seconds
+        end = self._clock.monotonic() + seconds
         while True:
             self._cache.catch_up()
             if condition():
                 return True
             check()
-            if (left := end - time.monotonic()) <= 0:
+            if (left := end - self._clock.monotonic()) <= 0:
                 return False
-            self._informer.wait(min(left, _TICK_SECONDS))
+            self._clock.sleep(min(left, _TICK_SECONDS), self._informer.wait)
 
     def _check(self) -> None:
         self.check_orders()
@@ -76,23 +77,24 @@ class Waiting:
         if not self._informer.connected:
             return  # what we know of the pods is old, and the switch is out of reach
         for state in self._cache.tracker.in_flight:
-            if halt := overdue(state, time.monotonic()):
+            if halt := overdue(state, self._clock.monotonic()):
                 raise halt
-        if time.monotonic() - self._switch_read > _SWITCH_SECONDS:
+        if self._clock.monotonic() - self._switch_read > _SWITCH_SECONDS:
             self._store.check()
-            self._switch_read = time.monotonic()
+            self._switch_read = self._clock.monotonic()
 
     def check_pods(self) -> None:
         """Raises Halted if a replacement is at fault, or a pod that got our room was rejected."""
-        for halt in filter(None, map(fault_halt, self._cache.tracker.all)):
-            raise halt
+        for state in self._cache.tracker.all:
+            if halt := fault_halt(state):
+                raise halt
         for _, pod, _ in self._cache.bindings.starting.values():
             if pod.rejection:
                 why = rejected(f"{pod.key}, for which room was made,", pod)
-                raise Halted.of(why, harmful=True, nodes=(pod.node,))
+                raise Halted(why, harmful=True, nodes=(pod.node,))
 
     def check_orders(self) -> None:
         if self._interrupted.is_set():
             raise interruption()
         if self._lease.lost:
-            raise Halted(Code.LEASE_LOST, self._lease.place, self._lease.lost)
+            raise Halted(blocker(Code.LEASE_LOST, self._lease.place, self._lease.lost))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.values.wording import counted
+from rebalance.plan.plan import Move
 from rebalance.policy.schema import Budgets
 
 
@@ -36,7 +37,7 @@ class BudgetTracker:
         self._spent: Counter[Budget] = Counter()
 
     def charged_for(self, namespace: str, node: str, cluster_queue: str = "") -> tuple[Budget, ...]:
-        """Those that one eviction is charged to."""
+        """The budgets that one eviction is charged to."""
         named = (
             Budget(Code.BUDGET_NODE, node),
             Budget(Code.BUDGET_NAMESPACE, namespace),
@@ -44,14 +45,14 @@ class BudgetTracker:
         )
         return (TOTAL, *(each for each in named if each.name and each.code in self._limits))
 
+    def charged_for_move(self, move: Move) -> tuple[Budget, ...]:
+        return self.charged_for(move.namespace, move.source, move.cluster_queue)
+
     def left(self, budget: Budget = TOTAL) -> int:
         return max(0, self._limits[budget.code] - self._spent[budget])
 
     def spend(self, charges: Iterable[Budget]) -> None:
         self._spent.update(charges)
-
-    def refund(self, charges: Iterable[Budget]) -> None:
-        self._spent.subtract(charges)
 
     def refusal(self, subject: str, charges: Iterable[Budget]) -> Blocker | None:
         for budget, needed in Counter(charges).items():

@@ -11,22 +11,25 @@ from rebalance.plan.strategy import Strategy
 
 
 class PdbIndex:
-    """One for a placement: get it with `placement.shared(PdbIndex)`."""
+    """The PDBs of one placement. Get it with `placement.shared(PdbIndex)`."""
 
     def __init__(self, placement: Placement) -> None:
         self._index: QueryIndex[Pdb] = QueryIndex()
-        self.statuses: Mapping[str, Pdb] = {}  # by key, those that are newer than the snapshot
+        self._statuses: Mapping[str, Pdb] = {}  # by key, those that are newer than the snapshot
         self._found: dict[tuple[str, Labels], list[Pdb]] = {}
         for namespace, pdbs in placement.snapshot.pdbs.items():
             for pdb in pdbs:
                 if pdb.selector is not None:
                     self._index.add(Query.within(namespace, pdb.selector), pdb)
 
+    def follow(self, statuses: Mapping[str, Pdb]) -> None:
+        self._statuses = statuses
+
     def covering(self, pod: Pod) -> list[Pdb]:
         key = pod.namespace, pod.labels
         if key not in self._found:
             self._found[key] = sorted(self._index.matching(pod), key=lambda pdb: pdb.name)
-        return [self.statuses.get(pdb.key, pdb) for pdb in self._found[key]]
+        return [self._statuses.get(pdb.key, pdb) for pdb in self._found[key]]
 
 
 def denial(pdb: Pdb, pod: Pod, strategy: Strategy = Strategy.EVICT) -> str:

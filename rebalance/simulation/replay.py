@@ -1,9 +1,7 @@
 """Carries proven fixes out in a simulation, and charges them to the budgets."""
 
-from collections.abc import Iterable
-
 from rebalance.plan.history import History
-from rebalance.plan.plan import Move, Step
+from rebalance.plan.plan import Step
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import BudgetTracker
 from rebalance.simulation.freed_capacity import FreedCapacity
@@ -12,21 +10,16 @@ from rebalance.simulation.transition import Transition
 
 
 def spend(simulation: Simulation, budgets: BudgetTracker, step: Step) -> None:
-    """Before the fix is carried out. Charges come from the pods, not from what the plan says."""
+    """Charges a fix before it is carried out, by its pods and not by what the plan says."""
     for move in step.moves:
         if victim := simulation.pod(move.pod):
             budgets.spend(simulation.charges(budgets, victim))
 
 
-def spend_made(budgets: BudgetTracker, moves: Iterable[Move]) -> None:
-    """For moves that a run has made, whose victims are gone."""
-    for move in moves:
-        budgets.spend(budgets.charged_for(move.namespace, move.source, move.cluster_queue))
-
-
 def budgets_left(policy: Policy, history: History) -> BudgetTracker:
     budgets = BudgetTracker(policy.budgets)
-    spend_made(budgets, history.made)
+    for move in history.made:  # their victims are gone, so the moves have to tell
+        budgets.spend(budgets.charged_for_move(move))
     return budgets
 
 

@@ -1,7 +1,7 @@
 """A snapshot under a policy: the state that the solver searches and the checker replays."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -24,20 +24,25 @@ from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.workloads import Pdb
 from rebalance.placement.arrays import Mask
 from rebalance.placement.placement import Placement
 from rebalance.plan.history import NO_HISTORY, History
+from rebalance.plan.plan import Move
 from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import move_seconds, past_deadline
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.groups import recovery_refusal
+from rebalance.protection.pdbs import PdbIndex
 from rebalance.protection.protections import Protections
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import start
 from rebalance.simulation.strategies import Strategies
 from rebalance.simulation.waiting_pods import WaitingPods
+
+PodChange = tuple[Pod | None, Pod | None]  # before and after
 
 _MAY_PASS = (
     *(Code.DEGRADED, Code.ROLLING_OUT, Code.NOT_RECREATED),
@@ -102,27 +107,33 @@ class Simulation:
         return next((goal for goal in self.goals if goal.name == name), None)
 
     def pod(self, key: str) -> Pod | None:
-        """Finished pods too, which the placement does not hold."""
+        """Finds a pod by its key, even a finished one, which the placement leaves out."""
         return self.placement.pod(key) or self._finished.get(key)
 
-    def follow(self, changes: Iterable[tuple[Pod | None, Pod | None]]) -> None:
-        """Takes in what has happened to pods on the live cluster."""
+    def follow(
+        self, changes: Iterable[PodChange], pdbs: Mapping[str, Pdb], made: tuple[Move, ...]
+    ) -> None:
+        """Takes in a live cluster's changes to pods, its newer PDBs, and a run's moves so far."""
+        self.placement.shared(PdbIndex).follow(pdbs)
+        self.earlier_moves = made
         for old, new in changes:
-            if old and (held := self.placement.pod(old.key)):
-                self.placement.remove(held)
+            if old and (known := self.placement.pod(old.key)):
+                self.placement.remove(known)
             if new:
                 self.placement.add(new)
                 self.waiting.note(new)
 
     def forget_finished(self, pod: Pod) -> None:
-        """A trial of the placement does not undo it."""
+        """Removes a finished pod for good: a trial of the placement does not bring it back."""
         del self._finished[pod.key]
         snapshot = self.placement.snapshot
         kept = tuple(each for each in snapshot.pods if each is not pod)
         self.placement.snapshot = dataclasses.replace(snapshot, pods=kept)
 
     def as_snapshot(self) -> Snapshot:
-        return _with_pods(self.snapshot, [*self.placement.pods(), *self._finished.values()])
+        pods = [*self.placement.pods(), *self._finished.values()]
+        pods.sort(key=lambda pod: (pod.namespace, pod.name))
+        return dataclasses.replace(self.snapshot, pods=tuple(pods))
 
     def refusal(self, pod: Pod, goal: Goal[Any], planned: Strategy | None = None) -> Blocker | None:
         """Why this goal may not move the pod, wherever its replacement would go.
@@ -138,7 +149,7 @@ class Simulation:
         return self.strategies.with_alternative(pod, refused, partial(self._refusal, pod, goal))
 
     def lasting_refusal(self, pod: Pod, goal: str) -> Blocker | None:
-        """By the goal's own protections, or by the policy's if it has no such goal."""
+        """Why the goal may never move the pod. An unknown goal gets the policy's protections."""
         known = self.goal(goal)
         protections = self.protections_for(known) if known else [self.protections]
         return next(filter(None, (each.lasting_refusal(pod) for each in protections)), None)
@@ -189,7 +200,7 @@ class Simulation:
         return past_deadline(guards, pod.key, move_seconds(guards, self.snapshot, pod))
 
     def replacement(self, victim: Pod) -> PredictedPod:
-        """Of a victim that `refusal` has passed."""
+        """The replacement of a victim that `refusal` has passed."""
         return cast(PredictedPod, self.replacements.of(victim))
 
     def charges(self, budgets: BudgetTracker, victim: Pod) -> tuple[Budget, ...]:
@@ -213,7 +224,7 @@ class Simulation:
         return np.array([gpu_model(node, labels) for node in self.placement.nodes], np.str_)
 
     def gpu_model_of(self, pod: Pod) -> str:
-        """Of the GPUs that a bound pod uses; empty if it uses none or no label tells."""
+        """The model of the GPUs that a bound pod uses; empty if it uses none or no label tells."""
         if not any(is_gpu(resource, self.policy.gpus.resources) for resource in requests(pod)):
             return ""
         return str(self.gpu_models[self.placement.index[pod.node]])
@@ -244,8 +255,3 @@ def _with_cordons(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
         for n in snapshot.nodes
     )
     return dataclasses.replace(snapshot, nodes=tuple(nodes))
-
-
-def _with_pods(snapshot: Snapshot, pods: Iterable[Pod]) -> Snapshot:
-    in_order = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
-    return dataclasses.replace(snapshot, pods=tuple(in_order))

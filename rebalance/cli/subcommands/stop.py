@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command(epilog=examples('rebalance stop --reason "checkout is failing"'))
-@click.option("--reason", default="", help="Shown to every run that is held.")
+@click.option("--reason", default="", help="Shown to every run that is paused.")
 @click.option(
     "--wait",
     type=DURATION,
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @policy_file_option
 @log_options
 def stop(reason: str, wait: float, source: Source, policy_flags: PolicySource) -> None:
-    """End the run in progress, and hold later ones.
+    """End the run in progress, and pause later ones.
 
     The run ends before its next eviction. Without a policy file, the Lease and the ConfigMap are
     sought in every namespace.
@@ -38,11 +38,11 @@ def stop(reason: str, wait: float, source: Source, policy_flags: PolicySource) -
 
     api = connect(source)
     places = installations(api, policy_flags)
-    lines = [f"Runs in context {api.context} are held until `rebalance resume`."]
+    lines = [f"Runs in context {api.context} are paused until `rebalance resume`."]
     for stopped in stop_runs(api, places, reason, wait):
         lines += _lines(stopped)
     if doubt := places.doubt:
-        lines.append(f"{doubt}, so a run with another guards.namespace is NOT held: give --policy.")
+        lines += [f"{doubt}, so a run with another guards.namespace is NOT paused: give --policy."]
     print_text("\n".join(map(printable, lines)))
 
 
@@ -73,8 +73,8 @@ def resume(source: Source, policy_flags: PolicySource) -> None:
 
     api = connect(source)
     places = installations(api, policy_flags)
-    holds, left = resume_runs(api, places)
-    verdict = "are allowed again" if holds else "were not held"
-    lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {h}" for h in holds)]
-    lines += (f"  Still held, until you give its --policy: {each}" for each in left)
+    cleared, left = resume_runs(api, places)
+    verdict = "are allowed again" if cleared else "were not paused"
+    lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {c}" for c in cleared)]
+    lines += (f"  Still paused, until you give its --policy: {each}" for each in left)
     print_text("\n".join(map(printable, lines)))

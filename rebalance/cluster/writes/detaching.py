@@ -4,12 +4,10 @@ from http import HTTPStatus
 
 from rebalance.cluster.client.api import Api, Query
 from rebalance.cluster.client.replies import Object, Reply
-from rebalance.cluster.reads.listing import list_pages
+from rebalance.cluster.reads.fresh import read_kind
 from rebalance.model.errors import ClusterError
 from rebalance.model.pods import DELETION_COST, SURGE_LABEL, TEMPLATE_HASH, Owner, Pod
-from rebalance.model.snapshot import Origin
 from rebalance.model.surge_records import SURGE_RECORD, SurgeRecord
-from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import POD
 
 _STRATEGIC = "application/strategic-merge-patch+json"  # it merges owner references by UID
@@ -66,19 +64,13 @@ def set_cost(api: Api, pod: Pod, cost: int | str | None) -> bool:
 
 
 def detached_pods(api: Api) -> list[Pod]:
-    """Read afresh."""
-    return [pod for pod in _pods(api, SURGE_LABEL) if pod.detached and not pod.finished]
+    pods = read_kind(api, POD, query={"labelSelector": SURGE_LABEL}).pods
+    return [pod for pod in pods if pod.detached and not pod.finished]
 
 
 def pods_with_hash(api: Api, template_hash: str) -> tuple[Pod, ...]:
-    """Read afresh, without those that are detached."""
-    return _pods(api, f"{TEMPLATE_HASH}={template_hash}")
-
-
-def _pods(api: Api, selector: str) -> tuple[Pod, ...]:
-    builder = SnapshotBuilder()
-    builder.replace(list_pages(api, POD, query={"labelSelector": selector}))
-    return builder.build(Origin(), taken_at=0).pods
+    """A detached pod has lost this label, so it is not among them."""
+    return read_kind(api, POD, query={"labelSelector": f"{TEMPLATE_HASH}={template_hash}"}).pods
 
 
 def _patch(api: Api, pod: Pod, changes: Object, query: Query) -> Reply:

@@ -8,11 +8,9 @@ from http import HTTPStatus
 
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Object, Refused, Unreachable
-from rebalance.cluster.reads.listing import list_pages
+from rebalance.cluster.reads.fresh import read_kind
 from rebalance.cluster.writes.updating import update
 from rebalance.model.nodes import FENCE_KEY, PREFER_NO_SCHEDULE, Fence
-from rebalance.model.snapshot import Origin
-from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import NODE
 
 _AT_ONCE = 8
@@ -37,7 +35,7 @@ def fence(api: Api, fences: Mapping[str, Fence], installation: int) -> dict[str,
 
 
 def refusals(api: Api, nodes: Iterable[str]) -> dict[str, str]:
-    """By dry runs, why admission would refuse a fence on each of the nodes where it would."""
+    """Tries a fence on each node by a dry run. Returns why admission refused, by node."""
 
     def ask(node: str) -> str:
         path = f"{NODE.path()}/{node}"
@@ -56,10 +54,7 @@ def lift(api: Api, nodes: Iterable[str], stays: Callable[[Fence], bool] = lambda
 
 
 def standing(api: Api) -> dict[str, Fence]:
-    """By node, read afresh."""
-    builder = SnapshotBuilder()
-    builder.replace(list_pages(api, NODE))
-    return builder.build(Origin(), taken_at=0).fences
+    return read_kind(api, NODE).fences
 
 
 def _taint(fence: Fence) -> Object:

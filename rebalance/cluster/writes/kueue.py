@@ -11,22 +11,12 @@ from rebalance.cluster.access import Permission
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Object
 from rebalance.cluster.reads.discovery import locate
-from rebalance.cluster.reads.listing import list_pages
+from rebalance.cluster.reads.fresh import read_kind
 from rebalance.cluster.writes.events import Regarding
 from rebalance.cluster.writes.updating import patch_unchanged, update
 from rebalance.model.errors import ClusterError
-from rebalance.model.kueue import (
-    DEACTIVATIONS,
-    GROUP,
-    OUR_CONTROLLER,
-    REACTIVATE_AT,
-    Kueue,
-    KueueWorkload,
-)
-from rebalance.model.snapshot import Origin
+from rebalance.model.kueue import DEACTIVATIONS, GROUP, OUR_CONTROLLER, REACTIVATE_AT, KueueWorkload
 from rebalance.model.values.wording import timestamp
-from rebalance.snapshot.builder import SnapshotBuilder
-from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 from rebalance.snapshot.wire.base import Shared
 
@@ -62,24 +52,20 @@ class Checks:
 
     def ours(self) -> list[str]:
         """The AdmissionChecks that name our controller, read afresh."""
-        return self._list(ADMISSION_CHECK).our_check_names
+        kueue = read_kind(self._api, ADMISSION_CHECK, self._versions[ADMISSION_CHECK]).kueue
+        return kueue.our_check_names
 
     def marked(self) -> list[KueueWorkload]:
         """The Workloads that have an annotation of ours, read afresh."""
-        every = self._list(WORKLOAD).workloads.values()
+        every = read_kind(self._api, WORKLOAD, self._versions[WORKLOAD]).kueue.workloads.values()
         return [each for each in every if each.deactivations or each.reactivate_at is not None]
-
-    def _list(self, kind: Kind) -> Kueue:
-        builder = SnapshotBuilder()
-        builder.replace(list_pages(self._api, kind, self._versions[kind]))
-        return builder.build(Origin(), taken_at=0).kueue
 
     def activate(self, name: str) -> None:
         """Kueue admits nothing to a ClusterQueue until all its checks are Active."""
         self._set_active(name, "True", "Active", "rebalance admit decides this check")
 
     def close(self, name: str) -> None:
-        """Else jobs would take quota, even by preemption, and wait for an answer for ever."""
+        """Deactivates the check, or jobs would take quota, even by preemption, and wait forever."""
         message = "rebalance admit has been removed, so nothing decides this check"
         self._set_active(name, "False", "ControllerRemoved", message)
 
@@ -109,7 +95,7 @@ class Checks:
         return self._patch(judged, lambda _: patch)
 
     def reactivate(self, judged: KueueWorkload) -> bool:
-        """One that someone else has deactivated since only loses our annotation."""
+        """A Workload that someone else has deactivated since only loses our annotation."""
         return self._patch(judged, lambda seen: _undoing(seen, [REACTIVATE_AT]))
 
     def restore(self, workload: KueueWorkload) -> bool:
@@ -127,9 +113,8 @@ class Checks:
         return seen if seen and _as_model(seen) == judged else None
 
     def _path(self, workload: KueueWorkload) -> str:
-        return (
-            f"/apis/{self._api_version}/namespaces/{workload.namespace}/workloads/{workload.name}"
-        )
+        namespace = f"/apis/{self._api_version}/namespaces/{workload.namespace}"
+        return f"{namespace}/workloads/{workload.name}"
 
     def set_state(
         self, judged: KueueWorkload, names: Collection[str], state: str, message: str
@@ -162,7 +147,7 @@ def _undoing(seen: Object, keys: Collection[str]) -> Object:
 
 
 def _is_our_deactivation(seen: Object) -> bool:
-    """Our annotation outlasts it if a person activates the Workload and deactivates it again.
+    """Our annotation alone does not tell: a person may have activated and deactivated it since.
 
     The server then records another writer for `spec.active` than for the annotation.
     """

@@ -36,7 +36,7 @@ from rebalance.snapshot.kueue import ADMISSION_CHECK, WORKLOAD
 
 log = logging.getLogger(__name__)
 
-_TICK_SECONDS = 5  # waits grow and windows open without any object changing
+_TICK_SECONDS = 5  # waits grow and maintenance windows open without any object changing
 _PAUSE_SECONDS = 0.1
 _REPLAN_SECONDS = 30  # for one Workload
 
@@ -55,7 +55,7 @@ class Controller:
         self._halt: Blocker | None = None
 
     def run(self, listener: Listener) -> Admissions:
-        """Until all is decided or, when watching, until interrupted."""
+        """Decides until nothing is left to decide or, when watching, until interrupted."""
         if not self._dry_run:
             access.require(self._api, to_admit())
         while True:
@@ -96,11 +96,12 @@ class Controller:
     def _pass(self) -> bool:
         """Returns whether it changed anything, after which all has to be judged again."""
         snapshot = self._informer.snapshot()
-        for name in () if self._dry_run else snapshot.kueue.our_check_names:
-            if not snapshot.kueue.checks[name].active:
-                self._checks.activate(name)
-        for workload in () if self._dry_run else to_reactivate(snapshot):
-            self._recorder.reactivate(workload)
+        if not self._dry_run:
+            for name in snapshot.kueue.our_check_names:
+                if not snapshot.kueue.checks[name].active:
+                    self._checks.activate(name)
+            for workload in to_reactivate(snapshot):
+                self._recorder.reactivate(workload)
         verdicts = list(judge(snapshot, self._policy, self._served, self._recorder.refused))
         if any(map(_withdraws, verdicts)) and not self._dry_run:
             self._confirm_withdrawals(verdicts)
@@ -114,9 +115,8 @@ class Controller:
 
     def _confirm_withdrawals(self, verdicts: Sequence[Judged]) -> None:
         """Each kind's watch lags by itself, so a Ready is taken back only on a fresh list."""
-        fresh = judge(
-            Reading(self._api).snapshot(), self._policy, self._served, self._recorder.refused
-        )
+        snapshot = Reading(self._api).snapshot()
+        fresh = judge(snapshot, self._policy, self._served, self._recorder.refused)
         confirmed = {each.workload.key for each in fresh if _withdraws(each)}
         if any(_withdraws(each) and each.workload.key not in confirmed for each in verdicts):
             raise Overtaken
@@ -162,16 +162,14 @@ class Controller:
         return outcome
 
     def _failure(self, judged: Judged, error: RebalanceError) -> Blocker:
-        """Jobs that need no room must still be admitted, so it does not end the controller."""
+        """Jobs that need no room must still be admitted, so an error ends no controller."""
         log.error("no room can be made for %s: %s", judged.workload.subject, error)
         self._halt = blocker(Code.FAILED, judged.workload.subject, str(error))
         return self._halt
 
     def _remember(self, key: str, outcome: Plan | Blocker | None) -> None:
-        self._tried[key] = (
-            time.monotonic() + _REPLAN_SECONDS if self._watch else math.inf,
-            outcome,
-        )
+        until = time.monotonic() + _REPLAN_SECONDS if self._watch else math.inf
+        self._tried[key] = until, outcome
 
     def _record(self, snapshot: Snapshot, judged: Judged) -> None:
         decision = judged.decision
@@ -185,7 +183,7 @@ class Controller:
                 del known[key]
 
     def _await_news(self, deciding: bool, last_pass: float) -> bool:
-        """False once interrupted. It rests as long as it worked, however busy the cluster is."""
+        """Rests as long as it worked, then waits for a change. Returns False if interrupted."""
         interrupted = self._maker.interrupted
         end = time.monotonic() + _TICK_SECONDS
         interrupted.wait(min(last_pass, _TICK_SECONDS))
@@ -222,6 +220,5 @@ def admit(
         maker = RoomMaker(api, informer, policy, searching.time_limit, record, interrupted)
         controller = Controller(maker, checks, dry_run=dry_run, watch=watch)
         cluster_id = reading.origin.cluster_id
-        return controller.run(
-            lambda result, totals: listener(result, totals, cluster_id)
-        ), api.context
+        decided = controller.run(lambda result, totals: listener(result, totals, cluster_id))
+        return decided, api.context

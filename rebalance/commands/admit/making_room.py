@@ -51,12 +51,9 @@ class RoomMaker:
         """A plan that may be carried out now, or why there is none if the planner can tell."""
         now, key, guards = time.time(), judged.workload.key, self.policy.guards
         self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
-        pipeline = dataclasses.replace(
-            Pipeline.start(
-                snapshot, self.policy, Searching(self.time_limit), self.api, dry_run=dry_run
-            ),
-            made=tuple(each.move for each in self._made),
-        )
+        searching, made = Searching(self.time_limit), tuple(each.move for each in self._made)
+        pipeline = Pipeline.start(snapshot, self.policy, searching, self.api, dry_run=dry_run)
+        pipeline = dataclasses.replace(pipeline, made=made)
         plan = pipeline.plan(ServeRequest(key))
         if not dry_run and (
             unfenced := policy_without_fences(self.api, plan, snapshot, self.journal)
@@ -70,14 +67,19 @@ class RoomMaker:
         try:
             if not dry_run:
                 StateStore(self.api, guards).check(recovery_in(snapshot, self.policy))
-        except Halted as held:
-            return held.blocker
+        except Halted as paused:
+            return paused.blocker
         return lateness(guards, now, now, key, 0) or plan
 
     def make(self, plan: Plan) -> Run:
-        """The runner holds the Lease only for as long as this takes."""
+        """Runs a plan whose fences `plan` has probed, and holds the Lease only meanwhile."""
         run = execute(
-            self.api, self.informer, plan, journal=self.journal, interrupted=self.interrupted
+            self.api,
+            self.informer,
+            plan,
+            journal=self.journal,
+            interrupted=self.interrupted,
+            probe_fences=False,
         )
         evicted = {each.pod for each in run.evictions if each.result in _SPENDING}
         self._made += [_Made(run.ended, move) for move in plan.moves if move.pod in evicted]
@@ -93,7 +95,7 @@ class RoomMaker:
 
 
 def making_room(judged: Judged, plan: Plan) -> Judged:
-    """Never overdue: its wait is about to end."""
+    """The verdict while room is made. It is never overdue, since the wait is about to end."""
     clears = ", ".join(node for fix in plan.fixes for node in fix.clears)
     message = f"moving {len(plan.moves)} of the pods on {clears}, as {judged.decision.message}"
     decision = replace(judged.decision, reason="making_room", message=message, moves=plan.moves)
@@ -101,7 +103,7 @@ def making_room(judged: Judged, plan: Plan) -> Judged:
 
 
 def hindered(judged: Judged, why: Blocker | None) -> Judged:
-    """With the reason why no room is being made."""
+    """Adds to the verdict why no room is being made."""
     if why is None:
         return judged
     message = f"{judged.decision.message}. No room can be made now: {why.message}"

@@ -60,7 +60,7 @@ class Recorder:
 
     def reactivate(self, workload: KueueWorkload) -> None:
         if self._send(workload, partial(self._checks.reactivate, workload)):
-            message = f"{workload.subject} is no longer held back by our check"
+            message = f"{workload.subject} is no longer deactivated by our check"
             self._journal.note("reactivate", message, run=self._run, workload=workload.key)
 
     @property
@@ -104,7 +104,7 @@ class Recorder:
         self.totals.waited_seconds[decision.state] += decision.waited_seconds
 
     def _send(self, workload: KueueWorkload, write: Callable[[], bool]) -> bool:
-        """False if this one Workload has refused it, which must not hold up the rest."""
+        """Returns False if this Workload has lately refused a write, which must delay no other."""
         if workload.key in self.refused:
             return False
         try:
@@ -135,6 +135,9 @@ class Recorder:
 
 
 def _says(check: CheckState, decision: Decision) -> bool:
-    """The figures in a message change with every pod, and are no reason to write it again."""
+    """Whether the check has this state and reason. The message's figures change with every pod.
+
+    Kueue's check has no field for a reason, so ours is the start of the message.
+    """
     same_reason = decision.state == READY or check.message.startswith(f"{decision.reason}: ")
     return check.state == decision.state and same_reason

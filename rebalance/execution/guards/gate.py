@@ -1,7 +1,6 @@
 """The one gate of a run. No eviction is sent from anywhere else."""
 
 import logging
-import time
 from collections.abc import Callable
 
 from rebalance.cluster import access
@@ -15,9 +14,10 @@ from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.model.pods import Pod
+from rebalance.plan.history import History
 from rebalance.plan.plan import Move
-from rebalance.protection.budgets import Budget, BudgetTracker
-from rebalance.protection.surge import as_detached
+from rebalance.protection.budgets import BudgetTracker
+from rebalance.simulation.replay import budgets_left
 from rebalance.simulation.simulation import Simulation
 
 PDB_OUTCOMES = (EvictionOutcome.BLOCKED_BY_PDB, EvictionOutcome.PDB_NOT_READY)
@@ -27,49 +27,62 @@ class Gate:
     """A caller first has its victim admitted, which takes time, and then evicts it."""
 
     def __init__(self, context: RunContext, health: HealthCheck, left_today: float) -> None:
-        self._context, self._health, self._left_today = context, health, left_today
+        self._context, self.health, self._left_today = context, health, left_today
         self._evictor = Evictor(context.api)
-        self.budgets = BudgetTracker(context.policy.budgets)
         self.made: dict[str, Move] = {}  # the moves that the budgets are charged for, by victim
         self._admitted: set[str] = set()
         self._unanswered: set[str] = set()  # those evictions may have landed
+
+    @property
+    def budgets(self) -> BudgetTracker:
+        return budgets_left(self._context.policy, History(made=tuple(self.made.values())))
 
     @property
     def left_today(self) -> float:
         return max(0, self._left_today - self.spent().evictions)
 
     def spent(self, *victims: str) -> Spent:
-        """For the day's budget, with these victims too."""
+        """What the run has spent of the day's budget, counting these victims too."""
         evictions = len({*self.made, *self._unanswered, *victims})
-        return Spent(run=self._context.id, at=round(time.time()), evictions=evictions)
+        return Spent(run=self._context.id, at=round(self._context.clock.now()), evictions=evictions)
 
     def refusal(self, simulation: Simulation, state: MoveState) -> Blocker | None:
-        """By the protections and the selection as they are now, the window and the budgets."""
+        """Why the present protections, selection, window or budgets forbid the eviction."""
         victim, move = state.victim, state.move
         if refused := simulation.lasting_refusal(victim, move.goal):
             return refused
-        if closing_time(self._context.policy.guards.windows, time.time()) is None:
+        if closing_time(self._context.policy.guards.windows, self._context.clock.now()) is None:
             return blocker(Code.OUTSIDE_WINDOW, victim.key, "no maintenance window is open")
-        if victim.uid in self.made:  # a surge is charged when it begins
+        if victim.uid in self.made:  # a move that replaces first is charged when it begins
             return None
         if self.spent(victim.uid).evictions > self._left_today:
             return blocker(Code.BUDGET_DAY, victim.key, "the day's budget has no eviction left")
-        return self.budgets.refusal(victim.key, self._charges(move))
+        budgets = self.budgets
+        return budgets.refusal(victim.key, budgets.charged_for_move(move))
 
     def admit(self, victim: Pod) -> None:
         """Asks the health queries if they are due, and counts the eviction before it is sent.
 
         Raises Halted for those queries, for the stop switch and for an earlier run's halt.
         """
-        self._health.check_queries()
+        self.health.check_queries()
         flying = (state.victim.key for state in self._context.cache.tracker.in_flight)
-        self._context.store.claim(self.spent(victim.uid), dict.fromkeys((*flying, victim.key)))
+        victims = list(dict.fromkeys((*flying, victim.key)))
+        self._context.store.claim(self.spent(victim.uid), victims)
         self._admitted.add(victim.uid)
 
     def evict(
-        self, simulation: Simulation, state: MoveState, sending: Callable[[], None] = lambda: None
+        self,
+        simulation: Simulation,
+        state: MoveState,
+        *,
+        sending: Callable[[], None] = lambda: None,
+        as_stored: Pod | None = None,
     ) -> EvictionAnswer | Blocker:
-        """`sending` is called just before the request. A blocker means that none was sent."""
+        """`sending` is called just before the request. A blocker means that none was sent.
+
+        `as_stored` is the victim as the API server has it, if its strategy has edited it.
+        """
         context, victim = self._context, state.victim
         assert victim.uid in self._admitted
         self._admitted.remove(victim.uid)
@@ -81,7 +94,7 @@ class Gate:
         answer = EvictionAnswer(EvictionOutcome.UNAVAILABLE, "the connection to the cluster broke")
         if may_act:
             marks = {"rebalance/run": context.id, "rebalance/goal": state.move.goal}
-            answer = self._evictor.evict(as_detached(victim) if state.is_surging else victim, marks)
+            answer = self._evictor.evict(as_stored or victim, marks)
         if answer.evicted:
             self.confirm(state)
             return answer
@@ -93,7 +106,7 @@ class Gate:
         return answer
 
     def announce(self, action: str, state: MoveState) -> None:
-        """`action` is evict or detach. It is on disk before the request is sent."""
+        """Journals the action, a verb such as "evict", before its request is sent."""
         move, victim = state.move, state.victim
         route = f"{move.source} to {move.target}" if move.target else f"on {move.source}"
         self._context.journal.write(
@@ -122,14 +135,11 @@ class Gate:
         record_event(context.api, state.victim, "Rebalanced", note, context.id)
 
     def charge(self, state: MoveState) -> None:
-        if state.victim.uid not in self.made:
-            self.made[state.victim.uid] = state.move
-            self.budgets.spend(self._charges(state.move))
+        self.made.setdefault(state.victim.uid, state.move)
 
     def refund(self, state: MoveState) -> None:
-        """For a surge that is not to end in its victim's eviction."""
-        if move := self.made.pop(state.victim.uid, None):
-            self.budgets.refund(self._charges(move))
+        """Takes back the charge for a move that will not end in its victim's eviction."""
+        self.made.pop(state.victim.uid, None)
 
     def why_refused(self, victim: Pod, answer: EvictionAnswer) -> Blocker:
         """A refusal that is about this pod costs its fix. One that is about us ends the run."""
@@ -142,6 +152,3 @@ class Gate:
             raise ClusterError(f"cannot evict {victim.key}: {answer.message}")
         code = Code.PDB_EXHAUSTED if answer.outcome in PDB_OUTCOMES else Code.EVICTION_REFUSED
         return blocker(code, victim.key, f"its eviction was refused: {answer.message}")
-
-    def _charges(self, move: Move) -> tuple[Budget, ...]:
-        return self.budgets.charged_for(move.namespace, move.source, move.cluster_queue)

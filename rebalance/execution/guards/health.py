@@ -1,17 +1,17 @@
 """Halts a run for harm that a run may have done, and not for a cluster's usual life."""
 
-import time
 from collections import Counter
 from collections.abc import Collection
 
 from rebalance.cluster import prometheus
+from rebalance.execution.clock import Clock
 from rebalance.execution.halts import Halted
 from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import listed
 from rebalance.model.workloads import WorkloadId
-from rebalance.policy.schema import HealthQuery, Policy, Prometheus
+from rebalance.policy.schema import HealthQuery, Prometheus
 
 _FAILING_NODES, _FAILING_SHARE = 3, 0.1  # so many, and such a share, are one failure
 
@@ -23,37 +23,42 @@ def fail_together(failed: int, nodes: int) -> bool:
 class HealthCheck:
     """Judges the cluster against what it was before the first eviction."""
 
-    def __init__(self, cache: ClusterCache, policy: Policy, patience: float) -> None:
+    def __init__(self, clock: Clock, cache: ClusterCache, patience: float) -> None:
         """`patience` is how long the scheduler may take over a pod."""
-        self._cache, self._policy, self._patience = cache, policy, patience
-        self._start = cache.snapshot()
+        self._clock, self._cache, self._patience = clock, cache, patience
         self._waited = set(cache.waiting)
         self._pending_since: dict[WorkloadId, float] = {}
-        self.queries_due = True  # before the first eviction, and after a replacement turns Ready
+        self._queries_due = True
         self.verdict = "not checked"
 
+    def expire_answers(self) -> None:
+        """Has the queries asked again, since a replacement may have changed what they measure."""
+        self._queries_due = True
+
     def check_cluster(self) -> bool:
-        """Raises Halted. False while it cannot yet tell, and no move should start."""
+        """Raises Halted for harm. Returns False while it cannot tell, and no move may start."""
         self._check_nodes()
-        now, short = time.monotonic(), self._newly_pending()
+        now, short = self._clock.monotonic(), self._newly_pending()
         self._pending_since = {key: self._pending_since.get(key, now) for key in short}
         for workload, since in self._pending_since.items():
             if now - since > self._patience:
                 pod = short[workload]
                 message = f"{pod} is newly Pending, in a workload that this run has moved"
-                raise Halted(Code.NEWLY_PENDING, pod, message, harmful=True, workload=workload)
+                why = blocker(Code.NEWLY_PENDING, pod, message)
+                raise Halted(why, harmful=True, workload=workload)
         return not short
 
     def check_queries(self) -> None:
-        """Raises Halted. Trouble that was there before any eviction does not hold later runs."""
-        if not self.queries_due:
+        """Raises Halted for a breach. One from before any eviction pauses no later run."""
+        if not self._queries_due:
             return
-        for query in self._policy.guards.health:
-            if found := breach(self._policy.prometheus, query):
+        policy = self._cache.policy
+        for query in policy.guards.health:
+            if found := breach(policy.prometheus, query):
                 self.verdict = "over budget" if found.code == Code.OVER_BUDGET else "not checked"
-                raise Halted.of(found, harmful=self._cache.tracker.has_acted)
-        self.queries_due = False
-        self.verdict = "in budget" if self._policy.guards.health else "not checked"
+                raise Halted(found, harmful=self._cache.tracker.has_acted)
+        self._queries_due = False
+        self.verdict = "in budget" if policy.guards.health else "not checked"
 
     def _check_nodes(self) -> None:
         cache = self._cache
@@ -66,11 +71,11 @@ class HealthCheck:
             message = f"node {failed[0]}, on which this run's moves depend, has stopped being Ready"
         else:
             return
-        harmful = cache.tracker.has_acted
-        raise Halted(Code.NODES_UNREADY, failed[0], message, harmful=harmful, nodes=tuple(failed))
+        why = blocker(Code.NODES_UNREADY, failed[0], message)
+        raise Halted(why, harmful=cache.tracker.has_acted, nodes=tuple(failed))
 
     def _depended_on(self) -> set[str]:
-        """Where it has sent a pod, and where a workload that is a pod short has its others."""
+        """The nodes that got a pod from the run, or run a workload that it has left short."""
         tracker = self._cache.tracker
         nodes = {state.landed.node for state in tracker.all if state.landed}
         short = {(s.victim.namespace, s.victim.owner) for s in tracker.in_flight if not s.restored}
@@ -96,14 +101,13 @@ class HealthCheck:
             return {}
         now, moved = cache.snapshot(), {state.move.workload_id for state in tracker.all}
         pending = {key: pod.key for pod in new if (key := now.workload_id(pod)) in moved}
-        lost = _bound(self._start, pending) - _bound(now, pending)
+        lost = _bound(cache.at_start, pending) - _bound(now, pending)
         return {workload: pod for workload, pod in pending.items() if workload in lost}
 
 
 def _bound(snapshot: Snapshot, workloads: Collection[WorkloadId]) -> Counter[WorkloadId]:
     namespaces = {workload.key.partition("/")[0] for workload in workloads}
-    pods = (pod for pod in snapshot.pods if pod.namespace in namespaces) if workloads else ()
-    staying = (pod for pod in pods if pod.node and pod.active)
+    staying = (p for p in snapshot.pods if p.namespace in namespaces and p.node and p.active)
     return Counter(map(snapshot.workload_id, staying))
 
 

@@ -40,7 +40,7 @@ def lateness(
 
 
 def _spans(window: Window, now: float) -> Iterator[tuple[float, float]]:
-    """From yesterday's, which may still be open, to a week ahead. Times are on the local clock."""
+    """Each opening and closing by the zone's clock, from yesterday's to a week ahead."""
     zone = ZoneInfo(window.time_zone)
     today = datetime.fromtimestamp(now, zone).date()
     start, end = _since_midnight(window.start), _since_midnight(window.end)

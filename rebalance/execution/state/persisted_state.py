@@ -24,7 +24,7 @@ from rebalance.scheduler.candidates import candidate_presets
 log = logging.getLogger(__name__)
 
 DAY = 24 * 3600
-_LONGEST_COOLDOWN = 7 * DAY  # and how long after its end a miss is still held against a workload
+_LONGEST_COOLDOWN = 7 * DAY  # and how long after its end a miss still counts against a workload
 _LEARNED_SECONDS = 7 * DAY
 _MOST_ENTRIES = 200
 
@@ -77,7 +77,7 @@ class LastHalt(Record, frozen=True, kw_only=True):
 
 
 class LearnedScheduler(Record, frozen=True, kw_only=True):
-    """The candidates that landings have not ruled out."""
+    """The candidates for the scheduler that landings have not ruled out."""
 
     candidates: tuple[str, ...]
     at: float
@@ -94,13 +94,13 @@ class PersistedState(Record, frozen=True, kw_only=True):
     reservations: dict[str, ReservedRoom] = msgspec.field(default_factory=dict)  # by node
 
     def learned_candidates(self, now: float) -> tuple[PresetName, ...]:
-        """Forgotten after a week: no landing would contradict one that predicts too little."""
+        """They lapse after a week: no landing would contradict one that predicts too little."""
         if self.scheduler is None or self.scheduler.at < now - _LEARNED_SECONDS:
             return ()
         return tuple(name for name in get_args(PresetName) if name in self.scheduler.candidates)
 
     def with_what_is_learned(self, policy: Policy, snapshot: Snapshot) -> Policy:
-        """The policy's own word, and the platform's, come first."""
+        """Adds the learned candidates, unless the policy or the platform names the scheduler."""
         if policy.scheduler_candidates or not candidate_presets(snapshot, policy):
             return policy
         return replace(policy, scheduler_candidates=self.learned_candidates(snapshot.taken_at))
@@ -161,8 +161,8 @@ class PersistedState(Record, frozen=True, kw_only=True):
             kept[:2] = [replace(kept[1], evictions=kept[0].evictions + kept[1].evictions)]
         return replace(self, spent=(*kept, latest) if latest.evictions else tuple(kept))
 
-    def with_in_flight(self, victims: Iterable[str]) -> "PersistedState":
-        return replace(self, in_flight=tuple(victims)[-_MOST_ENTRIES:])
+    def with_progress(self, spent: Spent, in_flight: Iterable[str]) -> "PersistedState":
+        return replace(self.with_spent(spent), in_flight=tuple(in_flight)[-_MOST_ENTRIES:])
 
     def with_miss(
         self, workload: WorkloadId, run: str, now: float, cooldown: float

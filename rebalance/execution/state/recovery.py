@@ -1,4 +1,4 @@
-"""Whether the cause of an earlier run's halt has gone, so that it need hold no more runs."""
+"""Whether the cause of an earlier run's halt has gone, so that runs need no longer be paused."""
 
 import logging
 from functools import partial
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def has_recovered(halt: LastHalt, snapshot: Snapshot, policy: Policy) -> bool:
-    """False also where that cannot be told, as after repeated misses: then a person decides."""
+    """Where that cannot be told, as after repeated misses, it has not: a person decides."""
     if halt.code in (Code.OVER_BUDGET, Code.HEALTH_UNKNOWN):
         # Another policy may lack the query, and its silence says nothing.
         queries = policy.guards.health
@@ -53,7 +53,7 @@ def _is_kept_off(snapshot: Snapshot, halt: LastHalt) -> bool:
 
 
 def _is_whole(snapshot: Snapshot, halt: LastHalt, guards: Guards) -> bool:
-    """Whether it has as many settled pods as it wants, or wanted before it was scaled up.
+    """Whether the workload has as many settled pods as it wants, or wanted before a scale-up.
 
     A pod that was Ready and then halted the run has to last much longer before it counts.
     """
@@ -84,7 +84,7 @@ def is_still_starting(halt: LastHalt, snapshot: Snapshot) -> bool:
 
 
 def wanted_replicas(snapshot: Snapshot, workload: WorkloadId) -> int:
-    """None for a Job, or for a workload that was deleted."""
+    """A Job wants none, and nor does a workload that was deleted."""
     workloads = (w for w in snapshot.workloads.values() if workload.covers(w.id) and not w.job)
     return max((each.replicas for each in workloads), default=0)
 
@@ -94,8 +94,8 @@ def recovery_in(snapshot: Snapshot, policy: Policy) -> Recovered:
 
 
 def peek_at_state(store: StateStore, snapshot: Snapshot, policy: Policy) -> PersistedState:
-    """For a dry run. Warns if a real run would be held."""
-    persisted, holds = store.peek(recovery_in(snapshot, policy))
-    for hold in holds:
-        log.warning("%s; runs are held until %s", hold.message, hold.until)
+    """Reads the stored state for a dry run, and warns if a real run would be paused."""
+    persisted, pauses = store.peek(recovery_in(snapshot, policy))
+    for pause in pauses:
+        log.warning("%s; runs are paused until %s", pause.message, pause.until)
     return persisted

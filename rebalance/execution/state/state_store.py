@@ -1,11 +1,10 @@
-"""The ConfigMap that holds the stop switch and what is remembered between runs."""
+"""The ConfigMap with the stop switch and what is remembered between runs."""
 
 import getpass
 import logging
-import re
 import socket
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from http import HTTPStatus
 
 import msgspec
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.writes.config_map import ConfigMap
+from rebalance.execution.clock import SYSTEM_CLOCK, Clock
 from rebalance.execution.halts import Halted
 from rebalance.execution.state.persisted_state import (
     LastHalt,
@@ -21,11 +21,12 @@ from rebalance.execution.state.persisted_state import (
     PersistedState,
     Spent,
 )
-from rebalance.model.blockers import Code
+from rebalance.model.blockers import Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import timestamp
 from rebalance.model.workloads import WorkloadId
+from rebalance.plan.plan import Record
 from rebalance.policy.schema import Guards
 from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
@@ -34,29 +35,38 @@ from rebalance.results.status import Pause
 log = logging.getLogger(__name__)
 
 _STOP = "stop"  # plain text under a key of its own, so that any version and kubectl can set it
+_STOP_RECORD = "stopRecord"
 _MEMORY = "memory"
+KEYS = {_STOP, _STOP_RECORD, _MEMORY}
 _LONGEST_TEXT = 1000
 _MOST_NODES = 1000
 _SWITCH_IS_SET = "the stop switch is set"
 _RESUMED = "`rebalance resume`"
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 
 Recovered = Callable[[LastHalt], bool]
+
+
+class _Stop(Record, frozen=True, kw_only=True):
+    """What `rebalance stop` records beside the switch. kubectl and older releases do not."""
+
+    text: str  # of the switch; with any other, the record is of an earlier stop
+    since: str = ""
+    for_all: bool = False  # it was set for every installation, and not for this one alone
 
 
 class StateStore:
     """Each update may be applied twice, after a lost reply, so none of them adds to a count."""
 
-    def __init__(self, api: Api, guards: Guards) -> None:
-        self._config_map = ConfigMap(api, guards.namespace, guards.name)
+    def __init__(self, api: Api, guards: Guards, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._config_map, self._clock = ConfigMap(api, guards.namespace, guards.name), clock
         self.place = self._config_map.place
-        self.claimed = False
+        self._has_claimed = False
 
     def recall(self) -> PersistedState:
         return self._decode(self._config_map.read())
 
-    def peek(self, recovered: Recovered) -> tuple[PersistedState, list[Pause]]:
-        """For a reader that may lack the right to. Also returns what would hold a real run."""
+    def peek(self, recovered: Recovered = lambda _: False) -> tuple[PersistedState, list[Pause]]:
+        """The state and what pauses runs. Both are empty for a caller that may not read them."""
         try:
             data = self._config_map.read()
         except Refused as error:
@@ -64,20 +74,20 @@ class StateStore:
                 raise
             log.info("%s may not be read, so what earlier runs left is not counted", self.place)
             return PersistedState(), []
-        persisted, holds = self._decode(data), []
-        if _STOP in data:
-            since = "".join(_TIME.findall(data[_STOP])[:1])
-            message = data[_STOP] or _SWITCH_IS_SET
-            holds.append(Pause(code=Code.STOPPED, message=message, since=since, until=_RESUMED))
-        if (halt := persisted.halt) and not recovered(halt):
-            until = "its cause has gone" if halt.clears_itself else _RESUMED
-            holds.append(
-                Pause(code=halt.code, message=str(halt), since=timestamp(halt.at), until=until)
+        persisted, pauses = self._decode(data), []
+        if stop := _stop_in(data):
+            message = stop.text or _SWITCH_IS_SET
+            pauses.append(
+                Pause(code=Code.STOPPED, message=message, since=stop.since, until=_RESUMED)
             )
-        return persisted, holds
+        if (halt := persisted.halt) and not recovered(halt):
+            since = timestamp(halt.at)
+            until = "its cause has gone" if halt.clears_itself else _RESUMED
+            pauses.append(Pause(code=halt.code, message=str(halt), since=since, until=until))
+        return persisted, pauses
 
     def check(self, recovered: Recovered = lambda _: False) -> None:
-        """Raises Halted if runs are held, by the switch or by an earlier halt."""
+        """Raises Halted if runs are paused, by the switch or by an earlier halt."""
         self._check(self._config_map.read(), recovered)
 
     def is_stopped(self) -> bool:
@@ -91,20 +101,22 @@ class StateStore:
         self._update(lambda old: replace(old, halt=None) if old.halt == halt else old)
         return halt
 
-    def claim(self, spent: Spent, in_flight: Iterable[str]) -> None:
+    def claim(self, spent: Spent, in_flight: Sequence[str]) -> None:
         """Counts an eviction before it is sent, so that a killed run cannot overspend the day.
 
         The same conditional write checks the switch. So once `stop` has set it, any eviction
         that is still to come is already listed as in flight.
         """
-        self._update(_progress(spent, in_flight), before=self._check)
-        self.claimed = True
+        self._update(lambda old: old.with_progress(spent, in_flight), before=self._check)
+        self._has_claimed = True
 
-    def settle(self, spent: Spent, in_flight: Iterable[str]) -> None:
-        self._update(_progress(spent, in_flight))
+    def settle(self, spent: Spent, in_flight: Sequence[str]) -> None:
+        """Corrects the last claim, if there was one, as the run ends."""
+        if self._has_claimed:
+            self._update(lambda old: old.with_progress(spent, in_flight))
 
     def remember_rooms(self, snapshot: Snapshot, made: Sequence[RoomMade]) -> tuple[RoomMade, ...]:
-        """Also notes what has become of the earlier ones. Returns them all."""
+        """Stores the new rooms and what has become of the earlier ones. Returns them all."""
         old = self.recall()
         if old.with_rooms(snapshot, made) == old:
             return old.rooms
@@ -115,14 +127,14 @@ class StateStore:
 
     def remember_scheduler(self, candidates: tuple[str, ...]) -> None:
         """No candidates forgets what was learned."""
-        learned = LearnedScheduler(candidates=candidates, at=round(time.time()))
+        learned = LearnedScheduler(candidates=candidates, at=round(self._clock.now()))
         self._update(lambda old: replace(old, scheduler=learned if candidates else None))
 
     def remember_halt(self, run: str, halted: Halted, replicas: int = 0) -> LastHalt:
         found, workload = halted.blocker, halted.workload or WorkloadId("")
         last = LastHalt(
             run=run,
-            at=round(time.time()),
+            at=round(self._clock.now()),
             code=found.code,
             message=found.message[:_LONGEST_TEXT],
             subject=found.subject,
@@ -137,47 +149,53 @@ class StateStore:
 
     def remember_miss(self, run: str, workload: WorkloadId, guards: Guards) -> float:
         """Returns the end of the workload's cooldown."""
-        now = time.time()
+        now = self._clock.now()
         new = self._update(lambda old: old.with_miss(workload, run, now, guards.cooldown))
         return new.cooling(guards, now).get(workload, now)
 
-    def stop(self, user: str, reason: str = "") -> None:
-        text = f"stopped by {user} at {timestamp(time.time())}" + (f": {reason}" if reason else "")
-        self._config_map.update(lambda data: data | {_STOP: text[:_LONGEST_TEXT]})
+    def stop(self, user: str, reason: str = "", *, for_all: bool = False) -> None:
+        since, scope = timestamp(self._clock.now()), ", for every installation," if for_all else ""
+        text = f"stopped by {user}{scope} at {since}" + (f": {reason}" if reason else "")
+        stop = _Stop(text=text[:_LONGEST_TEXT], since=since, for_all=for_all)
+        keys = {_STOP: stop.text, _STOP_RECORD: msgspec.json.encode(stop).decode()}
+        self._config_map.update(lambda data: data | keys)
 
-    def lift_stop(self, containing: str) -> list[str]:
-        """Returns the stop that it has lifted, if its text had these words."""
-        text = self._config_map.read().get(_STOP, "")
-        if containing not in text:
+    def lift_stop_for_all(self) -> list[str]:
+        """Lifts a stop that was set for every installation, and returns its text."""
+        stop = _stop_in(self._config_map.read())
+        if not (stop and stop.for_all):
             return []
-        self._config_map.update(
-            lambda data: {k: v for k, v in data.items() if (k, v) != (_STOP, text)}
-        )
-        return [text]
+        self._config_map.update(lambda new: _without_stop(new) if _stop_in(new) == stop else new)
+        return [stop.text]
 
     def resume(self) -> list[str]:
-        """Returns what had been holding runs."""
+        """Lifts the stop and clears the halt. Returns the text of each that there was."""
         data = self._config_map.read()
-        halt = self._decode(data).halt
-        holds = [str(each) for each in (data.get(_STOP), halt) if each is not None]
-        if holds:
-            self._update(lambda old: replace(old, halt=None), before=lambda new: new.pop(_STOP, ""))
-        return holds
+        found = [str(e) for e in (data.get(_STOP), self._decode(data).halt) if e is not None]
+        if found:
+            self._update(lambda old: replace(old, halt=None), before=_without_stop)
+        return found
 
-    def _check(self, data: dict[str, str], recovered: Recovered = lambda _: False) -> None:
+    def _check(
+        self, data: dict[str, str], recovered: Recovered = lambda _: False
+    ) -> dict[str, str]:
         if _STOP in data:
-            raise Halted(Code.STOPPED, self.place, data[_STOP] or _SWITCH_IS_SET)
+            raise Halted(blocker(Code.STOPPED, self.place, data[_STOP] or _SWITCH_IS_SET))
         if (halt := self._decode(data).halt) and not recovered(halt):
-            raise Halted(Code.EARLIER_HALT, self.place, str(halt))
+            raise Halted(blocker(Code.EARLIER_HALT, self.place, str(halt)))
+        return data
 
     def _update(
         self,
         change: Callable[[PersistedState], PersistedState],
-        before: Callable[[dict[str, str]], object] = lambda _: None,
+        before: Callable[[dict[str, str]], dict[str, str]] = dict,
     ) -> PersistedState:
+        """`before` checks or changes the ConfigMap's data, in the same conditional write."""
+
         def apply(data: dict[str, str]) -> dict[str, str]:
-            before(data)
-            return data | {_MEMORY: msgspec.json.encode(change(self._decode(data))).decode()}
+            return before(data) | {
+                _MEMORY: msgspec.json.encode(change(self._decode(data))).decode()
+            }
 
         return self._decode(self._config_map.update(apply))
 
@@ -199,6 +217,15 @@ def local_user() -> str:
         return socket.gethostname()
 
 
-def _progress(spent: Spent, in_flight: Iterable[str]) -> Callable[[PersistedState], PersistedState]:
-    victims = tuple(in_flight)
-    return lambda old: old.with_spent(spent).with_in_flight(victims)
+def _stop_in(data: Mapping[str, str]) -> _Stop | None:
+    if _STOP not in data:
+        return None
+    with suppress(msgspec.DecodeError):  # the switch works whatever stands beside it
+        record = msgspec.json.decode(data.get(_STOP_RECORD, ""), type=_Stop)
+        if record.text == data[_STOP]:
+            return record
+    return _Stop(text=data[_STOP])
+
+
+def _without_stop(data: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in data.items() if key not in (_STOP, _STOP_RECORD)}

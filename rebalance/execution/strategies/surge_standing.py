@@ -37,7 +37,7 @@ class Standing(NamedTuple):
 
 
 def newcomers(victim: Pod, pods: Iterable[Pod]) -> list[Pod]:
-    """Those made since its surge began. Without a record, each controller's newest is taken."""
+    """The pods made since the victim's surge began. With no record, each controller's newest."""
     if record := SurgeRecord.of(victim):
         return [pod for pod in pods if record.came_before(pod)]
     newer = sorted((pod for pod in pods if pod.created >= victim.created), key=_birth)
@@ -60,13 +60,13 @@ def standing_of(snapshot: Snapshot, victim: Pod, guards: Guards) -> Standing:
     new, nodes = newcomers(victim, others), {node.name: node for node in snapshot.nodes}
     source = nodes.get(victim.node)
     is_down = not (victim.ready and source and source.ready)
-    clock, min_ready = snapshot.taken_at + 1, top.min_ready_seconds if top else 0
+    now, min_ready = snapshot.taken_at + 1, top.min_ready_seconds if top else 0
 
     def counts(pod: Pod) -> bool:
         if is_down or pod not in new:
-            return pod.is_available(min_ready, clock)
-        settled = pod.is_available(settle_seconds(guards, min_ready), clock)
-        return settled and is_sound(nodes.get(pod.node)) and not pod.has_restarted_lately(clock)
+            return pod.is_available(min_ready, now)
+        settled = pod.is_available(settle_seconds(guards, min_ready), now)
+        return settled and is_sound(nodes.get(pod.node)) and not pod.has_restarted_lately(now)
 
     return Standing(
         victim=victim,

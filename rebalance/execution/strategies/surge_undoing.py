@@ -1,13 +1,13 @@
 """Gives a detached pod back to its ReplicaSet, so that only the surge's newcomer is lost."""
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.writes.detaching import attach, pods_with_hash, set_cost
 from rebalance.cluster.writes.eviction import EvictionOutcome
+from rebalance.execution.clock import Clock
 from rebalance.execution.journal import Journal
 from rebalance.execution.strategies.surge_standing import (
     Standing,
@@ -30,7 +30,11 @@ class _StaysDetached(Exception):
 
 
 def undo(
-    api: Api, journal: Journal, standing: Standing, evict: Callable[[Pod], bool] = lambda _: False
+    api: Api,
+    clock: Clock,
+    journal: Journal,
+    standing: Standing,
+    evict: Callable[[Pod], bool] = lambda _: False,
 ) -> str:
     """Returns what became of the victim.
 
@@ -38,7 +42,7 @@ def undo(
     """
     victim, marked, result = standing.victim, list[Pod](), DETACHED
     try:
-        going, rivals = _announce(api, journal, standing)
+        going, rivals = _announce(api, clock, journal, standing)
         for newcomer in going:
             lowest = min(map(deletion_rank, rivals))
             mark_decides = deletion_rank(newcomer, _LOWEST_COST) < lowest
@@ -61,14 +65,16 @@ def undo(
     return result
 
 
-def _announce(api: Api, journal: Journal, standing: Standing) -> tuple[list[Pod], list[Pod]]:
+def _announce(
+    api: Api, clock: Clock, journal: Journal, standing: Standing
+) -> tuple[list[Pod], list[Pod]]:
     """Returns the newcomers that are to go, and the pods that must not go in their place."""
     victim, replica_set = standing.victim, standing.replica_set
     if replica_set is None:
         raise _StaysDetached("no ReplicaSet would take it back")
     if not (replica_set.replicas or standing.is_spare):
         raise _StaysDetached("its ReplicaSet wants no pods, and its workload still needs it")
-    if (own := _pods_at_rest(api, replica_set, victim)) is None:
+    if (own := _pods_at_rest(api, clock, replica_set, victim)) is None:
         return [], []
     surplus = max(0, len(own) + 1 - replica_set.replicas)
     going = sorted(newcomers(victim, own), key=deletion_rank)[:surplus]
@@ -80,16 +86,17 @@ def _announce(api: Api, journal: Journal, standing: Standing) -> tuple[list[Pod]
         lowest = min(map(deletion_rank, staying))
         at_risk = [pod for pod in staying if deletion_rank(pod) == lowest]
         fate = "is one pod more than its ReplicaSet now wants"
-    for pod in (*going, *at_risk) if replica_set.replicas else ():
-        _check_loss(standing, replica_set, pod)
     message, named = f"undoing the surge of {victim.key}, which {fate}", [*going, *at_risk]
+    if replica_set.replicas:
+        for pod in named:
+            _check_loss(standing, replica_set, pod)
     fields = {"pod": victim.key, "uid": victim.uid, "surplus": [pod.key for pod in named]}
     journal.note("undo", message, logging.WARNING, **fields)
     return going, [victim, *(pod for pod in staying if pod not in at_risk)]
 
 
-def _pods_at_rest(api: Api, replica_set: Workload, victim: Pod) -> list[Pod] | None:
-    """Its pods, once it has acted on any earlier undo. None if the victim has its label already."""
+def _pods_at_rest(api: Api, clock: Clock, replica_set: Workload, victim: Pod) -> list[Pod] | None:
+    """The ReplicaSet's pods once it has acted on any earlier undo. None if the victim is back."""
     for _ in range(_LOOKS):
         pods = pods_with_hash(api, template_hash_of(victim))
         if any(pod.uid == victim.uid for pod in pods):
@@ -98,12 +105,12 @@ def _pods_at_rest(api: Api, replica_set: Workload, victim: Pod) -> list[Pod] | N
         own = [pod for pod in near if pod.owner is None or pod.owner.uid == replica_set.uid]
         if len(own) <= replica_set.replicas:
             return own
-        time.sleep(_LOOK_SECONDS)
+        clock.sleep(_LOOK_SECONDS)
     raise _StaysDetached("its ReplicaSet has more pods than it wants, and has not deleted any yet")
 
 
 def _check_loss(standing: Standing, replica_set: Workload, pod: Pod) -> None:
-    """For a pod that the ReplicaSet may delete once the victim is back."""
+    """Raises _StaysDetached unless the ReplicaSet may delete this pod once the victim is back."""
     is_healthier = standing.is_down or (standing.is_leaving and not pod.has_restarted)
     if pod.ready and is_healthier and pod.uid != standing.victim.uid:
         raise _StaysDetached(f"it or its node is failing, and {pod.name} is Ready")

@@ -1,6 +1,5 @@
 """The cluster as it is now: passes each watched change on, and keeps the simulations current."""
 
-import time
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 from rebalance.checker.checker import Checker
 from rebalance.cluster.reads.informer import Informer
 from rebalance.controllers.quota import is_full
+from rebalance.execution.clock import Clock
 from rebalance.execution.tracking.move_state import MoveState
 from rebalance.execution.tracking.move_tracker import MoveTracker
 from rebalance.execution.tracking.pending_bindings import PendingBindings
@@ -23,40 +23,40 @@ from rebalance.model.workloads import Pdb, Workload, WorkloadId
 from rebalance.plan.history import History
 from rebalance.plan.plan import Move, Plan
 from rebalance.policy.presets import PresetName
-from rebalance.protection.pdbs import PdbIndex
-from rebalance.simulation.simulation import Simulation
+from rebalance.simulation.simulation import PodChange, Simulation
 
-_REBUILDS = 2  # the cluster changes while one is made, and may never stand still for that long
+_REBUILDS = 2  # the cluster changes while a simulation is built, and may never stand still
 _LEAST_LIFETIME = 5  # seconds, of a simulation
 _LIFETIME_IN_BUILDS = 20
-
-_PodChange = tuple[Pod | None, Pod | None]
 
 
 class ClusterCache:
     checker: Checker  # of the same state as the last `simulation`
 
-    def __init__(self, informer: Informer, plan: Plan, cooling: dict[WorkloadId, float]) -> None:
-        self._informer, self._plan = informer, plan
+    def __init__(
+        self, clock: Clock, informer: Informer, plan: Plan, cooling: dict[WorkloadId, float]
+    ) -> None:
+        self._clock, self._informer, self._request = clock, informer, plan.request
         self.policy = plan.policy  # with what the run has learned of the scheduler
         self.cooling = cooling
         self.unfenceable: frozenset[str] = frozenset()  # nodes that have refused a fence
-        self.tracker = MoveTracker()
+        self.surge_denied: dict[str, str] = {}  # by namespace, the right that we lack there
+        self.tracker = MoveTracker(clock)
         self._simulation: Simulation | None = None
         self._expires = 0.0
-        self._unfollowed: list[_PodChange] = []
+        self._unfollowed: list[PodChange] = []
         self._changed_namespaces: set[str] = set()
-        self.seen_at = time.monotonic()  # what happened later may not have been taken in
+        self.seen_at = self._clock.monotonic()  # what happened later may not have been taken in
         informer.drain()
-        now = informer.snapshot()
+        self.at_start = now = informer.snapshot()
         self._latest = now  # for the templates of claims
         self.fenced = now.fences
         self.waiting = {pod.uid: pod for pod in now.pods if pod.waiting}
         self.nodes = {node.name: node for node in now.nodes}
         self.failed_nodes: set[str] = set()  # Ready at some time in this run, and not now
-        self.bindings = PendingBindings(self.waiting)
+        self.bindings = PendingBindings(clock, self.waiting)
         for workload in now.kueue.workloads.values():
-            self._see_workload(None, workload)
+            self.bindings.see_workload(None, workload)
         self._pdbs: dict[str, Pdb] = {}  # those whose status has changed in this run
         self._quotas: dict[tuple[str, str], Quota] = {}
 
@@ -67,7 +67,7 @@ class ClusterCache:
         self._informer.reading.measure()
 
     def catch_up(self) -> None:
-        self.seen_at = time.monotonic()
+        self.seen_at = self._clock.monotonic()
         for kind, old, new in self._informer.drain():
             match new or old:
                 case Pod():
@@ -77,18 +77,18 @@ class ClusterCache:
                 case ResourceClaim() if kind.into == "resource_claims":
                     self._see_claim(old, new)
                 case KueueWorkload():
-                    self._see_workload(old, new)
+                    self.bindings.see_workload(old, new)
                     self._see_other(old, new)
                 case _:
                     self._see_other(old, new)
 
     def simulation(self, namespaces: Collection[str] = ()) -> Simulation:
-        """Current for a fix whose victims are in these namespaces.
+        """A simulation that is current for a fix whose victims are in these namespaces.
 
         Workloads change all the time on a large cluster, and a new Simulation takes seconds there,
         so changes to the objects of other namespaces wait until this one has expired.
         """
-        if time.monotonic() > self._expires:
+        if self._clock.monotonic() > self._expires:
             self.forget_simulation()
         simulation = self._simulation
         for _ in range(_REBUILDS):
@@ -99,9 +99,7 @@ class ClusterCache:
         assert simulation is not None
         made = tuple(state.move for state in self.tracker.all if state.victim_left)
         for each in (simulation, self.checker.simulation):
-            each.follow(self._unfollowed)
-            each.placement.shared(PdbIndex).statuses = self._pdbs
-            each.earlier_moves = made
+            each.follow(self._unfollowed, self._pdbs, made)
         self._unfollowed = []
         return simulation
 
@@ -137,8 +135,11 @@ class ClusterCache:
         self.unfenceable |= set(nodes)
         self.forget_simulation()
 
+    def deny_surges(self, namespace: str, why: str) -> None:
+        self.surge_denied[namespace] = why
+
     def is_foreign(self, fence: Fence | None) -> bool:
-        return bool(fence and fence.is_foreign(self.policy.guards.installation, time.time()))
+        return bool(fence and fence.is_foreign(self.policy.guards.installation, self._clock.now()))
 
     def short_of_headroom(self, move: Move) -> str:
         """The PDB or quota whose status, which lags behind the pods, has no room for the move."""
@@ -152,18 +153,13 @@ class ClusterCache:
         return ""
 
     def _build(self) -> Simulation:
-        began, snapshot, policy = time.monotonic(), self.snapshot(), self.policy
+        began, snapshot, policy = self._clock.monotonic(), self.snapshot(), self.policy
         victims = frozenset(state.victim.uid for state in self.tracker.in_flight)
-        request = self._plan.request
-        history = History(
-            cooling=self.cooling,
-            own_victims=victims,
-            unfenceable=self.unfenceable,
-        )
+        history = History(cooling=self.cooling, own_victims=victims, unfenceable=self.unfenceable)
         self._latest, self._unfollowed, self._changed_namespaces = snapshot, [], set()
-        self._simulation = Simulation(snapshot, policy, request, history)
-        self.checker = Checker(snapshot, policy, request, history)
-        now = time.monotonic()
+        self._simulation = Simulation(snapshot, policy, self._request, history)
+        self.checker = Checker(snapshot, policy, self._request, history)
+        now = self._clock.monotonic()
         self._expires = now + max(_LEAST_LIFETIME, _LIFETIME_IN_BUILDS * (now - began))
         return self._simulation
 
@@ -198,18 +194,12 @@ class ClusterCache:
             self.forget_simulation()
 
     def _see_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        """A claim holds devices on a node, whatever its namespace."""
+        """A claim takes up a node's devices, so it bears on the proofs of every namespace."""
         before, after = (claim.devices if claim else None for claim in (old, new))
         if old and before and not after:
             self.tracker.see_deallocation(old.key)
         if before != after:
             self.forget_simulation()
-
-    def _see_workload(self, old: KueueWorkload | None, new: KueueWorkload | None) -> None:
-        if old:
-            self.bindings.unplaced.discard(old.key)
-        if new and new.waits_for_quota:
-            self.bindings.unplaced.add(new.key)
 
     def _see_other(self, old: object, new: object) -> None:
         if isinstance(old, Workload):

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from rebalance.execution.halts import Halted
 from rebalance.execution.tracking.pod_faults import replacement_fault, states
-from rebalance.model.blockers import Blocker, Code
+from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Workload
@@ -19,7 +19,7 @@ from rebalance.results.run import DETACHED, EVICTED, UNDONE, Eviction
 
 
 class Phase(StrEnum):
-    """Each completes "waits for ..."."""
+    """What a move waits for. Each value completes "waits for ..."."""
 
     EVICTING = "the eviction to take effect"
     CREATING = "its controller to make the replacement"
@@ -40,7 +40,7 @@ class ReplacementSeen(NamedTuple):
 
 
 class ScaledDown(NamedTuple):
-    """Its controller has come to want fewer pods."""
+    """The victim's controller has come to want fewer pods."""
 
 
 class Deallocated(NamedTuple):
@@ -56,7 +56,7 @@ Event = VictimSeen | ReplacementSeen | ScaledDown | Deallocated | Settled
 
 @dataclass(frozen=True)
 class MoveState:
-    """Its other times are seconds since `began`."""
+    """One move that has begun. Apart from `at`, its times are seconds since `began`."""
 
     move: Move
     victim: Pod
@@ -64,7 +64,7 @@ class MoveState:
     ready_timeout: float
     settle_seconds: float = 0
     reason: str = ""  # for the journal and the Event
-    inherited: bool = False  # it is a surge that an earlier run left
+    inherited: bool = False  # an earlier run began it
     awaits_readiness: bool = True  # not so for the replacement of a pod that was not Ready itself
     at: float = 0  # epoch seconds
     began: float = 0  # on the monotonic clock
@@ -72,10 +72,11 @@ class MoveState:
     answer: str = EVICTED  # the API's, or "unknown" if none came
     victim_left: bool = False  # it was seen terminating, or gone
     pod_gone: bool = False
-    claims: frozenset[str] = frozenset()  # the victim's that still hold devices
+    claims: frozenset[str] = frozenset()  # the victim's that still have devices
     scaled_down: bool = False
-    evicted_after: float = 0  # in a surge
-    unanswered: bool = False  # a surge's eviction was sent, and no answer came
+    # These four are for a move that replaces first.
+    evicted_after: float = 0
+    unanswered: bool = False  # its eviction was sent, and no answer came
     seen_detached: bool = False
     reattached: bool = False  # by someone else
     replacement: Pod | None = None
@@ -91,7 +92,7 @@ class MoveState:
 
     @property
     def victim_gone(self) -> bool:
-        """Whether its room is free, its devices included."""
+        """Whether the victim's room is free, its devices included."""
         return self.pod_gone and not self.claims
 
     @property
@@ -106,8 +107,8 @@ class MoveState:
         return self.reattached or (begun and (self.unreplaced or self.landed is not None))
 
     @property
-    def is_surging(self) -> bool:
-        """Whether its victim is detached, and still runs."""
+    def is_undoable(self) -> bool:
+        """Whether its victim is detached and still runs, so that it can be given back."""
         return self.answer == DETACHED and not self.victim_left
 
     def is_available(self, now: float) -> bool:
@@ -148,7 +149,7 @@ class MoveState:
         return self.landed is not None and self.landed.node not in self.move.landing_set
 
     def is_replaced_by(self, pod: Pod) -> bool:
-        """For a pod made since the eviction. One that is bound stands in for one that waits."""
+        """Whether this new pod is the replacement. A bound one stands in for one that waits."""
         own = self.replacement
         if self.phase is Phase.DONE:
             return False
@@ -189,7 +190,7 @@ def advance(state: MoveState, event: Event, now: float) -> MoveState:
             left = pod is None or pod.terminating or pod.finished > state.victim.finished
             gone = pod is None or (pod.finished and left)
             state = replace(state, pod_gone=gone, victim_left=left)
-            if pod and state.is_surging:
+            if pod and state.is_undoable:
                 back = state.seen_detached and not pod.detached
                 state = replace(
                     state, seen_detached=pod.detached, reattached=state.reattached or back
@@ -213,7 +214,7 @@ def _succeeded(pod: Pod | None) -> Pod | None:
 
 
 def with_fault_of(state: MoveState, pod: Pod) -> MoveState:
-    """For any change of its replacement, also after that has settled."""
+    """Notes the first fault of the move's replacement, even if that has settled."""
     if not (state.awaits_readiness or pod.rejection):
         return state
     was_ready = state.ready_after is not None
@@ -237,7 +238,7 @@ def _with_replacement(state: MoveState, pod: Pod | None, age: float) -> MoveStat
 
 
 def _phase(state: MoveState) -> Phase:
-    if state.is_surging:
+    if state.is_undoable:
         if state.restored and state.replacement:
             return Phase.OVERLAPPING
     elif not state.victim_left:
@@ -253,32 +254,32 @@ def _phase(state: MoveState) -> Phase:
 
 
 def fault_halt(state: MoveState) -> Halted | None:
-    """A surge that is still under way is undone, so that its fault has done no harm."""
+    """The halt for a replacement's fault, which is harmless if the move can still be undone."""
     if state.fault is None or state.answer == UNDONE:
         return None
     pod = state.replacement or state.landed
     nodes = (pod.node,) if pod and state.fault.code == Code.REJECTED else ()
-    harmful = not state.is_surging
-    return Halted.of(state.fault, harmful=harmful, workload=state.move.workload_id, nodes=nodes)
+    harmful = not state.is_undoable
+    return Halted(state.fault, harmful=harmful, workload=state.move.workload_id, nodes=nodes)
 
 
 def overdue(state: MoveState, now: float) -> Halted | None:
     """The halt for a replacement or a victim that has had its time."""
-    surging = state.is_surging
-    if state.answer != EVICTED and not (state.victim_left or surging):
+    undoable = state.is_undoable
+    if state.answer != EVICTED and not (state.victim_left or undoable):
         return None
     victim, pod, age = state.victim, state.replacement, now - state.began
     late, created = f"after {format_duration(state.ready_timeout)}", state.seconds_to_create
 
     def halt(code: Code, subject: str, message: str) -> Halted:
-        return Halted(code, subject, message, harmful=not surging, workload=state.move.workload_id)
+        why = blocker(code, subject, message)
+        return Halted(why, harmful=not undoable, workload=state.move.workload_id)
 
     if created is None:
-        created = (
-            0 if state.move.strategy.replaces_first else replacement_delay(victim, state.controller)
-        )
+        at_once = state.move.strategy.replaces_first
+        created = 0 if at_once else replacement_delay(victim, state.controller)
     settling = max(state.settle_seconds, state.move.min_ready_seconds)
-    if surging and state.scaled_down and age > created + 2 * state.ready_timeout + settling:
+    if undoable and state.scaled_down and age > created + 2 * state.ready_timeout + settling:
         return halt(Code.NOT_REPLACED, victim.key, f"the rollout has not replaced {victim.key}")
     if not state.restored and age > max(created, state.relapsed_after) + state.ready_timeout:
         if pod and pod.node:
@@ -287,13 +288,12 @@ def overdue(state: MoveState, now: float) -> Halted | None:
         if pod:
             message = f"{pod.key}, which replaces {victim.name}, is still Pending {late}"
             return halt(Code.STAYS_PENDING, pod.key, message)
-        if state.victim_gone or surging:
-            return halt(
-                Code.NOT_REPLACED, victim.key, f"{victim.key} has no running replacement {late}"
-            )
+        if state.victim_gone or undoable:
+            message = f"{victim.key} has no running replacement {late}"
+            return halt(Code.NOT_REPLACED, victim.key, message)
     allowed = state.evicted_after + victim.spec.grace_seconds + state.ready_timeout
-    if not (state.victim_gone or surging) and age > allowed:
-        what = "still holds devices" if state.pod_gone else "is still"
+    if not (state.victim_gone or undoable) and age > allowed:
+        what = "still has devices" if state.pod_gone else "is still"
         message = f"{victim.key} {what} on {victim.node} {late} beyond its grace period"
         return halt(Code.VICTIM_STUCK, victim.key, message)
     return None

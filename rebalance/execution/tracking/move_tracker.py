@@ -1,8 +1,8 @@
 """The moves of one run, and which watched change is an event for which."""
 
-import time
 from dataclasses import replace
 
+from rebalance.execution.clock import Clock
 from rebalance.execution.tracking.move_state import (
     Deallocated,
     Event,
@@ -26,8 +26,9 @@ class MoveTracker:
     Its replacement is watched for faults until the run ends.
     """
 
-    def __init__(self) -> None:
-        self.replacements: dict[str, str] = {}  # the UID of each, with that of its victim
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.replacements: dict[str, str] = {}  # the victim's UID, by its replacement's
         self.transitions = 0  # how often a move has changed its phase
         self._states: dict[str, MoveState] = {}
         self._followed: dict[str, set[str]] = {}  # with the unclaimed pods made since each began
@@ -46,7 +47,7 @@ class MoveTracker:
 
     @property
     def in_flight(self) -> list[MoveState]:
-        """Those whose replacement is not Ready, or whose victim is not gone."""
+        """The moves whose replacement is not Ready, or whose victim is not gone."""
         return [each for each in self.followed if each.phase not in (Phase.SETTLING, Phase.DONE)]
 
     @property
@@ -55,14 +56,14 @@ class MoveTracker:
         return any(state.victim_left or not state.inherited for state in self._states.values())
 
     def settle(self, now: float) -> list[MoveState]:
-        """Returns those whose replacement has only now settled."""
+        """Returns the moves whose replacement has only now settled."""
         due = [state for state in self.followed if state.is_due_to_settle(now)]
         for state in due:
             self._advance(state, Settled())
         return due
 
     def add(self, state: MoveState) -> None:
-        self.put(replace(state, at=time.time(), began=time.monotonic()))
+        self.put(replace(state, at=self._clock.now(), began=self._clock.monotonic()))
         self._followed[state.victim.uid] = set()
 
     def put(self, state: MoveState) -> None:
@@ -72,13 +73,13 @@ class MoveTracker:
         self._followed.pop(uid, None)
 
     def discard(self, uid: str) -> None:
-        """It was not evicted, and is kept only as an attempt."""
+        """Keeps a move whose victim was not evicted only as an attempt, for the report."""
         self._unfollowed.append(self._states.pop(uid).record())
         self.retire(uid)
 
     def note(self, state: MoveState) -> None:
-        """For the report alone: nothing is to replace this evicted pod."""
-        self._unfollowed.append(replace(state, at=time.time()).record())
+        """Reports an evicted pod that nothing is to replace, without following it."""
+        self._unfollowed.append(replace(state, at=self._clock.now()).record())
 
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         """`old` and `new` are one pod: they never differ in UID."""
@@ -126,7 +127,7 @@ class MoveTracker:
         return tuple(sorted([*self._unfollowed, *made], key=lambda each: each.at))
 
     def _advance(self, state: MoveState, event: Event) -> None:
-        self.put(after := advance(state, event, time.monotonic()))
+        self.put(after := advance(state, event, self._clock.monotonic()))
         self.transitions += (after.phase, after.victim_gone) != (state.phase, state.victim_gone)
 
 

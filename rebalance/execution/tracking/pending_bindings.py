@@ -1,19 +1,26 @@
 """Room that fixes have freed for waiting pods, until those pods are running."""
 
-import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rebalance.execution.clock import Clock
+from rebalance.execution.tracking.pod_faults import states
+from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.model.values.durations import format_duration
 from rebalance.plan.plan import Fix
+from rebalance.plan.timing import ready_timeout
+from rebalance.policy.schema import Guards
 
 
 @dataclass(eq=False)
 class PendingBinding:
     fix: Fix
     served: list[Pod]  # empty if a queue has yet to make them
+    workloads: set[str]  # Kueue's Workloads, whose pods it serves before they exist
     takers: set[str]  # UIDs of all waiting pods: the scheduler may prefer a served pod's like
     owed: int
     due: bool = False  # every move of the fix has been made
@@ -31,29 +38,37 @@ class Starting(NamedTuple):
 class PendingBindings:
     """`waiting` is the cluster's waiting pods by UID, which the caller keeps current."""
 
-    def __init__(self, waiting: Mapping[str, Pod]) -> None:
-        self._waiting = waiting
+    def __init__(self, clock: Clock, waiting: Mapping[str, Pod]) -> None:
+        self._clock, self._waiting = clock, waiting
         self._known = {pod.key: pod for pod in waiting.values()}  # also once they are bound
         self._open: list[PendingBinding] = []
         self.starting: dict[str, Starting] = {}  # by UID, until its containers run
-        self.unplaced: set[str] = set()  # Workloads without quota, which the caller keeps current
+        self._queued: set[str] = set()  # Kueue's Workloads that wait for quota
         self.served_nodes: set[str] = set()  # where this run makes room for waiting pods
 
-    def begin(self, fix: Fix) -> None:
+    def begin(self, fix: Fix, wanted: Mapping[str, Pod]) -> None:
+        """`wanted` has, by key, the pods that the fix was proven for, simulated ones included."""
         if fix.serves:
             self.served_nodes.update(fix.clears)
-            self._open.append(
-                PendingBinding(fix, self._served(fix), set(self._waiting), len(fix.serves))
-            )
+            sources = (wanted[key].simulated for key in fix.serves if key in wanted)
+            workloads = {each.key for each in sources if each and each.origin == "pod set"}
+            served, takers = self._served(fix), set(self._waiting)
+            self._open.append(PendingBinding(fix, served, workloads, takers, len(fix.serves)))
 
     def end(self, *, completed: bool) -> None:
-        """For the one fix that is begun."""
+        """Ends the one fix that is begun. Only the room of a completed fix is awaited."""
         self._open = [binding for binding in self._open if binding.due or completed]
         for binding in self._open:
             binding.due = True
 
     def cancel(self, fix: Fix) -> None:
         self._open = [binding for binding in self._open if binding.fix is not fix]
+
+    def see_workload(self, old: KueueWorkload | None, new: KueueWorkload | None) -> None:
+        if old:
+            self._queued.discard(old.key)
+        if new and new.waits_for_quota:
+            self._queued.add(new.key)
 
     def see_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.waiting and new and new.node:
@@ -69,45 +84,51 @@ class PendingBindings:
         there = [each for each in takes if pod.node in each.fix.clears]
         for binding in (there or [each for each in takes if _beside(each, pod)])[:1]:
             binding.owed -= 1
-            self.starting[pod.uid] = Starting(binding.fix, pod, time.monotonic())
+            self.starting[pod.uid] = Starting(binding.fix, pod, self._clock.monotonic())
 
     def keep_clear(self) -> frozenset[str]:
         unkept = (binding for binding in self._open if binding.due and binding.owed)
         return frozenset(node for binding in unkept for node in binding.fix.clears)
 
     def awaited(self) -> list[PendingBinding]:
-        """Of pods that do not exist yet, only the quota can be. Their room stays clear all run."""
-        unkept = (each for each in self._open if each.due and each.owed)
-        return [each for each in unkept if self._alike_waiting(each.served) or self._queued(each)]
+        """The room that a pod has yet to take, or for which a Workload has yet to get quota.
 
-    def give_up(self, occupied: Collection[str], now: float, patience: float) -> list[Fix]:
+        Pods that do not exist yet cannot be awaited, so their room stays clear for the whole run.
+        """
+        unkept = (each for each in self._open if each.due and each.owed)
+        return [e for e in unkept if self._alike_waiting(e.served) or e.workloads & self._queued]
+
+    def give_up(self, occupied: Collection[str], patience: float) -> list[Fix]:
         """Forgets the room that has been free for that long, and returns the fixes whose pods wait.
 
         `occupied` are the nodes that a victim has yet to leave.
         """
+        now, old = self._clock.monotonic(), []
         for each in self._open:
             if each.due and each.free_since is None and {*each.fix.clears}.isdisjoint(occupied):
                 each.free_since = now
-        old = [
-            each
-            for each in self._open
-            if (each.served or self._queued(each))
-            and each.free_since
-            and now - each.free_since > patience
-        ]
+            is_old = each.free_since is not None and now - each.free_since > patience
+            if is_old and (each.served or each.workloads & self._queued):
+                old.append(each)
         broken = [each.fix for each in self.awaited() if each in old] if old else []
         self._open = [each for each in self._open if each not in old]
         return broken
+
+    def give_up_starting(self, guards: Guards) -> Iterator[tuple[Fix, Blocker]]:
+        """Forgets each pod that got a fix's room and has failed or is late, and says why."""
+        for fix, pod, since in list(self.starting.values()):
+            timeout = ready_timeout(guards, pod)
+            if not pod.rejection and (pod.finished or self._clock.monotonic() - since > timeout):
+                del self.starting[pod.uid]
+                late = f"is not Running after {format_duration(timeout)}"
+                message = f"it was bound to {pod.node}, and {'failed' if pod.finished else late}"
+                yield fix, blocker(Code.NOT_STARTED, pod.key, message + states(pod))
 
     def oversold(self, fix: Fix) -> bool:
         """Whether room already promised may start the last pods that this fix could start."""
         served = self._served(fix)
         promised = sum(each.owed for each in self.awaited() if _alike(each.served, served))
         return promised > 0 and self._alike_waiting(served) < promised + len(served)
-
-    def _queued(self, binding: PendingBinding) -> bool:
-        """A pod that is built from a pod set is named after its Workload."""
-        return any(key.rpartition("/")[0] in self.unplaced for key in binding.fix.serves)
 
     def _served(self, fix: Fix) -> list[Pod]:
         if fix.serves:

@@ -30,5 +30,5 @@ def rejected(who: str, pod: Pod) -> Blocker:
 
 
 def states(pod: Pod) -> str:
-    """To end a message with."""
+    """The states of the pod's containers, in brackets, for the end of a message."""
     return f" ({', '.join(pod.states)})" if pod.states else ""

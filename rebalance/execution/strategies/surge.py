@@ -1,15 +1,18 @@
-"""The one ending of a surge, whichever run began it: an eviction by the gate, or an undo."""
+"""The `surge` strategy: the victim is detached, and evicted once its replacement has settled.
 
-import dataclasses
-import time
+A surge has one ending, whichever run began it: an eviction by the gate, or an undo.
+"""
 
-from msgspec.structs import replace
+from dataclasses import replace
+
+from msgspec import structs
 
 from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.execution.context import RunContext
 from rebalance.execution.guards.gate import Gate
-from rebalance.execution.guards.health import HealthCheck
 from rebalance.execution.installations import Installations
+from rebalance.execution.strategies.interface import LineUp, MoveStrategy
+from rebalance.execution.strategies.surge_detaching import behind_another, detach
 from rebalance.execution.strategies.surge_standing import Standing, is_sound, standing_of
 from rebalance.execution.strategies.surge_undoing import undo
 from rebalance.execution.tracking.move_state import MoveState
@@ -18,6 +21,7 @@ from rebalance.model.pods import Pod
 from rebalance.plan.plan import Move
 from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout, settle_seconds
+from rebalance.protection.surge import as_detached
 from rebalance.results.run import DETACHED, EVICTED, UNDONE
 from rebalance.simulation.simulation import Simulation
 
@@ -26,82 +30,81 @@ _REFUSED_SECONDS = 30  # for which a refusal that may pass is tried again
 _SETTLING_SECONDS = 10
 
 
-class SurgeEndings:
-    def __init__(self, context: RunContext, gate: Gate, health: HealthCheck) -> None:
-        self._context, self._gate, self._health = context, gate, health
-        self._tracker = context.cache.tracker
+class Surge(MoveStrategy):
+    denial = Code.SURGE_REFUSED
+
+    def __init__(self, context: RunContext, gate: Gate) -> None:
+        super().__init__(context, gate)
         self._tried: dict[str, tuple[float, float]] = {}  # an eviction's first and last attempt
 
-    def take_over(self, installations: Installations) -> bool:
-        """Follows the surges of dead runs as if they were this run's. Returns whether any are."""
-        snapshot = self._context.cache.snapshot()
-        left = [pod for pod in snapshot.detached if not installations.is_surging(pod, time.time())]
-        for standing in map(self._standing_of, left):
-            newcomer = standing.newcomer
+    def refusal(self, move: Move) -> Blocker | None:
+        context, simulation = self._context, self._context.cache.simulation()
+        pod = simulation.pod(move.pod)
+        if pod is None or simulation.strategies.chosen_for(pod) is not move.strategy:
+            return None  # the proof says why
+        return behind_another(context, pod) or detach(context, pod, move, dry_run=True)
+
+    def begin(self, state: MoveState, line_up: LineUp) -> MoveState | Blocker:
+        victim = state.victim
+        self._gate.announce("detach", state)
+        if not self._context.waiting.may_act():
+            return blocker(Code.STALE, victim.key, "the connection to the cluster broke")
+        self._tracker.add(replace(state, answer=DETACHED))
+        self._gate.charge(state)
+        if refused := detach(self._context, victim, state.move):
+            self._tracker.put(replace(self._tracker[victim.uid], answer="refused"))
+            self._tracker.discard(victim.uid)
+            self._gate.refund(state)
+            return refused
+        return self._tracker[victim.uid]
+
+    def take_over(self, installations: Installations) -> None:
+        for pod in self._context.cache.snapshot().detached:
+            if installations.still_moves(pod, self._context.clock.now()):
+                continue
+            standing = self._standing_of(pod)
             state = self._state_of(standing.victim, standing, "finish a surge that was cut short")
-            target = newcomer.node if newcomer else ""
-            move = replace(
-                state.move, strategy=Strategy.SURGE, target=target, landing_set=(target,)
+            target = standing.newcomer.node if standing.newcomer else ""
+            move = structs.replace(state.move, target=target, landing_set=(target,))
+            inherited = replace(
+                state,
+                move=structs.replace(move, strategy=Strategy.SURGE),
+                answer=DETACHED,
+                inherited=True,
+                seen_detached=True,
+                awaits_readiness=False,
+                replacement=standing.newcomer,
+                landed=standing.newcomer if target else None,
             )
-            self._tracker.add(
-                dataclasses.replace(
-                    state,
-                    move=move,
-                    answer=DETACHED,
-                    inherited=True,
-                    seen_detached=True,
-                    awaits_readiness=False,
-                    replacement=newcomer,
-                    landed=newcomer if move.target else None,
-                )
-            )
-        return bool(left)
-
-    def end_inherited(self) -> list[Blocker]:
-        """Returns why each that was not finished was not. Raises Halted."""
-        reasons: list[Blocker] = []
-
-        def have_ended() -> bool:
-            states = (self._tracker[each.victim.uid] for each in self._tracker.followed)
-            reasons.extend(filter(None, (self.finish(each) for each in states if each.is_surging)))
-            return not any(state.is_surging for state in self._tracker.followed)
-
-        self._context.waiting.wait(have_ended)
-        self.await_controllers()
-        return reasons
+            self._tracker.add(inherited)
 
     def finish(self, state: MoveState) -> Blocker | None:
-        """Evicts the victim if its time has come. Returns why the surge was undone, if it was.
-
-        Raises Halted, and the surge is then undone with `undo_all`.
-        """
+        """Evicts the victim if its time has come, or undoes the surge if it never will."""
         victim = state.victim
+        if not state.is_undoable:
+            return None
         if state.reattached:
             self._end(state, UNDONE)
             return blocker(Code.STALE, victim.key, "someone has given it back to its ReplicaSet")
-        if why := self._misplacement(state) or self._evict_if_due(state):
+        may_be_due = state.settled or state.scaled_down or state.inherited
+        if why := self._evict_if_due(state) if may_be_due else self._misplacement(state):
             self.undo(self._tracker[victim.uid])
         return why
 
     def undo(self, state: MoveState, *, may_evict: bool = True) -> None:
-        context = self._context
-        if state.is_surging:
+        if state.is_undoable:
             self._gate.refund(state)
             standing = self._standing_of(state.victim)
 
             def evict(newcomer: Pod) -> bool:
                 return may_evict and self._evict_newcomer(newcomer, standing)
 
-            result = undo(context.api, context.journal, standing, evict)
+            context = self._context
+            result = undo(context.api, context.clock, context.journal, standing, evict)
             self._end(self._tracker[state.victim.uid], result)
 
-    def undo_all(self) -> None:
-        """As the run ends, however it does. The gate is shut by then."""
-        for state in self._tracker.followed:
-            self.undo(state, may_evict=False)
-
     def await_controllers(self) -> None:
-        """Until each ReplicaSet has the victim of an undone surge back, and no pod to spare."""
+        """Waits until each ReplicaSet has its victim back, and no pod to spare."""
         victims = {state.victim.uid for state in self._tracker.all if state.answer == UNDONE}
 
         def settled() -> bool:
@@ -119,63 +122,61 @@ class SurgeEndings:
 
     def _evict_if_due(self, state: MoveState) -> Blocker | None:
         """Returns why the victim is not to be evicted at all."""
-        context, victim, now = self._context, state.victim, time.monotonic()
+        context, victim, now = self._context, state.victim, self._context.clock.monotonic()
         first, last = self._tried.get(victim.uid, (now, 0))
-        if not (state.settled or state.scaled_down or state.inherited):
-            return None
+        standing = self._standing_of(victim)
+        if misplaced := self._misplacement(state, standing):
+            return misplaced
         if now - last < _RETRY_SECONDS or not context.waiting.may_act():
             return None
-        is_due = self._is_due(state)
+        is_due = _is_due(state, standing)
         if not (is_due or state.inherited):
             return None
-        if refused := self._gate.refusal(*self._as_it_is_now(state)):
+        simulation = context.cache.simulation([victim.namespace])
+        if refused := self._gate.refusal(simulation, replace(state, victim=standing.victim)):
             return refused
         if not is_due:
             message = "a run was cut short in its surge, and its replacement has not settled"
             unsettled = blocker(Code.STALE, victim.key, message, "run again")
             return None if self._may_yet_settle(state) else unsettled
-        self._health.queries_due |= first == now  # the replacement may be what a query would notice
+        if first == now:
+            self._gate.health.expire_answers()
         self._gate.admit(victim)
-        context.cache.catch_up()  # since that may have taken seconds
-        simulation, state = self._as_it_is_now(self._tracker[victim.uid])
-        if state.reattached or not (state.is_surging and self._is_due(state)):
+        context.cache.catch_up()  # admitting may have taken seconds, so all is judged again
+        simulation = context.cache.simulation([victim.namespace])
+        standing = self._standing_of(victim)
+        state = replace(self._tracker[victim.uid], victim=standing.victim)
+        if state.reattached or not (state.is_undoable and _is_due(state, standing)):
             return None
-        if misplaced := self._misplacement(state):
+        if misplaced := self._misplacement(state, standing):
             return misplaced
         self._tried[victim.uid] = first, now
-        answer = self._gate.evict(simulation, state)
+        return self._evict(simulation, state)
+
+    def _evict(self, simulation: Simulation, state: MoveState) -> Blocker | None:
+        victim, (first, now) = state.victim, self._tried[state.victim.uid]
+        answer = self._gate.evict(simulation, state, as_stored=as_detached(victim))
         if isinstance(answer, Blocker):
             return answer
         state = self._tracker[victim.uid]
         if answer.evicted or answer.outcome is EvictionOutcome.POD_GONE:
             result = EVICTED if answer.evicted else answer.outcome.value
             age, settled = now - state.began, state.settled or state.inherited
-            self._tracker.put(
-                dataclasses.replace(state, answer=result, evicted_after=age, settled=settled)
-            )
+            self._tracker.put(replace(state, answer=result, evicted_after=age, settled=settled))
             return None
         if answer.outcome is EvictionOutcome.UNKNOWN:
-            self._tracker.put(dataclasses.replace(state, unanswered=True))
-        if answer.may_pass and now - first < context.patience(_REFUSED_SECONDS):
+            self._tracker.put(replace(state, unanswered=True))
+        if answer.may_pass and now - first < self._context.patience(_REFUSED_SECONDS):
             return None
         return self._gate.why_refused(victim, answer)
 
-    def _is_due(self, state: MoveState) -> bool:
-        # In a rollout, the replacement's ReplicaSet may be on its way out.
-        is_watched = state.settled and not (state.scaled_down or state.inherited)
-        return not state.fault and (is_watched or self._standing_of(state.victim).is_spare)
-
     def _may_yet_settle(self, state: MoveState) -> bool:
-        """An earlier run's newcomer is given that time only if it is Ready already."""
+        """An earlier run's newcomer is given the time to settle only if it is Ready already."""
         pod, snapshot = state.replacement, self._context.cache.snapshot()
         if pod is None or not pod.ready or pod.has_restarted:
             return False
         seconds = settle_seconds(self._context.policy.guards, snapshot.min_ready_seconds(pod))
-        return time.monotonic() - state.began < seconds + 1
-
-    def _as_it_is_now(self, state: MoveState) -> tuple[Simulation, MoveState]:
-        simulation = self._context.cache.simulation([state.victim.namespace])
-        return simulation, dataclasses.replace(state, victim=self._standing_of(state.victim).victim)
+        return self._context.clock.monotonic() - state.began < seconds + 1
 
     def _evict_newcomer(self, newcomer: Pod, standing: Standing) -> bool:
         cache, gate = self._context.cache, self._gate
@@ -200,18 +201,16 @@ class SurgeEndings:
     def _standing_of(self, victim: Pod) -> Standing:
         return standing_of(self._context.cache.snapshot(), victim, self._context.policy.guards)
 
-    def _misplacement(self, state: MoveState) -> Blocker | None:
+    def _misplacement(self, state: MoveState, standing: Standing | None = None) -> Blocker | None:
         """Why the replacement is no longer where the proof needs it. It may be a second one."""
         pod, victim = state.replacement, state.victim
-        if state.inherited and self._standing_of(victim).is_misplaced:
+        if state.inherited and standing and standing.is_misplaced:
             message = "a run was cut short in its surge, and its replacement is on no proven node"
             return blocker(Code.STALE, victim.key, message, "run again")
         if not (pod and pod.node and state.landed) or state.scaled_down or state.inherited:
             return None
         if pod.node not in (state.landed.node, *state.move.landing_set):
-            self._tracker.put(
-                dataclasses.replace(self._tracker[victim.uid], landed=pod, missed=True)
-            )
+            self._tracker.put(replace(self._tracker[victim.uid], landed=pod, missed=True))
             message = f"its second replacement landed on {pod.node}, not {state.move.target}"
             return blocker(Code.MISSED_LANDING, victim.key, message)
         if not is_sound(self._context.cache.nodes.get(pod.node)):
@@ -225,5 +224,11 @@ class SurgeEndings:
             self._gate.confirm(state)
             result = EVICTED
         settled = state.settled and result == EVICTED
-        self._tracker.put(dataclasses.replace(state, answer=result, settled=settled))
+        self._tracker.put(replace(state, answer=result, settled=settled))
         self._tracker.retire(state.victim.uid)
+
+
+def _is_due(state: MoveState, standing: Standing) -> bool:
+    # In a rollout, the replacement's ReplicaSet may be on its way out.
+    is_watched = state.settled and not (state.scaled_down or state.inherited)
+    return not state.fault and (is_watched or standing.is_spare)

@@ -1,0 +1,45 @@
+"""What a run asks of a strategy. The defaults suit one whose moves cannot be undone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+from rebalance.execution.context import RunContext
+from rebalance.execution.guards.gate import Gate
+from rebalance.execution.installations import Installations
+from rebalance.execution.tracking.move_state import MoveState
+from rebalance.model.blockers import Blocker, Code
+from rebalance.plan.plan import Move
+
+# Proves the move afresh. It is given the victim's UID if a request for it may yet take effect.
+LineUp = Callable[[str], MoveState | Blocker]
+
+
+class MoveStrategy(ABC):
+    """One instance serves a whole run. It evicts only through the gate."""
+
+    denial: ClassVar[Code]  # the blocker's code when the API server denies this strategy's request
+
+    def __init__(self, context: RunContext, gate: Gate) -> None:
+        self._context, self._gate, self._tracker = context, gate, context.cache.tracker
+
+    def refusal(self, move: Move) -> Blocker | None:
+        """Why the move could not begin, asked before its fix has cost an eviction."""
+        return None
+
+    @abstractmethod
+    def begin(self, state: MoveState, line_up: LineUp) -> MoveState | Blocker:
+        """Begins a move that the gate has admitted, and adds it to the tracker."""
+
+    def finish(self, state: MoveState) -> Blocker | None:
+        """Takes a move in flight further. Returns why it was undone, if it was. Raises Halted."""
+        return None
+
+    def undo(self, state: MoveState, *, may_evict: bool = True) -> None:  # noqa: B027
+        """Takes the move back, if that can still be done."""
+
+    def take_over(self, installations: Installations) -> None:  # noqa: B027
+        """Adds to the tracker the moves that dead runs have left half done."""
+
+    def await_controllers(self) -> None:  # noqa: B027
+        """Waits briefly until the controllers have reacted to the moves that were undone."""
