@@ -1,7 +1,7 @@
 """Checks that a run could work, without changing anything."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -65,35 +65,27 @@ def examine(source: Source, given: PolicySource, *, executing: bool) -> Iterator
     place = f"context {api.context} at {api.server}, as {user}"
     yield Check(name="connection", status="ok", message=place)
     doctor = _Doctor(api, policy, "failed" if executing else "warning")
-    checks: dict[str, Callable[[], _Verdict]] = {
-        "version": lambda: _version(origin.version),
-        "read": doctor.read,
-        "evict": doctor.evict,
-        "fence": doctor.fence,
-        "scheduler": doctor.scheduler,
-        "surge": doctor.surge,
-        "lease": doctor.lease,
-        "memory": doctor.memory,
-        "fences": doctor.fences,
-        "window": doctor.window,
-        "health": doctor.health,
-    }
-    for name, check in checks.items():
+    means = doctor.read, doctor.evict, doctor.fence, doctor.scheduler, doctor.surge
+    state = doctor.lease, doctor.memory, doctor.fences, doctor.window, doctor.health
+    yield _version(origin.version)
+    for check in (*means, *state):
         try:
             status, message = check()
         except RebalanceError as error:
             status, message = doctor.trouble, str(error)
-        yield Check(name=name, status=status, message=message)
+        yield Check(name=check.__name__, status=status, message=message)
 
 
-def _version(version: str) -> _Verdict:
+def _version(version: str) -> Check:
     if parse_version(version)[1] in KNOWN_MINORS:
-        return "ok", f"Kubernetes {version}"
-    known = f"1.{KNOWN_MINORS[0]} to 1.{KNOWN_MINORS[-1]}"
-    return "warning", f"Kubernetes {version}; the scheduler's model is of {known}"
+        return Check(name="version", status="ok", message=f"Kubernetes {version}")
+    known = f"the scheduler's model is of 1.{KNOWN_MINORS[0]} to 1.{KNOWN_MINORS[-1]}"
+    return Check(name="version", status="warning", message=f"Kubernetes {version}; {known}")
 
 
 class _Doctor:
+    """Each public method is a check, and its name is published as the check's."""
+
     def __init__(self, api: Api, policy: Policy, trouble: Status) -> None:
         self._api, self._policy, self._guards = api, policy, policy.guards
         self._lease = Lease(api, self._guards.namespace, self._guards.name)
@@ -119,10 +111,8 @@ class _Doctor:
     def scheduler(self) -> _Verdict:
         snapshot, policy = self._snapshot, self._policy
         if snapshot.published_schedulers or policy.describes_scheduler:
-            if not all(
-                profiles_of(each)[DEFAULT_SCHEDULER].weights
-                for each in configurations(snapshot, policy)
-            ):
+            profiles = map(profiles_of, configurations(snapshot, policy))
+            if not all(each[DEFAULT_SCHEDULER].weights for each in profiles):
                 return "warning", "it scores no nodes, so only moves that need no fence are made"
             if not candidate_presets(snapshot, policy):
                 source = "the policy" if policy.describes_scheduler else platform_of(snapshot)

@@ -108,4 +108,5 @@ def undo_surges(
     if not pods:
         return {}
     snapshot = Reading(api).snapshot()
-    return {p.key: undo(api, SYSTEM_CLOCK, journal, standing_of(snapshot, p, guards)) for p in pods}
+    found = (standing_of(snapshot, pod, guards) for pod in pods)
+    return {e.victim.key: undo(api, SYSTEM_CLOCK, journal, e, lambda _: False) for e in found}

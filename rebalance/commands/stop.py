@@ -70,7 +70,7 @@ def _named_by(config_map: Object) -> Iterator[tuple[str, str]]:
 
 
 def stop_runs(api: Api, places: SwitchPlaces, reason: str, wait: float) -> list[Stopped]:
-    """Sets each switch, which takes effect at once, and then waits for the runs in progress to end."""
+    """Sets each switch, which takes effect at once, and waits for the runs in progress to end."""
     user, holders, refusals = who_am_i(api) or local_user(), {}, []
     for guards in (places.own, *places.others):
         lease, store = Lease(api, guards.namespace, guards.name), StateStore(api, guards)

@@ -19,6 +19,7 @@ class RunContext:
     id: str
     started: float
     policy: Policy
+    left_today: float  # evictions of the day's budget, as the run began
     api: Api
     clock: Clock
     journal: Journal

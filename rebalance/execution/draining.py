@@ -43,10 +43,8 @@ def _in_the_way(plan: Plan) -> list[Blocker]:
 class DrainLoop(Loop):
     """The loop for a request that cordons nodes. It goes on until they are empty."""
 
-    def __init__(
-        self, context: RunContext, plan: Plan, time_limit: float | None, left_today: float
-    ) -> None:
-        super().__init__(context, plan, time_limit, left_today)
+    def __init__(self, context: RunContext, plan: Plan, time_limit: float | None) -> None:
+        super().__init__(context, plan, time_limit)
         self._nodes = plan.request.cordons
         self._cordoned_at, self._has_begun = 0.0, False
         self._progress = 0, self._clock.monotonic()  # the moves' transitions, and since when
@@ -63,7 +61,7 @@ class DrainLoop(Loop):
             now = self._cache.snapshot()
             if not is_still_starting(halt, now) or has_recovered(halt, now, context.policy):
                 return
-            context.waiting.linger(lambda: False, _LOOK_SECONDS)
+            context.waiting.wait(lambda: False, _LOOK_SECONDS, may_halt=False)
             context.waiting.check_orders()
 
     def _drive(self) -> None:
@@ -116,7 +114,7 @@ class DrainLoop(Loop):
                 cordons.cordon(context.api, name)
             context.waiting.wait(lambda: not self._open_nodes(), _ECHO_SECONDS)
             self._cordoned_at = self._clock.monotonic()
-            context.waiting.linger(are_tainted, _TAINT_SECONDS)
+            context.waiting.wait(are_tainted, _TAINT_SECONDS, may_halt=False)
         self._has_begun = True
         context.fencing.lift_holds(self._nodes)
 

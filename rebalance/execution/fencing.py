@@ -65,9 +65,8 @@ class Fencing:
                     self._unlifted = fences.standing(self._api).keys() & nodes
                     self._cache.refuse_fences(self._unlifted)
                 return 0
-            self._waiting.linger(
-                lambda: left.isdisjoint(self._cache.fenced.values()), _ECHO_SECONDS
-            )
+            standing = self._cache.fenced.values()
+            self._waiting.wait(lambda: left.isdisjoint(standing), _ECHO_SECONDS, may_halt=False)
         return sum(not each.kind for each in found.values())
 
     def hold(self, plan: Plan) -> None:
@@ -80,9 +79,8 @@ class Fencing:
         after = holds_after(plan, kept, now)
         self.holds = {node: each for node, each in after.items() if node in self._cache.nodes}
         nodes, expires = [hold.node for hold in holds], math.ceil(now + plan.hold_seconds)
-        self._journal.write(
-            "hold", f"holding {counted(len(nodes), 'node')}", nodes=nodes, expires=expires
-        )
+        message = f"holding {counted(len(nodes), 'node')}"
+        self._journal.write("hold", message, nodes=nodes, expires=expires)
         self.keep_only(self.fenced - before.keys())
 
     def give_up_reservation(self, owner: int) -> None:

@@ -48,12 +48,10 @@ def ended_by_signal() -> Iterator[None]:
 @contextmanager
 def interruptions() -> Iterator[threading.Event]:
     """Turns SIGTERM, SIGHUP and the first Ctrl-C into an event. For the main thread only."""
-    interrupted = threading.Event()
 
     def handle(number: int, _: FrameType | None) -> None:
-        if interrupted.is_set() and number == signal.SIGINT:
+        if _signalled.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
-        interrupted.set()
         _signalled.set()
         if _planning.is_set():
             _planning.clear()
@@ -63,7 +61,7 @@ def interruptions() -> Iterator[threading.Event]:
     heard = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
     previous = {number: signal.signal(number, handle) for number in heard}
     try:
-        yield interrupted
+        yield _signalled
     finally:
         _signalled.clear()
         for number, handler in previous.items():

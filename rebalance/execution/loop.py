@@ -9,23 +9,15 @@ from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import RunContext
 from rebalance.execution.guards.gate import Gate
 from rebalance.execution.guards.health import HealthCheck
-from rebalance.execution.guards.time_windows import lateness
+from rebalance.execution.guards.time_windows import expected_seconds, lateness
 from rebalance.execution.halts import Halted
 from rebalance.execution.mover import Mover
 from rebalance.execution.replanning import Replanner
 from rebalance.execution.rooms_made import rooms_made
 from rebalance.execution.strategies.table import DENIALS, STRATEGIES
-from rebalance.execution.tasks import (
-    Task,
-    expected_seconds,
-    in_turn,
-    settling_wait,
-    tasks_of,
-    workload_wait,
-)
+from rebalance.execution.tasks import Task, in_turn, settling_wait, tasks_of, workload_wait
 from rebalance.execution.tracking.move_state import MoveState, Phase
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.values.wording import counted
 from rebalance.plan.plan import Fix, Move, Plan
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE, MoveStatus
@@ -41,16 +33,14 @@ _QUEUED_SHOWN = 5
 class Loop:
     """Carries a plan out. With `time_limit` for the planner, it plans again for what is stale."""
 
-    def __init__(
-        self, context: RunContext, plan: Plan, time_limit: float | None, left_today: float
-    ) -> None:
+    def __init__(self, context: RunContext, plan: Plan, time_limit: float | None) -> None:
         self._context, self._clock = context, context.clock
         self._cache, self._tracker = context.cache, context.cache.tracker
         self._plan, self._guards = plan, plan.policy.guards
         self.health = HealthCheck(self._clock, self._cache, context.patience(_BACKOFF_SECONDS))
-        self.gate = Gate(context, self.health, left_today)
+        self.gate = Gate(context, self.health)
         self.strategies = {name: each(context, self.gate) for name, each in STRATEGIES.items()}
-        self._mover = Mover(context, self.gate, self.strategies)
+        self._mover = Mover(context, self.gate)
         self._task_of: dict[str, Task] = {}  # of each move, by its victim's UID
         self._replanner = Replanner(context, plan.request, time_limit, self.gate)
         self._tasks = tasks_of(plan, self._cache.at_start)
@@ -131,24 +121,16 @@ class Loop:
 
     def _follow_moves(self) -> None:
         context, tracker, now = self._context, self._tracker, self._clock.monotonic()
-        ready = {
-            state.victim.uid
-            for state in tracker.followed
-            if state.restored
-            and state.awaits_readiness
-            and (state.victim_left or state.is_undoable)
-        }
+        begun = (state for state in tracker.followed if state.phase is not Phase.EVICTING)
+        ready = {state.victim.uid for state in begun if state.restored and state.awaits_readiness}
         # While a watch is down, a replacement could be failing unseen.
-        settled = tracker.settle(self._cache.seen_at) if context.waiting.connected else ()
+        settled = context.waiting.connected and tracker.settle(self._cache.seen_at)
         if settled or not ready <= self._proven_ready:
             self.health.expire_answers()
         self._proven_ready |= ready
-        flying = {state.victim.uid for state in tracker.in_flight}
-        just_ended = {
-            state.victim.uid: (state.began, now)
-            for state in tracker.followed
-            if state.victim.uid not in flying and state.victim.uid not in self._flights
-        }
+        known = self._flights.keys() | {state.victim.uid for state in tracker.in_flight}
+        ended = (state for state in tracker.followed if state.victim.uid not in known)
+        just_ended = {state.victim.uid: (state.began, now) for state in ended}
         self._flights |= just_ended
         if done := [state for state in tracker.followed if state.phase is Phase.DONE]:
             for state in done:
@@ -226,7 +208,7 @@ class Loop:
             return True
         self.health.check_queries()  # before the proof, since they take time
         later = [each.step for each in self._tasks if each is not task]
-        made = self._mover.make(task, later)
+        made = self._mover.make(task, later, self.strategies[task.moves[0].strategy])
         if isinstance(made, MoveState):
             self._follow(task, made.victim.uid)
         elif self._may_yet_pass(task, made):
@@ -252,10 +234,8 @@ class Loop:
         )
 
     def _not_now(self, subject: str, moves: Sequence[Move]) -> Blocker | None:
-        if len(moves) > (left := self.gate.left_today):
-            evictions = counted(len(moves), "eviction")
-            message = f"it takes {evictions}, and the day's budget has {left} left"
-            return blocker(Code.BUDGET_DAY, subject, message)
+        if refused := self.gate.day_refusal(subject, [move.uid for move in moves]):
+            return refused
         if not self._guards.windows and self._guards.deadline is None:
             return None
         longest = max((ended - began for began, ended in self._flights.values()), default=0)
@@ -276,7 +256,7 @@ class Loop:
             self._show()
             return self._tracker[uid].placed
 
-        if not waiting.linger(placed, self._context.patience(_LANDING_SECONDS)):
+        if not waiting.wait(placed, self._context.patience(_LANDING_SECONDS), may_halt=False):
             waiting.wait(placed)
         if not (fencing := self._context.fencing).fenced >= fencing.holds.keys():
             fencing.keep_only(fencing.fenced)

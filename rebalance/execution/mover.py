@@ -1,7 +1,7 @@
 """Makes one move: proves it on the present state, fences, records it, and begins it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,9 +18,7 @@ from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.device_claims import generated_claims
 from rebalance.plan.plan import Move, Step
-from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout
-from rebalance.protection.budgets import BudgetTracker
 from rebalance.scheduler.candidates import candidate_presets
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import InFlight, Transition
@@ -42,19 +40,15 @@ class _Proof(NamedTuple):
 class Mover:
     _proof: _Proof  # of the last move
 
-    def __init__(
-        self, context: RunContext, gate: Gate, strategies: Mapping[Strategy, MoveStrategy]
-    ) -> None:
-        self._context, self._gate, self._strategies = context, gate, strategies
-        self._tracker = context.cache.tracker
+    def __init__(self, context: RunContext, gate: Gate) -> None:
+        self._context, self._gate, self._tracker = context, gate, context.cache.tracker
         self.unexplained_misses = 0  # those that no candidate for the scheduler would have made
 
-    def make(self, task: Task, later: Sequence[Step]) -> MoveState | Blocker:
+    def make(self, task: Task, later: Sequence[Step], how: MoveStrategy) -> MoveState | Blocker:
         """Begins the task's next move, or says why not."""
         line_up = partial(self._line_up, task, later)
-        if isinstance(state := line_up(""), Blocker):
-            return state
-        return self._strategies[state.move.strategy].begin(state, line_up)
+        state = line_up("")
+        return state if isinstance(state, Blocker) else how.begin(state, line_up)
 
     def verify_landing(self, uid: str) -> Blocker | None:
         """Judges the last move's landing. It is a miss only if the checker refuses it."""
@@ -138,7 +132,7 @@ class Mover:
         simulation, checker = cache.simulation(task.namespaces), cache.checker
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
         for portion, unproven in portions(simulation, task.step):
-            if refused := _refusal(checker, portion, unproven, others, self._gate.budgets):
+            if refused := self._refusal(portion, unproven, others):
                 return refused
             if not task.begun and cache.bindings.oversold(task.fix):
                 message = "room for its pods is being made already"
@@ -157,23 +151,17 @@ class Mover:
                 break
         return step
 
-
-def _refusal(
-    checker: Checker,
-    step: Step,
-    unproven: Sequence[Move],
-    others: Sequence[MoveState],
-    budgets: BudgetTracker,
-) -> Blocker | None:
-    """Our own pods in flight must not make their workloads count as degraded."""
-    placement = checker.simulation.placement
-    with placement.trial():
-        for state in others:
-            if state.replacement and state.replacement.node and state.awaits_readiness:
-                placement.add(
-                    replace(state.replacement, ready=True, ready_at=None, phase="Running")
-                )
-        return checker.refusal(step, unproven, budgets)
+    def _refusal(
+        self, step: Step, unproven: Sequence[Move], others: Sequence[MoveState]
+    ) -> Blocker | None:
+        """Our own pods in flight must not make their workloads count as degraded."""
+        checker = self._context.cache.checker
+        placement = checker.simulation.placement
+        with placement.trial():
+            for pod in (state.replacement for state in others if state.awaits_readiness):
+                if pod and pod.node:
+                    placement.add(replace(pod, ready=True, ready_at=None, phase="Running"))
+            return checker.refusal(step, unproven, self._gate.budgets)
 
 
 def _state_of(simulation: Simulation, task: Task, others: Sequence[MoveState]) -> MoveState:

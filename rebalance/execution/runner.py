@@ -32,7 +32,6 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
-from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Plan
 from rebalance.results.rooms import totals
 from rebalance.results.run import EVICTED, Display, Run
@@ -103,19 +102,17 @@ def execute(
             cache = ClusterCache(clock, informer, plan, cooling)
             waiting = Waiting(clock, informer, cache, lease, store, interrupted)
             fencing = Fencing(api, clock, cache, waiting, journal)
-            parts = api, clock, journal, store, cache, waiting, fencing
-            context = RunContext(run.id, run.started, policy, *parts, display)
-            driver = DrainLoop if plan.request.cordons else Loop
-            loop = driver(context, plan, replan_within, persisted.left_today(policy, now))
+            parts = api, clock, journal, store, cache, waiting, fencing, display
+            left_today = persisted.left_today(policy, now)
+            context = RunContext(run.id, run.started, policy, left_today, *parts)
+            loop = (DrainLoop if plan.request.cordons else Loop)(context, plan, replan_within)
             run = _work(run, context, loop, plan, plan_again=bool(unfenced))
     _note_end(journal, run)
     return replace(run, ended=clock.now())
 
 
 def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: bool) -> Run:
-    halt: Blocker | None = None
-    harm: Halted | None = None
-    undone_for: WorkloadId | None = None
+    halted: Halted | None = None
     tracker = context.cache.tracker
     installations = Installations(context.api, context.policy.guards)
     leftovers = context.fencing.lift_leftovers(installations)
@@ -125,11 +122,10 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
         loop.await_recovery()
         _heed_earlier_runs(context)
         loop.run(plan_again=plan_again)
-    except Halted as halted:
-        halt, harm = halted.blocker, halted if halted.harmful else None
-        undone_for = None if harm else halted.workload
+    except Halted as error:
+        halted = error
     except RebalanceError as error:
-        halt = blocker(Code.FAILED, "run", str(error))
+        halted = Halted(blocker(Code.FAILED, "run", str(error)))
     finally:
         for state in tracker.followed:  # the gate is shut by now
             loop.strategies[state.move.strategy].undo(state, may_evict=False)
@@ -141,20 +137,14 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
         context.cache.catch_up()
         context.cache.measure_again()
     in_flight = tuple(state.victim.key for state in tracker.in_flight)
+    halt = halted.blocker if halted else None
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
     if not halt and (left := next((state for state in tracker.all if state.is_undoable), None)):
         key, remedy = left.victim.key, "mend the cause that the log names, and run again"
         halt = blocker(Code.FAILED, key, f"{key} stays {left.result}", remedy)
     try:
-        if halt and undone_for:  # or every run would try it again, and get no further
-            context.store.remember_miss(run.id, undone_for, context.policy.guards)
-            halt = halt.replace(cause=f"{halt.cause}; its victim kept running")
-        if halt and harm:
-            wanted = wanted_replicas(context.cache.at_start, harm.workload) if harm.workload else 0
-            last = context.store.remember_halt(run.id, harm, wanted)
-            mended, resume = "later runs go on once that is mended", "then run `rebalance resume`"
-            halt = halt.replace(remedy=f"{halt.remedy}; {mended if last.clears_itself else resume}")
+        halt = _remember(context, halted) if halted else halt
         context.store.settle(loop.gate.spent(), in_flight)
         if reserved:
             context.store.remember_reservations(context.cache.snapshot(), reserved)
@@ -172,6 +162,20 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
         expired_fences=leftovers,
         fences_left=fences_left,
     )
+
+
+def _remember(context: RunContext, halted: Halted) -> Blocker:
+    """Stores what the halt means for later runs, and returns its blocker with that added."""
+    why, workload = halted.blocker, halted.workload
+    if halted.harmful:
+        wanted = wanted_replicas(context.cache.at_start, workload) if workload else 0
+        clears = context.store.remember_halt(context.id, halted, wanted).clears_itself
+        then = "later runs go on once that is mended" if clears else "then run `rebalance resume`"
+        return why.replace(remedy=f"{why.remedy}; {then}")
+    if workload:  # its move was undone; every run would try it again, and get no further
+        context.store.remember_miss(context.id, workload, context.policy.guards)
+        return why.replace(cause=f"{why.cause}; its victim kept running")
+    return why
 
 
 def _heed_earlier_runs(context: RunContext) -> None:

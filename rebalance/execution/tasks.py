@@ -3,14 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.plan import Fix, Move, Plan, Step
-from rebalance.plan.timing import move_seconds, settle_seconds, total_seconds
-from rebalance.simulation.simulation import Simulation
 
 _RETRY_SECONDS = 2
 
@@ -118,16 +114,3 @@ def in_turn(tasks: Sequence[Task]) -> Iterator[Task]:
         workloads.update(move.workload_id for move in task.moves)
         sources.update(move.source for move in task.moves)
         targets.update(move.target for move in task.moves)
-
-
-def expected_seconds(
-    simulation: Simulation, planned: Iterable[Move], parallelism: int, longest: float
-) -> float:
-    """How long the moves may take now. None counts as quicker than the run's `longest` so far."""
-    guards, moves = simulation.policy.guards, []
-    for move in planned:
-        if victim := simulation.pod(move.pod):
-            settling = settle_seconds(guards, move.min_ready_seconds)
-            seconds = move_seconds(guards, simulation.snapshot, victim)
-            moves.append(replace(move, expected_seconds=max(seconds, round(longest) + settling)))
-    return total_seconds(guards, moves, parallelism)

@@ -32,13 +32,20 @@ class Waiting:
     def __post_init__(self) -> None:
         self._switch_read = self._clock.monotonic()
 
-    def wait(self, condition: Callable[[], bool], seconds: float = math.inf) -> bool:
-        """Whether the condition came true in time. Raises Halted."""
-        return self._wait(condition, seconds, self._check)
-
-    def linger(self, condition: Callable[[], bool], seconds: float) -> bool:
-        """Waits like `wait`, but no halt ends it early, so keep it short."""
-        return self._wait(condition, seconds, lambda: None)
+    def wait(
+        self, condition: Callable[[], bool], seconds: float = math.inf, *, may_halt: bool = True
+    ) -> bool:
+        """Whether the condition came true in time. Only a short wait may go without `may_halt`."""
+        end = self._clock.monotonic() + seconds
+        while True:
+            self._cache.catch_up()
+            if condition():
+                return True
+            if may_halt:
+                self._check()
+            if (left := end - self._clock.monotonic()) <= 0:
+                return False
+            self._clock.sleep(min(left, _TICK_SECONDS), self._informer.wait)
 
     def until_fit_to_act(self) -> None:
         """Returns with every watch connected and the Lease freshly ours."""
@@ -57,19 +64,6 @@ class Waiting:
         self.check_orders()
         self.check_pods()
         return self._lease.held and self._informer.connected
-
-    def _wait(
-        self, condition: Callable[[], bool], seconds: float, check: Callable[[], None]
-    ) -> bool:
-        end = self._clock.monotonic() + seconds
-        while True:
-            self._cache.catch_up()
-            if condition():
-                return True
-            check()
-            if (left := end - self._clock.monotonic()) <= 0:
-                return False
-            self._clock.sleep(min(left, _TICK_SECONDS), self._informer.wait)
 
     def _check(self) -> None:
         self.check_orders()

@@ -1,4 +1,4 @@
-"""Plans and executes in this process, and checks from the cluster's side what must always hold."""
+"""Plans and executes in this process, and checks from the cluster's side the invariants."""
 
 import json
 from collections import Counter

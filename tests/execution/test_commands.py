@@ -79,7 +79,7 @@ def test_a_plan_expires_after_its_lifetime_and_one_from_a_dump_fits_any_cluster(
         require_fresh("plan.json", plan, 1000 + 3600)
 
 
-def test_stop_ends_the_run_lists_what_is_in_flight_and_holds_runs_until_resume(live, tool, runner):
+def test_stop_ends_the_run_lists_what_is_in_flight_and_pauses_runs_until_resume(live, tool, runner):
     live.load(pulled_back())
     live.kubelet.start_seconds = 600
     running = tool.start("run", "--execute", *JSON)

@@ -6,10 +6,10 @@ import pytest
 
 from tests.execution.clusters import QUICK
 from tests.execution.running import EVICTION, held, shorten_lease
-from tests.execution.test_leftovers import shut_window
+from tests.execution.strategies.test_leftovers import shut_window
+from tests.execution.strategies.test_surge import on_detach
+from tests.execution.strategies.test_surge_endings import DENIED
 from tests.execution.test_reservations import reserve
-from tests.execution.test_surge import on_detach
-from tests.execution.test_surge_endings import DENIED
 from tests.harness import objects
 from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster
 from tests.harness.proxy import status_body

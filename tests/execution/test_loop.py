@@ -33,7 +33,7 @@ def test_a_node_is_cleared_and_the_waiting_pod_starts_on_it(live, runner):
     assert len(runner.journal("evict")) == 3
 
 
-def test_the_window_opens_from_one_and_later_fixes_fill_it_within_each_pdb(live, runner):
+def test_parallelism_grows_from_one_and_later_fixes_use_it_within_each_pdb(live, runner):
     live.load(skewed("cart", "web", "api", replicas=6, pdb=2))
     live.kubelet.start_seconds, unbound = 3, []
     live.proxy.on(*EVICTION, times=None).before(
@@ -54,7 +54,7 @@ def test_the_window_opens_from_one_and_later_fixes_fill_it_within_each_pdb(live,
     assert len(whole_lists) == 1
 
 
-def test_a_slow_starter_holds_up_no_other_workload(live, runner):
+def test_a_slow_starter_delays_no_other_workload(live, runner):
     live.load(skewed("web", "cart", "api"))
     slow = []
 
@@ -72,7 +72,7 @@ def test_a_slow_starter_holds_up_no_other_workload(live, runner):
     run = runner(display=release_it)
     assert (run.halt, len(slow)) == (None, 1)
     assert [live.nodes_of(app) for app in ("web", "cart", "api")] == [list("abc")] * 3
-    assert {"the replacement to be Ready", "room in the window of 1"} <= shown
+    assert {"the replacement to be Ready", "a move to end, at a parallelism of 1"} <= shown
 
 
 def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
@@ -164,16 +164,16 @@ def test_a_finished_pod_is_cleared_with_no_wait_for_a_replacement(live, runner):
     assert (run.halt, live.pods()) == (None, [])
 
 
-def test_a_replacement_that_is_never_ready_costs_one_pod_and_holds_runs_until_it_is(live, runner):
+def test_a_replacement_that_is_never_ready_costs_one_pod_and_pauses_runs_until_it_is(live, runner):
     live.load(skewed("web", "cart", labels={NEVER_READY: "yes"}))
     run = runner(guards=SOON)
     (victim,) = live.evicted()
     assert (run.halt.code, run.in_flight) == ("not_ready", (f"shop/{victim}",))
 
-    held = runner(guards=SOON)
+    paused = runner(guards=SOON)
     assert runner.plan.moves, "the other workload could still be harmed"
-    assert (held.halt.code, live.evicted()) == ("earlier_halt", [victim])
-    assert run.halt.message in held.halt.message
+    assert (paused.halt.code, live.evicted()) == ("earlier_halt", [victim])
+    assert run.halt.message in paused.halt.message
 
     app = victim.partition("-")[0]
     live.kubelet.make_ready(live.pod(live.kubelet.moves[0].replacement))

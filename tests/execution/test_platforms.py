@@ -130,7 +130,7 @@ def test_where_kube_system_is_closed_a_run_says_so_and_a_bare_stop_finds_it_else
     tool("run", "--execute", "--policy", elsewhere).expect(0)
 
 
-def test_with_several_installations_a_bare_stop_holds_all_and_resume_lifts_only_that(live, tool):
+def test_with_several_installations_a_bare_stop_pauses_all_and_resume_lifts_only_that(live, tool):
     live.load(skewed())
     for name in ("shop", "default"):
         (tool.folder / name).write_text(json.dumps({"guards": {"namespace": name}, **ONE}))
@@ -144,7 +144,7 @@ def test_with_several_installations_a_bare_stop_holds_all_and_resume_lifts_only_
     assert statuses() == [3, 0, 0]
     tool("stop").expect(0)
     assert statuses() == [3, 3, 3]
-    assert "an incident" in tool("resume").expect(0).stdout.partition("Still held")[2]
+    assert "an incident" in tool("resume").expect(0).stdout.partition("Still paused")[2]
     assert statuses() == [3, 0, 0]
 
 

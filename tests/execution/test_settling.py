@@ -13,7 +13,7 @@ from rebalance.execution.guards.health import HealthCheck
 from rebalance.kubelet.node_health import silent_nodes
 from tests.execution.clusters import served, skewed, stranded, two_ways
 from tests.execution.running import EVICTION, codes, detached, fenced, results, shorten_lease
-from tests.execution.test_surge import SURGE
+from tests.execution.strategies.test_surge import SURGE
 from tests.harness.objects import NEVER_READY
 from tests.harness.waiting import wait_until
 
@@ -78,7 +78,7 @@ def test_a_replacement_that_does_not_last_costs_one_pod(live, runner, fault, cod
 
 
 @pytest.mark.parametrize("fault", ["crash", "make_unready"])
-def test_later_runs_stay_held_while_that_pod_is_ready_between_faults(live, runner, fault):
+def test_later_runs_stay_paused_while_that_pod_is_ready_between_faults(live, runner, fault):
     live.load(skewed("web", "cart"))
     spoil = once_settling(lambda: getattr(live.kubelet, fault)(newest(live)))
     runner(guards=LONG, budgets={"total": 1}, display=spoil)
@@ -121,7 +121,7 @@ def test_a_rejected_replacement_is_named_and_its_node_is_not_tried_again(live, r
     assert [each.landed_on for each in runner(**policy).evictions] == ["half"]
 
 
-def test_a_rejection_that_leaves_no_failed_pod_holds_later_runs(live, runner):
+def test_a_rejection_that_leaves_no_failed_pod_pauses_later_runs(live, runner):
     live.load(two_ways("cart", "web", kind="StatefulSet"))
     live.kubelet.rejects = {"empty": 1}
     policy = {"goals": {"taints": {}}, "scheduler": "default"}

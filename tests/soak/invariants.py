@@ -1,4 +1,4 @@
-"""What must hold after every run, judged from the proxy's and the kubelet's records."""
+"""What must be true after every run, judged from the proxy's and the kubelet's records."""
 
 from collections import Counter
 
@@ -23,7 +23,7 @@ def returned(live, troubles):
 
 
 def broken(live, case, policy, troubles, happened, run, journal):
-    """The names of the invariants that do not hold. `run` is None if it failed before starting."""
+    """The names of the invariants that are broken. `run` is None if it failed before starting."""
     gone, budgets = victims(live), policy.budgets
     ours = Counter(pod.app for pod in gone)
     calm = {app for app in ours if app not in troubles.churned}
@@ -31,7 +31,7 @@ def broken(live, case, policy, troubles, happened, run, journal):
     reported = Counter(each.result for each in run.evictions) if run else Counter()
     stays = {entry["pod"] for entry in journal if entry["action"] == "detached"}
     blind = not set(KILLS).isdisjoint(happened)
-    holds = {
+    kept = {
         "no pod is evicted twice": len(set(gone)) == len(gone),
         "no replacement is evicted": not replacements & {pod.name for pod in gone},
         "no protected pod is evicted": SPARED not in ours and "namesake" not in ours,
@@ -55,28 +55,28 @@ def broken(live, case, policy, troubles, happened, run, journal):
         <= set(run.fences_left if blind and run else ()),
         "the Lease is given back": blind or not run or run.id not in _holder(live),
     }
-    holds["no halt for nodes that it did not use"] = not (
+    kept["no halt for nodes that it did not use"] = not (
         run and run.halt and run.halt.code == "nodes_unready"
     )
     if set(happened) <= {*PASSING, *ORDINARY}:
-        holds["passing faults and unrelated events do not end a run"] = (
+        kept["passing faults and unrelated events do not end a run"] = (
             run is not None and run.halt is None
         )
-        holds["undisturbed, each pod lands as proven"] = not returned(live, troubles) and not (
+        kept["undisturbed, each pod lands as proven"] = not returned(live, troubles) and not (
             run and any(each.missed for each in run.evictions)
         )
-    return [name for name, true in holds.items() if not true]
+    return [name for name, true in kept.items() if not true]
 
 
 def broken_drain(live, nodes, run, *, must_finish):
     """`must_finish` says that it had a plan, and met nothing but a kill or passing faults."""
     left = [p for p in live.items("/api/v1/pods") if p["spec"].get("nodeName") in nodes]
     says_done = run is not None and not (run.halt or run.skipped)
-    holds = {
+    kept = {
         "a drain that reports nothing has emptied its node": not (says_done and left),
         "the same drain carries on": not (must_finish and left),
     }
-    return [name for name, true in holds.items() if not true]
+    return [name for name, true in kept.items() if not true]
 
 
 def broken_after_release(live, troubles, journal):
@@ -87,7 +87,7 @@ def broken_after_release(live, troubles, journal):
     theirs = [(name, THEIRS) for name in troubles.tainted]
     nodes = (node["metadata"]["name"] for node in live.items("/api/v1/nodes"))
     theirs += [(name, GPU_ONLY) for name in nodes if name.startswith("gpu")]
-    holds = {
+    kept = {
         "no fence outlasts release": not fenced(live),
         "no pod stays detached": not detached(live),
         "every Ready pod that ended is named in the journal": all(
@@ -97,7 +97,7 @@ def broken_after_release(live, troubles, journal):
         "no outage": set(live.kubelet.outages) <= troubles.churned,
         "other writers' taints survive": all(t in taints.get(name, ()) for name, t in theirs),
     }
-    return [name for name, true in holds.items() if not true]
+    return [name for name, true in kept.items() if not true]
 
 
 def _most(keys):

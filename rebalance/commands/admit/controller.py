@@ -47,9 +47,8 @@ class Controller:
     def __init__(self, maker: RoomMaker, checks: Checks, *, dry_run: bool, watch: bool) -> None:
         self._maker, self._checks, self._dry_run, self._watch = maker, checks, dry_run, watch
         self._api, self._informer, self._policy = maker.api, maker.informer, maker.policy
-        self._recorder = Recorder(
-            self._api, self._informer, checks, maker.journal, new_run_id(), dry_run=dry_run
-        )
+        journal, run = maker.journal, new_run_id()
+        self._recorder = Recorder(self._api, self._informer, checks, journal, run, dry_run=dry_run)
         self._tried: dict[str, tuple[float, Plan | Blocker | None]] = {}  # until when, and how
         self._served = ""  # the Workload for which room was made last, so that no other takes it
         self._halt: Blocker | None = None

@@ -3,7 +3,6 @@
 import dataclasses
 import threading
 import time
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,11 +31,6 @@ _BUDGET_SECONDS = 3600  # a controller has no end, so the budgets of a run are t
 _SPENDING = (EvictionOutcome.EVICTED, EvictionOutcome.UNKNOWN)
 
 
-class _Made(NamedTuple):
-    at: float
-    move: Move
-
-
 @dataclasses.dataclass
 class RoomMaker:
     api: Api
@@ -45,19 +39,18 @@ class RoomMaker:
     time_limit: float
     journal: Journal
     interrupted: threading.Event
-    _made: list[_Made] = dataclasses.field(default_factory=list)
+    _made: list[tuple[float, Move]] = dataclasses.field(default_factory=list)  # and when
 
     def plan(self, snapshot: Snapshot, judged: Judged, *, dry_run: bool) -> Plan | Blocker | None:
         """A plan that may be carried out now, or why there is none if the planner can tell."""
         now, key, guards = time.time(), judged.workload.key, self.policy.guards
-        self._made = [each for each in self._made if each.at > now - _BUDGET_SECONDS]
-        searching, made = Searching(self.time_limit), tuple(each.move for each in self._made)
+        self._made = [(at, move) for at, move in self._made if at > now - _BUDGET_SECONDS]
+        searching, made = Searching(self.time_limit), tuple(move for _, move in self._made)
         pipeline = Pipeline.start(snapshot, self.policy, searching, self.api, dry_run=dry_run)
         pipeline = dataclasses.replace(pipeline, made=made)
         plan = pipeline.plan(ServeRequest(key))
-        if not dry_run and (
-            unfenced := policy_without_fences(self.api, plan, snapshot, self.journal)
-        ):
+        unfenced = not dry_run and policy_without_fences(self.api, plan, snapshot, self.journal)
+        if unfenced:
             plan = dataclasses.replace(pipeline, policy=unfenced).plan(ServeRequest(key))
         if not plan.moves:
             return next(iter(plan.blockers), None)
@@ -82,7 +75,7 @@ class RoomMaker:
             probe_fences=False,
         )
         evicted = {each.pod for each in run.evictions if each.result in _SPENDING}
-        self._made += [_Made(run.ended, move) for move in plan.moves if move.pod in evicted]
+        self._made += [(run.ended, move) for move in plan.moves if move.pod in evicted]
         return run
 
     def _stays_unproven(self, snapshot: Snapshot, plan: Plan, judged: Judged) -> bool:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from rebalance.cluster.client.api import Api
@@ -26,19 +27,16 @@ class Overtaken(Exception):
     """The Workload is no longer as it was judged, so what was decided after it is in doubt too."""
 
 
+@dataclass
 class Recorder:
-    def __init__(
-        self,
-        api: Api,
-        informer: Informer,
-        checks: Checks,
-        journal: Journal,
-        run: str,
-        *,
-        dry_run: bool,
-    ) -> None:
-        self._api, self._informer, self._checks = api, informer, checks
-        self._journal, self._run, self._dry_run = journal, run, dry_run
+    _api: Api
+    _informer: Informer
+    _checks: Checks
+    _journal: Journal
+    _run: str
+    dry_run: bool
+
+    def __post_init__(self) -> None:
         self._unseen: list[KueueWorkload] = []  # as they were before writes of ours
         self.refused: dict[str, float] = {}  # when each Workload refused a write
         self.latest: dict[str, Decision] = {}
@@ -47,9 +45,9 @@ class Recorder:
     def record(self, workload: KueueWorkload, ours: list[CheckState], decision: Decision) -> None:
         """Writes only if the state or the reason is new, however often it is asked."""
         before = self.latest.get(workload.key)
-        if self._dry_run:
+        if self.dry_run:
             if not before or (before.state, before.reason) != (decision.state, decision.reason):
-                self._note(decision, "would be ")
+                self._note(decision)
         elif not all(_says(check, decision) for check in ours):
             self._write(workload, [check.name for check in ours], decision)
         self.latest[workload.key] = decision
@@ -89,7 +87,7 @@ class Recorder:
             write = partial(self._checks.set_state, workload, names, decision.state, message)
         if not self._send(workload, write):
             return
-        self._note(decision, "is ")
+        self._note(decision)
         withdrawn = (decision.previous, decision.state) == (READY, PENDING)
         record_event_on(
             self._api,
@@ -120,17 +118,18 @@ class Recorder:
         self._unseen.append(workload)
         return True
 
-    def _note(self, decision: Decision, verb: str) -> None:
+    def _note(self, decision: Decision) -> None:
+        verb = "would be" if self.dry_run else "is"
         self._journal.note(
             "admit",
-            f"{decision.subject} {verb}{decision.state} ({decision.reason}): {decision.message}",
+            f"{decision.subject} {verb} {decision.state} ({decision.reason}): {decision.message}",
             run=self._run,
             workload=decision.workload,
             state=decision.state,
             previous=decision.previous,
             reason=decision.reason,
             waitedSeconds=decision.waited_seconds,
-            dryRun=self._dry_run,
+            dryRun=self.dry_run,
         )
 
 

@@ -1,7 +1,7 @@
 """The one gate of a run. No eviction is sent from anywhere else."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Collection
 
 from rebalance.cluster import access
 from rebalance.cluster.writes.events import record_event
@@ -14,6 +14,7 @@ from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.model.pods import Pod
+from rebalance.model.values.wording import counted
 from rebalance.plan.history import History
 from rebalance.plan.plan import Move
 from rebalance.protection.budgets import BudgetTracker
@@ -26,8 +27,8 @@ PDB_OUTCOMES = (EvictionOutcome.BLOCKED_BY_PDB, EvictionOutcome.PDB_NOT_READY)
 class Gate:
     """A caller first has its victim admitted, which takes time, and then evicts it."""
 
-    def __init__(self, context: RunContext, health: HealthCheck, left_today: float) -> None:
-        self._context, self.health, self._left_today = context, health, left_today
+    def __init__(self, context: RunContext, health: HealthCheck) -> None:
+        self._context, self.health = context, health
         self._evictor = Evictor(context.api)
         self.made: dict[str, Move] = {}  # the moves that the budgets are charged for, by victim
         self._admitted: set[str] = set()
@@ -36,10 +37,6 @@ class Gate:
     @property
     def budgets(self) -> BudgetTracker:
         return budgets_left(self._context.policy, History(made=tuple(self.made.values())))
-
-    @property
-    def left_today(self) -> float:
-        return max(0, self._left_today - self.spent().evictions)
 
     def spent(self, *victims: str) -> Spent:
         """What the run has spent of the day's budget, counting these victims too."""
@@ -55,10 +52,15 @@ class Gate:
             return blocker(Code.OUTSIDE_WINDOW, victim.key, "no maintenance window is open")
         if victim.uid in self.made:  # a move that replaces first is charged when it begins
             return None
-        if self.spent(victim.uid).evictions > self._left_today:
-            return blocker(Code.BUDGET_DAY, victim.key, "the day's budget has no eviction left")
-        budgets = self.budgets
-        return budgets.refusal(victim.key, budgets.charged_for_move(move))
+        budgets, over_the_day = self.budgets, self.day_refusal(victim.key, [victim.uid])
+        return over_the_day or budgets.refusal(victim.key, budgets.charged_for_move(move))
+
+    def day_refusal(self, subject: str, victims: Collection[str]) -> Blocker | None:
+        if self.spent(*victims).evictions <= self._context.left_today:
+            return None
+        left = max(0, self._context.left_today - self.spent().evictions)
+        takes = f"it takes {counted(len(victims), 'eviction')}"
+        return blocker(Code.BUDGET_DAY, subject, f"{takes}, and the day's budget has {left} left")
 
     def admit(self, victim: Pod) -> None:
         """Asks the health queries if they are due, and counts the eviction before it is sent.
@@ -72,16 +74,11 @@ class Gate:
         self._admitted.add(victim.uid)
 
     def evict(
-        self,
-        simulation: Simulation,
-        state: MoveState,
-        *,
-        sending: Callable[[], None] = lambda: None,
-        as_stored: Pod | None = None,
+        self, simulation: Simulation, state: MoveState, stored: Pod, *, track: bool = False
     ) -> EvictionAnswer | Blocker:
-        """`sending` is called just before the request. A blocker means that none was sent.
+        """`stored` is the victim as the API server has it. A blocker means that nothing was sent.
 
-        `as_stored` is the victim as the API server has it, if its strategy has edited it.
+        With `track`, the move is added to the tracker just before the request.
         """
         context, victim = self._context, state.victim
         assert victim.uid in self._admitted
@@ -90,11 +87,12 @@ class Gate:
             return refused
         self.announce("evict", state)
         may_act = context.waiting.may_act()
-        sending()
+        if track:
+            context.cache.tracker.add(state)
         answer = EvictionAnswer(EvictionOutcome.UNAVAILABLE, "the connection to the cluster broke")
         if may_act:
             marks = {"rebalance/run": context.id, "rebalance/goal": state.move.goal}
-            answer = self._evictor.evict(as_stored or victim, marks)
+            answer = self._evictor.evict(stored, marks)
         if answer.evicted:
             self.confirm(state)
             return answer

@@ -92,11 +92,8 @@ class HealthCheck:
         cache, tracker = self._cache, self._cache.tracker
         ours = {state.replacement.uid for state in tracker.in_flight if state.replacement}
         namespaces = {state.victim.namespace for state in tracker.all}
-        new = [
-            pod
-            for uid, pod in cache.waiting.items()
-            if pod.namespace in namespaces and uid not in self._waited and uid not in ours
-        ]
+        unknown = (pod for uid, pod in cache.waiting.items() if uid not in self._waited)
+        new = [pod for pod in unknown if pod.namespace in namespaces and pod.uid not in ours]
         if not new:
             return {}
         now, moved = cache.snapshot(), {state.move.workload_id for state in tracker.all}

@@ -1,13 +1,18 @@
 """When a run may work: its maintenance windows and its deadline."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.values.durations import format_duration
+from rebalance.plan.plan import Move
+from rebalance.plan.timing import move_seconds, settle_seconds, total_seconds
 from rebalance.policy.schema import Guards, Window
+from rebalance.simulation.simulation import Simulation
 
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
@@ -21,6 +26,19 @@ def closing_time(windows: Sequence[Window], now: float) -> float | None:
         if opens <= end < closes:
             end = closes
     return end if end > now else None
+
+
+def expected_seconds(
+    simulation: Simulation, planned: Iterable[Move], parallelism: int, longest: float
+) -> float:
+    """How long the moves may take now. None counts as quicker than the run's `longest` so far."""
+    guards, moves = simulation.policy.guards, []
+    for move in planned:
+        if victim := simulation.pod(move.pod):
+            settling = settle_seconds(guards, move.min_ready_seconds)
+            seconds = move_seconds(guards, simulation.snapshot, victim)
+            moves.append(replace(move, expected_seconds=max(seconds, round(longest) + settling)))
+    return total_seconds(guards, moves, parallelism)
 
 
 def lateness(

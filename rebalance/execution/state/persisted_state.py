@@ -93,22 +93,23 @@ class PersistedState(Record, frozen=True, kw_only=True):
     scheduler: LearnedScheduler | None = None
     reservations: dict[str, ReservedRoom] = msgspec.field(default_factory=dict)  # by node
 
-    def learned_candidates(self, now: float) -> tuple[PresetName, ...]:
-        """They lapse after a week: no landing would contradict one that predicts too little."""
-        if self.scheduler is None or self.scheduler.at < now - _LEARNED_SECONDS:
-            return ()
-        return tuple(name for name in get_args(PresetName) if name in self.scheduler.candidates)
-
     def with_what_is_learned(self, policy: Policy, snapshot: Snapshot) -> Policy:
         """Adds the learned candidates, unless the policy or the platform names the scheduler."""
+        learned = self.scheduler
+        # They lapse after a week: no landing would contradict one that predicts too little.
+        if learned is None or learned.at < snapshot.taken_at - _LEARNED_SECONDS:
+            return policy
         if policy.scheduler_candidates or not candidate_presets(snapshot, policy):
             return policy
-        return replace(policy, scheduler_candidates=self.learned_candidates(snapshot.taken_at))
+        names = tuple(name for name in get_args(PresetName) if name in learned.candidates)
+        return replace(policy, scheduler_candidates=names)
 
     def policy_for(self, snapshot: Snapshot, policy: Policy) -> Policy:
-        """The policy that a run would plan under, if it began at the snapshot's time."""
-        within_budget = self.within_daily_budget(policy, snapshot.taken_at)
-        return self.with_what_is_learned(within_budget, snapshot)
+        """The policy to plan with, so that the plan is the best one that the day still allows."""
+        if (left := self.left_today(policy, snapshot.taken_at)) < policy.budgets.total:
+            log.warning("budgets.perDay lowers this run's total budget to %d", left)
+            policy = replace(policy, budgets=replace(policy.budgets, total=int(left)))
+        return self.with_what_is_learned(policy, snapshot)
 
     def history_for(self, snapshot: Snapshot, policy: Policy, request: Request) -> History:
         now, is_limited = snapshot.taken_at, policy.budgets.per_day is not None
@@ -146,14 +147,6 @@ class PersistedState(Record, frozen=True, kw_only=True):
         per_day = policy.budgets.per_day
         return math.inf if per_day is None else max(0, per_day - self.spent_in_a_day(now))
 
-    def within_daily_budget(self, policy: Policy, now: float) -> Policy:
-        """The policy to plan with, so that the plan is the best one that the day still allows."""
-        left = self.left_today(policy, now)
-        if left >= policy.budgets.total:
-            return policy
-        log.warning("budgets.perDay lowers this run's total budget to %d", left)
-        return replace(policy, budgets=replace(policy.budgets, total=int(left)))
-
     def with_spent(self, latest: Spent) -> "PersistedState":
         kept = [e for e in self.spent if e.run != latest.run and e.at > latest.at - DAY]
         if len(kept) >= _MOST_ENTRIES:
@@ -167,9 +160,8 @@ class PersistedState(Record, frozen=True, kw_only=True):
     def with_miss(
         self, workload: WorkloadId, run: str, now: float, cooldown: float
     ) -> "PersistedState":
-        kept = {
-            k: each for k, each in self.cooldowns.items() if each.until + _LONGEST_COOLDOWN > now
-        }
+        forgiven = now - _LONGEST_COOLDOWN
+        kept = {key: each for key, each in self.cooldowns.items() if each.until > forgiven}
         key = f"{workload.kind}/{workload.uid or workload.key}"
         earlier = kept.pop(key, None) or kept.pop(workload.key, None)
         misses = earlier.misses + (earlier.run != run) if earlier else 1

@@ -46,9 +46,8 @@ def _is_kept_off(snapshot: Snapshot, halt: LastHalt) -> bool:
     A StatefulSet deletes its rejected pod at once, and with it the evidence that a plan goes by.
     """
     placement = Placement(snapshot)
-    is_open = placement.mask(halt.nodes) & ~(
-        placement.shared(NodeHealth).closed | placement.cordoned
-    )
+    avoided = placement.shared(NodeHealth).closed | placement.cordoned
+    is_open = placement.mask(halt.nodes) & ~avoided
     return not is_open.any() or snapshot.taken_at - halt.at > REJECTION_SECONDS
 
 
@@ -59,11 +58,8 @@ def _is_whole(snapshot: Snapshot, halt: LastHalt, guards: Guards) -> bool:
     """
     workload, wanted_then, now = halt.workload_id, halt.replicas, snapshot.taken_at
     namespace = workload.key.partition("/")[0]
-    pods = [
-        pod
-        for pod in snapshot.pods
-        if pod.namespace == namespace and pod.active and workload.covers(snapshot.workload_id(pod))
-    ]
+    near = (pod for pod in snapshot.pods if pod.namespace == namespace and pod.active)
+    pods = [pod for pod in near if workload.covers(snapshot.workload_id(pod))]
 
     def counts(pod: Pod) -> bool:
         seconds = settle_seconds(guards, snapshot.min_ready_seconds(pod))

@@ -3,7 +3,7 @@
 import getpass
 import logging
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -40,9 +40,9 @@ _MEMORY = "memory"
 KEYS = {_STOP, _STOP_RECORD, _MEMORY}
 _LONGEST_TEXT = 1000
 _MOST_NODES = 1000
-_SWITCH_IS_SET = "the stop switch is set"
 _RESUMED = "`rebalance resume`"
 
+_Data = dict[str, str]  # of the ConfigMap
 Recovered = Callable[[LastHalt], bool]
 
 
@@ -74,17 +74,7 @@ class StateStore:
                 raise
             log.info("%s may not be read, so what earlier runs left is not counted", self.place)
             return PersistedState(), []
-        persisted, pauses = self._decode(data), []
-        if stop := _stop_in(data):
-            message = stop.text or _SWITCH_IS_SET
-            pauses.append(
-                Pause(code=Code.STOPPED, message=message, since=stop.since, until=_RESUMED)
-            )
-        if (halt := persisted.halt) and not recovered(halt):
-            since = timestamp(halt.at)
-            until = "its cause has gone" if halt.clears_itself else _RESUMED
-            pauses.append(Pause(code=halt.code, message=str(halt), since=since, until=until))
-        return persisted, pauses
+        return self._decode(data), list(self._pauses(data, recovered))
 
     def check(self, recovered: Recovered = lambda _: False) -> None:
         """Raises Halted if runs are paused, by the switch or by an earlier halt."""
@@ -176,30 +166,34 @@ class StateStore:
             self._update(lambda old: replace(old, halt=None), before=_without_stop)
         return found
 
-    def _check(
-        self, data: dict[str, str], recovered: Recovered = lambda _: False
-    ) -> dict[str, str]:
-        if _STOP in data:
-            raise Halted(blocker(Code.STOPPED, self.place, data[_STOP] or _SWITCH_IS_SET))
+    def _pauses(self, data: _Data, recovered: Recovered) -> Iterator[Pause]:
+        if stop := _stop_in(data):
+            message = stop.text or "the stop switch is set"
+            yield Pause(code=Code.STOPPED, message=message, since=stop.since, until=_RESUMED)
         if (halt := self._decode(data).halt) and not recovered(halt):
-            raise Halted(blocker(Code.EARLIER_HALT, self.place, str(halt)))
+            until = "its cause has gone" if halt.clears_itself else _RESUMED
+            yield Pause(code=halt.code, message=str(halt), since=timestamp(halt.at), until=until)
+
+    def _check(self, data: _Data, recovered: Recovered = lambda _: False) -> _Data:
+        if pause := next(self._pauses(data, recovered), None):
+            code = Code.STOPPED if pause.code == Code.STOPPED else Code.EARLIER_HALT
+            raise Halted(blocker(code, self.place, pause.message))
         return data
 
     def _update(
         self,
         change: Callable[[PersistedState], PersistedState],
-        before: Callable[[dict[str, str]], dict[str, str]] = dict,
+        before: Callable[[_Data], _Data] = dict,
     ) -> PersistedState:
         """`before` checks or changes the ConfigMap's data, in the same conditional write."""
 
-        def apply(data: dict[str, str]) -> dict[str, str]:
-            return before(data) | {
-                _MEMORY: msgspec.json.encode(change(self._decode(data))).decode()
-            }
+        def apply(data: _Data) -> _Data:
+            data = before(data)
+            return data | {_MEMORY: msgspec.json.encode(change(self._decode(data))).decode()}
 
         return self._decode(self._config_map.update(apply))
 
-    def _decode(self, data: dict[str, str]) -> PersistedState:
+    def _decode(self, data: _Data) -> PersistedState:
         try:
             return msgspec.json.decode(data.get(_MEMORY, "{}"), type=PersistedState)
         except msgspec.DecodeError as error:
@@ -227,5 +221,5 @@ def _stop_in(data: Mapping[str, str]) -> _Stop | None:
     return _Stop(text=data[_STOP])
 
 
-def _without_stop(data: dict[str, str]) -> dict[str, str]:
+def _without_stop(data: _Data) -> _Data:
     return {key: value for key, value in data.items() if key not in (_STOP, _STOP_RECORD)}

@@ -1,7 +1,6 @@
 """The `evict` strategy: the victim goes first, and its controller then makes the replacement."""
 
 from dataclasses import replace
-from functools import partial
 
 from rebalance.cluster.client.api import pauses
 from rebalance.cluster.writes.eviction import EvictionOutcome
@@ -21,7 +20,7 @@ class Evict(MoveStrategy):
         context, tracker, uid = self._context, self._tracker, state.victim.uid
         for attempt, pause in enumerate(pauses(0.25, 4), 1):
             simulation = context.cache.checker.simulation
-            answer = self._gate.evict(simulation, state, sending=partial(tracker.add, state))
+            answer = self._gate.evict(simulation, state, state.victim, track=True)
             if isinstance(answer, Blocker):
                 return answer
             if answer.evicted:
@@ -34,7 +33,7 @@ class Evict(MoveStrategy):
             drawn_on = any(each.move.pdb == state.move.pdb for each in tracker.in_flight)
             is_final = not answer.may_pass or (answer.outcome in PDB_OUTCOMES and drawn_on)
             if is_final or attempt == _ATTEMPTS:
-                break
+                return self._gate.why_refused(state.victim, answer)
             context.waiting.wait(lambda: False, context.patience(pause + (answer.retry_after or 0)))
             again = line_up(uid if may_yet_land else "")
             if may_yet_land and tracker[uid].victim_left:
@@ -45,4 +44,4 @@ class Evict(MoveStrategy):
             if isinstance(again, Blocker):
                 return again
             state = again
-        return self._gate.why_refused(state.victim, answer)
+        raise AssertionError("the last attempt returns")

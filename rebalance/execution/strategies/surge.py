@@ -118,7 +118,8 @@ class Surge(MoveStrategy):
             return True
 
         if victims:
-            self._context.waiting.linger(settled, self._context.patience(_SETTLING_SECONDS))
+            seconds = self._context.patience(_SETTLING_SECONDS)
+            self._context.waiting.wait(settled, seconds, may_halt=False)
 
     def _evict_if_due(self, state: MoveState) -> Blocker | None:
         """Returns why the victim is not to be evicted at all."""
@@ -155,7 +156,7 @@ class Surge(MoveStrategy):
 
     def _evict(self, simulation: Simulation, state: MoveState) -> Blocker | None:
         victim, (first, now) = state.victim, self._tried[state.victim.uid]
-        answer = self._gate.evict(simulation, state, as_stored=as_detached(victim))
+        answer = self._gate.evict(simulation, state, as_detached(victim))
         if isinstance(answer, Blocker):
             return answer
         state = self._tracker[victim.uid]
@@ -184,7 +185,7 @@ class Surge(MoveStrategy):
         if gate.refusal(cache.simulation([newcomer.namespace]), state):
             return False
         gate.admit(newcomer)
-        answer = gate.evict(cache.simulation([newcomer.namespace]), state)
+        answer = gate.evict(cache.simulation([newcomer.namespace]), state, newcomer)
         if isinstance(answer, Blocker):
             return False
         if answer.evicted:

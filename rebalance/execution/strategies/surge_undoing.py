@@ -30,11 +30,7 @@ class _StaysDetached(Exception):
 
 
 def undo(
-    api: Api,
-    clock: Clock,
-    journal: Journal,
-    standing: Standing,
-    evict: Callable[[Pod], bool] = lambda _: False,
+    api: Api, clock: Clock, journal: Journal, standing: Standing, evict: Callable[[Pod], bool]
 ) -> str:
     """Returns what became of the victim.
 

@@ -185,12 +185,8 @@ class ClusterCache:
             self.nodes[new.name] = new
         if new and new.fence:
             self.fenced[new.name] = new.fence
-        if (
-            not (old and new)
-            or replace(old, fence=new.fence) != new
-            or self.is_foreign(old.fence)
-            or self.is_foreign(new.fence)
-        ):
+        is_same = old and new and replace(old, fence=new.fence) == new
+        if not is_same or any(self.is_foreign(node.fence) for node in (old, new) if node):
             self.forget_simulation()
 
     def _see_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:

@@ -1,8 +1,7 @@
-"""The state of one move, and how each event changes it. It needs no cluster and no clock."""
+"""The state of one move, and how its pods change it. It needs no cluster and no clock."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -31,29 +30,6 @@ class Phase(StrEnum):
     DONE = "nothing"
 
 
-class VictimSeen(NamedTuple):
-    pod: Pod | None  # none once it is gone
-
-
-class ReplacementSeen(NamedTuple):
-    pod: Pod | None
-
-
-class ScaledDown(NamedTuple):
-    """The victim's controller has come to want fewer pods."""
-
-
-class Deallocated(NamedTuple):
-    claim: str  # namespace/name
-
-
-class Settled(NamedTuple):
-    """`MoveState.is_due_to_settle` has come true, with every watch connected."""
-
-
-Event = VictimSeen | ReplacementSeen | ScaledDown | Deallocated | Settled
-
-
 @dataclass(frozen=True)
 class MoveState:
     """One move that has begun. Apart from `at`, its times are seconds since `began`."""
@@ -68,7 +44,6 @@ class MoveState:
     awaits_readiness: bool = True  # not so for the replacement of a pod that was not Ready itself
     at: float = 0  # epoch seconds
     began: float = 0  # on the monotonic clock
-    phase: Phase = Phase.EVICTING
     answer: str = EVICTED  # the API's, or "unknown" if none came
     victim_left: bool = False  # it was seen terminating, or gone
     pod_gone: bool = False
@@ -89,6 +64,21 @@ class MoveState:
     relapsed_after: float = 0  # when a replacement that had been Ready was first deleted
     settled: bool = False
     fault: Blocker | None = None  # the first thing that a replacement did wrong
+
+    @property
+    def phase(self) -> Phase:
+        if not (self.victim_left or self.is_undoable):
+            return Phase.EVICTING
+        if self.victim_left and self.restored:
+            if not self.victim_gone:
+                return Phase.TERMINATING
+            is_done = self.settled or self.unreplaced or not self.awaits_readiness
+            return Phase.DONE if is_done else Phase.SETTLING
+        if self.replacement is None:
+            return Phase.CREATING
+        if self.restored:
+            return Phase.OVERLAPPING
+        return Phase.STARTING if self.replacement.node else Phase.SCHEDULING
 
     @property
     def victim_gone(self) -> bool:
@@ -182,35 +172,30 @@ class MoveState:
         )
 
 
-def advance(state: MoveState, event: Event, now: float) -> MoveState:
-    age, was_restored = round(now - state.began, 3), state.restored
-    match event:
-        case VictimSeen(pod):
-            # A victim that had finished before its eviction has not left by finishing.
-            left = pod is None or pod.terminating or pod.finished > state.victim.finished
-            gone = pod is None or (pod.finished and left)
-            state = replace(state, pod_gone=gone, victim_left=left)
-            if pod and state.is_undoable:
-                back = state.seen_detached and not pod.detached
-                state = replace(
-                    state, seen_detached=pod.detached, reattached=state.reattached or back
-                )
-        case ReplacementSeen(pod):
-            state = _with_replacement(state, pod or _succeeded(state.replacement), age)
-        case Settled():
-            state = replace(state, settled=True)
-        case Deallocated(claim):
-            state = replace(state, claims=state.claims - {claim})
-        case ScaledDown():
-            state = replace(state, scaled_down=True)
+def with_victim(state: MoveState, pod: Pod | None) -> MoveState:
+    """Takes in a change of the victim, which is None once it is gone."""
+    # A victim that had finished before its eviction has not left by finishing.
+    left = pod is None or pod.terminating or pod.finished > state.victim.finished
+    state = replace(state, pod_gone=pod is None or (pod.finished and left), victim_left=left)
+    if pod and state.is_undoable:
+        back = state.seen_detached and not pod.detached
+        return replace(state, seen_detached=pod.detached, reattached=state.reattached or back)
+    return state
+
+
+def with_replacement(state: MoveState, pod: Pod | None, now: float) -> MoveState:
+    """Takes in a change of the replacement, which is None once it is gone."""
+    age, was_restored, last = round(now - state.began, 3), state.restored, state.replacement
+    # The watch drops a pod that succeeds, and shows one that is deleted as terminating first.
+    if pod is None and last and last.node and is_job_pod(last):
+        pod = structs.replace(last, phase="Succeeded")
+    if pod is None or pod.terminating:  # its controller makes another, or wants fewer
+        state = replace(state, replacement=None, ready_after=None, settled=False)
+    else:
+        state = _timed(replace(with_fault_of(state, pod), replacement=pod), pod, age)
     if was_restored and not (state.restored or state.relapsed_after):
-        state = replace(state, relapsed_after=age)
-    return replace(state, phase=_phase(state))
-
-
-def _succeeded(pod: Pod | None) -> Pod | None:
-    """The watch drops a pod that succeeds, and shows one that is deleted as terminating first."""
-    return structs.replace(pod, phase="Succeeded") if pod and pod.node and is_job_pod(pod) else None
+        return replace(state, relapsed_after=age)
+    return state
 
 
 def with_fault_of(state: MoveState, pod: Pod) -> MoveState:
@@ -222,10 +207,7 @@ def with_fault_of(state: MoveState, pod: Pod) -> MoveState:
     return replace(state, fault=fault)
 
 
-def _with_replacement(state: MoveState, pod: Pod | None, age: float) -> MoveState:
-    if pod is None or pod.terminating:  # its controller makes another, or wants fewer
-        return replace(state, replacement=None, ready_after=None, settled=False)
-    state = replace(with_fault_of(state, pod), replacement=pod)
+def _timed(state: MoveState, pod: Pod, age: float) -> MoveState:
     if state.seconds_to_create is None:
         state = replace(state, seconds_to_create=age)
     if pod.node and state.landed is None:
@@ -235,22 +217,6 @@ def _with_replacement(state: MoveState, pod: Pod | None, age: float) -> MoveStat
     if state.restored and state.ready_after is None:
         state = replace(state, ready_after=age)
     return state
-
-
-def _phase(state: MoveState) -> Phase:
-    if state.is_undoable:
-        if state.restored and state.replacement:
-            return Phase.OVERLAPPING
-    elif not state.victim_left:
-        return Phase.EVICTING
-    elif state.restored and not state.victim_gone:
-        return Phase.TERMINATING
-    elif state.restored:
-        is_done = state.settled or state.unreplaced or not state.awaits_readiness
-        return Phase.DONE if is_done else Phase.SETTLING
-    if state.replacement is None:
-        return Phase.CREATING
-    return Phase.STARTING if state.replacement.node else Phase.SCHEDULING
 
 
 def fault_halt(state: MoveState) -> Halted | None:

@@ -1,20 +1,10 @@
-"""The moves of one run, and which watched change is an event for which."""
+"""The moves of one run, and which of them each watched change belongs to."""
 
 from dataclasses import replace
 
 from rebalance.execution.clock import Clock
-from rebalance.execution.tracking.move_state import (
-    Deallocated,
-    Event,
-    MoveState,
-    Phase,
-    ReplacementSeen,
-    ScaledDown,
-    Settled,
-    VictimSeen,
-    advance,
-    with_fault_of,
-)
+from rebalance.execution.tracking import move_state
+from rebalance.execution.tracking.move_state import MoveState, Phase
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
 from rebalance.results.run import Eviction
@@ -55,18 +45,20 @@ class MoveTracker:
         """Whether this run has begun a move, or has finished one of an earlier run."""
         return any(state.victim_left or not state.inherited for state in self._states.values())
 
-    def settle(self, now: float) -> list[MoveState]:
-        """Returns the moves whose replacement has only now settled."""
+    def settle(self, now: float) -> bool:
+        """Returns whether any replacement has only now settled."""
         due = [state for state in self.followed if state.is_due_to_settle(now)]
         for state in due:
-            self._advance(state, Settled())
-        return due
+            self.put(replace(state, settled=True))
+        return bool(due)
 
     def add(self, state: MoveState) -> None:
         self.put(replace(state, at=self._clock.now(), began=self._clock.monotonic()))
         self._followed[state.victim.uid] = set()
 
     def put(self, state: MoveState) -> None:
+        old = self._states.get(state.victim.uid, state)
+        self.transitions += (old.phase, old.victim_gone) != (state.phase, state.victim_gone)
         self._states[state.victim.uid] = state
 
     def retire(self, uid: str) -> None:
@@ -86,15 +78,15 @@ class MoveTracker:
         pod = new or old
         for state in self.followed:
             if pod and pod.uid == state.victim.uid:
-                self._advance(state, VictimSeen(new))
+                self.put(move_state.with_victim(state, new))
                 return
             if pod and state.replacement and pod.uid == state.replacement.uid:
-                self._advance(state, ReplacementSeen(new))
+                self.put(move_state.with_replacement(state, new, self._clock.monotonic()))
                 return
         if new and new.uid not in self.replacements:
             self._see_other_pod(new, is_new=old is None)
         elif new and (earlier := self._states.get(self.replacements[new.uid])) and earlier.settled:
-            self.put(with_fault_of(earlier, new))
+            self.put(move_state.with_fault_of(earlier, new))
 
     def _see_other_pod(self, pod: Pod, *, is_new: bool) -> None:
         for state in self.followed:
@@ -103,37 +95,32 @@ class MoveTracker:
                 newcomers.add(pod.uid)
             if pod.uid in newcomers and state.is_replaced_by(pod):
                 self.replacements[pod.uid] = state.victim.uid
-                self._advance(state, ReplacementSeen(pod))
+                self.put(move_state.with_replacement(state, pod, self._clock.monotonic()))
                 return
 
     def give_up_victims_on(self, node: str) -> None:
         """The node is not Ready, so its pods stay Terminating, and nothing waits for their room."""
         for state in self.in_flight:
             if state.move.source == node and state.victim_left and not state.victim_gone:
-                self._advance(replace(state, claims=frozenset()), VictimSeen(None))
+                self.put(move_state.with_victim(replace(state, claims=frozenset()), None))
 
     def see_controller(self, old: Workload, new: Workload | None) -> None:
         for state in self.followed:
             if state.controller and state.controller.uid == old.uid and _wants_fewer(old, new):
-                self._advance(state, ScaledDown())
+                self.put(replace(state, scaled_down=True))
 
     def see_deallocation(self, claim: str) -> None:
         for state in self.followed:
             if claim in state.claims:
-                self._advance(state, Deallocated(claim))
+                self.put(replace(state, claims=state.claims - {claim}))
 
     def records(self) -> tuple[Eviction, ...]:
         made = [state.record() for state in self.all]
         return tuple(sorted([*self._unfollowed, *made], key=lambda each: each.at))
 
-    def _advance(self, state: MoveState, event: Event) -> None:
-        self.put(after := advance(state, event, self._clock.monotonic()))
-        self.transitions += (after.phase, after.victim_gone) != (state.phase, state.victim_gone)
-
 
 def _wants_fewer(old: Workload, new: Workload | None) -> bool:
     if new is None or new.uid != old.uid or new.terminating or new.replicas < old.replicas:
         return True
-    return bool(
-        old.job and new.job and (new.job.suspended or new.job.succeeded > old.job.succeeded)
-    )
+    before, after = old.job, new.job
+    return bool(before and after and (after.suspended or after.succeeded > before.succeeded))

@@ -82,7 +82,7 @@ class PendingBindings:
     def _see_binding(self, pod: Pod) -> None:
         takes = [each for each in self._open if each.owed and pod.uid in each.takers]
         there = [each for each in takes if pod.node in each.fix.clears]
-        for binding in (there or [each for each in takes if _beside(each, pod)])[:1]:
+        if binding := next(iter(there or [each for each in takes if _beside(each, pod)]), None):
             binding.owed -= 1
             self.starting[pod.uid] = Starting(binding.fix, pod, self._clock.monotonic())
 
@@ -95,8 +95,8 @@ class PendingBindings:
 
         Pods that do not exist yet cannot be awaited, so their room stays clear for the whole run.
         """
-        unkept = (each for each in self._open if each.due and each.owed)
-        return [e for e in unkept if self._alike_waiting(e.served) or e.workloads & self._queued]
+        unkept, waiting = (e for e in self._open if e.due and e.owed), self._waiting.values()
+        return [e for e in unkept if _alike(waiting, e.served) or e.workloads & self._queued]
 
     def give_up(self, occupied: Collection[str], patience: float) -> list[Fix]:
         """Forgets the room that has been free for that long, and returns the fixes whose pods wait.
@@ -128,15 +128,12 @@ class PendingBindings:
         """Whether room already promised may start the last pods that this fix could start."""
         served = self._served(fix)
         promised = sum(each.owed for each in self.awaited() if _alike(each.served, served))
-        return promised > 0 and self._alike_waiting(served) < promised + len(served)
+        return promised > 0 and _alike(self._waiting.values(), served) < promised + len(served)
 
     def _served(self, fix: Fix) -> list[Pod]:
         if fix.serves:
             self._known |= {pod.key: pod for pod in self._waiting.values()}
         return [self._known[key] for key in fix.serves if key in self._known]
-
-    def _alike_waiting(self, served: Collection[Pod]) -> int:
-        return _alike(self._waiting.values(), served)
 
 
 def _alike(pods: Collection[Pod], served: Collection[Pod]) -> int:

@@ -16,7 +16,7 @@ from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.policy.schema import Prometheus
 from tests.execution.clusters import pulled_back, served, skewed
 from tests.execution.running import EVICTION, LEASE, MEMORY, codes, results
-from tests.execution.test_surge import SURGE, once_landed
+from tests.execution.strategies.test_surge import SURGE, once_landed
 from tests.harness.prometheus import prometheus_server
 from tests.harness.waiting import wait_until
 

@@ -1,9 +1,11 @@
 import msgspec
+import pytest
 
-from rebalance.execution.state.persisted_state import DAY, PersistedState, Spent
+from rebalance.execution.state.persisted_state import DAY, LearnedScheduler, PersistedState, Spent
+from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.request import DrainRequest
-from rebalance.policy.schema import Guards
+from rebalance.policy.schema import Budgets, Guards, Policy
 
 WEB = WorkloadId("shop/web", "Deployment", "1")
 HOUR = 3600
@@ -65,3 +67,25 @@ def test_namesakes_cool_down_apart_and_a_stored_name_covers_both():
         WEB: HOUR,
         namesake: HOUR,
     }
+
+
+@pytest.mark.parametrize(
+    ("spent_ago", "per_day", "total"),
+    [(HOUR, None, 20), (HOUR, 30, 20), (HOUR, 10, 2), (HOUR, 5, 0), (DAY + 1, 10, 10)],
+)
+def test_a_plan_gets_no_more_than_is_left_of_the_day(spent_ago, per_day, total):
+    persisted = PersistedState().with_spent(Spent(run="1", at=2 * DAY - spent_ago, evictions=8))
+    policy = Policy(budgets=Budgets(total=20, per_day=per_day))
+    assert persisted.policy_for(Snapshot(taken_at=2 * DAY), policy).budgets.total == total
+
+
+@pytest.mark.parametrize(
+    ("days", "named", "candidates"),
+    [(6, (), ("most-allocated",)), (8, (), ()), (6, ("default",), ("default",))],
+)
+def test_a_learned_scheduler_lasts_a_week_and_yields_to_the_policy(days, named, candidates):
+    learned = LearnedScheduler(candidates=("most-allocated", "of-a-later-release"), at=0)
+    policy = PersistedState(scheduler=learned).with_what_is_learned(
+        Policy(scheduler_candidates=named), Snapshot(taken_at=days * DAY)
+    )
+    assert policy.scheduler_candidates == candidates

@@ -75,7 +75,7 @@ def test_the_replacement_serves_for_its_min_ready_seconds_before_the_victim_goes
     )
 
 
-def test_a_replacement_that_never_starts_is_taken_back_and_holds_no_later_run(live, runner):
+def test_a_replacement_that_never_starts_is_taken_back_and_pauses_no_later_run(live, runner):
     endpoints = serve(live)
     live.kubelet.start_seconds = 600
     run = runner(guards={"readyTimeout": "4s"}, **SURGE)

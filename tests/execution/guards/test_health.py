@@ -52,14 +52,14 @@ def test_nodes_that_fail_together_halt_the_run_unless_they_are_being_removed(liv
     assert len(live.evicted()) == (2 if removed else 1)
 
 
-def test_a_node_that_we_sent_a_pod_to_holds_runs_while_it_is_down(live, runner, tool):
+def test_a_node_that_we_sent_a_pod_to_pauses_runs_while_it_is_down(live, runner, tool):
     live.load(skewed())
     after_the_first_landing(live, lambda move: set_ready(live, move.target))
     run, target = runner(), live.kubelet.moves[0].target
     assert (run.halt.code, run.halt.subject) == ("nodes_unready", target)
-    (hold,) = tool("status", "-o", "json").expect(0).json()["runsHeld"]
-    assert (hold["code"], hold["until"]) == ("nodes_unready", "its cause has gone")
-    assert f"runs are paused since {hold['since']}" in tool("status").stdout
+    (pause,) = tool("status", "-o", "json").expect(0).json()["runsHeld"]
+    assert (pause["code"], pause["until"]) == ("nodes_unready", "its cause has gone")
+    assert f"runs are paused since {pause['since']}" in tool("status").stdout
     assert runner().halt.code == "earlier_halt"
 
     set_ready(live, target, "True")

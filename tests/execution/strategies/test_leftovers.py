@@ -12,8 +12,8 @@ from rebalance.model.nodes import HOLD, Fence
 from rebalance.policy.schema import Guards
 from tests.execution.clusters import add_namesake, pulled_back, served
 from tests.execution.running import LEASE, codes, detached, fenced, results, shorten_lease
-from tests.execution.test_surge import DEPLOYMENT, SURGE, on_detach, once_landed
-from tests.execution.test_surge_endings import DENIED, names, slow_to_settle
+from tests.execution.strategies.test_surge import DEPLOYMENT, SURGE, on_detach, once_landed
+from tests.execution.strategies.test_surge_endings import DENIED, names, slow_to_settle
 from tests.harness import objects
 from tests.harness.objects import taint
 from tests.harness.proxy import status_body

@@ -6,7 +6,7 @@ import pytest
 
 from tests.execution.clusters import QUICK, served, skewed
 from tests.execution.running import COST, EVICTION, codes, detached, results
-from tests.execution.test_surge import DEPLOYMENT, SURGE, once_landed
+from tests.execution.strategies.test_surge import DEPLOYMENT, SURGE, once_landed
 from tests.harness.admin import ApiError
 from tests.harness.objects import Cluster, taint
 from tests.harness.proxy import status_body
