@@ -76,9 +76,9 @@ _cluster = (
     click.option("--kubeconfig", type=FILE, help="Use this kubeconfig alone."),
     click.option("--context", metavar="NAME", help="Use this context of the kubeconfig."),
 )
-cluster_options = gathered("source", Source, *_cluster)
+cluster = gathered("source", Source, *_cluster)
 
-redact_option = click.option(
+redact = click.option(
     "--redact", is_flag=True, help="Replace names and label values, for a bug report."
 )
 
@@ -98,10 +98,8 @@ def _source(**values: Any) -> Source:
     return source
 
 
-source_options = gathered(
-    "source", Source, _snapshot_option, *_cluster, redact_option, make=_source
-)
-plain_source_options = gathered("source", Source, _snapshot_option, *_cluster, make=_source)
+source = gathered("source", Source, _snapshot_option, *_cluster, redact, make=_source)
+plain_source = gathered("source", Source, _snapshot_option, *_cluster, make=_source)
 
 _policy_file = functools.partial(
     click.option,
@@ -110,7 +108,7 @@ _policy_file = functools.partial(
     help="A Policy, the upstream descheduler's DeschedulerPolicy, or `recommended` (the default).",
 )
 _policy_or_default = _policy_file(envvar="REBALANCE_POLICY", show_envvar=True)
-policy_file_option = gathered("policy_flags", PolicySource, _policy_or_default)
+policy_file = gathered("policy_flags", PolicySource, _policy_or_default)
 _overrides = (
     click.option(
         "--allow",
@@ -139,11 +137,11 @@ _overrides = (
         "--ready-timeout", type=DURATION, help="Halt if a replacement is not Ready by then."
     ),
 )
-policy_options = gathered("policy_flags", PolicySource, _policy_or_default, *_overrides)
+policy = gathered("policy_flags", PolicySource, _policy_or_default, *_overrides)
 # A reviewed plan has its policy, which a variable left in the shell must not replace.
-plan_policy_options = gathered("policy_flags", PolicySource, _policy_file(), *_overrides)
+plan_policy = gathered("policy_flags", PolicySource, _policy_file(), *_overrides)
 
-time_limit_option = click.option(
+time_limit = click.option(
     "--time-limit",
     type=DURATION,
     default="60s",
@@ -151,7 +149,7 @@ time_limit_option = click.option(
     help="Stop searching then, and take the best checked plan.",
 )
 
-planning_options = gathered(
+planning = gathered(
     "planning",
     Planning,
     click.option(
@@ -169,18 +167,18 @@ planning_options = gathered(
         help="Make room for all of this manifest's pods, which do not exist yet; - is stdin.",
     ),
     click.option("--hold-for", type=DURATION, help="With -f, how long to hold it.  [default: 12h]"),
-    time_limit_option,
+    time_limit,
 )
 
-journal_option = click.option(
+journal = click.option(
     "--journal", type=FILE, help="Append a JSON line for each action to this file."
 )
-# Below `policy_options`, which gathers the deadline with the other overrides.
-run_options = gathered(
+# Below `policy`, which gathers the deadline with the other overrides.
+run_files = gathered(
     "files",
     RunFiles,
     click.option("--deadline", type=DURATION, help="Begin no fix that may not be done by then."),
-    journal_option,
+    journal,
     click.option(
         "--save-to",
         type=click.Path(file_okay=False, path_type=Path),
@@ -188,31 +186,31 @@ run_options = gathered(
         help="Save the snapshots, plan and journal in a new folder here.",
     ),
 )
-metrics_file_option = click.option(
+metrics_file = click.option(
     "--metrics-file", type=NEW_FILE, help="Write Prometheus metrics to this file."
 )
-pushgateway_option = click.option(
+pushgateway = click.option(
     "--pushgateway", metavar="URL", callback=http_url, help="Push them to this Pushgateway."
 )
 
 _format_option = functools.partial(
     click.option, "-o", "--output", default="table", help="The report's format."
 )
-brief_format_option = _format_option(type=click.Choice(["table", "json", "yaml"]))
+brief_format = _format_option(type=click.Choice(["table", "json", "yaml"]))
 
-page_format_option = _format_option(type=click.Choice([f for f in FORMATS if f != "csv"]))
-all_option = click.option("--all", "everything", is_flag=True, help="Do not shorten a long report.")
-output_options = gathered(
+page_format = _format_option(type=click.Choice([f for f in FORMATS if f != "csv"]))
+everything = click.option("--all", "everything", is_flag=True, help="Do not shorten a long report.")
+output = gathered(
     "output",
     Output,
     _format_option("format", type=click.Choice(FORMATS)),
-    all_option,
-    metrics_file_option,
-    pushgateway_option,
+    everything,
+    metrics_file,
+    pushgateway,
 )
 
 
-def log_options(command: Command) -> Command:
+def logs(command: Command) -> Command:
     @click.option(
         "--log-format", type=click.Choice(["text", "json"]), default="text", help="For stderr."
     )

@@ -10,19 +10,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import (
-    brief_format_option,
-    cluster_options,
-    examples,
-    journal_option,
-    log_options,
-    metrics_file_option,
-    policy_options,
-    pushgateway_option,
-    time_limit_option,
-)
+from rebalance.cli.options import examples
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.commands.places import PolicySource, Source
 from rebalance.model.errors import RebalanceError
@@ -44,14 +35,14 @@ _PUBLISH_SECONDS = 15
 )
 @click.option("--execute", is_flag=True, help="Really set the checks, and evict. It does not ask.")
 @click.option("--watch", is_flag=True, help="Keep deciding until a signal ends it.")
-@time_limit_option
-@cluster_options
-@policy_options
-@journal_option
-@brief_format_option
-@metrics_file_option
-@pushgateway_option
-@log_options
+@options.time_limit
+@options.cluster
+@options.policy
+@options.journal
+@options.brief_format
+@options.metrics_file
+@options.pushgateway
+@options.logs
 def admit(
     execute: bool,
     watch: bool,

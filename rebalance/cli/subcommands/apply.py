@@ -6,17 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import (
-    Output,
-    cluster_options,
-    examples,
-    log_options,
-    output_options,
-    plan_policy_options,
-    run_options,
-)
+from rebalance.cli.options import Output, examples
 from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import plan_preview, show_executed
 from rebalance.commands.places import PolicySource, RunFiles, Source
@@ -36,11 +29,11 @@ if TYPE_CHECKING:
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@cluster_options
-@plan_policy_options
-@run_options
-@output_options
-@log_options
+@options.cluster
+@options.plan_policy
+@options.run_files
+@options.output
+@options.logs
 def apply(
     plan_file: Path,
     yes: bool,

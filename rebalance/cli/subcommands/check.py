@@ -5,9 +5,10 @@ from pathlib import Path
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import brief_format_option, examples, log_options, plain_source_options
+from rebalance.cli.options import examples
 from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.commands.places import Source
@@ -22,9 +23,9 @@ from rebalance.report.text import wrapped
     )
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
-@plain_source_options
-@brief_format_option
-@log_options
+@options.plain_source
+@options.brief_format
+@options.logs
 def check(plan_file: Path, source: Source, output: str) -> None:
     """Verify a plan's proofs, on the cluster or a snapshot.
 

@@ -4,15 +4,9 @@ from pathlib import Path
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.console import console
-from rebalance.cli.options import (
-    Output,
-    examples,
-    log_options,
-    output_options,
-    policy_file_option,
-    redact_option,
-)
+from rebalance.cli.options import Output, examples
 from rebalance.cli.parameters import FILE, SNAPSHOT_PATH
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource
@@ -27,10 +21,10 @@ from rebalance.commands.places import PolicySource
 @click.argument("before", type=SNAPSHOT_PATH)
 @click.argument("after", type=SNAPSHOT_PATH)
 @click.option("--plan", "plan_file", type=FILE, help="Tell this plan's moves from other churn.")
-@policy_file_option
-@redact_option
-@output_options
-@log_options
+@options.policy_file
+@options.redact
+@options.output
+@options.logs
 def diff(
     before: str,
     after: str,

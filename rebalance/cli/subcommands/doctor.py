@@ -2,14 +2,9 @@
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import (
-    brief_format_option,
-    cluster_options,
-    examples,
-    log_options,
-    policy_options,
-)
+from rebalance.cli.options import examples
 from rebalance.cli.showing import print_data, print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
@@ -19,10 +14,10 @@ from rebalance.report.text import printable
     epilog=examples("rebalance doctor", "rebalance doctor --execute --policy policy.yaml")
 )
 @click.option("--execute", is_flag=True, help="Also fail for what stops only an executing run.")
-@cluster_options
-@policy_options
-@brief_format_option
-@log_options
+@options.cluster
+@options.policy
+@options.brief_format
+@options.logs
 def doctor(execute: bool, source: Source, policy_flags: PolicySource, output: str) -> None:
     """Check the connection, permissions, policy and fences.
 

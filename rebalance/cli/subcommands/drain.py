@@ -2,17 +2,9 @@
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
-from rebalance.cli.options import (
-    Output,
-    examples,
-    log_options,
-    output_options,
-    plain_source_options,
-    policy_options,
-    run_options,
-    time_limit_option,
-)
+from rebalance.cli.options import Output, examples
 from rebalance.cli.subcommands.run import plan_and_run
 from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.plan.request import DrainRequest
@@ -26,12 +18,12 @@ from rebalance.plan.request import DrainRequest
 )
 @click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
 @click.option("--execute", is_flag=True, help="Really cordon and evict. It does not ask.")
-@time_limit_option
-@plain_source_options
-@policy_options
-@run_options
-@output_options
-@log_options
+@options.time_limit
+@options.plain_source
+@options.policy
+@options.run_files
+@options.output
+@options.logs
 def drain(
     nodes: tuple[str, ...],
     execute: bool,

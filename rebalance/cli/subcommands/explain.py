@@ -4,17 +4,10 @@ import sys
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
-from rebalance.cli.options import (
-    all_option,
-    examples,
-    log_options,
-    page_format_option,
-    policy_options,
-    source_options,
-    time_limit_option,
-)
+from rebalance.cli.options import examples
 from rebalance.cli.parameters import SNAPSHOT_PATH
 from rebalance.cli.requests import check_manifest_source
 from rebalance.cli.showing import print_data, print_text, width_of
@@ -38,12 +31,12 @@ from rebalance.plan.request import ReserveRequest
     type=SNAPSHOT_PATH,
     help="Say whether and where this manifest's pods would fit; - is stdin.",
 )
-@time_limit_option
-@source_options
-@policy_options
-@page_format_option
-@all_option
-@log_options
+@options.time_limit
+@options.source
+@options.policy
+@options.page_format
+@options.everything
+@options.logs
 def explain(
     name: str | None,
     manifest: str | None,

@@ -4,19 +4,10 @@ from pathlib import Path
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
-from rebalance.cli.options import (
-    Output,
-    Planning,
-    examples,
-    log_options,
-    output_options,
-    planning_options,
-    policy_options,
-    refuse_to_replace,
-    source_options,
-)
+from rebalance.cli.options import Output, Planning, examples, refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show
@@ -32,11 +23,11 @@ from rebalance.commands.places import PolicySource, Source
     )
 )
 @click.option("--out", type=NEW_FILE, help="Save the plan, for `check` and `apply`.")
-@planning_options
-@source_options
-@policy_options
-@output_options
-@log_options
+@options.planning
+@options.source
+@options.policy
+@options.output
+@options.logs
 def plan(
     out: Path | None, planning: Planning, source: Source, policy_flags: PolicySource, output: Output
 ) -> None:

@@ -2,7 +2,8 @@
 
 import click
 
-from rebalance.cli.options import examples, log_options, policy_options
+from rebalance.cli import options
+from rebalance.cli.options import examples
 from rebalance.cli.showing import print_text
 from rebalance.commands.places import PolicySource
 
@@ -18,9 +19,9 @@ def policy() -> None:
 
 
 @policy.command(epilog=_EXAMPLES)
-@policy_options
+@options.policy
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
-@log_options
+@options.logs
 def show(policy_flags: PolicySource, output: str) -> None:
     """Print the policy in effect, with its defaults and the flags.
 

@@ -5,13 +5,8 @@ from pathlib import Path
 
 import click
 
-from rebalance.cli.options import (
-    cluster_options,
-    examples,
-    journal_option,
-    log_options,
-    policy_file_option,
-)
+from rebalance.cli import options
+from rebalance.cli.options import examples
 from rebalance.cli.showing import print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
@@ -35,10 +30,10 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
     is_flag=True,
     help="Mark our AdmissionChecks inactive, for when `admit` is removed.",
 )
-@cluster_options
-@policy_file_option
-@journal_option
-@log_options
+@options.cluster
+@options.policy_file
+@options.journal
+@options.logs
 def release(
     stop_admit: str | None,
     close_checks: bool,

@@ -2,20 +2,11 @@
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import (
-    Output,
-    Planning,
-    cluster_options,
-    examples,
-    log_options,
-    output_options,
-    planning_options,
-    policy_options,
-    run_options,
-)
+from rebalance.cli.options import Output, Planning, examples
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show, show_executed
 from rebalance.commands.places import PolicySource, RunFiles, Source
@@ -30,12 +21,12 @@ from rebalance.plan.request import Request
     )
 )
 @click.option("--execute", is_flag=True, help="Really evict. It does not ask.")
-@planning_options
-@cluster_options
-@policy_options
-@run_options
-@output_options
-@log_options
+@options.planning
+@options.cluster
+@options.policy
+@options.run_files
+@options.output
+@options.logs
 def run(
     execute: bool,
     planning: Planning,

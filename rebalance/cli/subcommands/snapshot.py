@@ -4,14 +4,9 @@ from pathlib import Path
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.console import console
-from rebalance.cli.options import (
-    examples,
-    log_options,
-    policy_file_option,
-    refuse_to_replace,
-    source_options,
-)
+from rebalance.cli.options import examples, refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.commands.places import PolicySource, Source
 
@@ -29,9 +24,9 @@ from rebalance.commands.places import PolicySource, Source
     type=NEW_FILE,
     help="Where to save it: a name that ends in .gz is compressed, and - is stdout.",
 )
-@source_options
-@policy_file_option
-@log_options
+@options.source
+@options.policy_file
+@options.logs
 def snapshot(out: Path, source: Source, policy_flags: PolicySource) -> None:
     """Save the cluster's placement, to plan or compare later.
 

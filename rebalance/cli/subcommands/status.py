@@ -2,15 +2,9 @@
 
 import click
 
+from rebalance.cli import options
 from rebalance.cli.console import console
-from rebalance.cli.options import (
-    Output,
-    examples,
-    log_options,
-    output_options,
-    policy_file_option,
-    source_options,
-)
+from rebalance.cli.options import Output, examples
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource, Source
 
@@ -21,10 +15,10 @@ from rebalance.commands.places import PolicySource, Source
         "rebalance status --snapshot cluster.json -o html > status.html",
     )
 )
-@source_options
-@policy_file_option
-@output_options
-@log_options
+@options.source
+@options.policy_file
+@options.output
+@options.logs
 def status(source: Source, policy_flags: PolicySource, output: Output) -> None:
     """Show skew, fragmentation and waiting pods."""
     from rebalance.commands.inspecting import status

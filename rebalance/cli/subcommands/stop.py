@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebalance.cli.options import cluster_options, examples, log_options, policy_file_option
+from rebalance.cli import options
+from rebalance.cli.options import examples
 from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import print_text
 from rebalance.commands.places import PolicySource, Source
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
     show_default=True,
     help="How long to wait for the run in progress to end.",
 )
-@cluster_options
-@policy_file_option
-@log_options
+@options.cluster
+@options.policy_file
+@options.logs
 def stop(reason: str, wait: float, source: Source, policy_flags: PolicySource) -> None:
     """End the run in progress, and pause later ones.
 
@@ -60,9 +61,9 @@ def _lines(stopped: "Stopped") -> Iterator[str]:
 
 
 @click.command(epilog=examples("rebalance resume"))
-@cluster_options
-@policy_file_option
-@log_options
+@options.cluster
+@options.policy_file
+@options.logs
 def resume(source: Source, policy_flags: PolicySource) -> None:
     """Allow runs again, after a stop or a halt.
 
