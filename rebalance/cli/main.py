@@ -18,26 +18,11 @@ log = logging.getLogger(__name__)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's own 700 suits a small heap
 
-# Each is module:attribute under subcommands/, in the order that --help lists them.
-COMMANDS = {
-    "status": "status:status",
-    "plan": "plan:plan",
-    "check": "check:check",
-    "apply": "apply:apply",
-    "run": "run:run",
-    "drain": "drain:drain",
-    "diff": "diff:diff",
-    "explain": "explain:explain",
-    "admit": "admit:admit",
-    "stop": "stop:stop",
-    "resume": "stop:resume",
-    "release": "release:release",
-    "doctor": "doctor:doctor",
-    "snapshot": "snapshot:snapshot",
-    "policy": "policy:policy",
-    "schema": "schema:schema",
-    "completion": "completion:completion",
-}
+# --help lists them in this order. Each is in the file of its name, but `resume` is beside `stop`.
+COMMANDS = (
+    *("status", "plan", "check", "apply", "run", "drain", "diff", "explain", "admit"),
+    *("stop", "resume", "release", "doctor", "snapshot", "policy", "schema", "completion"),
+)
 
 
 def _collect_garbage_rarely() -> None:
@@ -53,10 +38,9 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module, attribute = COMMANDS[cmd_name].split(":")
-        return cast(
-            click.Command, getattr(import_module(f"rebalance.cli.subcommands.{module}"), attribute)
-        )
+        file = "stop" if cmd_name == "resume" else cmd_name
+        module = import_module(f"rebalance.cli.subcommands.{file}")
+        return cast(click.Command, getattr(module, cmd_name))
 
     def invoke(self, ctx: click.Context) -> Any:
         configure_logging()

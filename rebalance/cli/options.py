@@ -49,20 +49,19 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def gathered(
-    name: str, bundle: type[Any], *options: Decorator, make: Command | None = None
-) -> Decorator:
-    """Declares the options, and passes their values as one `bundle` called `name`.
+def command(*example_lines: str) -> Callable[[Command], click.Command]:
+    return click.command(epilog=examples(*example_lines))
 
-    `make` takes the place of the bundle's constructor.
-    """
+
+def gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
+    """Declares the options, and passes their values as one `bundle` called `name`."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gather(**values: Any) -> Any:
             keys = [field.name for field in dataclasses.fields(bundle) if field.name in values]
             given = {key: values.pop(key) for key in keys}
-            return command(**values, **{name: (make or bundle)(**given)})
+            return command(**values, **{name: bundle(**given)})
 
         declared: Command = gather
         for option in reversed(options):
@@ -89,17 +88,8 @@ _snapshot_option = click.option(
     multiple=True,
     help="Read this snapshot, kubectl dump or folder, not a cluster; - is stdin. Repeatable.",
 )
-
-
-def _source(**values: Any) -> Source:
-    source = Source(**values)
-    if source.snapshots and (source.kubeconfig or source.context is not None):
-        raise click.UsageError("--snapshot cannot go with --kubeconfig or --context")
-    return source
-
-
-source = gathered("source", Source, _snapshot_option, *_cluster, redact, make=_source)
-plain_source = gathered("source", Source, _snapshot_option, *_cluster, make=_source)
+source = gathered("source", Source, _snapshot_option, *_cluster, redact)
+plain_source = gathered("source", Source, _snapshot_option, *_cluster)
 
 _policy_file = functools.partial(
     click.option,

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from rebalance.cli.flags import Flag
+from rebalance.model.errors import InputError
 from rebalance.model.overrides import Overrides
 
 
@@ -14,6 +16,10 @@ class Source:
     context: str | None = None
     snapshots: tuple[str, ...] = ()
     redact: bool = False
+
+    def __post_init__(self) -> None:
+        if self.snapshots and (self.kubeconfig or self.context is not None):
+            raise InputError(f"{Flag.SNAPSHOT} cannot go with {Flag.KUBECONFIG} or {Flag.CONTEXT}")
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,10 @@ from functools import cached_property
 from frozendict import frozendict
 from msgspec.structs import replace
 
+from rebalance.controllers import owners
 from rebalance.controllers.admission import admit
 from rebalance.controllers.inheritance import inherit
 from rebalance.controllers.limit_ranges import DEFAULTED
-from rebalance.controllers.owners import (
-    REVISION,
-    controller_of,
-    is_built_in,
-    is_replaced_at_once,
-    is_stateful,
-    never_recreated,
-    next_revision,
-    would_upgrade,
-)
 from rebalance.model.base import REGION, ZONE, Frozen, Labels
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Owner, Pod, Simulated, Template
@@ -33,7 +24,7 @@ IDENTITY_LABELS = {
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
     "batch.kubernetes.io/job-completion-index",
-    REVISION,
+    owners.REVISION,
 }
 # From 1.35 these are copied from the node when a pod is bound.
 _FROM_NODE = {ZONE, REGION}
@@ -51,10 +42,10 @@ class Replacements:
         self._alike: dict[Hashable, Pod | Blocker] = {}
 
     def of(self, victim: Pod) -> PredictedPod | Blocker:
-        if refused := never_recreated(self._snapshot, self._owners, victim):
+        if refused := owners.never_recreated(self._snapshot, self._owners, victim):
             return refused
-        workload = controller_of(self._snapshot, victim)
-        revision = next_revision(workload, victim) if workload else ""
+        workload = owners.controller_of(self._snapshot, victim)
+        revision = owners.next_revision(workload, victim) if workload else ""
         defaulted = victim.annotations.get(DEFAULTED)
         kind = victim.namespace, victim.owner, victim.spec, victim.labels, revision, defaulted
         made = self._alike.get(kind)
@@ -65,15 +56,17 @@ class Replacements:
         queued = self._snapshot.kueue_workload(victim)
         if queued and is_placed_afresh(self._snapshot, queued):
             made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
-        name = victim.name if is_stateful(victim) else f"{victim.name}+"  # unlike any real name
+        name = (
+            victim.name if owners.is_stateful(victim) else f"{victim.name}+"
+        )  # unlike any real name
         made = replace(made, name=name, simulated=Simulated("victim", victim.key))
-        return PredictedPod(made, is_replaced_at_once(self._snapshot, victim))
+        return PredictedPod(made, owners.is_replaced_at_once(self._snapshot, victim))
 
     def _make(self, victim: Pod, workload: Workload | None, revision: str) -> Pod | Blocker:
         template = self._template(victim, workload, revision)
         if isinstance(template, Blocker):
             return template
-        upgraded = workload is not None and would_upgrade(workload, victim)
+        upgraded = workload is not None and owners.would_upgrade(workload, victim)
         spec = inherit(self._snapshot, victim, template, upgraded=upgraded)
         labels = self._labels(victim, template, revision)
         submitted = Template(spec, labels, template.annotations)
@@ -96,7 +89,7 @@ class Replacements:
             message = f"its replacement would wait behind the scheduling gate {gates[0]}"
             return blocker(Code.TEMPLATE_GATED, victim.key, message)
         if workload.stateful and revision != workload.stateful.update_revision:
-            if not would_upgrade(workload, victim):
+            if not owners.would_upgrade(workload, victim):
                 return itself
             message = f"{owner} would put it back on revision {revision}, which is not its template"
             return blocker(Code.TEMPLATE_UNKNOWN, victim.key, message)
@@ -111,7 +104,7 @@ class Replacements:
             ):
                 labels[key] = value
         if revision:
-            labels[REVISION] = revision
+            labels[owners.REVISION] = revision
         return victim.labels if labels == victim.labels else frozendict(labels)
 
     def _is_common(self, victim: Pod, key: str) -> bool:
@@ -122,6 +115,6 @@ class Replacements:
     def _siblings(self) -> dict[tuple[str, Owner | None], set[Labels]]:
         siblings: defaultdict[tuple[str, Owner | None], set[Labels]] = defaultdict(set)
         for pod in self._snapshot.pods:
-            if pod.owner and is_built_in(pod.owner) and not pod.finished:
+            if pod.owner and owners.is_built_in(pod.owner) and not pod.finished:
                 siblings[pod.namespace, pod.owner].add(pod.labels)
         return siblings

@@ -9,13 +9,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.demand import conflicts
-from rebalance.demand.conflicts import (
-    ROOM_FILTER,
-    Constraint,
-    hard_constraints,
-    meeting,
-    smallest_conflict,
-)
 from rebalance.demand.waiters import all_fit
 from rebalance.model.base import PODS, Frozen
 from rebalance.model.blockers import Blocker, Code
@@ -101,24 +94,26 @@ def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -
         return WaitVerdict(VerdictCode.FITS, f"all its {len(pods):,} pods fit")
     usable = placement.nowhere()
     for pod in kinds:
-        constraints = hard_constraints(scheduler, pod)
-        if not meeting(constraints, placement.everywhere()).any():
+        constraints = conflicts.hard_constraints(scheduler, pod)
+        if not conflicts.meeting(constraints, placement.everywhere()).any():
             return _without_node(scheduler, pod, constraints)
-        usable |= scheduler.feasible(pod, ignoring=ROOM_FILTER)
+        usable |= scheduler.feasible(pod, ignoring=conflicts.ROOM_FILTER)
     return _without_room(scheduler, pods, usable)
 
 
-def _without_node(scheduler: Scheduler, pod: Pod, constraints: Sequence[Constraint]) -> WaitVerdict:
+def _without_node(
+    scheduler: Scheduler, pod: Pod, constraints: Sequence[conflicts.Constraint]
+) -> WaitVerdict:
     """The verdict on a pod that even empty nodes would not take."""
     everywhere = scheduler.placement.everywhere()
     untainted = [each for each in constraints if each.kind != conflicts.TAINT]
-    if (tainted := meeting(untainted, everywhere)).any():
+    if (tainted := conflicts.meeting(untainted, everywhere)).any():
         message = f"every node that it fits is closed to it: {_barriers(scheduler, pod, tainted)}"
         remedy = "add a toleration, or lift the taint or cordon"
         return WaitVerdict(VerdictCode.TAINT, message, remedy)
     if broken := _broken_gpus(scheduler, pod):
         return broken
-    conflict = smallest_conflict(untainted, everywhere)
+    conflict = conflicts.smallest_conflict(untainted, everywhere)
     texts = [each.text for each in conflict]
     if all(each.kind == conflicts.SIZE for each in conflict):
         message = f"no node is large enough for {' with '.join(texts)}, even when empty"

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -67,14 +68,15 @@ class _OptionSearch:
         most = max(*self._budgets, drained) + _MORE_EVICTIONS
         everything = frozenset({*LIFTED_BY.values(), _SURGE})
         queue, seen = [everything, frozenset[str](), frozenset([_SURGE])], set[_Loosening]()
-        for lifted in _while_it_grows(queue):
+        for lifted in islice(queue, _MOST_SEARCHES):  # the queue grows meanwhile
             loose = self._plan(_Loosening(lifted, (most, most, most)))
             if not loose.moves and lifted == everything:
                 self._lasting = loose.blockers[:1]
                 return
             if loose.moves and (found := self._narrowed(loose, lifted)):
                 loosening, plan = found
-                queue += [lifted - {key} for key in sorted(loosening.lifted)]
+                fewer = (lifted - {key} for key in sorted(loosening.lifted))
+                queue += [each for each in fewer if each not in queue]
                 if loosening not in seen:
                     seen.add(loosening)
                     yield self._option(spell(self._request, self._overrides(loosening)), plan)
@@ -138,10 +140,9 @@ class _OptionSearch:
         pairs = zip(loosening.budgets, self._budgets, strict=True)
         total, node, namespace = (needed if needed > own else None for needed, own in pairs)
         allowed = ",".join(sorted(loosening.lifted - {_SURGE}))
+        adds_surge = _SURGE in loosening.lifted and self._policy.surge == "never"
         return Overrides(
-            surge="needed"
-            if _SURGE in loosening.lifted and self._policy.surge == "never"
-            else None,
+            surge="needed" if adds_surge else None,
             allow=(allowed,) if allowed else (),
             max_evictions=total,
             max_per_node=node,
@@ -160,11 +161,3 @@ class _OptionSearch:
             command=spelled.command,
             expected_seconds=plan.expected_seconds,
         )
-
-
-def _while_it_grows(queue: list[frozenset[str]]) -> Iterator[frozenset[str]]:
-    tried = set[frozenset[str]]()
-    for lifted in queue:
-        if lifted not in tried and len(tried) < _MOST_SEARCHES:
-            tried.add(lifted)
-            yield lifted

@@ -40,13 +40,7 @@ class Drain(Goal[GoalSettings]):
 
     def findings(self) -> Iterator[Evacuation]:
         for node, pods in self._occupied(self.request.cordons).items():
-            yield Evacuation(
-                subject=node,
-                problem=f"runs {counted(len(pods), 'pod')}",
-                remedy=f"empty {node}",
-                relief=dict.fromkeys(pods, 1),
-                empties=node,
-            )
+            yield Evacuation.emptying(node, f"runs {counted(len(pods), 'pod')}", pods)
 
     def departure_cost(self, pod: Pod) -> Costs:
         residents = self._residents(pod.node) if pod.node in self.request.cordons else ()

@@ -1,6 +1,6 @@
 """The kinds of thing that a goal can ask of the solver."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -98,3 +98,8 @@ class Evacuation(Finding):
     relief: Mapping[Pod, int]  # the most that moving each pod takes off `excess`
     excess: int = 1
     empties: str = ""  # if a node is named, all the pods must go and none may arrive there
+
+    @classmethod
+    def emptying(cls, node: str, problem: str, pods: Iterable[Pod]) -> "Evacuation":
+        remedy, relief = f"empty {node}", dict.fromkeys(pods, 1)
+        return cls(subject=node, problem=problem, remedy=remedy, relief=relief, empties=node)

@@ -28,27 +28,18 @@ from rebalance.model.values.selectors import Selector
 from rebalance.model.values.wording import counted, listed
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.placement import Placement
+from rebalance.policy import values
 from rebalance.policy.decoding import PolicyError
 from rebalance.policy.schema import Policy
-from rebalance.policy.values import (
-    Count,
-    Duration,
-    LabelKey,
-    LabelValue,
-    Positive,
-    Quantity,
-    ResourceName,
-    Section,
-)
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import start
 
 
-class ShapeSettings(Section, frozen=True):
-    requests: Annotated[dict[ResourceName, Quantity], Meta(min_length=1)]
-    node_selector: dict[LabelKey, LabelValue] = field(default_factory=dict)
-    keep_free: Count | None = None  # none: the goal's
+class ShapeSettings(values.Section, frozen=True):
+    requests: Annotated[dict[values.ResourceName, values.Quantity], Meta(min_length=1)]
+    node_selector: dict[values.LabelKey, values.LabelValue] = field(default_factory=dict)
+    keep_free: values.Count | None = None  # none: the goal's
 
     def __post_init__(self) -> None:
         if min(self.requests.values(), default=0) <= 0:
@@ -57,13 +48,13 @@ class ShapeSettings(Section, frozen=True):
 
 class GpuFragmentationSettings(GoalSettings, frozen=True):
     shapes: tuple[ShapeSettings, ...] = ()  # none: the multi-GPU shapes in the cluster
-    max_evictions_per_slot: Positive | None = None  # none: the shape's GPUs
-    keep_free: Count | None = 1  # the slots wanted of each shape; none: all that can be had
+    max_evictions_per_slot: values.Positive | None = None  # none: the shape's GPUs
+    keep_free: values.Count | None = 1  # the slots wanted of each shape; none: all that can be had
     hold: bool = False
-    hold_for: Duration = Duration(3 * 3600)  # unless a run renews it
-    hold_wait: Duration = Duration(3600)  # for a held node to empty by itself
-    emptying_nodes: Count = 5
-    max_held_nodes: Count = 50
+    hold_for: values.Duration = values.Duration(3 * 3600)  # unless a run renews it
+    hold_wait: values.Duration = values.Duration(3600)  # for a held node to empty by itself
+    emptying_nodes: values.Count = 5
+    max_held_nodes: values.Count = 50
     max_held_percent: Annotated[int, Meta(ge=0, le=100)] = 30  # of the nodes with the resource
     autoscaled: bool | None = None  # whether empty nodes are removed; none: detected
 

@@ -7,14 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from rebalance.model.pods import DEFAULT_SCHEDULER
-from rebalance.policy.values import (
-    Contains,
-    LabelKey,
-    Positive,
-    ResourceName,
-    Section,
-    Word,
-)
+from rebalance.policy.values import Contains, LabelKey, Positive, ResourceName, Section, Word
 
 _Percent = Annotated[int, Meta(ge=0, le=100)]
 _Args = TypeVar("_Args", bound="Args")

@@ -7,22 +7,9 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, field
 
 from rebalance.model.nodes import name_number
+from rebalance.policy import values
 from rebalance.policy.presets import PresetName
 from rebalance.policy.scheduling import SchedulerConfig
-from rebalance.policy.values import (
-    Contains,
-    Count,
-    Duration,
-    LabelKey,
-    NamespaceName,
-    Positive,
-    ResourceName,
-    Section,
-    SelectorText,
-    Url,
-    Validator,
-    matching,
-)
 
 API_VERSION: Final = "rebalance/v2"
 
@@ -46,26 +33,28 @@ def _check_positive(seconds: float) -> None:
 
 _Clock = Annotated[
     str,
-    matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00"),
-    Contains.NO_NAME,
+    values.matching("(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", "a time, such as 22:00"),
+    values.Contains.NO_NAME,
 ]
-_Wait = Annotated[Duration, Validator(_check_positive)]
+_Wait = Annotated[values.Duration, values.Validator(_check_positive)]
 _Owner = Annotated[
     str,
-    matching(r"[A-Z][A-Za-z0-9]*(?:\.[-a-z0-9.]+)?", "a kind, such as CloneSet.apps.kruise.io"),
-    Contains.OWNER,
+    values.matching(
+        r"[A-Z][A-Za-z0-9]*(?:\.[-a-z0-9.]+)?", "a kind, such as CloneSet.apps.kruise.io"
+    ),
+    values.Contains.OWNER,
 ]
 
 
-class Budgets(Section, frozen=True):
-    total: Count = 20
-    per_node: Count = 8
-    per_namespace: Count = 10
-    per_cluster_queue: Count | None = None
-    per_day: Count | None = None
+class Budgets(values.Section, frozen=True):
+    total: values.Count = 20
+    per_node: values.Count = 8
+    per_namespace: values.Count = 10
+    per_cluster_queue: values.Count | None = None
+    per_day: values.Count | None = None
 
 
-class Protect(Section, frozen=True):
+class Protect(values.Section, frozen=True):
     """The protections that a policy may lift."""
 
     system_critical: bool = True
@@ -85,36 +74,36 @@ class Protect(Section, frozen=True):
     finished_bare_pods: bool = False
 
 
-class Select(Section, frozen=True):
+class Select(values.Section, frozen=True):
     """Who may be evicted. It never limits what is counted. Selectors are in kubectl's syntax."""
 
-    namespaces: tuple[NamespaceName, ...] = ()
-    exclude_namespaces: tuple[NamespaceName, ...] = ()
-    labels: SelectorText = ""
-    namespace_labels: SelectorText = ""
-    node_labels: SelectorText = ""
+    namespaces: tuple[values.NamespaceName, ...] = ()
+    exclude_namespaces: tuple[values.NamespaceName, ...] = ()
+    labels: values.SelectorText = ""
+    namespace_labels: values.SelectorText = ""
+    node_labels: values.SelectorText = ""
     priority_below: int | str | None = None  # a value, or the name of a PriorityClass
-    min_age: Duration = Duration(0)
-    min_replicas: Count = 0
+    min_age: values.Duration = values.Duration(0)
+    min_replicas: values.Count = 0
 
 
-class Gpus(Section, frozen=True):
-    resources: tuple[ResourceName, ...] = ()  # counted as GPUs, besides the well-known names
-    model_labels: tuple[LabelKey, ...] = ()  # tried before the well-known labels
+class Gpus(values.Section, frozen=True):
+    resources: tuple[values.ResourceName, ...] = ()  # counted as GPUs, besides the well-known names
+    model_labels: tuple[values.LabelKey, ...] = ()  # tried before the well-known labels
     allow_model_change: bool | Literal["any"] = True  # true: only to a GPU known to be no weaker
     hourly_prices: dict[
-        Annotated[str, Contains.MODEL_OR_RESOURCE], Annotated[float, Meta(ge=0)]
+        Annotated[str, values.Contains.MODEL_OR_RESOURCE], Annotated[float, Meta(ge=0)]
     ] = {}  # by model or resource name
 
 
-class Window(Section, frozen=True):
+class Window(values.Section, frozen=True):
     start: _Clock
     end: _Clock  # at or before the start, it is on the next day
     days: tuple[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], ...] = ()
-    time_zone: Annotated[str, Validator(_check_time_zone), Contains.NO_NAME] = "UTC"
+    time_zone: Annotated[str, values.Validator(_check_time_zone), values.Contains.NO_NAME] = "UTC"
 
 
-class HealthQuery(Section, frozen=True):
+class HealthQuery(values.Section, frozen=True):
     name: str
     query: str
     max: float | None = None
@@ -127,22 +116,24 @@ class HealthQuery(Section, frozen=True):
             raise ValueError("min is above max, so the query could never pass")
 
 
-class Prometheus(Section, frozen=True):
-    url: Annotated[Url, Validator(_check_url), Contains.NO_NAME] = Url()
+class Prometheus(values.Section, frozen=True):
+    url: Annotated[values.Url, values.Validator(_check_url), values.Contains.NO_NAME] = values.Url()
     token_file: str = ""
     ca_file: str = ""
 
 
-class Guards(Section, frozen=True):
-    namespace: NamespaceName = "kube-system"  # of the Lease and of the memory between runs
-    name: Annotated[str, matching("[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?", "a valid name")] = "rebalance"
-    wave_size: Positive = 10
-    max_fences: Count = 2000
+class Guards(values.Section, frozen=True):
+    namespace: values.NamespaceName = "kube-system"  # of the Lease and of the memory between runs
+    name: Annotated[str, values.matching("[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?", "a valid name")] = (
+        "rebalance"
+    )
+    wave_size: values.Positive = 10
+    max_fences: values.Count = 2000
     ready_timeout: _Wait | Literal["auto"] = "auto"
-    settle: Duration = Duration(30)  # how long a replacement must stay Ready
-    deadline: Duration | None = None
-    cooldown: Duration = Duration(3600)
-    plan_lifetime: _Wait = Duration(3600)
+    settle: values.Duration = values.Duration(30)  # how long a replacement must stay Ready
+    deadline: values.Duration | None = None
+    cooldown: values.Duration = values.Duration(3600)
+    plan_lifetime: _Wait = values.Duration(3600)
     windows: tuple[Window, ...] = ()
     health: tuple[HealthQuery, ...] = ()
 
@@ -153,21 +144,23 @@ class Guards(Section, frozen=True):
         return 0 if is_default else name_number(f"{self.namespace}/{self.name}")
 
 
-class Admit(Section, frozen=True):
-    max_wait: Duration = Duration(1800)
-    backoff: Duration = Duration(60)
-    max_backoff: Duration = Duration(3600)
+class Admit(values.Section, frozen=True):
+    max_wait: values.Duration = values.Duration(1800)
+    backoff: values.Duration = values.Duration(60)
+    max_backoff: values.Duration = values.Duration(3600)
 
 
-class KueueSettings(Section, frozen=True):
-    recovery_timeout: Duration = Duration(1800)  # of waitForPodsReady, which no API tells
+class KueueSettings(values.Section, frozen=True):
+    recovery_timeout: values.Duration = values.Duration(
+        1800
+    )  # of waitForPodsReady, which no API tells
 
 
 def default_goals() -> dict[str, dict[str, Any]]:
     return {"pending": {}, "spread": {}, "gpuFragmentation": {}}
 
 
-class Policy(Section, frozen=True):
+class Policy(values.Section, frozen=True):
     api_version: Literal["rebalance/v1", "rebalance/v2"] = API_VERSION  # v1 is migrated on reading
     kind: Literal["Policy"] = "Policy"
     # Each goal's file declares its own settings; any goal also takes `select` and `protect`.

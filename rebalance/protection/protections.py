@@ -6,13 +6,7 @@ from functools import cache
 from frozendict import frozendict
 
 from rebalance.cli.flags import Flag
-from rebalance.controllers.owners import (
-    belongs_to_node,
-    controller_of,
-    is_stateful,
-    never_recreated,
-    would_upgrade,
-)
+from rebalance.controllers import owners
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -99,11 +93,11 @@ class Protections:
             return blocker(Code.DETACHED, pod.key, message)
         if not pod.finished and pod.node not in self._placement.index:
             return blocker(Code.STALE, pod.key, "its node is gone", "wait until it is collected")
-        if not belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
+        if not owners.belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
             return refused
         kept_bare = pod.owner is None and self._policy.protect.finished_bare_pods
-        if (belongs_to_node(pod) or kept_bare or not pod.finished) and (
-            refused := never_recreated(self._snapshot, self._policy.owners, pod)
+        if (owners.belongs_to_node(pod) or kept_bare or not pod.finished) and (
+            refused := owners.never_recreated(self._snapshot, self._policy.owners, pod)
         ):
             return refused
         if for_slot and is_job_pod(pod) and not pod.finished:
@@ -238,8 +232,8 @@ class Protections:
         protect = self._policy.protect
         if protect.rollouts:
             yield Code.ROLLING_OUT, self._health.rollout(pod)
-        workload = controller_of(self._snapshot, pod)
-        if protect.upgrades and not consents and workload and would_upgrade(workload, pod):
+        workload = owners.controller_of(self._snapshot, pod)
+        if protect.upgrades and not consents and workload and owners.would_upgrade(workload, pod):
             changed = f"the template of {workload.kind} {workload.name} has changed"
             yield Code.WOULD_UPGRADE, f"{changed}, so an eviction would update it"
         if protect.degraded and not (self._takes_unready and self._is_no_loss(pod)):
@@ -268,7 +262,7 @@ class Protections:
         return f"it is the only Ready pod of {workload}"
 
     def _unknown_quorum(self, pod: Pod) -> str:
-        if self._policy.protect.stateful_sets and is_stateful(pod) and not self.pdb(pod):
+        if self._policy.protect.stateful_sets and owners.is_stateful(pod) and not self.pdb(pod):
             return "it is a StatefulSet's pod, and no PDB says how many of those must stay"
         return ""
 

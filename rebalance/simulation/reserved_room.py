@@ -9,13 +9,7 @@ from rebalance.kubelet.node_needs import misplacement
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.placement.placement import Placement
-from rebalance.scheduler.starting import (
-    EquivalenceKey,
-    equivalence_key,
-    hardest_first,
-    start_all,
-    start_on,
-)
+from rebalance.scheduler import starting
 from rebalance.simulation.simulation import Simulation
 
 
@@ -44,16 +38,18 @@ def _choose(simulation: Simulation) -> dict[str, Counter[str]]:
     with placement.trial():
         for placed in filter(None, [placement.pod(pod.key) for pod in pods]):
             placement.remove(placed)
-        ordered = hardest_first(placement, pods)
-        by_kind = defaultdict[EquivalenceKey, set[str]](set)
+        ordered = starting.hardest_first(placement, pods)
+        by_kind = defaultdict[starting.EquivalenceKey, set[str]](set)
         asked = defaultdict[str, Counter[str]](Counter)
         with placement.trial():
-            fit = _start_on_own(simulation, ordered) or start_all(simulation.scheduler, pods)
+            fit = _start_on_own(simulation, ordered) or starting.start_all(
+                simulation.scheduler, pods
+            )
             if not fit or misplacement(placement, waiter.demand.subject, pods):
                 return {}
             for pod in ordered:
                 placed = placement.pod(pod.key) or pod
-                by_kind[equivalence_key(pod)].add(placed.node)
+                by_kind[starting.equivalence_key(pod)].add(placed.node)
                 asked[placed.node].update(requests(pod))
         kinds, orders = list(by_kind.values()), (pods, ordered[::-1])
         for count in range(len(kinds), 0, -1):
@@ -73,7 +69,7 @@ def _start_on_own(simulation: Simulation, pods: Sequence[Pod]) -> bool:
         if not (own.any() and (spots := simulation.scheduler.feasible(pod) & own).any()):
             placement.rollback(mark)
             return False
-        start_on(placement, pod, int(spots.argmax()))
+        starting.start_on(placement, pod, int(spots.argmax()))
     return True
 
 
@@ -92,7 +88,7 @@ def _all_start(
                 nodes = simulation.scheduler.landing(pod, fenced).nodes
                 if nodes.any():
                     lost = placement.slots_lost(requests(hardest), requests(pod))
-                    start_on(placement, pod, int(np.argmax(np.where(nodes, lost, -1))))
+                    starting.start_on(placement, pod, int(np.argmax(np.where(nodes, lost, -1))))
                 else:
                     waiting.append(pod)
             if len(waiting) == len(pods):

@@ -13,7 +13,6 @@ import click
 from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import examples
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.commands.places import PolicySource, Source
 from rebalance.model.errors import RebalanceError
@@ -26,12 +25,10 @@ log = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 15
 
 
-@click.command(
-    epilog=examples(
-        "rebalance admit                      # what it would decide",
-        "rebalance admit --execute            # decide once, making room where needed",
-        "rebalance admit --execute --watch    # as a controller",
-    )
+@options.command(
+    "rebalance admit                      # what it would decide",
+    "rebalance admit --execute            # decide once, making room where needed",
+    "rebalance admit --execute --watch    # as a controller",
 )
 @click.option("--execute", is_flag=True, help="Really set the checks, and evict. It does not ask.")
 @click.option("--watch", is_flag=True, help="Keep deciding until a signal ends it.")
@@ -62,10 +59,8 @@ def admit(
     from rebalance.commands.admit.controller import admit
     from rebalance.commands.planning import Searching
 
-    searching, publish = (
-        Searching(time_limit, console()),
-        _Publisher(metrics_file, pushgateway).publish,
-    )
+    searching = Searching(time_limit, console())
+    publish = _Publisher(metrics_file, pushgateway).publish
     result, context = admit(
         source, policy_flags, searching, journal, publish, dry_run=not execute, watch=watch
     )

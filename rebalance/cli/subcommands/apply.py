@@ -9,7 +9,7 @@ import click
 from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import Output, examples
+from rebalance.cli.options import Output
 from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import plan_preview, show_executed
 from rebalance.commands.places import PolicySource, RunFiles, Source
@@ -21,11 +21,9 @@ if TYPE_CHECKING:
     from rebalance.results.result import Result
 
 
-@click.command(
-    epilog=examples(
-        "rebalance apply plan.json",
-        "rebalance apply plan.json --yes --journal evictions.jsonl",
-    )
+@options.command(
+    "rebalance apply plan.json",
+    "rebalance apply plan.json --yes --journal evictions.jsonl",
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")

@@ -8,7 +8,6 @@ import click
 from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import examples
 from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import print_data, print_text, width_of
 from rebalance.commands.places import Source
@@ -16,11 +15,9 @@ from rebalance.model.values.wording import counted, only_if
 from rebalance.report.text import wrapped
 
 
-@click.command(
-    epilog=examples(
-        "rebalance check plan.json",
-        "rebalance check plan.json --snapshot cluster.json -o json",
-    )
+@options.command(
+    "rebalance check plan.json",
+    "rebalance check plan.json --snapshot cluster.json -o json",
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @options.plain_source

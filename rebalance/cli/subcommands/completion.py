@@ -3,17 +3,15 @@
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
-from rebalance.cli.options import examples
+from rebalance.cli import options
 from rebalance.cli.showing import print_text
 
 _SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 
 
-@click.command(
-    epilog=examples(
-        "source <(rebalance completion bash)",
-        "rebalance completion fish > ~/.config/fish/completions/rebalance.fish",
-    )
+@options.command(
+    "source <(rebalance completion bash)",
+    "rebalance completion fish > ~/.config/fish/completions/rebalance.fish",
 )
 @click.argument("shell", type=click.Choice(list(_SHELLS)))
 @click.pass_context

@@ -6,17 +6,15 @@ import click
 
 from rebalance.cli import options
 from rebalance.cli.console import console
-from rebalance.cli.options import Output, examples
+from rebalance.cli.options import Output
 from rebalance.cli.parameters import FILE, SNAPSHOT_PATH
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource
 
 
-@click.command(
-    epilog=examples(
-        "rebalance diff before.json after.json",
-        "rebalance diff before.json after.json --plan plan.json -o markdown",
-    )
+@options.command(
+    "rebalance diff before.json after.json",
+    "rebalance diff before.json after.json --plan plan.json -o markdown",
 )
 @click.argument("before", type=SNAPSHOT_PATH)
 @click.argument("after", type=SNAPSHOT_PATH)

@@ -4,15 +4,12 @@ import click
 
 from rebalance.cli import options
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import examples
 from rebalance.cli.showing import print_data, print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
 
 
-@click.command(
-    epilog=examples("rebalance doctor", "rebalance doctor --execute --policy policy.yaml")
-)
+@options.command("rebalance doctor", "rebalance doctor --execute --policy policy.yaml")
 @click.option("--execute", is_flag=True, help="Also fail for what stops only an executing run.")
 @options.cluster
 @options.policy

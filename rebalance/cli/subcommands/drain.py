@@ -4,17 +4,15 @@ import click
 
 from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
-from rebalance.cli.options import Output, examples
+from rebalance.cli.options import Output
 from rebalance.cli.subcommands.run import plan_and_run
 from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.plan.request import DrainRequest
 
 
-@click.command(
-    epilog=examples(
-        "rebalance drain gpu-6                 # a dry run",
-        "rebalance drain gpu-6 gpu-7 --execute --surge needed",
-    )
+@options.command(
+    "rebalance drain gpu-6                 # a dry run",
+    "rebalance drain gpu-6 gpu-7 --execute --surge needed",
 )
 @click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
 @click.option("--execute", is_flag=True, help="Really cordon and evict. It does not ask.")

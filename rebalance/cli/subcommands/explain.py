@@ -7,7 +7,6 @@ import click
 from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
-from rebalance.cli.options import examples
 from rebalance.cli.parameters import SNAPSHOT_PATH
 from rebalance.cli.requests import check_manifest_source
 from rebalance.cli.showing import print_data, print_text, width_of
@@ -15,13 +14,11 @@ from rebalance.commands.places import PolicySource, Source
 from rebalance.plan.request import ReserveRequest
 
 
-@click.command(
-    epilog=examples(
-        "rebalance explain research/train",
-        "rebalance explain shop/web-7d4b9c-x2k8p --snapshot cluster.json -o json",
-        "rebalance explain -f job.yaml",
-        "rebalance explain node/gpu-6",
-    )
+@options.command(
+    "rebalance explain research/train",
+    "rebalance explain shop/web-7d4b9c-x2k8p --snapshot cluster.json -o json",
+    "rebalance explain -f job.yaml",
+    "rebalance explain node/gpu-6",
 )
 @click.argument("name", metavar="[NS/NAME]", required=False)
 @click.option(

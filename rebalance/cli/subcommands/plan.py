@@ -7,20 +7,18 @@ import click
 from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
-from rebalance.cli.options import Output, Planning, examples, refuse_to_replace
+from rebalance.cli.options import Output, Planning, refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource, Source
 
 
-@click.command(
-    epilog=examples(
-        "rebalance plan --out plan.json",
-        "rebalance plan --for research/train --max-evictions 6",
-        "rebalance plan -f tonight.yaml --hold-for 8h",
-        "rebalance plan --snapshot cluster.json -o html > plan.html",
-    )
+@options.command(
+    "rebalance plan --out plan.json",
+    "rebalance plan --for research/train --max-evictions 6",
+    "rebalance plan -f tonight.yaml --hold-for 8h",
+    "rebalance plan --snapshot cluster.json -o html > plan.html",
 )
 @click.option("--out", type=NEW_FILE, help="Save the plan, for `check` and `apply`.")
 @options.planning

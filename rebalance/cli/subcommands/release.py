@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from rebalance.cli import options
-from rebalance.cli.options import examples
 from rebalance.cli.showing import print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
@@ -18,7 +17,7 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
     return key
 
 
-@click.command(epilog=examples("rebalance release"))
+@options.command("rebalance release")
 @click.option(
     "--stop-admit",
     metavar="NS/NAME",

@@ -6,19 +6,17 @@ from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import Output, Planning, examples
+from rebalance.cli.options import Output, Planning
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show, show_executed
 from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.plan.request import Request
 
 
-@click.command(
-    epilog=examples(
-        "rebalance run                                  # a dry run",
-        "rebalance run --execute -n shop --max-evictions 5",
-        "rebalance run --execute --deadline 30m --save-to runs",
-    )
+@options.command(
+    "rebalance run                                  # a dry run",
+    "rebalance run --execute -n shop --max-evictions 5",
+    "rebalance run --execute --deadline 30m --save-to runs",
 )
 @click.option("--execute", is_flag=True, help="Really evict. It does not ask.")
 @options.planning

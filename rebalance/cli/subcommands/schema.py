@@ -2,11 +2,11 @@
 
 import click
 
-from rebalance.cli.options import examples
+from rebalance.cli import options
 from rebalance.cli.showing import print_data
 
 
-@click.command(epilog=examples("rebalance schema policy > policy.schema.json"))
+@options.command("rebalance schema policy > policy.schema.json")
 @click.argument("document", type=click.Choice(["policy", "plan", "status", "diff", "run"]))
 def schema(document: str) -> None:
     """Print the JSON Schema of a policy, or of what -o json prints."""

@@ -6,17 +6,15 @@ import click
 
 from rebalance.cli import options
 from rebalance.cli.console import console
-from rebalance.cli.options import examples, refuse_to_replace
+from rebalance.cli.options import refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.commands.places import PolicySource, Source
 
 
-@click.command(
-    epilog=examples(
-        "rebalance snapshot --out cluster.json.gz",
-        "rebalance snapshot --redact --out bug-report.json",
-        "rebalance snapshot --snapshot dump.yaml --redact --out bug-report.json",
-    )
+@options.command(
+    "rebalance snapshot --out cluster.json.gz",
+    "rebalance snapshot --redact --out bug-report.json",
+    "rebalance snapshot --snapshot dump.yaml --redact --out bug-report.json",
 )
 @click.option(
     "--out",

@@ -1,19 +1,15 @@
 """`rebalance status`."""
 
-import click
-
 from rebalance.cli import options
 from rebalance.cli.console import console
-from rebalance.cli.options import Output, examples
+from rebalance.cli.options import Output
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource, Source
 
 
-@click.command(
-    epilog=examples(
-        "rebalance status",
-        "rebalance status --snapshot cluster.json -o html > status.html",
-    )
+@options.command(
+    "rebalance status",
+    "rebalance status --snapshot cluster.json -o html > status.html",
 )
 @options.source
 @options.policy_file

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import click
 
 from rebalance.cli import options
-from rebalance.cli.options import examples
 from rebalance.cli.parameters import DURATION
 from rebalance.cli.showing import print_text
 from rebalance.commands.places import PolicySource, Source
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from rebalance.commands.stop import Stopped
 
 
-@click.command(epilog=examples('rebalance stop --reason "checkout is failing"'))
+@options.command('rebalance stop --reason "checkout is failing"')
 @click.option("--reason", default="", help="Shown to every run that is paused.")
 @click.option(
     "--wait",
@@ -60,7 +59,7 @@ def _lines(stopped: "Stopped") -> Iterator[str]:
     yield from (f"  {pod}" for pod in stopped.in_flight)
 
 
-@click.command(epilog=examples("rebalance resume"))
+@options.command("rebalance resume")
 @options.cluster
 @options.policy_file
 @options.logs

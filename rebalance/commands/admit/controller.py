@@ -10,13 +10,7 @@ from rebalance.cluster import access
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.reads.reading import Reading
 from rebalance.cluster.writes.kueue import Checks, to_admit
-from rebalance.commands.admit.deciding import (
-    Judged,
-    judge,
-    open_workloads,
-    sent_back,
-    to_reactivate,
-)
+from rebalance.commands.admit import deciding
 from rebalance.commands.admit.making_room import RoomMaker, hindered, making_room
 from rebalance.commands.admit.recording import Overtaken, Recorder
 from rebalance.commands.inputs import connect, read_cluster
@@ -62,7 +56,7 @@ class Controller:
             self._recorder.forget_old_refusals()
             self._settle()
             snapshot = self._informer.snapshot()
-            open_now = {each.key for each in open_workloads(snapshot)}
+            open_now = {each.key for each in deciding.open_workloads(snapshot)}
             if self._watch:
                 self._forget_all_but(open_now)
             result = Admissions(
@@ -99,9 +93,11 @@ class Controller:
             for name in snapshot.kueue.our_check_names:
                 if not snapshot.kueue.checks[name].active:
                     self._checks.activate(name)
-            for workload in to_reactivate(snapshot):
+            for workload in deciding.to_reactivate(snapshot):
                 self._recorder.reactivate(workload)
-        verdicts = list(judge(snapshot, self._policy, self._served, self._recorder.refused))
+        verdicts = list(
+            deciding.judge(snapshot, self._policy, self._served, self._recorder.refused)
+        )
         if any(map(_withdraws, verdicts)) and not self._dry_run:
             self._confirm_withdrawals(verdicts)
         # Planning takes time, so whatever needs none is written first.
@@ -112,15 +108,15 @@ class Controller:
             return True
         return any(self._seek_room(snapshot, each) for each in verdicts if each.wants_room)
 
-    def _confirm_withdrawals(self, verdicts: Sequence[Judged]) -> None:
+    def _confirm_withdrawals(self, verdicts: Sequence[deciding.Judged]) -> None:
         """Each kind's watch lags by itself, so a Ready is taken back only on a fresh list."""
         snapshot = Reading(self._api).snapshot()
-        fresh = judge(snapshot, self._policy, self._served, self._recorder.refused)
+        fresh = deciding.judge(snapshot, self._policy, self._served, self._recorder.refused)
         confirmed = {each.workload.key for each in fresh if _withdraws(each)}
         if any(_withdraws(each) and each.workload.key not in confirmed for each in verdicts):
             raise Overtaken
 
-    def _seek_room(self, snapshot: Snapshot, judged: Judged) -> bool:
+    def _seek_room(self, snapshot: Snapshot, judged: deciding.Judged) -> bool:
         """Returns whether it ran a plan."""
         # A Workload that refuses our writes could not be told that it has room.
         if self._maker.interrupted.is_set() or judged.workload.key in self._recorder.refused:
@@ -146,7 +142,7 @@ class Controller:
             self._remember(self._served, rejection)
         return True
 
-    def _plan(self, snapshot: Snapshot, judged: Judged) -> Plan | Blocker | None:
+    def _plan(self, snapshot: Snapshot, judged: deciding.Judged) -> Plan | Blocker | None:
         until, outcome = self._tried.get(judged.workload.key, (-math.inf, None))
         if self._halt and not self._watch:
             return self._halt
@@ -160,7 +156,7 @@ class Controller:
             self._remember(judged.workload.key, outcome)
         return outcome
 
-    def _failure(self, judged: Judged, error: RebalanceError) -> Blocker:
+    def _failure(self, judged: deciding.Judged, error: RebalanceError) -> Blocker:
         """Jobs that need no room must still be admitted, so an error ends no controller."""
         log.error("no room can be made for %s: %s", judged.workload.subject, error)
         self._halt = blocker(Code.FAILED, judged.workload.subject, str(error))
@@ -170,10 +166,10 @@ class Controller:
         until = time.monotonic() + _REPLAN_SECONDS if self._watch else math.inf
         self._tried[key] = until, outcome
 
-    def _record(self, snapshot: Snapshot, judged: Judged) -> None:
+    def _record(self, snapshot: Snapshot, judged: deciding.Judged) -> None:
         decision = judged.decision
         if judged.overdue and decision.state == PENDING:
-            decision = sent_back(judged, self._policy.admit)
+            decision = deciding.sent_back(judged, self._policy.admit)
         self._recorder.record(judged.workload, snapshot.kueue.our_checks(judged.workload), decision)
 
     def _forget_all_but(self, keys: set[str]) -> None:
@@ -181,21 +177,21 @@ class Controller:
             for key in known.keys() - keys:
                 del known[key]
 
-    def _await_news(self, deciding: bool, last_pass: float) -> bool:
+    def _await_news(self, has_open: bool, last_pass: float) -> bool:
         """Rests as long as it worked, then waits for a change. Returns False if interrupted."""
         interrupted = self._maker.interrupted
         end = time.monotonic() + _TICK_SECONDS
         interrupted.wait(min(last_pass, _TICK_SECONDS))
         while not interrupted.is_set():
             kinds = {change.kind for change in self._informer.drain()}
-            ours = kinds if deciding else kinds & {WORKLOAD, ADMISSION_CHECK}
+            ours = kinds if has_open else kinds & {WORKLOAD, ADMISSION_CHECK}
             if ours or time.monotonic() > end:
                 return True
             self._informer.wait(_PAUSE_SECONDS)
         return False
 
 
-def _withdraws(judged: Judged) -> bool:
+def _withdraws(judged: deciding.Judged) -> bool:
     return judged.decision.previous == READY and judged.decision.state != READY
 
 

@@ -97,13 +97,7 @@ class PackingGoal(Goal[PackingSettings]):
         for position in sorted(found, key=lambda each: (residents.count[each], fullness[each])):
             node = self.placement.nodes[position].name
             pods = filter(residents.includes, self.placement.pods_on(position))
-            yield Evacuation(
-                subject=node,
-                problem=f"is only {fullness[position]:.0%} used",
-                remedy=f"empty {node}",
-                relief=dict.fromkeys(pods, 1),
-                empties=node,
-            )
+            yield Evacuation.emptying(node, f"is only {fullness[position]:.0%} used", pods)
 
     def measure(self, pods: Collection[Pod]) -> Measures:
         return {self.name: int(self._in_use().sum())}

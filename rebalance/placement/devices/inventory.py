@@ -96,12 +96,12 @@ class Inventory:
         expressions = selectors or self._classes[device_class].selectors
         try:
             found = {
-                node: [d for d in devices if all(selects(each, d) for each in expressions)]
-                for node, devices in among.items()
+                node: [d for d in own if all(selects(each, d) for each in expressions)]
+                for node, own in among.items()
             }
         except SelectorError as error:
             raise Unmodelled(f"has a selector that fails: {error}") from error
-        return {node: devices for node, devices in found.items() if devices}
+        return {node: own for node, own in found.items() if own}
 
     def _candidates(self, request: DeviceRequest) -> dict[str, list[Candidate]]:
         """By node, the devices that the request could get. Raises Unmodelled."""

@@ -5,19 +5,9 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
+from rebalance.model import kueue
 from rebalance.model.base import Resources
 from rebalance.model.conventions.gangs import PodGroup
-from rebalance.model.kueue import (
-    AdmissionCheck,
-    ClusterQueue,
-    Cohort,
-    Flavor,
-    FlavorQuota,
-    Kueue,
-    KueueWorkload,
-    LocalQueue,
-    Topology,
-)
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire
 from rebalance.snapshot.wire.kueue_workloads import KueueCondition
 from rebalance.snapshot.wire.nodes import WireTaint, taints
@@ -135,14 +125,14 @@ class WirePodGroup(Object):
 
 def _quotas(
     groups: Iterable[ResourceGroup], reservations: Iterable[FlavorAmounts], shared: Shared
-) -> tuple[tuple[FlavorQuota, ...], ...]:
+) -> tuple[tuple[kueue.FlavorQuota, ...], ...]:
     reserved = {each.name: each.resources for each in reservations}
 
     def limits(written: dict[str, str | int | None]) -> Resources:
         return shared.resources({name: most for name, most in written.items() if most is not None})
 
-    def quota(flavor: FlavorAmounts) -> FlavorQuota:
-        return FlavorQuota(
+    def quota(flavor: FlavorAmounts) -> kueue.FlavorQuota:
+        return kueue.FlavorQuota(
             flavor.name,
             nominal=shared.resources({r.name: r.nominal_quota for r in flavor.resources}),
             borrowing_limit=limits({r.name: r.borrowing_limit for r in flavor.resources}),
@@ -153,18 +143,20 @@ def _quotas(
     return tuple(tuple(map(quota, each.flavors)) for each in groups)
 
 
-def cohort(wire: WireCohort, shared: Shared) -> Cohort:
+def cohort(wire: WireCohort, shared: Shared) -> kueue.Cohort:
     spec = wire.spec
-    return Cohort(wire.metadata.name, spec.parent_name, _quotas(spec.resource_groups, (), shared))
+    return kueue.Cohort(
+        wire.metadata.name, spec.parent_name, _quotas(spec.resource_groups, (), shared)
+    )
 
 
-def cluster_queue(wire: WireQueue, shared: Shared) -> ClusterQueue:
+def cluster_queue(wire: WireQueue, shared: Shared) -> kueue.ClusterQueue:
     spec = wire.spec
     inactive = "" if spec.stop_policy in _RUNNING else "it is stopped"
     for condition in wire.status.conditions:
         if (condition.type, condition.status) == ("Active", "False"):
             inactive = condition.message or condition.reason or "it is not active"
-    return ClusterQueue(
+    return kueue.ClusterQueue(
         name=wire.metadata.name,
         cohort=spec.cohort_name or spec.cohort,
         resource_groups=_quotas(spec.resource_groups, wire.status.flavors_reservation, shared),
@@ -173,13 +165,13 @@ def cluster_queue(wire: WireQueue, shared: Shared) -> ClusterQueue:
     )
 
 
-def local_queue(wire: WireQueue, _: Shared) -> LocalQueue:
+def local_queue(wire: WireQueue, _: Shared) -> kueue.LocalQueue:
     metadata, stopped = wire.metadata, wire.spec.stop_policy not in _RUNNING
-    return LocalQueue(metadata.namespace, metadata.name, wire.spec.cluster_queue, stopped)
+    return kueue.LocalQueue(metadata.namespace, metadata.name, wire.spec.cluster_queue, stopped)
 
 
-def flavor(wire: WireFlavor, shared: Shared) -> Flavor:
-    return Flavor(
+def flavor(wire: WireFlavor, shared: Shared) -> kueue.Flavor:
+    return kueue.Flavor(
         name=wire.metadata.name,
         node_labels=shared.labels(wire.spec.node_labels),
         node_taints=taints(wire.spec.node_taints),
@@ -188,13 +180,13 @@ def flavor(wire: WireFlavor, shared: Shared) -> Flavor:
     )
 
 
-def topology(wire: WireTopology, _: Shared) -> Topology:
-    return Topology(wire.metadata.name, tuple(each.node_label for each in wire.spec.levels))
+def topology(wire: WireTopology, _: Shared) -> kueue.Topology:
+    return kueue.Topology(wire.metadata.name, tuple(each.node_label for each in wire.spec.levels))
 
 
-def admission_check(wire: WireCheck, _: Shared) -> AdmissionCheck:
+def admission_check(wire: WireCheck, _: Shared) -> kueue.AdmissionCheck:
     active = any((each.type, each.status) == ("Active", "True") for each in wire.status.conditions)
-    return AdmissionCheck(wire.metadata.name, wire.spec.controller_name, active)
+    return kueue.AdmissionCheck(wire.metadata.name, wire.spec.controller_name, active)
 
 
 def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
@@ -207,18 +199,18 @@ def pod_group(system: str, wire: WirePodGroup, _: Shared) -> PodGroup:
     return PodGroup(wire.metadata.namespace, wire.metadata.name, system, max(minimum, 0))
 
 
-def gather(objects: Iterable[object]) -> Kueue:
+def gather(objects: Iterable[object]) -> kueue.Kueue:
     every = list(objects)
-    workloads = {each.key: each for each in every if isinstance(each, KueueWorkload)}
+    workloads = {each.key: each for each in every if isinstance(each, kueue.KueueWorkload)}
     # Kueue gives a scale-up its quota in one write, and finishes the earlier Workload in the next.
     for key in {each.replaces for each in workloads.values() if each.has_quota} & {*workloads}:
         workloads[key] = replace(workloads[key], finished=True)
-    return Kueue(
+    return kueue.Kueue(
         workloads=workloads,
-        cluster_queues={each.name: each for each in every if isinstance(each, ClusterQueue)},
-        local_queues={each.key: each for each in every if isinstance(each, LocalQueue)},
-        flavors={each.name: each for each in every if isinstance(each, Flavor)},
-        checks={each.name: each for each in every if isinstance(each, AdmissionCheck)},
-        topologies={each.name: each for each in every if isinstance(each, Topology)},
-        cohorts={each.name: each for each in every if isinstance(each, Cohort)},
+        cluster_queues={each.name: each for each in every if isinstance(each, kueue.ClusterQueue)},
+        local_queues={each.key: each for each in every if isinstance(each, kueue.LocalQueue)},
+        flavors={each.name: each for each in every if isinstance(each, kueue.Flavor)},
+        checks={each.name: each for each in every if isinstance(each, kueue.AdmissionCheck)},
+        topologies={each.name: each for each in every if isinstance(each, kueue.Topology)},
+        cohorts={each.name: each for each in every if isinstance(each, kueue.Cohort)},
     )

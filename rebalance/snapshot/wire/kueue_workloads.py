@@ -7,18 +7,7 @@ from typing import Annotated
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from rebalance.model.kueue import (
-    DEACTIVATIONS,
-    ELASTIC,
-    FIRST_SLICE,
-    PENDING,
-    REACTIVATE_AT,
-    REPLACES,
-    CheckState,
-    KueueWorkload,
-    PodSet,
-    TopologyDomain,
-)
+from rebalance.model import kueue
 from rebalance.model.pods import Template
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Time, Wire, seconds
@@ -120,7 +109,7 @@ class PodSetUpdate(Wire):
 
 class WireCheckState(Wire):
     name: str
-    state: str = PENDING
+    state: str = kueue.PENDING
     message: str = ""
     last_transition_time: Time = None
     retry_count: Count = 0
@@ -159,7 +148,7 @@ class WireWorkload(Object):
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
 
 
-def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
+def workload(wire: WireWorkload, shared: Shared) -> kueue.KueueWorkload:
     metadata, status = wire.metadata, wire.status
     true_conditions = {each.type: each for each in status.conditions if each.status == "True"}
     since = {name: shared.past(each.last_transition_time) for name, each in true_conditions.items()}
@@ -168,9 +157,9 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
     refusal = next(unreserved, KueueCondition())
     eviction = true_conditions.get("Evicted", KueueCondition())
     requeue_at = status.requeue_state.requeue_at
-    replaces = metadata.annotations.get(REPLACES, "")
-    elastic = bool(replaces) or metadata.annotations.get(ELASTIC) == "true"
-    return KueueWorkload(
+    replaces = metadata.annotations.get(kueue.REPLACES, "")
+    elastic = bool(replaces) or metadata.annotations.get(kueue.ELASTIC) == "true"
+    return kueue.KueueWorkload(
         namespace=metadata.namespace,
         name=metadata.name,
         uid=metadata.uid,
@@ -185,12 +174,14 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         admitted_at=since.get("Admitted"),
         pods_ready="PodsReady" in true_conditions,
         waits_for_pods_ready=any(each.type == "PodsReady" for each in status.conditions),
-        deactivations=_number(metadata.annotations.get(DEACTIVATIONS)) or 0,
-        reactivate_at=_number(metadata.annotations.get(REACTIVATE_AT)),
+        deactivations=_number(metadata.annotations.get(kueue.DEACTIVATIONS)) or 0,
+        reactivate_at=_number(metadata.annotations.get(kueue.REACTIVATE_AT)),
         evicted="Evicted" in true_conditions,
         finished="Finished" in true_conditions or metadata.deletion_timestamp is not None,
         checks=tuple(
-            CheckState(c.name, c.state, c.message, seconds(c.last_transition_time), c.retry_count)
+            kueue.CheckState(
+                c.name, c.state, c.message, seconds(c.last_transition_time), c.retry_count
+            )
             for c in status.admission_checks
         ),
         requeue_at=seconds(requeue_at) if requeue_at else None,
@@ -205,7 +196,7 @@ def workload(wire: WireWorkload, shared: Shared) -> KueueWorkload:
         eviction_message=eviction.message,
         elastic=elastic,
         replaces=replaces if replaces.startswith(f"{metadata.namespace}/") else "",
-        first_slice=metadata.annotations.get(FIRST_SLICE, metadata.name) if elastic else "",
+        first_slice=metadata.annotations.get(kueue.FIRST_SLICE, metadata.name) if elastic else "",
     )
 
 
@@ -215,7 +206,7 @@ def _number(annotation: str | None) -> int | None:
 
 def _pod_set(
     wire: WirePodSet, status: WorkloadStatus, admission: Admission | None, shared: Shared
-) -> PodSet:
+) -> kueue.PodSet:
     assignments = admission.pod_set_assignments if admission else ()
     assigned = next((each for each in assignments if each.name == wire.name), PodSetAssignment())
     done = sum(each.count for each in status.reclaimable_pods if each.name == wire.name)
@@ -230,7 +221,7 @@ def _pod_set(
     if topology.slices:  # saved in the plain form, whose values can be redacted like any label's
         topology.domains, topology.slices = tuple(_unpacked(topology.slices)), ()
     request = wire.topology_request
-    return PodSet(
+    return kueue.PodSet(
         name=wire.name,
         required_level=request.required,
         preferred_level=request.preferred,
@@ -241,7 +232,7 @@ def _pod_set(
         min_count=None if admission else wire.min_count,
         flavors=tuple(sorted(set(assigned.flavors.values()))),
         domains=tuple(
-            TopologyDomain(
+            kueue.TopologyDomain(
                 shared.labels(dict(zip(topology.levels, d.values, strict=False))), d.count
             )
             for d in topology.domains

@@ -3,14 +3,8 @@
 from msgspec import field
 
 from rebalance.model.pods import PodTerm, PreferredNodeTerm, SpreadConstraint
+from rebalance.snapshot.wire import selectors
 from rebalance.snapshot.wire.base import Int32, Wire
-from rebalance.snapshot.wire.selectors import (
-    LabelSelector,
-    NodeSelector,
-    NodeSelectorTerm,
-    node_term,
-    selector,
-)
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -18,19 +12,19 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 class WeightedNodeTerm(Wire):
     weight: Int32
-    preference: NodeSelectorTerm = field(default_factory=NodeSelectorTerm)
+    preference: selectors.NodeSelectorTerm = field(default_factory=selectors.NodeSelectorTerm)
 
 
 class WireNodeAffinity(Wire):
-    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+    required: selectors.NodeSelector | None = field(default=None, name=_REQUIRED)
     preferred: tuple[WeightedNodeTerm, ...] = field(default=(), name=_PREFERRED)
 
 
 class AffinityTerm(Wire):
     topology_key: str
-    label_selector: LabelSelector | None = None
+    label_selector: selectors.LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
-    namespace_selector: LabelSelector | None = None
+    namespace_selector: selectors.LabelSelector | None = None
     match_label_keys: tuple[str, ...] = ()
     mismatch_label_keys: tuple[str, ...] = ()
 
@@ -55,7 +49,7 @@ class WireSpread(Wire):
     topology_key: str
     max_skew: Int32 = 1
     when_unsatisfiable: str = ""
-    label_selector: LabelSelector | None = None
+    label_selector: selectors.LabelSelector | None = None
     match_label_keys: tuple[str, ...] = ()
     min_domains: Int32 = 1
     node_affinity_policy: str = ""
@@ -64,7 +58,8 @@ class WireSpread(Wire):
 
 def preferred_nodes(wire: WireNodeAffinity) -> tuple[PreferredNodeTerm, ...]:
     return tuple(
-        PreferredNodeTerm(each.weight, node_term(each.preference)) for each in wire.preferred
+        PreferredNodeTerm(each.weight, selectors.node_term(each.preference))
+        for each in wire.preferred
     )
 
 
@@ -76,9 +71,9 @@ def pod_terms(wire: PodAffinity | None) -> tuple[PodTerm, ...]:
     return tuple(
         PodTerm(
             topology_key=term.topology_key,
-            selector=selector(term.label_selector),
+            selector=selectors.selector(term.label_selector),
             namespaces=term.namespaces,
-            namespace_selector=selector(term.namespace_selector),
+            namespace_selector=selectors.selector(term.namespace_selector),
             match_label_keys=term.match_label_keys,
             mismatch_label_keys=term.mismatch_label_keys,
             weight=weight,
@@ -94,7 +89,7 @@ def spread_constraint(wire: WireSpread) -> SpreadConstraint:
         topology_key=wire.topology_key,
         max_skew=wire.max_skew,
         hard=wire.when_unsatisfiable != "ScheduleAnyway",
-        selector=selector(wire.label_selector),
+        selector=selectors.selector(wire.label_selector),
         match_label_keys=wire.match_label_keys,
         min_domains=wire.min_domains,
         honor_affinity=wire.node_affinity_policy != "Ignore",

@@ -5,17 +5,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import field
 
+from rebalance.model import pods
 from rebalance.model.conventions.scratch import Mount, is_scratch
-from rebalance.model.pods import (
-    DEFAULT_SCHEDULER,
-    Container,
-    HostPort,
-    InlineDisk,
-    LocalVolume,
-    PodClaim,
-    PodSpec,
-    Template,
-)
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire import rules
 from rebalance.snapshot.wire.base import MOST_SHARED, Amounts, Int32, Shared, Wire
@@ -140,10 +131,10 @@ class WireTemplate(Wire):
     spec: Spec = field(default_factory=Spec)
 
 
-def template(wire: WireTemplate, shared: Shared) -> Template:
+def template(wire: WireTemplate, shared: Shared) -> pods.Template:
     metadata = wire.metadata
     metadata.annotations = only_read(metadata.annotations)
-    return Template(
+    return pods.Template(
         pod_spec(wire.spec, shared),
         shared.labels(metadata.labels),
         shared.labels(metadata.annotations),
@@ -151,7 +142,7 @@ def template(wire: WireTemplate, shared: Shared) -> Template:
     )
 
 
-def pod_spec(wire: Spec, shared: Shared) -> PodSpec:
+def pod_spec(wire: Spec, shared: Shared) -> pods.PodSpec:
     """The spec as written, without defaults. Each distinct one is converted only once."""
     # The token volume has another name in every pod, and like most has no bearing on placement.
     if wire.volumes:
@@ -175,8 +166,8 @@ def _keep_mounts_of_empty_dirs(wire: Spec) -> None:
         container.volume_mounts = tuple(each for each in mounts if each.name in names)
 
 
-def _convert(wire: Spec, shared: Shared) -> PodSpec:
-    def containers(wires: Iterable[WireContainer], *, init: bool) -> tuple[Container, ...]:
+def _convert(wire: Spec, shared: Shared) -> pods.PodSpec:
+    def containers(wires: Iterable[WireContainer], *, init: bool) -> tuple[pods.Container, ...]:
         return shared.one(tuple(_container(each, wire, shared, init) for each in wires))
 
     affinity = wire.affinity or rules.Affinity()
@@ -185,7 +176,7 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
     volumes = wire.volumes
     claims = [each.persistent_volume_claim for each in volumes if each.persistent_volume_claim]
     group = (wire.scheduling_group or SchedulingGroup()).pod_group_name
-    return PodSpec(
+    return pods.PodSpec(
         containers=containers(wire.containers, init=False),
         init_containers=containers(wire.init_containers, init=True),
         pod_requests=shared.resources(resources.requests),
@@ -206,12 +197,13 @@ def _convert(wire: Spec, shared: Shared) -> PodSpec:
         inline_disks=tuple(_inline_disks(volumes)),
         image_volumes=tuple(each.image.reference for each in volumes if each.image),
         device_claims=tuple(
-            PodClaim(each.name, each.resource_claim_template_name) for each in wire.resource_claims
+            pods.PodClaim(each.name, each.resource_claim_template_name)
+            for each in wire.resource_claims
         ),
         scheduling_gates=tuple(each.name for each in wire.scheduling_gates),
         scheduling_group=group or (wire.workload_ref or Named()).name,
         node_feature=_node_feature(wire),
-        scheduler_name=wire.scheduler_name or DEFAULT_SCHEDULER,
+        scheduler_name=wire.scheduler_name or pods.DEFAULT_SCHEDULER,
         priority=wire.priority,
         priority_class=wire.priority_class_name,
         may_preempt=wire.preemption_policy != "Never",
@@ -236,13 +228,15 @@ def _allowance(container: WireContainer) -> int:
     return probe.initial_delay_seconds + probe.period_seconds * probe.failure_threshold
 
 
-def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> Container:
+def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> pods.Container:
     host_ports = []
     for port in wire.ports:
         number = port.host_port or (port.container_port if spec.host_network else 0)
         if number > 0:
-            host_ports.append(HostPort(number, port.protocol or "TCP", port.host_ip or "0.0.0.0"))
-    return Container(
+            host_ports.append(
+                pods.HostPort(number, port.protocol or "TCP", port.host_ip or "0.0.0.0")
+            )
+    return pods.Container(
         name=wire.name,
         image=wire.image,
         requests=shared.resources(wire.resources.requests),
@@ -253,12 +247,12 @@ def _container(wire: WireContainer, spec: Spec, shared: Shared, init: bool) -> C
     )
 
 
-def _local_volumes(wire: Spec) -> Iterator[LocalVolume]:
+def _local_volumes(wire: Spec) -> Iterator[pods.LocalVolume]:
     containers = [(each, False) for each in wire.containers]
     containers += [(each, each.restart_policy != "Always") for each in wire.init_containers]
     for volume in wire.volumes:
         if volume.host_path:
-            yield LocalVolume(volume.name)
+            yield pods.LocalVolume(volume.name)
         elif volume.empty_dir:
             mounts = [
                 Mount(each.mount_path, each.read_only or runs_first)
@@ -266,17 +260,17 @@ def _local_volumes(wire: Spec) -> Iterator[LocalVolume]:
                 for each in container.volume_mounts
                 if each.name == volume.name
             ]
-            yield LocalVolume(volume.name, is_scratch(volume.name, mounts))
+            yield pods.LocalVolume(volume.name, is_scratch(volume.name, mounts))
 
 
-def _inline_disks(volumes: Iterable[PodVolume]) -> Iterator[InlineDisk]:
+def _inline_disks(volumes: Iterable[PodVolume]) -> Iterator[pods.InlineDisk]:
     for volume in volumes:
         if disk := volume.gce_persistent_disk:
-            yield InlineDisk("gcePersistentDisk", disk.pd_name, disk.read_only)
+            yield pods.InlineDisk("gcePersistentDisk", disk.pd_name, disk.read_only)
         elif disk := volume.aws_elastic_block_store:
             # Two pods can never share an EBS volume, even to read it.
-            yield InlineDisk("awsElasticBlockStore", disk.volume_id)
+            yield pods.InlineDisk("awsElasticBlockStore", disk.volume_id)
         elif disk := volume.iscsi:
-            yield InlineDisk("iscsi", disk.iqn, disk.read_only)
+            yield pods.InlineDisk("iscsi", disk.iqn, disk.read_only)
         elif disk := volume.rbd:
-            yield InlineDisk("rbd", f"{disk.pool or 'rbd'}/{disk.image}", disk.read_only)
+            yield pods.InlineDisk("rbd", f"{disk.pool or 'rbd'}/{disk.image}", disk.read_only)

@@ -12,11 +12,7 @@ from rebalance.model.base import PODS, Resources
 from rebalance.placement.arrays import Mask
 from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds
 from rebalance.solver.bounds.relaxation import Relaxation
-from rebalance.solver.bounds.rooms import (
-    add_relaxed_rooms,
-    counting_bound,
-    slots_wanted,
-)
+from rebalance.solver.bounds.rooms import add_relaxed_rooms, counting_bound, slots_wanted
 from rebalance.solver.capacity import Capacity, amount
 from rebalance.solver.milp.assignment import Assignment
 from rebalance.solver.milp.formulation import Formulation, Solved

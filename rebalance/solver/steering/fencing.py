@@ -9,11 +9,7 @@ from rebalance.placement.arrays import Mask
 from rebalance.plan.plan import Move
 from rebalance.scheduler.framework import likeliest
 from rebalance.scheduler.kueue_topology import TIGHTEST_FIT
-from rebalance.simulation.landing import (
-    Prediction,
-    predict_landing,
-    with_rivals_fenced,
-)
+from rebalance.simulation.landing import Prediction, predict_landing, with_rivals_fenced
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
 
