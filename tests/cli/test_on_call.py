@@ -30,7 +30,8 @@ def test_the_runbook_leads_from_the_page_to_a_running_job(live, tool):
     assert "shop/train (fragmented)" in tool(*status).expect(0).stdout
     explained = tool(*explain, env=no_policy).expect(0).stdout
     assert shlex.join(["rebalance", *run]) in explained.splitlines()
-    tool(*run, env=no_policy).expect(0)
+    (tool.folder / "quick.yaml").write_text("guards: {settle: 1s}")  # and otherwise the defaults
+    tool(*run, env={"REBALANCE_POLICY": "quick.yaml"}).expect(0)
     live.wait_ready("train", 1)
     assert (live.nodes_of("train"), live.evicted(), live.kubelet.outages) == (
         ["a"],

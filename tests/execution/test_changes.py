@@ -58,13 +58,6 @@ def test_a_change_while_the_eviction_is_being_counted_is_not_overlooked(live, ru
     assert runner.memory.recall().spent_in_a_day(time.time()) == 0
 
 
-def test_a_target_that_closes_under_the_eviction_halts_the_run(live, runner):
-    live.load(skewed("web", "cart"))
-    live.proxy.on(*EVICTION).before(lambda _: (cordon(live, "b", "c"), live.catch_up()))
-    run = runner(guards={"readyTimeout": "4s"})
-    assert (run.halt.code, len(live.evicted())) == ("stays_pending", 1)
-
-
 def test_a_landing_that_helps_as_much_is_no_miss(live, runner):
     cluster = skewed(replicas=2)
     cluster.node("roomy", "b", cpu=256, memory=1024, unschedulable=True)

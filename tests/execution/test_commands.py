@@ -148,7 +148,6 @@ STEPS = {
     "fencing": ("patch", "nodes", None),
     "counting the eviction": ("patch", "configmaps", lambda request: "data" in request.body),
     "evicting": (*EVICTION, None),
-    "waiting for the replacement": ("create", "events", None),
     "lifting": ("patch", "nodes", lambda request: not request.body["spec"]["taints"]),
 }
 

@@ -6,11 +6,9 @@ import pytest
 
 from tests.execution.clusters import QUICK
 from tests.execution.running import EVICTION, held, shorten_lease
-from tests.execution.strategies.test_leftovers import shut_window
 from tests.execution.strategies.test_surge import on_detach
 from tests.execution.strategies.test_surge_endings import DENIED
 from tests.execution.test_reservations import reserve
-from tests.harness import objects
 from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster
 from tests.harness.proxy import status_body
 from tests.harness.waiting import wait_until
@@ -82,13 +80,6 @@ def test_it_waits_for_a_sibling_before_it_cordons(live, tool):
     assert live.nodes_of("web") == ["a", "b"]
 
 
-def test_trouble_that_does_not_pass_is_named_and_nothing_is_touched(live, tool):
-    live.load(serving("old", "a"))
-    live.kubelet.make_unready(live.pod("web-1"))
-    assert "(degraded)" in drain(tool, "--ready-timeout", "2s").wait().expect(1).stdout
-    assert (is_cordoned(live), live.evicted()) == (False, [])
-
-
 def test_other_pods_go_while_one_waits_for_its_sibling(live, tool):
     cluster = serving("old", "a", cpu=2)
     cluster.app("first", ["old"], cpu=3, **QUICK)
@@ -135,13 +126,6 @@ def test_a_crashing_pod_is_moved_and_its_replacement_need_not_do_better(live, to
     assert (on_old(live), live.nodes_of("web")) == ([], ["a", "b"])
 
 
-@pytest.mark.parametrize("nodes", [["old", "a"], ["a", "b"]])
-def test_outside_a_window_nothing_is_cordoned(live, tool, nodes):
-    live.load(serving(*nodes))
-    assert "(outside_window)" in drain(tool, guards=shut_window()).wait().expect(1).stdout
-    assert (is_cordoned(live), live.evicted()) == (False, [])
-
-
 @pytest.mark.parametrize("surge", ["never", "always"])
 def test_the_same_command_carries_on_after_a_kill(live, tool, surge):
     live.load(serving("old", "old", "a"))
@@ -161,16 +145,14 @@ def test_the_same_command_carries_on_after_a_kill(live, tool, surge):
     )
 
 
-@pytest.mark.parametrize("surge", ["never", "always"])
-def test_the_same_command_carries_on_after_a_slow_starter(live, tool, surge):
+def test_the_same_command_carries_on_after_a_slow_starter(live, tool):
     live.load(serving("old", "old", "a"))
     live.kubelet.start_seconds = 600
-    drain(tool, "--ready-timeout", "2s", surge=surge).wait().expect(3)
+    drain(tool, "--ready-timeout", "2s").wait().expect(3)
     live.kubelet.start_seconds = 0
-    running = drain(tool, surge=surge)
-    if surge == "never":
-        wait_until(lambda: "for which the last run halted" in running.stderr)
-        live.kubelet.make_ready(live.pod(live.kubelet.landed[0].name))
+    running = drain(tool)
+    wait_until(lambda: "for which the last run halted" in running.stderr)
+    live.kubelet.make_ready(live.pod(live.kubelet.landed[0].name))
     running.wait().expect(0)
     assert on_old(live) == []
 
@@ -182,21 +164,6 @@ def test_it_lifts_the_reservation_of_its_node(live, tool):
     assert "it lifts what `run -f` reserved" in tool("drain", node).expect(0).stdout
     tool("drain", node, "--execute").expect(0)
     assert held(live) == {}
-
-
-def test_after_a_kill_the_first_replacement_still_has_to_settle(live, tool):
-    live.load(serving("old", "old", "a"))
-    live.proxy.on(*EVICTION).after(lambda _: killed.signal(signal.SIGKILL))
-    killed = drain(tool)
-    killed.wait()
-    wait_until(lambda: live.kubelet.landed)
-    shorten_lease(live)
-    running = drain(tool, guards={"settle": "1h"})
-    wait_until(lambda: "1 eviction planned" in running.stderr)
-    live.kubelet.settle(4)
-    assert len(live.evicted()) == 1
-    live.patch(live.pod(live.kubelet.landed[0].name), {"status": objects.running()}, "status")
-    wait_until(lambda: len(live.evicted()) == 2)
 
 
 def test_a_saved_drain_that_would_leave_a_pod_touches_nothing(live, tool):

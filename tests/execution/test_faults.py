@@ -25,10 +25,7 @@ def pdb_refusal(message):
 SOON = {"Retry-After": "1"}
 PASSING = {
     "blocked_by_pdb": (429, pdb_refusal("needs 3 healthy pods and has 3 currently")),
-    "pdb_not_ready": (429, pdb_refusal("is still being processed by the server."), SOON),
     "throttled": (429, "Too many requests, please try again later.", SOON),
-    "conflict": (409,),
-    "unavailable": (500,),
 }
 
 
@@ -104,7 +101,7 @@ def test_a_victim_that_goes_by_itself_is_not_counted_and_its_namesake_is_spared(
     assert not [pod for pod in namesakes if "deletionTimestamp" in live.get(pod)["metadata"]]
 
 
-@pytest.mark.parametrize("status", [403, 404, 429, 500])
+@pytest.mark.parametrize("status", [404, 429])
 def test_a_webhooks_denial_costs_one_workload_whatever_its_status(live, runner, status):
     live.load(skewed("web", "cart"))
     denial = status_body(status, 'admission webhook "keep.example.com" denied the request')

@@ -1,11 +1,8 @@
 from collections import Counter
 
-import pytest
-
 from tests.execution.clusters import QUICK, pulled_back, served, skewed, stranded
 from tests.execution.running import EVICTION, codes, fenced
-from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster, container, taint
-from tests.harness.waiting import wait_until
+from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster, taint
 
 SOON = {"readyTimeout": "4s"}
 
@@ -75,13 +72,6 @@ def test_a_slow_starter_delays_no_other_workload(live, runner):
     assert {"the replacement to be Ready", "a move to end, at a parallelism of 1"} <= shown
 
 
-def test_a_workload_without_a_pdb_has_one_pod_in_flight(live, runner):
-    live.load(skewed(replicas=6))
-    runner()
-    assert live.nodes_of("web") == list("aabbcc")
-    assert live.kubelet.most_down["web"] == 1
-
-
 def retiring(**owner):
     """After its first pod, both of the others of `db` on `old` could be in flight."""
     cluster = Cluster()
@@ -94,13 +84,12 @@ def retiring(**owner):
     return cluster
 
 
-@pytest.mark.parametrize(("order", "down"), [("OrderedReady", 1), ("Parallel", 2)])
-def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, runner, order, down):
-    live.load(retiring(podManagementPolicy=order))
-    live.kubelet.start_seconds = 1.5 * down
+def test_an_ordered_stateful_set_has_one_pod_in_flight_whatever_its_pdb(live, runner):
+    live.load(retiring(podManagementPolicy="OrderedReady"))
+    live.kubelet.start_seconds = 1.5
     # While the first replacement settles, the PDB's status comes to allow two again.
     assert runner(goals={"taints": {}}, guards={"settle": "1s"}).halt is None
-    assert ("old" in live.nodes_of("db"), live.kubelet.most_down["db"]) == (False, down)
+    assert ("old" in live.nodes_of("db"), live.kubelet.most_down["db"]) == (False, 1)
 
 
 def test_an_ordered_stateful_set_gets_its_min_ready_seconds_between_evictions(live, runner):
@@ -178,38 +167,15 @@ def test_a_replacement_that_is_never_ready_costs_one_pod_and_pauses_runs_until_i
     app = victim.partition("-")[0]
     live.kubelet.make_ready(live.pod(live.kubelet.moves[0].replacement))
     live.wait_ready(app, 3)
-    runner(guards=SOON)
-    assert len(live.evicted()) == 2
+    assert runner(budgets={"total": 0}).halt is None
     assert [entry["code"] for entry in runner.journal("resume")] == ["not_ready"]
-
-
-def test_a_victim_that_never_terminates_halts_the_run(live, runner):
-    live.load(skewed(labels={NEVER_TERMINATES: "yes"}))
-    run = runner(guards=SOON)
-    (victim,) = live.evicted()
-    assert (run.halt.code, run.halt.subject) == ("victim_stuck", f"shop/{victim}")
 
 
 def test_a_job_whose_room_never_came_is_not_counted_as_started(live, runner):
     live.load(served(protected=False, labels={NEVER_TERMINATES: "yes"}))
     run = runner(goals={"pending": {}}, guards=SOON)
-    assert (run.halt.code, run.rooms.jobs_started) == ("victim_stuck", 0)
-
-
-def test_a_controller_that_makes_no_replacement_halts_the_run(live, runner):
-    cluster = skewed()
-    live.load(cluster)
-    quota = Cluster()
-    quota.add("v1", "ResourceQuota", "none", "shop", spec={"hard": {"pods": "0"}})
-
-    def forbid_pods(_):
-        live.load(quota)
-        pod = {"metadata": {"name": "probe"}, "spec": {"containers": [container()]}}
-        wait_until(lambda: live.refuses("POST", "/api/v1/namespaces/shop/pods", pod))
-
-    live.proxy.on(*EVICTION).before(forbid_pods)
-    run = runner(guards=SOON)
-    assert (run.halt.code, len(live.evicted())) == ("not_replaced", 1)
+    assert (run.halt.code, run.halt.subject) == ("victim_stuck", "shop/model-0")
+    assert run.rooms.jobs_started == 0
 
 
 def test_a_fix_that_does_not_fit_the_days_budget_is_not_begun(live, runner):

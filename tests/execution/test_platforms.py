@@ -2,6 +2,8 @@ import json
 
 from rebalance.cluster.client.connection import connect
 from rebalance.cluster.writes.fences import refusals
+from rebalance.execution.state.state_store import StateStore
+from rebalance.policy.schema import Guards
 from tests.execution.clusters import pulled_back, skewed, two_ways
 from tests.execution.running import MEMORY, fenced
 from tests.harness.objects import HOST, Cluster, on_nodes, spread
@@ -126,8 +128,7 @@ def test_where_kube_system_is_closed_a_run_says_so_and_a_bare_stop_finds_it_else
     assert "Lease shop/rebalance" in tool("stop").expect(0).stdout
     tool("run", "--execute", "--policy", elsewhere).expect(3)
     assert (len(live.evicted()), live.admin.call_if_present("GET", MEMORY)) == (1, None)
-    tool("resume").expect(0)
-    tool("run", "--execute", "--policy", elsewhere).expect(0)
+    assert "Cleared: stopped by" in tool("resume").expect(0).stdout
 
 
 def test_with_several_installations_a_bare_stop_pauses_all_and_resume_lifts_only_that(live, tool):
@@ -137,15 +138,15 @@ def test_with_several_installations_a_bare_stop_pauses_all_and_resume_lifts_only
         tool("stop", "--policy", name, "--reason", "an incident").expect(0)
     tool("resume", "--policy", "default").expect(0)
 
-    def statuses():
-        policies = ("shop", "default", tool.policy(**ONE))
-        return [tool("run", "--execute", "--policy", each).status for each in policies]
+    def paused():
+        api, spaces = connect(live.direct_kubeconfig), ("shop", "default", "kube-system")
+        return [StateStore(api, Guards(namespace=each)).is_stopped() for each in spaces]
 
-    assert statuses() == [3, 0, 0]
+    assert paused() == [True, False, False]
     tool("stop").expect(0)
-    assert statuses() == [3, 3, 3]
+    assert paused() == [True, True, True]
     assert "an incident" in tool("resume").expect(0).stdout.partition("Still paused")[2]
-    assert statuses() == [3, 0, 0]
+    assert paused() == [True, False, False]
 
 
 def test_where_no_hold_can_be_placed_a_refilled_slot_is_not_made_again(live, runner):

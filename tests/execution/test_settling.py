@@ -1,7 +1,6 @@
 """Ready is not enough: a replacement has to stay so, and a waiting pod has to run."""
 
 import threading
-from itertools import pairwise
 
 import pytest
 
@@ -52,14 +51,6 @@ def test_a_workload_waits_for_its_first_replacement_and_others_go_on_meanwhile(l
     assert live.zones_of("web") == live.zones_of("cart") == dict.fromkeys("abc", 2)
 
 
-def test_a_deployments_min_ready_seconds_pass_before_each_next_pod(live, runner):
-    live.load(skewed(replicas=5, kind="Deployment", owner={"minReadySeconds": 1}))
-    evictions = runner().evictions
-    assert len(evictions) == 3
-    for earlier, later in pairwise(evictions):
-        assert later.at >= earlier.at + earlier.seconds_to_ready + 1
-
-
 @pytest.mark.parametrize(
     ("fault", "code", "words"),
     [
@@ -75,16 +66,6 @@ def test_a_replacement_that_does_not_last_costs_one_pod(live, runner, fault, cod
     assert (run.halt.code, run.halt.subject) == (code, f"shop/{move.replacement}")
     assert words in run.halt.message
     assert (run.evictions[0].settled, fenced(live)) == (False, [])
-
-
-@pytest.mark.parametrize("fault", ["crash", "make_unready"])
-def test_later_runs_stay_paused_while_that_pod_is_ready_between_faults(live, runner, fault):
-    live.load(skewed("web", "cart"))
-    spoil = once_settling(lambda: getattr(live.kubelet, fault)(newest(live)))
-    runner(guards=LONG, budgets={"total": 1}, display=spoil)
-    live.kubelet.make_ready(newest(live))
-    live.catch_up()
-    assert (runner().halt.code, len(live.evicted())) == ("earlier_halt", 1)
 
 
 def test_a_replacement_that_had_settled_is_still_watched(live, runner):

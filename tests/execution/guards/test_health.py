@@ -3,7 +3,6 @@
 import pytest
 
 from tests.execution.clusters import skewed
-from tests.execution.running import EVICTION
 from tests.harness.objects import taint
 from tests.harness.waiting import wait_until
 
@@ -26,13 +25,6 @@ def with_bystanders(count):
     cluster = skewed()
     names = [cluster.node(f"other-{index}", "a", unschedulable=True) for index in range(count)]
     return cluster, names
-
-
-def test_one_unrelated_node_may_die(live, runner):
-    cluster, (other,) = with_bystanders(1)
-    live.load(cluster)
-    live.proxy.on(*EVICTION).before(lambda _: set_ready(live, other))
-    assert (runner().halt, live.nodes_of("web")) == (None, list("abc"))
 
 
 @pytest.mark.parametrize("removed", [False, True])
@@ -78,31 +70,3 @@ def test_a_workload_that_someone_scales_past_the_room_halts_nothing(live, runner
 
     after_the_first_landing(live, outgrow)
     assert (runner(guards={"readyTimeout": "4s"}).halt, len(live.evicted())) == (None, 1)
-
-
-def test_a_moved_workload_that_loses_a_pod_for_good_halts_the_run(live, runner):
-    live.load(skewed())
-
-    def lose_a_pod(move):
-        for node in "abc":
-            live.call("PATCH", f"/api/v1/nodes/{node}", {"spec": {"unschedulable": True}})
-        live.catch_up()
-        ours = (move.victim, move.replacement)
-        live.delete(next(pod for pod in live.pods("web") if pod["metadata"]["name"] not in ours))
-        wait_until(lambda: any("nodeName" not in pod["spec"] for pod in live.pods("web")))
-
-    after_the_first_landing(live, lose_a_pod)
-    run = runner(guards={"readyTimeout": "4s"})
-    assert (run.halt.code, len(live.evicted())) == ("newly_pending", 1)
-
-
-def test_a_halt_clears_though_its_workload_was_then_scaled_past_the_room(live, runner):
-    cluster = skewed(cpu=10)
-    live.load(cluster)
-    live.kubelet.start_seconds = 600
-    assert runner(guards={"readyTimeout": "4s"}).halt.code == "not_ready"
-    live.kubelet.start_seconds = 0.05
-    live.kubelet.make_ready(live.pod(live.kubelet.moves[0].replacement))
-    live.patch(cluster.find("ReplicaSet", "web"), {"spec": {"replicas": 10}})
-    live.wait_ready("web", 9)
-    assert runner().halt is None

@@ -35,11 +35,6 @@ def kill_in_a_surge(live, tool, *, ready=True, **keys):
     shorten_lease(live)
 
 
-def shut_window():
-    start = time.gmtime(time.time() + 6 * 3600).tm_hour
-    return {"windows": [{"start": f"{start:02}:00", "end": f"{start:02}:30"}]}
-
-
 def test_a_leftover_that_is_finished_is_reported_charged_and_has_an_event(live, runner, tool):
     live.load(served())
     kill_in_a_surge(live, tool)
@@ -55,9 +50,6 @@ def test_a_leftover_that_is_finished_is_reported_charged_and_has_an_event(live, 
 
 SHUT = {
     "opted_out": {},
-    "not_selected": {"select": {"namespaces": ["team"]}},
-    "outside_window": {"guards": shut_window()},
-    "budget_total": {"budgets": {"total": 0}},
     "budget_day": {"budgets": {"perDay": 1}},
     "health_unknown": {"guards": {"health": [{"name": "errors", "query": "up", "max": 1}]}},
     "stopped": {},

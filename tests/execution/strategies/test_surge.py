@@ -177,8 +177,7 @@ def test_a_pdb_that_comes_to_refuse_leaves_one_pod_serving(live, runner):
     assert endpoints.fewest == 1
 
 
-@pytest.mark.parametrize("mender", ["release", "run"])
-@pytest.mark.parametrize("ready", [False, True])
+@pytest.mark.parametrize(("ready", "mender"), [(True, "release"), (False, "run"), (True, "run")])
 def test_after_a_kill_the_surge_is_undone_or_finished(live, tool, runner, ready, mender):
     endpoints = serve(live)
     live.kubelet.start_seconds = 0 if ready else 600
