@@ -51,7 +51,7 @@ def malformed(snapshot: Snapshot, plan: Plan) -> Blocker | None:
 
 
 class Checker:
-    """Its simulation and budgets are its own, and change only by the fixes that it accepts."""
+    """A checker has its own simulation and budgets, which only the fixes that it accepts change."""
 
     def __init__(
         self, snapshot: Snapshot, policy: Policy, request: Request, history: History = NO_HISTORY

@@ -46,7 +46,7 @@ class SwitchPlaces(NamedTuple):
 
 
 def installations(api: Api, given: PolicySource) -> SwitchPlaces:
-    """Without a policy file, it looks for every run's ConfigMap and every chart's policy."""
+    """Finds the policy's switch or, without a policy file, that of every run and every chart."""
     guards = load_policy(given).guards
     if names_an_installation(given):
         return SwitchPlaces(guards)

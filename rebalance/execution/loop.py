@@ -54,7 +54,7 @@ class Loop:
         """Gives the cause of an earlier run's halt the time to pass. Only a drain does."""
 
     def run(self, *, plan_again: bool) -> None:
-        """Raises Halted. With `plan_again`, the cluster has changed since the plan was made."""
+        """Works until all is done, or raises Halted. `plan_again` says that the plan is stale."""
         if plan_again or self._tracker.followed:  # the plan does not count on inherited moves
             self._replanner.expire()
         self._context.waiting.check_orders()

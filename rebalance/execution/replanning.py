@@ -23,7 +23,7 @@ _MOST_WITHOUT_PROGRESS = 3  # plans for one subject, with no eviction between th
 
 
 class Replanner:
-    """Without a time limit it makes no plan, as `apply` evicts only the pods that were reviewed."""
+    """Plans again within a run, but not without a time limit: `apply` evicts only reviewed pods."""
 
     def __init__(
         self, context: RunContext, request: Request, time_limit: float | None, gate: Gate
