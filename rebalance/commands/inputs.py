@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -21,7 +21,6 @@ from rebalance.snapshot.reading import capture_files
 if TYPE_CHECKING:
     from rebalance.cluster.client.api import Api
     from rebalance.cluster.reads.reading import Reading
-    from rebalance.redaction.pseudonyms import Renaming
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +32,11 @@ class Inputs:
     capture: Capture
     policy: Policy
     api: "Api | None" = None  # none if what runs have stored does not go with the capture
-    renaming: "Renaming | None" = None
+    renamed: Callable[[str], str] = str  # gives the new namespace/name of a subject
 
     @cached_property
     def snapshot(self) -> Snapshot:
         return self.capture.snapshot()
-
-    def renamed(self, subject: str) -> str:
-        return self.renaming.subject(subject) if self.renaming else subject
 
 
 def load_inputs(
@@ -74,7 +70,7 @@ def redacted(captures: Sequence[Capture], policy: Policy, console: Console) -> l
     with console.progress("Redacting"):
         renamed, renaming = redact(captures, os.fsencode(os.getenv("REBALANCE_REDACT_KEY", "")))
     policy = rename_policy(policy, renaming)
-    return [Inputs(each, policy, renaming=renaming) for each in renamed]
+    return [Inputs(each, policy, renamed=renaming.subject) for each in renamed]
 
 
 def connect(source: Source) -> "Api":

@@ -72,11 +72,9 @@ class Pipeline:
         return Simulation(self.snapshot, self.policy, request, self._history(request))
 
     def plan(self, request: Request) -> Plan:
-        snapshot, history, searching = self.snapshot, self._history(request), self.searching
-        with searching.console.progress("Planning"):
-            return make_plan(
-                snapshot, self.policy, request, history, time_limit=searching.time_limit
-            )
+        history, seconds = self._history(request), self.searching.time_limit
+        with self.searching.console.progress("Planning"):
+            return make_plan(self.snapshot, self.policy, request, history, time_limit=seconds)
 
     def with_options(self, plan: Plan) -> Plan:
         """If the plan was asked for one thing in vain, adds what overrides would allow."""

@@ -67,11 +67,11 @@ def apply(
     source: Source,
     given: PolicySource,
     path: Path,
-    confirm: Callable[[Result, str], None] | None,
+    confirm: Callable[[Result, int, str], None] | None,
     files: RunFiles,
     console: Console,
 ) -> Iterator[Executed]:
-    """`confirm` gets the plan and the cluster's name, and raises to call it off."""
+    """`confirm` gets the plan, its size and the cluster's name, and raises to call it off."""
     saved = load_plan(path)
     require_fresh(path, saved, time.time())
     policy, api = load_policy(given, saved.policy), connect(source)
@@ -79,7 +79,7 @@ def apply(
     with Informer(read_cluster(api, policy, console, keep=bool(files.save_to))) as informer:
         if saved.moves and confirm:
             preview = Result(informer.snapshot(), saved.policy, saved)
-            confirm(preview, f"context {api.context} at {api.server}")
+            confirm(preview, len(saved.moves), f"context {api.context} at {api.server}")
             require_fresh(path, saved, time.time())
             informer.drain()
         with interruptions() as interrupted:

@@ -3,8 +3,6 @@
 from enum import StrEnum
 from typing import Final
 
-import msgspec
-
 from rebalance.cli.flags import Flag
 from rebalance.model.base import Frozen
 
@@ -204,10 +202,6 @@ class Blocker:
         self.cause: Final = cause
         self.remedy: Final = remedy
         self.goal: Final = goal
-
-    @classmethod
-    def of(cls, stored: BlockerRecord) -> "Blocker":
-        return cls(*msgspec.structs.astuple(stored))
 
     @property
     def record(self) -> BlockerRecord:

@@ -81,7 +81,7 @@ def read_plan(path: str | Path) -> Plan:
 
 
 def _stored_blocker(_: type, data: Any) -> Blocker:
-    return Blocker.of(msgspec.convert(data, BlockerRecord))
+    return Blocker(*msgspec.structs.astuple(msgspec.convert(data, BlockerRecord)))
 
 
 def _digest(data: dict[str, Any]) -> str:

@@ -13,14 +13,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
-from rebalance.results.pools import (
-    Pool,
-    fragmentation_goal,
-    measure_pools,
-    pin_shapes,
-    pool_members,
-    usable_gpus,
-)
+from rebalance.results import pools
 from rebalance.results.replicas import locate_replicas
 
 
@@ -36,7 +29,7 @@ class Tile(NamedTuple):
 
 
 class Layout(NamedTuple):
-    pools: dict[tuple[str, str], Pool]
+    pools: dict[tuple[str, str], pools.Pool]
     tiles: dict[tuple[str, str], dict[str, Tile]]  # by pool, or cpu for the rest; then by node
     zones: dict[str, Counter[str]]  # by workload
 
@@ -45,7 +38,7 @@ def layouts_of(
     snapshots: Sequence[Snapshot], policy: Policy, workloads: Collection[str]
 ) -> list[Layout]:
     placements = [Placement(snapshot) for snapshot in snapshots]
-    pinned = pin_shapes(placements[0], policy)
+    pinned = pools.pin_shapes(placements[0], policy)
     waited = [pod.key for pod in placements[0].waiting()]
     return [_layout(placement, pinned, workloads, waited) for placement in placements]
 
@@ -53,19 +46,19 @@ def layouts_of(
 def _layout(
     placement: Placement, policy: Policy, workloads: Collection[str], waited: Sequence[str]
 ) -> Layout:
-    pools = {(pool.resource, pool.model): pool for pool in measure_pools(placement, policy)}
-    goal = fragmentation_goal(placement, policy)
+    by_key = {(pool.resource, pool.model): pool for pool in pools.measure_pools(placement, policy)}
+    goal = pools.fragmentation_goal(placement, policy)
     started = [pod for pod in map(placement.pod, waited) if pod and pod.node]
     tiles = {}
     without_gpus = placement.everywhere()
-    for (resource, model), inside in pool_members(placement, policy).items():
-        usable = usable_gpus(goal, resource)
+    for (resource, model), inside in pools.pool_members(placement, policy).items():
+        usable = pools.usable_gpus(goal, resource)
         tiles[resource, model] = _tiles(placement, resource, inside, usable, started)
         without_gpus &= ~inside
     if without_gpus.any():
         free = np.maximum(placement.free(CPU), 0)
         tiles[CPU, ""] = _tiles(placement, CPU, without_gpus, free, started)
-    return Layout(pools, tiles, _zones(placement.snapshot, workloads))
+    return Layout(by_key, tiles, _zones(placement.snapshot, workloads))
 
 
 def _tiles(

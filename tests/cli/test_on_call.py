@@ -81,7 +81,7 @@ def test_no_option_goes_beyond_what_is_left_of_the_days_budget(live, tool):
     (tool.folder / "p.yaml").write_text("budgets: {total: 1, perDay: 11}\nguards: {settle: 0s}")
     (option,) = answer(tool, "run", "--policy", "p.yaml", "--deadline", "30m")["options"]
     assert option["command"] == (
-        "rebalance run --for shop/train --execute --deadline 30m --policy p.yaml --max-evictions 3"
+        "rebalance run --for shop/train --execute --policy p.yaml --deadline 30m --max-evictions 3"
     )
     tool(*shlex.split(option["command"])[1:]).expect(0)
     live.wait_ready("train", 1)

@@ -57,10 +57,9 @@ def apply(
         raise SystemExit(Exit.FAILED)
 
 
-def _confirm(preview: "Result", place: str) -> None:
+def _confirm(preview: "Result", pods: int, place: str) -> None:
     plan_preview(preview)
-    pods = counted(len(preview.plan.moves) if preview.plan else 0, "pod")
-    question = f"Evict {pods} in {printable(place)}?"
+    question = f"Evict {counted(pods, 'pod')} in {printable(place)}?"
     click.echo(f"{question} This cannot be undone. [y/N] ", nl=False, err=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not (sys.stdin and sys.stdin.isatty()):
