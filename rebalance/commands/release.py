@@ -1,7 +1,7 @@
 """`release`: lifts fences, undoes surges and restores Kueue's objects, outside any run."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rebalance.cli.flags import Flag
@@ -33,10 +33,11 @@ def release(
     given: PolicySource,
     journal: Path | None,
     stop_admit: str | None,
+    say: Callable[[str], None],
     *,
     close_checks: bool,
-) -> Iterator[str]:
-    """Yields a line for each thing done. If a step fails, the others still run."""
+) -> None:
+    """Says a line for each thing done. If a step fails, the others still run."""
     guards, api = load_policy(given).guards, connect(source)
     others, failures = Installations(api, guards) if names_an_installation(given) else None, []
     for step in (
@@ -46,7 +47,8 @@ def release(
         _undoing(api, guards, Journal((journal,) if journal else ()), others),
     ):
         try:
-            yield from step
+            for line in step:
+                say(line)
         except Unreachable:
             raise
         except RebalanceError as error:

@@ -8,7 +8,7 @@ from rebalance.execution.fencing import Fencing
 from rebalance.execution.journal import Journal
 from rebalance.execution.state.state_store import StateStore
 from rebalance.execution.tracking.cluster_cache import ClusterCache
-from rebalance.execution.waiting import Waiting
+from rebalance.execution.waiting import Waits
 from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Policy
 from rebalance.results.run import Display
@@ -25,7 +25,7 @@ class RunContext:
     journal: Journal
     store: StateStore
     cache: ClusterCache
-    waiting: Waiting
+    waiting: Waits
     fencing: Fencing
     display: Display | None = None
 

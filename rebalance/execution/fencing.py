@@ -11,7 +11,7 @@ from rebalance.execution.clock import Clock
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.tracking.cluster_cache import ClusterCache
-from rebalance.execution.waiting import Waiting
+from rebalance.execution.waiting import Waits
 from rebalance.holds.fences import holds_after
 from rebalance.model.errors import ClusterError
 from rebalance.model.nodes import Fence
@@ -27,7 +27,7 @@ _MARGIN_SECONDS = 600
 
 class Fencing:
     def __init__(
-        self, api: Api, clock: Clock, cache: ClusterCache, waiting: Waiting, journal: Journal
+        self, api: Api, clock: Clock, cache: ClusterCache, waiting: Waits, journal: Journal
     ) -> None:
         self._api, self._cache, self._waiting, self._journal = api, cache, waiting, journal
         self._clock, policy = clock, cache.policy

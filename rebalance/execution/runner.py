@@ -27,7 +27,7 @@ from rebalance.execution.reservations import verify_reservation, warn_of_lost_re
 from rebalance.execution.state.recovery import recovery_in, wanted_replicas
 from rebalance.execution.state.state_store import StateStore, local_user
 from rebalance.execution.tracking.cluster_cache import ClusterCache
-from rebalance.execution.waiting import Waiting
+from rebalance.execution.waiting import Waits
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError, RebalanceError
 from rebalance.model.snapshot import Snapshot
@@ -100,7 +100,7 @@ def execute(
             plan = replace(plan, policy=policy)
             cooling = persisted.cooling(guards, now, plan.request)
             cache = ClusterCache(clock, informer, plan, cooling)
-            waiting = Waiting(clock, informer, cache, lease, store, interrupted)
+            waiting = Waits(clock, informer, cache, lease, store, interrupted)
             fencing = Fencing(api, clock, cache, waiting, journal)
             parts = api, clock, journal, store, cache, waiting, fencing, display
             left_today = persisted.left_today(policy, now)

@@ -21,7 +21,7 @@ _RENEWAL_SECONDS = 30  # enough for an API server to restart
 
 
 @dataclass
-class Waiting:
+class Waits:
     _clock: Clock
     _informer: Informer
     _cache: ClusterCache

@@ -99,7 +99,7 @@ def compare(
     # Otherwise a large job that ended would seem to have freed the stranded GPUs.
     pinned = pin_shapes(first, policy)
     changes = [each for each in _changes(before, after, pinned) if each.goal in policy.goals]
-    if plan and (plan.request.cordons or plan.request.manifests):  # which no policy measures
+    if plan and (plan.request.is_all_or_nothing or plan.request.is_for_later):
         asked = _changes(before, after, policy, plan.request)
         changes = asked + [each for each in changes if each.goal != asked[0].goal]
     waited = {pod.key: pod for pod in before.pods if pod.waiting}

@@ -28,6 +28,7 @@ from rebalance.solver.milp.skews import SkewModel
 from rebalance.solver.rejected_proposals import RejectedProposals
 from rebalance.solver.steering.earmarks import Earmarks
 from rebalance.solver.steering.steering import steer
+from rebalance.solver.subproblem import small_subproblem
 from rebalance.solver.victims import Victims
 
 _HUGE_MODEL = 1000  # variables
@@ -60,6 +61,7 @@ class Search:
         self._checker = checker
         self._present: list[Finding] | None = None
         self._fruitless: set[frozenset[Hashable]] = set()  # of wider models too slow to repeat
+        self._unbeaten: dict[frozenset[Hashable], int] = {}  # with how much had been refused
         self._sought: list[str] = []
 
     def run(self) -> None:
@@ -130,14 +132,15 @@ class Search:
         if not (findings and self._budgets.left()):
             return
         for found in self.formulate(findings).urgent():
-            solved = self._solve([found], 1)
+            solved = self._unless_beaten([found], self._solve([found], 1))
             if solved and self._accept(solved.proposals):
                 return
 
     def _solve_in_rounds(self, like: Finding) -> None:
         while self._budgets.left() and (findings := self._findings(like)):
             wanted = self.formulate(findings).estimate(self._budgets.left())
-            solved = self._solve(findings, wanted) if wanted else None
+            pruned = self._solve(findings, wanted) if wanted else None
+            solved = self._unless_beaten(findings, pruned)
             if not (solved and solved.proposals):
                 return
             self._accept(solved.proposals)
@@ -160,6 +163,24 @@ class Search:
             if wider and wider.variables > _HUGE_MODEL:
                 self._fruitless.add(topics)
         return solved
+
+    def _unless_beaten(self, findings: Sequence[Finding], pruned: Solved | None) -> Solved | None:
+        """A small subproblem of a large cluster is solved unpruned too, in case that gains more."""
+        model = self.formulate(findings)
+        tried = len(self.rejected.cuts) + len(self.victims.ruled_out)
+        model.to_beat, key = pruned.gain if pruned else 0, frozenset(f.topic for f in findings)
+        if model.unpruned or self.timed_out or self._unbeaten.get(key) == tried:
+            return pruned
+        model.unpruned = small_subproblem(self.victims, model.wanted_nodes())
+        if not model.unpruned or model.bound(model.budget) <= model.to_beat:
+            return pruned
+        halfway = (time.monotonic() + self._deadline) / 2  # the rest is for what is found already
+        solved = model.solve(self.rejected.cuts, halfway, wide=True)
+        self.timed_out |= solved is None or solved.timed_out
+        if solved and solved.gain > model.to_beat:
+            return solved
+        self._unbeaten[key] = tried
+        return pruned
 
     def _accept(self, proposals: list[Proposal], *, tentative: bool = False) -> bool:
         """Carries out each proposal that the checker passes, and says if any did.

@@ -15,7 +15,7 @@ from rebalance.execution.journal import Journal
 from rebalance.execution.state import state_store
 from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.tracking.move_state import MoveState
-from rebalance.execution.waiting import Waiting
+from rebalance.execution.waiting import Waits
 from rebalance.explanation.plans import make_plan
 from rebalance.model.pods import Pod
 from rebalance.plan.request import POLICY_GOALS
@@ -107,9 +107,7 @@ class World:
         self.lease = SimpleNamespace(held=True, lost="", place="Lease kube-system/rebalance")
         self.interrupted, journal = threading.Event(), Journal(clock=clock)
         self.cache = cache = ClusterCache(clock, self.informer, self.plan, {})
-        self.waiting = Waiting(
-            clock, self.informer, cache, self.lease, self.store, self.interrupted
-        )
+        self.waiting = Waits(clock, self.informer, cache, self.lease, self.store, self.interrupted)
         fencing = Fencing(None, clock, cache, self.waiting, journal)
         parts = None, clock, journal, self.store, cache, self.waiting, fencing
         self.context = RunContext("run", clock.now(), policy, left_today, *parts)

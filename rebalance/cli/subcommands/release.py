@@ -48,5 +48,7 @@ def release(
     """
     from rebalance.commands.release import release
 
-    for line in release(source, policy_flags, journal, stop_admit, close_checks=close_checks):
+    def say(line: str) -> None:
         print_text(printable(line))
+
+    release(source, policy_flags, journal, stop_admit, say, close_checks=close_checks)

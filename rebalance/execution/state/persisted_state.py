@@ -83,9 +83,18 @@ class LearnedScheduler(Record, frozen=True, kw_only=True):
     at: float
 
 
+class Stop(Record, frozen=True, kw_only=True):
+    """What `rebalance stop` records beside the switch. kubectl and older releases do not."""
+
+    text: str  # of the switch; with any other, the record is of an earlier stop
+    since: str = ""
+    for_all: bool = False  # it was set for every installation, and not for this one alone
+
+
 class PersistedState(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     halt: LastHalt | None = None
+    stop: Stop | None = None
     cooldowns: dict[str, Cooldown] = msgspec.field(default_factory=dict)  # by workload
     spent: tuple[Spent, ...] = ()  # oldest first
     in_flight: tuple[str, ...] = ()  # victims, as the last run that evicted last knew them

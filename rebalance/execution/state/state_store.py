@@ -20,13 +20,13 @@ from rebalance.execution.state.persisted_state import (
     LearnedScheduler,
     PersistedState,
     Spent,
+    Stop,
 )
 from rebalance.model.blockers import Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import timestamp
 from rebalance.model.workloads import WorkloadId
-from rebalance.plan.plan import Record
 from rebalance.policy.schema import Guards
 from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
@@ -35,23 +35,14 @@ from rebalance.results.status import Pause
 log = logging.getLogger(__name__)
 
 _STOP = "stop"  # plain text under a key of its own, so that any version and kubectl can set it
-_STOP_RECORD = "stopRecord"
 _MEMORY = "memory"
-KEYS = {_STOP, _STOP_RECORD, _MEMORY}
+KEYS = {_STOP, _MEMORY}
 _LONGEST_TEXT = 1000
 _MOST_NODES = 1000
 _RESUMED = "`rebalance resume`"
 
 _Data = dict[str, str]  # of the ConfigMap
 Recovered = Callable[[LastHalt], bool]
-
-
-class _Stop(Record, frozen=True, kw_only=True):
-    """What `rebalance stop` records beside the switch. kubectl and older releases do not."""
-
-    text: str  # of the switch; with any other, the record is of an earlier stop
-    since: str = ""
-    for_all: bool = False  # it was set for every installation, and not for this one alone
 
 
 class StateStore:
@@ -146,16 +137,23 @@ class StateStore:
     def stop(self, user: str, reason: str = "", *, for_all: bool = False) -> None:
         since, scope = timestamp(self._clock.now()), ", for every installation," if for_all else ""
         text = f"stopped by {user}{scope} at {since}" + (f": {reason}" if reason else "")
-        stop = _Stop(text=text[:_LONGEST_TEXT], since=since, for_all=for_all)
-        keys = {_STOP: stop.text, _STOP_RECORD: msgspec.json.encode(stop).decode()}
-        self._config_map.update(lambda data: data | keys)
+        stop = Stop(text=text[:_LONGEST_TEXT], since=since, for_all=for_all)
+
+        def apply(data: _Data) -> _Data:
+            with suppress(ClusterError):  # the switch must work even if the memory is unreadable
+                data = _with_memory(data, replace(self._decode(data), stop=stop))
+            return data | {_STOP: stop.text}
+
+        self._config_map.update(apply)
 
     def lift_stop_for_all(self) -> list[str]:
         """Lifts a stop that was set for every installation, and returns its text."""
-        stop = _stop_in(self._config_map.read())
+        stop = self._stop_in(self._config_map.read())
         if not (stop and stop.for_all):
             return []
-        self._config_map.update(lambda new: _without_stop(new) if _stop_in(new) == stop else new)
+        self._config_map.update(
+            lambda new: _without_stop(new) if self._stop_in(new) == stop else new
+        )
         return [stop.text]
 
     def resume(self) -> list[str]:
@@ -166,8 +164,16 @@ class StateStore:
             self._update(lambda old: replace(old, halt=None), before=_without_stop)
         return found
 
+    def _stop_in(self, data: _Data) -> Stop | None:
+        if _STOP not in data:
+            return None
+        with suppress(ClusterError):
+            if (record := self._decode(data).stop) and record.text == data[_STOP]:
+                return record
+        return Stop(text=data[_STOP])
+
     def _pauses(self, data: _Data, recovered: Recovered) -> Iterator[Pause]:
-        if stop := _stop_in(data):
+        if stop := self._stop_in(data):
             message = stop.text or "the stop switch is set"
             yield Pause(code=Code.STOPPED, message=message, since=stop.since, until=_RESUMED)
         if (halt := self._decode(data).halt) and not recovered(halt):
@@ -189,7 +195,7 @@ class StateStore:
 
         def apply(data: _Data) -> _Data:
             data = before(data)
-            return data | {_MEMORY: msgspec.json.encode(change(self._decode(data))).decode()}
+            return _with_memory(data, change(self._decode(data)))
 
         return self._decode(self._config_map.update(apply))
 
@@ -211,15 +217,9 @@ def local_user() -> str:
         return socket.gethostname()
 
 
-def _stop_in(data: Mapping[str, str]) -> _Stop | None:
-    if _STOP not in data:
-        return None
-    with suppress(msgspec.DecodeError):  # the switch works whatever stands beside it
-        record = msgspec.json.decode(data.get(_STOP_RECORD, ""), type=_Stop)
-        if record.text == data[_STOP]:
-            return record
-    return _Stop(text=data[_STOP])
+def _with_memory(data: _Data, memory: PersistedState) -> _Data:
+    return data | {_MEMORY: msgspec.json.encode(memory).decode()}
 
 
 def _without_stop(data: _Data) -> _Data:
-    return {key: value for key, value in data.items() if key not in (_STOP, _STOP_RECORD)}
+    return {key: value for key, value in data.items() if key != _STOP}

@@ -37,9 +37,9 @@ class EvacuationModel(Formulation[Evacuation]):
             for found, pods in chosen.items()
             for group in self.victims.groups(pods, improving=not found.empties)
         ]
-        phases, whole = 1, self.unpruned_nodes(wide=wide)
+        phases, whole = 1, self.unpruned
         if helped and chosen:
-            groups += self.victims.groups(self._helpers(chosen, whole), improving=False)
+            groups += self.victims.groups(self._helpers(chosen), improving=False)
             phases = 3 if whole else 2
         assignment = Assignment(
             self.victims, self.capacity, groups, cuts, is_pruned=not whole, phases=phases
@@ -50,7 +50,7 @@ class EvacuationModel(Formulation[Evacuation]):
             found: self._add_gain(assignment, found, pods, place / len(chosen), helped=helped)
             for place, (found, pods) in enumerate(chosen.items())
         }
-        solution = assignment.program.solve(deadline)
+        solution = assignment.program.solve(deadline, self.to_beat)
         if solution is None:
             return None
         drafts = assignment.drafts(solution)
@@ -92,7 +92,7 @@ class EvacuationModel(Formulation[Evacuation]):
         return affordable(prices, evictions)
 
     def wanted_nodes(self) -> Mask:
-        return self.placement.mask(pod.node for found in self.findings for pod in found.relief)
+        return self.placement.mask(found.empties for found in self.findings)
 
     def add_relaxed_gain(self, relaxation: Relaxation) -> None:
         program = relaxation.program
@@ -152,13 +152,13 @@ class EvacuationModel(Formulation[Evacuation]):
             return isinstance(found, ReplacementClass)
         return not self.victims.obstacle(pod, improving=improving)
 
-    def _helpers(self, chosen: dict[Evacuation, list[Pod]], whole: list[int] | None) -> list[Pod]:
+    def _helpers(self, chosen: dict[Evacuation, list[Pod]]) -> list[Pod]:
         """Pods on other nodes, whose moving could make room for those that have to go."""
         candidates = RoomCandidates(self.victims, self.capacity)
         own = {pod.key: pod for pods in chosen.values() for pod in pods}
         candidates.pods |= own
-        if whole:
-            candidates.take_everything(whole)
+        if self.unpruned:
+            candidates.take_everything(self.unpruned)
         else:
             candidates.take_helpers(for_all=self._is_all_or_nothing)
         # A service that the drain disturbs already loses no further replica to it.

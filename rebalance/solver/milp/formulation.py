@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from rebalance.goals.findings import Finding
@@ -11,10 +10,9 @@ from rebalance.placement.arrays import Mask
 from rebalance.solver.bounds.relaxation import Relaxation
 from rebalance.solver.capacity import Capacity
 from rebalance.solver.milp.assignment import Draft
-from rebalance.solver.subproblem import occupied_nodes, subproblem
+from rebalance.solver.subproblem import is_small
 from rebalance.solver.victims import Victims
 
-_MOST_RELAXED_NODES = 100  # a relaxation has a variable for each pod and each node
 _Finding = TypeVar("_Finding", bound=Finding)
 
 
@@ -64,6 +62,9 @@ class Formulation(ABC, Generic[_Finding]):
         self.findings = findings
         self.capacity = Capacity(self.placement)
         self.budget = victims.budgets.left()
+        # Every pod on these nodes is a candidate. With none, the model is pruned.
+        self.unpruned = list(range(len(self.placement.nodes))) if is_small(self.placement) else []
+        self.to_beat = 0  # a solution that gains no more is of no interest
 
     @abstractmethod
     def solve(
@@ -75,24 +76,9 @@ class Formulation(ABC, Generic[_Finding]):
     def bound(self, evictions: int) -> int:
         """The most that so many evictions could gain, by counting alone. It drops no candidate."""
 
-    def unpruned_nodes(self, *, wide: bool) -> list[int] | None:
-        """The nodes all of whose pods are candidates. None if the model has to be pruned.
-
-        A small subproblem of a large cluster is solved in full only if pruning falls short.
-        """
-        return self._subproblem if wide and self._occupied is None else self._occupied
-
     def wanted_nodes(self) -> Mask:
-        """The nodes from which a move could gain something directly."""
-        return self.placement.everywhere()
-
-    @cached_property
-    def _occupied(self) -> list[int] | None:
-        return occupied_nodes(self.placement)
-
-    @cached_property
-    def _subproblem(self) -> list[int] | None:
-        return subproblem(self.victims, self.wanted_nodes())
+        """The nodes on which a chain of moves could gain what a pruned model misses."""
+        return self.placement.nowhere()
 
     def estimate(self, evictions: int) -> int:
         """Like `bound`, but among the search's own candidates, so it proves nothing."""
@@ -104,11 +90,8 @@ class Formulation(ABC, Generic[_Finding]):
 
     def relaxation(self, *, within_budgets: bool) -> Relaxation | None:
         """Returns None if the cluster is too large for one, or room is no limit to this goal."""
-        goal, is_large = (
-            self.victims.evaluator.goal,
-            len(self.placement.nodes) > _MOST_RELAXED_NODES,
-        )
-        if goal.may_return or goal.takes_finished or is_large or self._occupied is None:
+        goal = self.victims.evaluator.goal
+        if goal.may_return or goal.takes_finished or not is_small(self.placement):
             return None
         relaxation = Relaxation(self.victims, within_budgets=within_budgets)
         self.add_relaxed_gain(relaxation)

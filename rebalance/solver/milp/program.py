@@ -66,8 +66,8 @@ class Program:
             self._entries += [(len(self._limits), i, c / scale) for i, c in row.items() if c]
             self._limits.append((least / scale, most / scale))
 
-    def solve(self, deadline: float) -> Solution | None:
-        """Returns None if time ran out first. All zeros must be feasible."""
+    def solve(self, deadline: float, to_beat: int = 0) -> Solution | None:
+        """Returns None if time ran out, and all zeros unless the gain is above `to_beat`."""
         gains, costs = np.array(self._gains), np.array(self._costs)
         if not gains.any():
             return Solution([0] * len(gains), 0)
@@ -75,7 +75,7 @@ class Program:
         if richest is None:
             return None
         gain = round(float(gains @ richest.values))
-        if not gain:
+        if gain <= to_beat:
             return Solution([0] * len(gains), 0, richest.timed_out)
         self.require(enumerate(self._gains), least=gain - 0.5)
         cheapest = self._least_cost(costs, float(costs @ richest.values), deadline)

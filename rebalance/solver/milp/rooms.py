@@ -59,7 +59,7 @@ class RoomModel(Formulation[RoomWanted]):
     def solve(
         self, cuts: Sequence[Collection[str]], deadline: float, *, wide: bool
     ) -> Solved | None:
-        whole = self.unpruned_nodes(wide=wide) if len(self._alike) <= _MOST_KINDS else None
+        whole = bool(self.unpruned) and len(self._alike) <= _MOST_KINDS
         if whole or not wide or len(self._alike) <= _KINDS_WITH_CHAINS:
             return self._solve(cuts, deadline, whole=whole, wide=wide)
         # Chains for many kinds at once make a model that HiGHS takes a minute over.
@@ -77,7 +77,7 @@ class RoomModel(Formulation[RoomWanted]):
         cuts: Sequence[Collection[str]],
         deadline: float,
         *,
-        whole: list[int] | None,
+        whole: bool,
         wide: bool,
     ) -> Solved | None:
         candidates = RoomCandidates(self.victims, self.capacity)
@@ -91,7 +91,7 @@ class RoomModel(Formulation[RoomWanted]):
             self.capacity,
             self.victims.groups(list(candidates.pods.values()), improving=False),
             cuts,
-            is_pruned=self.unpruned_nodes(wide=wide) is None,
+            is_pruned=not self.unpruned,
             phases=min(self.budget, _UNPRUNED_PHASES if whole else 1 + wide),
         )
         contested = self.placement.nowhere()
@@ -101,7 +101,7 @@ class RoomModel(Formulation[RoomWanted]):
         assignment.route(min(self.budget, _PLENTY), contested)
         served = self._add_demand(assignment, kinds)
         allocated = self._add_allocations(assignment, served)
-        solution = assignment.program.solve(deadline)
+        solution = assignment.program.solve(deadline, self.to_beat)
         if solution is None:
             return None
         spots = {
@@ -130,14 +130,14 @@ class RoomModel(Formulation[RoomWanted]):
         return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=True)
 
     def estimate(self, evictions: int) -> int:
-        whole = self.unpruned_nodes(wide=True) is not None
+        whole = bool(self.unpruned)
         return counting_bound(self.victims, self.capacity, self._rooms, evictions, relaxed=whole)
 
     def wanted_nodes(self) -> Mask:
         nodes = self.placement.nowhere()
         for need in (need for rooms in self._alike.values() for need in rooms[0].needs):
             nodes |= need.nodes & self.placement.large_enough(need.requests)
-        return nodes
+        return nodes if len(self._alike) <= _MOST_KINDS else self.placement.nowhere()
 
     def add_relaxed_gain(self, relaxation: Relaxation) -> None:
         for rooms in self._alike.values():
@@ -170,9 +170,7 @@ class RoomModel(Formulation[RoomWanted]):
                 ):
                     yield self.placement.nodes[node_bound.node].name
 
-    def _choose_kinds(
-        self, candidates: RoomCandidates, *, whole: list[int] | None, wide: bool
-    ) -> list[_Kind]:
+    def _choose_kinds(self, candidates: RoomCandidates, *, whole: bool, wide: bool) -> list[_Kind]:
         """The kinds that have somewhere to make room, the smallest first if there are too many."""
         counts: Counter[Hashable] = Counter()
         for rooms in self._alike.values():
@@ -201,7 +199,7 @@ class RoomModel(Formulation[RoomWanted]):
             if len(kinds) == _MOST_KINDS:
                 break
         if whole:
-            candidates.take_everything(whole, demands.values())
+            candidates.take_everything(self.unpruned, demands.values())
         return [kind for kind in kinds if any(demand.nodes for demand in kind.demands)]
 
     def _size(self, room: RoomWanted) -> float:

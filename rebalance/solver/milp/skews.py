@@ -32,7 +32,7 @@ class SkewModel(Formulation[Skew]):
     ) -> Solved | None:
         self._pruned = sum(len(found.pods) for found in self.findings) > _UNPRUNED_PODS
         pods = self._candidates(3 if wide else 1)
-        groups, whole = self.victims.groups(pods, improving=True), self.unpruned_nodes(wide=wide)
+        groups, whole = self.victims.groups(pods, improving=True), self.unpruned
         assignment = Assignment(self.victims, self.capacity, groups, cuts, is_pruned=not whole)
         self._rules_of: dict[str, list[Skew]] = {pod.key: [] for pod in pods}
         namespaces = {pod.namespace for pod in pods}

@@ -25,7 +25,11 @@ SWITCHES = {
     "kubectl's": ({"stop": "an incident"}, "", False),
     "kubectl's, empty": ({"stop": ""}, "", False),
     "kubectl's, over ours for all": (stopped(for_all=True) | {"stop": "an incident"}, "", False),
-    "ours, with a broken record": (stopped(for_all=True) | {"stopRecord": "{"}, "", False),
+    "ours, once an older run has rewritten the memory": (
+        stopped(for_all=True) | {"memory": "{}"},
+        "",
+        False,
+    ),
     "of 0.1.0": (json.loads(STORED.read_text())["data"], "", False),
 }
 
@@ -41,6 +45,10 @@ def test_any_stop_pauses_runs_and_only_its_own_record_says_when_and_for_whom(swi
     assert (bool(store.lift_stop_for_all()), store.is_stopped()) == (for_all, not for_all)
     store.resume()
     assert (halt_of(store.check), data.keys() - {"memory"}) == (None, set())
+
+
+def test_a_stop_adds_no_key_that_would_hide_the_installation_from_an_earlier_release():
+    assert stopped(for_all=True).keys() == {"stop", "memory"}
 
 
 def test_a_record_without_its_switch_pauses_nothing():
