@@ -10,6 +10,8 @@ from tests.harness.devices import DRIVER, DeviceCluster, claim_for, gpu, wanting
 from tests.harness.objects import GPU, Cluster, on_nodes, spread
 from tests.solver.planning import plan_of
 
+pytestmark = pytest.mark.one_mode  # these are about the checker
+
 PRODUCT, TYPE = f"{GPU}.product", "node.kubernetes.io/instance-type"
 GKE, AZURE = "cloud.google.com/gke-", "karpenter.azure.com/sku-gpu-name"
 DRIVER_MAJOR = "nvidia.com/cuda.driver-version.major"

@@ -17,6 +17,8 @@ from tests.inputs import from_objects
 from tests.solver.planning import plan_of
 from tests.solver.test_drain import drain, sized
 
+pytestmark = pytest.mark.one_mode  # these are about the checker
+
 AMPLE = dict.fromkeys(("total", "perNode", "perNamespace"), 200)
 
 

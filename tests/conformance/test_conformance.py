@@ -67,7 +67,7 @@ BROKEN_RULES = {
     "anti-affinity is one-sided": (
         inter_pod_affinity, "_closed_by_others", lambda attempt, _: ~attempt.placement.everywhere()
     ),
-    "every node is scored": (framework, "window_size", lambda nodes, percentage: nodes),
+    "every node is scored": (framework, "sample_size", lambda nodes, percentage: nodes),
     "every window holds the best node": (
         Samples, "surely_reached", lambda self, values: values.max(axis=-1)
     ),

@@ -16,6 +16,8 @@ from tests.deploy.chart import ROOT
 from tests.harness.objects import Cluster, spread
 from tests.harness.tool import Tool
 
+pytestmark = pytest.mark.live  # it downloads packages
+
 IMAGE_PREFIX = "/opt/rebalance"
 
 

@@ -81,7 +81,9 @@ def test_as_shipped_it_is_a_dry_run(live, tool):
 
 @pytest.mark.usefixtures("skewed")
 def test_with_execute_its_rights_are_enough_to_mend_the_skew(live, tool, tmp_path):
-    run_the_cronjob(live, tool, apply_with(live, tmp_path, "execute=true")).expect(0)
+    run_the_cronjob(
+        live, tool, apply_with(live, tmp_path, "execute=true", "policy.guards.settle=0s")
+    ).expect(0)
     assert live.nodes_of("web") == ["a-0", "b-0"]
     written = {request.resource for request in live.proxy.writes()}
     assert written >= {"leases", "nodes", "pods/eviction", "events"}

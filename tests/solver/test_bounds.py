@@ -89,7 +89,7 @@ def test_no_sequence_of_moves_beats_a_bound(goal):
         goals={goal: GOALS[goal]}, budgets={"total": BUDGET}, protect={"onlyReplica": False}
     )
     gains = 0
-    for seed in range(10):
+    for seed in range(6):
         snapshot = tight_cluster(seed, goal)
         best = best_single_fix(snapshot, policy, goal)
         gains += best

@@ -62,7 +62,7 @@ def is_within(old, new):
     return old == new
 
 
-def test_the_stop_of_0_1_0_holds_runs_and_todays_journal_has_every_stored_field(live, tool):
+def test_the_stop_of_0_1_0_pauses_runs_and_todays_journal_has_every_stored_field(live, tool):
     live.load(zone_skew())
     stored = json.loads((V1.with_name("0.1.0") / "configmap.json").read_text())
     live.call("POST", "/api/v1/namespaces/kube-system/configmaps", stored)
