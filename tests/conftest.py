@@ -53,7 +53,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "session_cluster" in item.fixturenames:
+        if {"session_cluster", "live"} & set(item.fixturenames):
             item.add_marker(pytest.mark.live)
 
 
