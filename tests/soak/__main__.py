@@ -84,7 +84,7 @@ def soak_once(live, case, rng, api, direct, informer):
     evictions, returned = len(invariants.victims(live)), len(invariants.returned(live, troubles))
     last = run
     if not set(KILLS).isdisjoint(happened) and (nodes or rng.random() < 0.6):
-        wait_until(lambda: informer.drain() is not None and informer.connected, PATIENCE)
+        await_watches(informer)
         shorten_lease(live)
         last = run_once(replan_within=10)
     if nodes:
@@ -112,8 +112,21 @@ def soak_once(live, case, rng, api, direct, informer):
         live.patch(live.node(name), {"spec": {"unschedulable": None}})
     if not set(happened) <= set(PASSING) or row["end"] != "done":
         recover(live, memory)
-    wait_until(lambda: informer.drain() is not None and informer.connected, PATIENCE)
+    await_watches(informer)
     return row
+
+
+def await_watches(informer):
+    """A request that was under way at a cut keeps its patience, so the cut may outlast theirs."""
+    wait_until(lambda: is_current(informer), PATIENCE)
+
+
+def is_current(informer):
+    try:
+        informer.drain()
+    except ClusterError:
+        return False
+    return informer.connected
 
 
 def recover(live, memory):
