@@ -1,4 +1,4 @@
-"""What a plan is asked for. Other layers read a request's traits, and never test its type."""
+"""What a plan is asked for. Other layers read its traits, and test its type only to word it."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
