@@ -11,6 +11,7 @@ class Exit(IntEnum):
     HALTED = 3
     STALE = 4
     INTERRUPTED = 130  # as a shell reports Ctrl-C
+    TERMINATED = 143  # and SIGTERM
 
     @classmethod
     def of(cls, halt: Blocker) -> "Exit":

@@ -4,6 +4,8 @@ import atexit
 import gc
 import logging
 import os
+import signal
+import sys
 from importlib import import_module
 from typing import Any, cast
 
@@ -31,6 +33,12 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def _end_on_sigterm() -> None:
+    """The kernel drops a signal to a container's first process, unless that has a handler."""
+    if os.getpid() == 1:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -43,6 +51,7 @@ class Commands(click.Group):
         return cast(click.Command, getattr(module, cmd_name))
 
     def invoke(self, ctx: click.Context) -> Any:
+        _end_on_sigterm()
         configure_logging()
         _collect_garbage_rarely()
         # It would start a spinning thread for each of the node's cores, whatever the pod's share.

@@ -26,12 +26,20 @@ def status(source: Source, given: PolicySource, console: Console) -> Result:
     snapshot, policy = inputs.snapshot, inputs.policy
     if inputs.api is None:
         return Result(snapshot, policy)
+    from rebalance.execution.state.last_run import judged_by_lease
     from rebalance.execution.state.recovery import recovery_in
     from rebalance.execution.state.state_store import StateStore
 
     stored, pauses = StateStore(inputs.api, policy.guards).peek(recovery_in(snapshot, policy))
     rooms = totals(judged(stored.rooms, snapshot))
-    return Result(snapshot, policy, pauses=tuple(pauses), rooms=rooms, reserved=stored.reservations)
+    return Result(
+        snapshot,
+        policy,
+        pauses=tuple(pauses),
+        last_run=stored.last_run and judged_by_lease(inputs.api, policy.guards, stored.last_run),
+        rooms=rooms,
+        reserved=stored.reservations,
+    )
 
 
 def diff(

@@ -1,4 +1,4 @@
-"""Room that needs no eviction: that of a node that is joining, or of a pod that is terminating."""
+"""Room that needs no eviction: that of a node that is joining, or of a pod that is leaving."""
 
 import dataclasses
 from collections import defaultdict
@@ -26,6 +26,7 @@ from rebalance.scheduler.starting import start, start_all
 
 _JOINING_SECONDS = 900  # as long as Karpenter and cluster-autoscaler wait for a new node
 _STUCK_SECONDS = 300  # past its grace; then a finalizer or a dead kubelet keeps the pod
+_OWN_POD = "this run's own pod"
 
 
 class ExpectedStart(NamedTuple):
@@ -53,7 +54,9 @@ def coming_room(now: Scheduler, ignoring: Collection[str]) -> ComingRoom | None:
         resource_slices=(*placement.snapshot.resource_slices, *slices),
     )
     later = Scheduler(Placement(snapshot), *now.configs)
-    causes = {pod.node: f"{pod.key} is leaving {pod.node}" for pod in leaving}
+    causes = {
+        pod.node: f"{_OWN_POD if pod.own else pod.key} is leaving {pod.node}" for pod in leaving
+    }
     return ComingRoom(later, causes | {name: f"the node {name} is joining" for name in joining})
 
 
@@ -106,9 +109,8 @@ def _leaving_pods(placement: Placement) -> list[Pod]:
     return [
         pod
         for pod in placement.snapshot.pods
-        if pod.terminating
+        if ((pod.terminating and pod.grace_ends >= earliest) or pod.ends_with_run)
         and not pod.finished
-        and pod.grace_ends >= earliest
         and pod.node in placement.index
         and placement.ready[placement.index[pod.node]]
     ]

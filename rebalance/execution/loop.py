@@ -19,8 +19,10 @@ from rebalance.execution.tasks import Task, in_turn, settling_wait, tasks_of, wo
 from rebalance.execution.tracking.move_state import MoveState, Phase
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.plan.plan import Fix, Move, Plan
+from rebalance.plan.timing import past_job_deadline
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE, MoveStatus
+from rebalance.simulation.simulation import Simulation
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
@@ -91,7 +93,8 @@ class Loop:
                     made[task.fix].append(state)
                 elif state.result in (UNDONE, DETACHED):
                     unfinished.add(task.fix)
-        return list(rooms_made(made, unfinished, self._cache.snapshot(), self._context.policy))
+        after, later = self._cache.snapshot(), self._cache.bindings.left_for_later
+        return list(rooms_made(made, unfinished, later, after, self._context.policy))
 
     @property
     def _parallelism(self) -> int:
@@ -153,6 +156,12 @@ class Loop:
             self._count_miss()
         for fix, why in bindings.give_up_starting(self._guards):
             self._skip(fix, why, "failed")
+        if own := self._cache.own_pod:
+            bindings.leave_for_later(own.node, self._count_waiting_for_own_pod)
+
+    def _count_waiting_for_own_pod(self) -> int:
+        now = Simulation(self._cache.snapshot(), self._cache.policy, self._plan.request)
+        return sum(len(each.pods) for each in now.pending.waiting_for_own_pod)
 
     def _finish_moves(self) -> Iterator[tuple[MoveState, Blocker]]:
         """Lets each strategy take its moves further. Yields those that it undid, and why."""
@@ -200,7 +209,9 @@ class Loop:
         return self._cache.short_of_headroom(move) if lagging else ""
 
     def _start(self, task: Task) -> bool:
-        if not task.begun and (no := self._not_now(task.fix.subject, task.moves)):
+        if not task.begun and (
+            no := self._keeps_pods_waiting(task.fix) or self._not_now(task.fix.subject, task.moves)
+        ):
             self._drop(task, no)
             return True
         if not task.begun and (no := self._refusal(task)):
@@ -219,6 +230,13 @@ class Loop:
             self._abandon(task, made)
         return True
 
+    def _keeps_pods_waiting(self, fix: Fix) -> Blocker | None:
+        """Room that is made stays open to others until the run ends, so only waiting pods go on."""
+        if fix.serves or not (earlier := self._cache.bindings.left_for_later):
+            return None
+        message = f"the run is ending, since {earlier[0].subject} needs the room of its own pod"
+        return blocker(Code.OUT_OF_TIME, fix.subject, message, "run again")
+
     def _refusal(self, task: Task) -> Blocker | None:
         refusals = (self.strategies[move.strategy].refusal(move) for move in task.moves)
         return next(filter(None, refusals), None)
@@ -236,11 +254,15 @@ class Loop:
     def _not_now(self, subject: str, moves: Sequence[Move]) -> Blocker | None:
         if refused := self.gate.day_refusal(subject, [move.uid for move in moves]):
             return refused
-        if not self._guards.windows and self._guards.deadline is None:
+        if not (self._guards.windows or self._cache.own_pod) and self._guards.deadline is None:
             return None
         longest = max((ended - began for began, ended in self._flights.values()), default=0)
-        needed = expected_seconds(self._cache.simulation(), moves, self._parallelism, longest)
-        return lateness(self._guards, self._context.started, self._clock.now(), subject, needed)
+        simulation, now = self._cache.simulation(), self._clock.now()
+        needed = expected_seconds(simulation, moves, self._parallelism, longest)
+        if late := lateness(self._guards, self._context.started, now, subject, needed):
+            return late
+        victims = filter(None, (simulation.pod(move.pod) for move in moves))
+        return past_job_deadline(simulation.snapshot, self._guards, subject, victims, needed, now)
 
     def _follow(self, task: Task, uid: str) -> None:
         """Waits only for the binding, so that the scheduler never sees two of our pods at once."""

@@ -1,10 +1,11 @@
 """Records the room that one run's fixes have made."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rebalance.execution.tracking.move_state import MoveState
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
+from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Fix
@@ -14,8 +15,13 @@ from rebalance.results.rooms import RoomMade
 
 
 def rooms_made(
-    fixes: Mapping[Fix, Sequence[MoveState]], unfinished: set[Fix], after: Snapshot, policy: Policy
+    fixes: Mapping[Fix, Sequence[MoveState]],
+    unfinished: Collection[Fix],
+    left_for_later: Collection[Fix],
+    after: Snapshot,
+    policy: Policy,
 ) -> Iterator[RoomMade]:
+    """Room that can be used only after the run is recorded as a slot, which a later run judges."""
     if not any(fix.serves or fix.goal == GpuFragmentation.name for fix in fixes):
         return
     placement = Placement(after)
@@ -24,7 +30,17 @@ def rooms_made(
         at, shape = math.floor(moves[0].at), shapes.get(fix.subject)
         served = list(filter(None, map(placement.pod, fix.serves)))
         still_wait = served and all(pod.waiting for pod in served)
-        if still_wait or (fix in unfinished and (fix.serves or shape)):
+        if fix in left_for_later and fix not in unfinished and served and after.own_pod:
+            asked = requests(served[0])
+            yield RoomMade(
+                at=at,
+                evictions=len(moves),
+                outcome="free",
+                node=after.own_pod.node,
+                shape=dict(asked),
+                resource=max(asked, key=lambda name: "/" in name, default=""),
+            )
+        elif still_wait or (fix in unfinished and (fix.serves or shape)):
             yield RoomMade(at=at, evictions=len(moves), outcome="unfinished")
         elif fix.serves:
             jobs = len({after.workload_key(pod) for pod in served}) or 1

@@ -34,7 +34,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
 from rebalance.plan.plan import Plan
 from rebalance.results.rooms import totals
-from rebalance.results.run import EVICTED, Display, Run
+from rebalance.results.run import Display, Run
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +115,7 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     halted: Halted | None = None
     tracker = context.cache.tracker
     installations = Installations(context.api, context.policy.guards)
+    context.store.begin(run)
     leftovers = context.fencing.lift_leftovers(installations)
     try:
         for strategy in loop.strategies.values():
@@ -143,16 +144,7 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     if not halt and (left := next((state for state in tracker.all if state.is_undoable), None)):
         key, remedy = left.victim.key, "mend the cause that the log names, and run again"
         halt = blocker(Code.FAILED, key, f"{key} stays {left.result}", remedy)
-    try:
-        halt = _remember(context, halted) if halted else halt
-        context.store.settle(loop.gate.spent(), in_flight)
-        if reserved:
-            context.store.remember_reservations(context.cache.snapshot(), reserved)
-        rooms = context.store.remember_rooms(context.cache.snapshot(), loop.rooms_made())
-        run = replace(run, rooms=totals(rooms))
-    except ClusterError as error:
-        log.error("%s does not show how this run ended: %s", context.store.place, error)
-    return replace(
+    run = replace(
         run,
         evictions=tracker.records(),
         skipped=tuple(loop.skipped),
@@ -162,6 +154,18 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
         expired_fences=leftovers,
         fences_left=fences_left,
     )
+    try:
+        if halted:
+            run = replace(run, halt=_remember(context, halted))
+        context.store.settle(loop.gate.spent(), in_flight)
+        context.store.end(run)
+        if reserved:
+            context.store.remember_reservations(context.cache.snapshot(), reserved)
+        rooms = context.store.remember_rooms(context.cache.snapshot(), loop.rooms_made())
+        run = replace(run, rooms=totals(rooms))
+    except ClusterError as error:
+        log.error("%s does not show how this run ended: %s", context.store.place, error)
+    return run
 
 
 def _remember(context: RunContext, halted: Halted) -> Blocker:
@@ -194,10 +198,9 @@ def _note_end(journal: Journal, run: Run) -> None:
         verb = "failed" if halt.code == Code.FAILED else "halted"
         message = f"{verb}: {halt.message}"
         journal.note("halt", message, logging.ERROR, code=halt.code, subject=halt.subject)
-    evicted = sum(each.result == EVICTED for each in run.evictions)
     flying = f"; still in flight: {', '.join(run.in_flight)}" if run.in_flight else ""
-    message = f"run {run.id} ended after {counted(evicted, 'eviction')}{flying}"
-    journal.note("end", message, evictions=evicted, inFlight=run.in_flight)
+    message = f"run {run.id} ended after {counted(run.evicted, 'eviction')}{flying}"
+    journal.note("end", message, evictions=run.evicted, inFlight=run.in_flight)
 
 
 def _require_permissions(api: Api, plan: Plan, snapshot: Snapshot) -> None:

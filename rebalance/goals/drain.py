@@ -76,7 +76,7 @@ class Drain(Goal[GoalSettings]):
 def is_to_move(snapshot: Snapshot, pod: Pod, node: Node) -> bool:
     """No pod ends on a node that is not Ready, so one whose replacement waits for that stays."""
     can_be_replaced = node.ready or is_replaced_at_once(snapshot, pod)
-    return pod.active and can_be_replaced and not belongs_to_node(pod)
+    return pod.active and can_be_replaced and not (belongs_to_node(pod) or pod.ends_with_run)
 
 
 def stuck_at(pod: Pod, node: Node, guards: Guards) -> float:

@@ -162,7 +162,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return [costs.get(shape, nothing) for shape in self.shapes] or [nothing]
 
     def slots(self, shape: Shape) -> Counts:
-        return self.placement.slots(shape.need.requests) * shape.need.nodes
+        return self.placement.slots(shape.need.requests, after_run=True) * shape.need.nodes
 
     @cached_property
     def shapes(self) -> list[Shape]:
@@ -249,7 +249,9 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         """By shape, the node and cause of each slot that needs no eviction and will stay free."""
         causes = defaultdict[str, list[tuple[str, str]]](list)
         limited = [shape for shape in self.shapes if not math.isinf(shape.keep_free)]
-        if not (coming := limited and coming_room(self.scheduler, self.history.own_victims)):
+        own = self.placement.own_pod  # its room is in the slots already
+        ignored = {*self.history.own_victims, *([own.uid] if own else [])}
+        if not (coming := limited and coming_room(self.scheduler, ignored)):
             return causes
         # A shape stays one when its last pod has gone.
         later = GpuFragmentation(coming.later, self.policy, self.settings, seen_in=self.placement)
@@ -300,7 +302,7 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
     def _could_fit_more(self, shape: Shape) -> bool:
         placement, asked = self.placement, shape.need.requests
         if_empty = np.minimum.reduce([placement.allocatable(n) // a for n, a in asked.items()])
-        return bool((if_empty > placement.slots(asked))[self.usable_nodes[shape]].any())
+        return bool((if_empty > self.slots(shape))[self.usable_nodes[shape]].any())
 
     def _seen_shapes(self) -> list[Resources]:
         """For each count of each GPU resource, the commonest requests that go with it."""
@@ -315,7 +317,8 @@ class GpuFragmentation(Goal[GpuFragmentationSettings]):
         return list(dict.fromkeys(shapes[key] for key in sorted(shapes)))
 
     def _slots_lost(self, shape: Shape, pod: Pod) -> Counts:
-        return self.placement.slots_lost(shape.need.requests, requests(pod)) * shape.need.nodes
+        lost = self.placement.slots_lost(shape.need.requests, requests(pod), after_run=True)
+        return lost * shape.need.nodes
 
     def _price(self, shape: Shape) -> int:
         return self.settings.max_evictions_per_slot or shape.gpus

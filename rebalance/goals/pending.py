@@ -166,6 +166,12 @@ class Pending(Goal[PendingSettings]):
         """Where waiting pods are about to start, on room that is not free yet."""
         return frozenset(name for each in self._expected_starts.values() for name in each.nodes)
 
+    @property
+    def waiting_for_own_pod(self) -> list[ExpectedStart]:
+        """The starts that are expected on the node of the run's own pod."""
+        own, starts = self.placement.snapshot.own_pod, self._expected_starts.values()
+        return [each for each in starts if own and own.ends_with_run and own.node in each.nodes]
+
     def expected_for(self, subject: str) -> list[str]:
         starts = (s for s in self._expected_starts.values() if s.demand.subject == subject)
         return sorted({name for each in starts for name in each.nodes})

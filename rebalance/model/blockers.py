@@ -109,6 +109,7 @@ class Code(StrEnum):
     NOT_RECREATED = "not_recreated", "wait until its controller has settled"
     NODE_BOUND = "node_bound", "none: such a pod belongs to its node"
     TERMINATING = "terminating", "wait until it is gone"
+    OWN_POD = "own_pod", "run rebalance on another node, with nodeSelector in the chart"
     DETACHED = "detached", "if no run is in progress, `rebalance release` ends the surge"
     TWO_PDBS = "two_pdbs", "change the selectors so that one PDB covers the pod"
     JOB_WOULD_FAIL = "job_would_fail", "give the Job a podFailurePolicy that ignores disruptions"

@@ -194,6 +194,7 @@ class Pod(Namespaced, frozen=True):
     conditions: tuple[Condition, ...] = ()  # only those that are not True, or that give a reason
     simulated: Simulated | None = None  # none for a real pod
     predicted: bool = False  # only a simulation has put it on its node, so it is never a victim
+    own: bool = False  # the command that read the cluster runs in it
 
     @property
     def title(self) -> str:
@@ -210,6 +211,16 @@ class Pod(Namespaced, frozen=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def ends_with_run(self) -> bool:
+        """Whether it is our own pod, with no other container that could keep it running."""
+        return self.own and len(self.spec.containers) == 1
+
+    @property
+    def leaving(self) -> bool:
+        """Whether it will leave its node with no eviction, by the end of the run or soon after."""
+        return self.terminating or self.ends_with_run
 
     @property
     def active(self) -> bool:

@@ -143,6 +143,11 @@ class Snapshot:
         return [pod for pod in self.pods if pod.detached and not pod.finished]
 
     @cached_property
+    def own_pod(self) -> Pod | None:
+        """The pod in which this snapshot was taken, if the command was told of one."""
+        return next((pod for pod in self.pods if pod.own and not pod.finished), None)
+
+    @cached_property
     def pod_index(self) -> PodIndex:
         return PodIndex(self.nodes, self.pods)
 

@@ -37,6 +37,8 @@ class JobTerms(Frozen, frozen=True):
     suspended: bool = False
     replaces_while_terminating: bool = True  # podReplacementPolicy: TerminatingOrFailed
     failure_rules: tuple[FailureRule, ...] = ()
+    deadline: int | None = None  # activeDeadlineSeconds
+    started: float = 0
 
 
 class StatefulTerms(Frozen, frozen=True):

@@ -46,6 +46,9 @@ class Placement:
         self._waiting = self.initial.waiting.copy()
         self._touched: dict[str, None] = {}  # the keys that may differ from `initial`, in order
         self._nominated = {key: pod for key, pod in self._waiting.items() if pod.nominated_node}
+        own = snapshot.own_pod
+        # Replacements never get this pod's room. Waiting pods and slots do, after the run.
+        self.own_pod = own if own and own.ends_with_run and own.node in self.index else None
         self._undo: list[tuple[str, Pod | None, int]] = []
         self._watchers: list[Watcher] = []
         self._owned: defaultdict[tuple[str, str, str], dict[str, Pod]] | None = None
@@ -126,6 +129,15 @@ class Placement:
             yield
         finally:
             self.rollback(mark)
+
+    @contextmanager
+    def after_run(self) -> Iterator[None]:
+        """Leaves the run's own pod out meanwhile. Other changes made inside are kept."""
+        if own := self.own_pod and self.pod(self.own_pod.key):
+            self.remove(own)
+        yield
+        if own:
+            self.add(own)
 
     def _change(self, key: str, pod: Pod | None) -> None:
         self._undo.append((key, self._put(key, pod), self.state))
@@ -221,10 +233,12 @@ class Placement:
                 self._allocatable[resource] += devices.total(resource) * devices.served(resource)
         return self._allocatable[resource]
 
-    def free(self, resource: str) -> Counts:
+    def free(self, resource: str, *, after_run: bool = False) -> Counts:
         """A new array of each node's room for the resource, negative where it is overcommitted."""
         used = self._usage.pods if resource == PODS else self._usage.sums[resource]
         free = self.allocatable(resource) - used
+        if after_run and (own := self.own_pod) and own.key in self._pods:
+            free[self.index[own.node]] += 1 if resource == PODS else requests(own).get(resource, 0)
         if (devices := self.devices) and resource in devices.resources:
             return np.where(devices.served(resource), devices.free(resource), free)
         return free
@@ -236,21 +250,24 @@ class Placement:
             nodes &= self.allocatable(resource) >= min(amount, TOO_LARGE)
         return nodes
 
-    def slots(self, requests: Mapping[str, int]) -> Counts:
+    def slots(self, requests: Mapping[str, int], *, after_run: bool = False) -> Counts:
         """How many more pods of these requests fit on each node, by room alone."""
-        slots = self.free(PODS)
+        slots = self.free(PODS, after_run=after_run)
         for resource, amount in requests.items():
             if amount > 0:
-                np.minimum(slots, self.free(resource) // min(amount, TOO_LARGE), out=slots)
+                free = self.free(resource, after_run=after_run)
+                np.minimum(slots, free // min(amount, TOO_LARGE), out=slots)
         return np.maximum(slots, 0)
 
-    def slots_lost(self, requests: Mapping[str, int], taken: Mapping[str, int]) -> Counts:
+    def slots_lost(
+        self, requests: Mapping[str, int], taken: Mapping[str, int], *, after_run: bool = False
+    ) -> Counts:
         """How many of those slots each node would lose to one pod that asks for `taken`."""
-        slots = self.free(PODS)
+        slots = self.free(PODS, after_run=after_run)
         left = slots - 1
         for resource, amount in requests.items():
             if amount > 0:
-                free, asked = self.free(resource), min(amount, TOO_LARGE)
+                free, asked = self.free(resource, after_run=after_run), min(amount, TOO_LARGE)
                 np.minimum(slots, free // asked, out=slots)
                 np.minimum(left, (free - min(taken.get(resource, 0), TOO_LARGE)) // asked, out=left)
         return np.maximum(slots, 0) - np.maximum(left, 0)

@@ -83,6 +83,34 @@ def past_deadline(guards: Guards, subject: str, needed: float) -> Blocker | None
     return blocker(Code.OUT_OF_TIME, subject, message, f"raise {Flag.DEADLINE}")
 
 
+def past_job_deadline(
+    snapshot: Snapshot,
+    guards: Guards,
+    subject: str,
+    victims: Iterable[Pod],
+    needed: float,
+    now: float | None = None,
+) -> Blocker | None:
+    """Why the run's own Job could be ended while a replacement is still within its time-out.
+
+    Without `now`, the work is taken to begin when that Job does.
+    """
+    own = snapshot.own_pod
+    controller = own and snapshot.workload(own.namespace, own.owner)
+    if not (controller and (job := controller.job) and job.deadline):
+        return None
+    left = job.deadline - (max(0, now - job.started) if now and job.started else 0)
+    timeout = max((ready_timeout(guards, pod) for pod in victims if not pod.finished), default=0)
+    if needed + timeout <= left:
+        return None
+    takes, given, remains = (format_duration(max(0, round(n))) for n in (needed, timeout, left))
+    message = (
+        f"it may take {takes}, and {given} more for a slow replacement, "
+        f"and Kubernetes ends this run's Job in {remains}"
+    )
+    return blocker(Code.OUT_OF_TIME, subject, message, "raise activeDeadlineSeconds in the chart")
+
+
 def _last_start(pod: Pod) -> float:
     seconds = (pod.ready_at or 0) - (pod.scheduled_at or pod.created)
     return seconds if 0 < seconds <= _LONGEST_START else 0

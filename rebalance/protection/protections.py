@@ -88,6 +88,9 @@ class Protections:
         """
         if pod.terminating:
             return blocker(Code.TERMINATING, pod.key, "it is already terminating")
+        if pod.own:
+            sidecar = "" if pod.ends_with_run else ", which its sidecar may keep running"
+            return blocker(Code.OWN_POD, pod.key, f"it is this run's own pod{sidecar}")
         if pod.detached:
             message = "a surge has detached it from its ReplicaSet"
             return blocker(Code.DETACHED, pod.key, message)

@@ -89,6 +89,7 @@ def _objects(capture: Capture) -> Iterator[tuple[Kind, dict[str, Any]]]:
 def _renamed(capture: Capture, renaming: Renaming) -> Capture:
     devices = DeviceRedactor(capture.snapshot(), renaming)
     builder, redactor = SnapshotBuilder(keep=True), _Redactor(renaming, devices)
+    builder.shared.own_pod = renaming.opaque(capture.builder.shared.own_pod)
     for kind in capture.builder.listed:
         builder.mark_listed(kind)
     left_out = _idle_namespaces(capture)

@@ -39,6 +39,11 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     blocks += note("Started", _named(diff.started, detail))
     stalled = [f"{each.pod} on {each.node}: {each.reason}" for each in diff.not_started]
     blocks += note("Not started", stalled, detail.rows, warns=True)
+    later = [
+        f"{names}: it needs the room of this run's own pod too"
+        for names in _named(diff.starting_after_run, detail)
+    ]
+    blocks += note("To start", later)
     blocks += note("Pending", _named(diff.newly_pending, detail), warns=True)
     blocks += note("Cleared", _named(diff.cleared, detail))
     if disrupted := tables.namespaces(each.victim for each in ours):
@@ -99,8 +104,12 @@ def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Itera
         parts.append(f"{len(diff.not_started)} bound and not started")
     if diff.newly_pending:
         parts.append(f"{len(diff.newly_pending)} newly Pending")
-    measure = f"The measure {_MEASURES[diff.verdict.measure]}"
-    yield f"{', '.join(parts)}. {'It helped' if diff.verdict.helped else measure}."
+    verdict = f"The measure {_MEASURES[diff.verdict.measure]}"
+    if diff.verdict.helped:
+        verdict = "It helped"
+    elif diff.starting_after_run and diff.verdict.measure == "same":
+        verdict = f"{listed(diff.starting_after_run, 3)} should start once this run's pod has ended"
+    yield f"{', '.join(parts)}. {verdict}."
 
 
 def _replacements(replacements: Sequence[Replacement]) -> pd.DataFrame:
@@ -153,6 +162,8 @@ def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
         return []
     left = pods_left(after, nodes)
     lines = [f"empty: {listed(nodes, detail.rows)}"]
+    if (own := after.own_pod) and own.node in nodes:
+        lines[0] += f", but for this run's own pod on {own.node}, which is ending"
     if left:
         lines = [f"still to move: {listed(left, detail.rows)}; the same command carries on"]
     elif not is_drained(after, nodes):

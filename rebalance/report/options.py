@@ -9,6 +9,8 @@ from rebalance.plan.plan import InTheWay, Option
 from rebalance.plan.strategy import Strategy
 from rebalance.report.page import Block, Detail, Note, note
 
+SURGE_CAVEAT = "a surge loses no request only if the pod handles SIGTERM as a rollout needs"
+
 _VERBS = {Strategy.EVICT: "goes", Strategy.SURGE: "surges"}
 
 
@@ -36,6 +38,8 @@ def _lines(option: Option, detail: Detail) -> Iterator[str]:
         yield from map(_line, plain)
     else:
         yield f"{len(plain)} pods that nothing protects; {Flag.ALL} lists them"
+    if any(each.move.strategy.replaces_first for each in option.pods):
+        yield SURGE_CAVEAT
 
 
 def _line(pod: InTheWay) -> str:

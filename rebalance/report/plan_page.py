@@ -19,7 +19,7 @@ from rebalance.plan.plan import Move, Outcome, Plan, Step
 from rebalance.plan.request import DrainRequest, ReserveRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.report import sections, tables
-from rebalance.report.options import option_notes
+from rebalance.report.options import SURGE_CAVEAT, option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.result import Result
 
@@ -215,6 +215,7 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
     yield f"evicts in {disrupted}; only replicas down: {only}"
     if surging := list(dict.fromkeys(m.workload for m in plan.moves if m.strategy.replaces_first)):
         yield f"by surge, with the replacement Ready first: {listed(surging, most)}"
+        yield SURGE_CAVEAT
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
         yield f"starts in {listed(started, most)}"
     if queues := tables.value_counts(move.cluster_queue for move in plan.moves):

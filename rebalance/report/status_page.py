@@ -7,12 +7,13 @@ import pandas as pd
 
 from rebalance.cli.flags import Flag
 from rebalance.model.values.quantities import format_resources
-from rebalance.model.values.wording import counted, listed
+from rebalance.model.values.wording import counted, listed, timestamp
 from rebalance.report import sections, tables
 from rebalance.report.page import Detail, Page, note, table
 from rebalance.results.pools import Pool
 from rebalance.results.result import Result
 from rebalance.results.rooms import RoomTotals
+from rebalance.results.run import LastRun
 from rebalance.results.status import Pause, Skewed, Status
 
 _DOMAINS_NAMED = 4
@@ -32,6 +33,9 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         for each in status.figures
     )
     blocks = note("Halted", map(_pause, status.pauses), warns=True)
+    if last := status.last_run:
+        is_bad = last.outcome in ("halted", "killed")
+        blocks += note("Last run", _last_run(last, detail), warns=is_bad)
     blocks += table("", figures, None)
     blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
     blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
@@ -102,6 +106,23 @@ def _cost(rooms: RoomTotals | None) -> Iterator[str]:
     yield f"in the last week, {evictions} started {jobs}{each}"
     if rooms.slots:
         yield "slots made: " + ", ".join(f"{n} {outcome}" for outcome, n in rooms.slots.items())
+
+
+def _last_run(last: LastRun, detail: Detail) -> Iterator[str]:
+    run, evictions = f"{last.id} on {last.host}", counted(last.evictions, "eviction")
+    if last.ended is not None:
+        yield f"{run} {last.outcome} at {timestamp(last.ended)}, after {evictions}"
+    else:
+        how = "has not ended yet" if last.outcome == "running" else "was killed or cut off"
+        yield f"{run} began at {timestamp(last.started)} and {how}, after up to {evictions}"
+    if halt := last.halt:
+        yield f"{halt.code}: {halt.message}" + (f"; {halt.remedy}" if halt.remedy else "")
+    if last.in_flight:
+        yield f"it last had in flight: {listed(last.in_flight, detail.rows)}"
+    if last.skipped:
+        yield f"it skipped {counted(last.skipped, 'fix', 'fixes')}"
+    if last.fences_left:
+        yield f"it could not lift {counted(last.fences_left, 'fence')}"
 
 
 def _pause(pause: Pause) -> str:

@@ -71,6 +71,7 @@ class Diff(Record, frozen=True, kw_only=True):
     time_to_ready: Timing | None
     started: tuple[str, ...]  # pods that waited, and are now Running
     not_started: tuple[NotStarted, ...]
+    starting_after_run: tuple[str, ...]  # these also need the room of the run's own pod
     newly_pending: tuple[str, ...]
     cleared: tuple[str, ...]  # our victims that need no replacement, such as finished pods
     pods_added: tuple[str, ...]  # other churn: those that replace nothing
@@ -127,6 +128,7 @@ def compare(
         time_to_ready=_timing([each.seconds_to_ready for each in judged]),
         started=tuple(started),
         not_started=tuple(not_started),
+        starting_after_run=_starting_after_run(after, policy),
         newly_pending=tuple(newly_pending),
         cleared=tuple(pairing.cleared),
         pods_added=tuple(pairing.added),
@@ -160,6 +162,11 @@ def _changes(
         for name, figure in old.items()
         if name in new
     ]
+
+
+def _starting_after_run(after: Snapshot, policy: Policy) -> tuple[str, ...]:
+    starts = Simulation(after, policy).pending.waiting_for_own_pod if after.own_pod else ()
+    return tuple(each.demand.subject for each in starts)
 
 
 def _has_started(pod: Pod) -> bool:

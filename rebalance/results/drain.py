@@ -8,8 +8,9 @@ from rebalance.model.snapshot import Snapshot
 
 
 def residents(snapshot: Snapshot, nodes: Collection[str]) -> list[Pod]:
-    """The pods on these nodes that do not belong to them, finished ones too."""
-    return [pod for pod in snapshot.pods if pod.node in nodes and not belongs_to_node(pod)]
+    """The pods on these nodes, finished ones too, but for the nodes' own and the drain's own."""
+    pods = (pod for pod in snapshot.pods if pod.node in nodes)
+    return [pod for pod in pods if not (belongs_to_node(pod) or pod.ends_with_run)]
 
 
 def pods_left(snapshot: Snapshot, nodes: Collection[str]) -> list[str]:

@@ -26,6 +26,6 @@ def lost_reservations(snapshot: Snapshot, rooms: Mapping[str, ReservedRoom]) -> 
             kept = None
         if not placement.in_service[position]:
             lost[node] = "it is cordoned or not Ready"
-        elif kept and not placement.slots(kept.requests)[position]:
+        elif kept and not placement.slots(kept.requests, after_run=True)[position]:
             lost[node] = f"it no longer has the room that was made for {kept.subject}"
     return lost

@@ -26,7 +26,7 @@ from rebalance.results.prediction import predict
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
 from rebalance.results.reservations import ReservedRoom, lost_reservations
 from rebalance.results.rooms import RoomTotals
-from rebalance.results.run import Run
+from rebalance.results.run import LastRun, Run
 from rebalance.results.status import Pause, Status, take_status
 from rebalance.scheduler.framework import Scheduler
 
@@ -62,6 +62,7 @@ class Result:
     run: Run | None = None
     after: Snapshot | None = None
     pauses: tuple[Pause, ...] = ()
+    last_run: LastRun | None = None
     rooms: RoomTotals | None = None
     reserved: Mapping[str, ReservedRoom] = frozendict()
 
@@ -88,6 +89,7 @@ class Result:
         return replace(
             take_status(self.before, self.policy),
             pauses=self.pauses,
+            last_run=self.last_run,
             rooms=self.rooms,
             lost_reservations=lost_reservations(self.before, self.reserved),
         )

@@ -52,8 +52,8 @@ def _judged(slot: RoomMade, placement: Placement) -> RoomMade:
         return replace(slot, outcome="removed")
     with placement.trial():
         for pod in list(placement.pods_on(node)):
-            is_large = requests(pod).get(slot.resource, 0) >= slot.shape[slot.resource]
-            if pod.terminating:
+            is_large = requests(pod).get(slot.resource, 0) >= slot.shape.get(slot.resource, 0)
+            if pod.leaving:
                 placement.remove(pod)
             elif is_large and (pod.scheduled_at or pod.created) >= slot.at:
                 return replace(slot, outcome="used", jobs=1)

@@ -1,9 +1,9 @@
 """What an executing run did, as it saw it happen. Times are epoch seconds."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from rebalance.model.blockers import Blocker
+from rebalance.model.blockers import Blocker, BlockerRecord
 from rebalance.plan.plan import Record
 from rebalance.results.rooms import RoomTotals
 
@@ -45,6 +45,26 @@ class Run(Record, frozen=True, kw_only=True):
     expired_fences: int = 0  # left by an earlier run, and lifted by this one
     fences_left: tuple[str, ...] = ()  # nodes whose fence could not be lifted
     rooms: RoomTotals | None = None  # of recent runs, this one included
+
+    @property
+    def evicted(self) -> int:
+        return sum(each.result == EVICTED for each in self.evictions)
+
+
+class LastRun(Record, frozen=True, kw_only=True):
+    """How the last run that held the Lease ended. It outlasts that run's pod and log."""
+
+    id: str
+    host: str  # in a CronJob, the name of its pod
+    started: float
+    ended: float | None = None
+    # Only `status` can tell that a run was killed, by its Lease. It is never stored.
+    outcome: Literal["running", "killed", "halted", "finished"] = "running"
+    halt: BlockerRecord | None = None
+    evictions: int = 0  # until it has ended, with any that was about to be sent
+    in_flight: tuple[str, ...] = ()
+    skipped: int = 0
+    fences_left: int = 0
 
 
 class MoveStatus(NamedTuple):

@@ -18,6 +18,7 @@ from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
 from rebalance.results.pools import Pool, measure_pools
 from rebalance.results.rooms import RoomTotals
+from rebalance.results.run import LastRun
 from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
@@ -75,9 +76,10 @@ class Status(Record, frozen=True, kw_only=True):
     assumptions: tuple[str, ...]
     uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
-    # Known only on a live cluster.
+    # These three are known only on a live cluster.
     pauses: tuple[Pause, ...] = msgspec.field(default=(), name="runsHeld")
-    rooms: RoomTotals | None = None  # known only on a live cluster
+    last_run: LastRun | None = None
+    rooms: RoomTotals | None = None
     held_nodes: dict[str, str] = {}  # the fenced nodes that are held, and until when
     overdue_workloads: dict[str, str] = {}  # left deactivated by `admit`, and when each was due
     lost_reservations: dict[str, str] = {}  # by node, why its reserved room is gone

@@ -1,6 +1,7 @@
 """Who takes the room that a fix frees. Nothing keeps it free, so each gap goes to whoever fits."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from rebalance.cli.flags import Flag
@@ -36,6 +37,8 @@ class FreedCapacity:
         )
         index = self._placement.index
         cleared = [index[name] for name in fix.clears if name in index]
+        own = self._placement.own_pod
+        self._own_node = own.node if own and own.node in fix.clears and self._served else ""
         # Waiting for a reason that the model does not know, so a gap changes nothing for them.
         self._stuck = {
             (pod.key, node)
@@ -73,10 +76,12 @@ class FreedCapacity:
         rival = self._queue.rival(name, self._is_like, last=ends)
         if refused := rival or (self._queue.short_of_quota() if ends else None):
             return Taken(failure=refused)
-        started = 0
-        while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
-            start_on(self._placement, taker, position)
-            started, takers = started + 1, self._takers(position)
+        started = self._start_welcome(position, takers)
+        if last and name == self._own_node:
+            late = self._start_after_run(position)
+            if isinstance(late, Blocker) and not started:
+                return Taken(failure=late)
+            started += 0 if isinstance(late, Blocker) else late
         if started and any(pod.spec.spread for pod in self._served):
             started += self._start_as_spread_allows({move.source for move in moves[index + 1 :]})
         if not last and position not in self._preemptable and self._could_preempt(position):
@@ -87,14 +92,39 @@ class FreedCapacity:
     def start_the_rest(self) -> int:
         """After the last move, starts all or none of the served pods that do not exist yet."""
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
-        if not start_all(self._simulation.scheduler, rest):
-            return 0
+        with self._placement.after_run() if self._own_node and rest else nullcontext():
+            if not start_all(self._simulation.scheduler, rest):
+                return 0
         is_for_later = self._simulation.request.is_for_later and rest
         return 0 if is_for_later and not reserved_nodes(self._simulation) else len(rest)
 
     def unmet_need(self) -> Blocker | None:
         """Why a served pod that has been given a node would not start there."""
         return misplacement(self._placement, self._fix.subject, self._served)
+
+    def _start_welcome(self, position: int, takers: list[Pod]) -> int:
+        started = 0
+        while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
+            start_on(self._placement, taker, position)
+            started, takers = started + 1, self._takers(position)
+        return started
+
+    def _start_after_run(self, position: int) -> int | Blocker:
+        """Starts the pods that also need the room of the run's own pod.
+
+        They are in no race for the gap, so any pod that fits beside ours would get there first.
+        """
+        placement, could_take = self._placement, self._simulation.waiting.could_take
+        rival = next((pod for pod in self._takers(position) if could_take(pod, position)), None)
+        mark = placement.checkpoint()
+        with placement.after_run():
+            started = self._start_welcome(position, self._takers(position))
+        if not (started and rival):
+            return started
+        placement.rollback(mark)
+        room = f"the room on {self._own_node} while this run's own pod is still there"
+        message = f"{rival.title} waits too, and would take {room}"
+        return blocker(Code.GAP_TAKEN, self._fix.subject, message, Code.OWN_POD.remedy)
 
     def _start_as_spread_allows(self, uncleared: set[str]) -> int:
         """Starts served pods whose room is made, and that a spread rule kept from it until now."""

@@ -35,7 +35,7 @@ def _choose(simulation: Simulation) -> dict[str, Counter[str]]:
     pods = waiter.demand.pods
     if waiter.blocked:
         return {node: Counter() for node in simulation.pending.expected_for(waiter.demand.subject)}
-    with placement.trial():
+    with placement.trial(), placement.after_run():
         for placed in filter(None, [placement.pod(pod.key) for pod in pods]):
             placement.remove(placed)
         ordered = starting.hardest_first(placement, pods)

@@ -31,7 +31,7 @@ from rebalance.plan.history import NO_HISTORY, History
 from rebalance.plan.plan import Move
 from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.plan.strategy import Strategy
-from rebalance.plan.timing import move_seconds, past_deadline
+from rebalance.plan.timing import move_seconds, past_deadline, past_job_deadline
 from rebalance.policy.schema import Policy
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.groups import recovery_refusal
@@ -81,6 +81,8 @@ class Simulation:
         for goal in (self.pending, *self.goals):
             goal.request, goal.history = request, history
         self.wanted = self.pending.wanted  # taken before any of them is started
+        if self.pending.waiting_for_own_pod:  # its room is theirs, so no fix may count on it
+            self.placement.own_pod = None
         self.waiting = WaitingPods(self.scheduler)
         self.waiting.start_those_that_fit()
         for pod in awaited(snapshot):
@@ -194,10 +196,12 @@ class Simulation:
         return refused and refused.replace(subject=pod.key)
 
     def _lateness(self, pod: Pod) -> Blocker | None:
-        guards = self.policy.guards
-        if guards.deadline is None:
+        guards, snapshot = self.policy.guards, self.snapshot
+        if guards.deadline is None and snapshot.own_pod is None:
             return None
-        return past_deadline(guards, pod.key, move_seconds(guards, self.snapshot, pod))
+        needed = move_seconds(guards, snapshot, pod)
+        late = past_deadline(guards, pod.key, needed)
+        return late or past_job_deadline(snapshot, guards, pod.key, [pod], needed)
 
     def replacement(self, victim: Pod) -> PredictedPod:
         """The replacement of a victim that `refusal` has passed."""

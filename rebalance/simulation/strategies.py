@@ -43,7 +43,9 @@ class Strategies:
             return refused.replace(cause=f"{refused.cause}, and it cannot surge: {why}")
         if why or is_on or refusal_under(Strategy.SURGE):
             return refused
-        remedy = f"add {Flag.SURGE} needed: a surge would move it with no outage"
+        remedy = (
+            f"add {Flag.SURGE} needed: it then has no outage, if it handles SIGTERM as in a rollout"
+        )
         return refused.replace(remedy=f"{remedy}; or {refused.remedy}")
 
     def _surge_obstacle(self, pod: Pod) -> str:

@@ -88,6 +88,7 @@ class DocumentLoader:
         if head.items is msgspec.UNSET:
             raise ValueError("the snapshot has no `items`")
         self._header = msgspec.json.decode(document, type=Header)
+        self._builder.shared.own_pod = self._header.own_pod
         for kind in ALL_KINDS:
             if kind.resource in self._header.kinds:
                 self._builder.mark_listed(kind)

@@ -23,6 +23,7 @@ class Header(msgspec.Struct, rename="camel", omit_defaults=True):
     from_dump: bool = False
     gap: str = ""
     notes: tuple[str, ...] = ()
+    own_pod: str = ""  # the UID of the pod in which it was taken
 
 
 def save(capture: Capture, path: FilePath) -> None:
@@ -41,6 +42,7 @@ def _chunks(capture: Capture) -> Iterator[bytes]:
         from_dump=capture.from_dump,
         gap=capture.gap,
         notes=capture.notes,
+        own_pod=builder.shared.own_pod,
     )
     yield _left_open(header) + b'"items":['
     separator = b"\n"

@@ -42,15 +42,16 @@ class Capacity:
         return self._placement.allocatable(resource)
 
     def free(self, resource: str) -> Counts:
-        """The amount is negative where a node is overcommitted."""
+        """What waiting pods and slots may take. It is negative where a node is overcommitted."""
         if resource not in self._free:
-            self._free[resource] = self._placement.free(resource)
+            self._free[resource] = self._placement.free(resource, after_run=True)
         return self._free[resource]
 
     def spare(self, resource: str) -> Counts:
-        """What replacements may take."""
+        """What replacements may take. They are scheduled while the run's own pod is there."""
         if resource not in self._spare:
-            self._spare[resource] = self.free(resource) - self._kept.get(resource, 0)
+            unkept = self.free(resource) - self._kept.get(resource, 0)
+            self._spare[resource] = np.minimum(unkept, self._placement.free(resource))
         return self._spare[resource]
 
     def scarce_resource(self, wanted: Iterable[Need]) -> str:
@@ -61,6 +62,9 @@ class Capacity:
         return next((name for name, total in asked.items() if total > self.free_in_all(name)), "")
 
     def slots(self, amounts: Resources) -> Counts:
+        return self._placement.slots(amounts, after_run=True)
+
+    def replacement_slots(self, amounts: Resources) -> Counts:
         return self._placement.slots(amounts)
 
     def fits(self, amounts: Resources) -> Mask:

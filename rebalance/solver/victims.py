@@ -119,7 +119,7 @@ class Victims:
         elsewhere = replacement_class.nodes & ~self.simulation.mask([pod.node])
         if (
             replacement_class.anywhere
-            or self.capacity.slots(replacement_class.requests)[elsewhere].any()
+            or self.capacity.replacement_slots(replacement_class.requests)[elsewhere].any()
         ):
             return None
         if banned := self._banned_from_every_spot(pod):

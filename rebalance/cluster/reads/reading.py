@@ -1,5 +1,6 @@
 """Reads a live cluster into a Snapshot."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
@@ -19,6 +20,8 @@ from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.kind import Kind
 from rebalance.snapshot.kinds import KINDS, POD
 
+# The downward API sets it to the pod's UID, in a pod that ends when the command does.
+OWN_POD_VARIABLE = "REBALANCE_POD_UID"
 # Failed pods are read, since they show what a kubelet has rejected.
 _NOT_SUCCEEDED: Query = {"fieldSelector": "status.phase!=Succeeded"}
 
@@ -39,6 +42,7 @@ class Reading:
         self._prometheus = prometheus or Prometheus()
         self.origin = identify(api)
         self.builder = SnapshotBuilder(keep=keep)
+        self.builder.shared.own_pod = os.environ.get(OWN_POD_VARIABLE, "")
         self._versions = locate(api, kinds)
         self.list_versions: dict[Kind, str] = {}
         try:

@@ -11,6 +11,7 @@ from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Object
 from rebalance.cluster.writes.updating import apply_empty, find_or_create, patch_unchanged
 from rebalance.model.errors import ClusterError
+from rebalance.snapshot.wire.base import seconds as epoch_seconds
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,12 @@ class Lease:
     def holder(self) -> str:
         """Whom the Lease names now, which may be a run that was killed. Empty if nobody."""
         return _holder(self._api.find(self._path) or {})
+
+    def recent_holder(self) -> str:
+        """The holder, if it has renewed lately. It trusts the clocks, so only reports use it."""
+        record = self._api.find(self._path) or {}
+        renewed = epoch_seconds(record.get("spec", {}).get("renewTime"))
+        return _holder(record) if time.time() - renewed < 2 * self._seconds else ""
 
     @property
     def held(self) -> bool:

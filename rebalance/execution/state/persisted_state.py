@@ -1,4 +1,4 @@
-"""What one run leaves for the next: its halt, cooldowns and evictions, in a bounded size."""
+"""What one run leaves for the next: its outcome, cooldowns and evictions, in a bounded size."""
 
 import logging
 import math
@@ -19,6 +19,7 @@ from rebalance.policy.presets import PresetName
 from rebalance.policy.schema import Guards, Policy
 from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade, judged, refilled_slots
+from rebalance.results.run import LastRun
 from rebalance.scheduler.candidates import candidate_presets
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,7 @@ class Stop(Record, frozen=True, kw_only=True):
 
 class PersistedState(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
+    last_run: LastRun | None = None
     halt: LastHalt | None = None
     stop: Stop | None = None
     cooldowns: dict[str, Cooldown] = msgspec.field(default_factory=dict)  # by workload
@@ -164,7 +166,15 @@ class PersistedState(Record, frozen=True, kw_only=True):
         return replace(self, spent=(*kept, latest) if latest.evictions else tuple(kept))
 
     def with_progress(self, spent: Spent, in_flight: Iterable[str]) -> "PersistedState":
-        return replace(self.with_spent(spent), in_flight=tuple(in_flight)[-_MOST_ENTRIES:])
+        flying = tuple(in_flight)[-_MOST_ENTRIES:]
+        state = replace(self.with_spent(spent), in_flight=flying)
+        return state.with_last_run(spent.run, evictions=spent.evictions, in_flight=flying)
+
+    def with_last_run(self, run: str, **changes: object) -> "PersistedState":
+        """A run that has lost the Lease leaves the record of its successor alone."""
+        if self.last_run is None or self.last_run.id != run:
+            return self
+        return replace(self, last_run=replace(self.last_run, **changes))
 
     def with_miss(
         self, workload: WorkloadId, run: str, now: float, cooldown: float

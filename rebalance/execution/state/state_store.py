@@ -30,6 +30,7 @@ from rebalance.model.workloads import WorkloadId
 from rebalance.policy.schema import Guards
 from rebalance.results.reservations import ReservedRoom
 from rebalance.results.rooms import RoomMade
+from rebalance.results.run import LastRun, Run
 from rebalance.results.status import Pause
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ _STOP = "stop"  # plain text under a key of its own, so that any version and kub
 _MEMORY = "memory"
 KEYS = {_STOP, _MEMORY}
 _LONGEST_TEXT = 1000
-_MOST_NODES = 1000
+_MOST_NAMES = 1000
 _RESUMED = "`rebalance resume`"
 
 _Data = dict[str, str]  # of the ConfigMap
@@ -82,6 +83,24 @@ class StateStore:
         self._update(lambda old: replace(old, halt=None) if old.halt == halt else old)
         return halt
 
+    def begin(self, run: Run) -> None:
+        """Records the run before it acts, so that one that is killed leaves a trace."""
+        begun = LastRun(id=run.id, host=socket.gethostname(), started=round(run.started))
+        self._update(lambda old: replace(old, last_run=begun))
+
+    def end(self, run: Run) -> None:
+        halt = run.halt and replace(run.halt.record, message=run.halt.message[:_LONGEST_TEXT])
+        outcome = {
+            "ended": round(self._clock.now()),
+            "outcome": "halted" if halt else "finished",
+            "halt": halt,
+            "evictions": run.evicted,
+            "in_flight": run.in_flight[:_MOST_NAMES],
+            "skipped": len(run.skipped),
+            "fences_left": len(run.fences_left),
+        }
+        self._update(lambda old: old.with_last_run(run.id, **outcome))
+
     def claim(self, spent: Spent, in_flight: Sequence[str]) -> None:
         """Counts an eviction before it is sent, so that a killed run cannot overspend the day.
 
@@ -123,7 +142,7 @@ class StateStore:
             workload_kind=workload.kind,
             workload_uid=workload.uid,
             replicas=replicas,
-            nodes=halted.nodes[:_MOST_NODES],
+            nodes=halted.nodes[:_MOST_NAMES],
         )
         self._update(lambda old: replace(old, halt=last))
         return last

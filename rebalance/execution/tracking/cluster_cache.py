@@ -50,7 +50,7 @@ class ClusterCache:
         informer.drain()
         self.at_start = now = informer.snapshot()
         self._latest = now  # for the templates of claims
-        self.fenced = now.fences
+        self.fenced, self.own_pod = now.fences, now.own_pod
         self.waiting = {pod.uid: pod for pod in now.pods if pod.waiting}
         self.nodes = {node.name: node for node in now.nodes}
         self.failed_nodes: set[str] = set()  # Ready at some time in this run, and not now
@@ -155,6 +155,8 @@ class ClusterCache:
     def _build(self) -> Simulation:
         began, snapshot, policy = self._clock.monotonic(), self.snapshot(), self.policy
         victims = frozenset(state.victim.uid for state in self.tracker.in_flight)
+        if (own := self.own_pod) and own.node in self.bindings.served_nodes:
+            victims |= {own.uid}  # or a fix that is half done would seem to be needless
         history = History(cooling=self.cooling, own_victims=victims, unfenceable=self.unfenceable)
         self._latest, self._unfollowed, self._changed_namespaces = snapshot, [], set()
         self._simulation = Simulation(snapshot, policy, self._request, history)
@@ -170,6 +172,8 @@ class ClusterCache:
             self.waiting.pop(old.uid, None)
         if new and new.waiting:
             self.waiting[new.uid] = new
+        if new and new.own:
+            self.own_pod = new
         self.tracker.see_pod(old, new)
         self.bindings.see_pod(old, new)
 

@@ -1,6 +1,6 @@
 """Room that fixes have freed for waiting pods, until those pods are running."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +25,11 @@ class PendingBinding:
     owed: int
     due: bool = False  # every move of the fix has been made
     free_since: float | None = None  # and its victims have gone
+    after_run: int | None = None  # of the owed pods, those that need the room of our own pod
+
+    @property
+    def is_left_for_later(self) -> bool:
+        return 0 < self.owed <= (self.after_run or 0)
 
 
 class Starting(NamedTuple):
@@ -95,8 +100,20 @@ class PendingBindings:
 
         Pods that do not exist yet cannot be awaited, so their room stays clear for the whole run.
         """
-        unkept, waiting = (e for e in self._open if e.due and e.owed), self._waiting.values()
+        unkept = (e for e in self._open if e.due and e.owed and not e.is_left_for_later)
+        waiting = self._waiting.values()
         return [e for e in unkept if _alike(waiting, e.served) or e.workloads & self._queued]
+
+    def leave_for_later(self, own_node: str, count: Callable[[], int]) -> None:
+        """Stops awaiting the pods that need the room of our own pod too. `count` says how many."""
+        for each in self._open:
+            is_free = each.free_since is not None and own_node in each.fix.clears
+            if is_free and each.owed and each.after_run is None:
+                each.after_run = count()
+
+    @property
+    def left_for_later(self) -> list[Fix]:
+        return [each.fix for each in self._open if each.is_left_for_later]
 
     def give_up(self, occupied: Collection[str], patience: float) -> list[Fix]:
         """Forgets the room that has been free for that long, and returns the fixes whose pods wait.
@@ -108,7 +125,8 @@ class PendingBindings:
             if each.due and each.free_since is None and {*each.fix.clears}.isdisjoint(occupied):
                 each.free_since = now
             is_old = each.free_since is not None and now - each.free_since > patience
-            if is_old and (each.served or each.workloads & self._queued):
+            is_awaited = each.served or each.workloads & self._queued
+            if is_old and is_awaited and not each.is_left_for_later:
                 old.append(each)
         broken = [each.fix for each in self.awaited() if each in old] if old else []
         self._open = [each for each in self._open if each not in old]
@@ -127,7 +145,8 @@ class PendingBindings:
     def oversold(self, fix: Fix) -> bool:
         """Whether room already promised may start the last pods that this fix could start."""
         served = self._served(fix)
-        promised = sum(each.owed for each in self.awaited() if _alike(each.served, served))
+        made = [*self.awaited(), *(each for each in self._open if each.is_left_for_later)]
+        promised = sum(each.owed for each in made if _alike(each.served, served))
         return promised > 0 and _alike(self._waiting.values(), served) < promised + len(served)
 
     def _served(self, fix: Fix) -> list[Pod]:

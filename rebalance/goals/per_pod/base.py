@@ -76,7 +76,7 @@ class PerPodGoal(Goal[_Settings]):
             pod: amount
             for pod in self.candidates()
             if (pod.finished or pod.node in index)
-            and not pod.terminating
+            and not pod.leaving
             and (amount := self.violation(pod))
             and not belongs_to_node(pod)
         }

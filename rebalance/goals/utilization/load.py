@@ -140,7 +140,7 @@ class Load(Goal[LoadSettings]):
         pods = [
             pod
             for pod in self.placement.pods_on(position)
-            if utilization.is_known(pod) and not (pod.terminating or belongs_to_node(pod))
+            if utilization.is_known(pod) and not (pod.leaving or belongs_to_node(pod))
         ]
         now = utilization.now[:, column]
         without_each = now - utilization.weights(pods)

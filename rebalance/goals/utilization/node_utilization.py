@@ -46,7 +46,7 @@ class NodeUtilization:
         self.allocatable: Counts = np.array([placement.allocatable(name) for name in names])
         on_nodes = [pod for pod in placement.snapshot.pods if not pod.finished]
         rest = self._beside_pods(on_nodes)
-        self.at_snapshot = rest + self._sum([pod for pod in on_nodes if not pod.terminating])
+        self.at_snapshot = rest + self._sum([pod for pod in on_nodes if not pod.leaving])
         self.now = rest
         # What pods that are too new to be measured may yet add.
         self.unmeasured = self._sum([pod for pod in on_nodes if not self.is_known(pod)])
@@ -89,7 +89,7 @@ class NodeUtilization:
         return sums
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
-        if not pod.terminating:
+        if not pod.leaving:
             for row, amount in enumerate(self.amounts(pod)):
                 self.now[row, position] += sign * amount
 

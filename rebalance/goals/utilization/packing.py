@@ -58,7 +58,7 @@ class _Residents:
         placement.watch(self._change)
 
     def includes(self, pod: Pod) -> bool:
-        if pod.terminating or belongs_to_node(pod):
+        if pod.leaving or belongs_to_node(pod):
             return False
         return self._utilization is None or any(self._utilization.amounts(pod))
 

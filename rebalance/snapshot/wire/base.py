@@ -65,6 +65,7 @@ class Shared:
 
     def __init__(self) -> None:
         self.cluster_id = ""
+        self.own_pod = ""  # the UID of the pod in which the cluster is read
         self.kubelet_versions: set[str] = set()
         self.real_kubelets = False
         self.latest = 0.0  # the latest time given to `past`

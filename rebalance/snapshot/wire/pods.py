@@ -112,6 +112,7 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         ready_at=past(ready_at) if ready_at else None,
         restarts=restarts,
         conditions=notable,
+        own=metadata.uid == shared.own_pod != "",
     )
     if status.resource_claim_statuses or status.extended_resource_claim_status:
         claims = (*status.resource_claim_statuses, status.extended_resource_claim_status)

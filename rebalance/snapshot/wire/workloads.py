@@ -6,7 +6,16 @@ from msgspec.structs import replace
 from rebalance.model.base import Frozen
 from rebalance.model.values.selectors import Selector
 from rebalance.model.workloads import FailureRule, JobTerms, Pdb, StatefulTerms, Workload
-from rebalance.snapshot.wire.base import Int32, Object, Shared, Wire, is_unobserved
+from rebalance.snapshot.wire.base import (
+    Int32,
+    Int64,
+    Object,
+    Shared,
+    Time,
+    Wire,
+    is_unobserved,
+    seconds,
+)
 from rebalance.snapshot.wire.selectors import LabelSelector, selector
 from rebalance.snapshot.wire.specs import WireTemplate, template
 
@@ -30,6 +39,7 @@ class ControllerStatus(Wire):
     update_revision: str = ""
     failed: Int32 = 0
     succeeded: Int32 = 0
+    start_time: Time = None
 
 
 class Replicated(Wire):
@@ -117,6 +127,7 @@ class JobSpec(ControllerSpec):
     suspend: bool = False
     pod_replacement_policy: str = ""
     pod_failure_policy: FailurePolicy | None = None
+    active_deadline_seconds: Int64 | None = None
 
 
 class Job(WireController):
@@ -218,6 +229,8 @@ def job(wire: Job, shared: Shared) -> Workload:
         suspended=spec.suspend,
         replaces_while_terminating=not waits,
         failure_rules=tuple(map(_failure_rule, (spec.pod_failure_policy or FailurePolicy()).rules)),
+        deadline=spec.active_deadline_seconds,
+        started=seconds(wire.status.start_time),
     )
     return replace(workload("Job", wire, shared), replicas=spec.parallelism, job=terms)
 

@@ -136,7 +136,7 @@ def fewest_victims(
 
 
 def _fits_without(scheduler: Scheduler, pod: Pod, node: int, gone: Collection[Pod]) -> bool:
-    with scheduler.placement.trial():
+    with scheduler.placement.trial(), scheduler.placement.after_run():
         for victim in gone:
             scheduler.placement.remove(victim)
         return bool(scheduler.feasible(pod)[node])

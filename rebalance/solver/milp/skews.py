@@ -134,7 +134,7 @@ class SkewModel(Formulation[Skew]):
                 sum(found.counts.get(int(found.domain_of[node]), 0) for found in rules)
                 for node in positions[first].tolist()
             ]
-            room = self.capacity.slots(replacement_class.requests)[positions[first]]
+            room = self.capacity.replacement_slots(replacement_class.requests)[positions[first]]
             cells = cells[np.lexsort((-room, np.array(crowding)))[:most]]
         masks = np.zeros((len(cells), len(nodes)), np.bool_)
         masks[:, positions] = cell == cells[:, None]
