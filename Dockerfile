@@ -6,7 +6,9 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 COPY rebalance rebalance
 RUN python -m venv /opt/rebalance
-RUN /opt/rebalance/bin/pip install --only-binary :all: --constraint constraints.txt .
+RUN /opt/rebalance/bin/pip install --no-compile --only-binary :all: --constraint constraints.txt .
+COPY image/trim.py image/trim.py
+RUN /opt/rebalance/bin/python image/trim.py
 
 FROM ${BASE}
 COPY --from=build /opt/rebalance /opt/rebalance

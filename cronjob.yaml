@@ -5,11 +5,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: rebalance
-  labels:
-    app.kubernetes.io/name: rebalance
-    app.kubernetes.io/instance: rebalance
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -266,7 +263,8 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0 # a run that halted must not be tried again
-      activeDeadlineSeconds: 1800
+      # A run begins no fix whose replacement it could not wait for until this deadline.
+      activeDeadlineSeconds: 5400
       template:
         metadata:
           labels:
@@ -294,6 +292,11 @@ spec:
                 - run
                 - --policy
                 - /etc/rebalance/policy.yaml
+              env: # so that a run counts its own pod's room as about to be free
+                - name: REBALANCE_POD_UID
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.uid
               resources:
                 limits:
                   memory: 1Gi

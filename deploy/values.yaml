@@ -6,7 +6,7 @@ image:
   pullSecrets: []
 
 namespace: rebalance
-createNamespace: true # unless it exists; with the restricted Pod Security level enforced
+createNamespace: true # unless it exists; docs/deploy.md says what `helm template` does
 
 # false: each run only reports its plan. true: it evicts, and an eviction cannot be undone.
 execute: false
@@ -15,8 +15,8 @@ extraArgs: []
 schedule: "17 * * * *"
 timeZone: Etc/UTC
 suspend: false
-# Kubernetes ends the Job after this. Keep it above policy.guards.deadline plus the ready time-out.
-activeDeadlineSeconds: 1800
+# Kubernetes ends a run after this. null derives it from policy.guards.deadline and .readyTimeout.
+activeDeadlineSeconds: null
 
 # The body of the policy file.
 policy:

@@ -11,6 +11,27 @@ kind: Policy
 {{ omit .Values.policy "apiVersion" "kind" | toYaml }}
 {{- end }}
 
+{{/* The whole seconds of a duration as the policy writes it, such as 1h30m. */}}
+{{- define "rebalance.seconds" -}}
+{{- $units := dict "d" 86400 "h" 3600 "m" 60 "s" 1 }}
+{{- $total := 0.0 }}
+{{- range regexFindAll "[0-9.]+[a-z]+" (toString .) -1 }}
+{{- $total = addf $total (mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[a-z]+" .) | default 0)) }}
+{{- end }}
+{{- $total | ceil | int }}
+{{- end }}
+
+{{/*
+The time for which a run begins fixes, then for the last replacement's time-out, and ten minutes for
+the pod to start. `auto` has no limit, so a run also reads this value from its Job, and keeps within it.
+*/}}
+{{- define "rebalance.activeDeadlineSeconds" -}}
+{{- $guards := .Values.policy.guards | default dict }}
+{{- $timeout := $guards.readyTimeout | default "auto" | toString | replace "auto" "1h" }}
+{{- $deadline := $guards.deadline | default "20m" }}
+{{- .Values.activeDeadlineSeconds | default (add (include "rebalance.seconds" $deadline) (include "rebalance.seconds" $timeout) 600) | int }}
+{{- end }}
+
 {{- define "rebalance.fences" -}}
 {{ if and .Values.rbac.fence (ne (.Values.policy.steering | default "fence") "none") }}true{{ end }}
 {{- end }}
@@ -107,6 +128,13 @@ spec:
       {{- end }}
       args:
         {{- toYaml .args | nindent 8 }}
+      {{- if eq .restartPolicy "Never" }}
+      env: # so that a run counts its own pod's room as about to be free
+        - name: REBALANCE_POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+      {{- end }}
       resources:
         {{- toYaml $values.resources | nindent 8 }}
       securityContext:

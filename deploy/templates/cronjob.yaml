@@ -21,6 +21,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0 # a run that halted must not be tried again
-      activeDeadlineSeconds: {{ int .Values.activeDeadlineSeconds }}
+      # A run begins no fix whose replacement it could not wait for until this deadline.
+      activeDeadlineSeconds: {{ include "rebalance.activeDeadlineSeconds" . }}
       template:
         {{- include "rebalance.pod" (dict "root" . "component" "run" "account" .Release.Name "restartPolicy" "Never" "args" (concat $args .Values.extraArgs)) | nindent 8 }}

@@ -3,7 +3,6 @@
 No image is built: the Dockerfile's own COPY and RUN lines are carried out on this machine.
 """
 
-import os
 import shlex
 import shutil
 import subprocess
@@ -19,11 +18,11 @@ from tests.harness.tool import Tool
 pytestmark = pytest.mark.live  # it downloads packages
 
 IMAGE_PREFIX = "/opt/rebalance"
+MOST_BYTES = 260e6  # a little above the figure in docs/deploy.md
 
 
 def run(*command, folder):
-    env = os.environ | {"PIP_NO_COMPILE": "0"}  # pip reads this as "do not compile": it saves time
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -63,10 +62,16 @@ def repository(tmp_path):
     return clone
 
 
+def pip(environment, *arguments, folder):
+    """The image has no pip, so this one is lent to it."""
+    python = environment / "bin/python"
+    return run(sys.executable, "-m", "pip", "--python", python, *arguments, folder=folder)
+
+
 def reinstall(environment, requirement):
-    run(environment / "bin/pip", "uninstall", "--yes", "kube-rebalance", folder=environment)
+    pip(environment, "uninstall", "--yes", "kube-rebalance", folder=environment)
     assert not (environment / "bin/rebalance").exists()
-    run(environment / "bin/pip", "install", requirement, folder=environment)
+    pip(environment, "install", "--no-deps", "--no-compile", requirement, folder=environment)
 
 
 def assert_both_commands_plan(environment, folder):
@@ -87,12 +92,19 @@ def test_the_dockerfiles_steps_install_a_working_command_with_every_package_pinn
     environment, tmp_path
 ):
     assert_both_commands_plan(environment, tmp_path)
-    installed = run(environment / "bin/pip", "freeze", "--exclude=kube-rebalance", folder=tmp_path)
+    installed = pip(environment, "freeze", "--exclude=kube-rebalance", folder=tmp_path)
     assert set(installed.split()) <= set((ROOT / "constraints.txt").read_text().split())
 
 
+def test_the_image_has_no_installer_and_keeps_to_its_stated_size(environment, tmp_path):
+    installed = pip(environment, "list", "--format=freeze", folder=tmp_path)
+    assert not {"pip", "setuptools"} & {line.partition("==")[0] for line in installed.split()}
+    files = (each for each in environment.rglob("*") if each.is_file() and not each.is_symlink())
+    assert sum(each.stat().st_size for each in files) < MOST_BYTES
+
+
 def test_a_wheel_works(environment, repository, tmp_path):
-    run(environment / "bin/pip", "wheel", "--no-deps", repository, folder=tmp_path)
+    pip(environment, "wheel", "--no-deps", repository, folder=tmp_path)
     (wheel,) = tmp_path.glob("kube_rebalance-*-py3-none-any.whl")
     reinstall(environment, wheel)
     assert_both_commands_plan(environment, tmp_path)
