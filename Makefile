@@ -8,7 +8,7 @@ ARGS ?=
 # The kubeconfig of an empty cluster, where the control plane has no build (docs/testing.md).
 THROWAWAY_KUBECONFIG ?=
 
-.PHONY: demo test lint conformance soak bench manifest
+.PHONY: demo test lint e2e conformance soak bench manifest
 
 demo: $(INSTALLED)
 	@$(BIN)/rebalance plan --snapshot snapshots/demo.json --surge needed $(ARGS)
@@ -21,6 +21,10 @@ lint: $(INSTALLED)-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# On a new kind cluster, or with E2E_KUBECONFIG, E2E_IMAGE and E2E_BUSYBOX (docs/testing.md).
+e2e: $(INSTALLED)-test
+	$(BIN)/python -m pytest tests/e2e $(ARGS)
 
 conformance: $(INSTALLED)-test
 	$(BIN)/python -m tests.conformance $(ARGS)

@@ -189,11 +189,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [rebalance]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [rebalance]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
 ---
 # The kubelets' Leases show a node that has died and is still Ready.
 apiVersion: rbac.authorization.k8s.io/v1

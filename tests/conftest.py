@@ -10,6 +10,8 @@ from tests.harness.live import NeedsOwnControlPlane, NotThrowaway, live_cluster
 from tests.harness.tool import Tool
 from tests.solver.modes import MODES, solving
 
+collect_ignore = ["e2e"]  # it needs real kubelets: make e2e
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -1,9 +1,12 @@
 {{- $holds := dig "hold" false (dig "goals" "gpuFragmentation" dict .Values.policy | default dict) }}
 {{- $executes := or .Values.execute (has "--execute" (.Values.extraArgs | default list)) }}
-{{- $fences := and (include "rebalance.fences" .) (or $executes $holds) }}
-{{- if or $fences .Values.rbac.surge .Values.admit.enabled }}
+{{- $runs := and .Values.rbac.evict (or $executes .Values.admit.enabled) }}
+{{- if or $runs .Values.rbac.surge (and (include "rebalance.fences" .) $holds) }}
 {{- $account := .Release.Name }}
 {{- $args := list "release" "--policy" "/etc/rebalance/policy.yaml" }}
+{{- if $runs }}
+{{- $args = append $args "--uninstall" }}
+{{- end }}
 {{- if .Values.admit.enabled }}
 {{- $account = printf "%s-admit" .Release.Name }}
 {{- $args = concat $args (list "--stop-admit" (printf "%s/%s" .Values.namespace $account) "--close-checks") }}

@@ -30,11 +30,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $name }}]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ $name }}]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
 ---
 {{ include "rebalance.binding" (dict "root" . "role" "guard" "roleKind" "Role" "namespace" $namespace) }}
 {{- end }}

@@ -15,6 +15,7 @@ from rebalance.commands.admit.releasing import release_kueue
 from rebalance.commands.inputs import connect
 from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.policies import load_policy, names_an_installation
+from rebalance.commands.uninstalling import deleting_state, stopping_runs
 from rebalance.execution.clock import SYSTEM_CLOCK
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
@@ -36,12 +37,14 @@ def release(
     say: Callable[[str], None],
     *,
     close_checks: bool,
+    uninstall: bool,
 ) -> None:
-    """Says a line for each thing done. If a step fails, the others still run."""
+    """Says a line for each thing done. If a step fails, the others run, but nothing is deleted."""
     guards, api = load_policy(given).guards, connect(source)
     others, failures = Installations(api, guards) if names_an_installation(given) else None, []
     for step in (
         _stopping_admit(api, stop_admit),
+        stopping_runs(api, guards) if uninstall else (),
         _lifting(api, others),
         _restoring_kueue(api, close_checks=close_checks),
         _undoing(api, guards, Journal((journal,) if journal else ()), others),
@@ -55,6 +58,8 @@ def release(
             failures.append(str(error))
     if failures:
         raise RebalanceError("; ".join(failures))
+    for line in deleting_state(api, guards) if uninstall else ():
+        say(line)
 
 
 def _stopping_admit(api: Api, key: str | None) -> Iterator[str]:

@@ -90,7 +90,7 @@ class Waits:
     def check_orders(self) -> None:
         # The signal is lost if it comes while Python starts, as a container's first process.
         if (own := self._cache.own_pod) and own.terminating:
-            message = "its own pod is being deleted, as it is at its Job's deadline"
+            message = "its own pod is being deleted, either by someone or for its Job's deadline"
             raise Halted(blocker(Code.INTERRUPTED, own.key, message))
         if self._interrupted.is_set():
             raise interruption()

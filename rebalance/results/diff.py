@@ -115,7 +115,9 @@ def compare(
         for pod in bound
         if not _has_started(pod) and (pod.node in freed or not (plan or run))
     ]
-    changes = [_still_waiting(each, len(not_started)) for each in changes]
+    later = Simulation(after, policy).pending.waiting_for_own_pod if after.own_pod else []
+    unseen = len(not_started) + sum(len(each.pods) for each in later)
+    changes = [_still_waiting(each, unseen) for each in changes]
     moved = {each.workload for each in judged}
     nodes_before, nodes_after = ({node.name for node in each.nodes} for each in (before, after))
     partial = before.partial or after.partial
@@ -128,7 +130,7 @@ def compare(
         time_to_ready=_timing([each.seconds_to_ready for each in judged]),
         started=tuple(started),
         not_started=tuple(not_started),
-        starting_after_run=_starting_after_run(after, policy),
+        starting_after_run=tuple(each.demand.subject for each in later),
         newly_pending=tuple(newly_pending),
         cleared=tuple(pairing.cleared),
         pods_added=tuple(pairing.added),
@@ -164,18 +166,13 @@ def _changes(
     ]
 
 
-def _starting_after_run(after: Snapshot, policy: Policy) -> tuple[str, ...]:
-    starts = Simulation(after, policy).pending.waiting_for_own_pod if after.own_pod else ()
-    return tuple(each.demand.subject for each in starts)
-
-
 def _has_started(pod: Pod) -> bool:
     crashes = pod.has_restarted and not pod.ready
     return pod.phase == "Succeeded" or (pod.phase == "Running" and not crashes)
 
 
 def _still_waiting(change: Change, not_started: int) -> Change:
-    """A pod that is bound has left the scheduler's queue, and may still not have started."""
+    """The goal no longer counts a pod that is bound or about to be, though it has not started."""
     if change.goal != Pending.name or change.after >= change.before:
         return change
     return replace(change, after=min(change.before, change.after + not_started))

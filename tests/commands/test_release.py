@@ -18,6 +18,7 @@ def test_fences_are_lifted_although_an_earlier_line_could_not_be_printed(live):
     def say(_):
         raise RebalanceError("cannot write to stdout")
 
+    flags = {"close_checks": False, "uninstall": False}
     with pytest.raises(RebalanceError, match="cannot write"):
-        release(Source(live.kubeconfig), PolicySource(), None, "ops/none", say, close_checks=False)
+        release(Source(live.kubeconfig), PolicySource(), None, "ops/none", say, **flags)
     assert FENCE_KEY not in str(live.taints())

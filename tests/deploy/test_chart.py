@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 import yaml
 
+from rebalance.cluster.reads.reading import OWN_POD_VARIABLE
 from rebalance.snapshot.kinds import ALL_KINDS
 from tests.deploy import chart
 
@@ -40,7 +41,42 @@ def test_runs_never_overlap_are_never_retried_and_end():
     spec = rendered()["CronJob", "rebalance"]["spec"]
     job = spec["jobTemplate"]["spec"]
     assert (spec["concurrencyPolicy"], job["backoffLimit"]) == ("Forbid", 0)
-    assert job["activeDeadlineSeconds"] == 1800
+    assert job["activeDeadlineSeconds"] > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "minutes"),
+    [
+        ([], 20 + 60 + 10),
+        (["policy.guards.readyTimeout=1h30m"], 20 + 90 + 10),
+        (["policy.guards.deadline=0.5d", "policy.guards.readyTimeout=120s"], 720 + 2 + 10),
+        (["policy.guards=null"], 20 + 60 + 10),
+        (["activeDeadlineSeconds=1800000"], 30000),
+    ],
+)
+def test_the_jobs_deadline_follows_from_the_policy_unless_it_is_given(settings, minutes):
+    job = rendered(*settings)["CronJob", "rebalance"]["spec"]["jobTemplate"]["spec"]
+    assert job["activeDeadlineSeconds"] == 60 * minutes
+
+
+def test_only_a_pod_that_ends_with_its_command_is_told_its_uid():
+    objects = rendered("admit.enabled=true")
+    run = objects["CronJob", "rebalance"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    admit = objects["Deployment", "rebalance-admit"]["spec"]["template"]["spec"]
+    uid = {"name": OWN_POD_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
+    assert (run["containers"][0]["env"], admit["containers"][0].get("env")) == ([uid], None)
+
+
+def test_with_no_cluster_to_ask_it_labels_no_namespace_and_takes_over_none():
+    def namespaces(*flags):
+        found = yaml.safe_load_all(chart.run("helm", "template", chart.CHART, *flags).stdout)
+        return [each["metadata"] for each in found if each and each["kind"] == "Namespace"]
+
+    (own,) = namespaces()
+    assert (own["name"], own.get("labels")) == ("rebalance", None)
+    assert namespaces("--set=namespace=ops") == namespaces("--set=createNamespace=false") == []
+    as_argo = namespaces("--set=namespace=ops", "--api-versions=v1/Namespace")
+    assert as_argo == [{"name": "ops", "annotations": {"argocd.argoproj.io/hook": "Skip"}}]
 
 
 def test_without_evicting_and_steering_only_the_read_role_is_left():
@@ -79,7 +115,7 @@ def test_wrong_values_are_refused(settings, cause):
     ("settings", "account"),
     [
         ([], None),
-        (["execute=true", "policy.steering=none"], None),
+        (["execute=true", "policy.steering=none"], "rebalance"),
         (["execute=true"], "rebalance"),
         (["extraArgs={--execute}"], "rebalance"),
         (["rbac.surge=true", "rbac.fence=false"], "rebalance"),

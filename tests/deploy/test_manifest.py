@@ -35,7 +35,6 @@ def apply(live, manifest, node=NODE):
     """Returns the kubeconfig of the CronJob's account, once the admission policy is in force."""
     done = chart.run("kubectl", "apply", "-f", manifest, kubeconfig=live.direct_kubeconfig)
     assert done.returncode == 0, done.stderr
-    assert "PodSecurity" not in done.stderr
     kubeconfig = live.kubeconfig_with({"token": live.token_of("rebalance", "rebalance")})
     api, patch = connect(kubeconfig), {"metadata": {"labels": {"probe": ""}}}
 

@@ -94,3 +94,22 @@ def add_namesake(cluster, name, node):
     pod["metadata"] |= {"name": f"{name}-1", "ownerReferences": owned_by(owner)}
     pod["metadata"]["labels"] |= {"statefulset.kubernetes.io/pod-name": f"{name}-1"}
     cluster.objects += [owner, pod]
+
+
+def add_own_pod(cluster, node, cpu=2, deadline=None, **spec):
+    """The pod of a run in a Job, as the chart makes it."""
+    owner = {"activeDeadlineSeconds": deadline} if deadline else {}
+    marks = {"annotations": {"rebalance/evict": "false"}, "owner": owner}
+    return cluster.app("run", [node], cpu, namespace="ops", kind="Job", **marks, **spec)[0]
+
+
+def beside_own_pod(train_cpu=31, **options):
+    """`train` fits on `near` only without both `serve-0` and the run's own pod, `run-0`."""
+    cluster = Cluster()
+    near, far = cluster.node("near", gpu=4), cluster.node("far", gpu=4)
+    cluster.app("fixed", [far], gpu=1, kind=None)
+    cluster.app("serve", [near, far], gpu=1, **QUICK)
+    add_own_pod(cluster, near, **options)
+    if train_cpu:
+        cluster.app("train", [None], train_cpu, gpu=4)
+    return cluster

@@ -45,6 +45,15 @@ class Admin:
             maxsize=16, ca_certs=self.ca_file, cert_file=cert_file, key_file=key_file, timeout=60
         )
 
+    @classmethod
+    def of_kubeconfig(cls, path):
+        from kubernetes import client, config
+
+        found = client.Configuration()
+        config.load_kube_config(str(path), client_configuration=found, persist_config=False)
+        token = found.api_key.get("BearerToken", "").removeprefix("Bearer ")
+        return cls(found.host, found.ssl_ca_cert, token, found.cert_file, found.key_file)
+
     def _send(self, method, path, body=None, **options):
         kind = MERGE_PATCH if method == "PATCH" else "application/json"
         response = self._pool.request(
@@ -71,6 +80,9 @@ class Admin:
             if error.status in (404, 409):
                 return None
             raise
+
+    def text(self, path):
+        return self._send("GET", path).data.decode()
 
     def is_ready(self):
         return self._send("GET", "/readyz").data == b"ok"

@@ -42,18 +42,13 @@ def live_cluster(version=None, throwaway_kubeconfig=None):
 
 
 def _empty_cluster(kubeconfig):
-    from kubernetes import client, config
-
-    found = client.Configuration()
-    config.load_kube_config(str(kubeconfig), client_configuration=found, persist_config=False)
-    token = found.api_key.get("BearerToken", "").removeprefix("Bearer ")
-    admin = Admin(found.host, found.ssl_ca_cert, token, found.cert_file, found.key_file)
+    admin = Admin.of_kubeconfig(kubeconfig)
     paths = ["/api/v1/nodes", "/api/v1/persistentvolumes", *WORKLOADS]
     held = Counter(obj["kind"] for path in paths for obj in admin.items(path))
     if held:
         counts = ", ".join(f"{count} {kind}" for kind, count in held.items())
         raise NotThrowaway(
-            f"{found.host} is not an empty cluster: it has {counts}. The tests evict and delete "
+            f"{admin.server} is not an empty cluster: it has {counts}. The tests evict and delete "
             "freely, so they need one with no nodes, volumes or workloads. Nothing was changed."
         )
     return admin

@@ -14,6 +14,7 @@ KUBERNETES_VERSION = os.environ.get("REBALANCE_TEST_KUBERNETES", "1.34.3")
 _PACKAGES = {
     "etcd": ("etcd", "3.4.16"),
     "helm": ("kubernetes-helm", "4.2.0"),
+    "kind": ("kubernetes-kind", "0.31.0"),
     "kube-apiserver": ("kubernetes-server", KUBERNETES_VERSION),
     "kube-controller-manager": ("kubernetes-server", KUBERNETES_VERSION),
     "kube-scheduler": ("kubernetes-server", KUBERNETES_VERSION),

@@ -29,6 +29,11 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
     is_flag=True,
     help="Mark our AdmissionChecks inactive, for when `admit` is removed.",
 )
+@click.option(
+    "--uninstall",
+    is_flag=True,
+    help="First stop a run in progress, and at the end delete the Lease and the memory of runs.",
+)
 @options.cluster
 @options.policy_file
 @options.journal
@@ -36,6 +41,7 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
 def release(
     stop_admit: str | None,
     close_checks: bool,
+    uninstall: bool,
     source: Source,
     policy_flags: PolicySource,
     journal: Path | None,
@@ -51,4 +57,12 @@ def release(
     def say(line: str) -> None:
         print_text(printable(line))
 
-    release(source, policy_flags, journal, stop_admit, say, close_checks=close_checks)
+    release(
+        source,
+        policy_flags,
+        journal,
+        stop_admit,
+        say,
+        close_checks=close_checks,
+        uninstall=uninstall,
+    )

@@ -18,6 +18,9 @@ class ConfigMap:
         """Its data; empty if the ConfigMap does not exist yet."""
         return dict((self._api.find(self._path) or {}).get("data", {}))
 
+    def delete(self) -> None:
+        self._api.request("DELETE", self._path, allow=(404,))
+
     def update(self, change: Callable[[dict[str, str]], dict[str, str]]) -> dict[str, str]:
         """Stores `change(data)`, and returns it.
 

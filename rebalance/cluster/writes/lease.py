@@ -87,6 +87,9 @@ class Lease:
         reply = apply_empty(self._api, self._path, "coordination.k8s.io/v1", "Lease", dry_run=True)
         return reply.message if reply.is_denial else ""
 
+    def delete(self) -> None:
+        self._api.request("DELETE", self._path, allow=(404,))
+
     def __enter__(self) -> Self:
         record = find_or_create(self._api, self._path, "coordination.k8s.io/v1", "Lease")
         while _holder(record) != self._holder:

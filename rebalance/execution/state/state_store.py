@@ -165,6 +165,12 @@ class StateStore:
 
         self._config_map.update(apply)
 
+    def lift_stop(self) -> None:
+        self._config_map.update(_without_stop)
+
+    def delete(self) -> None:
+        self._config_map.delete()
+
     def lift_stop_for_all(self) -> list[str]:
         """Lifts a stop that was set for every installation, and returns its text."""
         stop = self._stop_in(self._config_map.read())

@@ -1,0 +1,117 @@
+"""The run's own pod: its room is free for what waits, and not for replacements."""
+
+import dataclasses
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from rebalance.checker.checker import check_plan
+from rebalance.explanation.plans import make_plan
+from rebalance.plan.request import POLICY_GOALS, DrainRequest, ReserveRequest, ServeRequest
+from tests.execution.clusters import add_own_pod, beside_own_pod, skewed
+from tests.harness.objects import GPU, Cluster, container
+from tests.inputs import from_objects
+from tests.solver.planning import codes, policy_of, routes
+
+OWN = "ops/run-0"
+THE_FIX = [("serve-0", "near", "far")]
+
+
+def from_inside(cluster):
+    snapshot = from_objects(cluster.objects)
+    pods = tuple(replace(pod, own=pod.key == OWN) for pod in snapshot.pods)
+    return dataclasses.replace(snapshot, pods=pods)
+
+
+def planned(cluster, request=POLICY_GOALS, **policy):
+    snapshot = from_inside(cluster)
+    plan = make_plan(snapshot, policy_of(**policy), request)
+    assert check_plan(snapshot, plan) == []
+    return plan
+
+
+def test_a_waiting_pod_gets_its_room_only_if_the_pod_is_known_to_be_ours():
+    cluster = beside_own_pod()
+    plan, outside = planned(cluster), from_objects(cluster.objects)
+    assert (routes(plan), plan.fixes[0].serves) == (THE_FIX, ("shop/train-0",))
+    assert routes(make_plan(outside, policy_of())) == []
+    assert [each.code for each in check_plan(outside, plan)] == ["not_better"]
+
+
+def test_no_eviction_is_made_for_a_pod_that_lacks_only_its_room():
+    cluster = Cluster()
+    add_own_pod(cluster, cluster.node("near", gpu=4))
+    cluster.app("serve", [cluster.node("far", gpu=4), cluster.node("small", gpu=2)], gpu=1)
+    cluster.app("train", [None], 31, gpu=4)
+    plan = planned(cluster)
+    assert (routes(plan), codes(plan, "pending")) == ([], {"shop/train-0": "room_expected"})
+
+    cluster.app("second", [None], 31, gpu=4)  # that room is for one of the two
+    assert routes(planned(cluster, protect={"onlyReplica": False})) == [("serve-0", "far", "small")]
+
+
+def test_a_pod_that_fits_beside_ours_would_take_the_room_first():
+    cluster = beside_own_pod()
+    cluster.app("modest", [None], 1, gpu=4)
+    plan = planned(cluster, ServeRequest("shop/train"))
+    assert (routes(plan), codes(plan)) == ([], {"shop/train-0": "gap_taken"})
+
+
+def test_no_replacement_counts_on_its_room():
+    def target(own_cpu):
+        cluster = skewed(replicas=2, cpu=4)
+        cluster.app("full", ["c"], 32, kind=None)
+        add_own_pod(cluster, "b", own_cpu)
+        return [move.target for move in planned(cluster).moves]
+
+    assert (target(28), target(29)) == (["b"], [])
+
+
+def test_a_slot_counts_with_its_room():
+    goals = {"gpuFragmentation": {"shapes": [{"requests": {GPU: 4, "cpu": 31}}], "keepFree": 1}}
+    cluster = beside_own_pod(train_cpu=0)
+    cluster.node("small", gpu=1)
+    assert routes(planned(cluster, goals=goals)) == [("serve-0", "near", "small")]
+
+    cluster = Cluster()
+    add_own_pod(cluster, cluster.node("near", gpu=4))
+    cluster.app("serve", [cluster.node("far", gpu=4), cluster.node("small", gpu=2)], gpu=1)
+    assert routes(planned(cluster, goals=goals)) == []
+
+
+def test_room_for_a_manifest_counts_with_its_room(tmp_path):
+    coming = Cluster()
+    job = coming.controller("Job", "tonight", 1, cpu=31, gpu=4)
+    (tmp_path / "job.json").write_text(json.dumps(job))
+    plan = planned(beside_own_pod(train_cpu=0), ReserveRequest.read(str(tmp_path / "job.json"), 60))
+    assert (routes(plan), [each.node for each in plan.holds]) == (THE_FIX, ["near"])
+
+
+def test_a_drain_of_its_node_leaves_it_there():
+    plan = planned(beside_own_pod(train_cpu=0), DrainRequest(("near",)))
+    assert (routes(plan), plan.blockers) == (THE_FIX, ())
+
+
+def test_it_is_not_named_as_in_the_way_where_another_pod_is():
+    cluster = beside_own_pod(cpu=20)
+    cluster.app("stays", ["near"], 2, kind=None)
+    (why,) = (each for each in planned(cluster).blockers if each.goal == "pending")
+    assert (why.code, OWN in why.message) == ("no_controller", False)
+
+
+def test_with_a_sidecar_that_may_outlive_the_run_it_keeps_its_room_and_is_never_a_victim():
+    cluster = beside_own_pod(containers=[container("main", 2), container("proxy", 0.1)])
+    plan = planned(cluster, protect={"optOuts": False, "jobs": False})
+    assert routes(plan) == []
+    assert codes(planned(cluster, DrainRequest(("near",)))) == {OWN: "own_pod"}
+
+
+@pytest.mark.parametrize(("deadline", "moves"), [(1800, 0), (5400, 2), (None, 2)])
+def test_no_pod_moves_whose_replacement_may_be_given_longer_than_the_job_has(deadline, moves):
+    probe = {"httpGet": {"port": 80}, "periodSeconds": 10, "failureThreshold": 360}
+    cluster = skewed(containers=[container(startupProbe=probe)])
+    add_own_pod(cluster, "b", deadline=deadline)
+    plan = planned(cluster)
+    assert len(plan.moves) == moves
+    assert moves or "raise activeDeadlineSeconds" in plan.blockers[0].remedy
