@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import urllib3
 
 MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class ApiError(Exception):
@@ -54,8 +55,8 @@ class Admin:
         token = found.api_key.get("BearerToken", "").removeprefix("Bearer ")
         return cls(found.host, found.ssl_ca_cert, token, found.cert_file, found.key_file)
 
-    def _send(self, method, path, body=None, **options):
-        kind = MERGE_PATCH if method == "PATCH" else "application/json"
+    def _send(self, method, path, body=None, patch=MERGE_PATCH, **options):
+        kind = patch if method == "PATCH" else "application/json"
         response = self._pool.request(
             method,
             self.server + path,
@@ -68,14 +69,14 @@ class Admin:
             raise ApiError(response.status, response.data.decode()[:800])
         return response
 
-    def call(self, method, path, body=None):
-        """One request. A PATCH is a JSON merge patch."""
-        return self._send(method, path, body).json()
+    def call(self, method, path, body=None, patch=MERGE_PATCH):
+        """One request. `patch` is the content type of a PATCH."""
+        return self._send(method, path, body, patch).json()
 
-    def call_if_present(self, method, path, body=None):
+    def call_if_present(self, method, path, body=None, patch=MERGE_PATCH):
         """Like `call`, but None if the object is gone or is no longer the one meant."""
         try:
-            return self.call(method, path, body)
+            return self.call(method, path, body, patch)
         except ApiError as error:
             if error.status in (404, 409):
                 return None

@@ -4,10 +4,10 @@ import threading
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from tests.harness.admin import UNREACHABLE, ApiError, path_of
-from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, address_of, is_ready, running
+from tests.harness import pod_statuses
+from tests.harness.admin import STRATEGIC_PATCH, UNREACHABLE, ApiError, path_of
+from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, is_ready
 from tests.harness.waiting import wait_until
 
 HARNESS_NAMESPACE = "harness"  # holds the tool's account and the marker pods; never recorded
@@ -169,40 +169,48 @@ class Kubelet:
         if self.rejects.get(placed.node):
             self.rejects[placed.node] -= 1
             self._later(self.start_seconds, self._reject, pod)
-        elif NEVER_READY not in pod["metadata"].get("labels", {}):
+            return
+        self._later(0, self._create, pod)
+        if NEVER_READY not in pod["metadata"].get("labels", {}):
             self._later(self.start_seconds, self.make_ready, pod)
 
     def make_ready(self, pod):
-        self._set_status(pod, running(since=_now()) | address_of(pod))
+        self._report(pod, pod_statuses.running)
 
     def make_unready(self, pod):
-        self._set_status(pod, running(ready=False, since=_now()))
+        self._report(pod, pod_statuses.running, False)
 
     def crash(self, pod, ready=False):
-        """Its container has ended once. With `ready`, it is already running again."""
-        state = {"running": {}} if ready else {"waiting": {"reason": "CrashLoopBackOff"}}
-        last = {"terminated": {"exitCode": 1, "finishedAt": _now()}}
-        status = _container_status(state, ready=ready, restartCount=1, lastState=last)
-        self._set_status(pod, running(ready, _now()) | status)
+        """Its container ends with an error. With `ready`, it is then running again."""
+        self._report(pod, pod_statuses.exited, 1)
+        self._report(pod, pod_statuses.restarted, ready)
 
     def succeed(self, pod):
-        """As with a real kubelet, the pod turns unready before it has its final phase."""
-        status = _container_status({"terminated": {"exitCode": 0, "reason": "Completed"}})
-        self._set_status(pod, running(ready=False, since=_now()) | status)
-        self._set_status(pod, {"phase": "Succeeded"})
-
-    def _reject(self, pod):
-        self._set_status(pod, {"phase": "Failed", "reason": "UnexpectedAdmissionError"})
+        self._report(pod, pod_statuses.exited, 0)
+        self._report(pod, pod_statuses.ended, 0)
 
     def remove(self, pod):
-        """End a terminating pod as a kubelet does: a final phase, then the deletion."""
-        self._set_status(pod, {"phase": "Failed"})
+        """Ends a terminating pod. A server shuts down cleanly, and a Job's pod dies of SIGTERM."""
+        self._report(
+            pod, pod_statuses.ended, 0 if pod["spec"]["restartPolicy"] == "Always" else 143
+        )
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
         self._admin.call_if_present("DELETE", path_of(pod), options)
 
-    def _set_status(self, pod, status):
-        body = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
-        self._admin.call_if_present("PATCH", f"{path_of(pod)}/status", body)
+    def _create(self, pod):
+        """Only if nothing has changed since the binding, or it could undo a later status."""
+        self._patch(pod, pod_statuses.creating(pod), "resourceVersion")
+
+    def _reject(self, pod):
+        self._report(pod, pod_statuses.rejected)
+
+    def _report(self, pod, status, *arguments):
+        latest = self._pods.get(pod["metadata"]["uid"], pod)
+        self._patch(pod, status(latest, *arguments), "uid")
+
+    def _patch(self, pod, status, unchanged):
+        body = {"metadata": {unchanged: pod["metadata"][unchanged]}, "status": status}
+        self._admin.call_if_present("PATCH", f"{path_of(pod)}/status", body, STRATEGIC_PATCH)
 
     def _later(self, seconds, action, pod):
         def act():
@@ -217,15 +225,6 @@ class Kubelet:
         timer = threading.Timer(seconds, act)
         timer.daemon = True
         timer.start()
-
-
-def _now():
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _container_status(state, **fields):
-    status = {"name": "main", "image": "app:1", "imageID": "", "ready": False, "restartCount": 0}
-    return {"containerStatuses": [status | {"state": state} | fields]}
 
 
 def _placed(pod):
