@@ -1,6 +1,18 @@
 # rebalance as an hourly dry run. Set the image, then: kubectl apply -f cronjob.yaml
 # docs/deploy.md explains each part. `make manifest` renders this file from the chart in deploy/.
 ---
+# Otherwise the pod for which a run makes room could preempt that run in mid-fix.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: rebalance-run
+  labels:
+    app.kubernetes.io/name: rebalance
+    app.kubernetes.io/instance: rebalance
+value: 1000000000
+preemptionPolicy: Never
+description: No workload preempts a run of rebalance, and a run preempts nothing.
+---
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -278,6 +290,7 @@ spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 60 # to lift the fences and report
           enableServiceLinks: false
+          priorityClassName: rebalance-run
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

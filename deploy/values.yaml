@@ -34,7 +34,7 @@ resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {memory: 1Gi}
 fixedUser: true # false leaves the user and group ids to the platform, as on OpenShift
-priorityClassName: ""
+priorityClassName: "" # empty: a class of the chart's own, which is never preempted and never preempts
 nodeSelector: {}
 tolerations: []
 # For the files that policy.prometheus names, or a folder to keep runs in.

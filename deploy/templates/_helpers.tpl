@@ -97,9 +97,7 @@ spec:
   restartPolicy: {{ .restartPolicy }}
   terminationGracePeriodSeconds: 60 # to lift the fences and report
   enableServiceLinks: false
-  {{- with $values.priorityClassName }}
-  priorityClassName: {{ . }}
-  {{- end }}
+  priorityClassName: {{ $values.priorityClassName | default (printf "%s-run" .root.Release.Name) }}
   {{- with $values.nodeSelector }}
   nodeSelector: {{ toJson . }}
   {{- end }}

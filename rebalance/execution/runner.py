@@ -115,13 +115,13 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     halted: Halted | None = None
     tracker = context.cache.tracker
     installations = Installations(context.api, context.policy.guards)
-    context.store.begin(run)
     leftovers = context.fencing.lift_leftovers(installations)
     try:
         for strategy in loop.strategies.values():
             strategy.take_over(installations)
         loop.await_recovery()
         _heed_earlier_runs(context)
+        context.store.begin(run)  # so a paused run does not replace the last one's record
         loop.run(plan_again=plan_again)
     except Halted as error:
         halted = error

@@ -90,7 +90,9 @@ class Waits:
     def check_orders(self) -> None:
         # The signal is lost if it comes while Python starts, as a container's first process.
         if (own := self._cache.own_pod) and own.terminating:
-            message = "its own pod is being deleted, either by someone or for its Job's deadline"
+            given = (each.reason for each in own.conditions if each.type == "DisruptionTarget")
+            cause = next(given, "by someone, or for its Job's deadline")
+            message = f"its own pod is being deleted ({cause})"
             raise Halted(blocker(Code.INTERRUPTED, own.key, message))
         if self._interrupted.is_set():
             raise interruption()

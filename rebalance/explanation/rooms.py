@@ -95,7 +95,7 @@ class RoomCauses:
 
 def in_the_way(victims: Victims, node: int, pods: Iterable[Pod]) -> Blocker | None:
     """The first of these pods that cannot leave the node, as the culprit of a blocker."""
-    for pod in (each for each in pods if not each.ends_with_run):
+    for pod in (each for each in pods if not (each.own and victims.placement.own_pod)):
         if obstacle := victims.obstacle(pod, improving=False):
             return obstacle.replace(culprit=pod.title, node=victims.placement.nodes[node].name)
     return None

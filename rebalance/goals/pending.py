@@ -166,11 +166,15 @@ class Pending(Goal[PendingSettings]):
         """Where waiting pods are about to start, on room that is not free yet."""
         return frozenset(name for each in self._expected_starts.values() for name in each.nodes)
 
-    @property
+    @cached_property
     def waiting_for_own_pod(self) -> list[ExpectedStart]:
-        """The starts that are expected on the node of the run's own pod."""
+        """The expected starts that need the room of the run's own pod."""
         own, starts = self.placement.snapshot.own_pod, self._expected_starts.values()
-        return [each for each in starts if own and own.ends_with_run and own.node in each.nodes]
+        if not (own and (there := [each for each in starts if own.node in each.nodes])):
+            return []
+        demands, staying = _in_queue_order(self._waiters), {*self.history.own_victims, own.uid}
+        anyway = {id(e.demand): e.pods for e in expected_starts(self.scheduler, demands, staying)}
+        return [each for each in there if len(each.pods) > len(anyway.get(id(each.demand), ()))]
 
     def expected_for(self, subject: str) -> list[str]:
         starts = (s for s in self._expected_starts.values() if s.demand.subject == subject)

@@ -38,7 +38,7 @@ class FreedCapacity:
         index = self._placement.index
         cleared = [index[name] for name in fix.clears if name in index]
         own = self._placement.own_pod
-        self._own_node = own.node if own and own.node in fix.clears and self._served else ""
+        self._own_pod = own if own and own.node in fix.clears else None
         # Waiting for a reason that the model does not know, so a gap changes nothing for them.
         self._stuck = {
             (pod.key, node)
@@ -55,12 +55,34 @@ class FreedCapacity:
 
     def after(self, moves: Sequence[Move], index: int) -> Taken:
         """Starts whoever fits on the source of this move, now that its victim has gone."""
-        name = moves[index].source
-        position = self._placement.index[name]
-        last = all(later.source != name for later in moves[index + 1 :])
-        if name not in self._fix.clears:
-            self._start_anyone(position)
-            return Taken()
+        name, uncleared = moves[index].source, {later.source for later in moves[index + 1 :]}
+        if name in self._fix.clears:
+            taken = self._fill(name, uncleared)
+        else:
+            self._start_anyone(self._placement.index[name])
+            taken = Taken()
+        if taken.failure or uncleared or not self._own_pod:
+            return taken
+        late = self._fill_after_run(self._own_pod)
+        rivals = tuple(dict.fromkeys(taken.rivals + late.rivals))
+        return Taken(taken.started + late.started, rivals, late.failure)
+
+    def start_the_rest(self) -> int:
+        """After the last move, starts all or none of the served pods that do not exist yet."""
+        rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
+        with self._placement.after_run() if self._own_pod and rest else nullcontext():
+            if not start_all(self._simulation.scheduler, rest):
+                return 0
+        is_for_later = self._simulation.request.is_for_later and rest
+        return 0 if is_for_later and not reserved_nodes(self._simulation) else len(rest)
+
+    def unmet_need(self) -> Blocker | None:
+        """Why a served pod that has been given a node would not start there."""
+        return misplacement(self._placement, self._fix.subject, self._served)
+
+    def _fill(self, name: str, uncleared: set[str]) -> Taken:
+        """Gives out the gap on a node that the fix clears. `uncleared` have victims yet to go."""
+        position, last = self._placement.index[name], name not in uncleared
         waiting, takers = self._simulation.waiting, self._takers(position)
         rivals = [pod for pod in takers if pod.key not in self._fix.serves]
         # At the last gap of a fix for one pod, whoever wins the race is as good a gain.
@@ -72,59 +94,42 @@ class FreedCapacity:
                     remedy = f"serve it first, with {Flag.FOR} {pod.key}" if is_for_later else ""
                     failure = blocker(Code.GAP_TAKEN, self._fix.subject, message, remedy)
                     return Taken(failure=failure)
-        ends = index == len(moves) - 1
-        rival = self._queue.rival(name, self._is_like, last=ends)
-        if refused := rival or (self._queue.short_of_quota() if ends else None):
+        rival = self._queue.rival(name, self._is_like, last=not uncleared)
+        if refused := rival or (None if uncleared else self._queue.short_of_quota()):
             return Taken(failure=refused)
-        started = self._start_welcome(position, takers)
-        if last and name == self._own_node:
-            late = self._start_after_run(position)
-            if isinstance(late, Blocker) and not started:
-                return Taken(failure=late)
-            started += 0 if isinstance(late, Blocker) else late
+        started = 0
+        while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
+            start_on(self._placement, taker, position)
+            started, takers = started + 1, self._takers(position)
         if started and any(pod.spec.spread for pod in self._served):
-            started += self._start_as_spread_allows({move.source for move in moves[index + 1 :]})
+            started += self._start_as_spread_allows(uncleared)
         if not last and position not in self._preemptable and self._could_preempt(position):
             message = f"before {name} is cleared, the waiting pod could preempt pods there"
             return Taken(failure=blocker(Code.WOULD_PREEMPT, self._fix.subject, message))
         return Taken(started, tuple(pod.key for pod in rivals))
 
-    def start_the_rest(self) -> int:
-        """After the last move, starts all or none of the served pods that do not exist yet."""
-        rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
-        with self._placement.after_run() if self._own_node and rest else nullcontext():
-            if not start_all(self._simulation.scheduler, rest):
-                return 0
-        is_for_later = self._simulation.request.is_for_later and rest
-        return 0 if is_for_later and not reserved_nodes(self._simulation) else len(rest)
+    def _fill_after_run(self, own: Pod) -> Taken:
+        """Gives out the last gap of all, which the run's own pod leaves.
 
-    def unmet_need(self) -> Blocker | None:
-        """Why a served pod that has been given a node would not start there."""
-        return misplacement(self._placement, self._fix.subject, self._served)
-
-    def _start_welcome(self, position: int, takers: list[Pod]) -> int:
-        started = 0
-        while taker := next((pod for pod in takers if self._is_welcome(pod, position)), None):
-            start_on(self._placement, taker, position)
-            started, takers = started + 1, self._takers(position)
-        return started
-
-    def _start_after_run(self, position: int) -> int | Blocker:
-        """Starts the pods that also need the room of the run's own pod.
-
-        They are in no race for the gap, so any pod that fits beside ours would get there first.
+        A served pod that needs this gap is in no race: any pod that fits beside ours comes first.
         """
-        placement, could_take = self._placement, self._simulation.waiting.could_take
-        rival = next((pod for pod in self._takers(position) if could_take(pod, position)), None)
-        mark = placement.checkpoint()
+        placement, position = self._placement, self._placement.index[own.node]
+        could_take, subject = self._simulation.waiting.could_take, self._fix.subject
+        first = next((pod for pod in self._takers(position) if could_take(pod, position)), None)
+        waiting = [p for p in self._served if (now := placement.pod(p.key)) and now.waiting]
         with placement.after_run():
-            started = self._start_welcome(position, self._takers(position))
-        if not (started and rival):
-            return started
-        placement.rollback(mark)
-        room = f"the room on {self._own_node} while this run's own pod is still there"
-        message = f"{rival.title} waits too, and would take {room}"
-        return blocker(Code.GAP_TAKEN, self._fix.subject, message, Code.OWN_POD.remedy)
+            taken = self._fill(own.node, set())
+        if not (taken.started and waiting):
+            return taken
+        if first:
+            room = f"the room on {own.node} while this run's own pod is still there"
+            message = f"{first.title} waits too, and would take {room}"
+            return Taken(failure=blocker(Code.GAP_TAKEN, subject, message, Code.OWN_POD.remedy))
+        if any(p.spec.may_preempt and p.spec.priority > own.spec.priority for p in waiting):
+            message = f"the waiting pod would preempt this run's own pod on {own.node}, in mid-fix"
+            remedy = "give that pod a higher priority, as the chart does by default"
+            return Taken(failure=blocker(Code.WOULD_PREEMPT, subject, message, remedy))
+        return taken
 
     def _start_as_spread_allows(self, uncleared: set[str]) -> int:
         """Starts served pods whose room is made, and that a spread rule kept from it until now."""

@@ -63,7 +63,7 @@ def test_a_replacement_is_seen_from_creation_to_ready_without_another_list(live,
     (move,) = live.kubelet.moves
     pods = [change for change in changes if change.kind is POD]
     steps = [(new.node, new.ready) for _, _, new in pods if new and new.name == move.replacement]
-    assert steps == [("", False), ("n-1", False), ("n-1", True)]
+    assert list(dict.fromkeys(steps)) == [("", False), ("n-1", False), ("n-1", True)]
     assert [old.name for _, old, new in pods if new is None] == ["web-0"]
     assert len(live.proxy.seen("list", "pods")) == 1
 

@@ -37,3 +37,18 @@ def test_a_halt_still_pauses_runs_and_the_stop_for_the_removal_is_lifted(live, t
     tool("release", "--uninstall").expect(0)
     pauses = tool("status", "-o", "json").expect(0).json()["runsHeld"]
     assert [each["code"] for each in pauses] == ["not_ready"]
+
+
+def test_the_hook_keeps_the_stop_until_a_pod_that_is_still_planning_has_ended(live, tool):
+    cluster, ours = skewed(), {"app.kubernetes.io/name": "rebalance"}
+    for name in ("run", "release"):
+        labels = ours | {"app.kubernetes.io/component": name}
+        cluster.app(name, ["a"], namespace="ops", kind=None, labels=labels)
+    live.load(cluster)
+    env = {"REBALANCE_POD_UID": live.pod("release-0", "ops")["metadata"]["uid"]}
+    hook = tool.start("release", "--uninstall", env=env)
+    wait_until(lambda: len(live.proxy.seen("list", "pods")) >= 3)
+    tool("run", "--execute").expect(3)
+    live.kubelet.succeed(live.pod("run-0", "ops"))
+    hook.wait().expect(0)
+    assert (live.evicted(), stored(live)) == ([], [False, False])

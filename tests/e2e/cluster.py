@@ -170,10 +170,11 @@ class RealCluster:
         assert sorted(self.placed(app).values()) == sorted(nodes)
         return self.placed(app)
 
-    def job(self, app, node=None, **options):
+    def job(self, app, node=None, priority_class=None, **options):
         """A Job that runs on the node or, without one, that the scheduler finds no room for."""
         container = self.container("trap 'exit 0' TERM; sleep 9999 & wait", **options)
         spec = {"containers": [container], "restartPolicy": "Never"}
+        spec |= {"priorityClassName": priority_class} if priority_class else {}
         spec |= {"nodeSelector": {"kubernetes.io/hostname": node}} if node else {}
         template = {"metadata": {"labels": {"app": app}}, "spec": spec}
         self.create("batch/v1", "Job", app, spec={"template": template})

@@ -1,5 +1,7 @@
 """What the CronJob is for, under a steady stream of requests."""
 
+import pytest
+
 from tests.e2e.cluster import SECONDS, SERVE, SHOP
 from tests.e2e.installation import POLICY
 from tests.e2e.scenes import SURGING, assert_train_runs, only_replica_in_the_way
@@ -41,13 +43,25 @@ def test_a_waiting_gpu_job_starts(cluster, installation):
     assert (len(cluster.ready("infer")), traffic.answers()[FAILED]) == (4, 0)
 
 
-def test_a_job_that_also_needs_the_room_of_the_runs_own_pod_starts(cluster, installation):
+@pytest.fixture
+def production(cluster):
+    """A priority class, whose pods may preempt any that have none."""
+    path = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    cluster.call("POST", path, {"metadata": {"name": "e2e-production"}, "value": 1000})
+    yield "e2e-production"
+    cluster.call("DELETE", f"{path}/e2e-production")
+
+
+def test_a_job_that_also_needs_the_room_of_the_runs_own_pod_starts(
+    cluster, installation, production
+):
     first, *others = cluster.nodes
     for index, node in enumerate(others):
-        cluster.job(f"busy-{index}", node, gpus=1, millicores=600)
+        cluster.job(f"busy-{index}", node, production, gpus=1, millicores=600)
     whole_node = cluster.free_millicores(first) - 100
-    before = cluster.deploy("infer", cluster.nodes[:2], cluster.server(gpus=1))
-    cluster.job("train", gpus=cluster.gpus, millicores=whole_node)
+    server = cluster.server(gpus=1)
+    before = cluster.deploy("infer", cluster.nodes[:2], server, priorityClassName=production)
+    cluster.job("train", None, production, gpus=cluster.gpus, millicores=whole_node)
     traffic = Traffic(cluster, "infer")
     installation.install()
 
@@ -118,7 +132,7 @@ def test_a_replacement_that_crashes_after_ready_costs_one_pod(cluster, installat
     survivors = before.keys() & cluster.placed("web").keys()
     assert len(survivors) == 5
     halt = installation.status()["lastRun"]["halt"]
-    assert halt["code"] in ("restarted", "turned_unready")
+    assert halt["code"] == "restarted"
     assert halt["subject"] == f"{SHOP}/{(cluster.placed('web').keys() - survivors).pop()}"
     assert installation.start().wait().expect(3).says("earlier_halt")
     assert survivors <= {*cluster.ready("web")} & {*traffic.answers()}

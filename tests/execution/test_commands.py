@@ -146,7 +146,7 @@ def test_the_password_of_prometheus_is_in_no_output_or_saved_file(live, tool):
 STEPS = {
     "taking the Lease": ("patch", "leases", lambda request: "acquireTime" in str(request.body)),
     "fencing": ("patch", "nodes", None),
-    "counting the eviction": ("patch", "configmaps", lambda request: "data" in request.body),
+    "counting the eviction": ("patch", "configmaps", lambda r: '"spent":[{' in str(r.body)),
     "evicting": (*EVICTION, None),
     "lifting": ("patch", "nodes", lambda request: not request.body["spec"]["taints"]),
 }

@@ -54,7 +54,7 @@ def test_a_workload_waits_for_its_first_replacement_and_others_go_on_meanwhile(l
 @pytest.mark.parametrize(
     ("fault", "code", "words"),
     [
-        ("crash", "restarted", "CrashLoopBackOff"),
+        ("crash", "restarted", "has exited with status 1"),
         ("make_unready", "turned_unready", "has stopped being Ready"),
     ],
 )

@@ -10,7 +10,7 @@ from rebalance.checker.checker import check_plan
 from rebalance.explanation.plans import make_plan
 from rebalance.plan.request import POLICY_GOALS, DrainRequest, ReserveRequest, ServeRequest
 from tests.execution.clusters import add_own_pod, beside_own_pod, skewed
-from tests.harness.objects import GPU, Cluster, container
+from tests.harness.objects import GPU, HOST, Cluster, container
 from tests.inputs import from_objects
 from tests.solver.planning import codes, policy_of, routes
 
@@ -115,3 +115,45 @@ def test_no_pod_moves_whose_replacement_may_be_given_longer_than_the_job_has(dea
     plan = planned(cluster)
     assert len(plan.moves) == moves
     assert moves or "raise activeDeadlineSeconds" in plan.blockers[0].remedy
+
+
+def test_a_rival_that_needs_its_room_too_is_seen(tmp_path):
+    cluster = beside_own_pod()  # `train` would take the room of a manifest
+    (tmp_path / "job.json").write_text(json.dumps(Cluster().controller("Job", "tonight", 1, gpu=4)))
+    plan = planned(cluster, ReserveRequest.read(str(tmp_path / "job.json"), 60))
+    assert (routes(plan), codes(plan)) == ([], {"shop/tonight": "gap_taken"})
+
+    cluster.node("small", gpu=1)  # and that of a slot
+    goals = {"gpuFragmentation": {"shapes": [{"requests": {GPU: 4}}], "keepFree": 1}}
+    assert routes(planned(cluster, goals=goals)) == []
+
+
+def test_a_job_of_two_pods_is_not_half_started_for_such_a_rival():
+    cluster = Cluster()
+    nodes = [cluster.node(f"gpu-{index}", gpu=4) for index in range(2)]
+    cluster.app("serve", [*nodes, cluster.node("small", gpu=3)], gpu=1)
+    cluster.node("tiny", gpu=1)
+    add_own_pod(cluster, "gpu-0")
+    cluster.app("train", [None] * 2, 31, gpu=4, kind="Job")
+    assert len(planned(cluster, ServeRequest("shop/train")).moves) == 2
+    cluster.app("rival", [None], 31.5, gpu=1, nodeSelector={HOST: "gpu-0"})
+    plan = planned(cluster, ServeRequest("shop/train"))
+    assert (routes(plan), codes(plan)) == ([], {"shop/train": "gap_taken"})
+
+
+@pytest.mark.parametrize(("own", "moves"), [(0, []), (1000, THE_FIX)])
+def test_no_room_is_made_for_a_pod_that_would_preempt_the_run(own, moves):
+    cluster = beside_own_pod()
+    for pod in (each for each in cluster.objects if each["kind"] == "Pod"):
+        pod["spec"]["priority"] = own if pod["metadata"]["name"] == "run-0" else 1000
+    plan = planned(cluster)
+    assert routes(plan) == moves
+    assert moves or codes(plan, "pending") == {"shop/train-0": "would_preempt"}
+
+
+def test_a_pod_that_waits_for_another_pod_on_its_node_does_not_use_up_its_room():
+    cluster = beside_own_pod()
+    (old,) = cluster.app("old", ["near"], 0, 100, kind=None)
+    old["metadata"]["deletionTimestamp"] = "2026-01-02T00:00:20Z"
+    cluster.app("side", [None], 0.1, 50, nodeSelector={HOST: "near"})
+    assert routes(planned(cluster)) == THE_FIX

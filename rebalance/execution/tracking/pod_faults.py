@@ -17,6 +17,10 @@ def replacement_fault(victim: Pod, pod: Pod, *, was_ready: bool) -> Blocker | No
         return blocker(Code.RESTARTED, pod.key, f"{who} has restarted on {pod.node}{states(pod)}")
     ends_well = is_job_pod(pod) and pod.exit_codes == (0,)
     where = f"on {pod.node}{states(pod)}"
+    # A kubelet reports that a container has ended a second before it counts the restart.
+    if was_ready and pod.exit_codes and not (pod.ready or pod.finished or is_job_pod(pod)):
+        message = f"{who} has exited with status {max(pod.exit_codes)} {where}, and is restarting"
+        return blocker(Code.RESTARTED, pod.key, message)
     if was_ready and not (pod.ready or ends_well):
         return blocker(Code.TURNED_UNREADY, pod.key, f"{who} has stopped being Ready {where}")
     if pod.finished:

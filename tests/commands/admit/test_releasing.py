@@ -113,6 +113,7 @@ def test_the_hook_stops_admit_before_it_restores_and_closes_the_check(live, tool
     cluster = Queued()
     cluster.gpu_node("a", taints=[FENCE])
     job = deactivated(cluster, "train")
+    cluster.namespace("removed")
     live.load(cluster)
     tool("admit", "--execute").expect(0)
     settings = "admit.enabled=true", "namespace=removed"

@@ -22,13 +22,16 @@ def in_mid_run(live, tool):
     return running, f"shop/{live.evicted()[0]}"
 
 
-def test_only_an_executing_run_is_recorded(live, tool):
+def test_neither_a_dry_run_nor_a_paused_one_is_recorded(live, tool):
     live.load(skewed())
     tool("run").expect(0)
     assert last_run(tool) is None
     run = tool("run", "--execute", "-o", "json").expect(0).json()["run"]
     last = last_run(tool)
     assert (last["id"], last["outcome"], last["evictions"]) == (run["id"], "finished", 2)
+    tool("stop").expect(0)
+    tool("run", "--execute").expect(3)
+    assert last_run(tool) == last
 
 
 def test_a_run_that_a_signal_ends_leaves_its_halt_and_its_pod_in_flight(live, tool):

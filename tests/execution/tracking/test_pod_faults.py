@@ -23,7 +23,7 @@ def pod_of(kind):
         ("ReplicaSet", False, {"ready": False, "phase": "Failed"}, "not_ready"),
         ("ReplicaSet", False, {"phase": "Failed", "rejection": "OutOfcpu"}, "rejected"),
         ("ReplicaSet", True, {"ready": False, "restarts": 1, "terminating": True}, None),
-        ("ReplicaSet", True, {"ready": False, "exit_codes": (0,)}, "turned_unready"),
+        ("ReplicaSet", True, {"ready": False, "exit_codes": (0,)}, "restarted"),
         ("Job", True, {"ready": False, "exit_codes": (0,)}, None),
         ("Job", True, {"ready": False, "exit_codes": (1,)}, "turned_unready"),
         ("Job", True, {"ready": False, "phase": "Succeeded"}, None),
