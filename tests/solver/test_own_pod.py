@@ -8,11 +8,15 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
 from rebalance.explanation.plans import make_plan
+from rebalance.model.requests import requests
+from rebalance.placement.placement import Placement
 from rebalance.plan.request import POLICY_GOALS, DrainRequest, ReserveRequest, ServeRequest
+from rebalance.results.prediction import predict
 from tests.execution.clusters import add_own_pod, beside_own_pod, skewed
 from tests.harness.objects import GPU, HOST, Cluster, container
 from tests.inputs import from_objects
 from tests.solver.planning import codes, policy_of, routes
+from tests.solver.random_clusters import mixed_cluster
 
 OWN = "ops/run-0"
 THE_FIX = [("serve-0", "near", "far")]
@@ -157,3 +161,29 @@ def test_a_pod_that_waits_for_another_pod_on_its_node_does_not_use_up_its_room()
     old["metadata"]["deletionTimestamp"] = "2026-01-02T00:00:20Z"
     cluster.app("side", [None], 0.1, 50, nodeSelector={HOST: "near"})
     assert routes(planned(cluster)) == THE_FIX
+
+
+def test_packing_empties_the_node_that_it_runs_on():
+    cluster = Cluster()
+    cluster.app("busy", [cluster.node("busy", cpu=10)] * 6)
+    cluster.app("light", [cluster.node("light", cpu=10)] * 2)
+    add_own_pod(cluster, "light", 3)
+    plan = planned(cluster, goals={"packing": {"low": {"cpu": 30}}})
+    assert routes(plan) == [("light-0", "light", "busy"), ("light-1", "light", "busy")]
+
+
+@pytest.mark.one_mode
+@pytest.mark.parametrize("seed", range(12))
+def test_replacements_fit_beside_it_and_all_pods_fit_once_it_has_gone(seed):
+    cluster = mixed_cluster(seed)
+    placement = Placement(from_objects(cluster.objects))
+    free = placement.free("cpu")
+    node = placement.nodes[int(free.argmax())].name
+    add_own_pod(cluster, node, (int(free.max()) - 1000) / 1000)
+    before, plan = from_inside(cluster), planned(cluster)
+    after = Placement(predict(before, plan))
+    position = after.index[node]
+    started = [pod for pod in after.pods_on(position) if pod.predicted and not pod.victim_key]
+    assert after.free("cpu", after_run=True)[position] >= 0
+    assert after.free("cpu")[position] + sum(requests(pod)["cpu"] for pod in started) >= 0
+    assert OWN not in [move.pod for move in plan.moves]
