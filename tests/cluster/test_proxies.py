@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import json
-import select
+import selectors
 import socket
 import socketserver
 import threading
@@ -22,9 +22,11 @@ class Tunnel(socketserver.StreamRequestHandler):
     def handle(self):
         self.server.logins.append(self._socks() if self.rfile.read(1) == b"\5" else self._connect())
         with socket.create_connection(self.server.behind) as far, contextlib.suppress(OSError):
-            other = {far: self.connection, self.connection: far}
-            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
+            ends = selectors.PollSelector()  # select() fails once many files are open
+            ends.register(far, selectors.EVENT_READ, self.connection)
+            ends.register(self.connection, selectors.EVENT_READ, far)
+            while data := (ready := ends.select()[0][0]).fileobj.recv(65536):
+                ready.data.sendall(data)
 
     def _connect(self):
         lines = list(iter(self.rfile.readline, b"\r\n"))
