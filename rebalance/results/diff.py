@@ -12,7 +12,6 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Plan, Record
-from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.policy.schema import Policy
 from rebalance.results.pairing import Replacement, identity, pair
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
@@ -99,9 +98,10 @@ def compare(
     first = Placement(before)
     # Otherwise a large job that ended would seem to have freed the stranded GPUs.
     pinned = pin_shapes(first, policy)
-    changes = [each for each in _changes(before, after, pinned) if each.goal in policy.goals]
+    last = Simulation(after, pinned)
+    changes = [each for each in _changes(before, last) if each.goal in policy.goals]
     if plan and (plan.request.is_all_or_nothing or plan.request.is_for_later):
-        asked = _changes(before, after, policy, plan.request)
+        asked = _changes(before, Simulation(after, policy, plan.request))
         changes = asked + [each for each in changes if each.goal != asked[0].goal]
     waited = {pod.key: pod for pod in before.pods if pod.waiting}
     waited_as = {identity(pod) for pod in waited.values()}
@@ -115,7 +115,7 @@ def compare(
         for pod in bound
         if not _has_started(pod) and (pod.node in freed or not (plan or run))
     ]
-    later = Simulation(after, policy).pending.waiting_for_own_pod if after.own_pod else []
+    later = last.pending.waiting_for_own_pod
     unseen = len(not_started) + sum(len(each.pods) for each in later)
     changes = [_still_waiting(each, unseen) for each in changes]
     moved = {each.workload for each in judged}
@@ -145,14 +145,13 @@ def compare(
     )
 
 
-def _changes(
-    before: Snapshot, after: Snapshot, policy: Policy, request: Request = POLICY_GOALS
-) -> list[Change]:
-    def by_name(snapshot: Snapshot) -> dict[tuple[str, str], Figure]:
-        figures = measure_goals(Simulation(snapshot, policy, request))
-        return {(figure.goal, figure.label): figure for figure in figures}
+def _changes(before: Snapshot, after: Simulation) -> list[Change]:
+    """Measures `before` under the policy and the request of `after`."""
 
-    old, new = by_name(before), by_name(after)
+    def by_name(simulation: Simulation) -> dict[tuple[str, str], Figure]:
+        return {(figure.goal, figure.label): figure for figure in measure_goals(simulation)}
+
+    old, new = by_name(Simulation(before, after.policy, after.request)), by_name(after)
     return [
         Change(
             goal=figure.goal,
