@@ -33,8 +33,12 @@ def skewed(live):
 
 def apply(live, manifest, node=NODE):
     """Returns the kubeconfig of the CronJob's account, once the admission policy is in force."""
+    live.admin.call_if_present("POST", "/api/v1/namespaces", {"metadata": {"name": "rebalance"}})
+    warns = {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}
+    live.call("PATCH", "/api/v1/namespaces/rebalance", {"metadata": warns})
     done = chart.run("kubectl", "apply", "-f", manifest, kubeconfig=live.direct_kubeconfig)
     assert done.returncode == 0, done.stderr
+    assert "PodSecurity" not in done.stderr
     kubeconfig = live.kubeconfig_with({"token": live.token_of("rebalance", "rebalance")})
     api, patch = connect(kubeconfig), {"metadata": {"labels": {"probe": ""}}}
 

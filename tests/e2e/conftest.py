@@ -7,11 +7,7 @@ import pytest
 from tests.e2e.cluster import RealCluster
 from tests.e2e.installation import Installation
 from tests.e2e.target import Unsuitable, target
-
-STATE = (
-    "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalance",
-    "/api/v1/namespaces/kube-system/configmaps/rebalance",
-)
+from tests.execution.running import LEASE, MEMORY
 
 
 @pytest.fixture(scope="session")
@@ -37,5 +33,5 @@ def installation(cluster):
     made = Installation(cluster)
     yield made
     made.uninstall()
-    for path in STATE:  # after a halt for harm, the ConfigMap outlasts the chart
+    for path in (LEASE, MEMORY):  # after a halt for harm, the ConfigMap outlasts the chart
         cluster.admin.call_if_present("DELETE", path)
