@@ -127,7 +127,7 @@ class FreedCapacity:
             return Taken(failure=blocker(Code.GAP_TAKEN, subject, message, Code.OWN_POD.remedy))
         if any(p.spec.may_preempt and p.spec.priority > own.spec.priority for p in waiting):
             message = f"the waiting pod would preempt this run's own pod on {own.node}, in mid-fix"
-            remedy = "give that pod a higher priority, as the chart does by default"
+            remedy = "give the run's pod a higher priority, as the chart does by default"
             return Taken(failure=blocker(Code.WOULD_PREEMPT, subject, message, remedy))
         return taken
 
