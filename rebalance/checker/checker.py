@@ -3,17 +3,19 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
 from rebalance.checker.outcome_verifier import Failure, OutcomeVerifier
+from rebalance.goals.goal import Goal
 from rebalance.holds.verifying import hold_refusal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.history import NO_HISTORY, History
-from rebalance.plan.plan import Move, Plan, Step
+from rebalance.plan.plan import Move, Plan, Step, unit_spans
 from rebalance.plan.request import Request
 from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
@@ -43,7 +45,7 @@ def check_plan(snapshot: Snapshot, plan: Plan) -> list[Blocker]:
 def malformed(snapshot: Snapshot, plan: Plan) -> Blocker | None:
     """What is wrong with the plan as a whole, whatever its fixes prove."""
     in_order = tuple(move for step in plan.steps() for move in step.moves) == plan.moves
-    if not in_order or len({move.unit for move in plan.moves}) < len(plan.moves):
+    if not in_order or len({move.pod for move in plan.moves}) < len(plan.moves):
         return blocker(Code.INVALID_PLAN, "plan", "each pod must be in one fix, in their order")
     if plan.moves and snapshot.partial:
         return blocker(Code.PARTIAL_SNAPSHOT, "plan", snapshot.partial)
@@ -100,13 +102,8 @@ class Checker:
                 return refused
         if blocked := simulation.pending.blocker_of(step.fix.serves):
             return blocked
-        with simulation.placement.trial():
-            for victim, planned in zip(victims, step.moves, strict=False):
-                if refused := simulation.refusal(victim, goal, planned.strategy):
-                    return refused
-                if len(victims) > 1 and not victim.finished:  # a Job's retries run out one by one
-                    move = Transition(simulation, victim)
-                    move.complete(move.source)
+        if refused := self._refusal_of_victims(goal, step, victims):
+            return refused
         if any(len(move.fences) > simulation.most_fences for move in step.moves):
             return blocker(Code.INVALID_PLAN, subject, "the policy does not allow its fences")
         guards = simulation.policy.guards
@@ -115,7 +112,25 @@ class Checker:
             return late
         budgets = budgets or self.budgets
         charges = [each for victim in victims for each in simulation.charges(budgets, victim)]
-        return budgets.refusal(subject, charges)
+        return budgets.refusal(subject, charges, simulation.lost_work(victims))
+
+    def _refusal_of_victims(
+        self, goal: Goal[Any], step: Step, victims: Sequence[Pod]
+    ) -> Blocker | None:
+        simulation, serves = self.simulation, step.fix.serves
+        with simulation.placement.trial():
+            for first, span in unit_spans(step.moves).items():
+                victim, moves = victims[first], step.moves[first : span.stop]
+                refused = simulation.refusal(victim, goal, moves[0].strategy)
+                if serves and not refused:
+                    refused = simulation.outranking(victim, simulation.pending.priority_of(serves))
+                if refused := refused or _not_a_unit(simulation, victim, moves):
+                    return refused
+                if len(victims) > len(moves) and not victim.finished:
+                    # A Job's retries run out one by one.
+                    for move in [Transition(simulation, victims[index]) for index in span]:
+                        move.complete(move.source)
+        return None
 
     def prove(self, step: Step, in_flight: InFlight = NONE_IN_FLIGHT) -> int | Failure:
         """The gain of an allowed fix, if it is feasible, attracted and better however it lands."""
@@ -166,6 +181,19 @@ class Checker:
             for victim, move in zip(victims, whole.moves, strict=True)
         ]
         return OutcomeVerifier(goal, step, moves).verdict(landed)
+
+
+def _not_a_unit(simulation: Simulation, victim: Pod, moves: Sequence[Move]) -> Blocker | None:
+    """Why these moves are not those of all that stops together with the victim."""
+    gang = simulation.units.gang_of(victim)
+    members = sorted(each.key for each in gang.members) if gang else [victim.key]
+    is_whole = sorted(move.pod for move in moves) == members
+    if is_whole and {(m.is_of_gang, m.strategy) for m in moves} == {
+        (bool(gang), moves[0].strategy)
+    }:
+        return None
+    message = f"{gang.name} moves whole or not at all" if gang else "it is in no gang"
+    return blocker(Code.STALE, victim.key, f"{message}, and the plan says otherwise")
 
 
 def victims_of(simulation: Simulation, step: Step) -> list[Pod] | Blocker:

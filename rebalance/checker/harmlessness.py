@@ -21,7 +21,6 @@ from rebalance.placement.arrays import Counts, Mask, sealed
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Move
 from rebalance.protection.health import Health
-from rebalance.protection.jobs import is_job_pod
 from rebalance.scheduler.node_rules import NodeRules, tolerated
 from rebalance.scheduler.plugins.dynamic_resources import choices_made
 from rebalance.scheduler.pod_terms import ResidentTerms, term_query
@@ -159,7 +158,7 @@ def _spot_nodes(move: GoalMove) -> Iterator[Ban]:
 
 def _last_on_demand(move: GoalMove) -> Iterator[Ban]:
     """Spot nodes can all go at once. A pod that prefers them is on demand only by chance."""
-    if (spot := _spot_nodes_to_keep_off(move)) is None or is_job_pod(move.victim):
+    if (spot := _spot_nodes_to_keep_off(move)) is None or move.simulation.units.job_of(move.victim):
         return
     named = partial(move.replacement.spec.named_values, preferred_only=True)
     prefers = any(named(key) == {value} for key, value in SPOT_LABELS.items())
@@ -222,7 +221,7 @@ def last_resorts(move: GoalMove) -> Iterator[Ban]:
 
 def _members_gathered(move: GoalMove) -> Iterator[Ban]:
     """With its members in fewer places, a StatefulSet may lose its quorum to one failure."""
-    if not is_stateful(move.victim):
+    if not is_stateful(move.victim) or move.simulation.units.gang_of(move.victim):
         return
     placement, others = move.placement, move.nodes_of(move.replicas)
     for what, ids in (("nodes", np.arange(len(placement.nodes))), ("zones", zones(placement))):
@@ -241,7 +240,7 @@ def _avoided_nodes(move: GoalMove) -> Iterator[Ban]:
 def _replicas_gathered(move: GoalMove) -> Iterator[Ban]:
     """The node, if there is one, on which the move would gather a workload that is on several."""
     victim, simulation = move.victim, move.simulation
-    others = move.replicas
+    others = [] if simulation.units.gang_of(victim) else move.replicas  # a gang fails as one
     if not others or others[0].node == victim.node or any(p.node != others[0].node for p in others):
         return
     workload = simulation.snapshot.workload_id(victim)

@@ -15,11 +15,12 @@ from rebalance.checker.harmlessness import GoalMove, bans
 from rebalance.checker.later_places import LaterPlaces
 from rebalance.checker.measures import Comparison
 from rebalance.checker.outcomes import Outcomes
+from rebalance.checker.restarts import Restart
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.placement.arrays import Mask
-from rebalance.plan.plan import Move, Step
-from rebalance.simulation.freed_capacity import FreedCapacity
+from rebalance.plan.plan import Move, Step, unit_spans
+from rebalance.simulation.freed_capacity import FreedCapacity, Taken
 from rebalance.simulation.landing import Prediction, predict_landing
 from rebalance.simulation.transition import Transition
 
@@ -61,6 +62,7 @@ class OutcomeVerifier:
         self._freed = FreedCapacity(simulation, step.fix)
         self._comparison = Comparison(goal, self._transitions)
         self._needed = min(1, len(step.fix.serves)) if self._begun else len(step.fix.serves)
+        self._spans = unit_spans(step.moves)
         self._seen: set[Hashable] = set()
         self._gain = 0
 
@@ -104,7 +106,14 @@ class OutcomeVerifier:
         moves = (*self._moves, *self._unproven)
         places = LaterPlaces(self._comparison, self._fix, moves, self._all_transitions)
         path, within = _Path(), dict[int, Mask]()
-        for index, (move, transition) in enumerate(zip(moves, self._transitions, strict=False)):
+        for index in self._spans:
+            move, transition = moves[index], self._transitions[index]
+            if move.is_of_gang:
+                after = self._needless(path) or self._restart(index, path)
+                if isinstance(after, Failure):
+                    return after
+                path = after
+                continue
             landing = predict_landing(transition, self._simulation.mask(move.fences))
             if failure := self._needless(path) or self._bad_landing(index, landing, path):
                 return failure
@@ -141,6 +150,11 @@ class OutcomeVerifier:
             message = "its moves can land in too many ways"
             return self._fail(_Path(), Code.TOO_MANY_OUTCOMES, message)
         move, transition = self._moves[index], self._transitions[index]
+        if move.is_of_gang:
+            after = self._restart(index, path)
+            return (
+                after if isinstance(after, Failure) else self._move(self._spans[index].stop, after)
+            )
         landing = predict_landing(transition, self._simulation.mask(move.fences))
         if failure := self._bad_landing(index, landing, path):
             return failure
@@ -153,6 +167,30 @@ class OutcomeVerifier:
                 if failure := self._land(index, node, path._replace(deviation=deviation)):
                     return failure
         return None
+
+    def _restart(self, index: int, path: _Path) -> _Path | Failure:
+        """Proves a gang's moves, and then makes them with each member on its target."""
+        span, placement = self._spans[index], self._placement
+        restart = Restart(self._goal, Step(self._fix, self._moves), self._transitions, span)
+        moves = self._moves[index : span.stop]
+        failure = restart.failure(moves)
+        taken = (
+            Taken(failure=failure)
+            if failure
+            else self._freed.stop_gang(restart.members, self._moves, span)
+        )
+        if taken.failure:
+            return Failure(taken.failure, path.deviation)
+        for move, member in zip(moves, restart.members, strict=True):
+            spots = self._simulation.scheduler.feasible(member.replacement)
+            spots &= self._simulation.mask(move.landing_set) & ~restart.kept_clear
+            target = placement.index[move.target]
+            if not (spots[target] or (path.deviation and spots.any())):
+                message = f"{move.pod}'s replacement would not land where the plan says"
+                return self._fail(path, Code.NOT_ATTRACTED, message)
+            member.land(target if spots[target] else int(spots.argmax()))
+        landed = (*path.landed, (moves[0].unit, -1))
+        return path._replace(landed=landed, started=path.started + taken.started)
 
     def _bad_landing(self, index: int, landing: Prediction, path: _Path) -> Failure | None:
         move = self._moves[index]

@@ -1,4 +1,4 @@
-"""`release`: lifts fences, undoes surges and restores Kueue's objects, outside any run."""
+"""`release`: lifts fences, undoes surges, resumes jobs and restores Kueue's objects."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -19,14 +19,20 @@ from rebalance.commands.uninstalling import deleting_state, stopping_runs
 from rebalance.execution.clock import SYSTEM_CLOCK
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
+from rebalance.execution.strategies.resuming import has_stopped, may_resume_early, resume
 from rebalance.execution.strategies.surge_standing import standing_of
 from rebalance.execution.strategies.surge_undoing import undo
 from rebalance.model.errors import RebalanceError
 from rebalance.model.values.wording import counted, listed
 from rebalance.policy.schema import Guards
 from rebalance.results.run import DETACHED
+from rebalance.snapshot.job_owners import JOB_OWNER_KINDS
+from rebalance.snapshot.kinds import JOB, POD
+from rebalance.snapshot.kueue import WORKLOAD
 
 _NAMED = 10
+_STOP_SECONDS = 40  # for the old pods of all suspended jobs; the usual grace period is 30
+_JOB_KINDS = (JOB, *JOB_OWNER_KINDS, WORKLOAD)
 
 
 def release(
@@ -42,12 +48,14 @@ def release(
     """Says a line for each thing done. If a step fails, the others run, but nothing is deleted."""
     guards, api = load_policy(given).guards, connect(source)
     others, failures = Installations(api, guards) if names_an_installation(given) else None, []
+    record = Journal((journal,) if journal else ())
     for step in (
         _stopping_admit(api, stop_admit),
         stopping_runs(api, guards) if uninstall else (),
+        _resuming(api, record, others),
         _lifting(api, others),
         _restoring_kueue(api, close_checks=close_checks),
-        _undoing(api, guards, Journal((journal,) if journal else ()), others),
+        _undoing(api, guards, record, others),
     ):
         try:
             for line in step:
@@ -66,6 +74,31 @@ def _stopping_admit(api: Api, key: str | None) -> Iterator[str]:
     if key is not None:
         found = scale_to_zero(api, *key.split("/"))
         yield f"The Deployment {key} {'is stopped' if found else 'was not found'}."
+
+
+def _resuming(api: Api, journal: Journal, others: Installations | None) -> Iterator[str]:
+    """Resumes each job once its old pods are gone, since they may be saving their work."""
+    found = Reading(api, kinds=_JOB_KINDS).snapshot().suspensions
+    left = {
+        t: r for t, r in found.items() if not (others and others.still_suspends(r, time.time()))
+    }
+    end, failures = time.monotonic() + _STOP_SECONDS, []
+    for target, record in left.items():
+        while not (
+            stopped := has_stopped(Reading(api, kinds=(*_JOB_KINDS, POD)).snapshot(), target)
+        ):
+            if time.monotonic() > end:
+                break
+            time.sleep(1)
+        try:
+            if not (stopped or may_resume_early(target)):
+                raise RebalanceError("its old pods have not ended")
+            runs = resume(api, journal, target, record)
+            yield f"{target} is {'resumed' if runs else 'left as someone else has set it'}."
+        except RebalanceError as error:
+            failures.append(f"{target} stays suspended: {error}")
+    if failures:
+        raise RebalanceError("; ".join(failures))
 
 
 def _lifting(api: Api, others: Installations | None) -> Iterator[str]:

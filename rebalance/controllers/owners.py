@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.conventions.job_kinds import job_kind
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
@@ -49,7 +50,9 @@ def never_recreated(snapshot: Snapshot, owners: Collection[str], pod: Pod) -> Bl
         return blocker(Code.NO_CONTROLLER, pod.key, "no controller would recreate it")
     if not is_built_in(owner):
         kind = f"{owner.kind}.{owner.group}".removesuffix(".")
-        if owner.kind in owners or kind in owners:
+        # These make their pods again. The protections say when such a pod may be stopped.
+        is_known = job_kind(owner) or kind == "RayCluster.ray.io"
+        if is_known or owner.kind in owners or kind in owners:
             return None
         message = f"its owner is a {kind}, which is not known to recreate its pods"
         return blocker(Code.UNKNOWN_OWNER, pod.key, message, f"add {kind} to `owners`, if it does")
@@ -70,9 +73,9 @@ def _winding_down(snapshot: Snapshot, workload: Workload, pod: Pod) -> str:
     if workload.terminating or (above and above.terminating):
         return "it is being deleted"
     if job := workload.job:
-        if job.suspended:
+        if workload.suspended:
             return "it is suspended"
-        if job.succeeded >= (job.completions or 1):
+        if workload.ended or job.succeeded >= (job.completions or 1):
             return "it needs no more pods"
     if workload.stateful and not 0 <= position_in_set(workload, pod) < workload.replicas:
         return "it is being scaled down"

@@ -13,11 +13,12 @@ from rebalance.controllers.inheritance import inherit
 from rebalance.controllers.limit_ranges import DEFAULTED
 from rebalance.model.base import REGION, ZONE, Frozen, Labels
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.kueue import PodSet
 from rebalance.model.pods import Owner, Pod, Simulated, Template
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Workload
 from rebalance.policy.schema import Policy
-from rebalance.scheduler.kueue_topology import as_placed_afresh, is_placed_afresh
+from rebalance.scheduler.kueue_topology import as_placed_afresh, is_placed_afresh, readmitted_as
 
 # Labels that a controller gives to one pod, and then to its replacement.
 IDENTITY_LABELS = {
@@ -38,7 +39,7 @@ class PredictedPod(Frozen, frozen=True):
 class Replacements:
     def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
         self._snapshot = snapshot
-        self._owners = policy.owners
+        self._owners, self._suspends = policy.owners, policy.jobs.suspend
         self._alike: dict[Hashable, Pod | Blocker] = {}
 
     def of(self, victim: Pod) -> PredictedPod | Blocker:
@@ -47,14 +48,17 @@ class Replacements:
         workload = owners.controller_of(self._snapshot, victim)
         revision = owners.next_revision(workload, victim) if workload else ""
         defaulted = victim.annotations.get(DEFAULTED)
+        queued = self._snapshot.kueue_workload(victim)
+        readmitted = readmitted_as(queued, victim) if queued and self._suspends else None
         kind = victim.namespace, victim.owner, victim.spec, victim.labels, revision, defaulted
         made = self._alike.get(kind)
         if made is None:
-            made = self._alike[kind] = self._make(victim, workload, revision)
+            made = self._alike[kind] = self._make(victim, workload, revision, readmitted)
         if isinstance(made, Blocker):
             return made.replace(subject=victim.key)
-        queued = self._snapshot.kueue_workload(victim)
-        if queued and is_placed_afresh(self._snapshot, queued):
+        if readmitted:
+            made = as_placed_afresh(self._snapshot, made, readmitted)
+        elif queued and is_placed_afresh(self._snapshot, queued):
             made = as_placed_afresh(self._snapshot, made, queued.pod_sets[0])
         name = (
             victim.name if owners.is_stateful(victim) else f"{victim.name}+"
@@ -62,7 +66,11 @@ class Replacements:
         made = replace(made, name=name, simulated=Simulated("victim", victim.key))
         return PredictedPod(made, owners.is_replaced_at_once(self._snapshot, victim))
 
-    def _make(self, victim: Pod, workload: Workload | None, revision: str) -> Pod | Blocker:
+    def _make(
+        self, victim: Pod, workload: Workload | None, revision: str, readmitted: PodSet | None
+    ) -> Pod | Blocker:
+        if readmitted and workload:  # Kueue takes its gate and its selectors out of the template
+            workload = replace(workload, template=readmitted.template)
         template = self._template(victim, workload, revision)
         if isinstance(template, Blocker):
             return template

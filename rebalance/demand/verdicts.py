@@ -88,7 +88,7 @@ def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None
     if job := workload.job:
         left = wanted if job.completions is None else job.completions - job.succeeded
         over = job.failed > job.backoff_limit or (job.completions is None and job.succeeded)
-        wanted = 0 if job.suspended or over else min(wanted, left)
+        wanted = 0 if workload.suspended or over else min(wanted, left)
     if wanted <= 0 or workload.terminating:
         return None
     owner = Owner(workload.kind, workload.name, workload.uid)

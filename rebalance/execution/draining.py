@@ -15,7 +15,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.model.values.durations import format_duration
-from rebalance.plan.plan import Move, Plan
+from rebalance.plan.plan import Move, Plan, by_unit
 from rebalance.plan.timing import ready_timeout, settle_seconds
 from rebalance.protection.health import Health
 from rebalance.results.drain import residents
@@ -154,7 +154,8 @@ class DrainLoop(Loop):
                 move.target == earlier.source or ties.share_domains(pod, other)
                 for earlier, other in left[:index]
             ):
-                task.revise((move, *(each for each in task.moves if each is not move)))
+                unit = next(each for each in by_unit(task.moves) if move in each)
+                task.revise((*unit, *(each for each in task.moves if each not in unit)))
                 return ""
             waits.append(waits_for)
         return next(iter(waits), "")

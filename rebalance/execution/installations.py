@@ -1,4 +1,4 @@
-"""Whether another installation, which has a Lease of its own, still needs a fence or a surge."""
+"""Whether another installation, which has a Lease of its own, still needs what it has marked."""
 
 from functools import cache, cached_property
 from http import HTTPStatus
@@ -8,6 +8,7 @@ from rebalance.cluster.writes.lease import Lease
 from rebalance.model.nodes import Fence
 from rebalance.model.pods import Pod
 from rebalance.model.surge_records import SurgeRecord
+from rebalance.model.suspensions import SuspensionRecord
 from rebalance.policy.schema import Guards
 
 _LEASES = "/apis/coordination.k8s.io/v1/leases"
@@ -31,6 +32,11 @@ class Installations:
         if record is None or record.installation == self._ours or record.expires <= now:
             return False
         return self._is_running(record.installation)
+
+    def still_suspends(self, record: SuspensionRecord, now: float) -> bool:
+        """Whether a live run of another installation has suspended the job."""
+        is_foreign = record.installation != self._ours and record.expires > now
+        return is_foreign and self._is_running(record.installation)
 
     def _has_live_run(self, installation: int) -> bool:
         if self._leases is None:

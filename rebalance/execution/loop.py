@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import RunContext
@@ -18,7 +18,7 @@ from rebalance.execution.strategies.table import DENIALS, STRATEGIES
 from rebalance.execution.tasks import Task, in_turn, settling_wait, tasks_of, workload_wait
 from rebalance.execution.tracking.move_state import MoveState, Phase
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.plan.plan import Fix, Move, Plan
+from rebalance.plan.plan import Fix, Move, Plan, by_unit
 from rebalance.plan.timing import past_job_deadline
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE, MoveStatus
@@ -48,6 +48,7 @@ class Loop:
         self._tasks = tasks_of(plan, self._cache.at_start)
         self._proven_ready: set[str] = set()  # moves whose replacement has been Ready
         self._flights: dict[str, tuple[float, float]] = {}  # when each move began, and left flight
+        self._unjudged: list[str] = []  # moves whose landing has yet to be verified
         self._misses = 0
         self.skipped: list[Blocker] = []
         self._failed: set[Fix] = set()
@@ -98,14 +99,16 @@ class Loop:
 
     @property
     def _parallelism(self) -> int:
-        """How many moves may be in flight. It grows from one, so a general fault costs one pod."""
-        return min(1 + len(self._proven_ready), self._guards.wave_size)
+        """How many units may be in flight. It grows from one, so a general fault costs one."""
+        ready = _units(self._tracker[uid] for uid in self._proven_ready)
+        return min(1 + ready, self._guards.wave_size)
 
     def _reconcile(self) -> bool:
         """Does all that can be done now, and returns whether nothing is left."""
         while True:
             is_calm = self.health.check_cluster()
             self._context.waiting.check_pods()
+            self._judge_landings()
             self._follow_moves()
             self._follow_served_pods()
             for state, why in self._finish_moves():
@@ -143,7 +146,7 @@ class Loop:
         watched = tracker.followed or self._cache.bindings.starting
         only_watching = watched and not (self._tasks or tracker.in_flight)
         may_lift = context.fencing.fenced and (just_ended or only_watching)
-        if may_lift and not self._cache.bindings.awaited():
+        if may_lift and not (self._cache.bindings.awaited() or tracker.away):
             listed = {node for task in self._tasks for move in task.moves for node in move.fences}
             context.fencing.keep_only(listed | self._cache.bindings.keep_clear())
 
@@ -174,7 +177,7 @@ class Loop:
 
     def _start_one(self) -> bool:
         """Whether anything was started, or given up."""
-        if len(self._tracker.in_flight) >= self._parallelism:
+        if _units(self._tracker.in_flight) >= self._parallelism:
             for task in self._tasks[:_QUEUED_SHOWN]:
                 task.waits_for = f"a move to end, at a parallelism of {self._parallelism}"
             return False
@@ -219,15 +222,15 @@ class Loop:
             return True
         self.health.check_queries()  # before the proof, since they take time
         later = [each.step for each in self._tasks if each is not task]
-        made = self._mover.make(task, later, self.strategies[task.moves[0].strategy])
-        if isinstance(made, MoveState):
-            self._follow(task, made.victim.uid)
-        elif self._may_yet_pass(task, made):
-            waits_for = f"the moves in flight ({made.message})"
+        refused = self._mover.make(task, later, self.strategies[task.moves[0].strategy])
+        if refused is None:
+            self._follow(task)
+        elif self._may_yet_pass(task, refused):
+            waits_for = f"the moves in flight ({refused.message})"
             task.defer(waits_for, self._clock.monotonic(), self._tracker.transitions)
             return False
         else:
-            self._abandon(task, made)
+            self._abandon(task, refused)
         return True
 
     def _keeps_pods_waiting(self, fix: Fix) -> Blocker | None:
@@ -238,7 +241,7 @@ class Loop:
         return blocker(Code.OUT_OF_TIME, fix.subject, message, "run again")
 
     def _refusal(self, task: Task) -> Blocker | None:
-        refusals = (self.strategies[move.strategy].refusal(move) for move in task.moves)
+        refusals = (self.strategies[each[0].strategy].refusal(each) for each in by_unit(task.moves))
         return next(filter(None, refusals), None)
 
     def _may_yet_pass(self, task: Task, why: Blocker) -> bool:
@@ -246,7 +249,7 @@ class Loop:
         if why.code in (Code.STALE, *DENIALS):
             return not task.begun and self._cache.bindings.oversold(task.fix)
         workloads, pdbs = {m.workload_id for m in task.moves}, {m.pdb for m in task.moves} - {""}
-        return bool(self._cache.bindings.awaited()) or any(
+        return bool(self._cache.bindings.awaited() or self._tracker.away) or any(
             not state.victim_gone or state.move.workload_id in workloads or state.move.pdb in pdbs
             for state in self._tracker.followed
         )
@@ -264,10 +267,12 @@ class Loop:
         victims = filter(None, (simulation.pod(move.pod) for move in moves))
         return past_job_deadline(simulation.snapshot, self._guards, subject, victims, needed, now)
 
-    def _follow(self, task: Task, uid: str) -> None:
-        """Waits only for the binding, so that the scheduler never sees two of our pods at once."""
+    def _follow(self, task: Task) -> None:
+        """Waits for a replacement's binding, unless its proof lets other moves go on meanwhile."""
         waiting, bindings = self._context.waiting, self._cache.bindings
-        self._task_of[uid] = task
+        uids = [move.uid for move in task.next_unit]
+        self._task_of |= dict.fromkeys(uids, task)
+        self._unjudged += uids
         if not task.begun:
             bindings.begin(task.fix, self._cache.checker.simulation.wanted)
             self._tasks.remove(task)
@@ -276,17 +281,26 @@ class Loop:
 
         def placed() -> bool:
             self._show()
-            return self._tracker[uid].placed
+            return self._tracker[uids[0]].placed
 
-        if not waiting.wait(placed, self._context.patience(_LANDING_SECONDS), may_halt=False):
-            waiting.wait(placed)
-        if not (fencing := self._context.fencing).fenced >= fencing.holds.keys():
-            fencing.keep_only(fencing.fenced)
-        if refused := self._mover.verify_landing(uid):
-            self._miss(task, self._tracker[uid], refused)
-        elif not task.moves:
+        if not self._tracker[uids[0]].awaited:
+            if not waiting.wait(placed, self._context.patience(_LANDING_SECONDS), may_halt=False):
+                waiting.wait(placed)
+            self._judge_landings()
+        if not task.moves and task in self._tasks:
             self._tasks.remove(task)
             bindings.end(completed=True)
+
+    def _judge_landings(self) -> None:
+        fencing, tracker = self._context.fencing, self._tracker
+        while placed := [uid for uid in self._unjudged if tracker[uid].placed]:
+            self._unjudged.remove(uid := placed[0])
+            if not (tracker.away or fencing.fenced >= fencing.holds.keys()):
+                fencing.keep_only(fencing.fenced)
+            refused, task = self._mover.verify_landing(uid), self._task_of[uid]
+            if refused and task.fix not in self._failed:
+                self._cache.bindings.cancel(task.fix)
+                self._miss(task, tracker[uid], refused)
 
     # What has gone wrong.
 
@@ -350,3 +364,7 @@ class Loop:
         for task in self._tasks[:_QUEUED_SHOWN]:
             for move in task.moves[:1]:
                 yield MoveStatus(move.pod, route(move, move.target), task.waits_for, None)
+
+
+def _units(states: Iterable[MoveState]) -> int:
+    return len({state.move.unit if state.move.is_of_gang else state.victim.uid for state in states})

@@ -7,7 +7,7 @@ from rebalance.execution.context import RunContext
 from rebalance.execution.guards.gate import Gate
 from rebalance.execution.halts import ended_by_signal
 from rebalance.execution.state.persisted_state import DAY
-from rebalance.execution.strategies.table import DENIALS
+from rebalance.execution.strategies.table import DENIALS, STRATEGIES
 from rebalance.execution.tasks import Task, tasks_of
 from rebalance.explanation.blockers import UnknownSubject
 from rebalance.explanation.plans import make_plan
@@ -63,8 +63,9 @@ class Replanner:
 
     def _would_recur(self, why: Blocker) -> bool:
         """Whether the API server has refused a pod that a new plan would pick again."""
-        if why.code == Code.SURGE_REFUSED:  # the planner is told where we lack the right
-            return why.subject.partition("/")[0] not in self._context.cache.surge_denied
+        for strategy, namespace in self._context.cache.denied:  # the planner is told of these
+            if why.code == STRATEGIES[strategy].denial and why.subject.startswith(f"{namespace}/"):
+                return False
         if why.code == Code.PDB_EXHAUSTED:  # a drain waits for the PDB
             return not self._request.is_mandatory
         return why.code in DENIALS
@@ -86,7 +87,7 @@ class Replanner:
             # No workload's pod is moved twice over.
             untouchable=frozenset([*ours, *(move.uid for task in others for move in task.moves)]),
             refilled_slots=refilled_slots(context.store.recall().rooms, context.clock.now()),
-            surge_denied=dict(cache.surge_denied),
+            denied=dict(cache.denied),
             unfenceable=cache.unfenceable,
             cooling=cache.cooling | dict.fromkeys(self._refused, context.clock.now() + DAY),
             # The other fixes keep their share of the budgets.

@@ -141,9 +141,9 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     halt = halted.blocker if halted else None
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
-    if not halt and (left := next((state for state in tracker.all if state.is_undoable), None)):
-        key, remedy = left.victim.key, "mend the cause that the log names, and run again"
-        halt = blocker(Code.FAILED, key, f"{key} stays {left.result}", remedy)
+    if not halt and (left := [e for each in loop.strategies.values() for e in each.unfinished()]):
+        remedy = "mend the cause that the log names, and run again"
+        halt = blocker(Code.FAILED, "run", left[0], remedy)
     run = replace(
         run,
         evictions=tracker.records(),

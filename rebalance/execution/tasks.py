@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import WorkloadId
-from rebalance.plan.plan import Fix, Move, Plan, Step
+from rebalance.plan.plan import Fix, Move, Plan, Step, by_unit
 
 _RETRY_SECONDS = 2
 
@@ -26,6 +26,10 @@ class Task:
         return Step(self.fix, self.moves)
 
     @property
+    def next_unit(self) -> tuple[Move, ...]:
+        return by_unit(self.moves)[0]
+
+    @property
     def reason(self) -> str:
         return self.fix.summary or f"improve {self.fix.goal} for {self.fix.subject}"
 
@@ -39,8 +43,8 @@ class Task:
         self.moves = tuple(moves)
 
     def advance(self) -> None:
-        """Drops the first move, which has been made."""
-        self.begun, self.moves, self.deferred = True, self.moves[1:], None
+        """Drops the moves of the next unit, which have been made."""
+        self.begun, self.moves, self.deferred = True, self.moves[len(self.next_unit) :], None
 
     def defer(self, waits_for: str, now: float, transitions: int) -> None:
         """Spares the task another look until a move has got further, or a little time is up."""

@@ -59,6 +59,12 @@ class Waits:
     def connected(self) -> bool:
         return self._informer.connected
 
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether the process is about to be ended, and so may not wait long."""
+        own = self._cache.own_pod
+        return self._interrupted.is_set() or bool(own and own.terminating)
+
     def may_act(self) -> bool:
         """The last look before an eviction is sent. It sends nothing, and waits for nothing."""
         self.check_orders()

@@ -44,11 +44,12 @@ def with_options(
     return seal(replace(plan, options=options, advice=advice))
 
 
-def _price(option: Option) -> tuple[int, int, int, int]:
+def _price(option: Option) -> tuple[int, int, int, int, int]:
+    lost = sum(each.move.lost_gpu_seconds for each in option.pods)
     outages = sum(each.move.outage for each in option.pods)
     at_risk = (each for each in option.pods if not each.move.strategy.replaces_first)
     protections = sum(len(each.protections) for each in at_risk)
-    return outages, protections, len(option.flags), len(option.pods)
+    return outages, lost, protections, len(option.flags), len(option.pods)
 
 
 class _OptionSearch:
@@ -151,7 +152,9 @@ class _OptionSearch:
 
     def _option(self, spelled: Spelled, plan: Plan) -> Option:
         def in_the_way(move: Move) -> InTheWay:
-            reasons = self._reasons(move, Strategy.EVICT)
+            reasons = self._reasons(
+                move, Strategy.EVICT if move.strategy.replaces_first else move.strategy
+            )
             return InTheWay(move=move, protections=tuple(why for _, why in reasons))
 
         return Option(

@@ -80,6 +80,8 @@ def _plan(simulation: Simulation, planner: Planner) -> Plan:
 def _warnings(simulation: Simulation, plan: Plan) -> Iterator[str]:
     if past_deadline(plan.policy.guards, "", plan.expected_seconds):
         yield "if its pods take all their time, a run skips the last fixes at the deadline"
+    if jobs := listed([str(each) for each in simulation.snapshot.suspensions], _NAMED):
+        yield f"a run has suspended {jobs}; after a kill, the next run or `release` resumes it"
     used = {move.target for move in plan.moves}.union(*(f.clears for f in plan.fixes if f.serves))
     reserved = simulation.snapshot.reserved(subject=simulation.request.subject)
     if taken := listed(sorted(used.intersection(reserved)), _NAMED):

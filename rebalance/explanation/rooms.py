@@ -3,12 +3,10 @@
 from collections.abc import Hashable, Iterable
 from itertools import islice
 
-from rebalance.demand.requeueing import requeueing
 from rebalance.goals.findings import Need, RoomWanted
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.values.quantities import format_amount
-from rebalance.protection.budgets import Budget
 from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds, NodeBound
 from rebalance.solver.capacity import Capacity, amount, needs
 from rebalance.solver.victims import Victims
@@ -28,10 +26,7 @@ class RoomCauses:
     def of(self, room: RoomWanted) -> Blocker | None:
         key = room.kind
         if key not in self._causes:
-            cause = self._cause(room)
-            if room.pods and cause and self._placement.snapshot.kueue.workloads and _lasts(cause):
-                cause = requeueing(self._victims.simulation.scheduler, room.pods) or cause
-            self._causes[key] = cause
+            self._causes[key] = self._cause(room)
         return self._causes[key]
 
     def _cause(self, room: RoomWanted) -> Blocker | None:
@@ -62,14 +57,13 @@ class RoomCauses:
     def _too_dear(
         self, room: RoomWanted, plan: list[tuple[EvictionLowerBounds, NodeBound]]
     ) -> Blocker | None:
-        victims, charges = self._victims, list[Budget]()
+        pods = list[Pod]()
         for lower_bounds, node_bound in plan:
             if room.most_victims is not None and node_bound.price > room.most_victims:
                 message = f"one more takes {node_bound.victims} evictions or more"
                 return blocker(Code.TOO_COSTLY, "", message)
-            for pod in lower_bounds.movable(node_bound.node, spotted=False)[: node_bound.victims]:
-                charges += victims.simulation.charges(victims.budgets, pod)
-        return victims.budgets.refusal("", charges)
+            pods += lower_bounds.movable(node_bound.node, spotted=False)[: node_bound.victims]
+        return self._victims.over_budget(*pods)
 
     def _without_spot(self, plan: list[tuple[EvictionLowerBounds, NodeBound]]) -> Blocker | None:
         for lower_bounds, node_bound in plan:
@@ -82,15 +76,17 @@ class RoomCauses:
         """A pod that must stay, on one of the nodes that come nearest to having the room."""
         nodes = lower_bounds.likeliest_nodes()[: need.count + _NODES_EXAMINED]
         stuck = (n for n in nodes if not lower_bounds.on(n, lower_bounds.movable(n, spotted=False)))
+        causes = []
         for node in islice(stuck, _NODES_EXAMINED):
             lacking = lower_bounds.lacking(node, 1)
             pods = sorted(
                 self._placement.pods_on(node),
                 key=lambda pod: -sum(amount(needs(pod), n) / lacking[n] for n in lacking),
             )
-            if cause := in_the_way(self._victims, node, pods):
-                return cause
-        return None
+            causes += filter(None, [in_the_way(self._victims, node, pods)])
+        # A job that Kueue could place anew is named first, since moving it lifts no protection.
+        requeueable = (each for each in causes if each.code == Code.TOPOLOGY_PINNED)
+        return next(requeueable, causes[0] if causes else None)
 
 
 def in_the_way(victims: Victims, node: int, pods: Iterable[Pod]) -> Blocker | None:
@@ -99,8 +95,3 @@ def in_the_way(victims: Victims, node: int, pods: Iterable[Pod]) -> Blocker | No
         if obstacle := victims.obstacle(pod, improving=False):
             return obstacle.replace(culprit=pod.title, node=victims.placement.nodes[node].name)
     return None
-
-
-def _lasts(cause: Blocker) -> bool:
-    """Whether neither a later run nor any other placement would get past it."""
-    return not (cause.code.startswith("budget_") or cause.code == Code.SHORT_OF_CAPACITY)

@@ -29,6 +29,7 @@ class Drain(Goal[GoalSettings]):
     rank = 0
     gains = "empty {} more nodes"
     in_policy = False
+    restarts_gangs = True
     takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:

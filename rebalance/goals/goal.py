@@ -68,6 +68,7 @@ class Goal(ABC, Generic[_Settings]):
     takes_last_resorts = False  # see checker.harmlessness.last_resorts
     makes_slots: ClassVar[bool] = False  # nobody waits for the room that it makes
     makes_room: ClassVar[bool] = False  # its fixes clear nodes for other pods to use
+    restarts_gangs: ClassVar[bool] = False  # it is worth stopping every member of a gang for
     names_source: ClassVar[bool] = False  # the summary of each fix has {source} in it
     in_policy: ClassVar[bool] = True
     has_fixed_costs: ClassVar[bool] = False  # where a pod is better off depends on no other pod

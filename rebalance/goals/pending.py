@@ -43,6 +43,7 @@ class Pending(Goal[PendingSettings]):
     settings_type = PendingSettings
     gains = "start {} more waiting pods"
     makes_room = True
+    restarts_gangs = True
     takes_last_resorts = True
 
     def figures(self) -> dict[str, int]:
@@ -179,6 +180,10 @@ class Pending(Goal[PendingSettings]):
     def expected_for(self, subject: str) -> list[str]:
         starts = (s for s in self._expected_starts.values() if s.demand.subject == subject)
         return sorted({name for each in starts for name in each.nodes})
+
+    def priority_of(self, keys: Collection[str]) -> int:
+        """The lowest priority among these waiting pods. A Kueue job's is its Workload's."""
+        return min(self._priorities.get(key, 0) for key in keys)
 
     def blocker_of(self, keys: Collection[str]) -> Blocker | None:
         """Why no room should be made for one of these pods."""

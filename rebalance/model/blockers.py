@@ -28,6 +28,7 @@ class Code(StrEnum):
     BUDGET_NODE = "budget_node", f"raise {Flag.MAX_PER_NODE}"
     BUDGET_NAMESPACE = "budget_namespace", f"raise {Flag.MAX_PER_NAMESPACE}", "run again"
     BUDGET_CLUSTER_QUEUE = "budget_cluster_queue", "raise budgets.perClusterQueue", "run again"
+    BUDGET_LOST_WORK = "budget_lost_work", "raise budgets.lostGpuHours", "run again"
     TIME_LIMIT = "time_limit", f"raise {Flag.TIME_LIMIT}"
     TOO_COSTLY = "too_costly", "raise maxEvictionsPerSlot in the policy"
 
@@ -88,6 +89,7 @@ class Code(StrEnum):
     # Pods that a gang or Kueue binds.
     GANG_MEMBER = "gang_member", "wait for the gang to finish, or restart it as a whole"
     MULTI_POD_WORKLOAD = "multi_pod_workload", "wait for the job to finish, or requeue all of it"
+    GANG_STRANDED = "gang_stranded", "add room, or wait until fewer pods are waiting"
     TOPOLOGY_PINNED = "topology_pinned", "requeue the whole job, so that Kueue places it again"
     WOULD_REQUEUE = "would_requeue", "restart it yourself when its queue has quota to spare"
     LEAVES_FLAVOR = "leaves_flavor", "requeue the job, so that it gets the flavor's present labels"
@@ -112,7 +114,10 @@ class Code(StrEnum):
     OWN_POD = "own_pod", "run rebalance on another node, with nodeSelector in the chart"
     DETACHED = "detached", "if no run is in progress, `rebalance release` ends the surge"
     TWO_PDBS = "two_pdbs", "change the selectors so that one PDB covers the pod"
-    JOB_WOULD_FAIL = "job_would_fail", "give the Job a podFailurePolicy that ignores disruptions"
+    JOB_WOULD_FAIL = (
+        "job_would_fail",
+        "wait for it to end, and give the next Job a podFailurePolicy that ignores disruptions",
+    )
     NOT_SELECTED = (
         "not_selected",
         f"widen `select` in the policy, or {Flag.NAMESPACE} and {Flag.SELECTOR}",
@@ -143,6 +148,10 @@ class Code(StrEnum):
     OUT_OF_TIME = "out_of_time", "start earlier, or allow more time"
     EVICTION_REFUSED = "eviction_refused", "remove the cause that the server names, and run again"
     SURGE_REFUSED = "surge_refused", "allow rebalance to patch the pod: rbac.surge in the chart"
+    SUSPENSION_REFUSED = (
+        "suspension_refused",
+        "allow rebalance to patch the job: rbac.suspend in the chart",
+    )
     MISSED_LANDING = "missed_landing", "compare the policy's `scheduler` with the cluster's"
     NOT_STARTED = "not_started", "see `rebalance explain` and the pod's events"
 
@@ -156,6 +165,8 @@ class Code(StrEnum):
         "remove its cause; `rebalance status` says if it needs a `resume`",
     )
     NOT_REPLACED = "not_replaced", "look at the events of its controller"
+    JOB_ENDED = "job_ended", "look at the job's status and its checkpoint, and submit it again"
+    GANG_SPLIT = "gang_split", "look at the job, and restart its other pods if it hangs"
     STAYS_PENDING = "stays_pending", "look at the pod's events"
     NOT_READY = "not_ready", f"look at the pod's logs, or raise {Flag.READY_TIMEOUT}"
     TURNED_UNREADY = "turned_unready", "look at the pod's logs and events"

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Namespaced, Resources
 from rebalance.model.nodes import Taint, Toleration
 from rebalance.model.pods import Owner, Pod, Template
+from rebalance.model.suspensions import SuspensionRecord
 
 GROUP = "kueue.x-k8s.io"
 OUR_CONTROLLER = "rebalance/fit"
@@ -111,6 +112,7 @@ class KueueWorkload(Namespaced, frozen=True):
     check_evictions: int = 0  # how often an admission check has sent it back to its queue
     deactivations: int = 0  # by `admit`
     reactivate_at: float | None = None  # set while `admit` keeps it deactivated
+    suspension: SuspensionRecord | None = None  # set while a run has it deactivated
     quota_message: str = ""  # Kueue's words for why it has no quota
     quota_reason: str = ""
     eviction_reason: str = ""

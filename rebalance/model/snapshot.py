@@ -7,11 +7,13 @@ from functools import cached_property
 from rebalance.model.admission import Limit, Namespace, PriorityClass, Quota, RuntimeClass
 from rebalance.model.base import Frozen, Resources
 from rebalance.model.conventions.gangs import COMPUTE_DOMAIN_CLASS, Gangs, PodGroup
+from rebalance.model.conventions.job_kinds import KUEUE_WORKLOAD, job_kind
 from rebalance.model.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
 from rebalance.model.kueue import Kueue, KueueWorkload
 from rebalance.model.nodes import RESERVATION, Fence, Node, NodeLease, name_number
 from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
+from rebalance.model.suspensions import Suspendable, SuspensionRecord
 from rebalance.model.values.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
 from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
@@ -84,15 +86,18 @@ class Snapshot:
             return None
         return found
 
+    def owners_from(self, namespace: str, owner: Owner | None) -> list[Owner]:
+        """The owner, and each controller that is known above it."""
+        chain: list[Owner] = []
+        while owner and len(chain) <= _MOST_OWNERS:
+            chain.append(owner)
+            workload = self.workload(namespace, owner)
+            owner = workload.owner if workload else None
+        return chain
+
     def top_owner(self, pod: Pod) -> Owner | None:
         """The highest controller known above a pod: its Deployment rather than its ReplicaSet."""
-        owner = pod.owner
-        for _ in range(_MOST_OWNERS):
-            workload = self.workload(pod.namespace, owner)
-            if workload is None or workload.owner is None:
-                break
-            owner = workload.owner
-        return owner
+        return self.owners_from(pod.namespace, pod.owner)[-1] if pod.owner else None
 
     def workload_key(self, pod: Pod) -> str:
         """What people call the pod's workload: namespace/name, the pod's own if it has no owner."""
@@ -141,6 +146,20 @@ class Snapshot:
     @property
     def detached(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.detached and not pod.finished]
+
+    @cached_property
+    def suspensions(self) -> dict[Suspendable, SuspensionRecord]:
+        """The jobs and Kueue Workloads on which a run has left its record."""
+        found = {}
+        for each in (w for w in self.workloads.values() if w.suspension):
+            job = Owner(each.kind, each.name, each.uid)
+            if (kind := job_kind(job)) and each.suspension:
+                found[Suspendable(kind, each.namespace, each.name, each.uid, job)] = each.suspension
+        for queued in self.kueue.workloads.values():
+            if queued.suspension and queued.job:
+                names = queued.namespace, queued.name, queued.uid
+                found[Suspendable(KUEUE_WORKLOAD, *names, queued.job)] = queued.suspension
+        return found
 
     @cached_property
     def own_pod(self) -> Pod | None:

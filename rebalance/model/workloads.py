@@ -1,9 +1,10 @@
 """The controllers that make pods, and the PDBs that protect them."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rebalance.model.base import NO_LABELS, Frozen, Labels, Namespaced
 from rebalance.model.pods import Owner, Template
+from rebalance.model.suspensions import SuspensionRecord
 from rebalance.model.values.selectors import Selector
 
 
@@ -34,7 +35,7 @@ class JobTerms(Frozen, frozen=True):
     failed: int = 0
     succeeded: int = 0
     completions: int | None = None
-    suspended: bool = False
+    is_ring: bool = False  # it is Indexed, and its pods find each other by a subdomain
     replaces_while_terminating: bool = True  # podReplacementPolicy: TerminatingOrFailed
     failure_rules: tuple[FailureRule, ...] = ()
     deadline: int | None = None  # activeDeadlineSeconds
@@ -51,7 +52,7 @@ class StatefulTerms(Frozen, frozen=True):
 
 
 class Workload(Namespaced, frozen=True):
-    """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job."""
+    """A Deployment, ReplicaSet, ReplicationController, StatefulSet or DaemonSet, or a job."""
 
     kind: str
     uid: str = ""
@@ -67,6 +68,13 @@ class Workload(Namespaced, frozen=True):
     min_ready_seconds: int = 0
     job: JobTerms | None = None
     stateful: StatefulTerms | None = None
+    # These are for a Job, and for the other kinds of `conventions/job_kinds.py`.
+    checkpoint: str = ""
+    suspended: bool = False
+    suspending: bool = False  # its controller has yet to finish suspending it
+    may_suspend: bool = True
+    suspension: SuspensionRecord | None = None  # set while a run has it suspended
+    ended: Literal["", "completed", "failed"] = ""
 
     @property
     def id(self) -> WorkloadId:

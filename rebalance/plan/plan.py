@@ -1,6 +1,7 @@
 """A plan: which pods to evict, in what order, where each replacement lands, and why."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -45,11 +46,15 @@ class Move(Record, frozen=True, kw_only=True):
     cluster_queue: str = ""
     source_model: str = ""  # of the GPUs that the victim uses
     other_models: tuple[str, ...] = ()  # GPU models that the replacement may get instead
+    # What is stopped as a whole, such as "Job ml/train". It is `pod` for a pod that moves alone.
+    unit: str = ""
+    lost_gpu_seconds: int = 0  # its GPUs, or one, times the time since its last checkpoint
+    checkpoint: str = ""  # on-stop, a duration or "none"; empty if the victim is not a job's pod
 
     @property
-    def unit(self) -> str:
-        """The namespace/name of what is stopped as a whole. Each pod is a unit by itself."""
-        return self.pod
+    def is_of_gang(self) -> bool:
+        """Whether the proof and the run take it together with the other moves of its unit."""
+        return self.unit not in ("", self.pod)
 
     @property
     def workload_id(self) -> WorkloadId:
@@ -62,6 +67,17 @@ class Move(Record, frozen=True, kw_only=True):
     @property
     def namespace(self) -> str:
         return self.pod.partition("/")[0]
+
+
+def by_unit(moves: Iterable[Move]) -> list[tuple[Move, ...]]:
+    """The moves in their order, with those of one unit together."""
+    return [tuple(own) for _, own in groupby(moves, lambda move: move.unit or move.pod)]
+
+
+def unit_spans(moves: Sequence[Move]) -> dict[int, range]:
+    """The positions of each unit's moves, by the first of them."""
+    ends = [0, *accumulate(map(len, by_unit(moves)))]
+    return {start: range(start, stop) for start, stop in pairwise(ends)}
 
 
 class Fix(Record, frozen=True, kw_only=True):

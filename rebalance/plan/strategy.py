@@ -6,6 +6,7 @@ from enum import StrEnum
 class Strategy(StrEnum):
     EVICT = "evict"
     SURGE = "surge"
+    SUSPEND = "suspend"
 
     @property
     def replaces_first(self) -> bool:

@@ -10,7 +10,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Workload, WorkloadId
-from rebalance.plan.plan import Move
+from rebalance.plan.plan import Move, by_unit
 from rebalance.policy.schema import Guards
 
 _FIRST_JOB_DELAY, _LONGEST_JOB_DELAY = 10, 600  # the Job controller's back-off after a failure
@@ -27,29 +27,33 @@ def ready_timeout(guards: Guards, victim: Pod | None = None) -> float:
     return max(_LEAST_TIMEOUT, victim.spec.startup_seconds, 2 * _last_start(victim))
 
 
-def replacement_delay(victim: Pod, controller: Workload | None) -> float:
-    """The longest that a healthy controller may take to make the replacement."""
+def replacement_delay(victim: Pod, controller: Workload | None, failures: int = 1) -> float:
+    """The longest that a healthy controller may take to make the replacement.
+
+    A Job backs off for each of the `failures` that the move causes, even for those that it ignores.
+    """
     delay = victim.spec.grace_seconds  # a StatefulSet waits for this, and so may a quota
-    if controller and controller.job:
-        delay += min(_FIRST_JOB_DELAY * 2 ** min(controller.job.failed, 6), _LONGEST_JOB_DELAY)
+    if controller and controller.job and failures:
+        doublings = min(controller.job.failed + failures - 1, 6)
+        delay += min(_FIRST_JOB_DELAY * 2**doublings, _LONGEST_JOB_DELAY)
     return delay
 
 
-def seconds_to_ready(snapshot: Snapshot, victim: Pod) -> int:
+def seconds_to_ready(snapshot: Snapshot, victim: Pod, failures: int = 1) -> int:
     controller = snapshot.workload(victim.namespace, victim.owner)
-    return math.ceil(replacement_delay(victim, controller) + _last_start(victim))
+    return math.ceil(replacement_delay(victim, controller, failures) + _last_start(victim))
 
 
 def settle_seconds(guards: Guards, min_ready_seconds: int) -> int:
     return math.ceil(max(guards.settle, min_ready_seconds))
 
 
-def move_seconds(guards: Guards, snapshot: Snapshot, victim: Pod) -> int:
+def move_seconds(guards: Guards, snapshot: Snapshot, victim: Pod, failures: int = 1) -> int:
     """The time until the victim's replacement has settled."""
     if victim.finished:
         return 0
     settling = settle_seconds(guards, snapshot.min_ready_seconds(victim))
-    return seconds_to_ready(snapshot, victim) + settling
+    return seconds_to_ready(snapshot, victim, failures) + settling
 
 
 def total_seconds(guards: Guards, moves: Iterable[Move], parallelism: int = 1) -> int:
@@ -58,7 +62,8 @@ def total_seconds(guards: Guards, moves: Iterable[Move], parallelism: int = 1) -
     A workload waits for its first replacement to settle, and for the later ones to be available.
     """
     now, end, in_flight, free_at = 0, 0, list[int](), dict[WorkloadId, int]()
-    for move in moves:
+    for unit in by_unit(moves):
+        move = max(unit, key=lambda each: each.expected_seconds)
         now = max(now, free_at.get(move.workload_id, 0))
         while in_flight and (in_flight[0] <= now or len(in_flight) >= parallelism):
             now, parallelism = (

@@ -52,6 +52,7 @@ class Budgets(values.Section, frozen=True):
     per_namespace: values.Count = 10
     per_cluster_queue: values.Count | None = None
     per_day: values.Count | None = None
+    lost_gpu_hours: Annotated[float, Meta(ge=0)] | None = None  # the work that one run may lose
 
 
 class Protect(values.Section, frozen=True):
@@ -72,6 +73,12 @@ class Protect(values.Section, frozen=True):
     without_pdb: bool = False
     resource_claims: bool = False
     finished_bare_pods: bool = False
+
+
+class Jobs(values.Section, frozen=True):
+    # The most time since its last checkpoint that a job may lose, unless `protect.jobs` is off.
+    max_lost_work: values.Duration = values.Duration(900)
+    suspend: bool = False  # a job is suspended and resumed, where it can be, and not evicted
 
 
 class Select(values.Section, frozen=True):
@@ -167,6 +174,7 @@ class Policy(values.Section, frozen=True):
     goals: dict[str, dict[str, Any]] = field(default_factory=default_goals)
     budgets: Budgets = Budgets()
     protect: Protect = Protect()
+    jobs: Jobs = Jobs()
     select: Select = Select()
     also_select: tuple[Select, ...] = ()  # a victim must match each; overrides add one
     steering: Literal["fence", "none"] = "fence"

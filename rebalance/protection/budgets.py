@@ -1,11 +1,12 @@
 """The budgets of one run, and what has been spent of them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.values.wording import counted
+from rebalance.model.values.wording import counted, gpu_time
 from rebalance.plan.plan import Move
 from rebalance.policy.schema import Budgets
 
@@ -35,6 +36,8 @@ class BudgetTracker:
         if budgets.per_cluster_queue is not None:
             self._limits[Code.BUDGET_CLUSTER_QUEUE] = budgets.per_cluster_queue
         self._spent: Counter[Budget] = Counter()
+        hours = budgets.lost_gpu_hours
+        self.work_left = math.inf if hours is None else hours * 3600  # in GPU-seconds
 
     def charged_for(self, namespace: str, node: str, cluster_queue: str = "") -> tuple[Budget, ...]:
         """The budgets that one eviction is charged to."""
@@ -51,10 +54,17 @@ class BudgetTracker:
     def left(self, budget: Budget = TOTAL) -> int:
         return max(0, self._limits[budget.code] - self._spent[budget])
 
-    def spend(self, charges: Iterable[Budget]) -> None:
+    def spend(self, charges: Iterable[Budget], lost_work: int = 0) -> None:
         self._spent.update(charges)
+        self.work_left = max(0, self.work_left - lost_work)
 
-    def refusal(self, subject: str, charges: Iterable[Budget]) -> Blocker | None:
+    def refusal(
+        self, subject: str, charges: Iterable[Budget], lost_work: int = 0
+    ) -> Blocker | None:
+        if lost_work > self.work_left:
+            loses, rest = gpu_time(lost_work), gpu_time(self.work_left)
+            message = f"it would lose {loses} of work, and budgets.lostGpuHours has {rest} left"
+            return blocker(Code.BUDGET_LOST_WORK, subject, message)
         for budget, needed in Counter(charges).items():
             if needed > (left := self.left(budget)):
                 evictions = counted(needed, "eviction")

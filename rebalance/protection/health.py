@@ -9,7 +9,7 @@ from rebalance.kubelet.node_health import NodeHealth
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
 from rebalance.placement.placement import Placement
-from rebalance.protection.jobs import is_job_pod
+from rebalance.protection.units import Units
 
 
 class ReplicaCounts(NamedTuple):
@@ -64,13 +64,18 @@ class Health:
 
     def is_only_replica(self, pod: Pod) -> bool:
         """Whether its workload would have no sound pod without it. A Job serves nobody."""
-        if not pod.ready or pod.finished or is_job_pod(pod):
+        if not pod.ready or pod.finished or self._placement.shared(Units).job_of(pod):
             return False
         if any(name != pod.name for name in self._some_sound(pod)):
             return False
         return all(self.flaw(each, beside=pod) for each in self.replicas(pod))
 
     def is_last_ready(self, pod: Pod) -> bool:
+        """Whether its workload would have no Ready pod without it and the rest of its gang."""
+        units = self._placement.shared(Units)
+        if (gang := units.gang_of(pod)) and not units.job_of(pod):
+            others = (other for each in gang.members for other in self.replicas(each))
+            return not any(each.ready and each not in gang.members for each in others)
         return self.is_only_replica(pod) and not any(each.ready for each in self.replicas(pod))
 
     def flaw(self, pod: Pod, beside: Pod | None = None) -> str:

@@ -1,9 +1,11 @@
 """Whether an eviction would fail a Job, which counts it as one of its pod's failures."""
 
 from rebalance.controllers.owners import controller_of, is_built_in
+from rebalance.model.conventions.job_kinds import job_kind
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import JobTerms
 from rebalance.placement.placement import Placement
+from rebalance.protection.units import Units
 
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 _EXIT_CODES = (137, 143)  # of a container that SIGKILL or SIGTERM ended
@@ -13,8 +15,17 @@ def is_job_pod(pod: Pod) -> bool:
     return pod.owner is not None and pod.owner.kind == "Job" and is_built_in(pod.owner)
 
 
+def failures_caused(placement: Placement, pod: Pod) -> int:
+    """How many pods of its controller an eviction takes, with the other members of its gang."""
+    gang = placement.shared(Units).gang_of(pod)
+    return sum(each.owner == pod.owner for each in gang.members) if gang else 1
+
+
 def job_failure(placement: Placement, pod: Pod) -> str:
-    """Why evicting the pod could fail its Job; empty if it could not."""
+    """Why evicting the pod, with its gang, could end its job; empty if it could not."""
+    top = placement.shared(Units).job_of(pod)
+    if top and (kind := job_kind(top)) and not kind.runs_jobs:
+        return f"its {top.kind} could take an eviction for a failure, or a clean exit for success"
     if pod.owner is None or not is_job_pod(pod):
         return ""
     workload = controller_of(placement.snapshot, pod)
@@ -33,8 +44,10 @@ def job_failure(placement: Placement, pod: Pod) -> str:
     # The Job's status does not show the evictions that are simulated or still under way.
     owned = placement.owned_by(pod.namespace, pod.owner)
     unseen = sum(each.terminating + bool(each.victim_key) for each in owned)
-    if job.failed + unseen >= job.backoff_limit:
-        return f"one more failure would exceed its Job's backoffLimit of {job.backoff_limit}"
+    failures = failures_caused(placement, pod)
+    if job.failed + unseen + failures > job.backoff_limit:
+        more = "one more failure" if failures == 1 else f"{failures} more failures"
+        return f"{more} would exceed its Job's backoffLimit of {job.backoff_limit}"
     return ""
 
 

@@ -16,13 +16,15 @@ from rebalance.placement.claims import exclusive_claims
 from rebalance.placement.placement import Placement
 from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy, Select
-from rebalance.protection import markers
-from rebalance.protection.groups import group_refusal
+from rebalance.protection import lost_work, markers
+from rebalance.protection.gangs import gang_refusal
 from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
+from rebalance.protection.queues import pinning_refusal, queue_refusal
 from rebalance.protection.selection import Selection
 from rebalance.protection.storage import protected_volumes
+from rebalance.protection.units import Units
 
 _CRITICAL_PRIORITY = min(BUILT_IN_PRIORITIES.values())
 
@@ -80,11 +82,13 @@ class Protections:
         *,
         sick: bool = False,
         for_slot: bool = False,
+        may_restart: bool = False,
     ) -> Blocker | None:
         """Why the pod may not be a victim now.
 
         With `sick`, the pod's own unreadiness does not count against its workload.
         `for_slot` says that the eviction would free room that nobody waits for.
+        With `may_restart`, it may be a member of a gang, whose other members must pass too.
         """
         if pod.terminating:
             return blocker(Code.TERMINATING, pod.key, "it is already terminating")
@@ -96,14 +100,14 @@ class Protections:
             return blocker(Code.DETACHED, pod.key, message)
         if not pod.finished and pod.node not in self._placement.index:
             return blocker(Code.STALE, pod.key, "its node is gone", "wait until it is collected")
-        if not owners.belongs_to_node(pod) and (refused := group_refusal(self._placement, pod)):
+        if refused := self._group_refusal(pod, strategy, may_restart):
             return refused
         kept_bare = pod.owner is None and self._policy.protect.finished_bare_pods
         if (owners.belongs_to_node(pod) or kept_bare or not pod.finished) and (
             refused := owners.never_recreated(self._snapshot, self._policy.owners, pod)
         ):
             return refused
-        if for_slot and is_job_pod(pod) and not pod.finished:
+        if for_slot and self._placement.shared(Units).job_of(pod) and not pod.finished:
             message = "it is a Job's pod, and no work is lost for a slot that nobody waits for"
             return blocker(Code.JOB_POD, pod.key, message, "wait for the Job to end")
         for code, why in self._reasons(pod, strategy, sick):
@@ -148,11 +152,26 @@ class Protections:
     def pdb(self, pod: Pod) -> Pdb | None:
         return next(iter(self._pdbs.covering(pod)), None)
 
+    def _group_refusal(self, pod: Pod, strategy: Strategy, may_restart: bool) -> Blocker | None:
+        placement = self._placement
+        if owners.belongs_to_node(pod):
+            return None
+        return (
+            (None if strategy is Strategy.SUSPEND else pinning_refusal(self._snapshot, pod))
+            or gang_refusal(placement, self._policy, pod, strategy, may_restart=may_restart)
+            or queue_refusal(placement, pod)
+        )
+
+    def _price(self, pod: Pod) -> lost_work.Price:
+        return lost_work.price(self._placement, self._policy, pod)
+
     def _remedy(self, code: Code, pod: Pod) -> str:
         """The narrowest remedy for this pod; empty for the code's usual one."""
         lifted = f"add {Flag.ALLOW} {LIFTED_BY.get(code)}"
         if code is Code.DEVICE_CLAIM:
             return lifted
+        if code is Code.JOB_POD and not pod.finished:
+            return lost_work.remedy(self._policy, [self._price(pod)])
         if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
             return "loosen the PDB"
         if code is Code.ONLY_REPLICA and self._health.replicas(pod):
@@ -173,7 +192,7 @@ class Protections:
         A pod's consent says that it may go, and not that now is a safe time.
         """
         if not pod.finished:
-            yield from self._never(pod)
+            yield from self._never(pod, strategy)
         yield from self._of_its_own(pod)
         consents = markers.opts_in(pod)
         if not pod.finished:
@@ -190,11 +209,12 @@ class Protections:
             yield from self._by_standing(pod)
             yield from self._by_accounting(pod) if pod.finished else self._by_loss(pod)
 
-    def _never(self, pod: Pod) -> _Reasons:
+    def _never(self, pod: Pod, strategy: Strategy) -> _Reasons:
         if len(pdbs := self._pdbs.covering(pod)) > 1:
             names = " and ".join(pdb.name for pdb in pdbs)
             yield Code.TWO_PDBS, f"PDBs {names} cover it, and the API evicts no such pod"
-        yield Code.JOB_WOULD_FAIL, job_failure(self._placement, pod)
+        if strategy is not Strategy.SUSPEND:
+            yield Code.JOB_WOULD_FAIL, job_failure(self._placement, pod)
         counts = self._health.replica_counts(pod)
         if counts.active > counts.wanted:
             surplus = f"has {counts.active} pods and wants {counts.wanted}"
@@ -226,8 +246,8 @@ class Protections:
             yield Code.HAS_CLAIM, f"it uses the PersistentVolumeClaim {claims[0]}"
         if protect.resource_claims and pod.spec.device_claims:
             yield Code.DEVICE_CLAIM, "it claims devices through DRA"
-        if protect.jobs and is_job_pod(pod):
-            yield Code.JOB_POD, "it is a Job's pod, and would lose its progress"
+        if why := lost_work.objection(self._policy, [self._price(pod)]):
+            yield Code.JOB_POD, f"it is a Job's pod, and {why}"
         if protect.without_pdb and not self._pdbs.covering(pod):
             yield Code.NO_PDB, "no PDB covers it"
 

@@ -14,6 +14,7 @@ from rebalance.placement.claims import exclusive_claims
 from rebalance.placement.placement import Placement
 from rebalance.protection.health import Health
 from rebalance.protection.pdbs import PdbIndex, denial
+from rebalance.protection.units import Units
 
 _ADOPTING = ("ReplicaSet", "ReplicationController")
 
@@ -50,6 +51,8 @@ class SurgeRules:
             return
         if not (TEMPLATE_HASH in pod.labels and _needs_hash(replica_set.selector)):
             yield f"its ReplicaSet does not select on {TEMPLATE_HASH}"
+        if self._placement.shared(Units).gang_of(pod):
+            yield "it is a member of a gang"
         if not deployment.may_surge:
             yield f"Deployment {deployment.name} has the strategy Recreate, or maxSurge: 0"
         if claims := exclusive_claims(snapshot, pod):

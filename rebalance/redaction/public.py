@@ -5,10 +5,11 @@ import re
 from rebalance.controllers import replacement
 from rebalance.model import base, kueue
 from rebalance.model.admission import BUILT_IN_PRIORITIES
-from rebalance.model.conventions import gangs, node_problems, platforms, well_known
+from rebalance.model.conventions import gangs, job_kinds, node_problems, platforms, well_known
 from rebalance.model.gpus import resources, sharing, strength
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
+from rebalance.model.suspensions import SUSPENSION_RECORD
 from rebalance.protection import disruption, markers
 from rebalance.scheduler.candidates import OPENSHIFT_PROFILES
 from rebalance.scheduler.plugins.node_volume_limits import MIGRATED_PLUGINS
@@ -22,7 +23,7 @@ NAMES = frozenset(
         *("", "0.0.0.0", "kube-system", DEFAULT_SCHEDULER, *BUILT_IN_PRIORITIES),
         *(kueue.OUR_CONTROLLER, kueue.MULTIKUEUE_CONTROLLER, kueue.PROVISIONING_CONTROLLER),
         *well_known.MESH_VOLUMES,
-        gangs.COMPUTE_DOMAIN_CLASS,
+        *(gangs.COMPUTE_DOMAIN_CLASS, job_kinds.ON_STOP, gangs.RAY_WORKER[1]),
         *platforms.AUTOSCALER_NAMES,
         *(*resources.DRA_DRIVERS, "mig.nvidia.com"),  # also the names of their device classes
         *(platforms.GKE_SCHEDULER, "upstream", "cluster", *OPENSHIFT_PROFILES),
@@ -57,6 +58,7 @@ KEYS = frozenset(
         *sharing.KEYS,
         *strength.KEYS,
         *kueue.KEYS,
+        *(job_kinds.CHECKPOINT, SUSPENSION_RECORD),
         *markers.KEYS,
         *disruption.COST_KEYS,
         *replacement.IDENTITY_LABELS,
@@ -90,6 +92,7 @@ API_GROUPS = frozenset(
         *("", "apps", "batch", "policy", "storage.k8s.io", "scheduling.k8s.io", "node.k8s.io"),
         "networking.k8s.io",
         *(kueue.GROUP, "jobset.x-k8s.io", "leaderworkerset.x-k8s.io", "ray.io", "kubeflow.org"),
+        *(each.group for each in job_kinds.JOB_KINDS),
         *("argoproj.io", "apps.kruise.io", "batch.volcano.sh", "kubevirt.io"),
         *("nvidia.com", "amd.com", "gpu.intel.com", "habana.ai"),  # vendors of GPUs
     }
@@ -119,7 +122,7 @@ WORDS = frozenset(
         ImagePullBackOff ErrImagePull CreateContainerConfigError Completed Error OOMKilled Evicted
         CreateContainerError RunContainerError ErrImageNeverPull InvalidImageName
         Active Admitted QuotaReserved PodsReady Finished Preempted AdmissionCheck
-        DeactivatedDueToAdmissionCheck
+        DeactivatedDueToAdmissionCheck TrainJob MPIJob Complete FailureTarget SuccessCriteriaMet
         """.split(),  # noqa: SIM905
     }
 )

@@ -18,6 +18,7 @@ from rebalance.model.conventions.scratch import is_scratch_path
 from rebalance.model.kueue import TOPOLOGY_REQUESTS
 from rebalance.model.nodes import FENCE_KEY, Fence
 from rebalance.model.snapshot import Origin, PublishedScheduler, Snapshot
+from rebalance.model.suspensions import SUSPENSION_RECORD, SuspensionRecord
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.redaction.devices import DeviceRedactor
 from rebalance.redaction.policy import rename_scheduler
@@ -38,6 +39,7 @@ _ENUM_FIELDS = {
     *("preemptionPolicy", "protocol", "queueingStrategy", "resize", "restartPolicy"),
     *("scopeName", "scopes", "state", "status", "stopPolicy", "volumeBindingMode"),
     *("unhealthyPodEvictionPolicy", "whenUnsatisfiable", "imagePullPolicy", "allocationMode"),
+    *("completionMode", "jobDeploymentStatus"),
 }
 _PLAIN_FIELDS = {
     *("creationTimestamp", "deletionTimestamp", "lastHeartbeatTime", "lastTransitionTime"),
@@ -49,7 +51,14 @@ _KEY_FIELDS = {
     *("nodeLabel", "required", "preferred"),
 }
 _IMAGE_FIELDS = {"image", "names", "reference"}
-_LABEL_MAPS = {"annotations", "labels", "matchLabels", "nodeLabels", "nodeSelector"}
+_LABEL_MAPS = {
+    "annotations",
+    "labels",
+    "matchLabels",
+    "nodeLabels",
+    "nodeSelector",
+    "clusterSelector",
+}
 _AMOUNT_MAPS = {
     *("allocatable", "allocatedResources", "capacity", "default", "defaultRequest", "hard"),
     *("limits", "max", "maxLimitRequestRatio", "min", "overhead", "podFixed", "requests"),
@@ -204,6 +213,8 @@ class _Redactor:
     def _label_value(self, key: str, text: str) -> str:
         if key == FENCE_KEY:
             return str(Fence.parse(text))
+        if key == SUSPENSION_RECORD:
+            return str(SuspensionRecord.parse(text) or "")
         if key == "kubernetes.io/limit-ranger":
             return _DEFAULTED.sub(
                 lambda word: (self._resource if word["resource"] else self._name)(word[0]), text

@@ -9,7 +9,7 @@ from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted, listed, timestamp
 from rebalance.plan.plan import Plan
-from rebalance.report import sections, tables
+from rebalance.report import prices, sections, tables
 from rebalance.report.page import Block, Detail, Note, Page, Tone, note, table
 from rebalance.report.plan_page import fix_tables, short_hash
 from rebalance.results.diff import Diff
@@ -89,7 +89,17 @@ def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Itera
     if run and not moved:
         yield "Nothing was evicted."
         return
-    parts = [counted(moved, "eviction") if run else f"{counted(moved, 'pod')} replaced"]
+    verdict = f"The measure {_MEASURES[diff.verdict.measure]}"
+    if diff.verdict.helped:
+        verdict = "It helped"
+    elif diff.starting_after_run and diff.verdict.measure == "same":
+        verdict = f"{listed(diff.starting_after_run, 3)} should start once this run's pod has ended"
+    first = counted(moved, "eviction") if run else f"{counted(moved, 'pod')} replaced"
+    yield f"{', '.join([first, *_counts(diff, run, judged)])}. {verdict}."
+
+
+def _counts(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> list[str]:
+    parts = []
     if judged:
         parts.append(f"{sum(each.ready for each in judged)} Ready again")
     if unsettled := sum(each.ready and not each.settled for each in judged):
@@ -98,18 +108,15 @@ def _answer(diff: Diff, run: Run | None, judged: Sequence[Replacement]) -> Itera
         parts.append(counted(missed, "missed landing"))
     if surprises := sum(each.surprise for each in (run.evictions if run else ())):
         parts.append(f"{surprises} landed elsewhere and helped as much")
+    if lost := prices.total(judged):
+        parts.append(f"{lost} lost")
     if diff.started:
         parts.append(f"{counted(len(diff.started), 'waiting pod')} started")
     if diff.not_started:
         parts.append(f"{len(diff.not_started)} bound and not started")
     if diff.newly_pending:
         parts.append(f"{len(diff.newly_pending)} newly Pending")
-    verdict = f"The measure {_MEASURES[diff.verdict.measure]}"
-    if diff.verdict.helped:
-        verdict = "It helped"
-    elif diff.starting_after_run and diff.verdict.measure == "same":
-        verdict = f"{listed(diff.starting_after_run, 3)} should start once this run's pod has ended"
-    yield f"{', '.join(parts)}. {verdict}."
+    return parts
 
 
 def _replacements(replacements: Sequence[Replacement]) -> pd.DataFrame:
@@ -121,6 +128,7 @@ def _replacements(replacements: Sequence[Replacement]) -> pd.DataFrame:
             "Predicted": each.predicted or "-",
             "Landed": _landing(each),
             "Ready": _readiness(each),
+            "Lost": prices.price_of(each),
             "As": each.pod.rpartition("/")[2] or "-",
         }
         for each in troubled_first

@@ -32,6 +32,9 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     last = result.after or result.before
     detached, held = len(last.detached), len(last.holds)
     gauges.append(gauge("detached_pods", "Pods that a surge has left detached.", detached))
+    gauges.append(
+        gauge("suspended_jobs", "Jobs that a run has left suspended.", len(last.suspensions))
+    )
     gauges.append(gauge("held_nodes", "Nodes whose fence stays between runs.", held))
     if result.run or result.rooms:
         gauges += _room_gauges(result.run.rooms if result.run else result.rooms)
@@ -70,6 +73,8 @@ def _room_gauges(rooms: RoomTotals | None) -> Iterator[GaugeMetricFamily]:
 
 def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
     yield gauge("planned_evictions", "Moves in the last plan.", len(plan.moves))
+    lost = sum(move.lost_gpu_seconds for move in plan.moves)
+    yield gauge("planned_lost_gpu_seconds", "The work that the last plan's moves would lose.", lost)
     # Zeros too: a Pushgateway keeps the old samples of a metric that is pushed without any.
     blockers = Counter({(code.value,): 0 for code in Code})
     blockers.update((each.code,) for each in plan.blockers)
@@ -84,6 +89,9 @@ def _run_gauges(run: Run) -> Iterator[GaugeMetricFamily]:
     yield gauge("dry_run", "1 if the last run only planned.", int(run is _NO_RUN))
     yield labelled("halted", "1 if the last run halted for safety.", "code", halt)
     yield labelled("evictions", "Evictions that the last run asked for.", "result", results)
+    yield gauge(
+        "lost_gpu_seconds", "The work that the last run's moves lost.", run.lost_gpu_seconds
+    )
     yield gauge("missed_landings", "Replacements that landed where they do not help.", missed)
     yield gauge("skipped_fixes", "Fixes that the last run did not carry out.", len(run.skipped))
     yield gauge("expired_fences", "Fences that an earlier run had left.", run.expired_fences)

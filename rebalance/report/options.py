@@ -7,11 +7,16 @@ from rebalance.model.values.durations import format_duration
 from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import InTheWay, Option
 from rebalance.plan.strategy import Strategy
+from rebalance.report import prices
 from rebalance.report.page import Block, Detail, Note, note
 
 SURGE_CAVEAT = "a surge loses no request only if the pod handles SIGTERM as a rollout needs"
 
-_VERBS = {Strategy.EVICT: "goes", Strategy.SURGE: "surges"}
+_VERBS = {
+    Strategy.EVICT: "goes",
+    Strategy.SURGE: "surges",
+    Strategy.SUSPEND: "is suspended and goes",
+}
 
 
 def option_notes(options: Sequence[Option], advice: Sequence[str], detail: Detail) -> list[Block]:
@@ -28,10 +33,11 @@ def _lines(option: Option, detail: Detail) -> Iterator[str]:
         for each in option.pods
         if each.move.outage
     ]
+    lost = prices.total(each.move for each in option.pods)
     yield (
         f"{listed(option.nodes, detail.rows)}: {counted(len(option.pods), 'eviction')} in up to "
         f"{format_duration(option.expected_seconds)}; {listed(down, None) or 'no service is down'}"
-    )
+    ) + (f"; it loses {lost}" if lost else "")
     plain = [each for each in option.pods if not each.protections]
     yield from (_line(each) for each in option.pods if each.protections)
     if detail.rows is None or len(plain) <= detail.rows:
@@ -45,4 +51,5 @@ def _lines(option: Option, detail: Detail) -> Iterator[str]:
 def _line(pod: InTheWay) -> str:
     move = pod.move
     how = f"{move.pod} {_VERBS[move.strategy]} to {move.target}"
+    how += f" and loses {prices.price_of(move)}" if move.checkpoint else ""
     return f"{how}, though {', and '.join(pod.protections)}" if pod.protections else how

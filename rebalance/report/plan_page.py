@@ -18,7 +18,7 @@ from rebalance.model.values.wording import counted, listed
 from rebalance.plan.plan import Move, Outcome, Plan, Step
 from rebalance.plan.request import DrainRequest, ReserveRequest
 from rebalance.plan.strategy import Strategy
-from rebalance.report import sections, tables
+from rebalance.report import prices, sections, tables
 from rebalance.report.options import SURGE_CAVEAT, option_notes
 from rebalance.report.page import Block, Detail, Page, note, table
 from rebalance.results.result import Result
@@ -49,6 +49,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += note("Holds", _holds(plan, detail.rows))
     blocks += note("Warning", plan.warnings, warns=True)
     blocks += note("Outage", _outages(plan, detail.rows), warns=True)
+    blocks += note("Lost work", prices.by_job(plan.moves, detail.rows), warns=True)
     blocks += sections.packing(result.predicted_packing, "would take")
     blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
@@ -155,7 +156,8 @@ def _answer(plan: Plan) -> str:
     if not all(outcome.optimal for outcome in plan.outcomes):
         quality = "not proven optimal"
     evictions = counted(len(plan.moves), "eviction")
-    return f"{evictions} would {' and '.join(gains)} ({quality}).{cut_short}"
+    price = f" The jobs that move lose {lost}." if (lost := prices.total(plan.moves)) else ""
+    return f"{evictions} would {' and '.join(gains)} ({quality}).{price}{cut_short}"
 
 
 def _gain(plan: Plan, outcome: Outcome) -> str:
@@ -179,6 +181,7 @@ def _brief(move: Move, plan: Plan) -> dict[str, object]:
         "Ready": f"{move.ready_replicas}/{move.replicas}" if move.replicas else "-",
         "PDB": "-" if move.disruptions_allowed is None else move.disruptions_allowed,
         "How": "-" if move.strategy is Strategy.EVICT else move.strategy.value,
+        "Loses": prices.price_of(move),
         "From": move.source or "-",
         "Lands on": (move.target or "-")
         + (f" (or {counted(others, 'other')})" if others > 0 else ""),
@@ -200,6 +203,7 @@ def _proof(move: Move) -> dict[str, object]:
         "Victim": move.pod,
         "Requests": format_resources(move.requests) or "-",
         "From": move.source or "-",
+        "Loses": prices.price_of(move),
         "Fits on": move.target or "-",
         "Allowed": allowed,
         "Attracted": attracted if move.target else "-",
@@ -216,6 +220,8 @@ def _impact(plan: Plan, most: int | None) -> Iterator[str]:
     if surging := list(dict.fromkeys(m.workload for m in plan.moves if m.strategy.replaces_first)):
         yield f"by surge, with the replacement Ready first: {listed(surging, most)}"
         yield SURGE_CAVEAT
+    if gangs := list(dict.fromkeys(move.unit for move in plan.moves if move.is_of_gang)):
+        yield f"restarts as a whole: {listed(gangs, most)}"
     if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
         yield f"starts in {listed(started, most)}"
     if queues := tables.value_counts(move.cluster_queue for move in plan.moves):

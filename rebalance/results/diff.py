@@ -21,7 +21,14 @@ from rebalance.results.status import Figure, measure_goals
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
 
-_FAULTS = (Code.REJECTED, Code.RESTARTED, Code.TURNED_UNREADY, Code.NOT_READY)
+_FAULTS = (
+    Code.REJECTED,
+    Code.RESTARTED,
+    Code.TURNED_UNREADY,
+    Code.NOT_READY,
+    Code.JOB_ENDED,
+    Code.GANG_SPLIT,
+)
 
 
 class Change(Record, frozen=True, kw_only=True):

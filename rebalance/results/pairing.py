@@ -29,6 +29,8 @@ class Replacement(Record, frozen=True, kw_only=True):
     missed: bool = False  # it landed where it does not help; without a run, off its landing set
     seconds_to_schedule: float | None = None
     seconds_to_ready: float | None = None
+    lost_gpu_seconds: int = 0  # by our move
+    checkpoint: str = ""  # empty unless our move was of a job's pod
 
 
 class Pairing(NamedTuple):
@@ -134,6 +136,8 @@ def _as_watched(eviction: Eviction, new: Pod | None) -> Replacement:
         settled=eviction.settled,
         predicted=eviction.target,
         missed=eviction.missed,
+        lost_gpu_seconds=eviction.lost_gpu_seconds,
+        checkpoint=eviction.checkpoint,
         seconds_to_schedule=eviction.seconds_to_schedule,
         seconds_to_ready=eviction.seconds_to_ready,
     )
@@ -149,6 +153,8 @@ def _as_seen(victim: Pod, workload: str, new: Pod | None, move: Move | None) -> 
         node=new.node if new else "",
         ready=bool(new and new.ready),
         predicted=move.target if move else "",
+        lost_gpu_seconds=move.lost_gpu_seconds if move else 0,
+        checkpoint=move.checkpoint if move else "",
         missed=bool(move and new and new.node and new.node not in (move.target, *move.landing_set)),
         seconds_to_schedule=_since(new.created, new.scheduled_at) if new else None,
         seconds_to_ready=_since(new.created, new.ready_at) if new and new.ready else None,

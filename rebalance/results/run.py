@@ -23,6 +23,9 @@ class Eviction(Record, frozen=True, kw_only=True):
     result: str  # "evicted", "undone", "detached", or the code of the API's refusal
     at: float
     strategy: str = "evict"
+    unit: str = ""
+    lost_gpu_seconds: int = 0
+    checkpoint: str = ""  # empty if the victim is not a job's pod
     replacement: str = ""
     landed_on: str = ""
     missed: bool = False  # it landed outside its landing set, where the checker refuses it
@@ -49,6 +52,10 @@ class Run(Record, frozen=True, kw_only=True):
     @property
     def evicted(self) -> int:
         return sum(each.result == EVICTED for each in self.evictions)
+
+    @property
+    def lost_gpu_seconds(self) -> int:
+        return sum(each.lost_gpu_seconds for each in self.evictions if each.result == EVICTED)
 
 
 class LastRun(Record, frozen=True, kw_only=True):

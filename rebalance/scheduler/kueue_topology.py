@@ -10,7 +10,7 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.model.base import HOSTNAME
-from rebalance.model.kueue import KueueWorkload, PodSet
+from rebalance.model.kueue import POD_SET_NAME, KueueWorkload, PodSet
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.selectors import NodeTerm, Requirement
@@ -49,18 +49,28 @@ def is_placed_afresh(snapshot: Snapshot, workload: KueueWorkload) -> bool:
     return bool(pod_set.domains) and snapshot.kueue.levels_of(pod_set.flavors)[-1:] == (HOSTNAME,)
 
 
+def readmitted_as(workload: KueueWorkload, pod: Pod) -> PodSet | None:
+    """The pod's pod set, if Kueue would place that anew once the Workload is active again."""
+    sets, name = workload.pod_sets, pod.labels.get(POD_SET_NAME)
+    found = next((each for each in sets if len(sets) == 1 or each.name == name), None)
+    return found if found and found.domains and not workload.is_owned_by_pods else None
+
+
 def as_placed_afresh(snapshot: Snapshot, pod: Pod, pod_set: PodSet) -> Pod:
     """A replacement, without the node that Kueue wrote into its victim's selector."""
     levels = snapshot.kueue.levels_of(pod_set.flavors)
     selector = {key: value for key, value in pod.spec.node_selector.items() if key not in levels}
     selector |= pod_set.template.spec.node_selector
-    for name in pod_set.flavors:
+    for name in snapshot.kueue.flavors.keys() & pod_set.flavors:
         selector |= snapshot.kueue.flavors[name].node_labels
     spec = within_topology(replace(pod.spec, node_selector=frozendict(selector)), levels)
     asked = pod_set.required_level or pod_set.preferred_level
     chosen = levels[levels.index(asked) :] if asked in levels else levels[-1:]
     keys = " ".join(domain_key(levels, level) for level in chosen)
-    return replace(pod, spec=spec, annotations=frozendict({**pod.annotations, TIGHTEST_FIT: keys}))
+    marks = {TIGHTEST_FIT: keys}
+    if pod_set.required_level in levels and pod_set.count > 1:
+        marks[SAME_DOMAIN] = domain_key(levels, pod_set.required_level)
+    return replace(pod, spec=spec, annotations=frozendict({**pod.annotations, **marks}))
 
 
 def tightest_fit(placement: Placement, slots: Counts, keys: Sequence[str]) -> Mask:

@@ -63,4 +63,9 @@ def assumptions(simulation: Simulation, steps: Sequence[Step]) -> tuple[str, ...
     strategies = {move.strategy for step in steps for move in step.moves}
     if Strategy.SURGE in strategies and simulation.snapshot.network_policies is None:
         assumed.append(f"no NetworkPolicy selects on {TEMPLATE_HASH}, as none was read")
+    moves = [move for step in steps for move in step.moves]
+    if simulation.snapshot.from_dump and any(move.lost_gpu_seconds for move in moves):
+        assumed.append("lost work is counted only up to the latest time that the dump shows")
+    if any(move.checkpoint and move.strategy is Strategy.EVICT for move in moves):
+        assumed.append("an evicted Job's pod exits with an error, since 0 could pass for success")
     return tuple(assumed)

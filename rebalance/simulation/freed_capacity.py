@@ -15,6 +15,7 @@ from rebalance.scheduler.starting import EquivalenceKey, equivalence_key, start,
 from rebalance.simulation.reserved_room import reserved_nodes
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.topology_queue import TopologyQueue
+from rebalance.simulation.transition import Transition
 
 
 class Taken(NamedTuple):
@@ -66,6 +67,24 @@ class FreedCapacity:
         late = self._fill_after_run(self._own_pod)
         rivals = tuple(dict.fromkeys(taken.rivals + late.rivals))
         return Taken(taken.started + late.started, rivals, late.failure)
+
+    def stop_gang(self, members: Sequence[Transition], moves: Sequence[Move], span: range) -> Taken:
+        """Removes a gang's members, and gives out their room. `span` is their part of `moves`."""
+        for each in members:
+            each.depart()
+        own, later = moves[span.start : span.stop], moves[span.stop :]
+        clearing = [move for move in own if move.source in self._fix.clears]
+        started, rivals = 0, list[str]()
+        for index in range(len(clearing)):
+            taken = self.after([*clearing, *later], index)
+            if taken.failure:
+                return taken
+            started, rivals = started + taken.started, [*rivals, *taken.rivals]
+        if not (later or self._simulation.request.is_for_later):
+            started += self.start_the_rest()
+        for name in dict.fromkeys(move.source for move in own if move not in clearing):
+            self._start_anyone(self._placement.index[name])
+        return Taken(started, tuple(dict.fromkeys(rivals)))
 
     def start_the_rest(self) -> int:
         """After the last move, starts all or none of the served pods that do not exist yet."""

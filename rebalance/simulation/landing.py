@@ -7,6 +7,7 @@ import numpy as np
 
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.placement import Placement
+from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
 
 
@@ -19,8 +20,7 @@ class Prediction(NamedTuple):
 
 def predict_landing(move: Transition, fenced: Mask) -> Prediction:
     scheduler = move.simulation.scheduler
-    fixed = move.simulation.fixed_fences
-    fenced = np.where(fixed, move.placement.shared(_standing), fenced)
+    fenced = effective_fences(move.simulation, fenced)
     each = [scheduler.landing(move.replacement, fenced) for _ in move.scheduling_states()]
     return Prediction(
         nodes=np.logical_or.reduce([landing.nodes for landing in each]),
@@ -42,6 +42,11 @@ def with_rivals_fenced(move: Transition, fenced: Mask, unwanted: Mask) -> Mask:
     for _ in move.scheduling_states():
         fenced = fenced | move.simulation.scheduler.rivals(move.replacement, fenced, unwanted)
     return fenced
+
+
+def effective_fences(simulation: Simulation, asked: Mask) -> Mask:
+    """The fences that would stand, since some nodes keep theirs or refuse ours."""
+    return np.where(simulation.fixed_fences, simulation.placement.shared(_standing), asked)
 
 
 def _standing(placement: Placement) -> Mask:

@@ -1,7 +1,7 @@
 """A snapshot under a policy: the state that the solver searches and the checker replays."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from rebalance.cli.flags import Flag
 from rebalance.controllers.quota import quota_refusal
 from rebalance.controllers.replacement import PredictedPod, Replacements
 from rebalance.demand.pod_sets import awaited
@@ -24,6 +25,7 @@ from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.wording import gpu_time
 from rebalance.model.workloads import Pdb
 from rebalance.placement.arrays import Mask
 from rebalance.placement.placement import Placement
@@ -33,10 +35,13 @@ from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import move_seconds, past_deadline, past_job_deadline
 from rebalance.policy.schema import Policy
+from rebalance.protection import lost_work
 from rebalance.protection.budgets import Budget, BudgetTracker
-from rebalance.protection.groups import recovery_refusal
+from rebalance.protection.jobs import failures_caused
 from rebalance.protection.pdbs import PdbIndex
 from rebalance.protection.protections import Protections
+from rebalance.protection.queues import recovery_refusal
+from rebalance.protection.units import Units
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import start
 from rebalance.simulation.strategies import Strategies
@@ -67,12 +72,14 @@ class Simulation:
         self.most_fences = policy.guards.max_fences if policy.steering == "fence" else 0
         self.placement = Placement(snapshot)
         self.mask = self.placement.mask
+        self.units = self.placement.shared(Units)
         self.scheduler = Scheduler.under(policy, self.placement)
         self.replacements = Replacements(snapshot, policy)
         self.protections = Protections(
             self.placement, policy, history.cooling, takes_unready=request.is_mandatory
         )
         self.strategies = Strategies(self.placement, policy, history)
+        self._gang_refusals: dict[Hashable, Blocker | None] = {}
         self._goal_protections: dict[str, list[Protections]] = {}
         # These two bind every fix, whether or not the policy names them.
         self.pending = cast(Pending, build_goal(self.scheduler, policy, Pending.name))
@@ -117,6 +124,7 @@ class Simulation:
     ) -> None:
         """Takes in a live cluster's changes to pods, its newer PDBs, and a run's moves so far."""
         self.placement.shared(PdbIndex).follow(pdbs)
+        self._gang_refusals.clear()
         self.earlier_moves = made
         for old, new in changes:
             if old and (known := self.placement.pod(old.key)):
@@ -138,14 +146,14 @@ class Simulation:
         return dataclasses.replace(self.snapshot, pods=tuple(pods))
 
     def refusal(self, pod: Pod, goal: Goal[Any], planned: Strategy | None = None) -> Blocker | None:
-        """Why this goal may not move the pod, wherever its replacement would go.
+        """Why this goal may not move the pod with its gang, wherever the replacements would go.
 
         Without a `planned` strategy, the policy chooses one.
         """
         if planned and (refused := self.strategies.refusal(pod, planned)):
             return refused
         strategy = planned or self.strategies.chosen_for(pod)
-        refused = self._refusal(pod, goal, strategy)
+        refused = self._refusal(pod, goal, strategy) or self._gang_refusal(pod, goal, strategy)
         if refused is None or strategy is not Strategy.EVICT:
             return refused
         return self.strategies.with_alternative(pod, refused, partial(self._refusal, pod, goal))
@@ -172,12 +180,29 @@ class Simulation:
         theirs = (n for n, each in self.snapshot.fences.items() if each.is_foreign(ours, now))
         return self.mask([*theirs, *self.history.unfenceable])
 
+    def _gang_refusal(self, pod: Pod, goal: Goal[Any], strategy: Strategy) -> Blocker | None:
+        if (gang := self.units.gang_of(pod)) is None:
+            return None
+        key = gang.name, goal.name, strategy, self.placement.state
+        if key not in self._gang_refusals:
+            refusals = (self._refusal(each, goal, strategy) for each in gang.members)
+            self._gang_refusals[key] = next(filter(None, refusals), None)
+        if (refused := self._gang_refusals[key]) is None:
+            return None
+        cause = f"{refused.subject} would have to stop with it, and {refused.cause}"
+        return refused.replace(subject=pod.key, cause=cause)
+
     def _refusal(self, pod: Pod, goal: Goal[Any], strategy: Strategy) -> Blocker | None:
         if pod.predicted or pod.uid in self.history.untouchable:
             return blocker(Code.JUST_PLACED, pod.title, "it is only now being given its node")
-        sick, for_slot = goal.takes_sick, goal.makes_slots
         for protections in self.protections_for(goal):
-            if refused := protections.refusal(pod, strategy, sick=sick, for_slot=for_slot):
+            if refused := protections.refusal(
+                pod,
+                strategy,
+                sick=goal.takes_sick,
+                for_slot=goal.makes_slots,
+                may_restart=goal.restarts_gangs,
+            ):
                 return refused
         if pod.finished:
             return None
@@ -187,21 +212,49 @@ class Simulation:
         if not (made.overlaps or self.placement.ready[self.placement.index[pod.node]]):
             message = f"its replacement waits for it to end, and {pod.node} is not Ready to tell"
             return blocker(Code.NOT_RECREATED, pod.key, message, DEAD_NODE_REMEDY)
+        failures = self.failures(pod, strategy)
+        # A quota only delays a gang's members, and their proof allows for any delay.
+        overlaps = bool(made.overlaps and failures and not self.units.gang_of(pod))
         refused = (
-            self._lateness(pod)
-            or recovery_refusal(self.snapshot, self.policy, pod)
+            self._lateness(pod, strategy)
+            or (recovery_refusal(self.snapshot, self.policy, pod, failures) if failures else None)
             or self.scheduler.unmodelled(made.pod)
-            or quota_refusal(self.placement, made.pod, pod, made.overlaps)
+            or quota_refusal(self.placement, made.pod, pod, overlaps)
         )
         return refused and refused.replace(subject=pod.key)
 
-    def _lateness(self, pod: Pod) -> Blocker | None:
+    def _lateness(self, pod: Pod, strategy: Strategy) -> Blocker | None:
         guards, snapshot = self.policy.guards, self.snapshot
         if guards.deadline is None and snapshot.own_pod is None:
             return None
-        needed = move_seconds(guards, snapshot, pod)
+        needed = self.move_seconds(pod, strategy)
         late = past_deadline(guards, pod.key, needed)
         return late or past_job_deadline(snapshot, guards, pod.key, [pod], needed)
+
+    def failures(self, victim: Pod, strategy: Strategy) -> int:
+        """How many failures the victim's controller would see in its move."""
+        return 0 if strategy is Strategy.SUSPEND else failures_caused(self.placement, victim)
+
+    def move_seconds(self, victim: Pod, strategy: Strategy) -> int:
+        failures = self.failures(victim, strategy)
+        return move_seconds(self.policy.guards, self.snapshot, victim, failures)
+
+    def price(self, victim: Pod) -> lost_work.Price:
+        return lost_work.price(self.placement, self.policy, victim)
+
+    def outranking(self, victim: Pod, priority: int) -> Blocker | None:
+        """No work is lost for a pod of a lower priority, unless the request names that pod."""
+        queued = self.snapshot.kueue_workload(victim)
+        own = queued.priority if queued else victim.spec.priority
+        if self.request.subject or own <= priority:
+            return None
+        if not (lost := self.lost_work(self.units.with_members([victim]))):
+            return None
+        message = f"it would lose {gpu_time(lost)} of work for a pod of a lower priority"
+        return blocker(Code.JOB_POD, victim.key, message, f"name that pod with {Flag.FOR}")
+
+    def lost_work(self, victims: Iterable[Pod]) -> int:
+        return sum(self.price(each).gpu_seconds for each in victims)
 
     def replacement(self, victim: Pod) -> PredictedPod:
         """The replacement of a victim that `refusal` has passed."""

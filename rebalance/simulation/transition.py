@@ -40,9 +40,10 @@ class Transition:
         self.simulation, self.victim, self.in_flight = simulation, victim, in_flight
         self.placement = simulation.placement
         self.source = self.placement.index[victim.node]
-        self._strategy = strategy or simulation.strategies.chosen_for(victim)
+        self.strategy = strategy or simulation.strategies.chosen_for(victim)
         made = simulation.replacement(victim)
-        self.replacement, self._overlaps = made.pod, made.overlaps
+        self.replacement = made.pod
+        self.overlaps = made.overlaps and self.strategy is not Strategy.SUSPEND
 
     def scheduling_states(self) -> Iterator[None]:
         """Puts the placement in each state that the scheduler could see, and then restores it.
@@ -51,18 +52,18 @@ class Transition:
         are the extremes.
         """
         with self.placement.trial():
-            if self._strategy.replaces_first:
+            if self.strategy.replaces_first:
                 self.placement.add(as_detached(self.victim))
                 yield
                 if self._leaving():
                     self.finish_earlier_moves()
                     yield
                 return
-            if self._overlaps:
+            if self.overlaps:
                 self.placement.add(replace(self.victim, terminating=True))
             else:
                 self.placement.remove(self.victim)
-            if self._overlaps or self._leaving():
+            if self.overlaps or self._leaving():
                 yield
             self.depart()
             yield
@@ -79,6 +80,9 @@ class Transition:
 
     def complete(self, target: int) -> None:
         self.depart()
+        self.land(target)
+
+    def land(self, target: int) -> None:
         start_on(self.placement, self.replacement, target)
 
     def _leaving(self) -> list[Pod]:

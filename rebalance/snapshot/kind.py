@@ -29,6 +29,7 @@ class Kind:
     """Makes the field from the model objects, kind by kind and sorted by namespace and name."""
     namespaced: bool = True
     optional: bool = False  # a cluster need not serve it
+    dispensable: bool = False  # it is left out for a caller that may not list it
     versions: tuple[str, ...] = ("v1",)  # the preferred one first
     namespace: str = ""  # the only one in which it is read; empty for all
     watched: bool = True

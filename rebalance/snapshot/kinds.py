@@ -5,6 +5,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
+from rebalance.snapshot.job_owners import JOB_OWNER_KINDS, by_kind_and_key
 from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
 from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
 from rebalance.snapshot.wire import (
@@ -22,7 +23,6 @@ from rebalance.snapshot.wire.base import Object, Shared, api_group
 from rebalance.snapshot.wire.network_policies import WireNetworkPolicy, network_policy
 
 _STORAGE = "storage.k8s.io"
-_by_kind_and_key = by(attrgetter("kind", "namespace", "name"))
 _amounts_by_key = by(attrgetter("key"), attrgetter("amounts"))
 _cluster_wide = partial(Kind, namespaced=False)
 _measured = partial(Kind, optional=True, versions=("v1", "v1beta1"))
@@ -36,7 +36,7 @@ def _controller(
     convert: Callable[[Any, Shared], Any] | None = None,
 ) -> Kind:
     convert = convert or partial(workloads.workload, kind)
-    return Kind(kind, group, f"{kind.lower()}s", wire, convert, "workloads", _by_kind_and_key)
+    return Kind(kind, group, f"{kind.lower()}s", wire, convert, "workloads", by_kind_and_key)
 
 
 # fmt: off
@@ -44,6 +44,7 @@ NODE = _cluster_wide(
     "Node", "", "nodes", nodes.WireNode, nodes.node, "nodes", nodes.with_drivers)
 POD = Kind(
     "Pod", "", "pods", pods.WirePod, pods.pod, "pods", tuple)
+JOB = _controller("Job", "batch", workloads.Job, workloads.job)
 # Every node renews its own six times a minute, which is too often to watch.
 NODE_LEASE = Kind(
     "Lease", "coordination.k8s.io", "leases", leases.WireLease, leases.node_lease,
@@ -80,7 +81,8 @@ KINDS: tuple[Kind, ...] = (
     _controller("StatefulSet", "apps", workloads.StatefulSet, workloads.stateful_set),
     _controller("DaemonSet", "apps"),
     _controller("ReplicationController", "", workloads.ReplicationController),
-    _controller("Job", "batch", workloads.Job, workloads.job),
+    JOB,
+    *JOB_OWNER_KINDS,
     Kind(
         "PodDisruptionBudget", "policy", "poddisruptionbudgets",
         workloads.WirePdb, workloads.pdb, "pdbs", by_namespace()),

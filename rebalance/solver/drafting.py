@@ -1,11 +1,10 @@
 """Turns the model's proposals into fixes as a plan states them, with the facts for a reviewer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rebalance.model.requests import requests
 from rebalance.model.values.wording import listed
 from rebalance.plan.plan import Fix, Move, Step
-from rebalance.plan.timing import move_seconds
 from rebalance.protection.health import Health
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.milp.assignment import Draft
@@ -27,7 +26,25 @@ def draft_steps(simulation: Simulation, goal: str, proposal: Proposal) -> Iterat
         tuple(sorted(backwards, key=lambda d: (d.phase, d.victim.spec.priority))),
     )
     for order in dict.fromkeys(orders):
-        yield Step(fix, tuple(_move(simulation, goal, draft) for draft in order))
+        whole = _with_gangs_last(simulation, order)
+        yield Step(fix, tuple(_move(simulation, goal, draft) for draft in whole))
+
+
+def _with_gangs_last(simulation: Simulation, drafts: Sequence[Draft]) -> Iterator[Draft]:
+    """Adds the other members of each gang, which return to where they are.
+
+    A gang costs the most, so it is stopped only once the other moves of its phase have worked.
+    """
+    by_pod, units = {draft.victim.key: draft for draft in drafts}, simulation.units
+    gangs = {gang.name: (gang, d.phase) for d in drafts if (gang := units.gang_of(d.victim))}
+    turns = [((draft.phase, 0), [draft]) for draft in drafts if not units.gang_of(draft.victim)]
+    for gang, phase in gangs.values():
+        staying = (pod for pod in gang.members if pod.key not in by_pod)
+        members = [by_pod[pod.key] for pod in gang.members if pod.key in by_pod]
+        members += [Draft(pod, simulation.placement.index.get(pod.node), phase) for pod in staying]
+        turns.append(((phase, 1), members))
+    for _, turn in sorted(turns, key=lambda each: each[0]) if gangs else turns:
+        yield from turn
 
 
 def _fix(simulation: Simulation, goal: str, proposal: Proposal) -> Fix:
@@ -53,9 +70,13 @@ def _move(simulation: Simulation, goal: str, draft: Draft) -> Move:
     health = simulation.placement.shared(Health)
     replica_counts = health.replica_counts(victim)
     strategy = simulation.strategies.chosen_for(victim)
+    gang, price = simulation.units.gang_of(victim), simulation.price(victim)
     return Move(
+        unit=gang.name if gang else victim.key,
+        lost_gpu_seconds=price.gpu_seconds,
+        checkpoint=price.checkpoint,
         strategy=strategy,
-        expected_seconds=move_seconds(simulation.policy.guards, snapshot, victim),
+        expected_seconds=simulation.move_seconds(victim, strategy),
         min_ready_seconds=snapshot.min_ready_seconds(victim),
         pod=victim.key,
         source=victim.node,

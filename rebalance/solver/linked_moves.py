@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rebalance.model.pods import Pod
 from rebalance.placement.placement import Placement
+from rebalance.protection.units import Units
 from rebalance.solver.capacity import Capacity, needs
 from rebalance.solver.milp.assignment import Draft
 
@@ -21,7 +22,10 @@ def linked_moves(
     for nodes in together:
         for node in nodes:
             linked.merge(nodes[0], node)
+    units, gangs = placement.shared(Units), dict[str, int]()
     for draft, source in sources.items():
+        if gang := units.gang_of(draft.victim):
+            linked.merge(source, gangs.setdefault(gang.name, source))
         if draft.target is not None and draft.target in linked:
             linked.merge(source, draft.target)
     moves: defaultdict[int, list[Draft]] = defaultdict(list)

@@ -96,7 +96,11 @@ class Search:
         return [tiers[key] for key in sorted(tiers)]
 
     def formulate(self, findings: Sequence[Finding]) -> Formulation[Any]:
-        return _FORMULATIONS[type(findings[0])](self.victims, findings)
+        first = findings[0]
+        self.victims.priority = (
+            -first.tier if isinstance(first, RoomWanted) and first.pods else None
+        )
+        return _FORMULATIONS[type(first)](self.victims, findings)
 
     def _gain(self) -> int:
         return sum(step.fix.gain for step in self.steps)

@@ -1,7 +1,8 @@
 """Who could be a victim of one goal just now, and which nodes each replacement could use."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,15 @@ class ReplacementClass:
     anywhere: bool = False  # it takes no room that the model needs to count
 
 
+class Gang(NamedTuple):
+    """What it costs to restart a gang, however few of its members change their node."""
+
+    name: str
+    size: int
+    charges: tuple[Budget, ...]
+    lost_work: int
+
+
 @dataclass(eq=False)
 class Group:
     """Victims on one node that are alike: one integer variable of the model."""
@@ -42,6 +52,8 @@ class Group:
     frees: Resources
     charges: tuple[Budget, ...]
     disruption: float
+    lost_work: int = 0  # by each, in GPU-seconds
+    gang: Gang | None = None  # which then has the charges and the lost work
     pods: list[Pod] = field(default_factory=list)
 
 
@@ -58,10 +70,12 @@ class Victims:
         self.capacity = Capacity(self.placement)
         self.ruled_out: dict[str, Blocker] = {}  # by the checker
         self.last_resort_banned = False  # for some class
+        self.priority: int | None = None  # of the waiting pods that the victims would serve
         self._attraction_required = False
         self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
         self._protected: dict[str, Blocker | None] = {}
+        self._lost: dict[str, int] = {}
         self._classes: dict[Hashable, ReplacementClass | Blocker] = {}
         self._alike_classes: dict[Hashable, ReplacementClass] = {}
 
@@ -93,11 +107,23 @@ class Victims:
     def protection(self, pod: Pod) -> Blocker | None:
         if pod.key not in self._protected or self.placement.pod(pod.key) is not pod:
             self._protected[pod.key] = self.simulation.refusal(pod, self.evaluator.goal)
-        return self._protected[pod.key]
+        if self._protected[pod.key] or self.priority is None:
+            return self._protected[pod.key]
+        return self.simulation.outranking(pod, self.priority)
+
+    def lost_work(self, pod: Pod) -> int:
+        """The work that is lost if the pod goes, with the rest of its gang."""
+        if pod.key not in self._lost:
+            members = self.simulation.units.with_members([pod])
+            self._lost[pod.key] = self.simulation.lost_work(members)
+        return self._lost[pod.key]
 
     def over_budget(self, *pods: Pod) -> Blocker | None:
-        charges = [each for pod in pods for each in self.simulation.charges(self.budgets, pod)]
-        return self.budgets.refusal("", charges)
+        members = self.simulation.units.with_members(pods)
+        return self.budgets.refusal("", self._charges(members), self.simulation.lost_work(members))
+
+    def _charges(self, pods: Iterable[Pod]) -> tuple[Budget, ...]:
+        return tuple(each for pod in pods for each in self.simulation.charges(self.budgets, pod))
 
     def refusal(self, pod: Pod) -> Blocker | None:
         return self.ruled_out.get(pod.key) or self.protection(pod) or self.over_budget(pod)
@@ -135,10 +161,13 @@ class Victims:
                 source = self.placement.index.get(pod.node, -1)
                 cost = disruption(self.placement, pod)
                 frees = NO_RESOURCES if pod.finished else needs(pod)
-                charges = self.simulation.charges(self.budgets, pod)
-                key = source, replacement_class, equivalence_key(pod), frees, cost
+                charges, lost, gang = self._charges([pod]), self.lost_work(pod), None
+                if unit := self.simulation.units.gang_of(pod):
+                    gang = Gang(unit.name, len(unit.members), self._charges(unit.members), lost)
+                    charges, lost = (), 0
+                key = source, replacement_class, equivalence_key(pod), frees, cost, lost, gang
                 group = groups.setdefault(
-                    key, Group(source, replacement_class, frees, charges, cost)
+                    key, Group(source, replacement_class, frees, charges, cost, lost, gang)
                 )
                 group.pods.append(pod)
         return list(groups.values())
@@ -197,7 +226,8 @@ class Victims:
             if not elsewhere.any():
                 message = "each node that would do has a soft taint, which no fence outweighs"
                 return blocker(Code.NOT_ATTRACTED, victim.key, message)
-        if self._attraction_required and source.any() and victim.key not in self._steerable:
+        is_proven = victim.key in self._steerable or simulation.units.gang_of(victim)
+        if self._attraction_required and source.any() and not is_proven:
             found = fence_in(move, ~source, self.placement.nowhere())
             if isinstance(found, Blocker):
                 return found

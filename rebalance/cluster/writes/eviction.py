@@ -64,13 +64,16 @@ class Evictor:
         self._api = api
         self._unanswered: set[str] = set()
 
-    def evict(self, pod: Pod, annotations: dict[str, str] | None = None) -> EvictionAnswer:
+    def evict(
+        self, pod: Pod, annotations: dict[str, str] | None = None, *, in_foreground: bool = False
+    ) -> EvictionAnswer:
         """Sends at most one eviction, of this very pod. Webhooks can read `annotations`.
 
         A detached pod's eviction applies only while the pod is unchanged, so it cannot land after
-        the pod has been given back to its ReplicaSet.
+        the pod has been given back to its ReplicaSet. With `in_foreground`, the pod's object stays
+        until what it owns has gone.
         """
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+        path = _path(pod)
         # The server spends a PDB's budget before it checks the UID, so look first.
         try:
             if (meta := self._staying(pod, path, patience=0)) is None:
@@ -84,12 +87,28 @@ class Evictor:
             if SURGE_LABEL not in meta.get("labels", {}):
                 return EvictionAnswer(EvictionOutcome.CONFLICT, f"{pod.key} is no longer detached")
             conditions["resourceVersion"] = meta["resourceVersion"]
+        options: Object = {"preconditions": conditions}
+        options |= {"propagationPolicy": "Foreground"} if in_foreground else {}
         try:
-            reply = self._send(pod, path, annotations or {}, conditions)
+            reply = self._send(pod, annotations or {}, options)
         except ClusterError as error:
             if isinstance(error, Unreachable) and error.sent:
                 return self._settle(pod, path, EvictionAnswer(EvictionOutcome.UNKNOWN, str(error)))
             return self._not_sent(pod, EvictionOutcome.UNAVAILABLE, error)
+        answer = self._answer(pod, reply)
+        if reply.status >= 500 and answer.may_pass:
+            return self._settle(pod, path, answer)
+        return answer
+
+    def rehearse(self, pod: Pod, annotations: dict[str, str]) -> EvictionAnswer:
+        """What PDBs and webhooks would answer. It evicts nothing, and spends no PDB's budget."""
+        try:
+            reply = self._send(pod, annotations, {"preconditions": {"uid": pod.uid}}, dry_run=True)
+        except ClusterError as error:
+            return EvictionAnswer(EvictionOutcome.UNAVAILABLE, str(error))
+        return self._answer(pod, reply)
+
+    def _answer(self, pod: Pod, reply: Reply) -> EvictionAnswer:
         if reply.ok:
             return EvictionAnswer(EvictionOutcome.EVICTED)
         if reply.is_denial:
@@ -97,23 +116,27 @@ class Evictor:
         if reply.status == 404:
             return self._gone(pod)
         message = reply.causes.get("DisruptionBudget") or str(reply.refusal())
-        answer = EvictionAnswer(_classify(reply), message, reply.retry_after)
-        if reply.status >= 500 and answer.may_pass:
-            return self._settle(pod, path, answer)
-        return answer
+        return EvictionAnswer(_classify(reply), message, reply.retry_after)
 
-    def _send(self, pod: Pod, path: str, annotations: dict[str, str], conditions: Object) -> Reply:
+    def _send(
+        self,
+        pod: Pod,
+        annotations: dict[str, str],
+        options: Object,
+        *,
+        dry_run: bool = False,
+    ) -> Reply:
         body: Object = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name, "annotations": annotations},
-            "deleteOptions": {"preconditions": conditions},
+            "deleteOptions": options,
         }
         return self._api.request(
             "POST",
-            f"{path}/eviction",
+            f"{_path(pod)}/eviction",
             body,
-            query={"timeout": f"{_SERVER_SECONDS}s"},
+            query={"timeout": f"{_SERVER_SECONDS}s"} | ({"dryRun": "All"} if dry_run else {}),
             allow=range(600),
             patience=0,
             timeout=_SERVER_SECONDS + 5,
@@ -147,6 +170,10 @@ class Evictor:
         except ClusterError as error:
             return EvictionAnswer(EvictionOutcome.UNKNOWN, str(error))
         return otherwise
+
+
+def _path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
 def _classify(reply: Reply) -> EvictionOutcome:

@@ -13,7 +13,7 @@ from rebalance.cluster.client.replies import Object
 from rebalance.cluster.reads.discovery import locate
 from rebalance.cluster.reads.fresh import read_kind
 from rebalance.cluster.writes.events import Regarding
-from rebalance.cluster.writes.updating import patch_unchanged, update
+from rebalance.cluster.writes.updating import is_written_with, patch_unchanged, update
 from rebalance.model.errors import ClusterError
 from rebalance.model.kueue import DEACTIVATIONS, GROUP, OUR_CONTROLLER, REACTIVATE_AT, KueueWorkload
 from rebalance.model.values.wording import timestamp
@@ -143,29 +143,8 @@ class Checks:
 
 def _undoing(seen: Object, keys: Collection[str]) -> Object:
     patch: Object = {"metadata": {"annotations": dict.fromkeys(keys)}}
-    return patch | {"spec": {"active": True}} if _is_our_deactivation(seen) else patch
-
-
-def _is_our_deactivation(seen: Object) -> bool:
-    """Our annotation alone does not tell: a person may have activated and deactivated it since.
-
-    The server then records another writer for `spec.active` than for the annotation.
-    """
-
-    def writers(*path: str) -> set[str]:
-        found = set()
-        for entry in seen["metadata"].get("managedFields") or ():
-            fields = entry.get("fieldsV1") or {}
-            for name in path[:-1]:
-                fields = fields.get(f"f:{name}", {})
-            if f"f:{path[-1]}" in fields:
-                found.add(entry.get("manager", ""))
-        return found
-
-    if REACTIVATE_AT not in (seen["metadata"].get("annotations") or {}):
-        return False
-    ours = writers("metadata", "annotations", REACTIVATE_AT)
-    return not ours or writers("spec", "active") <= ours
+    is_ours = is_written_with(seen, ("active",), REACTIVATE_AT)
+    return patch | {"spec": {"active": True}} if is_ours else patch
 
 
 def _as_model(seen: Object) -> KueueWorkload:

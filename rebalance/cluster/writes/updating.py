@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 
 from rebalance.cluster.client.api import Api, pauses
@@ -38,6 +38,29 @@ def update(
             return result
         time.sleep(pause)
     raise ClusterError(f"{path} changed under each of {_MOST_CONFLICTS} attempts to update it")
+
+
+def is_written_with(seen: Object, field: Sequence[str], annotation: str) -> bool:
+    """Whether the field of `spec` is still as the writer of the annotation has set it.
+
+    The annotation alone does not tell: a person may have changed the field and changed it back. The
+    server then records another writer for the field than for the annotation.
+    """
+
+    def writers(*path: str) -> set[str]:
+        found = set()
+        for entry in seen["metadata"].get("managedFields") or ():
+            fields = entry.get("fieldsV1") or {}
+            for name in path[:-1]:
+                fields = fields.get(f"f:{name}", {})
+            if f"f:{path[-1]}" in fields:
+                found.add(entry.get("manager", ""))
+        return found
+
+    if annotation not in (seen["metadata"].get("annotations") or {}):
+        return False
+    ours = writers("metadata", "annotations", annotation)
+    return not ours or writers("spec", *field) <= ours
 
 
 def find_or_create(api: Api, path: str, api_version: str, kind: str) -> Object:

@@ -127,7 +127,7 @@ class _Judge:
     def _has_started(self, workload: KueueWorkload) -> bool:
         """Whether its job has a pod that Kueue has let go, or may make one at any moment."""
         owner = self._snapshot.workload(workload.namespace, workload.job)
-        if workload.elastic and owner and owner.job and not owner.job.suspended:
+        if workload.elastic and owner and owner.job and not owner.suspended:
             return True
         pods = self._present.get(workload.key, ())
         return any(GATES.isdisjoint(pod.spec.scheduling_gates) for pod in pods)

@@ -76,7 +76,7 @@ class _Subject:
         if self.pods:
             ends = {pod.phase.lower() if pod.finished else "terminating" for pod in self.pods}
             message = f"nothing of it runs or waits: it is {' or '.join(sorted(ends))}"
-        elif any(each.job and each.job.suspended for each in self.controllers):
+        elif any(each.suspended for each in self.controllers):
             message = "it is suspended, and has no pods"
         elif self.controllers or self.queued:
             message = "it has no pods"

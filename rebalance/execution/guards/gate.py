@@ -1,7 +1,9 @@
-"""The one gate of a run. No eviction is sent from anywhere else."""
+"""The one gate of a run. No eviction is sent, and no job is suspended, without it."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from rebalance.cluster import access
 from rebalance.cluster.writes.events import record_event
@@ -14,7 +16,7 @@ from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.errors import ClusterError
 from rebalance.model.pods import Pod
-from rebalance.model.values.wording import counted
+from rebalance.model.values.wording import counted, gpu_time
 from rebalance.plan.history import History
 from rebalance.plan.plan import Move
 from rebalance.protection.budgets import BudgetTracker
@@ -22,6 +24,7 @@ from rebalance.simulation.replay import budgets_left
 from rebalance.simulation.simulation import Simulation
 
 PDB_OUTCOMES = (EvictionOutcome.BLOCKED_BY_PDB, EvictionOutcome.PDB_NOT_READY)
+_TOGETHER = 16  # requests at once
 
 
 class Gate:
@@ -53,7 +56,8 @@ class Gate:
         if victim.uid in self.made:  # a move that replaces first is charged when it begins
             return None
         budgets, over_the_day = self.budgets, self.day_refusal(victim.key, [victim.uid])
-        return over_the_day or budgets.refusal(victim.key, budgets.charged_for_move(move))
+        charges = budgets.charged_for_move(move)
+        return over_the_day or budgets.refusal(victim.key, charges, move.lost_gpu_seconds)
 
     def day_refusal(self, subject: str, victims: Collection[str]) -> Blocker | None:
         if self.spent(*victims).evictions <= self._context.left_today:
@@ -62,16 +66,16 @@ class Gate:
         takes = f"it takes {counted(len(victims), 'eviction')}"
         return blocker(Code.BUDGET_DAY, subject, f"{takes}, and the day's budget has {left} left")
 
-    def admit(self, victim: Pod) -> None:
+    def admit(self, *victims: Pod) -> None:
         """Asks the health queries if they are due, and counts the eviction before it is sent.
 
         Raises Halted for those queries, for the stop switch and for an earlier run's halt.
         """
         self.health.check_queries()
         flying = (state.victim.key for state in self._context.cache.tracker.in_flight)
-        victims = list(dict.fromkeys((*flying, victim.key)))
-        self._context.store.claim(self.spent(victim.uid), victims)
-        self._admitted.add(victim.uid)
+        keys, uids = (pod.key for pod in victims), [pod.uid for pod in victims]
+        self._context.store.claim(self.spent(*uids), list(dict.fromkeys((*flying, *keys))))
+        self._admitted.update(uids)
 
     def evict(
         self, simulation: Simulation, state: MoveState, stored: Pod, *, track: bool = False
@@ -91,17 +95,64 @@ class Gate:
             context.cache.tracker.add(state)
         answer = EvictionAnswer(EvictionOutcome.UNAVAILABLE, "the connection to the cluster broke")
         if may_act:
-            marks = {"rebalance/run": context.id, "rebalance/goal": state.move.goal}
-            answer = self._evictor.evict(stored, marks)
+            answer = self._evictor.evict(stored, self._marks(state.move.goal))
+        self.note(state, answer)
+        return answer
+
+    def open_for(
+        self, action: str, simulation: Simulation, states: Sequence[MoveState]
+    ) -> Blocker | None:
+        """Passes all of a unit's moves or none. Those that pass are journalled and tracked.
+
+        Each eviction is rehearsed, since a refusal halfway would split a gang, and a suspension
+        would pass by PDBs and webhooks.
+        """
+        victims = [state.victim for state in states]
+        assert self._admitted.issuperset(pod.uid for pod in victims)
+        self._admitted.difference_update(pod.uid for pod in victims)
+        refusals = (self.refusal(simulation, state) for state in states)
+        if refused := next(filter(None, refusals), None) or self.rehearse(victims):
+            return refused
+        for state in states:
+            self.announce(action, state)
+        if not self._context.waiting.may_act():
+            return blocker(Code.STALE, victims[0].key, "the connection to the cluster broke")
+        for state in states:
+            self._context.cache.tracker.add(state)
+        return None
+
+    def rehearse(self, victims: Sequence[Pod]) -> Blocker | None:
+        """Why the Eviction API would refuse one of these pods."""
+        with ThreadPoolExecutor(_TOGETHER) as pool:
+            answers = list(
+                pool.map(partial(self._evictor.rehearse, annotations=self._marks()), victims)
+            )
+        refused = (pair for pair in zip(victims, answers, strict=True) if not pair[1].evicted)
+        return next((self.why_refused(*pair) for pair in refused), None)
+
+    def evict_together(
+        self, states: Sequence[MoveState], *, in_foreground: bool = False
+    ) -> list[EvictionAnswer]:
+        """Evicts members of a gang that `open_for` has passed, before any can miss another."""
+        marks = self._marks(states[0].move.goal)
+        evict = partial(self._evictor.evict, annotations=marks, in_foreground=in_foreground)
+        with ThreadPoolExecutor(_TOGETHER) as pool:
+            return list(pool.map(evict, (state.victim for state in states)))
+
+    def _marks(self, goal: str = "") -> dict[str, str]:
+        return {"rebalance/run": self._context.id, "rebalance/goal": goal}
+
+    def note(self, state: MoveState, answer: EvictionAnswer) -> None:
+        """Confirms an eviction, or journals that it was not confirmed."""
+        context, victim = self._context, state.victim
         if answer.evicted:
             self.confirm(state)
-            return answer
+            return
         if answer.outcome is EvictionOutcome.UNKNOWN:
             self._unanswered.add(victim.uid)
         result = answer.outcome.value
         message = f"the eviction of {victim.key} was not confirmed ({result}): {answer.message}"
         context.journal.note("refused", message, logging.WARNING, pod=victim.key, result=result)
-        return answer
 
     def announce(self, action: str, state: MoveState) -> None:
         """Journals the action, a verb such as "evict", before its request is sent."""
@@ -109,10 +160,12 @@ class Gate:
         route = f"{move.source} to {move.target}" if move.target else f"on {move.source}"
         self._context.journal.write(
             action,
-            f"{action}ing {victim.key} ({route}): {state.reason}",
+            f"{action}ing {victim.key} ({route}{_price(move)}): {state.reason}",
             pod=victim.key,
             uid=victim.uid,
             workload=move.workload,
+            unit=move.unit or move.pod,
+            lostGpuSeconds=move.lost_gpu_seconds,
             goal=move.goal,
             reason=state.reason,
             source=move.source,
@@ -128,6 +181,8 @@ class Gate:
         expected = f" Its replacement is expected on {move.target}." if move.target else ""
         if move.strategy.replaces_first and state.landed:
             expected = f" Its replacement is Ready on {state.landed.node}."
+        if move.checkpoint:
+            expected += f" The move loses {gpu_time(move.lost_gpu_seconds)} of work."
         goal = f", for the goal {move.goal}" if move.goal else ""
         note = f"Run {context.id}{goal}: {state.reason}.{expected}"
         record_event(context.api, state.victim, "Rebalanced", note, context.id)
@@ -150,3 +205,7 @@ class Gate:
             raise ClusterError(f"cannot evict {victim.key}: {answer.message}")
         code = Code.PDB_EXHAUSTED if answer.outcome in PDB_OUTCOMES else Code.EVICTION_REFUSED
         return blocker(code, victim.key, f"its eviction was refused: {answer.message}")
+
+
+def _price(move: Move) -> str:
+    return f", losing {gpu_time(move.lost_gpu_seconds)}" if move.checkpoint else ""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.values.durations import format_duration
 from rebalance.plan.plan import Move
-from rebalance.plan.timing import move_seconds, settle_seconds, total_seconds
+from rebalance.plan.timing import settle_seconds, total_seconds
 from rebalance.policy.schema import Guards, Window
 from rebalance.simulation.simulation import Simulation
 
@@ -36,7 +36,7 @@ def expected_seconds(
     for move in planned:
         if victim := simulation.pod(move.pod):
             settling = settle_seconds(guards, move.min_ready_seconds)
-            seconds = move_seconds(guards, simulation.snapshot, victim)
+            seconds = simulation.move_seconds(victim, move.strategy)
             moves.append(replace(move, expected_seconds=max(seconds, round(longest) + settling)))
     return total_seconds(guards, moves, parallelism)
 

@@ -28,6 +28,8 @@ DAY = 24 * 3600
 _LONGEST_COOLDOWN = 7 * DAY  # and how long after its end a miss still counts against a workload
 _LEARNED_SECONDS = 7 * DAY
 _MOST_ENTRIES = 200
+# No snapshot shows that the cause of these halts has gone.
+FOR_A_PERSON = (Code.TOO_MANY_MISSES, Code.JOB_ENDED, Code.GANG_SPLIT)
 
 
 class Cooldown(Record, frozen=True, kw_only=True):
@@ -71,7 +73,7 @@ class LastHalt(Record, frozen=True, kw_only=True):
     @property
     def clears_itself(self) -> bool:
         """A halt that 0.1.0 recorded does not say what to look at."""
-        return bool(self.subject) and self.code != Code.TOO_MANY_MISSES
+        return bool(self.subject) and self.code not in FOR_A_PERSON
 
     def __str__(self) -> str:
         return f"run {self.run} halted at {timestamp(self.at)}: {self.message}"

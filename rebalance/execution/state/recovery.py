@@ -4,7 +4,7 @@ import logging
 from functools import partial
 
 from rebalance.execution.guards.health import breach, fail_together
-from rebalance.execution.state.persisted_state import LastHalt, PersistedState
+from rebalance.execution.state.persisted_state import FOR_A_PERSON, LastHalt, PersistedState
 from rebalance.execution.state.state_store import Recovered, StateStore
 from rebalance.kubelet.node_health import REJECTION_SECONDS, NodeHealth
 from rebalance.model.blockers import Code
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 def has_recovered(halt: LastHalt, snapshot: Snapshot, policy: Policy) -> bool:
     """Where that cannot be told, as after repeated misses, it has not: a person decides."""
+    if halt.code in FOR_A_PERSON:
+        return False
     if halt.code in (Code.OVER_BUDGET, Code.HEALTH_UNKNOWN):
         # Another policy may lack the query, and its silence says nothing.
         queries = policy.guards.health

@@ -1,7 +1,7 @@
 """What a run asks of a strategy. The defaults suit one whose moves cannot be undone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rebalance.execution.context import RunContext
@@ -11,8 +11,8 @@ from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code
 from rebalance.plan.plan import Move
 
-# Proves the move afresh. It is given the victim's UID if a request for it may yet take effect.
-LineUp = Callable[[str], MoveState | Blocker]
+# Proves the moves afresh. It is given the victim's UID if a request for it may yet take effect.
+LineUp = Callable[[str], Sequence[MoveState] | Blocker]
 
 
 class MoveStrategy(ABC):
@@ -23,13 +23,13 @@ class MoveStrategy(ABC):
     def __init__(self, context: RunContext, gate: Gate) -> None:
         self._context, self._gate, self._tracker = context, gate, context.cache.tracker
 
-    def refusal(self, move: Move) -> Blocker | None:
-        """Why the move could not begin, asked before its fix has cost an eviction."""
+    def refusal(self, moves: Sequence[Move]) -> Blocker | None:
+        """Why a unit's moves could not begin, asked before their fix has cost an eviction."""
         return None
 
     @abstractmethod
-    def begin(self, state: MoveState, line_up: LineUp) -> MoveState | Blocker:
-        """Begins a move that the gate has admitted, and adds it to the tracker."""
+    def begin(self, states: Sequence[MoveState], line_up: LineUp) -> Blocker | None:
+        """Begins a unit's moves, which the gate has admitted, and adds them to the tracker."""
 
     def finish(self, state: MoveState) -> Blocker | None:
         """Takes a move in flight further. Returns why it was undone, if it was. Raises Halted."""
@@ -43,3 +43,7 @@ class MoveStrategy(ABC):
 
     def await_controllers(self) -> None:  # noqa: B027
         """Waits briefly until the controllers have reacted to the moves that were undone."""
+
+    def unfinished(self) -> list[str]:
+        """A sentence for each thing that the ended run should have restored, and could not."""
+        return []

@@ -3,6 +3,7 @@
 A surge has one ending, whichever run began it: an eviction by the gate, or an undo.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -37,14 +38,16 @@ class Surge(MoveStrategy):
         super().__init__(context, gate)
         self._tried: dict[str, tuple[float, float]] = {}  # an eviction's first and last attempt
 
-    def refusal(self, move: Move) -> Blocker | None:
+    def refusal(self, moves: Sequence[Move]) -> Blocker | None:
+        (move,) = moves  # no member of a gang surges
         context, simulation = self._context, self._context.cache.simulation()
         pod = simulation.pod(move.pod)
         if pod is None or simulation.strategies.chosen_for(pod) is not move.strategy:
             return None  # the proof says why
         return behind_another(context, pod) or detach(context, pod, move, dry_run=True)
 
-    def begin(self, state: MoveState, line_up: LineUp) -> MoveState | Blocker:
+    def begin(self, states: Sequence[MoveState], line_up: LineUp) -> Blocker | None:
+        (state,) = states
         victim = state.victim
         self._gate.announce("detach", state)
         if not self._context.waiting.may_act():
@@ -55,8 +58,7 @@ class Surge(MoveStrategy):
             self._tracker.put(replace(self._tracker[victim.uid], answer="refused"))
             self._tracker.discard(victim.uid)
             self._gate.refund(state)
-            return refused
-        return self._tracker[victim.uid]
+        return refused
 
     def take_over(self, installations: Installations) -> None:
         for pod in self._context.cache.snapshot().detached:
@@ -120,6 +122,9 @@ class Surge(MoveStrategy):
         if victims:
             seconds = self._context.patience(_SETTLING_SECONDS)
             self._context.waiting.wait(settled, seconds, may_halt=False)
+
+    def unfinished(self) -> list[str]:
+        return [f"{s.victim.key} stays {s.result}" for s in self._tracker.all if s.is_undoable]
 
     def _evict_if_due(self, state: MoveState) -> Blocker | None:
         """Returns why the victim is not to be evicted at all."""

@@ -12,6 +12,7 @@ from rebalance.model.nodes import name_number
 from rebalance.model.pods import Pod
 from rebalance.model.surge_records import SurgeRecord
 from rebalance.plan.plan import Move
+from rebalance.plan.strategy import Strategy
 from rebalance.plan.timing import ready_timeout, settle_seconds
 
 _MARGIN_SECONDS = 600
@@ -50,7 +51,7 @@ def detach(context: RunContext, pod: Pod, move: Move, *, dry_run: bool = False) 
     else:
         message = f"its surge was refused: {reply.message}"
         return blocker(Code.SURGE_REFUSED, pod.key, message, Code.EVICTION_REFUSED.remedy)
-    context.cache.deny_surges(pod.namespace, why)
+    context.cache.deny(Strategy.SURGE, pod.namespace, why)
     return blocker(Code.SURGE_REFUSED, pod.key, f"it needs a surge, and {why}", remedy)
 
 

@@ -22,6 +22,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.workloads import Pdb, Workload, WorkloadId
 from rebalance.plan.history import History
 from rebalance.plan.plan import Move, Plan
+from rebalance.plan.strategy import Strategy
 from rebalance.policy.presets import PresetName
 from rebalance.simulation.simulation import PodChange, Simulation
 
@@ -40,7 +41,7 @@ class ClusterCache:
         self.policy = plan.policy  # with what the run has learned of the scheduler
         self.cooling = cooling
         self.unfenceable: frozenset[str] = frozenset()  # nodes that have refused a fence
-        self.surge_denied: dict[str, str] = {}  # by namespace, the right that we lack there
+        self.denied: dict[tuple[Strategy, str], str] = {}  # with a namespace, the right it lacks
         self.tracker = MoveTracker(clock)
         self._simulation: Simulation | None = None
         self._expires = 0.0
@@ -135,8 +136,8 @@ class ClusterCache:
         self.unfenceable |= set(nodes)
         self.forget_simulation()
 
-    def deny_surges(self, namespace: str, why: str) -> None:
-        self.surge_denied[namespace] = why
+    def deny(self, strategy: Strategy, namespace: str, why: str) -> None:
+        self.denied[strategy, namespace] = why
 
     def is_foreign(self, fence: Fence | None) -> bool:
         return bool(fence and fence.is_foreign(self.policy.guards.installation, self._clock.now()))

@@ -5,16 +5,20 @@ from enum import StrEnum
 
 from msgspec import structs
 
+from rebalance.checker.overlap import Awaited
 from rebalance.execution.halts import Halted
 from rebalance.execution.tracking.pod_faults import replacement_fault, states
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.pods import Pod
+from rebalance.model.conventions.gangs import RAY_GROUP
+from rebalance.model.pods import Owner, Pod
+from rebalance.model.suspensions import Suspendable
 from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Workload
 from rebalance.plan.plan import Move
-from rebalance.plan.timing import replacement_delay
 from rebalance.protection.jobs import is_job_pod
 from rebalance.results.run import DETACHED, EVICTED, UNDONE, Eviction
+
+_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 class Phase(StrEnum):
@@ -25,6 +29,7 @@ class Phase(StrEnum):
     SCHEDULING = "the scheduler"
     STARTING = "the replacement to be Ready"
     OVERLAPPING = "the replacement to stay Ready, and the PDB to allow the eviction"
+    SUSPENDED = "the job's old pods to end, and the waiting pods to be placed"
     TERMINATING = "the victim to end, and free its devices"
     SETTLING = "the replacement to stay Ready"
     DONE = "nothing"
@@ -40,6 +45,10 @@ class MoveState:
     ready_timeout: float
     settle_seconds: float = 0
     reason: str = ""  # for the journal and the Event
+    delay: float = 0  # the longest that its controller may take to make the replacement
+    job: Owner | None = None  # set if the move stops all of that job's pods
+    awaited: Awaited | None = None  # set if its replacement may be scheduled beside others
+    suspended: Suspendable | None = None  # until it is resumed
     inherited: bool = False  # an earlier run began it
     awaits_readiness: bool = True  # not so for the replacement of a pod that was not Ready itself
     at: float = 0  # epoch seconds
@@ -47,6 +56,7 @@ class MoveState:
     answer: str = EVICTED  # the API's, or "unknown" if none came
     victim_left: bool = False  # it was seen terminating, or gone
     pod_gone: bool = False
+    exited_cleanly: bool = False  # the victim was seen to end with status 0
     claims: frozenset[str] = frozenset()  # the victim's that still have devices
     scaled_down: bool = False
     # These four are for a move that replaces first.
@@ -67,6 +77,8 @@ class MoveState:
 
     @property
     def phase(self) -> Phase:
+        if self.suspended:
+            return Phase.SUSPENDED
         if not (self.victim_left or self.is_undoable):
             return Phase.EVICTING
         if self.victim_left and self.restored:
@@ -145,9 +157,22 @@ class MoveState:
             return False
         if not self.move.target or pod.terminating or (own and (own.node or not pod.node)):
             return False
+        return pod.namespace == self.victim.namespace and self._has_place_of_victim(pod)
+
+    def _has_place_of_victim(self, pod: Pod) -> bool:
+        victim, old, new = self.victim, self.victim.owner, pod.owner
         if self.controller and self.controller.stateful:
-            return pod.key == self.victim.key
-        return (pod.namespace, pod.owner) == (self.victim.namespace, self.victim.owner)
+            return pod.name == victim.name
+        if not (old and new and old.kind == new.kind):
+            return False
+        if old.kind == "RayCluster":  # a RayJob makes a new one, with another suffix
+            names = {each.name.rpartition("-")[0] if self.job else each.name for each in (old, new)}
+            return len(names) == 1 and pod.labels.get(RAY_GROUP) == victim.labels.get(RAY_GROUP)
+        if not self.move.is_of_gang:
+            return old == new
+        # Kubeflow's operators give a pod its old name, and a Job gives it its old index.
+        is_same = pod.labels.get(_INDEX) == victim.labels.get(_INDEX)
+        return old.name == new.name and (is_same if self.controller else pod.name == victim.name)
 
     def record(self) -> Eviction:
         pod = self.replacement or self.landed
@@ -160,6 +185,9 @@ class MoveState:
             target=self.move.target,
             result=self.result,
             strategy=self.move.strategy,
+            unit=self.move.unit or self.move.pod,
+            lost_gpu_seconds=self.move.lost_gpu_seconds,
+            checkpoint=self.move.checkpoint,
             at=self.at,
             replacement=pod.key if pod else "",
             landed_on=self.landed.node if self.landed else "",
@@ -177,6 +205,8 @@ def with_victim(state: MoveState, pod: Pod | None) -> MoveState:
     # A victim that had finished before its eviction has not left by finishing.
     left = pod is None or pod.terminating or pod.finished > state.victim.finished
     state = replace(state, pod_gone=pod is None or (pod.finished and left), victim_left=left)
+    if pod and left and pod.exit_codes == (0,):
+        state = replace(state, exited_cleanly=True)
     if pod and state.is_undoable:
         back = state.seen_detached and not pod.detached
         return replace(state, seen_detached=pod.detached, reattached=state.reattached or back)
@@ -242,12 +272,14 @@ def overdue(state: MoveState, now: float) -> Halted | None:
         return Halted(why, harmful=not undoable, workload=state.move.workload_id)
 
     if created is None:
-        at_once = state.move.strategy.replaces_first
-        created = 0 if at_once else replacement_delay(victim, state.controller)
+        created = state.delay
+    elif state.move.is_of_gang:  # a member may wait for the room of another's old pod
+        created = max(created, state.delay)
     settling = max(state.settle_seconds, state.move.min_ready_seconds)
     if undoable and state.scaled_down and age > created + 2 * state.ready_timeout + settling:
         return halt(Code.NOT_REPLACED, victim.key, f"the rollout has not replaced {victim.key}")
-    if not state.restored and age > max(created, state.relapsed_after) + state.ready_timeout:
+    is_missing = not (state.restored or state.suspended)
+    if is_missing and age > max(created, state.relapsed_after) + state.ready_timeout:
         if pod and pod.node:
             message = f"{pod.key}, which replaces {victim.name}, is not Ready {late}{states(pod)}"
             return halt(Code.NOT_READY, pod.key, message)

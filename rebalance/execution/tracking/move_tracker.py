@@ -5,6 +5,7 @@ from dataclasses import replace
 from rebalance.execution.clock import Clock
 from rebalance.execution.tracking import move_state
 from rebalance.execution.tracking.move_state import MoveState, Phase
+from rebalance.execution.tracking.owner_changes import with_owner
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import Workload
 from rebalance.results.run import Eviction
@@ -39,6 +40,11 @@ class MoveTracker:
     def in_flight(self) -> list[MoveState]:
         """The moves whose replacement is not Ready, or whose victim is not gone."""
         return [each for each in self.followed if each.phase not in (Phase.SETTLING, Phase.DONE)]
+
+    @property
+    def away(self) -> list[MoveState]:
+        """The moves whose replacement comes late, and has yet to be scheduled."""
+        return [each for each in self.followed if each.awaited and not each.placed]
 
     @property
     def has_acted(self) -> bool:
@@ -106,8 +112,7 @@ class MoveTracker:
 
     def see_controller(self, old: Workload, new: Workload | None) -> None:
         for state in self.followed:
-            if state.controller and state.controller.uid == old.uid and _wants_fewer(old, new):
-                self.put(replace(state, scaled_down=True))
+            self.put(with_owner(state, old, new))
 
     def see_deallocation(self, claim: str) -> None:
         for state in self.followed:
@@ -117,10 +122,3 @@ class MoveTracker:
     def records(self) -> tuple[Eviction, ...]:
         made = [state.record() for state in self.all]
         return tuple(sorted([*self._unfollowed, *made], key=lambda each: each.at))
-
-
-def _wants_fewer(old: Workload, new: Workload | None) -> bool:
-    if new is None or new.uid != old.uid or new.terminating or new.replicas < old.replicas:
-        return True
-    before, after = old.job, new.job
-    return bool(before and after and (after.suspended or after.succeeded > before.succeeded))

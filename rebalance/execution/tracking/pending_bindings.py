@@ -104,6 +104,14 @@ class PendingBindings:
         waiting = self._waiting.values()
         return [e for e in unkept if _alike(waiting, e.served) or e.workloads & self._queued]
 
+    def is_awaited_on(self, nodes: Collection[str]) -> bool:
+        return any(not {*each.fix.clears}.isdisjoint(nodes) for each in self.awaited())
+
+    def workloads_on(self, nodes: Collection[str]) -> set[str]:
+        """Kueue's Workloads for which completed fixes have made room on one of the nodes."""
+        there = (e for e in self._open if e.due and not {*e.fix.clears}.isdisjoint(nodes))
+        return {key for each in there for key in each.workloads}
+
     def leave_for_later(self, own_node: str, count: Callable[[], int]) -> None:
         """Stops awaiting the pods that need the room of our own pod too. `count` says how many."""
         for each in self._open:

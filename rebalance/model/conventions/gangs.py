@@ -1,6 +1,6 @@
 """Gangs: pods that are of use only together, recognised by the markers of whatever runs them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +12,9 @@ from rebalance.model.pods import Pod
 # The systems that have a PodGroup object.
 KUBERNETES, COSCHEDULING, VOLCANO, KAI = "Kubernetes", "coscheduling", "Volcano", "KAI"
 COMPUTE_DOMAIN_CLASS = "compute-domain-default-channel.nvidia.com"
+RAY_WORKER = ("ray.io/node-type", "worker")
+RAY_GROUP = "ray.io/group"
+RAY_REPLICA = "ray.io/worker-group-replica-name"  # on the hosts of a replica that has several
 
 
 class _Marker(NamedTuple):
@@ -44,7 +47,7 @@ _LWS_GROUP_KEY = f"{_LWS}/group-key"
 _LINKED_GANGS = f"{_KOORDINATOR}/groups"  # gangs that Koordinator starts only together
 _NAME_KEYS = frozenset(marker.name for marker in _MARKERS)
 
-NAME_KEYS = _NAME_KEYS | {_LINKED_GANGS, _LWS_GROUP_KEY}
+NAME_KEYS = _NAME_KEYS | {_LINKED_GANGS, _LWS_GROUP_KEY, RAY_REPLICA, RAY_GROUP}
 """Labels and annotations whose value names a gang."""
 COUNT_KEYS = frozenset(key for marker in _MARKERS for key in (marker.size, marker.ordinal) if key)
 """Labels and annotations whose value is a number."""
@@ -80,16 +83,23 @@ class Gangs:
     def of(self, pod: Pod) -> Gang | None:
         """The pod's gang. A group of one is none, and one of no declared size needs all it has."""
         for identity, declared in self._memberships(pod):
-            present = self._present[identity]
+            present = len(self._members[identity])
             needs = declared or self._minimums.get(identity) or present
-            if needs > 1 or _value(pod, _LINKED_GANGS):
+            if needs > 1 or is_linked(pod):
                 return Gang(*identity, needs, present)
         return None
 
+    def members(self, gang: Gang) -> list[Pod]:
+        """The gang's pods that have not failed."""
+        return self._members[gang.namespace, gang.name, gang.system]
+
     @cached_property
-    def _present(self) -> Counter[_Identity]:
-        members = (pod for pod in self._pods if pod.phase != "Failed")
-        return Counter(each for pod in members for each in dict(self._memberships(pod)))
+    def _members(self) -> defaultdict[_Identity, list[Pod]]:
+        members = defaultdict(list)
+        for pod in (each for each in self._pods if each.phase != "Failed"):
+            for identity in dict(self._memberships(pod)):
+                members[identity].append(pod)
+        return members
 
     def _memberships(self, pod: Pod) -> Iterator[tuple[_Identity, int]]:
         yield from _marked_memberships(pod)
@@ -112,6 +122,11 @@ def _marked_memberships(pod: Pod) -> Iterator[tuple[_Identity, int]]:
             size = _value(pod, marker.size)
             declared = int(size) if size.isdecimal() and len(size) < 10 else 0
             yield (pod.namespace, name, marker.system), declared
+
+
+def is_linked(pod: Pod) -> bool:
+    """Whether Koordinator starts the pod's gang only together with other gangs."""
+    return bool(_value(pod, _LINKED_GANGS))
 
 
 def _value(pod: Pod, key: str) -> str:

@@ -1,5 +1,6 @@
 """How counts, lists and times are put in any message."""
 
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -25,3 +26,11 @@ def listed(items: Sequence[str], most: int | None) -> str:
 
 def only_if(doubt: str) -> str:
     return f"This is true only if {doubt}."
+
+
+def gpu_time(gpu_seconds: float) -> str:
+    """Work as text, such as "6 GPU-minutes" or "288 GPU-hours"."""
+    hours = gpu_seconds / 3600
+    if hours < 2:
+        return counted(math.ceil(gpu_seconds / 60), "GPU-minute")
+    return f"{hours:,.{int(hours < 10)}f} GPU-hours"

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rebalance.model import kueue
 from rebalance.model.pods import Template
+from rebalance.model.suspensions import SUSPENSION_RECORD, SuspensionRecord
 from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire.base import Int32, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.selectors import WireToleration, tolerations
@@ -176,6 +177,7 @@ def workload(wire: WireWorkload, shared: Shared) -> kueue.KueueWorkload:
         waits_for_pods_ready=any(each.type == "PodsReady" for each in status.conditions),
         deactivations=_number(metadata.annotations.get(kueue.DEACTIVATIONS)) or 0,
         reactivate_at=_number(metadata.annotations.get(kueue.REACTIVATE_AT)),
+        suspension=SuspensionRecord.parse(metadata.annotations.get(SUSPENSION_RECORD)),
         evicted="Evicted" in true_conditions,
         finished="Finished" in true_conditions or metadata.deletion_timestamp is not None,
         checks=tuple(

@@ -115,6 +115,7 @@ class Spec(Wire):
     priority_class_name: str = ""
     preemption_policy: str = ""
     runtime_class_name: str = ""
+    subdomain: str = ""
     host_network: bool = False
     host_users: bool = True
     active_deadline_seconds: int | None = None

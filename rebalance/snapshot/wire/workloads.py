@@ -1,9 +1,14 @@
 """Controllers, PDBs and Services: the kinds that select pods."""
 
+from collections.abc import Iterable
+from typing import Literal
+
 from msgspec import field
 from msgspec.structs import replace
 
 from rebalance.model.base import Frozen
+from rebalance.model.conventions.job_kinds import CHECKPOINT
+from rebalance.model.suspensions import SUSPENSION_RECORD, SuspensionRecord
 from rebalance.model.values.selectors import Selector
 from rebalance.model.workloads import FailureRule, JobTerms, Pdb, StatefulTerms, Workload
 from rebalance.snapshot.wire.base import (
@@ -19,6 +24,10 @@ from rebalance.snapshot.wire.base import (
 from rebalance.snapshot.wire.selectors import LabelSelector, selector
 from rebalance.snapshot.wire.specs import WireTemplate, template
 
+_ENDINGS: dict[str, Literal["completed", "failed"]] = {
+    **dict.fromkeys(("Failed", "FailureTarget"), "failed"),
+    **dict.fromkeys(("Complete", "Completed", "Succeeded", "SuccessCriteriaMet"), "completed"),
+}
 _NONE = (0, "0%")
 _NO_BACKOFF_LIMIT = 2**31 - 1  # what the API server sets beside a backoffLimitPerIndex
 
@@ -121,6 +130,7 @@ class FailurePolicy(Wire):
 
 class JobSpec(ControllerSpec):
     parallelism: Int32 = 1
+    completion_mode: str = ""
     completions: Int32 | None = None
     backoff_limit: Int32 | None = None
     backoff_limit_per_index: Int32 | None = None
@@ -217,7 +227,12 @@ def stateful_set(wire: StatefulSet, shared: Shared) -> Workload:
 
 
 def job(wire: Job, shared: Shared) -> Workload:
-    spec = wire.spec
+    spec, template, annotations = wire.spec, wire.spec.template, wire.metadata.annotations
+    ends = [
+        ControllerCondition(each.type, each.status)
+        for each in wire.status.conditions
+        if each.status == "True" and each.type in _ENDINGS
+    ]
     usual_limit = 6 if spec.backoff_limit_per_index is None else _NO_BACKOFF_LIMIT
     waits = spec.pod_failure_policy is not None or spec.pod_replacement_policy == "Failed"
     terms = JobTerms(
@@ -226,13 +241,28 @@ def job(wire: Job, shared: Shared) -> Workload:
         failed=wire.status.failed,
         succeeded=wire.status.succeeded,
         completions=spec.completions,
-        suspended=spec.suspend,
+        is_ring=spec.completion_mode == "Indexed" and bool(template and template.spec.subdomain),
         replaces_while_terminating=not waits,
         failure_rules=tuple(map(_failure_rule, (spec.pod_failure_policy or FailurePolicy()).rules)),
         deadline=spec.active_deadline_seconds,
         started=seconds(wire.status.start_time),
     )
-    return replace(workload("Job", wire, shared), replicas=spec.parallelism, job=terms)
+    made = workload("Job", wire, shared)
+    wire.status.conditions += ends
+    return replace(
+        made,
+        replicas=spec.parallelism,
+        job=terms,
+        checkpoint=annotations.get(CHECKPOINT, ""),
+        suspended=spec.suspend,
+        suspension=SuspensionRecord.parse(annotations.get(SUSPENSION_RECORD)),
+        ended=ending(each.type for each in ends),
+    )
+
+
+def ending(states: Iterable[str]) -> Literal["", "completed", "failed"]:
+    """How a job of any kind has ended or is about to, by the types of its true conditions."""
+    return next((_ENDINGS[each] for each in states if each in _ENDINGS), "")
 
 
 def _failure_rule(rule: WireFailureRule) -> FailureRule:

@@ -121,7 +121,9 @@ class EvictionLowerBounds:
             if (self._relaxed or pod.key not in victims.ruled_out) and not victims.protection(pod)
         ]
         alone = self._health.is_only_replica
-        return sorted(pods, key=lambda p: (-_share(needs(p), lacking), alone(p), p.key))
+        return sorted(
+            pods, key=lambda p: (-_share(needs(p), lacking), victims.lost_work(p), alone(p), p.key)
+        )
 
     def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         lacking = self.lacking(node, int(self._more[node]))

@@ -63,6 +63,11 @@ class Assignment:
         self._phases = phases
         self._capacity = capacity
         self.budget = victims.budgets.left()
+        # A gang has one variable for its restart. Only the members that change node are departures.
+        self._restarts = {
+            gang: self.program.variable(1, cost=gang.size, loss=gang.lost_work)
+            for gang in dict.fromkeys(group.gang for group in groups if group.gang)
+        }
         self.departures = [
             Departure(self._eviction(group, phase), group, phase)
             for group in groups
@@ -145,7 +150,11 @@ class Assignment:
     def _eviction(self, group: Group, phase: int) -> int:
         # All the lesser costs of a plan add up to less than one more victim.
         lesser = (group.disruption + _PHASE_COST * phase) / (2 * self.budget + 2)
-        variable = self.program.variable(len(group.pods), cost=1 + lesser)
+        cost = lesser + _PHASE_COST / (2 * self.budget + 2) if group.gang else 1 + lesser
+        variable = self.program.variable(len(group.pods), cost=cost, loss=group.lost_work)
+        if group.gang:
+            restart = self._restarts[group.gang]
+            self.program.require([(variable, 1), (restart, -len(group.pods))], most=0)
         if group.disruption >= GOES_DOWN:
             self.program.last_resorts.append(variable)
         return variable
@@ -155,6 +164,10 @@ class Assignment:
         for variable, group, _ in self.departures:
             for budget in group.charges:
                 charged[budget].append((variable, 1))
+        for gang, variable in self._restarts.items():
+            for budget in gang.charges:
+                charged[budget].append((variable, 1))
+        self.program.limit_loss(self._victims.budgets.work_left)
         for budget, terms in charged.items():
             self.program.require(terms, most=self._victims.budgets.left(budget))
         if self._phases > 1:

@@ -81,15 +81,15 @@ class DeviceSearch(Formulation[DevicesWanted]):
         for pod in found.pods:
             best: _Room | None = None
             for node, pods in movable.items():
-                most = (
-                    len(best.victims) - 1
-                    if best
-                    else min(self.budget, self.victims.budgets.per_node)
-                )
+                most = min(self.budget, self.victims.budgets.per_node)
+                if best and not self._price(best.victims)[0]:
+                    most = len(best.victims) - 1
                 present = [each for each in pods if self.placement.pod(each.key)]
                 if (
                     victims := fewest_victims(self.victims, pod, node, present, cuts, most)
-                ) is not None:
+                ) is not None and (
+                    best is None or self._price(victims) < self._price(best.victims)
+                ):
                     best = _Room(node, victims)
             if best is None:
                 return
@@ -97,6 +97,9 @@ class DeviceSearch(Formulation[DevicesWanted]):
                 self.placement.remove(victim)
             start_on(self.placement, pod, best.node)
             yield best
+
+    def _price(self, victims: Sequence[Pod]) -> tuple[int, int]:
+        return sum(map(self.victims.lost_work, victims)), len(victims)
 
     def _may_go(self, pod: Pod) -> bool:
         if self.victims.refusal(pod) or self.victims.obstacle(pod, improving=False):
@@ -119,7 +122,13 @@ def fewest_victims(
     if most < 0 or not fits_without(among):
         return None
     ordered = sorted(
-        among, key=lambda p: (not p.generated_claims, disruption(victims.placement, p), p.key)
+        among,
+        key=lambda p: (
+            not p.generated_claims,
+            victims.lost_work(p),
+            disruption(victims.placement, p),
+            p.key,
+        ),
     )
     needed = tuple(p for p in ordered if not fits_without({*ordered} - {p}))
     others = [each for each in ordered if each not in needed]

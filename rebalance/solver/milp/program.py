@@ -1,4 +1,4 @@
-"""A mixed-integer program with two objectives in turn: the most gain, then the least cost."""
+"""A mixed-integer program with three objectives in turn: most gain, least loss, least cost."""
 
 import importlib
 import math
@@ -46,16 +46,22 @@ class Program:
         self.last_resorts: list[int] = []  # variables to be used only if nothing as cheap will do
         self._uppers: list[float] = []
         self._gains: list[float] = []
+        self._losses: list[float] = []
         self._costs: list[float] = []
         self._entries: list[tuple[int, int, float]] = []
         self._limits: list[tuple[float, float]] = []
 
-    def variable(self, upper: float, *, gain: float = 0, cost: float = 0) -> int:
+    def variable(self, upper: float, *, gain: float = 0, loss: int = 0, cost: float = 0) -> int:
         """Adds an integer from 0 to `upper`. Its gain must be an integer too."""
         self._uppers.append(upper)
         self._gains.append(gain)
+        self._losses.append(loss)
         self._costs.append(cost)
         return len(self._uppers) - 1
+
+    def limit_loss(self, most: float) -> None:
+        if most < math.inf:
+            self.require(enumerate(self._losses), most=most)
 
     def require(self, terms: Terms, *, least: float = -math.inf, most: float = math.inf) -> None:
         row: defaultdict[int, float] = defaultdict(float)
@@ -78,12 +84,27 @@ class Program:
         if gain <= to_beat:
             return Solution([0] * len(gains), 0, richest.timed_out)
         self.require(enumerate(self._gains), least=gain - 0.5)
+        if (losses := np.array(self._losses)).any():
+            gentlest = (
+                self._minimise(losses, _COST_GAP, deadline) if losses @ richest.values else richest
+            )
+            if gentlest is None:
+                return None
+            self._keep_loss(float(losses @ gentlest.values))
+            richest = gentlest._replace(timed_out=richest.timed_out or gentlest.timed_out)
         cheapest = self._least_cost(costs, float(costs @ richest.values), deadline)
         # The first answer may evict pods for nothing, so it is no use without the second.
         if cheapest is None:
             return None
         timed_out = richest.timed_out or cheapest.timed_out
         return Solution(cheapest.values.astype(int).tolist(), gain, timed_out)
+
+    def _keep_loss(self, least: float) -> None:
+        """Bars what alone loses more, or a day's work would hide minutes in the row's tolerance."""
+        for variable, loss in enumerate(self._losses):
+            if loss > least:
+                self._uppers[variable], self._losses[variable] = 0, 0
+        self.limit_loss(least * (1 + _ROUNDING))
 
     def _least_cost(
         self, costs: NDArray[np.float64], at_most: float, deadline: float

@@ -18,6 +18,7 @@ _VISITS_A_NODE = 10  # nodes looked at for each that is wanted
 _WANTS_A_NODE = 2
 _HELPERS_A_VICTIM = 3
 _MOST_HELPED = 20
+_MOST_PRICED = 300  # nodes whose lost work is added up
 
 
 @dataclass(eq=False)
@@ -71,6 +72,29 @@ class RoomCandidates:
                 demand.nodes[found.node] = found
                 self._wanted_by[found.node] += 1
                 room, evictions = room - 1, evictions - found.victims
+        if any(map(self._victims.lost_work, self.pods.values())) and not chains:
+            self._take_gentlest(demand, width * min(2 * demand.count, budget), most)
+
+    def _take_gentlest(self, demand: DemandClass, wanted: int, most: int) -> None:
+        """Adds the nodes that cost the least work, which may not be those with fewest victims."""
+        bounds, victims, priced = demand.lower_bounds, self._victims, []
+        for found in bounds.cheapest(spotted=True, visits=_MOST_PRICED, most_victims=most):
+            usable = (p for p in bounds.movable(found.node, spotted=True) if self._is_usable(p))
+            pods: list[Pod] = []
+            for pod in sorted(usable, key=victims.lost_work):
+                pods.append(pod)
+                if (bound := bounds.on(found.node, pods)) and self._affordable(demand, bound):
+                    members = victims.simulation.units.with_members(pods)
+                    lost = victims.simulation.lost_work(members)
+                    priced.append((lost, bound.victims, found.node, pods))
+                    break
+        # The fewest victims for a node with no more work lost may be all that the budget pays for.
+        frugal = sorted(priced, key=lambda each: (each[1], each[0], each[2]))
+        for _, _, node, pods in (*sorted(priced)[:wanted], *frugal[:wanted]):
+            self._add(pods)
+            taken = [pod for pod in self._placement.pods_on(node) if pod.key in self.pods]
+            if bound := bounds.on(node, taken):
+                demand.nodes[node] = bound
 
     def _take_domains(self, demand: DemandClass, width: int, most: float, *, chains: bool) -> None:
         """Takes whole domains, since the cheapest nodes may each be in another and fit no job."""
@@ -124,21 +148,22 @@ class RoomCandidates:
         self, lower_bounds: EvictionLowerBounds, node: int, *, chains: bool
     ) -> NodeBound | None:
         """Adds the node's most helpful victims, if they could make the room."""
-        victims, usable = self._victims, list[Pod]()
-        node_bound = None
+        usable, node_bound = list[Pod](), None
         for pod in lower_bounds.movable(node, spotted=not chains):
             if node_bound and len(usable) >= 2 * node_bound.victims + _SPARE_VICTIMS:
                 break
-            if victims.over_budget(pod) or not isinstance(
-                victims.replacement_class(pod, improving=False), ReplacementClass
-            ):
-                continue
-            if chains or self._has_spot(pod):
+            if self._is_usable(pod, chains=chains):
                 usable.append(pod)
                 node_bound = lower_bounds.on(node, usable)
         if node_bound:
             self._add(usable)
         return node_bound
+
+    def _is_usable(self, pod: Pod, *, chains: bool = False) -> bool:
+        if self._victims.over_budget(pod):
+            return False
+        found = self._victims.replacement_class(pod, improving=False)
+        return isinstance(found, ReplacementClass) and (chains or self._has_spot(pod))
 
     def _has_spot(self, pod: Pod) -> bool:
         replacement_class = self._victims.replacement_class(pod, improving=False)

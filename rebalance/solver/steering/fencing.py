@@ -35,12 +35,12 @@ def fence_in(move: Transition, wanted: Mask, fenced: Mask) -> tuple[Mask, Predic
         if np.array_equal(more, fenced):
             break
         if more.sum() > simulation.most_fences:
-            return _too_many_fences(victim, more)
+            return too_many_fences(victim, more)
         fenced, landing = more, predict_landing(move, more)
     if (unwanted := landing.nodes & ~wanted).any():
         return _not_attracted(simulation, victim, unwanted, landing)
     if fenced.sum() > simulation.most_fences:
-        return _too_many_fences(victim, fenced)
+        return too_many_fences(victim, fenced)
     return fenced, landing
 
 
@@ -62,7 +62,7 @@ def with_landing(
     )
 
 
-def _too_many_fences(victim: Pod, fenced: Mask) -> Blocker:
+def too_many_fences(victim: Pod, fenced: Mask) -> Blocker:
     message = f"steering its replacement would take {fenced.sum()} fences or more"
     return blocker(Code.NOT_ATTRACTED, victim.key, message, "raise guards.maxFences")
 

@@ -61,7 +61,8 @@ def portions(simulation: Simulation, step: Step) -> Iterator[tuple[Step, tuple[M
     last, and gives new targets to the moves that have lost theirs.
     """
     victims = victims_of(simulation, step)
-    if simulation.request.is_all_or_nothing and not isinstance(victims, Blocker):
+    has_gang = any(move.is_of_gang for move in step.moves)
+    if simulation.request.is_all_or_nothing and not (has_gang or isinstance(victims, Blocker)):
         made = [simulation.replacements.of(victim) for victim in victims]
         pods = [each.pod for each in made if not isinstance(each, Blocker)]
         if len(pods) == len(victims):

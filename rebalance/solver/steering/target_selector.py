@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.checker.harmlessness import GoalMove, allowed, last_resorts
+from rebalance.checker.restarts import Restart
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Counts, Mask
-from rebalance.plan.plan import Step
+from rebalance.plan.plan import Move, Step, unit_spans
 from rebalance.scheduler.framework import likeliest
 from rebalance.simulation.freed_capacity import FreedCapacity
 from rebalance.simulation.landing import feasible_nodes, predict_landing
@@ -23,6 +25,7 @@ from rebalance.solver.capacity import needs
 from rebalance.solver.goal_evaluator import Effect, GoalEvaluator, combined, on_node
 from rebalance.solver.steering.earmarks import Earmarks
 from rebalance.solver.steering.fencing import fence_in, with_landing
+from rebalance.solver.steering.gangs import steer_gang
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,14 @@ class TargetSelector:
         )
         effect: Effect = {}
         moves, rivals = [], set[str]()
-        for index, (draft, victim) in enumerate(zip(drafts, self.victims, strict=True)):
+        for index, span in unit_spans(drafts).items():
+            draft, victim = drafts[index], self.victims[index]
+            if draft.is_of_gang:
+                found_moves = self._restart(freed, span, rivals)
+                if isinstance(found_moves, Blocker):
+                    return found_moves
+                moves += found_moves
+                continue
             move = Transition(simulation, victim, self.in_flight, draft.strategy)
             pod, usable = move.replacement, feasible_nodes(move) & ~forbidden[index]
             usable &= self.within.get(index, True)
@@ -87,6 +97,30 @@ class TargetSelector:
             rivals.update(taken.rivals)
         return Step(replace(fix, rivals=tuple(sorted(rivals))), tuple(moves))
 
+    def _restart(self, freed: FreedCapacity, span: range, rivals: set[str]) -> list[Move] | Blocker:
+        """Steers a gang and makes its moves. The pods that could take its room join `rivals`."""
+        simulation, drafts = self.simulation, self.draft.moves
+        pairs = zip(self.victims, drafts, strict=True)
+        all_moves = [
+            Transition(simulation, victim, self.in_flight, draft.strategy)
+            for victim, draft in pairs
+        ]
+        restart = Restart(self.evaluator.goal, self.draft, all_moves, span)
+        own, first = drafts[span.start : span.stop], restart.members[0]
+        hints = simulation.mask(each.target for each in own)
+        earmarked = self.earmarks.broken_by(needs(first.replacement), drafts[: span.stop])
+        avoided = [ban.nodes for ban in last_resorts(GoalMove(first, self.evaluator.goal))]
+        avoided += [nodes & ~hints for nodes in (earmarked, self.earmarks.sought, self.holds)]
+        if self.one_node or not self.best_only:
+            avoided.append(~hints)
+        stop = partial(freed.stop_gang, restart.members, drafts, span)
+        moves = steer_gang(restart, own, avoided, stop)
+        if not isinstance(moves, Blocker):
+            rivals.update(stop().rivals)
+            for move, member in zip(moves, restart.members, strict=True):
+                member.land(simulation.placement.index[move.target])
+        return moves
+
     def _wanted(
         self, index: int, move: Transition, usable: Mask, effect: Effect, focus: int
     ) -> Mask | Blocker:
@@ -103,7 +137,9 @@ class TargetSelector:
         if not wanted.any():
             message = f"wherever it fits, it would worsen {' or '.join(evaluator.harmed(effect))}"
             return blocker(Code.NOT_BETTER, victim.key, message)
+        # Only the checker measures a fix that has a gang.
         decides = index == len(drafts) - 1 and not (fix.serves or self.in_flight.unproven)
+        decides &= not any(each.is_of_gang for each in drafts)
         if decides:
             wanted &= evaluator.gain(effect) > 0
             if not wanted.any():

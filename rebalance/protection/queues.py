@@ -1,10 +1,7 @@
-"""Pods that may not be moved alone, because a gang or Kueue binds them to others or to a place."""
+"""Pods that may not be moved, because Kueue binds them to a place or would queue them again."""
 
-from rebalance.demand.flavors import FlavorFit
-from rebalance.demand.kueue_quota import KueueQuota
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code, blocker
-from rebalance.model.conventions.well_known import COORDINATORS
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
@@ -13,6 +10,7 @@ from rebalance.model.workloads import Workload
 from rebalance.placement.placement import Placement
 from rebalance.plan.timing import seconds_to_ready
 from rebalance.policy.schema import Policy
+from rebalance.protection.readmission import replacement_obstacle
 from rebalance.scheduler.kueue_topology import is_placed_afresh
 
 _KUEUE_LABELS = frozenset(
@@ -20,25 +18,23 @@ _KUEUE_LABELS = frozenset(
 )
 
 
-def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
-    """Why a gang or Kueue keeps the pod. No policy lifts these protections."""
+def pinning_refusal(snapshot: Snapshot, pod: Pod) -> Blocker | None:
+    """Why an eviction would not take the pod anywhere else."""
+    workload = snapshot.kueue_workload(pod)
+    if (workload and is_placed_afresh(snapshot, workload)) or not _is_pinned(pod, workload):
+        return None
+    message = "Kueue's topology-aware scheduling would send its replacement to the same place"
+    return blocker(Code.TOPOLOGY_PINNED, pod.key, message)
+
+
+def queue_refusal(placement: Placement, pod: Pod) -> Blocker | None:
+    """Why Kueue might not let the replacement run as the pod does. No policy lifts this."""
     snapshot = placement.snapshot
     workload = snapshot.kueue_workload(pod)
-    is_placed_anew = workload and is_placed_afresh(snapshot, workload)
-    if not is_placed_anew and _is_pinned(pod, workload):
-        message = "Kueue's topology-aware scheduling would send its replacement to the same place"
-        return blocker(Code.TOPOLOGY_PINNED, pod.key, message)
-    if gang := snapshot.gangs.of(pod):
-        message = f"it is a member of the {gang.system} gang {gang.name}"
-        return blocker(Code.GANG_MEMBER, pod.key, message)
-    for (key, value), role in COORDINATORS.items():
-        if pod.labels.get(key) == value and not pod.finished:
-            return blocker(Code.GANG_MEMBER, pod.key, f"it is {role}, which would end with it")
-    if workload and workload.size > 1:
-        message = f"it is one of {workload.size} pods that Kueue admitted together"
-        return blocker(Code.MULTI_POD_WORKLOAD, pod.key, message)
-    if workload and is_placed_anew:
-        why = _readmission_obstacle(placement, pod, workload)
+    if workload and is_placed_afresh(snapshot, workload):
+        why = "would wait in Kueue again"
+        if pod.owner and pod.owner.kind == "ReplicaSet":
+            why = replacement_obstacle(placement, workload)
         return blocker(Code.WOULD_REQUEUE, pod.key, f"its replacement {why}") if why else None
     if _queues_by_itself(pod, workload):
         message = "its replacement would wait in Kueue again, and may not get quota or its flavor"
@@ -53,12 +49,12 @@ def group_refusal(placement: Placement, pod: Pod) -> Blocker | None:
     return None
 
 
-def recovery_refusal(snapshot: Snapshot, policy: Policy, pod: Pod) -> Blocker | None:
+def recovery_refusal(snapshot: Snapshot, policy: Policy, pod: Pod, failures: int) -> Blocker | None:
     """Past waitForPodsReady's recovery timeout, Kueue suspends the Job and queues it again."""
     workload = snapshot.kueue_workload(pod)
     if workload is None or workload.is_owned_by_pods or not workload.waits_for_pods_ready:
         return None
-    needed = seconds_to_ready(snapshot, pod)
+    needed = seconds_to_ready(snapshot, pod, failures)
     if needed < (allowed := policy.kueue.recovery_timeout):
         return None
     message = (
@@ -81,33 +77,13 @@ def _queues_by_itself(pod: Pod, workload: KueueWorkload | None) -> bool:
     return workload is not None and (not workload.admitted or workload.is_owned_by_pods)
 
 
-def _readmission_obstacle(placement: Placement, pod: Pod, workload: KueueWorkload) -> str:
-    """Why Kueue might not admit a new Workload like this one at once, in the same flavor."""
-    known, quota = placement.snapshot.kueue, placement.shared(KueueQuota)
-    queue = known.queue_of(workload)
-    local = known.local_queues.get(f"{workload.namespace}/{workload.local_queue}")
-    if not (pod.owner and pod.owner.kind == "ReplicaSet"):
-        return "would wait in Kueue again"
-    if queue is None or queue.inactive or local is None or local.stopped:
-        return "would wait in a queue that admits nothing"
-    if workload.checks:
-        return f"would wait for the admission check {workload.checks[0].name}"
-    if queue.strict_order and queue.name in quota.heads:
-        return f"would wait behind {quota.heads[queue.name].subject}"
-    choices = placement.shared(FlavorFit).choices(workload, workload.pod_sets[0], queue)
-    if any(len(group) != 1 for group in choices):
-        return "may get another flavor"
-    if isinstance(quota.assigned(workload), Blocker):
-        return "would wait for the quota that it frees, which another job may take"
-    return ""
-
-
 def _flavor_refusal(
     snapshot: Snapshot, pod: Pod, workload: KueueWorkload, owner: Workload | None
 ) -> Blocker | None:
     """Kueue writes the flavor's labels into the Job's template, which keeps replacements in it."""
     selector = (owner.template if owner and owner.template else pod).spec.node_selector
-    for name in (name for pod_set in workload.pod_sets for name in pod_set.flavors):
+    own = [each for each in workload.pod_sets if each.name == pod.labels.get(kueue.POD_SET_NAME)]
+    for name in (name for pod_set in own or workload.pod_sets for name in pod_set.flavors):
         flavor = snapshot.kueue.flavors.get(name)
         if flavor is None:
             message = f"its ResourceFlavor {name} is not in the snapshot"
