@@ -170,7 +170,9 @@ class DrainLoop(Loop):
             self._tasks = tasks_of(plan, self._cache.snapshot())
             return None
         found, simulation = _in_the_way(plan), self._cache.simulation()
-        if not (all(map(simulation.may_pass, found)) and self._outwait(found)):
+        # The cluster went on while the plan was made, so a blocker may have passed already.
+        are_passing = all(simulation.may_pass(b) or simulation.has_passed(b) for b in found)
+        if not (are_passing and self._outwait(found)):
             # The run has already said why it leaves a workload alone.
             return [each for each in found if each.code != Code.COOLING]
         self._replanner.forget_attempts()

@@ -76,7 +76,7 @@ class RoomCauses:
         """A pod that must stay, on one of the nodes that come nearest to having the room."""
         nodes = lower_bounds.likeliest_nodes()[: need.count + _NODES_EXAMINED]
         stuck = (n for n in nodes if not lower_bounds.on(n, lower_bounds.movable(n, spotted=False)))
-        causes = []
+        causes: list[Blocker] = []
         for node in islice(stuck, _NODES_EXAMINED):
             lacking = lower_bounds.lacking(node, 1)
             pods = sorted(

@@ -171,6 +171,13 @@ class Simulation:
             return False
         return pod.detached or self.protections.may_pass(pod, self.strategies.chosen_for(pod))
 
+    def has_passed(self, refused: Blocker) -> bool:
+        """Whether the blocker, from an earlier state, was of a kind that passes and is gone now."""
+        pod = self.placement.pod(refused.subject)
+        if refused.code not in _MAY_PASS or (pod and pod.node not in self.placement.index):
+            return False
+        return pod is None or pod.terminating or not self.refusal(pod, self.goals[0])
+
     @cached_property
     def fixed_fences(self) -> Mask:
         """The nodes on which we can neither place a fence nor lift one."""
