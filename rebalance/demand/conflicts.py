@@ -85,7 +85,10 @@ def _of_labels(scheduler: Scheduler, pod: Pod, filters: dict[str, Mask]) -> Iter
 def _of_volumes(scheduler: Scheduler, pod: Pod, filters: dict[str, Mask]) -> Iterator[Constraint]:
     if all(filters[name].all() for name in ("VolumeBinding", "VolumeZone") if name in filters):
         return
-    snapshot = scheduler.placement.snapshot
+    snapshot, rules = scheduler.placement.snapshot, scheduler.placement.shared(NodeRules)
+    for new in pod.spec.new_volumes:
+        nodes = rules.any_term(new.allowed_topologies or None)
+        yield Constraint(RULE, f"the allowedTopologies of StorageClass {new.name}", nodes)
     for claim in claims_of(snapshot, pod):
         spec = PodSpec(claims=(claim.name,), scheduler_name=pod.spec.scheduler_name)
         alone = scheduler.filters(Pod(pod.namespace, pod.name, spec))

@@ -10,7 +10,7 @@ from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.gpus.sharing import slice_kind
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask, sealed
-from rebalance.placement.claims import exclusive_claims, volumes_of
+from rebalance.placement.claims import claims_of, exclusive_claims, volumes_of
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.plugins.volume_restrictions import VolumeUsers
 
@@ -23,9 +23,13 @@ class NodeFacts:
 
     def __init__(self, placement: Placement) -> None:
         self._nodes = placement.nodes
+        self.is_driver = cache(self._is_driver)
         self.without_driver = cache(self._without_driver)
         self.without_image = cache(self._without_image)
         self.sliced = cache(self._sliced)
+
+    def _is_driver(self, name: str) -> bool:
+        return any(name in (node.csi_drivers or ()) for node in self._nodes)
 
     def _without_driver(self, driver: str) -> Mask:
         drivers = (node.csi_drivers for node in self._nodes)
@@ -53,6 +57,8 @@ def unmet_needs(placement: Placement, pod: Pod) -> Iterator[Unmet]:
     facts, spec = placement.shared(NodeFacts), pod.spec
     yield from _claims_in_use(placement, pod)
     drivers = [volume.driver for volume in volumes_of(placement.snapshot, pod)]
+    # A provisioner that no node lists as a driver may be one that needs none.
+    drivers += filter(facts.is_driver, _provisioners(placement, pod))
     for driver in filter(None, (*drivers, *spec.inline_drivers)):
         yield facts.without_driver(driver), Code.NODE_LACKS, f"which lacks the CSI driver {driver}"
     for container in spec.containers + spec.init_containers:
@@ -84,6 +90,14 @@ def misplacement(placement: Placement, subject: str, pods: Iterable[Pod]) -> Blo
             if nodes[placement.index[pod.node]]:
                 return blocker(code, subject, f"{pod.title} could be bound to {pod.node}, {reason}")
     return None
+
+
+def _provisioners(placement: Placement, pod: Pod) -> list[str]:
+    """Those that have yet to make a volume for the pod."""
+    snapshot = placement.snapshot
+    unbound = (each for each in claims_of(snapshot, pod) if not each.bound)
+    classes = (snapshot.storage_classes.get(each.storage_class) for each in unbound)
+    return [each.provisioner for each in (*classes, *pod.spec.new_volumes) if each]
 
 
 def _claims_in_use(placement: Placement, pod: Pod) -> Iterator[Unmet]:

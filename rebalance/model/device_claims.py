@@ -20,6 +20,8 @@ def generated_claims(snapshot: Snapshot, pod: Pod) -> list[ResourceClaim]:
 
 def spec_of(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> ClaimSpec | None:
     """The spec of the pod's own claim, or else of the template from which one would be made."""
+    if entry.spec:
+        return entry.spec
     name = pod.generated_claims.get(entry.name)
     claim = (snapshot.resource_claims or {}).get(f"{pod.namespace}/{name}") if name else None
     claim = claim or snapshot.claim_templates.get(f"{pod.namespace}/{entry.template}")

@@ -4,8 +4,10 @@ import re
 from typing import Literal
 
 from rebalance.model.base import NO_LABELS, NO_RESOURCES, Frozen, Labels, Namespaced, Resources
+from rebalance.model.devices import ClaimSpec
 from rebalance.model.nodes import Toleration
 from rebalance.model.values.selectors import NodeTerm, Selector
+from rebalance.model.volumes import StorageClass
 
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
@@ -81,6 +83,8 @@ class PodClaim(Frozen, frozen=True):
 
     name: str
     template: str = ""  # empty if it names a claim that exists by itself
+    claim: str = ""  # that claim
+    spec: ClaimSpec | None = None  # for a manifest's pod, that of a claim which it alone will use
 
 
 class PodSpec(Frozen, frozen=True):
@@ -100,6 +104,7 @@ class PodSpec(Frozen, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     claims: tuple[str, ...] = ()  # PersistentVolumeClaims, by name
     ephemeral_volumes: tuple[str, ...] = ()  # volume names; each has the claim <pod>-<volume>
+    new_volumes: tuple[StorageClass, ...] = ()  # for a manifest's claims that do not exist yet
     read_only_claims: tuple[str, ...] = ()  # those of `claims` that it mounts so
     local_volumes: tuple[LocalVolume, ...] = ()
     inline_drivers: tuple[str, ...] = ()  # the drivers of CSI volumes written in the pod itself

@@ -12,8 +12,9 @@ from rebalance.model.kueue import Kueue, KueueWorkload
 from rebalance.model.nodes import RESERVATION, Fence, Node, NodeLease, name_number
 from rebalance.model.pod_index import PodIndex
 from rebalance.model.pods import Owner, Pod
+from rebalance.model.training import TrainingRuntimes
 from rebalance.model.values.selectors import Selector
-from rebalance.model.volumes import Attachment, Claim, StorageClass, Volume
+from rebalance.model.volumes import Attachment, Claim, CsiDriver, StorageClass, Volume
 from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
 
 _MOST_OWNERS = 8  # ends the climb if owner references form a loop
@@ -66,7 +67,8 @@ class Snapshot:
     resource_claims: Mapping[str, ResourceClaim] | None = None  # none if they were not listed
     claim_templates: Mapping[str, ResourceClaim] = field(default_factory=dict)
     published_schedulers: tuple[PublishedScheduler, ...] = ()
-    node_bound_drivers: tuple[str, ...] = ()  # CSI drivers that keep pods off nodes without them
+    csi_drivers: Mapping[str, CsiDriver] = field(default_factory=dict)
+    training_runtimes: TrainingRuntimes = field(default_factory=dict)
     node_usage: Mapping[str, Resources] = field(default_factory=dict)  # measured, when asked for
     pod_usage: Mapping[str, Resources] = field(default_factory=dict)
     from_dump: bool = False  # then `taken_at` is only the latest time that an object shows

@@ -9,6 +9,7 @@ from rebalance.model.conventions import gangs, node_problems, platforms, well_kn
 from rebalance.model.gpus import resources, sharing, strength
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
+from rebalance.model.volumes import NO_PROVISIONER
 from rebalance.protection import disruption, markers
 from rebalance.scheduler.candidates import OPENSHIFT_PROFILES
 from rebalance.scheduler.plugins.node_volume_limits import MIGRATED_PLUGINS
@@ -29,6 +30,7 @@ NAMES = frozenset(
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),
         *MIGRATED_PLUGINS,
+        NO_PROVISIONER,
         *MIGRATED_PLUGINS.values(),
     }
 )
@@ -50,6 +52,8 @@ KEYS = frozenset(
         *well_known.STARTUP_TAINTS,
         *well_known.LEAVING_TAINTS,
         *(key for key, _ in _ROLES),
+        *("batch.kubernetes.io/job-name", "ray.io/group"),
+        *("volcano.sh/job-name", "volcano.sh/task-spec"),
         *annotations.KEYS,
         *gangs.NAME_KEYS,
         *gangs.COUNT_KEYS,

@@ -144,6 +144,7 @@ class Scheduler:
             required_nodes=spec.required_nodes,
             tolerations=spec.tolerations,
             claims=claims,
+            new_volumes=spec.new_volumes,
             scheduler_name=spec.scheduler_name,
         )
         return self._open_to(pod.namespace if claims else "", essentials).copy()

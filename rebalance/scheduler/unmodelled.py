@@ -10,6 +10,7 @@ from rebalance.placement.placement import Placement
 from rebalance.scheduler.plugins import dynamic_resources
 from rebalance.scheduler.plugins.volume_binding import claim_fault
 from rebalance.scheduler.profiles import Profile
+from rebalance.scheduler.provisioning import Provisioning
 
 _Causes = Iterator[tuple[Code, str]]
 
@@ -19,7 +20,7 @@ def unmodelled(placement: Placement, profile: Profile | None, pod: Pod) -> Block
     for causes in (
         _of_scheduler(profile, pod),
         _of_spec(snapshot, pod),
-        _of_volumes(snapshot, pod),
+        _of_volumes(placement, pod),
         dynamic_resources.unmodelled(placement, pod),
     ):
         for code, message in causes:
@@ -59,15 +60,19 @@ def _of_spec(snapshot: Snapshot, pod: Pod) -> _Causes:
                 yield Code.PARTIAL_SNAPSHOT, "it selects namespaces, which the snapshot lacks"
 
 
-def _of_volumes(snapshot: Snapshot, pod: Pod) -> _Causes:
+def _of_volumes(placement: Placement, pod: Pod) -> _Causes:
+    snapshot = placement.snapshot
     if fault := claim_fault(snapshot, pod):
         yield Code.VOLUME_UNPREDICTABLE, fault
     for volume in pod.spec.ephemeral_volumes:
-        yield Code.VOLUME_UNPREDICTABLE, f"its ephemeral volume {volume} is made anew for each pod"
+        is_made = f"{pod.key}-{volume}" in snapshot.claims
+        if pod.simulated or not (pod.waiting and is_made):
+            message = f"its ephemeral volume {volume} is made anew for each pod"
+            yield Code.VOLUME_UNPREDICTABLE, message
     for claim in claims_of(snapshot, pod):
-        if not claim.bound:
-            yield Code.VOLUME_UNPREDICTABLE, f"its claim {claim.name} is not bound to a volume yet"
+        if not claim.bound and (fault := placement.shared(Provisioning).fault_for(pod, claim)):
+            yield Code.VOLUME_UNPREDICTABLE, fault
     for bound in volumes_of(snapshot, pod):
-        if bound.driver in snapshot.node_bound_drivers:
+        if (driver := snapshot.csi_drivers.get(bound.driver)) and driver.node_bound:
             message = f"its CSI driver {bound.driver} keeps pods off the nodes that lack it"
             yield Code.VOLUME_UNPREDICTABLE, message

@@ -20,6 +20,7 @@ KEYS = frozenset(
         "scheduler.alpha.kubernetes.io/node-selector",
         "scheduling.koordinator.sh/eviction-cost",
         "scheduling.koordinator.sh/soft-eviction",
+        "storageclass.kubernetes.io/is-default-class",
         "volume.beta.kubernetes.io/storage-class",
         "volume.kubernetes.io/selected-node",
     }

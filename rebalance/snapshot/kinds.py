@@ -7,6 +7,7 @@ from typing import Any
 
 from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
 from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
+from rebalance.snapshot.submitted.training_runtimes import RUNTIME_KINDS
 from rebalance.snapshot.wire import (
     admission,
     devices,
@@ -119,7 +120,7 @@ KINDS: tuple[Kind, ...] = (
         network_policy, "network_policies", tuple, optional=True),
     _optional(
         "CSIDriver", _STORAGE, "csidrivers",
-        volumes.WireDriver, volumes.node_bound_driver, "node_bound_drivers", tuple),
+        volumes.WireDriver, volumes.csi_driver, "csi_drivers", by_name),
     _optional(
         "SchedulerConfiguration", "aks.azure.com", "schedulerconfigurations",
         platforms.WireScheduler, platforms.of_aks, "published_schedulers", tuple,
@@ -130,6 +131,7 @@ KINDS: tuple[Kind, ...] = (
     *DEVICE_KINDS,
     *KUEUE_KINDS,
     *POD_GROUP_KINDS,
+    *RUNTIME_KINDS,
 )
 
 # These cannot be watched, and are listed only for a goal that asks for measured usage.

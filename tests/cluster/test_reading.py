@@ -14,6 +14,7 @@ from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
 from rebalance.snapshot.kinds import KINDS
 from rebalance.snapshot.kueue import KUEUE_KINDS
+from tests.harness.definitions import definition
 from tests.harness.objects import Cluster
 from tests.harness.waiting import wait_until
 
@@ -125,19 +126,6 @@ def test_a_kind_that_may_not_be_listed_is_an_error_and_not_an_empty_list(live):
         Reading(api).snapshot()
     lacking = access.missing(api, access.to_read(api))
     assert list(map(str, lacking)) == ["list poddisruptionbudgets.policy"]
-
-
-def definition(cluster, group, version, kind, plural, scope):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": group,
-        "scope": scope,
-        "names": {"kind": kind, "plural": plural},
-        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-    }
-    meta = {"annotations": {"api-approved.kubernetes.io": "unapproved, a test"}}
-    name = f"{plural}.{group}"
-    cluster.add("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, meta=meta, spec=spec)
 
 
 def test_an_optional_kind_is_read_in_the_version_that_the_cluster_serves(live, api):

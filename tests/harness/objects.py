@@ -18,6 +18,7 @@ LONG_AGO = "2026-01-01T00:00:00Z"
 NOW = "2026-01-02T00:00:00Z"  # the nodes' last heartbeat, and so the clock of an offline snapshot
 
 _TEMPLATE_HASH = "7d4b9c"
+_WAITS = "WaitForFirstConsumer"
 _OWNER_VERSIONS = {"Job": "batch/v1", "ReplicationController": "v1"}
 
 
@@ -284,6 +285,33 @@ class Cluster:
         claim["volumeName"] = name
         self.add("v1", "PersistentVolumeClaim", name, namespace, meta, spec=claim, status=bound)
         return {"name": "data", "persistentVolumeClaim": {"claimName": name}}
+
+    def storage_class(self, name, *zones, default=False, **fields):
+        """One that makes a disk for a claim's first consumer, in any zone or only in these."""
+        marks = {"storageclass.kubernetes.io/is-default-class": "true"} if default else {}
+        fields = {"provisioner": "disk.example.com", "volumeBindingMode": _WAITS} | fields
+        if zones:
+            term = {"matchLabelExpressions": [{"key": ZONE, "values": list(zones)}]}
+            fields["allowedTopologies"] = [term]
+        meta = {"annotations": marks}
+        return self.add("storage.k8s.io/v1", "StorageClass", name, meta=meta, **fields)
+
+    def unbound_claim(self, name, namespace="shop", modes=("ReadWriteOnce",), **spec):
+        """A claim that has no volume yet. Returns the pod's volume entry."""
+        self.add("v1", "PersistentVolumeClaim", name, namespace, spec=_claim_spec(modes) | spec)
+        return {"name": name, "persistentVolumeClaim": {"claimName": name}}
+
+    def volume(self, name, storage_class, zone=None, phase="Available"):
+        """A PersistentVolume that no claim of this cluster names."""
+        spec = {
+            "capacity": {"storage": "10Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": storage_class,
+            "csi": {"driver": "disk.example.com", "volumeHandle": name},
+        }
+        if zone:
+            spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [_node_term(ZONE, [zone])]}}
+        return self.add("v1", "PersistentVolume", name, spec=spec, status={"phase": phase})
 
 
 def _claim_spec(modes=("ReadWriteOnce",)):

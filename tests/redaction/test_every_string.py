@@ -13,6 +13,7 @@ from rebalance.redaction import public
 from tests.cli.invoking import rebalance
 from tests.goals.judging import in_state
 from tests.harness.objects import Cluster, avoiding, on_nodes, spread, taint, tolerating
+from tests.harness.submitted import pods, replicated_job, runtime
 
 MARKER = "acme"
 KEYS = (
@@ -128,6 +129,20 @@ def marked_cluster():
     hard["acme.storageclass.storage.k8s.io/requests.storage"] = "1Ti"
     cluster.add("v1", "ResourceQuota", "acme", "acme-ns", spec={"hard": hard})
     cluster.add("v1", "Service", "acme", "default")
+    cluster.storage_class("acme-class", "acme-zone-a", default=True, provisioner="acme.example")
+    cluster.volume("acme-spare", "acme-class")
+    late = {"storageClassName": "acme-class", "selector": {"matchLabels": LABELS}}
+    volumes = [
+        cluster.unbound_claim("acme-late", "acme-ns", **late),
+        {"name": "acme", "ephemeral": {"volumeClaimTemplate": {"spec": late}}},
+    ]
+    named = [{"name": "acme", "resourceClaimName": "acme"}]
+    template = pods(name="acme", volumes=volumes, resourceClaims=named, nodeSelector=LABELS)
+    job = replicated_job("acme", template, step="acme")
+    job["template"]["metadata"]["annotations"] = {
+        "alpha.jobset.sigs.k8s.io/exclusive-topology": "acme"
+    }
+    cluster.objects.append(runtime(job, name="acme", namespace="acme-ns"))
     return cluster
 
 

@@ -143,7 +143,7 @@ def test_what_cannot_be_predicted_is_a_blocker(cluster, spec, code, words):
     assert words in blocker.message
 
 
-def test_only_a_bound_claim_is_predictable(cluster):
+def test_a_claim_that_is_bound_or_waits_for_its_pod_is_predictable(cluster):
     cluster.add(
         "storage.k8s.io/v1", "StorageClass", "late", provisioner="disk.example.com",
         volumeBindingMode="WaitForFirstConsumer",
@@ -156,8 +156,7 @@ def test_only_a_bound_claim_is_predictable(cluster):
         cluster.app(claim, [None], volumes=[volume])
     model = Model(cluster)
     assert (model.feasible("bound-0"), model.blocker("bound-0")) == ({"small"}, None)
-    assert model.feasible("late-0") == {"medium"}
-    assert "not bound" in model.blocker("late-0").message
+    assert (model.feasible("late-0"), model.blocker("late-0")) == ({"medium"}, None)
     assert model.feasible("missing-0") == set()
     assert "not found" in model.blocker("missing-0").message
 

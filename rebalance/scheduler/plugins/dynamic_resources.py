@@ -44,7 +44,7 @@ def unmodelled(placement: Placement, pod: Pod) -> Iterator[tuple[Code, str]]:
     if devices is None:
         return
     for entry in entries:
-        if not entry.template:
+        if not (entry.template or entry.spec):
             cause = f"it names its claim for {entry.name}, and follows that allocation"
             yield Code.DEVICE_CLAIM, cause
     if (claims := devices.claims_of(pod)) is None:

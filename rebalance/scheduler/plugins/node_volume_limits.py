@@ -35,6 +35,9 @@ def _disks(snapshot: Snapshot, pod: Pod) -> set[_Disk]:
         elif storage_class:  # the volume is of a built-in type, or is yet to be made
             driver = MIGRATED_PLUGINS.get(storage_class.provisioner, storage_class.provisioner)
             disks.add((driver, f"claim {claim.namespace}/{claim.name}"))
+    for index, new in enumerate(pod.spec.new_volumes):
+        driver = MIGRATED_PLUGINS.get(new.provisioner, new.provisioner)
+        disks.add((driver, f"volume {index} of {pod.key}"))
     return {disk for disk in disks if all(disk)}
 
 
@@ -58,7 +61,8 @@ class _Attached:
         return np.array(limits, np.int64)
 
     def _change(self, pod: Pod, position: int, sign: int) -> None:
-        if not (pod.spec.claims or pod.spec.ephemeral_volumes or pod.spec.inline_disks):
+        spec = pod.spec
+        if not (spec.claims or spec.ephemeral_volumes or spec.new_volumes or spec.inline_disks):
             return
         for disk in _disks(self._snapshot, pod):
             users = self.users[disk]

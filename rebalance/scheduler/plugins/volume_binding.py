@@ -3,10 +3,12 @@
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.selectors import NodeTerm, Requirement
-from rebalance.model.volumes import Claim
+from rebalance.model.volumes import Claim, StorageClass
+from rebalance.placement.arrays import Mask
 from rebalance.placement.claims import claims_of, volumes_of
 from rebalance.scheduler.attempt import Attempt, Objections
 from rebalance.scheduler.node_rules import NodeRules
+from rebalance.scheduler.provisioning import Provisioning
 
 
 def claim_fault(snapshot: Snapshot, pod: Pod) -> str:
@@ -48,14 +50,26 @@ def objections(attempt: Attempt) -> Objections:
         if volume.required_nodes is not None:
             yield reason, ~rules.any_term(tuple(map(_on_labels_alone, volume.required_nodes)))
 
-    # For a claim that is not bound yet, this is an upper bound: see `unmodelled`.
+    # Where `Provisioning` finds a fault with a claim, this is only an upper bound.
     reason = "node(s) didn't find available persistent volumes to bind"
     for claim in claims_of(snapshot, attempt.pod):
         if _waits_for_pod(snapshot, claim):
-            allowed = snapshot.storage_classes[claim.storage_class].allowed_topologies
-            yield reason, ~rules.any_term(allowed or None)
+            yield reason, ~_served(attempt, snapshot.storage_classes[claim.storage_class])
             if claim.selected_node:
                 yield reason, ~rules.names.accepted(Requirement("", "In", (claim.selected_node,)))
+    for new in attempt.pod.spec.new_volumes:
+        yield reason, ~_served(attempt, new)
+
+
+def _served(attempt: Attempt, storage_class: StorageClass) -> Mask:
+    """The nodes for which the class can make a volume, or has one available."""
+    placement = attempt.placement
+    rules = placement.shared(NodeRules)
+    nodes = rules.any_term(storage_class.allowed_topologies or None) & storage_class.provisions
+    for volume in placement.shared(Provisioning).available[storage_class.name]:
+        terms = volume.required_nodes
+        nodes |= rules.any_term(terms and tuple(map(_on_labels_alone, terms)))
+    return nodes
 
 
 def _on_labels_alone(term: NodeTerm) -> NodeTerm:

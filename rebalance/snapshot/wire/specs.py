@@ -11,6 +11,7 @@ from rebalance.snapshot.annotations import only_read
 from rebalance.snapshot.wire import rules
 from rebalance.snapshot.wire.base import MOST_SHARED, Amounts, Int32, Shared, Wire
 from rebalance.snapshot.wire.selectors import WireToleration, node_terms, tolerations
+from rebalance.snapshot.wire.volumes import VolumeClaimSpec
 
 _fingerprint = msgspec.msgpack.Encoder().encode
 
@@ -60,7 +61,12 @@ class Named(Wire):
 
 
 class ClaimEntry(Named):
+    resource_claim_name: str = ""
     resource_claim_template_name: str = ""
+
+
+class ClaimTemplate(Wire):
+    spec: VolumeClaimSpec = field(default_factory=VolumeClaimSpec)
 
 
 class VolumeSource(Wire):
@@ -75,6 +81,7 @@ class VolumeSource(Wire):
     image: str = ""
     read_only: bool = False
     driver: str = ""
+    volume_claim_template: ClaimTemplate | None = None
 
 
 class PodVolume(Wire):
@@ -197,7 +204,7 @@ def _convert(wire: Spec, shared: Shared) -> pods.PodSpec:
         inline_disks=tuple(_inline_disks(volumes)),
         image_volumes=tuple(each.image.reference for each in volumes if each.image),
         device_claims=tuple(
-            pods.PodClaim(each.name, each.resource_claim_template_name)
+            pods.PodClaim(each.name, each.resource_claim_template_name, each.resource_claim_name)
             for each in wire.resource_claims
         ),
         scheduling_gates=tuple(each.name for each in wire.scheduling_gates),

@@ -1,0 +1,1 @@
+"""The kinds that people submit, and the pods that their controllers would make of them."""
