@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from rebalance.commands.console import SILENT, Console
 from rebalance.commands.inputs import Inputs, load_inputs
 from rebalance.commands.places import PolicySource, Source
+from rebalance.demand.new_pods import require_runtimes
 from rebalance.execution.folder import RunFolder, new_run_id
 from rebalance.execution.state.persisted_state import PersistedState
 from rebalance.explanation.options import with_options
@@ -72,6 +73,7 @@ class Pipeline:
         return Simulation(self.snapshot, self.policy, request, self._history(request))
 
     def plan(self, request: Request) -> Plan:
+        require_runtimes(self.snapshot, request.manifests)
         history, seconds = self._history(request), self.searching.time_limit
         with self.searching.console.progress("Planning"):
             return make_plan(self.snapshot, self.policy, request, history, time_limit=seconds)

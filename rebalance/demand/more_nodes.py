@@ -23,7 +23,7 @@ def more_nodes(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
     placement, together = scheduler.placement, SAME_DOMAIN in pods[0].annotations
     with placement.trial():
         lacking = list(pods) if together else [pod for pod in pods if not start(scheduler, pod)]
-    if not lacking:
+    if not lacking or any(map(belongs_to_node, lacking)):  # a new node only adds such a pod
         return
     usable = placement.everywhere()
     for pod in {pod.spec: pod for pod in lacking}.values():

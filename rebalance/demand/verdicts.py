@@ -40,9 +40,11 @@ def verdict(scheduler: Scheduler, pod: Pod) -> WaitVerdict:
 
 
 def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
-    """The verdict on alike, unbound pods that are of use only if all start."""
-    blocked = scheduler.unmodelled(pods[0]) or preempting(pods[0])
-    return _as_cause(blocked) or room_verdict(scheduler, pods)
+    """The verdict on unbound pods that are of use only if all start."""
+    for pod in {each.spec: each for each in pods}.values():
+        if cause := _as_cause(scheduler.unmodelled(pod) or preempting(pod)):
+            return cause
+    return room_verdict(scheduler, pods)
 
 
 def waiter_verdicts(
@@ -140,7 +142,7 @@ def _stalled(scheduler: Scheduler) -> Iterator[Stalled]:
 
 
 def _as_cause(blocked: Blocker | None) -> WaitVerdict | None:
-    """A claim that waits for its pod rules out a proof, but is not why the pod waits."""
+    """A volume that cannot be predicted rules out a proof, but is not why the pod waits."""
     if blocked is None or blocked.code == Code.VOLUME_UNPREDICTABLE:
         return None
     return WaitVerdict.of(blocked)

@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.demand.expected_room import ExpectedStart, expected_starts
 from rebalance.demand.new_pods import new_waiter
@@ -90,7 +91,10 @@ class Pending(Goal[PendingSettings]):
         for queued in kinds.values():
             if self.placement.slots(requests(queued)).any():
                 yield (spots := self.scheduler.feasible(queued))
-                yield spots * self.placement.slots_lost(requests(queued), requests(pod))
+                lost = self.placement.slots_lost(requests(queued), requests(pod))
+                if one_per_node(queued):  # of a node's slots, only the last is of use
+                    yield spots & (lost >= self.placement.slots(requests(queued)))
+                yield spots * lost
 
     def departure_cost(self, pod: Pod) -> Costs:
         return {}
@@ -253,9 +257,23 @@ class Pending(Goal[PendingSettings]):
                     pod = next(pod for pod in pods if equivalence_key(pod) == kind)
                     nodes = self._nodes_but_for_room(pod)
                     need = Need(requests(pod), nodes, count, one_per_node(pod))
+                    if pod.simulated and belongs_to_node(pod):
+                        need = self._on_tight_nodes(pod, need)
                     known[kind, count] = shares(self.scheduler, pod, need)
                 needs += known[kind, count]
             yield demand, pods, tuple(needs)
+
+    def _on_tight_nodes(self, pod: Pod, need: Need) -> Need:
+        """A new DaemonSet needs every node, so the search is kept to those with none to spare."""
+        roomy = self.scheduler.feasible(pod) & (self.placement.slots(need.requests) > 1)
+        tight = need.nodes & ~roomy
+        is_short = any(
+            sum(self.placement.free(name).clip(0).tolist()) < amount * need.count
+            for name, amount in need.requests.items()
+        )
+        if is_short or not tight.any() or need.nodes.sum() != need.count:
+            return need
+        return dataclasses.replace(need, nodes=tight, count=int(tight.sum()))
 
     def _waits(self, pod: Pod, demand: Demand) -> bool:
         now = self.placement.pod(pod.key)

@@ -75,11 +75,11 @@ class ReserveRequest(Request):
 
     @classmethod
     def read(cls, path: str, hold_seconds: int = 0) -> "ReserveRequest":
-        """Room that is to be reserved must be for the whole file, so all of it must be readable."""
-        return cls(tuple(read_manifests(path, whole=bool(hold_seconds))), hold_seconds)
+        return cls(tuple(read_manifests(path)), hold_seconds)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "subject", ", ".join(each.key for each in self.manifests))
+        keys = (each.key for each in self.manifests if each.makes_pods)
+        object.__setattr__(self, "subject", ", ".join(keys))
 
     def replaces(self, fence: Fence) -> bool:
         return fence.owner == name_number(self.subject)

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
+from rebalance.controllers.owners import belongs_to_node
 from rebalance.kubelet.node_needs import misplacement
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -47,18 +49,31 @@ def _choose(simulation: Simulation) -> dict[str, Counter[str]]:
             )
             if not fit or misplacement(placement, waiter.demand.subject, pods):
                 return {}
-            for pod in ordered:
-                placed = placement.pod(pod.key) or pod
-                by_kind[starting.equivalence_key(pod)].add(placed.node)
-                asked[placed.node].update(requests(pod))
+            started = [placement.pod(pod.key) or pod for pod in ordered]
+            for pod in started:
+                asked[pod.node].update(requests(pod))
+            for pod in _worth_a_fence(placement, started):
+                by_kind[starting.equivalence_key(pod)].add(pod.node)
         kinds, orders = list(by_kind.values()), (pods, ordered[::-1])
+        is_uniform = len({*map(starting.equivalence_key, pods)}) == 1
         for count in range(len(kinds), 0, -1):
             nodes = sorted(set().union(*kinds[:count]))
-            if len(kinds) == 1 or all(
+            if is_uniform or all(
                 _all_start(simulation, order, nodes, ordered[0]) for order in orders
             ):
                 return {node: asked[node] for node in nodes}
     return {}
+
+
+def _worth_a_fence(placement: Placement, pods: Sequence[Pod]) -> list[Pod]:
+    """A fence on every node repels no pod, so a DaemonSet has one only where its room is tight."""
+    slots = cache(placement.slots)
+
+    def spare(pod: Pod) -> int:
+        return int(slots(requests(pod))[placement.index[pod.node]])
+
+    tight = [pod for pod in pods if not (belongs_to_node(pod) and spare(pod))]
+    return tight or sorted(pods, key=spare)[:1]
 
 
 def _start_on_own(simulation: Simulation, pods: Sequence[Pod]) -> bool:

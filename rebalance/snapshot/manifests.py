@@ -1,166 +1,165 @@
-"""Reads the pods that a manifest would create, and refuses what the API server would."""
+"""Reads the file that `-f` names: its workloads, and the objects that their pods depend on."""
 
-import logging
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
 
 from rebalance.files.nulls import without_nulls
 from rebalance.files.reading import MEBIBYTE, FilePath, naming, read_utf8
-from rebalance.model.pods import Template
-from rebalance.model.values.quantities import parse_millis
-from rebalance.snapshot.documents import Head, documents, head_of
-from rebalance.snapshot.wire.base import Shared, Wire
-from rebalance.snapshot.wire.specs import Requirements, Spec, WireTemplate, template
-
-log = logging.getLogger(__name__)
+from rebalance.model.training import TrainingRuntimes
+from rebalance.snapshot.documents import documents, head_of
+from rebalance.snapshot.submitted.app_wrapper import wrapped
+from rebalance.snapshot.submitted.built_in import Replicated, ReplicatedSpec, replicated
+from rebalance.snapshot.submitted.kinds import REPLICATED, Reader, find_reader, misspelt_kind
+from rebalance.snapshot.submitted.own_objects import own_kind, trimmed
+from rebalance.snapshot.submitted.pod_sets import Names, PodSet, Submitted
+from rebalance.snapshot.submitted.train_job import TrainJob, TrainJobSpec, as_patched, train_job
+from rebalance.snapshot.submitted.training_runtimes import GROUP as TRAINER
+from rebalance.snapshot.submitted.validation import MOST_PODS, validated
+from rebalance.snapshot.submitted.without_pods import makes_no_pods, names_image
+from rebalance.snapshot.wire.base import api_group
 
 MOST_BYTES = 64 * MEBIBYTE
-_MOST_PODS = 150_000
 
 
 class Manifest(NamedTuple):
+    """One object of the file."""
+
     namespace: str
     name: str
-    template: Template
-    replicas: int
     kind: str
     document: dict[str, Any]  # with only the fields that are read, for a plan to keep
-    claim_templates: tuple[str, ...] = ()  # the names of a StatefulSet's volumeClaimTemplates
+    pod_sets: tuple[PodSet, ...] = ()
+    train_job: TrainJobSpec | None = None  # its pod sets are in a runtime
+    file: FilePath = "the plan"
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def makes_pods(self) -> bool:
+        return bool(self.pod_sets or self.train_job)
 
-class _Names(Wire):
-    name: str = ""
-    generate_name: str = ""
-    namespace: str = ""
-
-
-class _Named(Wire):
-    metadata: _Names = msgspec.field(default_factory=_Names)
-
-
-class _Maker(Wire):
-    """The spec of anything that makes pods from one template, a custom resource included."""
-
-    template: WireTemplate | None = None
-    job_template: "_Object | None" = None
-    replicas: int | None = None
-    parallelism: int = 1
-    completions: int | None = None
-    volume_claim_templates: tuple[_Named, ...] = ()
+    def pod_sets_with(self, runtimes: TrainingRuntimes) -> tuple[PodSet, ...]:
+        """Raises InputError for a TrainJob whose runtime is missing or does not suit it."""
+        if self.train_job is None:
+            return self.pod_sets
+        with naming(self.file), _within(self.kind, self.name):
+            return validated(train_job(self.train_job, self.namespace, self.name, runtimes))
 
 
-class _Object(_Named):
-    spec: _Maker = msgspec.field(default_factory=_Maker)
+class _Stored(Submitted):
+    """A workload as a plan keeps it."""
+
+    kind: str = ""
+    pod_sets: tuple[PodSet, ...] = ()
+    train_job: TrainJobSpec | None = None
+    spec: ReplicatedSpec | None = None  # in place of those two, in a plan of 0.2.0 or earlier
 
 
-def read_manifests(path: FilePath, *, whole: bool = False) -> list[Manifest]:
-    """Every Pod and workload in the file, of which there must be one. Others are passed over.
-
-    Pods that are described in another way are a warning, or with `whole` an error.
-    """
+def read_manifests(path: FilePath) -> list[Manifest]:
+    """The file's workloads, of which there must be one, and the other objects that count."""
+    found: dict[tuple[str, str, str], Manifest] = {}  # as with `kubectl apply`, the last one counts
+    generated = Counter[str]()
     with naming(path):
-        content = read_utf8(path, MOST_BYTES)
-        found = []
-        for each in (each for document in documents(content) for each in _manifests(*document)):
-            if isinstance(each, Manifest):
-                found.append(each)
-            elif whole:
-                raise ValueError(f"{each}; describe them as Jobs or Deployments")
-            else:
-                log.warning("%s", each)
-        if not found:
-            raise ValueError("it has no Pod, and no workload with a pod template")
-    return found
+        for _, document in documents(read_utf8(path, MOST_BYTES)):
+            for each in _objects(without_nulls(msgspec.json.decode(document))):
+                if manifest := _manifest(each, generated):
+                    found[manifest.kind, manifest.namespace, manifest.name] = manifest
+        if not any(each.makes_pods for each in found.values()):
+            raise ValueError("it has no Pod, and no workload that makes pods")
+        pods = sum(each.count for manifest in found.values() for each in manifest.pod_sets)
+        if pods > MOST_PODS:
+            raise ValueError(f"its {pods:,} pods are more than fit in any cluster")
+    return [each._replace(file=path) for each in found.values()]
 
 
 def from_document(document: dict[str, Any]) -> Manifest:
     """The manifest whose `document` a plan has stored. Raises ValueError."""
-    return _manifest(str(document.get("kind")), msgspec.convert(document, _Object))
+    if kind := own_kind(document):
+        names = (kept := trimmed(kind, document))["metadata"]
+        return Manifest(names.get("namespace", ""), names["name"], kind.kind, kept)
+    return _workload(msgspec.convert(document, _Stored))
 
 
-def _manifests(head: Head, document: Any) -> Iterator[Manifest | str]:
-    for item in head.items or ():
-        yield from _manifests(head_of(item), item)
-    plain = without_nulls(msgspec.json.decode(document))
-    spec = plain.get("spec") if isinstance(plain, dict) else None
-    if not isinstance(spec, dict):
-        return
-    if head.kind == "Pod":
-        plain = plain | {"spec": {"template": plain}}
-    elif not spec.keys() & {"template", "jobTemplate"}:
-        if _has_containers(spec):
-            yield f"the pods of a {head.kind} cannot be read, as they are not in spec.template"
-        return
+def _objects(document: Any) -> Iterator[dict[str, Any]]:
+    """The object itself, or those in a list or an AppWrapper."""
+    head = head_of(msgspec.json.encode(document))
+    if isinstance(document, list):
+        inside = document
+    elif isinstance(head.items, list) and (head.kind or "List").endswith("List"):
+        kind = (head.kind or "").removesuffix("List")
+        typed = {"apiVersion": head.api_version or "", "kind": kind} if kind else {}
+        inside = [typed | each if isinstance(each, dict) else each for each in document["items"]]
+    elif head.kind == "AppWrapper":
+        with _within(head.kind, msgspec.convert(document, Submitted).metadata.name):
+            inside = wrapped(document)
+    elif not head.kind:
+        raise ValueError(f"an object has no `kind`: its keys are {', '.join(document):.80}")
+    else:
+        inside = []
+        if not head.kind.endswith("List") or "spec" in document:  # or else it is an empty list
+            yield document
+    for each in inside:
+        yield from _objects(each)
+
+
+def _manifest(document: dict[str, Any], generated: Counter[str]) -> Manifest | None:
+    """`generated` counts the uses of each `generateName`, since each makes another object."""
+    kind, group = document["kind"], api_group(document.get("apiVersion", ""))
+    if own_kind(document):
+        return from_document(document)
+    reader = find_reader(kind, group)
+    is_train_job = kind == "TrainJob" and group in ("", TRAINER)
+    if not (reader or is_train_job) and makes_no_pods(kind, group, document):
+        return None
+    with _within(kind, ""):
+        written = msgspec.convert(document, Submitted).metadata
+    if not (name := written.name):
+        name = written.generate_name.rstrip("-") or kind.lower()
+        generated[name] += 1
+        name += f"-{generated[name]}" if generated[name] > 1 else ""
+    stored = _Stored(Names(name, namespace=written.namespace or "default"), kind)
+    with _within(kind, name):
+        if is_train_job:
+            stored.train_job = as_patched(msgspec.convert(document, TrainJob).spec)
+        else:
+            wire, pod_sets = reader or _reader_by_shape(document)
+            stored.pod_sets = tuple(pod_sets(msgspec.convert(document, wire), name))
+        return _workload(stored)
+
+
+def _reader_by_shape(document: dict[str, Any]) -> Reader:
+    """An unknown kind is understood if it has replicas of one pod template, and no other pods."""
+    if meant := misspelt_kind(document["kind"]):
+        raise ValueError(f"there is no such kind; did you mean {meant}?")
+    spec = document.get("spec")
+    if isinstance(spec, dict) and "replicas" in spec:
+        others = {key: value for key, value in spec.items() if key != "template"}
+        if names_image(spec.get("template")) and not names_image(others):
+            return REPLICATED
+    raise ValueError(
+        "this kind may make pods, and they cannot be read; "
+        "describe them as a Job or a Deployment, or take it out of the file"
+    )
+
+
+def _workload(stored: _Stored) -> Manifest:
+    names = stored.metadata
+    if stored.spec:
+        stored.pod_sets = tuple(replicated(Replicated(spec=stored.spec), names.name))
+    pod_sets = () if stored.train_job else validated(stored.pod_sets)
+    document = msgspec.to_builtins(_Stored(names, stored.kind, pod_sets, stored.train_job))
+    return Manifest(names.namespace, names.name, stored.kind, document, pod_sets, stored.train_job)
+
+
+@contextmanager
+def _within(kind: str, name: str) -> Iterator[None]:
     try:
-        yield _manifest(head.kind or "workload", msgspec.convert(plain, _Object))
+        yield
     except ValueError as error:
-        cause = str(error).replace("$.spec.template", "$") if head.kind == "Pod" else error
-        raise ValueError(f"{head.kind or 'workload'}: {cause}") from error
-
-
-def _manifest(kind: str, wire: _Object) -> Manifest:
-    maker = wire.spec.job_template.spec if wire.spec.job_template else wire.spec
-    if maker.template is None or not maker.template.spec.containers:
-        raise ValueError("its pod has no containers")
-    _validate(maker.template.spec)
-    names = _Names(
-        name=wire.metadata.name or wire.metadata.generate_name.rstrip("-") or kind.lower(),
-        namespace=wire.metadata.namespace or "default",
-    )
-    at_once = min(maker.parallelism, maker.completions or maker.parallelism)
-    replicas = max(1, at_once if maker.replicas is None else maker.replicas)
-    if replicas > _MOST_PODS:
-        raise ValueError(f"{names.name} has more pods than fit in any cluster")
-    made = template(maker.template, Shared())
-    kept = _Maker(
-        maker.template, replicas=replicas, volume_claim_templates=maker.volume_claim_templates
-    )
-    document = {"kind": kind, **msgspec.to_builtins(_Object(names, kept))}
-    claims = tuple(each.metadata.name for each in maker.volume_claim_templates)
-    return Manifest(names.namespace, names.name, made, replicas, kind, document, claims)
-
-
-def _has_containers(value: Any) -> bool:
-    """Whether real containers are anywhere inside, and not an admission policy's patterns."""
-    if isinstance(value, dict):
-        listed = value.get("containers")
-        containers = listed if isinstance(listed, list) else []
-        images = [each.get("image") for each in containers if isinstance(each, dict)]
-        is_real = any(isinstance(each, str) and "*" not in each for each in images)
-        return is_real or _has_containers(list(value.values()))
-    return isinstance(value, list) and any(map(_has_containers, value))
-
-
-def _validate(spec: Spec) -> None:
-    for container in spec.init_containers + spec.containers:
-        for resource in container.resources.requests | container.resources.limits:
-            if fault := _fault(resource, container.resources):
-                raise ValueError(
-                    f"the API server would reject container {container.name}: {resource} {fault}"
-                )
-
-
-def _fault(resource: str, resources: Requirements) -> str:
-    asked, limit = resources.requests.get(resource), resources.limits.get(resource)
-    extended = "/" in resource and "kubernetes.io/" not in resource
-    exact = extended or resource.startswith("hugepages-")
-    if "/" not in resource and not exact and resource not in ("cpu", "memory", "ephemeral-storage"):
-        return "is not a standard resource, so it needs a domain, as in nvidia.com/gpu"
-    for amount in (asked, limit):
-        if extended and amount is not None and parse_millis(amount) % 1000:
-            return f"is {amount}, and must be a whole number"
-    if asked is None:
-        return ""
-    if limit is None:
-        return "has a request but no limit, and needs both equal" if exact else ""
-    if exact and parse_millis(asked) != parse_millis(limit):
-        return f"has the request {asked} and the limit {limit}, which must be equal"
-    if parse_millis(asked) > parse_millis(limit):
-        return f"has the request {asked}, which is above its limit of {limit}"
-    return ""
+        raise ValueError(f"{f'{kind} {name}'.strip():.200}: {error}") from error

@@ -1,5 +1,7 @@
 """The manifest on a real control plane, used with its own ServiceAccount's token."""
 
+import json
+
 import pytest
 import yaml
 
@@ -10,7 +12,9 @@ from rebalance.cluster.writes.kueue import to_admit
 from tests.deploy import chart
 from tests.execution.clusters import served
 from tests.execution.running import COST, held
+from tests.harness.definitions import definition
 from tests.harness.objects import ZONE, Cluster, on_nodes, spread, taint
+from tests.harness.submitted import TRAINER, runtime, submitted
 from tests.harness.waiting import wait_until
 from tests.solver.planning import pool
 
@@ -80,6 +84,21 @@ def test_as_shipped_it_is_a_dry_run(live, tool):
     outcome = run_the_cronjob(live, tool, apply(live, chart.MANIFEST)).expect(0)
     assert "b-0" in outcome.stdout
     assert live.proxy.writes() == denials(live) == []
+
+
+@pytest.mark.usefixtures("skewed")
+def test_its_rights_are_enough_to_read_a_train_jobs_runtime(live, tool, tmp_path):
+    served, (group, version) = Cluster(), TRAINER.split("/")
+    for kind, scope in (("TrainingRuntime", "Namespaced"), ("ClusterTrainingRuntime", "Cluster")):
+        definition(served, group, version, kind, f"{kind.lower()}s", scope)
+    live.load(served)
+    live.load([runtime(numNodes=3)])
+    wait_until(lambda: group in str(live.call("GET", "/apis")), what="discovery")
+    manifest = tmp_path / "train.json"
+    manifest.write_text(json.dumps(submitted("TrainJob", runtimeRef={"name": "torch"})))
+    account = "--kubeconfig", apply(live, chart.MANIFEST)
+    (answer,) = tool("explain", "-f", manifest, *account, "-o", "json").expect(0).json()["answers"]
+    assert (answer["verdict"], answer["count"], denials(live)) == ("fits", 3, [])
 
 
 @pytest.mark.usefixtures("skewed")

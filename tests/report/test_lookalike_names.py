@@ -20,10 +20,10 @@ def test_an_assumption_about_a_workload_named_scheduler_is_not_folded_away(tmp_p
     cluster = Cluster()
     cluster.app("web", [cluster.node("a")])
     manifest = tmp_path / "manifest.json"
-    manifest.write_text(json.dumps(Cluster().controller("DaemonSet", "scheduler", 1)))
+    manifest.write_text(json.dumps(cluster.controller("DaemonSet", "scheduler", 1)))
     said = report(tmp_path, cluster, "explain", "-f", manifest)
     assert "standing assumptions" in said
-    assert "one pod of the DaemonSet shop/scheduler is judged" in said
+    assert "shop/scheduler exists already" in said
 
 
 def test_the_source_is_shown_when_its_name_is_only_a_word_of_the_summary(tmp_path):

@@ -7,18 +7,22 @@ from msgspec.structs import replace
 
 from rebalance.commands.explain.answers import waiting_answer, with_fix
 from rebalance.commands.planning import Pipeline
-from rebalance.demand.new_pods import new_pods
+from rebalance.controllers.owners import belongs_to_node
+from rebalance.demand.new_pods import NewPods, require_runtimes
 from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
 from rebalance.demand.verdicts import joint_verdict
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.wording import listed
 from rebalance.plan.request import POLICY_GOALS, ReserveRequest
 from rebalance.results.explanation import Explanation
-from rebalance.scheduler.starting import start_all
+from rebalance.scheduler.starting import hardest_first, start_all
 from rebalance.simulation.assumptions import prediction_assumptions
 from rebalance.simulation.simulation import Simulation
 from rebalance.snapshot.manifests import Manifest
+
+_NAMED = 5
 
 
 def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanation:
@@ -27,23 +31,36 @@ def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanatio
     simulation = pipeline.simulation(POLICY_GOALS)
     assumptions = prediction_assumptions(snapshot, policy)
     explanation = Explanation(subject=request.subject, nodes=len(snapshot.nodes), answers=())
-    for manifest in request.manifests:
+    require_runtimes(snapshot, request.manifests)
+    new = NewPods(simulation.placement, request.manifests)
+    others = tuple(each for each in request.manifests if not each.makes_pods)
+    for manifest in new.workloads:
         assumptions += _assumptions(snapshot, manifest)
-        pods = new_pods(simulation.placement, manifest)
+        pods = new.of(manifest)
         if isinstance(pods, Blocker):
             found, nodes = WaitVerdict.of(pods), tuple[str, ...]()
         else:
-            found = joint_verdict(simulation.scheduler, pods)
+            found = _verdict(simulation, pods)
             nodes = _place(simulation, pods) if found.code == VerdictCode.FITS else ()
-        answer = waiting_answer(manifest.key, found, manifest.replicas)
+        answer = waiting_answer(manifest.key, found, new.count(manifest))
         answer = replace(answer, state="proposed", nodes=nodes)
         part = replace(explanation, answers=(answer,))
         # A second fix would be planned as if the first had not been made.
         if found.code in LACKS_ROOM and not explanation.moves:
             so_far = dataclasses.replace(pipeline, snapshot=simulation.as_snapshot())
-            part = with_fix(part, so_far.plan(ReserveRequest((manifest,))))
+            part = with_fix(part, so_far.plan(ReserveRequest((manifest, *others))))
         explanation = replace(part, answers=explanation.answers + part.answers)
     return replace(explanation, assumptions=tuple(assumptions))
+
+
+def _verdict(simulation: Simulation, pods: Sequence[Pod]) -> WaitVerdict:
+    scheduler = simulation.scheduler
+    found = joint_verdict(scheduler, hardest_first(simulation.placement, pods))
+    if found.code not in LACKS_ROOM or not belongs_to_node(pods[0]):
+        return found
+    full = simulation.names(scheduler.open_to(pods[0]) & ~scheduler.feasible(pods[0]))
+    message = f"it runs on every node that it may use, and has no room on {listed(full, _NAMED)}"
+    return replace(found, message=message) if full else found
 
 
 def _place(simulation: Simulation, pods: Sequence[Pod]) -> tuple[str, ...]:
@@ -59,7 +76,5 @@ def _place(simulation: Simulation, pods: Sequence[Pod]) -> tuple[str, ...]:
 def _assumptions(snapshot: Snapshot, manifest: Manifest) -> Iterator[str]:
     if (manifest.kind, manifest.namespace, manifest.name) in snapshot.workloads:
         yield f"{manifest.key} exists already; these pods are counted on top of its own"
-    if manifest.kind == "DaemonSet":
-        yield f"one pod of the DaemonSet {manifest.key} is judged, not one for each node"
     if snapshot.kueue.cluster_queues:
         yield f"any quota and flavor that Kueue would give {manifest.key} are not counted"

@@ -86,6 +86,13 @@ def test_a_manifest_is_told_where_it_fits_or_what_would_make_it(cluster, explain
     assert {move["source"] for move in answer(4)["moves"]} == {"a"}
 
 
+def test_a_daemon_set_is_told_on_which_nodes_it_lacks_room(cluster, explain):
+    cluster.objects.remove(cluster.find("Pod", "train-0"))
+    agent = Cluster().controller("DaemonSet", "agent", 1, gpu=2)
+    (answer,) = explain("-f", "-", stdin=json.dumps(agent))["answers"]
+    assert (answer["count"], answer["message"].split("no room on ")[1]) == (3, "b, c")
+
+
 @pytest.mark.parametrize(
     ("resources", "words"),
     [
