@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.conventions.gangs import RAY_WORKER
 from rebalance.model.conventions.job_kinds import job_kind
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.snapshot import Snapshot
@@ -51,7 +52,7 @@ def never_recreated(snapshot: Snapshot, owners: Collection[str], pod: Pod) -> Bl
     if not is_built_in(owner):
         kind = f"{owner.kind}.{owner.group}".removesuffix(".")
         # These make their pods again. The protections say when such a pod may be stopped.
-        is_known = job_kind(owner) or kind == "RayCluster.ray.io"
+        is_known = job_kind(owner) or (owner.kind == "RayCluster" and RAY_WORKER[0] in pod.labels)
         if is_known or owner.kind in owners or kind in owners:
             return None
         message = f"its owner is a {kind}, which is not known to recreate its pods"

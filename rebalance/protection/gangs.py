@@ -50,8 +50,7 @@ def _role_refusal(pod: Pod) -> Blocker | None:
     if RAY_REPLICA in pod.labels:
         message = "it is one host of a Ray replica, and KubeRay would delete the others"
         return blocker(Code.GANG_MEMBER, pod.key, message)
-    is_worker = RAY_WORKER in pod.labels.items() or (pod.owner and pod.owner.kind == "RayCluster")
-    if is_worker and not is_lone_ray_worker(pod):
+    if RAY_WORKER in pod.labels.items() and not is_lone_ray_worker(pod):
         remedy = f"if its tasks and actors can be run again, {_CONSENT.format('the pod')}"
         return blocker(Code.GANG_MEMBER, pod.key, "it is a worker of a Ray cluster", remedy)
     return None

@@ -5,13 +5,14 @@ import pytest
 from rebalance.commands.explain.named import explain_named
 from rebalance.commands.planning import Pipeline, Searching
 from tests.demand.test_kueue_gates import verdicts
+from tests.harness.jobs import ANY_JOB, PENDING, SUSPEND
 from tests.harness.kueue_objects import GROUP, MODEL, Queued, condition
 from tests.harness.objects import GPU, HOST, avoiding, container
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of, routes
 
 BLOCK, RACK = "example.com/block", "example.com/rack"
-PENDING = {"goals": {"pending": {}}}
+DEACTIVATE = PENDING | ANY_JOB | SUSPEND
 
 
 class Racks(Queued):
@@ -188,15 +189,40 @@ def test_a_dump_without_some_of_kueues_kinds_says_what_it_assumes(kind, moves, a
     assert (len(plan.moves), assumed in " ".join(plan.assumptions)) == (moves, True)
 
 
-@pytest.mark.parametrize("fits_again", [True, False])
-def test_a_workload_that_only_requeueing_would_move_is_named(fits_again):
-    cluster = Racks(0, 0, 0)
-    cluster.app("fixed", ["n1", "n2"] * (2 if fits_again else 3), gpu=1, kind=None)
+def pinned_in_the_way(fixed=2, **settings):
+    cluster = Racks(0, 0, 0, **settings)
+    cluster.app("fixed", ["n1", "n2"] * fixed, gpu=1, kind=None)
     cluster.placed("small", 2, ["n0"])
     cluster.waiting("train")
-    (found,) = plan_of(cluster, **PENDING).blockers
-    assert found.code == "topology_pinned"
-    assert found.remedy.count("kubectl patch -n ml workload job-small") == 2 * fits_again
+    return cluster
+
+
+def test_a_pinned_job_moves_only_by_deactivation_and_only_if_it_fits_again():
+    (found,) = plan_of(pinned_in_the_way(), **PENDING, **ANY_JOB).blockers
+    assert (found.code, "set jobs.suspend" in found.remedy) == ("topology_pinned", True)
+    (move,) = plan_of(pinned_in_the_way(), **DEACTIVATE).moves
+    assert (move.strategy, move.source, move.target in ("n1", "n2")) == ("suspend", "n0", True)
+    assert plan_of(pinned_in_the_way(fixed=3), **DEACTIVATE).moves == ()
+
+
+@pytest.mark.parametrize(("quota", "moves"), [(6, 1), (5, 0)])
+def test_it_must_get_its_quota_back_after_the_waiting_job_has_had_its_own(quota, moves):
+    cluster = pinned_in_the_way(quota=quota)
+    queue = cluster.find("ClusterQueue", "team")
+    for each in queue["status"]["flavorsReservation"][0]["resources"]:
+        each["total"] = "2" if each["name"] == GPU else each["total"]
+    plan = plan_of(cluster, **DEACTIVATE)
+    assert (len(plan.moves), codes(plan)) == (moves, {} if moves else {"ml/train": "would_requeue"})
+
+
+@pytest.mark.parametrize(("spare", "targets"), [("n3", ["n2", "n3"]), ("n4", [])])
+def test_a_gang_that_requires_a_rack_must_find_all_its_room_in_one(spare, targets):
+    cluster = Racks(0, 0, 0, 0, 0)
+    (full,) = {"n3", "n4"} - {spare}
+    cluster.app("fixed", ["n2", spare, full, full], gpu=2, kind=None)
+    cluster.placed("group", 2, ["n0", "n0"], required=RACK)
+    cluster.waiting("train", count=2, required=RACK)
+    assert sorted(move.target for move in plan_of(cluster, **DEACTIVATE).moves) == targets
 
 
 @pytest.mark.parametrize(("timeout", "evictions"), [("30m", 1), ("30s", 0)])

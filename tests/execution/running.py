@@ -99,10 +99,12 @@ class Runner:
 
 def check_requests(live):
     """No pod was evicted twice, and none was written but for a surge."""
-    accepted = [request for request in live.proxy.seen(*EVICTION) if request.status == 201]
+    accepted = [
+        r for r in live.proxy.seen(*EVICTION) if r.status == 201 and "dryRun" not in r.query
+    ]
     times = Counter(request.body["deleteOptions"]["preconditions"]["uid"] for request in accepted)
     assert max(times.values(), default=1) == 1
-    allowed = {"pods/eviction", "nodes", "leases", "configmaps", "events"}
+    allowed = {"pods/eviction", "nodes", "leases", "configmaps", "events", "jobs"}
     assert {r.resource for r in live.proxy.writes() if not is_surge_patch(r)} <= allowed
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from rebalance.execution.draining import DrainLoop
 from rebalance.execution.halts import Halted
+from rebalance.explanation.plans import make_plan
 from rebalance.model.blockers import Code, blocker
 from rebalance.plan.request import DrainRequest
 from tests.execution.offline import MIDNIGHT, World, code_of, halt_of
@@ -54,6 +55,20 @@ def test_it_cordons_as_soon_as_the_trouble_has_passed():
     with pytest.raises(Began):
         loop.run(plan_again=False)
     assert 20 <= world.clock.elapsed < 22
+
+
+def test_trouble_that_passes_while_the_rest_is_planned_does_not_end_it(monkeypatch):
+    world, loop = draining(with_an_unready_sibling())
+
+    def planning(*arguments, **options):
+        plan = make_plan(*arguments, **options)
+        if not world.pod("web-1").ready:
+            world.set_pod("web-1", ready=True)
+        return plan
+
+    monkeypatch.setattr("rebalance.execution.replanning.make_plan", planning)
+    with pytest.raises(Began):
+        loop.run(plan_again=False)
 
 
 def test_it_does_not_wait_for_what_cannot_pass():

@@ -2,9 +2,10 @@
 
 import pytest
 
-from rebalance.protection.groups import group_refusal
+from rebalance.protection.protections import Protections
 from tests.harness.kueue_objects import GROUP, Queued, find_demand, scheduler_for
 from tests.harness.objects import HOST, Cluster
+from tests.policies import lenient_policy
 
 LWS = "leaderworkerset.sigs.k8s.io"
 MARKERS = [
@@ -27,7 +28,8 @@ MARKERS = [
 
 def refusals(cluster):
     placement = scheduler_for(cluster).placement
-    found = {pod.name: group_refusal(placement, pod) for pod in placement.pods()}
+    protections = Protections(placement, lenient_policy(protect={"jobs": False}))
+    found = {pod.name: protections.refusal(pod) for pod in placement.pods()}
     return {name: each and each.code for name, each in found.items()}
 
 

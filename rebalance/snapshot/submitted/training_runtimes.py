@@ -53,7 +53,7 @@ def _runtime(wire: WireRuntime, _: Shared) -> TrainingRuntime:
 def _kind(kind: str, *, namespaced: bool) -> Kind:
     return Kind(
         kind, GROUP, f"{kind.lower()}s", WireRuntime, _runtime, "training_runtimes", by_key,
-        namespaced, optional=True, versions=("v1alpha1",),
+        namespaced, optional=True, dispensable=True, versions=("v1alpha1",),
     )  # fmt: skip
 
 

@@ -33,7 +33,7 @@ def evict(world, monkeypatch):
 
         def line_up(_):
             gate.admit(state.victim)
-            return state
+            return [state]
 
         made = Evict(world.context, gate).begin(line_up(""), lambda uid: proof() or line_up(uid))
         results = [each.result for each in world.cache.tracker.records()]
