@@ -4,6 +4,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import RunContext
@@ -18,11 +19,14 @@ from rebalance.execution.strategies.table import DENIALS, STRATEGIES
 from rebalance.execution.tasks import Task, in_turn, settling_wait, tasks_of, workload_wait
 from rebalance.execution.tracking.move_state import MoveState, Phase
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.errors import ClusterError
 from rebalance.plan.plan import Fix, Move, Plan, by_unit
 from rebalance.plan.timing import past_job_deadline
 from rebalance.results.rooms import RoomMade
 from rebalance.results.run import DETACHED, EVICTED, UNDONE, MoveStatus
 from rebalance.simulation.simulation import Simulation
+
+log = logging.getLogger(__name__)
 
 _MOST_MISSES = 3  # this many halt the run, if they are also over a quarter of its evictions
 _MOST_UNEXPLAINED = 2  # one may be a scheduler that had not yet seen a fence
@@ -83,6 +87,23 @@ class Loop:
         self._context.waiting.wait(self._reconcile)
         if self._tracker.has_acted:
             self.health.check_queries()
+
+    def await_landings(self, halted: Halted | None) -> None:
+        """Keeps the fences up for the replacements that are still to come, as a run halts."""
+        waiting, margin = self._context.waiting, self._context.patience(_BACKOFF_SECONDS)
+        failed = halted.workload if halted else None
+
+        def have_landed() -> bool:
+            now = self._clock.monotonic()
+            coming = (s for s in self._tracker.away if not (s.fault or s.suspended))
+            due = (s for s in coming if now < s.began + s.delay + margin)
+            return not any(s.move.fences and s.move.workload_id != failed for s in due)
+
+        with suppress(ClusterError):
+            if not have_landed():
+                log.info("keeping the fences up until the last replacements are scheduled")
+            waiting.wait(lambda: have_landed() or waiting.is_interrupted, may_halt=False)
+            waiting.wait(have_landed, self._context.patience(_LANDING_SECONDS), may_halt=False)
 
     def rooms_made(self) -> list[RoomMade]:
         made = defaultdict[Fix, list[MoveState]](list)

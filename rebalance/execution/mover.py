@@ -160,12 +160,12 @@ class Mover:
             return [dataclasses.replace(s, awaited=p) for s, p in zip(states, pods, strict=True)]
         return states
 
-    def _widen(self, away: Sequence[MoveState], fences: Sequence[str]) -> None:
+    def _widen(self, away: Sequence[MoveState], fences: tuple[str, ...]) -> None:
         """Under shared fences, an earlier replacement may land on any node that is as good."""
         for state in (self._tracker[each.victim.uid] for each in away):
             nodes = state.awaited.nodes.difference(fences) if state.awaited else ()
             landing_set = tuple(sorted({*state.move.landing_set, *nodes}))
-            move = replace(state.move, landing_set=landing_set)
+            move = replace(state.move, landing_set=landing_set, fences=fences)
             self._tracker.put(dataclasses.replace(state, move=move))
 
     def _prove(

@@ -130,6 +130,7 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     finally:
         for state in tracker.followed:  # the gate is shut by now
             loop.strategies[state.move.strategy].undo(state, may_evict=False)
+        loop.await_landings(halted)
         reserved = verify_reservation(context, plan)
         fences_left = context.fencing.release()
     with suppress(ClusterError):  # the last that we saw will have to do

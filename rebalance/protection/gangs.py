@@ -1,6 +1,7 @@
 """Why a gang may not be restarted, whatever holds for each of its members."""
 
-from collections import Counter
+from collections import defaultdict
+from functools import lru_cache, partial
 
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.conventions.gangs import RAY_REPLICA, RAY_WORKER, is_linked
@@ -14,31 +15,55 @@ from rebalance.protection.markers import EVICT, opts_in
 from rebalance.protection.pdbs import PdbIndex
 from rebalance.protection.units import Unit, Units, is_lone_ray_worker
 
+_REMEMBERED = 256  # gangs
 _CONSENT = f'annotate {{}} with {EVICT}: "true"'
 
 
-def gang_refusal(
-    placement: Placement, policy: Policy, pod: Pod, strategy: Strategy, *, may_restart: bool
-) -> Blocker | None:
-    """`may_restart` says that the goal is worth the restart of a gang."""
-    if strategy is not Strategy.SUSPEND and (refused := _role_refusal(pod)):
-        return refused
-    if (gang := placement.shared(Units).gang_of(pod)) is None:
+class GangRules:
+    """One policy's rules for gangs, judged on the placement as it is at each call."""
+
+    def __init__(self, placement: Placement, policy: Policy) -> None:
+        self._placement, self._units = placement, placement.shared(Units)
+        # Each member asks the same, and a unit is made anew whenever the placement changes.
+        self._obstacle = lru_cache(_REMEMBERED)(partial(_obstacle, placement, policy))
+        self._covered = lru_cache(_REMEMBERED)(partial(_covered, placement))
+
+    def refusal(self, pod: Pod, strategy: Strategy, *, may_restart: bool) -> Blocker | None:
+        """`may_restart` says that the goal is worth the restart of a gang."""
+        if strategy is not Strategy.SUSPEND and (refused := _role_refusal(pod)):
+            return refused
+        if (gang := self._units.gang_of(pod)) is None:
+            return None
+        code, lead = _membership(gang)
+        if is_linked(pod) or (gang.queued and gang.queued.is_owned_by_pods):
+            return blocker(code, pod.key, lead)
+        why, remedy = self._obstacle(gang, may_restart=may_restart)
+        if why:
+            return blocker(code, pod.key, f"{lead}, which {why}", remedy)
+        return self._pdb_refusal(gang, pod)
+
+    def _pdb_refusal(self, gang: Unit, pod: Pod) -> Blocker | None:
+        """A PDB that allows only some of the evictions would split the gang."""
+        for example, count in self._covered(gang):
+            pdb = self._placement.shared(PdbIndex).covering(example)[0]  # with its present status
+            if 0 < pdb.disruptions_allowed < count:  # one that allows none refuses each member
+                together = f"{count} members of {gang.name} would have to stop together"
+                message = f"{together}, and PDB {pdb.name} allows {pdb.disruptions_allowed}"
+                return blocker(Code.PDB_EXHAUSTED, pod.key, message, "loosen the PDB")
         return None
-    code, lead = Code.GANG_MEMBER, f"it is a member of the gang of {gang.name}"
-    if gang.marked:
-        lead = f"it is a member of the {gang.marked.system} gang {gang.marked.name}"
-    elif gang.queued and gang.size > 1:
-        code = Code.MULTI_POD_WORKLOAD
-        lead = f"it is one of {gang.size} pods that Kueue admitted together"
-    elif gang.is_pinned:
-        code, lead = Code.TOPOLOGY_PINNED, f"Kueue has placed its {gang.name}"
-    if is_linked(pod) or (gang.queued and gang.queued.is_owned_by_pods):
-        return blocker(code, pod.key, lead)
-    why, remedy = _obstacle(placement, policy, gang, may_restart=may_restart)
-    if why:
-        return blocker(code, pod.key, f"{lead}, which {why}", remedy)
-    return _pdb_refusal(placement, gang, pod)
+
+
+def _membership(gang: Unit) -> tuple[Code, str]:
+    if marked := gang.marked:
+        return Code.GANG_MEMBER, f"it is a member of the {marked.system} gang {marked.name}"
+    if gang.queued and gang.size > 1:
+        return (
+            Code.MULTI_POD_WORKLOAD,
+            f"it is one of {gang.size} pods that Kueue admitted together",
+        )
+    if gang.is_pinned:
+        return Code.TOPOLOGY_PINNED, f"Kueue has placed its {gang.name}"
+    return Code.GANG_MEMBER, f"it is a member of the gang of {gang.name}"
 
 
 def _role_refusal(pod: Pod) -> Blocker | None:
@@ -79,13 +104,10 @@ def _obstacle(
     return "", ""
 
 
-def _pdb_refusal(placement: Placement, gang: Unit, pod: Pod) -> Blocker | None:
-    """A PDB that allows only some of the evictions would split the gang."""
-    index = placement.shared(PdbIndex)
-    covered = Counter(pdb for each in gang.members if each.ready for pdb in index.covering(each))
-    for pdb, count in covered.items():
-        if 0 < pdb.disruptions_allowed < count:  # each member is refused by one that allows none
-            allows = f"PDB {pdb.name} allows {pdb.disruptions_allowed} of them"
-            message = f"{count} members of {gang.name} would have to stop together, and {allows}"
-            return blocker(Code.PDB_EXHAUSTED, pod.key, message, "loosen the PDB")
-    return None
+def _covered(placement: Placement, gang: Unit) -> list[tuple[Pod, int]]:
+    """For each PDB, one of the Ready members that it covers, and their number."""
+    index, found = placement.shared(PdbIndex), defaultdict[str, list[Pod]](list)
+    for each in (member for member in gang.members if member.ready):
+        for pdb in index.covering(each)[:1]:
+            found[pdb.key].append(each)
+    return [(pods[0], len(pods)) for pods in found.values()]

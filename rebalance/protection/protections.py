@@ -17,7 +17,7 @@ from rebalance.placement.placement import Placement
 from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy, Select
 from rebalance.protection import lost_work, markers
-from rebalance.protection.gangs import gang_refusal
+from rebalance.protection.gangs import GangRules
 from rebalance.protection.health import Health
 from rebalance.protection.jobs import is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
@@ -71,6 +71,7 @@ class Protections:
         self._cooling = cooling
         self._health = placement.shared(Health)
         self._pdbs = placement.shared(PdbIndex)
+        self._gangs = GangRules(placement, policy)
         selects = (policy.select, *policy.also_select)
         self._selections = [Selection(placement, each) for each in selects if each != Select()]
         self._marker_of = cache(self._find_marker)
@@ -158,7 +159,7 @@ class Protections:
             return None
         return (
             (None if strategy is Strategy.SUSPEND else pinning_refusal(self._snapshot, pod))
-            or gang_refusal(placement, self._policy, pod, strategy, may_restart=may_restart)
+            or self._gangs.refusal(pod, strategy, may_restart=may_restart)
             or queue_refusal(placement, pod)
         )
 

@@ -29,7 +29,7 @@ def reactivation_obstacle(
 
     `given_room` wait only for room in a topology, and would find it while this one is inactive.
     """
-    known, quota = placement.snapshot.kueue, placement.shared(KueueQuota)
+    quota = placement.shared(KueueQuota)
     if workload.is_owned_by_pods:
         return "is made of pods, which Kueue would delete for good"
     if not workload.admitted or workload.elastic:
@@ -43,12 +43,17 @@ def reactivation_obstacle(
         return why
     less = tuple(replace(each, count=-each.count) for each in workload.pod_sets)
     before = [replace(workload, pod_sets=less)]  # this gives its own quota back
-    for other in known.workloads.values():
-        if other.waits_for_quota and isinstance(quota.assigned(other), Blocker):
-            rival = quota.assigned(other, before[:1])
-            before += [] if isinstance(rival, Blocker) else [rival]
+    for other in placement.shared(_short_of_quota):
+        rival = quota.assigned(other, before[:1])
+        before += [] if isinstance(rival, Blocker) else [rival]
     before += [each for each in given_room if all(each.key != b.key for b in before)]
     return _QUOTA_TAKEN if isinstance(quota.assigned(workload, before), Blocker) else ""
+
+
+def _short_of_quota(placement: Placement) -> list[KueueWorkload]:
+    quota = placement.shared(KueueQuota)
+    waiting = (each for each in placement.snapshot.kueue.workloads.values() if each.waits_for_quota)
+    return [each for each in waiting if isinstance(quota.assigned(each), Blocker)]
 
 
 def _queue_obstacle(placement: Placement, workload: KueueWorkload, *, is_new: bool) -> str:

@@ -1,5 +1,8 @@
 """Whether a job can be moved by suspending it, and which object is patched for that."""
 
+from collections.abc import Callable
+from functools import cache
+
 from rebalance.model.conventions.job_kinds import KUEUE_WORKLOAD, job_kind
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.suspensions import Suspendable
@@ -18,7 +21,7 @@ def suspendable(placement: Placement, pod: Pod) -> Suspendable | str:
         if not placement.ready[index[node]]:
             return f"{node} is not Ready, so its old pods would never end"
     if queued := unit.queued:
-        if why := reactivation_obstacle(placement, queued):
+        if why := placement.shared(_obstacles)(queued.key):
             return f"its Workload {why}"
         return Suspendable(KUEUE_WORKLOAD, namespace, queued.name, queued.uid, queued.job or job)
     found, kind = placement.snapshot.workload(namespace, job), job_kind(job)
@@ -31,3 +34,9 @@ def suspendable(placement: Placement, pod: Pod) -> Suspendable | str:
     if not found.may_suspend:
         return "its RayJob lacks shutdownAfterJobFinishes, or has a clusterSelector"
     return Suspendable(kind, namespace, job.name, found.uid, Owner(job.kind, job.name, found.uid))
+
+
+def _obstacles(placement: Placement) -> Callable[[str], str]:
+    """What stands against each Workload's return. No move changes that, and it is slow to find."""
+    workloads = placement.snapshot.kueue.workloads
+    return cache(lambda key: reactivation_obstacle(placement, workloads[key]))

@@ -1,7 +1,7 @@
 """Units: the pods that are stopped together, and the job that they belong to."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -14,7 +14,7 @@ from rebalance.placement.placement import Placement
 from rebalance.protection.markers import opts_in
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unit:
     """A gang, or a job's pod that can stop by itself."""
 
@@ -50,7 +50,7 @@ class Units:
     def __init__(self, placement: Placement) -> None:
         self._placement, self._snapshot = placement, placement.snapshot
         self._job_above = cache(self._highest_job)
-        self._version = -1
+        self._state = -1
         self._known: dict[str, Unit | None] = {}
 
     def job_of(self, pod: Pod) -> Owner | None:
@@ -60,11 +60,11 @@ class Units:
 
     def of(self, pod: Pod) -> Unit | None:
         """None for a pod that is neither a job's nor a gang's."""
-        if self._version != self._placement.version:
-            self._version, self._known = self._placement.version, {}
+        if self._state != self._placement.state:
+            self._state, self._known = self._placement.state, {}
         if pod.key not in self._known:
             self._known[pod.key] = unit = self._find(pod)
-            if unit and unit.job:
+            if unit and unit.job and unit.is_gang:
                 kin = (each for each in unit.members if not is_lone_ray_worker(each))
                 self._known |= dict.fromkeys((each.key for each in kin), unit)
         return self._known[pod.key]
@@ -75,9 +75,11 @@ class Units:
 
     def with_members(self, pods: Iterable[Pod]) -> list[Pod]:
         """The pods, and every other member of their gangs."""
-        gangs = ((pod, self.gang_of(pod)) for pod in pods)
-        found = (each for pod, gang in gangs for each in (gang.members if gang else (pod,)))
-        return list({each.key: each for each in found}.values())
+        found: dict[str, Pod] = {}
+        for pod in (each for each in pods if each.key not in found):
+            gang = self.gang_of(pod)
+            found |= {each.key: each for each in (gang.members if gang else (pod,))}
+        return list(found.values())
 
     def pods_of(self, namespace: str, owner: Owner) -> Iterator[Pod]:
         """The pods of the owner and of the controllers below it."""
@@ -100,14 +102,10 @@ class Units:
         peers = [*peers, *(self._queued_pods.get(queued.key, ()) if queued else ())]
         members = {each.key: each for p in peers if (each := self._placement.pod(p.key))}
         members[pod.key] = pod
-        if job:
-            own = {each.key: each for each in self.pods_of(pod.namespace, job)}
-            controller = snapshot.workload(pod.namespace, job)
-            is_ring = controller and controller.job and controller.job.is_ring
-            if members.keys() <= own.keys() and (is_ring or size > 1 or job.kind != "Job"):
-                members = own
-            elif members.keys() != own.keys() or (controller and controller.replicas > 1):
-                job = None  # it is a part of a job, or of several
+        if job and (own := self._whole_job(pod.namespace, job, members, size)):
+            members = own
+        else:
+            job = None  # it is a part of a job, or of several
         if job:
             name = f"{job.kind} {pod.namespace}/{job.name}"
         elif marked:
@@ -117,6 +115,19 @@ class Units:
         ordered = tuple(members[key] for key in sorted(members))
         done = sum(each.phase == "Succeeded" for each in peers)
         return Unit(name, ordered, size - done, job, queued, marked)
+
+    def _whole_job(
+        self, namespace: str, job: Owner, members: Mapping[str, Pod], size: int
+    ) -> dict[str, Pod]:
+        """All the job's pods, if these members stop with those and with no others."""
+        controller = self._snapshot.workload(namespace, job)
+        is_ring = controller and controller.job and controller.job.is_ring
+        is_together = is_ring or size > 1 or job.kind != "Job"
+        if not is_together and controller and controller.replicas > 1:
+            return {}
+        own = {each.key: each for each in self.pods_of(namespace, job)}
+        is_whole = members.keys() <= own.keys() if is_together else members.keys() == own.keys()
+        return own if is_whole else {}
 
     def _highest_job(self, namespace: str, owner: Owner | None) -> Owner | None:
         jobs = [each for each in self._snapshot.owners_from(namespace, owner) if job_kind(each)]

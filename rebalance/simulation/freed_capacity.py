@@ -58,7 +58,7 @@ class FreedCapacity:
         """Starts whoever fits on the source of this move, now that its victim has gone."""
         name, uncleared = moves[index].source, {later.source for later in moves[index + 1 :]}
         if name in self._fix.clears:
-            taken = self._fill(name, uncleared)
+            taken = self._fill(name, uncleared, allows_race=not moves[index].is_of_gang)
         else:
             self._start_anyone(self._placement.index[name])
             taken = Taken()
@@ -99,14 +99,15 @@ class FreedCapacity:
         """Why a served pod that has been given a node would not start there."""
         return misplacement(self._placement, self._fix.subject, self._served)
 
-    def _fill(self, name: str, uncleared: set[str]) -> Taken:
+    def _fill(self, name: str, uncleared: set[str], *, allows_race: bool = True) -> Taken:
         """Gives out the gap on a node that the fix clears. `uncleared` have victims yet to go."""
         position, last = self._placement.index[name], name not in uncleared
         waiting, takers = self._simulation.waiting, self._takers(position)
         rivals = [pod for pod in takers if pod.key not in self._fix.serves]
-        # At the last gap of a fix for one pod, whoever wins the race is as good a gain.
+        # At the last gap of a fix for one pod, whoever wins the race is as good a gain. That is
+        # not worth the restart of a gang.
         is_for_later = self._simulation.request.is_for_later
-        if is_for_later or not (last and len(self._served) == 1):
+        if is_for_later or not (allows_race and last and len(self._served) == 1):
             for pod in rivals:
                 if (is_for_later or not self._is_like(pod)) and waiting.could_take(pod, position):
                     message = f"{pod.title} waits too, and would take the room on {name} first"

@@ -1,8 +1,8 @@
 """Who could be a victim of one goal just now, and which nodes each replacement could use."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,12 @@ class ReplacementClass:
     anywhere: bool = False  # it takes no room that the model needs to count
 
 
-class Gang(NamedTuple):
-    """What it costs to restart a gang, however few of its members change their node."""
+@dataclass(eq=False)
+class UnitCost:
+    """What it costs to stop a pod, or a gang however few of its members change their node."""
 
-    name: str
     size: int
-    charges: tuple[Budget, ...]
+    charges: Counter[Budget]
     lost_work: int
 
 
@@ -53,7 +53,7 @@ class Group:
     charges: tuple[Budget, ...]
     disruption: float
     lost_work: int = 0  # by each, in GPU-seconds
-    gang: Gang | None = None  # which then has the charges and the lost work
+    gang: UnitCost | None = None  # which then has the charges and the lost work
     pods: list[Pod] = field(default_factory=list)
 
 
@@ -75,12 +75,13 @@ class Victims:
         self._steerable: set[str] = set()  # found so once; the checker sees if that has changed
         self._out_of_reach = simulation.placement.nowhere()
         self._protected: dict[str, Blocker | None] = {}
-        self._lost: dict[str, int] = {}
+        self._unit_costs: dict[str, UnitCost] = {}
         self._classes: dict[Hashable, ReplacementClass | Blocker] = {}
         self._alike_classes: dict[Hashable, ReplacementClass] = {}
 
     def changed(self) -> None:
         self._classes.clear()
+        self._unit_costs.clear()
         self._alike_classes.clear()
         self.capacity = Capacity(self.placement)
 
@@ -111,19 +112,29 @@ class Victims:
             return self._protected[pod.key]
         return self.simulation.outranking(pod, self.priority)
 
-    def lost_work(self, pod: Pod) -> int:
-        """The work that is lost if the pod goes, with the rest of its gang."""
-        if pod.key not in self._lost:
-            members = self.simulation.units.with_members([pod])
-            self._lost[pod.key] = self.simulation.lost_work(members)
-        return self._lost[pod.key]
+    def lost_work(self, *pods: Pod) -> int:
+        """The work that is lost if the pods go, with the rest of their gangs."""
+        return sum(each.lost_work for each in self._costs(pods))
 
     def over_budget(self, *pods: Pod) -> Blocker | None:
-        members = self.simulation.units.with_members(pods)
-        return self.budgets.refusal("", self._charges(members), self.simulation.lost_work(members))
+        charges = sum((each.charges for each in self._costs(pods)), Counter[Budget]())
+        return self.budgets.refusal("", charges, self.lost_work(*pods))
 
-    def _charges(self, pods: Iterable[Pod]) -> tuple[Budget, ...]:
-        return tuple(each for pod in pods for each in self.simulation.charges(self.budgets, pod))
+    def _costs(self, pods: Iterable[Pod]) -> list[UnitCost]:
+        """The cost of each unit that one of the pods is in."""
+        simulation, costs = self.simulation, {}
+        for pod in pods:
+            gang = simulation.units.gang_of(pod)
+            name, members = (gang.name, gang.members) if gang else (pod.key, (pod,))
+            if name not in self._unit_costs:
+                charges = Counter(
+                    c for each in members for c in simulation.charges(self.budgets, each)
+                )
+                self._unit_costs[name] = UnitCost(
+                    len(members), charges, simulation.lost_work(members)
+                )
+            costs[name] = self._unit_costs[name]
+        return list(costs.values())
 
     def refusal(self, pod: Pod) -> Blocker | None:
         return self.ruled_out.get(pod.key) or self.protection(pod) or self.over_budget(pod)
@@ -161,10 +172,9 @@ class Victims:
                 source = self.placement.index.get(pod.node, -1)
                 cost = disruption(self.placement, pod)
                 frees = NO_RESOURCES if pod.finished else needs(pod)
-                charges, lost, gang = self._charges([pod]), self.lost_work(pod), None
-                if unit := self.simulation.units.gang_of(pod):
-                    gang = Gang(unit.name, len(unit.members), self._charges(unit.members), lost)
-                    charges, lost = (), 0
+                (unit,) = self._costs([pod])
+                gang = unit if self.simulation.units.gang_of(pod) else None
+                charges, lost = ((), 0) if gang else (tuple(unit.charges), unit.lost_work)
                 key = source, replacement_class, equivalence_key(pod), frees, cost, lost, gang
                 group = groups.setdefault(
                     key, Group(source, replacement_class, frees, charges, cost, lost, gang)

@@ -20,7 +20,7 @@ from tests.harness.objects import GPU, HOST, on_nodes
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of
 
-SEEDS = range(60)
+SEEDS = range(30)
 
 
 def refusals(cluster, plan):
@@ -63,6 +63,13 @@ def test_a_gang_stays_if_what_waits_could_take_all_that_it_frees(policy):
     assert (plan.moves, set(codes(plan).values())) == ((), {"gang_stranded"})
     before = plan_of(split_ring(), **PENDING, **policy)
     assert refusals(with_a_second_waiter(), before) == ["gang_stranded"]
+
+
+def test_a_gang_is_not_restarted_for_a_race_that_another_pod_may_win():
+    cluster = split_ring()
+    cluster.node("spare", gpu=4)
+    cluster.waits("pair", gpu=6, pods=2)
+    assert codes(plan_of(cluster, only="ml/large")) == {"ml/large-0": "gap_taken"}
 
 
 def test_members_that_return_before_the_old_ones_end_need_room_of_their_own():

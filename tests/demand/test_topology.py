@@ -205,14 +205,15 @@ def test_a_pinned_job_moves_only_by_deactivation_and_only_if_it_fits_again():
     assert plan_of(pinned_in_the_way(fixed=3), **DEACTIVATE).moves == ()
 
 
-@pytest.mark.parametrize(("quota", "moves"), [(6, 1), (5, 0)])
-def test_it_must_get_its_quota_back_after_the_waiting_job_has_had_its_own(quota, moves):
-    cluster = pinned_in_the_way(quota=quota)
-    queue = cluster.find("ClusterQueue", "team")
-    for each in queue["status"]["flavorsReservation"][0]["resources"]:
-        each["total"] = "2" if each["name"] == GPU else each["total"]
+@pytest.mark.parametrize(("rival", "moves"), [(7, 1), (5, 0)])
+def test_it_stays_if_a_job_that_waits_for_quota_could_take_its_own(rival, moves):
+    cluster = pinned_in_the_way(quota=6)
+    (flavor,) = cluster.find("ClusterQueue", "main")["status"]["flavorsReservation"]
+    flavor["resources"][0]["total"] = 2
+    cluster.job("rival", 1, rival, state="queued")
     plan = plan_of(cluster, **DEACTIVATE)
-    assert (len(plan.moves), codes(plan)) == (moves, {} if moves else {"ml/train": "would_requeue"})
+    said = " ".join(each.message for each in plan.blockers)
+    assert (len(plan.moves), "which another job may take" in said) == (moves, not moves)
 
 
 @pytest.mark.parametrize(("spare", "targets"), [("n3", ["n2", "n3"]), ("n4", [])])

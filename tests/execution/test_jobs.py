@@ -4,7 +4,7 @@ import pytest
 
 from tests.execution.running import EVICTION, codes, fenced
 from tests.harness.jobs import FRAGILE, PENDING, SUSPEND, Training, in_the_way, split_ring
-from tests.harness.objects import NEVER_TERMINATES
+from tests.harness.objects import HOST, NEVER_TERMINATES, on_nodes
 from tests.harness.proxy import status_body
 from tests.harness.waiting import wait_until
 
@@ -92,3 +92,17 @@ def test_a_drain_restarts_the_whole_gang_and_moves_the_other_pods_first(live, to
     wait_until(lambda: live.nodes_of("ring") == ["b", "spare"])
     assert live.kubelet.left[0].name == "web-0"
     assert (live.evicted(), "no work lost" in said) == (["web-0"], True)
+
+
+def test_a_halted_run_keeps_its_fences_until_the_job_is_back(live, runner):
+    live.load(in_the_way(terms=FRAGILE, affinity=on_nodes(HOST, "a", weight=1)))
+    live.kubelet.stop_seconds = 2
+
+    def stop(_):
+        live.delete(job(live, "large"))  # so only the fence keeps the replacement off node a
+        live.delete(live.pod("large-0", "ml"))
+        runner.memory.stop("someone")
+
+    live.proxy.on("patch", "jobs", where=is_real).after(stop)
+    run = runner(**PENDING, **SUSPEND)
+    assert (run.halt.code, live.nodes_of("small"), fenced(live)) == ("stopped", ["b"], [])

@@ -165,8 +165,8 @@ class Assignment:
             for budget in group.charges:
                 charged[budget].append((variable, 1))
         for gang, variable in self._restarts.items():
-            for budget in gang.charges:
-                charged[budget].append((variable, 1))
+            for budget, members in gang.charges.items():
+                charged[budget].append((variable, members))
         self.program.limit_loss(self._victims.budgets.work_left)
         for budget, terms in charged.items():
             self.program.require(terms, most=self._victims.budgets.left(budget))

@@ -99,7 +99,7 @@ class DeviceSearch(Formulation[DevicesWanted]):
             yield best
 
     def _price(self, victims: Sequence[Pod]) -> tuple[int, int]:
-        return sum(map(self.victims.lost_work, victims)), len(victims)
+        return self.victims.lost_work(*victims), len(victims)
 
     def _may_go(self, pod: Pod) -> bool:
         if self.victims.refusal(pod) or self.victims.obstacle(pod, improving=False):

@@ -84,9 +84,7 @@ class RoomCandidates:
             for pod in sorted(usable, key=victims.lost_work):
                 pods.append(pod)
                 if (bound := bounds.on(found.node, pods)) and self._affordable(demand, bound):
-                    members = victims.simulation.units.with_members(pods)
-                    lost = victims.simulation.lost_work(members)
-                    priced.append((lost, bound.victims, found.node, pods))
+                    priced.append((victims.lost_work(*pods), bound.victims, found.node, pods))
                     break
         # The fewest victims for a node with no more work lost may be all that the budget pays for.
         frugal = sorted(priced, key=lambda each: (each[1], each[0], each[2]))
