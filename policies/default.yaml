@@ -23,13 +23,18 @@ protect:
   onlyReplica: true             # a workload's last sound pod
   onDemand: true                # no move from on-demand to spot that the workload has not asked for
   statefulSets: true            # a StatefulSet's pod that no PDB covers
-  jobs: true                    # a Job's pod loses its progress
+  jobs: true                    # a job that declares no checkpoint, or would lose too much
   degraded: true                # workloads with a pod that is not Ready
   rollouts: true
   upgrades: true                # pods whose replacement would run a newer template
   optOuts: true                 # rebalance/evict: "false", and other tools' markers
   withoutPdb: false
   finishedBarePods: false
+
+# A job moves if its rebalance/checkpoint annotation says that it loses no more than this.
+jobs:
+  maxLostWork: 15m
+  suspend: false                # true suspends and resumes it. That needs the right to patch jobs
 
 # Who may be evicted. Every pod still counts towards skew and room.
 select:

@@ -35,7 +35,7 @@ class GangRules:
         if (gang := self._units.gang_of(pod)) is None:
             return None
         code, lead = _membership(gang)
-        if is_linked(pod) or (gang.queued and gang.queued.is_owned_by_pods):
+        if pod.finished or is_linked(pod) or (gang.queued and gang.queued.is_owned_by_pods):
             return blocker(code, pod.key, lead)
         why, remedy = self._obstacle(gang, may_restart=may_restart)
         if why:

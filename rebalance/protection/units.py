@@ -36,7 +36,7 @@ class Unit:
     @property
     def is_gang(self) -> bool:
         """Whether it is moved as a gang. A pinned pod is a gang of one, as no fence steers it."""
-        return max(self.size, len(self.members)) > 1 or self.is_pinned
+        return bool(self.marked) or max(self.size, len(self.members)) > 1 or self.is_pinned
 
 
 def is_lone_ray_worker(pod: Pod) -> bool:
@@ -91,9 +91,9 @@ class Units:
 
     def _find(self, pod: Pod) -> Unit | None:
         snapshot = self._snapshot
-        if pod.finished or is_lone_ray_worker(pod):
+        if is_lone_ray_worker(pod):
             return None
-        job, marked = self.job_of(pod), snapshot.gangs.of(pod)
+        job, marked = None if pod.finished else self.job_of(pod), snapshot.gangs.of(pod)
         queued = snapshot.kueue_workload(pod)
         size = max(marked.needs if marked else 1, queued.size if queued else 1)
         if not (job or marked or size > 1):

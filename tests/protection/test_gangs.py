@@ -95,6 +95,15 @@ def test_a_gang_that_is_short_of_a_member_stays_whatever_is_allowed():
     assert codes(plan)["ml/large-0"] == "gang_member"
 
 
+def test_a_failed_member_is_not_cleared_from_under_its_operator():
+    cluster = Training(a=8)
+    marker = {"training.kubeflow.org/job-name": "torch"}
+    failed, *_ = cluster.app("torch", ["a"] * 3, kind=None, labels=marker)
+    failed["status"]["phase"] = "Failed"
+    plan = plan_of(cluster, goals={"failed": {"minAge": "0s"}})
+    assert (plan.moves, set(codes(plan).values())) == ((), {"gang_member"})
+
+
 def test_no_other_goal_restarts_a_gang():
     cluster = Training(a=8)
     cluster.node("b", "b", gpu=8)

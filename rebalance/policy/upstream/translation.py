@@ -18,8 +18,9 @@ from rebalance.policy.writing import to_data
 
 _ALWAYS = (
     (
-        "unlike upstream, these stay: pods of kube-system, Jobs and gangs, of degraded or updating "
-        "workloads and of unknown owners, and pods that opt out in any tool's words (see `protect`)"
+        "unlike upstream, these stay: pods of kube-system, of Jobs with no checkpoint, of degraded "
+        "or updating workloads and of unknown owners, and pods that opt out in any tool's words "
+        "(see `protect`)"
     ),
     'descheduler.alpha.kubernetes.io/evict lifts no protection; rebalance/evict: "true" does',
 )
