@@ -60,6 +60,9 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         detached = listed(status.detached_pods, detail.rows)
         line = f"{detached}; if no run is in progress, `rebalance release` ends each surge"
         blocks += note("Detached", [line], warns=True)
+    if jobs := listed(status.suspended_jobs, detail.rows):
+        line = f"{jobs}; if no run is in progress, `rebalance release` resumes each"
+        blocks += note("Suspended", [line], warns=True)
     if overdue := status.overdue_workloads:
         line = (
             f"{listed(list(overdue), detail.rows)}, due since {min(overdue.values())}; "

@@ -76,6 +76,7 @@ class Status(Record, frozen=True, kw_only=True):
     assumptions: tuple[str, ...]
     uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
+    suspended_jobs: tuple[str, ...] = ()  # by a run, such as "Job ml/train"
     # These three are known only on a live cluster.
     pauses: tuple[Pause, ...] = msgspec.field(default=(), name="runsHeld")
     last_run: LastRun | None = None
@@ -102,6 +103,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         fenced_nodes=tuple(snapshot.fences),
         held_nodes={node: timestamp(fence.expires) for node, fence in snapshot.holds.items()},
         detached_pods=tuple(pod.key for pod in snapshot.detached),
+        suspended_jobs=tuple(map(str, snapshot.suspensions)),
         overdue_workloads={
             key: timestamp(each.reactivate_at or 0)
             for key, each in snapshot.kueue.workloads.items()

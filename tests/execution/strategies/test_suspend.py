@@ -78,6 +78,7 @@ def test_a_run_that_is_paused_still_resumes_what_a_killed_one_left(live, tool, r
     left = {"metadata": {"annotations": {RECORD: "0-1"}}, "spec": {"suspend": True}}
     live.call("PATCH", f"{JOBS}/small", left)
     assert "has suspended Job ml/small" in " ".join(tool("plan").expect(0).stdout.split())
+    assert tool("status", "-o", "json").json()["suspendedJobs"] == ["Job ml/small"]
     runner.memory.stop("someone")
     assert (runner(**PENDING).halt.code, marks(live, "small")) == ("stopped", (False, False, 0))
 
