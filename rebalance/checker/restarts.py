@@ -14,6 +14,7 @@ import numpy as np
 
 from rebalance.checker.any_order import Arrivals, places_left, slots, stray_node, uncountable
 from rebalance.checker.harmlessness import Ban, GoalMove, bans
+from rebalance.checker.preemption import could_preempt, preemptor
 from rebalance.demand.waiters import all_fit
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -91,6 +92,11 @@ class Restart:
         if why:
             message = f"the members of {self.gang.name} {why}, so their return cannot be proven"
             return self._fail(Code.UNMODELLED_PLUGIN, message, "restart it by hand")
+        if found := preemptor(self._scheduler, self.gang.members):
+            message = (
+                f"once {self.gang.name} stops, {found[0].title} could preempt pods on {found[1]}"
+            )
+            return self._fail(Code.WOULD_PREEMPT, message)
         queued, rivals = self.gang.queued, self._takers.workloads
         if self._suspends and queued:
             why = reactivation_obstacle(self._placement, queued, rivals)
@@ -218,9 +224,14 @@ class Restart:
                 taker = next(iter([*rivals, *served])).pod.title
                 message = f"while {self.gang.name} is down, {taker} could take room that it needs"
                 return self._fail(Code.GANG_STRANDED, message)
-        if not (role.feasible & fenced).any():
+        # A member that finds no node waits for one, unless it can take another pod's.
+        members = {each.victim.key for each in self.members}
+        with self._stopped():
+            preempts = not self._suspends and could_preempt(self._scheduler, role.pod, members)
+        if not (preempts or (role.feasible & fenced).any()):
             return None
-        if served and not has_bad_nodes:  # once the last of them has started, no node is kept clear
+        # Once the last of the served pods has started, no node is kept clear.
+        if served and not (has_bad_nodes or preempts):
             first = served[0]._replace(many=served[0].many - 1)
             served = [each for each in (first, *served[1:]) if each.many]
         return self._lure(role, preferred, [*peers, *served, *rivals], fenced)
@@ -239,7 +250,7 @@ class Restart:
     def _lure(
         self, role: Role, own: Arrivals, others: Sequence[Arrivals], fenced: Mask
     ) -> Blocker | None:
-        """Why a member could land on a fenced node: for its score, or for want of another."""
+        """Why a member could be drawn to a fenced node, or return before it has a place."""
         scheduler, spoiled, astray, room = self._scheduler, 0, None, 0
         needed = own.many
         if not (self._suspends or role.members[0].overlaps):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache, partial
 
+from rebalance.controllers.owners import controller_of
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.conventions.gangs import RAY_REPLICA, RAY_WORKER, is_linked
 from rebalance.model.conventions.well_known import COORDINATORS
@@ -99,6 +100,9 @@ def _obstacle(
     if running < (size := max(gang.size, len(gang.members))):
         return f"has only {running} of its {size} members on a node", "wait until it is whole"
     for each in gang.members:
+        controller = controller_of(placement.snapshot, each)
+        if controller and (terms := controller.job) and terms.is_ring and terms.succeeded:
+            return "has a member that has finished, and would not return", "wait for it to end"
         if (other := units.of(each)) is None or other.name != gang.name:
             return f"cannot be restarted together with {each.key}", ""
     return "", ""

@@ -9,6 +9,7 @@ from rebalance.cli.flags import Flag
 from rebalance.controllers import owners
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.conventions.job_kinds import ON_STOP
 from rebalance.model.pods import Pod
 from rebalance.model.values.durations import format_duration
 from rebalance.model.workloads import Pdb, WorkloadId
@@ -19,7 +20,7 @@ from rebalance.policy.schema import Policy, Select
 from rebalance.protection import lost_work, markers
 from rebalance.protection.gangs import GangRules
 from rebalance.protection.health import Health
-from rebalance.protection.jobs import is_job_pod, job_failure
+from rebalance.protection.jobs import early_start, is_job_pod, job_failure
 from rebalance.protection.pdbs import PdbIndex, denial
 from rebalance.protection.queues import pinning_refusal, queue_refusal
 from rebalance.protection.selection import Selection
@@ -216,6 +217,8 @@ class Protections:
             yield Code.TWO_PDBS, f"PDBs {names} cover it, and the API evicts no such pod"
         if strategy is not Strategy.SUSPEND:
             yield Code.JOB_WOULD_FAIL, job_failure(self._placement, pod)
+            if self._price(pod).checkpoint == ON_STOP:
+                yield Code.JOB_WOULD_FAIL, early_start(self._placement, pod)
         counts = self._health.replica_counts(pod)
         if counts.active > counts.wanted:
             surplus = f"has {counts.active} pods and wants {counts.wanted}"

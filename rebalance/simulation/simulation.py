@@ -37,10 +37,11 @@ from rebalance.plan.timing import move_seconds, past_deadline, past_job_deadline
 from rebalance.policy.schema import Policy
 from rebalance.protection import lost_work
 from rebalance.protection.budgets import Budget, BudgetTracker
-from rebalance.protection.jobs import failures_caused
+from rebalance.protection.jobs import failures_caused, is_job_pod
 from rebalance.protection.pdbs import PdbIndex
 from rebalance.protection.protections import Protections
 from rebalance.protection.queues import recovery_refusal
+from rebalance.protection.quota_rivals import rival_refusal
 from rebalance.protection.units import Units
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.starting import start
@@ -219,14 +220,16 @@ class Simulation:
         if not (made.overlaps or self.placement.ready[self.placement.index[pod.node]]):
             message = f"its replacement waits for it to end, and {pod.node} is not Ready to tell"
             return blocker(Code.NOT_RECREATED, pod.key, message, DEAD_NODE_REMEDY)
-        failures = self.failures(pod, strategy)
-        # A quota only delays a gang's members, and their proof allows for any delay.
-        overlaps = bool(made.overlaps and failures and not self.units.gang_of(pod))
+        failures, gang = self.failures(pod, strategy), self.units.gang_of(pod)
+        # A gang's members may wait for the quota of their old pods, unless a rival takes it.
+        overlaps = bool(made.overlaps and failures and not gang)
+        is_late = not overlaps or is_job_pod(pod)
         refused = (
             self._lateness(pod, strategy)
             or (recovery_refusal(self.snapshot, self.policy, pod, failures) if failures else None)
             or self.scheduler.unmodelled(made.pod)
             or quota_refusal(self.placement, made.pod, pod, overlaps)
+            or (rival_refusal(self.placement, gang.members if gang else [pod]) if is_late else None)
         )
         return refused and refused.replace(subject=pod.key)
 

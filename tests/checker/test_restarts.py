@@ -11,6 +11,7 @@ from rebalance.checker.restarts import Restart
 from rebalance.explanation.plans import make_plan
 from rebalance.model.requests import requests
 from rebalance.plan.plan import by_unit
+from rebalance.plan.request import DrainRequest
 from rebalance.scheduler.starting import start_on
 from rebalance.simulation import replay
 from rebalance.simulation.simulation import Simulation
@@ -84,6 +85,28 @@ def test_the_checker_refuses_what_a_solver_without_that_proof_proposes(monkeypat
         broken.setattr(Restart, "_lure", lambda *_: None)
         plan = plan_of(split_ring(RETRIES), **PENDING)
     assert (len(plan.moves), refusals(split_ring(RETRIES), plan)) == (2, ["gang_stranded"])
+
+
+@pytest.mark.parametrize(
+    ("priority", "terms", "policy", "moves"),
+    [(0, RETRIES, {}, 2), (9, RETRIES, {}, 0), (9, SURVIVES, {}, 2), (9, RETRIES, SUSPEND, 2)],
+)
+def test_no_member_returns_early_where_it_could_preempt(priority, terms, policy, moves):
+    cluster = Training(a=8, b=8, c=8, spare=8)
+    cluster.train("ring", ["a", "b"], 8, terms=terms, **cluster.priority_class("ours", priority))
+    cluster.train("bystander", ["c"], 8, checkpoint="")
+    plan = make_plan(from_objects(cluster.objects), policy_of(**policy), DrainRequest(("a",)))
+    assert len(plan.moves) == moves
+
+
+@pytest.mark.parametrize(("priority", "found"), [(0, {"ml/large-0": "would_preempt"}), (9, {})])
+def test_the_waiting_pod_may_not_preempt_on_another_members_node(priority, found):
+    cluster = Training(a=8, b=8, spare=4)
+    high = cluster.priority_class("high", 9)
+    cluster.train("ring", ["a", "b"], 4, **high)
+    cluster.train("bystander", ["b"], 4, checkpoint="", **(high if priority else {}))
+    cluster.waits(**high)
+    assert codes(plan_of(cluster, **PENDING, **SUSPEND)) == found
 
 
 def test_a_preference_that_outweighs_the_fence_is_seen():

@@ -9,6 +9,7 @@ from tests.harness.jobs import (
     FRAGILE,
     PENDING,
     RETRIES,
+    SURVIVES,
     SUSPEND,
     Training,
     in_the_way,
@@ -102,6 +103,12 @@ def test_a_failed_member_is_not_cleared_from_under_its_operator():
     failed["status"]["phase"] = "Failed"
     plan = plan_of(cluster, goals={"failed": {"minAge": "0s"}})
     assert (plan.moves, set(codes(plan).values())) == ((), {"gang_member"})
+
+
+def test_a_ring_with_a_rank_that_has_finished_could_not_meet_again():
+    cluster = split_ring(SURVIVES | {"completions": 3, "parallelism": 3})
+    cluster.find("Job", "ring")["status"]["succeeded"] = 1
+    assert [outcome(cluster), outcome(cluster, **SUSPEND)] == ["gang_member"] * 2
 
 
 def test_no_other_goal_restarts_a_gang():

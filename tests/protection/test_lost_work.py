@@ -5,7 +5,18 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import check_plan
 from tests.checker.scenes import verdict
-from tests.harness.jobs import ANY_JOB, DAY, FRAGILE, PENDING, SUSPEND, in_the_way, split_ring
+from tests.harness.jobs import (
+    ANY_JOB,
+    DAY,
+    FRAGILE,
+    PENDING,
+    RETRIES,
+    SURVIVES,
+    SUSPEND,
+    in_the_way,
+    split_ring,
+)
+from tests.harness.objects import GPU
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of, routes
 
@@ -131,3 +142,38 @@ def test_a_job_that_an_eviction_would_fail_is_told_of_suspension():
     assert (found.code, "set jobs.suspend to true" in found.remedy) == ("job_would_fail", True)
     (move,) = plan_of(in_the_way(terms=FRAGILE), **PENDING, **SUSPEND).moves
     assert (move.strategy, move.unit, move.target) == ("suspend", "ml/small-0", "b")
+
+
+@pytest.mark.parametrize(
+    ("terms", "grace", "policy", "moves"),
+    [
+        (RETRIES, 30, {}, 1),
+        (RETRIES, 300, {}, 0),
+        (SURVIVES, 300, {}, 1),
+        (RETRIES, 300, SUSPEND, 1),
+    ],
+)
+def test_no_replacement_starts_while_its_victim_may_still_be_saving(terms, grace, policy, moves):
+    cluster = in_the_way(terms=terms, terminationGracePeriodSeconds=grace)
+    assert len(plan_of(cluster, **PENDING, **policy).moves) == moves
+
+
+@pytest.mark.parametrize(("left", "found"), [(35, {"ml/large-0": "job_would_fail"}), (60, {})])
+def test_a_job_is_not_evicted_just_before_its_deadline(left, found):
+    cluster = in_the_way(terms=SURVIVES | {"activeDeadlineSeconds": DAY * 60 + left})
+    assert codes(plan_of(cluster, **PENDING)) == found
+
+
+@pytest.mark.parametrize(("rival", "found"), [(2, {"ml/large-0": "quota_exceeded"}), (3, {})])
+def test_a_job_stays_if_a_controller_that_waits_for_quota_could_take_its_share(rival, found):
+    cluster, full = in_the_way(), {f"requests.{GPU}": "10"}
+    cluster.add(
+        "v1",
+        "ResourceQuota",
+        "gpus",
+        "ml",
+        spec={"hard": full},
+        status={"hard": full, "used": full},
+    )
+    cluster.controller("Job", "rival", 1, "ml", gpu=rival)
+    assert [codes(plan_of(cluster, **PENDING, **each)) for each in ({}, SUSPEND)] == [found] * 2

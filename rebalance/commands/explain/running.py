@@ -8,6 +8,7 @@ import numpy as np
 from rebalance.commands.planning import Pipeline
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
+from rebalance.model.values.wording import gpu_time
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import POLICY_GOALS
 from rebalance.results.explanation import Answer
@@ -32,7 +33,15 @@ class Running:
             return first.code, f"it is not moved: {first.message}", first.remedy
         for fix, moves in self._plan.steps():
             for move in (each for each in moves if each.pod == pod.key):
-                why = f"the plan moves it from {move.source} to {move.target}, to {fix.summary}"
+                how = f"moves it from {move.source} to {move.target}"
+                if move.is_of_gang:
+                    how = f"restarts {move.unit} as a whole, with this pod on {move.target}"
+                why = f"the plan {how}, to {fix.summary}"
+                why += (
+                    f"; that loses {gpu_time(lost)} of work"
+                    if (lost := move.lost_gpu_seconds)
+                    else ""
+                )
                 return "moved", why, 'to keep it, annotate it with rebalance/evict: "false"'
         if blocked := self._blocker_of(pod):
             return blocked.code, f"it is not moved: {blocked.message}", blocked.remedy

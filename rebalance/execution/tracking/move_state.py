@@ -168,11 +168,12 @@ class MoveState:
         if old.kind == "RayCluster":  # a RayJob makes a new one, with another suffix
             names = {each.name.rpartition("-")[0] if self.job else each.name for each in (old, new)}
             return len(names) == 1 and pod.labels.get(RAY_GROUP) == victim.labels.get(RAY_GROUP)
+        if pod.labels.get(_INDEX) != victim.labels.get(_INDEX):
+            return False
         if not self.move.is_of_gang:
             return old == new
-        # Kubeflow's operators give a pod its old name, and a Job gives it its old index.
-        is_same = pod.labels.get(_INDEX) == victim.labels.get(_INDEX)
-        return old.name == new.name and (is_same if self.controller else pod.name == victim.name)
+        # A gang's controllers may be made again. Kubeflow's operators give a pod its old name.
+        return old.name == new.name and (self.controller is not None or pod.name == victim.name)
 
     def record(self) -> Eviction:
         pod = self.replacement or self.landed

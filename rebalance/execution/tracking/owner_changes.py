@@ -25,7 +25,9 @@ def with_owner(state: MoveState, old: Workload, new: Workload | None) -> MoveSta
         return replace(state, fault=state.fault or ended)
     is_ours = state.suspended and state.move.strategy is Strategy.SUSPEND
     is_suspended = new.suspended and not (old.suspended or is_ours)
-    wants_fewer = new.replicas < old.replicas or is_suspended or _has_progressed(old, new)
+    # A Job that counts its completions replaces the victim, whichever other pod has succeeded.
+    is_over = new.ended or (_has_progressed(old, new) and not _counts_completions(new))
+    wants_fewer = new.replicas < old.replicas or is_suspended or is_over
     return replace(state, scaled_down=True) if wants_fewer else state
 
 
@@ -36,10 +38,14 @@ def _premature_end(state: MoveState, old: Workload, new: Workload) -> str:
     if new.ended == "failed" and not old.ended:
         return "failed"
     is_complete = _has_progressed(old, new) or (new.ended and not old.ended)
-    # In a parallel Job, the pod that has succeeded may be another.
-    is_victims = state.job is not None or state.exited_cleanly
+    # In a parallel Job, the pod that has succeeded may be another, until the whole Job is complete.
+    is_victims = state.job or state.exited_cleanly or (new.ended and _counts_completions(new))
     return "took a clean exit for success" if is_complete and is_victims else ""
 
 
 def _has_progressed(old: Workload, new: Workload) -> bool:
     return bool(old.job and new.job and new.job.succeeded > old.job.succeeded)
+
+
+def _counts_completions(workload: Workload) -> bool:
+    return workload.job is not None and workload.job.completions is not None
