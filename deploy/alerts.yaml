@@ -32,6 +32,17 @@ groups:
           description: >-
             Each still serves and uses its resources, and no rollout will replace it.
             `rebalance release` ends the surges.
+      # Set this above the CronJob's interval, since the next run resumes such a job.
+      - alert: RebalanceJobSuspended
+        expr: rebalance_suspended_jobs > 0
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: A run has left {{ $value }} jobs suspended.
+          description: >-
+            They do no work until they are resumed. `rebalance release` resumes each one whose
+            old pods have ended.
       - alert: RebalanceMissedLandings
         expr: rebalance_missed_landings > 0
         labels:

@@ -29,6 +29,7 @@ rbac:
   evictNamespaces: [] # empty: every namespace
   fence: true # not granted under policy.steering: none either
   surge: false # patching pods, which policy.surge needs
+  suspend: false # patching jobs and Kueue's Workloads, which policy.jobs.suspend needs
 
 resources:
   requests: {cpu: 500m, memory: 256Mi}

@@ -73,12 +73,25 @@ matchConstraints:
       operations: [UPDATE]
       resources: [{{ .resource }}]
 matchConditions:
-  - name: is-rebalance
-    expression: >-
-      request.userInfo.username in [
-      {{- range $index, $account := include "rebalance.accounts" .root | splitList " " }}
-      {{- if $index }}, {{ end }}'system:serviceaccount:{{ $.root.Values.namespace }}:{{ $account }}'
-      {{- end }}]
+  {{- include "rebalance.isOurs" .root | nindent 2 }}
+{{- end }}
+
+{{/* The match condition for a request by one of our accounts. */}}
+{{- define "rebalance.isOurs" -}}
+- name: is-rebalance
+  expression: >-
+    request.userInfo.username in [
+    {{- range $index, $account := include "rebalance.accounts" . | splitList " " }}
+    {{- if $index }}, {{ end }}'system:serviceaccount:{{ $.Values.namespace }}:{{ $account }}'
+    {{- end }}]
+{{- end }}
+
+{{/* CEL for: the maps variables.newX and variables.oldX differ in one key at most. Takes X and the key. */}}
+{{- define "rebalance.sameBut" -}}
+{{- $new := printf "variables.new%s" (first .) }}
+{{- $old := printf "variables.old%s" (first .) -}}
+{{ $new }}.all(k, k == {{ last . }} || k in {{ $old }} && {{ $old }}[k] == {{ $new }}[k])
+&& {{ $old }}.all(k, k == {{ last . }} || k in {{ $new }})
 {{- end }}
 
 {{/* A pod template. Takes root, component, account, restartPolicy and args. */}}

@@ -1,7 +1,7 @@
 {{- $holds := dig "hold" false (dig "goals" "gpuFragmentation" dict .Values.policy | default dict) }}
 {{- $executes := or .Values.execute (has "--execute" (.Values.extraArgs | default list)) }}
 {{- $runs := and .Values.rbac.evict (or $executes .Values.admit.enabled) }}
-{{- if or $runs .Values.rbac.surge (and (include "rebalance.fences" .) $holds) }}
+{{- if or $runs .Values.rbac.surge .Values.rbac.suspend (and (include "rebalance.fences" .) $holds) }}
 {{- $account := .Release.Name }}
 {{- $args := list "release" "--policy" "/etc/rebalance/policy.yaml" }}
 {{- if $runs }}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from rebalance.cluster.reads.reading import OWN_POD_VARIABLE
+from rebalance.model.conventions.job_kinds import JOB_KINDS, KUEUE_WORKLOAD
 from rebalance.snapshot.kinds import ALL_KINDS
 from tests.deploy import chart
 
@@ -98,6 +99,18 @@ def test_the_read_role_covers_exactly_the_kinds_that_a_snapshot_reads():
     )
 
 
+def test_the_suspend_role_and_its_policy_cover_exactly_the_kinds_that_are_suspended():
+    objects = rendered("rbac.suspend=true")
+    policy = objects["ValidatingAdmissionPolicy", "rebalance-suspend"]["spec"]
+    for rules in (
+        objects["ClusterRole", "rebalance-suspend"]["rules"],
+        policy["matchConstraints"]["resourceRules"],
+    ):
+        named = {pair for rule in rules for pair in product(rule["apiGroups"], rule["resources"])}
+        assert named == {(kind.group, kind.plural) for kind in (*JOB_KINDS, KUEUE_WORKLOAD)}
+    assert ("ClusterRole", "rebalance-suspend") not in rendered()
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
@@ -119,6 +132,7 @@ def test_wrong_values_are_refused(settings, cause):
         (["execute=true"], "rebalance"),
         (["extraArgs={--execute}"], "rebalance"),
         (["rbac.surge=true", "rbac.fence=false"], "rebalance"),
+        (["rbac.suspend=true", "rbac.fence=false"], "rebalance"),
         (["admit.enabled=true", "rbac.fence=false"], "rebalance-admit"),
     ],
 )
