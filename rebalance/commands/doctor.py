@@ -9,7 +9,7 @@ from rebalance.cluster import access
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.connection import identify, who_am_i
 from rebalance.cluster.reads.reading import Reading
-from rebalance.cluster.writes import fences
+from rebalance.cluster.writes import fences, suspending
 from rebalance.cluster.writes.detaching import detached_pods
 from rebalance.cluster.writes.lease import Lease
 from rebalance.commands.inputs import connect
@@ -29,7 +29,7 @@ from rebalance.plan.plan import Record
 from rebalance.policy.schema import Policy
 from rebalance.scheduler.candidates import candidate_presets, configurations
 from rebalance.scheduler.profiles import profiles_of
-from rebalance.snapshot.kinds import KINDS, NODE
+from rebalance.snapshot.kinds import KINDS, NODE, SUSPENSION_KINDS
 
 _NAMED = 5
 
@@ -65,7 +65,7 @@ def examine(source: Source, given: PolicySource, *, executing: bool) -> Iterator
     place = f"context {api.context} at {api.server}, as {user}"
     yield Check(name="connection", status="ok", message=place)
     doctor = _Doctor(api, policy, "failed" if executing else "warning")
-    means = doctor.read, doctor.evict, doctor.fence, doctor.scheduler, doctor.surge
+    means = doctor.read, doctor.evict, doctor.fence, doctor.scheduler, doctor.surge, doctor.suspend
     state = doctor.lease, doctor.memory, doctor.fences, doctor.window, doctor.health
     yield _version(origin.version)
     for check in (*means, *state):
@@ -139,6 +139,15 @@ class _Doctor:
             return "ok", "not needed with surge: never"
         needed = [each for name in self._namespaces() for each in access.to_surge(name)]
         return self._may("surge", needed, self.trouble)
+
+    def suspend(self) -> _Verdict:
+        if jobs := Reading(self._api, kinds=SUSPENSION_KINDS).snapshot().suspensions:
+            remedy = "unless a run is in progress, run `rebalance release`"
+            return "warning", f"suspended: {listed(sorted(map(str, jobs)), _NAMED)}; {remedy}"
+        if not self._policy.jobs.suspend:
+            return "ok", "not needed with jobs.suspend: false"
+        needed = suspending.to_suspend_any(self._api, self._namespaces())
+        return self._may("suspend", needed, self.trouble)
 
     def lease(self) -> _Verdict:
         if why := self._lease.refusal():

@@ -26,13 +26,10 @@ from rebalance.model.errors import RebalanceError
 from rebalance.model.values.wording import counted, listed
 from rebalance.policy.schema import Guards
 from rebalance.results.run import DETACHED
-from rebalance.snapshot.job_owners import JOB_OWNER_KINDS
-from rebalance.snapshot.kinds import JOB, POD
-from rebalance.snapshot.kueue import WORKLOAD
+from rebalance.snapshot.kinds import POD, SUSPENSION_KINDS
 
 _NAMED = 10
 _STOP_SECONDS = 40  # for the old pods of all suspended jobs; the usual grace period is 30
-_JOB_KINDS = (JOB, *JOB_OWNER_KINDS, WORKLOAD)
 
 
 def release(
@@ -78,14 +75,14 @@ def _stopping_admit(api: Api, key: str | None) -> Iterator[str]:
 
 def _resuming(api: Api, journal: Journal, others: Installations | None) -> Iterator[str]:
     """Resumes each job once its old pods are gone, since they may be saving their work."""
-    found = Reading(api, kinds=_JOB_KINDS).snapshot().suspensions
+    found = Reading(api, kinds=SUSPENSION_KINDS).snapshot().suspensions
     left = {
         t: r for t, r in found.items() if not (others and others.still_suspends(r, time.time()))
     }
     end, failures = time.monotonic() + _STOP_SECONDS, []
     for target, record in left.items():
         while not (
-            stopped := has_stopped(Reading(api, kinds=(*_JOB_KINDS, POD)).snapshot(), target)
+            stopped := has_stopped(Reading(api, kinds=(*SUSPENSION_KINDS, POD)).snapshot(), target)
         ):
             if time.monotonic() > end:
                 break

@@ -7,7 +7,7 @@ from typing import Any
 
 from rebalance.snapshot.job_owners import JOB_OWNER_KINDS, by_kind_and_key
 from rebalance.snapshot.kind import Kind, by, by_key, by_name, by_namespace
-from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS
+from rebalance.snapshot.kueue import KUEUE_KINDS, POD_GROUP_KINDS, WORKLOAD
 from rebalance.snapshot.submitted.training_runtimes import RUNTIME_KINDS
 from rebalance.snapshot.wire import (
     admission,
@@ -146,6 +146,7 @@ POD_METRICS = _measured(
 # fmt: on
 
 ALL_KINDS = (*KINDS, NODE_METRICS, POD_METRICS)
+SUSPENSION_KINDS = (JOB, *JOB_OWNER_KINDS, WORKLOAD)  # what is suspended, and the owners below it
 
 
 def find_kind(kind: str, api_version: str) -> Kind | None:

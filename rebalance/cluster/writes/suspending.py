@@ -1,16 +1,19 @@
 """Suspends and resumes a job. One patch sets the field and our record, so neither is ever alone."""
 
+from collections.abc import Sequence
 from functools import reduce
 from http import HTTPStatus
+from itertools import product
 
 from rebalance.cluster.access import Permission
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Object, Reply
 from rebalance.cluster.reads.discovery import locate
 from rebalance.cluster.writes.updating import is_written_with, update
+from rebalance.model.conventions.job_kinds import JOB_KINDS, KUEUE_WORKLOAD
 from rebalance.model.errors import ClusterError
 from rebalance.model.suspensions import SUSPENSION_RECORD, Suspendable, SuspensionRecord
-from rebalance.snapshot.kinds import find_kind
+from rebalance.snapshot.kinds import SUSPENSION_KINDS, find_kind
 
 _MOST_CONFLICTS = 20
 
@@ -20,6 +23,18 @@ def to_suspend(target: Suspendable) -> list[Permission]:
     return [
         Permission(verb, kind.plural, kind.group, target.namespace) for verb in ("get", "patch")
     ]
+
+
+def to_suspend_any(api: Api, namespaces: Sequence[str]) -> list[Permission]:
+    """The rights for every kind of job that is served."""
+    suspended = {(each.kind, each.group) for each in (*JOB_KINDS, KUEUE_WORKLOAD)}
+    needed = []
+    for kind in locate(api, SUSPENSION_KINDS):
+        needed += [Permission(verb, kind.plural, kind.group) for verb in ("list", "watch")]
+        if (kind.kind, kind.group) in suspended:
+            asked = product(namespaces, ("get", "patch"))
+            needed += [Permission(verb, kind.plural, kind.group, name) for name, verb in asked]
+    return needed
 
 
 def suspend(
