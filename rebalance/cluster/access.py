@@ -26,9 +26,17 @@ class Permission:
 
 
 def to_read(api: Api, verb: str = "list", kinds: Iterable[Kind] = KINDS) -> list[Permission]:
-    """The rights to read each kind that is served. A plan only lists; a run also watches."""
-    needed = (kind for kind in locate(api, kinds) if kind.watched or verb == "list")
+    """The rights to read each kind that is read. A plan only lists; a run also watches."""
+    needed = (kind for kind in readable(api, kinds) if kind.watched or verb == "list")
     return [Permission(verb, kind.plural, kind.group, kind.namespace) for kind in needed]
+
+
+def readable(api: Api, kinds: Iterable[Kind]) -> dict[Kind, str]:
+    """The version of each served kind, without the dispensable ones that we may not list."""
+    versions = locate(api, kinds)
+    asked = {Permission("list", k.plural, k.group): k for k in versions if k.dispensable}
+    forbidden = {asked[each] for each in missing(api, asked)}
+    return {kind: version for kind, version in versions.items() if kind not in forbidden}
 
 
 def to_evict(namespace: str = "") -> list[Permission]:

@@ -10,7 +10,6 @@ from rebalance.cluster.client.api import Api, Query
 from rebalance.cluster.client.connection import identify
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.reads import usage
-from rebalance.cluster.reads.discovery import locate
 from rebalance.cluster.reads.listing import FetchAhead, list_pages
 from rebalance.goals.goal import Needs
 from rebalance.model.snapshot import Snapshot
@@ -43,7 +42,7 @@ class Reading:
         self.origin = identify(api)
         self.builder = SnapshotBuilder(keep=keep)
         self.builder.shared.own_pod = os.environ.get(OWN_POD_VARIABLE, "")
-        self._versions = _without_forbidden(api, locate(api, kinds))
+        self._versions = access.readable(api, kinds)
         self.list_versions: dict[Kind, str] = {}
         try:
             self.list_again(self._versions)
@@ -82,10 +81,3 @@ class Reading:
     def _noted(self, page: ListPage) -> ListPage:
         self.list_versions[page.kind] = page.version
         return page
-
-
-def _without_forbidden(api: Api, versions: dict[Kind, str]) -> dict[Kind, str]:
-    """The served kinds, without the dispensable ones that the caller may not list."""
-    asked = {access.Permission("list", k.plural, k.group): k for k in versions if k.dispensable}
-    forbidden = {asked[each] for each in access.missing(api, asked)}
-    return {kind: version for kind, version in versions.items() if kind not in forbidden}
