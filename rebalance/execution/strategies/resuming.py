@@ -6,7 +6,7 @@ from rebalance.cluster.client.api import Api
 from rebalance.cluster.writes import suspending
 from rebalance.execution.journal import Journal
 from rebalance.model.conventions.job_kinds import KUEUE_WORKLOAD, job_kind
-from rebalance.model.pods import Pod
+from rebalance.model.pods import Owner, Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.suspensions import Suspendable, SuspensionRecord
 
@@ -14,13 +14,21 @@ from rebalance.model.suspensions import Suspendable, SuspensionRecord
 def pods_of(snapshot: Snapshot, target: Suspendable) -> list[Pod]:
     """The job's pods that run, wait or have yet to be deleted."""
     near = (p for p in snapshot.pods if p.namespace == target.namespace)
-    job = target.job.kind, target.job.name
     return [
         pod
         for pod in near
         if pod.terminating or not pod.finished
-        if any((e.kind, e.name) == job for e in snapshot.owners_from(pod.namespace, pod.owner))
+        if _belongs_to(snapshot, pod, target.job)
     ]
+
+
+def _belongs_to(snapshot: Snapshot, pod: Pod, job: Owner) -> bool:
+    owner = pod.owner
+    if owner and owner.kind == "RayCluster" and not snapshot.workload(pod.namespace, owner):
+        # A RayJob deletes its cluster before the pods end. Only the name then links them to it.
+        return (job.kind, job.name) == ("RayJob", owner.name.rpartition("-")[0])
+    above = snapshot.owners_from(pod.namespace, owner)
+    return any((each.kind, each.name) == (job.kind, job.name) for each in above)
 
 
 def has_stopped(snapshot: Snapshot, target: Suspendable) -> bool:
