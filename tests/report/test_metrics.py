@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from rebalance.model.blockers import Code, blocker
+from rebalance.model.suspensions import SuspensionRecord
 from rebalance.report.metrics import LAST_SUCCESS, gauges_of
 from rebalance.report.publishing import publish
 from tests.cli.invoking import rebalance
@@ -142,12 +143,22 @@ def with_a_detached_pod():
     return dataclasses.replace(result, after=dataclasses.replace(result.after, pods=pods))
 
 
+def with_a_suspended_job():
+    result = succeeded()
+    some = next(iter(result.after.workloads.values()))
+    job = replace(some, kind="Job", suspended=True, suspension=SuspensionRecord(0, 1))
+    workloads = {**result.after.workloads, ("Job", job.namespace, job.name): job}
+    return dataclasses.replace(result, after=dataclasses.replace(result.after, workloads=workloads))
+
+
 @pytest.mark.parametrize(
     ("result", "hours", "firing"),
     [
         (succeeded, 4, []),
         (with_a_detached_pod, 1, []),
         (with_a_detached_pod, 3, ["PodDetached"]),
+        (with_a_suspended_job, 1, []),
+        (with_a_suspended_job, 3, ["JobSuspended"]),
         (succeeded, 7, ["NotSucceeding"]),
         (
             lambda: halted(blocker(Code.STOPPED, "run", "by hand")),
