@@ -44,10 +44,9 @@ def steer_again(
     earmarks = Earmarks(simulation)
     for fix, _ in later:
         earmarks.clear(fix.clears)
-    if simulation.request.is_all_or_nothing:
-        for move in (*step.moves, *in_flight.unproven, *(m for each in later for m in each.moves)):
-            if (target := simulation.placement.index.get(move.target)) is not None:
-                earmarks.mark(move.pod, target, move.requests)
+    for move in (*step.moves, *in_flight.unproven, *(m for each in later for m in each.moves)):
+        if (target := simulation.placement.index.get(move.target)) is not None:
+            earmarks.mark(move.pod, target, move.requests)
     cleared = simulation.mask(in_flight.keep_clear if simulation.most_fences else ())
     bare = Step(step.fix, tuple(replace(move, fences=()) for move in step.moves))
     starts = [(step, cleared | simulation.mask(set(fenced) - set(holds))), (bare, cleared)]
