@@ -10,6 +10,9 @@ from statistics import median
 from benchmarks import gpu_trace, live, replay, services
 from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
 from benchmarks.mixed import mixed
+from benchmarks.training import comparison
+from rebalance.model.errors import RebalanceError
+from rebalance.policy.reading import load_policy
 
 DEMO = Path(__file__).parent.parent / "snapshots/demo.json"
 
@@ -88,6 +91,15 @@ def trace(path, folder, seed, also_live):
         live.run_trace(cluster, measured)
 
 
+def training(options):
+    seeds = range(options.seed, options.seed + options.seeds)
+    try:
+        policy = load_policy(options.policy).policy
+        comparison.compare(options.jobs, policy, seeds, may_skip=not options.every_run)
+    except RebalanceError as error:
+        raise SystemExit(str(error)) from error
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -103,7 +115,19 @@ def main():
         help="also on a control plane: the trace, and a fifth of --nodes",
     )
     parser.add_argument("--upstream", help="with --live, the upstream descheduler's program")
+    jobs = parser.add_argument_group("the replay of training jobs, which is then all that runs")
+    jobs.add_argument(
+        "--jobs", type=Path, metavar="CSV", help="with submission_time, duration and num_gpu"
+    )
+    jobs.add_argument("--seeds", type=int, default=5, help="how many, counting from --seed")
+    jobs.add_argument("--policy", type=Path, help="of the runs, in place of the default one")
+    jobs.add_argument("--every-run", action="store_true", help="plan even if nothing can be gained")
     options = parser.parse_args()
+    if options.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    if options.jobs:
+        training(options)
+        return
     if 0 < options.nodes < 250:
         parser.error("--nodes must be 0 or at least 250")
     start_up()
