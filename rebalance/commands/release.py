@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rebalance.cli.flags import Flag
+from rebalance.cluster import access
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Unreachable
 from rebalance.cluster.reads.reading import Reading
@@ -26,7 +27,7 @@ from rebalance.model.errors import RebalanceError
 from rebalance.model.values.wording import counted, listed
 from rebalance.policy.schema import Guards
 from rebalance.results.run import DETACHED
-from rebalance.snapshot.kinds import POD, SUSPENSION_KINDS
+from rebalance.snapshot.kinds import NAMESPACE, POD, SUSPENSION_KINDS
 
 _NAMED = 10
 _STOP_SECONDS = 40  # for the old pods of all suspended jobs; the usual grace period is 30
@@ -75,6 +76,10 @@ def _stopping_admit(api: Api, key: str | None) -> Iterator[str]:
 
 def _resuming(api: Api, journal: Journal, others: Installations | None) -> Iterator[str]:
     """Resumes each job once its old pods are gone, since they may be saving their work."""
+    needed = access.to_read(api, kinds=(NAMESPACE, POD, *SUSPENSION_KINDS))
+    if lacking := "; ".join(map(str, access.missing(api, needed))):
+        yield f"Suspended jobs were not looked for: a permission is missing: {lacking}."
+        return
     found = Reading(api, kinds=SUSPENSION_KINDS).snapshot().suspensions
     left = {
         t: r for t, r in found.items() if not (others and others.still_suspends(r, time.time()))

@@ -47,6 +47,9 @@ POD = Kind(
     "Pod", "", "pods", pods.WirePod, pods.pod, "pods", tuple)
 JOB = _controller("Job", "batch", workloads.Job, workloads.job)
 # Every node renews its own six times a minute, which is too often to watch.
+NAMESPACE = _cluster_wide(
+    "Namespace", "", "namespaces", Object, admission.namespace, "namespaces", by_name
+)
 NODE_LEASE = Kind(
     "Lease", "coordination.k8s.io", "leases", leases.WireLease, leases.node_lease,
     "node_leases", tuple, optional=True, namespace=leases.NAMESPACE, watched=False)
@@ -75,8 +78,7 @@ KINDS: tuple[Kind, ...] = (
     NODE,
     POD,
     NODE_LEASE,
-    _cluster_wide(
-        "Namespace", "", "namespaces", Object, admission.namespace, "namespaces", by_name),
+    NAMESPACE,
     _controller("Deployment", "apps", workloads.Deployment, workloads.deployment),
     _controller("ReplicaSet", "apps"),
     _controller("StatefulSet", "apps", workloads.StatefulSet, workloads.stateful_set),

@@ -94,6 +94,7 @@ def test_an_account_without_the_rights_lifts_fences_and_says_what_is_left(live, 
     kubeconfig = live.kubeconfig_with({"token": live.account(rules)})
     said = " ".join(tool("release", "--kubeconfig", kubeconfig).expect(0).stdout.split())
     assert f"{words}: a permission is missing" in said
+    assert "Suspended jobs were not looked for: a permission is missing: list namespaces" in said
     assert (live.taints(), state(live, job)[0]) == ({}, False)
 
 
