@@ -21,7 +21,7 @@ from tests.harness.objects import GPU, HOST, on_nodes
 from tests.inputs import from_objects
 from tests.solver.planning import codes, plan_of, policy_of
 
-SEEDS = range(30)
+SEEDS = [*range(30), 467]
 
 
 def refusals(cluster, plan):
@@ -220,6 +220,9 @@ def test_in_any_order_every_member_returns_and_the_waiting_pods_start():
                     else:
                         move = Transition(simulation, simulation.pod(unit[0].pod))
                         move.complete(placement.index[unit[0].target])
+                for pod in list(placement.waiting()):  # the last move need not be a gang's
+                    for node in np.flatnonzero(simulation.scheduler.feasible(pod))[:1]:
+                        start_on(placement, pod, int(node))
                 started = [p for p in before if placement.pod(p.key).node]
                 assert sum(requests(p)[GPU] >= size for p in started) >= len(fix.serves), seed
     assert seen == {(how, several) for how in ("evict", "suspend") for several in (False, True)}
