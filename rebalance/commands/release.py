@@ -24,6 +24,7 @@ from rebalance.execution.strategies.resuming import has_stopped, may_resume_earl
 from rebalance.execution.strategies.surge_standing import standing_of
 from rebalance.execution.strategies.surge_undoing import undo
 from rebalance.model.errors import RebalanceError
+from rebalance.model.suspensions import Suspendable
 from rebalance.model.values.wording import counted, listed
 from rebalance.policy.schema import Guards
 from rebalance.results.run import DETACHED
@@ -86,12 +87,7 @@ def _resuming(api: Api, journal: Journal, others: Installations | None) -> Itera
     }
     end, failures = time.monotonic() + _STOP_SECONDS, []
     for target, record in left.items():
-        while not (
-            stopped := has_stopped(Reading(api, kinds=(*SUSPENSION_KINDS, POD)).snapshot(), target)
-        ):
-            if time.monotonic() > end:
-                break
-            time.sleep(1)
+        stopped = _stops_by(api, target, end)
         try:
             if not (stopped or may_resume_early(target)):
                 raise RebalanceError("its old pods have not ended")
@@ -101,6 +97,14 @@ def _resuming(api: Api, journal: Journal, others: Installations | None) -> Itera
             failures.append(f"{target} stays suspended: {error}")
     if failures:
         raise RebalanceError("; ".join(failures))
+
+
+def _stops_by(api: Api, target: Suspendable, end: float) -> bool:
+    while not has_stopped(Reading(api, kinds=(*SUSPENSION_KINDS, POD)).snapshot(), target):
+        if time.monotonic() > end:
+            return False
+        time.sleep(1)
+    return True
 
 
 def _lifting(api: Api, others: Installations | None) -> Iterator[str]:

@@ -184,11 +184,8 @@ class Mover:
     def _steer(
         self, simulation: Simulation, task: Task, later: Sequence[Step], others: Sequence[MoveState]
     ) -> Step | Blocker:
-        cache, fencing, checker = (
-            self._context.cache,
-            self._context.fencing,
-            self._context.cache.checker,
-        )
+        cache, fencing = self._context.cache, self._context.fencing
+        checker = cache.checker
         leaving = tuple(state.victim.key for state in others if not state.victim_gone)
         for portion, unproven in portions(simulation, task.step):
             if refused := self._refusal(portion, unproven, others):

@@ -153,9 +153,8 @@ class Snapshot:
     def suspensions(self) -> dict[Suspendable, SuspensionRecord]:
         """The jobs and Kueue Workloads on which a run has left its record."""
         found = {}
-        for each in (w for w in self.workloads.values() if w.suspension):
-            job = Owner(each.kind, each.name, each.uid)
-            if (kind := job_kind(job)) and each.suspension:
+        for each in self.workloads.values():
+            if each.suspension and (kind := job_kind(job := Owner(each.kind, each.name, each.uid))):
                 found[Suspendable(kind, each.namespace, each.name, each.uid, job)] = each.suspension
         for queued in self.kueue.workloads.values():
             if queued.suspension and queued.job:

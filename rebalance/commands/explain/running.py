@@ -37,11 +37,8 @@ class Running:
                 if move.is_of_gang:
                     how = f"restarts {move.unit} as a whole, with this pod on {move.target}"
                 why = f"the plan {how}, to {fix.summary}"
-                why += (
-                    f"; that loses {gpu_time(lost)} of work"
-                    if (lost := move.lost_gpu_seconds)
-                    else ""
-                )
+                if move.lost_gpu_seconds:
+                    why += f"; that loses {gpu_time(move.lost_gpu_seconds)} of work"
                 return "moved", why, 'to keep it, annotate it with rebalance/evict: "false"'
         if blocked := self._blocker_of(pod):
             return blocked.code, f"it is not moved: {blocked.message}", blocked.remedy

@@ -54,10 +54,8 @@ class Evict(MoveStrategy):
         staying = []
         for state in states:
             answer = answers.get(state.victim.uid, first)
-            if (
-                is_begun and answer.outcome is EvictionOutcome.POD_GONE
-            ):  # its controller was quicker
-                answer = EvictionAnswer(EvictionOutcome.EVICTED)
+            if is_begun and answer.outcome is EvictionOutcome.POD_GONE:
+                answer = EvictionAnswer(EvictionOutcome.EVICTED)  # its controller was quicker
             gate.note(state, answer)
             if not answer.evicted:
                 staying.append((state.victim, answer))
