@@ -7,7 +7,14 @@ the bottom up, without owner references, and each controller adopts what it find
 import copy
 from collections import defaultdict
 
-from tests.harness.admin import ApiError, collection, concurrently, path_of
+from tests.harness.admin import (
+    MERGE_PATCH,
+    STRATEGIC_PATCH,
+    ApiError,
+    collection,
+    concurrently,
+    path_of,
+)
 from tests.harness.objects import REVISION
 from tests.harness.waiting import wait_until
 
@@ -83,7 +90,9 @@ class Loader:
         self._uids[_uid(obj)] = _uid(made)
         self._coming.discard(_uid(obj))
         if obj.get("status") and obj["kind"] not in _STATUS_BY_CONTROLLER | {"Node"}:
-            self._admin.call("PATCH", f"{path_of(obj)}/status", {"status": obj["status"]})
+            # The scheduler may have told its reason already, and does not tell it twice.
+            patch = STRATEGIC_PATCH if self._stage(obj) == "waiting pods" else MERGE_PATCH
+            self._admin.call("PATCH", f"{path_of(obj)}/status", {"status": obj["status"]}, patch)
 
     def _await_controller(self, obj):
         if obj["kind"] in _STATUS_BY_CONTROLLER | {"CustomResourceDefinition"}:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.harness.admin import path_of
-from tests.harness.objects import NEVER_READY, NEVER_TERMINATES, Cluster
+from tests.harness.objects import LONG_AGO, NEVER_READY, NEVER_TERMINATES, Cluster
 from tests.harness.waiting import wait_until
 
 KINDS = ["ReplicaSet", "Deployment", "StatefulSet", "Job", "ReplicationController", "DaemonSet"]
@@ -35,6 +35,23 @@ def test_loaded_pods_stay_where_they_were_put_and_belong_to_their_owners(live):
     live.reset()
     assert live.pods() == live.items("/api/v1/nodes") == []
     assert live.items("/api/v1/persistentvolumes") == []
+
+
+def test_loading_a_waiting_pod_keeps_the_reason_that_a_quick_scheduler_gave(live, monkeypatch):
+    cluster, call = Cluster(), live.admin.call
+    cluster.node("a-0")
+    (pod,) = cluster.app("huge", [None], cpu=100, kind=None)
+
+    def after_the_scheduler(method, path, *rest):
+        if (method, path) == ("PATCH", f"{path_of(pod)}/status"):
+            wait_until(lambda: live.get(pod)["status"].get("conditions"))
+        return call(method, path, *rest)
+
+    monkeypatch.setattr(live.admin, "call", after_the_scheduler)
+    live.load(cluster)
+    (condition,) = live.get(pod)["status"]["conditions"]
+    assert "Insufficient cpu" in condition["message"]
+    assert condition["lastTransitionTime"] == LONG_AGO
 
 
 def test_the_kubelet_records_where_a_replacement_lands_and_obeys_its_labels(live):
