@@ -1,13 +1,13 @@
-"""The commands that only read and measure: `status`, `diff`, `check` and `snapshot`."""
+"""The commands that only read and measure: `status`, `check` and `snapshot`."""
 
 import logging
 from pathlib import Path
 
 from rebalance.checker.checker import check_plan
 from rebalance.commands.console import Console
-from rebalance.commands.inputs import load_inputs, read_inputs, redacted
+from rebalance.commands.inputs import load_inputs, read_inputs
 from rebalance.commands.places import PolicySource, Source
-from rebalance.commands.policies import load_plan, load_policy
+from rebalance.commands.policies import load_plan
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
@@ -40,21 +40,6 @@ def status(source: Source, given: PolicySource, console: Console) -> Result:
         rooms=rooms,
         reserved=stored.reservations,
     )
-
-
-def diff(
-    paths: tuple[str, str],
-    plan_file: Path | None,
-    given: PolicySource,
-    console: Console,
-    *,
-    redact: bool,
-) -> Result:
-    plan = load_plan(plan_file) if plan_file else None
-    policy = load_policy(given, plan.policy if plan else None)
-    both = [read_inputs(Source(snapshots=(path,)), policy, console, keep=redact) for path in paths]
-    before, after = redacted([each.capture for each in both], policy, console) if redact else both
-    return Result(before.snapshot, before.policy, plan, after=after.snapshot)
 
 
 def check(source: Source, path: Path, console: Console) -> tuple[Snapshot, Plan, list[Blocker]]:

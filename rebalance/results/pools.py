@@ -34,6 +34,12 @@ class Pool(Record, frozen=True, kw_only=True):
     free: int
     unavailable: int  # unused, but on a node that is cordoned or not Ready
     stranded: int
+    unusable: int = 0
+    scattered: int = 0
+    idle: int = 0
+    lost: int = 0
+    slices: int = 0
+    free_slices: int = 0
     fragmentation_rate: float
     largest_job: int
     slots: tuple[Slots, ...]  # largest shape first

@@ -35,7 +35,7 @@ def diff(
 
     Each is a snapshot, a kubectl dump or a folder of them.
     """
-    from rebalance.commands.inspecting import diff
+    from rebalance.commands.diffing import diff
 
     if before == after == "-":
         raise click.UsageError("only one of the snapshots can come from stdin")

@@ -11,7 +11,7 @@ from rebalance.commands.planning import Pipeline
 from rebalance.demand.room_verdicts import LACKS_ROOM
 from rebalance.demand.verdicts import creation_verdict, verdict, waiter_verdicts
 from rebalance.demand.waiters import find_waiters, names_of
-from rebalance.model.errors import InputError
+from rebalance.explanation.blockers import UnknownSubject
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
@@ -81,7 +81,7 @@ class _Subject:
         elif self.controllers or self.queued:
             message = "it has no pods"
         else:
-            raise InputError(f"there is no pod or workload {self._key}{self._suggestion()}")
+            raise UnknownSubject(f"there is no pod or workload {self._key}{self._suggestion()}")
         pods = tuple(pod.key for pod in self.pods)
         return Answer(self._key, "ended", "idle", message, count=len(pods), pods=pods)
 
