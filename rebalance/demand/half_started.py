@@ -25,4 +25,7 @@ def idle_members(snapshot: Snapshot, waiter: Waiter) -> list[Pod]:
     else:
         return []
     started = [pod for pod in members if pod.node and pod.phase != "Failed"]
-    return [pod for pod in started if pod.active] if len(started) < needed else []
+    # A member that waits in the snapshot, and is not the waiter's, has since been found to fit.
+    stuck = {pod.key for pod in pods}
+    fitting = sum(p.waiting and p.key not in stuck and not p.spec.scheduling_gates for p in members)
+    return [pod for pod in started if pod.active] if len(started) + fitting < needed else []

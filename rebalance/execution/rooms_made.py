@@ -10,8 +10,8 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Fix
 from rebalance.policy.schema import Policy
-from rebalance.results.pools import fragmentation_goal
 from rebalance.results.rooms import RoomMade
+from rebalance.results.stranding import fragmentation_goal
 
 
 def rooms_made(

@@ -6,7 +6,7 @@ from rebalance.controllers import replacement
 from rebalance.model import base, kueue
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.conventions import gangs, job_kinds, node_problems, platforms, well_known
-from rebalance.model.gpus import resources, sharing, strength
+from rebalance.model.gpus import resources, shares, sharing, strength
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
 from rebalance.model.suspensions import SUSPENSION_RECORD
@@ -107,6 +107,7 @@ RESOURCES = re.compile(
     r"|(?:services|secrets|configmaps|persistentvolumeclaims)(?:\.(?:loadbalancers|nodeports))?"
     r"|nvidia\.com/(?:gpu|mig-[0-9]+g\.[0-9]+gb)(?:\.shared)?"
     r"|amd\.com/(?:gpu|[sdtqc]px_nps[0-9])|gpu\.intel\.com/(?:i915|xe)|habana\.ai/gaudi"
+    rf"|{'|'.join(map(re.escape, sorted(shares.SHARE_RESOURCES)))}"
 )
 
 # Kinds, types, reasons and states. A custom resource or a readiness gate brings words of its own.

@@ -145,7 +145,7 @@ def compare(
         nodes_added=tuple(sorted(nodes_after - nodes_before)),
         nodes_removed=tuple(sorted(nodes_before - nodes_after)),
         pools_before=measure_pools(first, pinned),
-        pools_after=measure_pools(Placement(after), pinned),
+        pools_after=measure_pools(Placement(after), pinned, seen_in=first),
         packing=price_of_packing(locate_replicas(before, moved), locate_replicas(after, moved)),
         partial=partial,
         assumptions=_assumptions(before, after),

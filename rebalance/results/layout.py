@@ -10,11 +10,13 @@ from rebalance.model.base import CPU, ZONE
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
-from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.arrays import Mask
 from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
 from rebalance.results import pools
+from rebalance.results.pool_members import pool_members
 from rebalance.results.replicas import locate_replicas
+from rebalance.results.stranding import NodeGpus, gpus_by_node, unused_gpus
 
 
 class Tile(NamedTuple):
@@ -26,6 +28,7 @@ class Tile(NamedTuple):
     usable: int
     closed: bool  # cordoned or not Ready
     held: bool
+    unusable: int  # the part of what is stranded that nothing could use
 
 
 class Layout(NamedTuple):
@@ -39,32 +42,37 @@ def layouts_of(
 ) -> list[Layout]:
     placements = [Placement(snapshot) for snapshot in snapshots]
     pinned = pools.pin_shapes(placements[0], policy)
-    waited = [pod.key for pod in placements[0].waiting()]
-    return [_layout(placement, pinned, workloads, waited) for placement in placements]
+    return [_layout(placement, pinned, workloads, placements[0]) for placement in placements]
 
 
 def _layout(
-    placement: Placement, policy: Policy, workloads: Collection[str], waited: Sequence[str]
+    placement: Placement, policy: Policy, workloads: Collection[str], first: Placement
 ) -> Layout:
-    by_key = {(pool.resource, pool.model): pool for pool in pools.measure_pools(placement, policy)}
-    goal = pools.fragmentation_goal(placement, policy)
-    started = [pod for pod in map(placement.pod, waited) if pod and pod.node]
+    measured = pools.measure_pools(placement, policy, first)
+    whole = {(each.resource, each.model): each for each in gpus_by_node(placement, policy, first)}
+    now = (placement.pod(pod.key) for pod in first.waiting())
+    started = [pod for pod in now if pod and pod.node]
     tiles = {}
     without_gpus = placement.everywhere()
-    for (resource, model), inside in pools.pool_members(placement, policy).items():
-        usable = pools.usable_gpus(goal, resource)
-        tiles[resource, model] = _tiles(placement, resource, inside, usable, started)
+    for key, inside in pool_members(placement, policy).items():
+        tiles[key] = _tiles(placement, key[0], inside, whole.get(key), started)
         without_gpus &= ~inside
     if without_gpus.any():
-        free = np.maximum(placement.free(CPU), 0)
-        tiles[CPU, ""] = _tiles(placement, CPU, without_gpus, free, started)
+        tiles[CPU, ""] = _tiles(placement, CPU, without_gpus, None, started)
+    by_key = {(pool.resource, pool.model): pool for pool in measured}
     return Layout(by_key, tiles, _zones(placement.snapshot, workloads))
 
 
 def _tiles(
-    placement: Placement, resource: str, inside: Mask, usable: Counts, started: Sequence[Pod]
+    placement: Placement, resource: str, inside: Mask, gpus: NodeGpus | None, started: Sequence[Pod]
 ) -> dict[str, Tile]:
+    """Only whole GPUs can be stranded, so `gpus` is None for slices and for CPU."""
     total, free = placement.allocatable(resource), placement.free(resource)
+    unusable = scattered = np.zeros_like(free)
+    if gpus:
+        free = np.minimum(free, unused_gpus(placement, resource))
+        unusable, scattered = gpus.unusable, gpus.scattered
+    usable = free.clip(0) - unusable - scattered
     taken = Counter[str]()
     for pod in started:
         taken[pod.node] += requests(pod).get(resource, 0)
@@ -76,6 +84,7 @@ def _tiles(
             usable=int(usable[position]),
             closed=not placement.in_service[position],
             held=bool(placement.held[position]),
+            unusable=int(unusable[position]),
         )
         for position, node in enumerate(placement.nodes)
         if inside[position]

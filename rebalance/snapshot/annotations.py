@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from rebalance.model.conventions.gangs import COUNT_KEYS, NAME_KEYS
+from rebalance.model.gpus.sharing import HAMI_REGISTER
 
 KEYS = frozenset(
     {
@@ -12,6 +13,7 @@ KEYS = frozenset(
         "deployment.kubernetes.io/revision",
         "gpu-fraction",
         "gpu-memory",
+        HAMI_REGISTER,
         "kubernetes.io/config.mirror",
         "kubernetes.io/config.source",
         "kubernetes.io/limit-ranger",
