@@ -10,6 +10,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     HALTED = 3
     STALE = 4
+    HAS_MOVES = 5  # only if `plan` is asked to tell
     INTERRUPTED = 130  # as a shell reports Ctrl-C
     TERMINATED = 143  # and SIGTERM
 

@@ -75,7 +75,7 @@ class Commands(click.Group):
         "rebalance apply plan.json         # carry it out",
     )
     + "\n\nExit status: 0 done, 1 failed, 2 bad usage or input, 3 halted for safety,"
-    " 4 apply skipped stale fixes.",
+    " 4 apply skipped stale fixes, 5 plan --exit-code found a move.",
 )
 @click.version_option(package_name="kube-rebalance", message="rebalance %(version)s")
 def main() -> None:

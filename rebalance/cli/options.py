@@ -72,13 +72,25 @@ def gathered(name: str, bundle: type[Any], *options: Decorator) -> Decorator:
 
 
 _cluster = (
-    click.option("--kubeconfig", type=FILE, help="Use this kubeconfig alone."),
-    click.option("--context", metavar="NAME", help="Use this context of the kubeconfig."),
+    click.option(
+        "--kubeconfig",
+        type=FILE,
+        show_default="$KUBECONFIG, ~/.kube/config or the pod's ServiceAccount",
+        help="Reach the cluster through this kubeconfig, and read no other.",
+    ),
+    click.option(
+        "--context",
+        metavar="NAME",
+        show_default="the current context",
+        help="Use this context of the kubeconfig.",
+    ),
 )
 cluster = gathered("source", Source, *_cluster)
 
 redact = click.option(
-    "--redact", is_flag=True, help="Replace names and label values, for a bug report."
+    "--redact",
+    is_flag=True,
+    help="Replace names, images and label values with pseudonyms, for a bug report.",
 )
 
 _snapshot_option = click.option(
@@ -86,7 +98,8 @@ _snapshot_option = click.option(
     "snapshots",
     type=SNAPSHOT_PATH,
     multiple=True,
-    help="Read this snapshot, kubectl dump or folder, not a cluster; - is stdin. Repeatable.",
+    show_default="the live cluster",
+    help="Read this snapshot, kubectl dump or folder, or stdin for -. Repeat it to join several.",
 )
 source = gathered("source", Source, _snapshot_option, *_cluster, redact)
 plain_source = gathered("source", Source, _snapshot_option, *_cluster)
@@ -95,21 +108,38 @@ _policy_file = functools.partial(
     click.option,
     "--policy",
     type=POLICY,
-    help="A Policy, the upstream descheduler's DeschedulerPolicy, or `recommended` (the default).",
+    help="Use this Policy file, an upstream DeschedulerPolicy file, or `recommended`.",
 )
-_policy_or_default = _policy_file(envvar="REBALANCE_POLICY", show_envvar=True)
+_policy_or_variable = functools.partial(_policy_file, envvar="REBALANCE_POLICY", show_envvar=True)
+_policy_or_default = _policy_or_variable(show_default="recommended")
 policy_file = gathered("policy_flags", PolicySource, _policy_or_default)
+diff_policy = gathered(
+    "policy_flags",
+    PolicySource,
+    _policy_or_variable(show_default="the policy of --plan, or recommended"),
+)
+installation_policy = gathered(
+    "policy_flags",
+    PolicySource,
+    _policy_or_variable(
+        show_default="every installation",
+        help="Act only for the installation that runs under this policy file.",
+    ),
+)
 _overrides = (
     click.option(
         "--allow",
         metavar="KEY",
         multiple=True,
-        help="Lift this key of `protect`, such as onlyReplica. Repeatable.",
+        show_default="none is lifted",
+        help="Lift this protection of the policy, such as onlyReplica. Repeat it to lift several.",
     ),
     click.option(
         "--surge",
         type=click.Choice(["never", "needed", "always"]),
-        help="Start the replacement first: where a pod may not go down, or always.",
+        show_default="the policy's surge, or never",
+        help="Start the replacement before the eviction: never, where a pod may not go down, "
+        "or always.",
     ),
     click.option(
         "-n",
@@ -117,26 +147,57 @@ _overrides = (
         "namespaces",
         metavar="NAME",
         multiple=True,
-        help="Evict only in this namespace. Repeatable. Every pod is still counted.",
+        show_default="all that the policy selects",
+        help="Evict only in this namespace. Repeat it for several. Every pod is still counted.",
     ),
-    click.option("-l", "--selector", metavar="LABELS", help="Evict only pods with these labels."),
-    click.option("--max-evictions", type=COUNT, metavar="N", help="The budget in all."),
-    click.option("--max-per-node", type=COUNT, metavar="N", help="The budget of a node."),
-    click.option("--max-per-namespace", type=COUNT, metavar="N", help="That of a namespace."),
     click.option(
-        "--ready-timeout", type=DURATION, help="Halt if a replacement is not Ready by then."
+        "-l",
+        "--selector",
+        metavar="LABELS",
+        show_default="all that the policy selects",
+        help="Evict only pods that match this label selector, such as app=web.",
+    ),
+    click.option(
+        "--max-evictions",
+        type=COUNT,
+        metavar="N",
+        show_default="the policy's budgets.total, or 20",
+        help="Evict at most N pods in one run.",
+    ),
+    click.option(
+        "--max-per-node",
+        type=COUNT,
+        metavar="N",
+        show_default="the policy's budgets.perNode, or 8",
+        help="Evict at most N pods from any one node in one run.",
+    ),
+    click.option(
+        "--max-per-namespace",
+        type=COUNT,
+        metavar="N",
+        show_default="the policy's budgets.perNamespace, or 10",
+        help="Evict at most N pods from any one namespace in one run.",
+    ),
+    click.option(
+        "--ready-timeout",
+        type=DURATION,
+        show_default="the policy's guards.readyTimeout, or auto",
+        help="Halt the run if a replacement is not Ready within this time. A policy's `auto` "
+        "allows 5m, and more for a pod that starts slowly.",
     ),
 )
 policy = gathered("policy_flags", PolicySource, _policy_or_default, *_overrides)
 # A reviewed plan has its policy, which a variable left in the shell must not replace.
-plan_policy = gathered("policy_flags", PolicySource, _policy_file(), *_overrides)
+plan_policy = gathered(
+    "policy_flags", PolicySource, _policy_file(show_default="the plan's own policy"), *_overrides
+)
 
 time_limit = click.option(
     "--time-limit",
     type=DURATION,
     default="60s",
     show_default=True,
-    help="Stop searching then, and take the best checked plan.",
+    help="Stop searching after this time, and take the best plan that has been checked.",
 )
 
 planning = gathered(
@@ -147,49 +208,79 @@ planning = gathered(
         "only",
         default="",
         metavar="NS/NAME",
-        help="Serve only this waiting pod or workload.",
+        show_default="every goal of the policy",
+        help="Make room only for this waiting pod or workload.",
     ),
     click.option(
         "-f",
         "--filename",
         "manifest",
         type=SNAPSHOT_PATH,
+        show_default="none",
         help="Make room for all of this manifest's pods, which do not exist yet; - is stdin.",
     ),
-    click.option("--hold-for", type=DURATION, help="With -f, how long to hold it.  [default: 12h]"),
+    click.option(
+        "--hold-for",
+        type=DURATION,
+        show_default="12h",
+        help="Hold the room that is made for the manifest of -f for this long.",
+    ),
     time_limit,
 )
 
 journal = click.option(
-    "--journal", type=FILE, help="Append a JSON line for each action to this file."
+    "--journal",
+    type=FILE,
+    show_default="none",
+    help="Append a JSON line for each action to this file.",
 )
 # Below `policy`, which gathers the deadline with the other overrides.
 run_files = gathered(
     "files",
     RunFiles,
-    click.option("--deadline", type=DURATION, help="Begin no fix that may not be done by then."),
+    click.option(
+        "--deadline",
+        type=DURATION,
+        show_default="the policy's guards.deadline, or none",
+        help="Begin no fix that may not be done within this time from the start of the run.",
+    ),
     journal,
     click.option(
         "--save-to",
         type=click.Path(file_okay=False, path_type=Path),
         metavar="DIR",
-        help="Save the snapshots, plan and journal in a new folder here.",
+        show_default="they are not saved",
+        help="Save the run's snapshots, plan and journal in a new folder inside this one.",
     ),
 )
 metrics_file = click.option(
-    "--metrics-file", type=NEW_FILE, help="Write Prometheus metrics to this file."
+    "--metrics-file",
+    type=NEW_FILE,
+    show_default="none",
+    help="Write Prometheus metrics to this file.",
 )
 pushgateway = click.option(
-    "--pushgateway", metavar="URL", callback=http_url, help="Push them to this Pushgateway."
+    "--pushgateway",
+    metavar="URL",
+    callback=http_url,
+    show_default="none",
+    help="Push Prometheus metrics to the Pushgateway at this URL.",
 )
 
 _format_option = functools.partial(
-    click.option, "-o", "--output", default="table", help="The report's format."
+    click.option,
+    "-o",
+    "--output",
+    default="table",
+    show_default=True,
+    help="Print the report in this format.",
 )
 brief_format = _format_option(type=click.Choice(["table", "json", "yaml"]))
 
 page_format = _format_option(type=click.Choice([f for f in FORMATS if f != "csv"]))
-everything = click.option("--all", "everything", is_flag=True, help="Do not shorten a long report.")
+everything = click.option(
+    "--all", "everything", is_flag=True, help="Show every row, and do not shorten a long report."
+)
 output = gathered(
     "output",
     Output,
@@ -202,7 +293,11 @@ output = gathered(
 
 def logs(command: Command) -> Command:
     @click.option(
-        "--log-format", type=click.Choice(["text", "json"]), default="text", help="For stderr."
+        "--log-format",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        show_default=True,
+        help="Write the log on stderr in this format.",
     )
     @click.option("-v", "--verbose", is_flag=True, help="Log more, with the time of each phase.")
     @click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors.")

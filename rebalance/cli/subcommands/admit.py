@@ -30,8 +30,12 @@ _PUBLISH_SECONDS = 15
     "rebalance admit --execute            # decide once, making room where needed",
     "rebalance admit --execute --watch    # as a controller",
 )
-@click.option("--execute", is_flag=True, help="Really set the checks, and evict. It does not ask.")
-@click.option("--watch", is_flag=True, help="Keep deciding until a signal ends it.")
+@click.option(
+    "--execute",
+    is_flag=True,
+    help="Set the checks and evict pods, without asking. Without this flag it is a dry run.",
+)
+@click.option("--watch", is_flag=True, help="Keep deciding until a signal ends the command.")
 @options.time_limit
 @options.cluster
 @options.policy
@@ -54,7 +58,7 @@ def admit(
     """Let Kueue admit a job only once its pods fit.
 
     It is the controller of the AdmissionChecks that name rebalance/fit, and makes room where the
-    policy allows. A dry run without --execute.
+    policy allows. It is a dry run without --execute.
     """
     from rebalance.commands.admit.controller import admit
     from rebalance.commands.planning import Searching

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     "rebalance apply plan.json --yes --journal evictions.jsonl",
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("-y", "--yes", is_flag=True, help="Evict without asking for confirmation.")
 @options.cluster
 @options.plan_policy
 @options.run_files

@@ -18,8 +18,14 @@ from rebalance.commands.places import PolicySource
 )
 @click.argument("before", type=SNAPSHOT_PATH)
 @click.argument("after", type=SNAPSHOT_PATH)
-@click.option("--plan", "plan_file", type=FILE, help="Tell this plan's moves from other churn.")
-@options.policy_file
+@click.option(
+    "--plan",
+    "plan_file",
+    type=FILE,
+    show_default="every move is judged",
+    help="Judge only the moves of this saved plan, and list the rest as other churn.",
+)
+@options.diff_policy
 @options.redact
 @options.output
 @options.logs
@@ -33,7 +39,8 @@ def diff(
 ) -> None:
     """Compare two snapshots, and say whether the change helped.
 
-    Each is a snapshot, a kubectl dump or a folder of them.
+    Each is a snapshot, a kubectl dump or a folder of them. The exit status is 2 if they, or
+    the plan, are of different clusters.
     """
     from rebalance.commands.diffing import diff
 

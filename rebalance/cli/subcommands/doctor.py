@@ -10,7 +10,9 @@ from rebalance.report.text import printable
 
 
 @options.command("rebalance doctor", "rebalance doctor --execute --policy policy.yaml")
-@click.option("--execute", is_flag=True, help="Also fail for what stops only an executing run.")
+@click.option(
+    "--execute", is_flag=True, help="Also fail for what would stop only a run with --execute."
+)
 @options.cluster
 @options.policy
 @options.brief_format

@@ -15,7 +15,11 @@ from rebalance.plan.request import DrainRequest
     "rebalance drain gpu-6 gpu-7 --execute --surge needed",
 )
 @click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
-@click.option("--execute", is_flag=True, help="Really cordon and evict. It does not ask.")
+@click.option(
+    "--execute",
+    is_flag=True,
+    help="Cordon the nodes and evict their pods, without asking. Without this flag it is a dry run.",
+)
 @options.time_limit
 @options.plain_source
 @options.policy
@@ -33,7 +37,7 @@ def drain(
 ) -> None:
     """Prove a place for every pod, then cordon and empty nodes.
 
-    A dry run without --execute. With no proof, nothing is touched and the exit status is 1.
+    It is a dry run without --execute. With no proof, nothing is touched and the exit status is 1.
     DaemonSet and mirror pods stay.
     """
     if source.snapshots and (execute or policy_flags.deadline or files != RunFiles()):

@@ -26,6 +26,7 @@ from rebalance.plan.request import ReserveRequest
     "--filename",
     "manifest",
     type=SNAPSHOT_PATH,
+    show_default="none",
     help="Say whether and where this manifest's pods would fit; - is stdin.",
 )
 @options.time_limit
@@ -46,6 +47,7 @@ def explain(
     """Say why a pod or workload waits, or is or is not moved.
 
     NS/NAME is a pod, any of its owners, a gang, or a job that is queued in Kueue.
+    For a pod that a run has evicted in about the last hour, it says when and why.
     node/NAME says what it would take to empty that node.
     """
     _check_usage(name, manifest, source)

@@ -7,6 +7,7 @@ import click
 from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
+from rebalance.cli.exits import Exit
 from rebalance.cli.options import Output, Planning, refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.cli.requests import request_of
@@ -20,19 +21,32 @@ from rebalance.commands.places import PolicySource, Source
     "rebalance plan -f tonight.yaml --hold-for 8h",
     "rebalance plan --snapshot cluster.json -o html > plan.html",
 )
-@click.option("--out", type=NEW_FILE, help="Save the plan, for `check` and `apply`.")
+@click.option(
+    "--out",
+    type=NEW_FILE,
+    show_default="it is not saved",
+    help="Save the plan in this file, for `check` and `apply`.",
+)
+@click.option(
+    "--exit-code", is_flag=True, help="Exit with 5 if the plan has a move, and with 0 if not."
+)
 @options.planning
 @options.source
 @options.policy
 @options.output
 @options.logs
 def plan(
-    out: Path | None, planning: Planning, source: Source, policy_flags: PolicySource, output: Output
+    out: Path | None,
+    exit_code: bool,
+    planning: Planning,
+    source: Source,
+    policy_flags: PolicySource,
+    output: Output,
 ) -> None:
     """Show which evictions would help, and prove it.
 
-    A dry run: it changes nothing in the cluster. Like a run, it heeds cooldowns and the day's
-    budget, where it may read them.
+    It is a dry run, and changes nothing in the cluster. Like a run, it heeds cooldowns and the
+    day's budget, where it may read them.
     """
     if out == Path("-"):
         raise click.UsageError("--out takes a file; -o json prints the same plan")
@@ -47,6 +61,8 @@ def plan(
     if out and result.plan:
         write_plan(out, result.plan)
     show(output, result, _next_command(out, source))
+    if exit_code and result.plan and result.plan.moves:
+        raise SystemExit(Exit.HAS_MOVES)
 
 
 def _next_command(saved: Path | None, source: Source) -> str:

@@ -20,7 +20,14 @@ def policy() -> None:
 
 @policy.command(epilog=_EXAMPLES)
 @options.policy
-@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["yaml", "json"]),
+    default="yaml",
+    show_default=True,
+    help="Print the policy in this format.",
+)
 @options.logs
 def show(policy_flags: PolicySource, output: str) -> None:
     """Print the policy in effect, with its defaults and the flags.

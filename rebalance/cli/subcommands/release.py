@@ -22,6 +22,7 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
     "--stop-admit",
     metavar="NS/NAME",
     callback=_deployment,
+    show_default="none",
     help="First scale this Deployment of `admit` to zero, and wait until its pod has ended.",
 )
 @click.option(
@@ -35,7 +36,7 @@ def _deployment(_: click.Context, __: click.Parameter, key: str | None) -> str |
     help="First stop a run in progress, and at the end delete the Lease and the memory of runs.",
 )
 @options.cluster
-@options.policy_file
+@options.installation_policy
 @options.journal
 @options.logs
 def release(

@@ -18,7 +18,9 @@ from rebalance.plan.request import Request
     "rebalance run --execute -n shop --max-evictions 5",
     "rebalance run --execute --deadline 30m --save-to runs",
 )
-@click.option("--execute", is_flag=True, help="Really evict. It does not ask.")
+@click.option(
+    "--execute", is_flag=True, help="Evict pods, without asking. Without this flag it is a dry run."
+)
 @options.planning
 @options.cluster
 @options.policy
@@ -33,9 +35,9 @@ def run(
     files: RunFiles,
     output: Output,
 ) -> None:
-    """Snapshot, plan, execute and diff.
+    """Make a plan, carry it out, and say whether it helped.
 
-    A dry run without --execute. An eviction cannot be undone.
+    It is a dry run without --execute. An eviction cannot be undone.
     """
     lines = CommandLines(source, policy_flags, files, planning)
     plan_and_run(request_of(planning, source), planning.time_limit, lines, output, execute=execute)

@@ -20,7 +20,7 @@ from rebalance.commands.places import PolicySource, Source
     "--out",
     required=True,
     type=NEW_FILE,
-    help="Where to save it: a name that ends in .gz is compressed, and - is stdout.",
+    help="Save the snapshot in this file. A name that ends in .gz is compressed, and - is stdout.",
 )
 @options.source
 @options.policy_file

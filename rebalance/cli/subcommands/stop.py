@@ -16,16 +16,21 @@ if TYPE_CHECKING:
 
 
 @options.command('rebalance stop --reason "checkout is failing"')
-@click.option("--reason", default="", help="Shown to every run that is paused.")
+@click.option(
+    "--reason",
+    default="",
+    show_default="none",
+    help="Give this reason to every run that is paused.",
+)
 @click.option(
     "--wait",
     type=DURATION,
     default="10s",
     show_default=True,
-    help="How long to wait for the run in progress to end.",
+    help="Wait this long for the run in progress to end.",
 )
 @options.cluster
-@options.policy_file
+@options.installation_policy
 @options.logs
 def stop(reason: str, wait: float, source: Source, policy_flags: PolicySource) -> None:
     """End the run in progress, and pause later ones.
@@ -61,7 +66,7 @@ def _lines(stopped: "Stopped") -> Iterator[str]:
 
 @options.command("rebalance resume")
 @options.cluster
-@options.policy_file
+@options.installation_policy
 @options.logs
 def resume(source: Source, policy_flags: PolicySource) -> None:
     """Allow runs again, after a stop or a halt.
