@@ -1,11 +1,15 @@
-"""Commands for the user to run next, with the flags that this one was given."""
+"""Commands for the user to run next, with the flags that this one was given.
 
+Each names its cluster, so that it does not go to whatever context is current when it is pasted.
+"""
+
+import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
 from rebalance.cli.flags import Flag
-from rebalance.cli.options import Planning
 from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.model.overrides import Overrides
 from rebalance.model.values.durations import format_duration
@@ -13,6 +17,22 @@ from rebalance.plan.plan import Spelled
 from rebalance.plan.request import DrainRequest, Request, ReserveRequest
 
 _NO_OVERRIDES = Overrides()
+_UNKNOWN_CONTEXT = "CONTEXT"  # as printed, the command then fails with a list of the real ones
+_ANSWERS = ("status", "explain", "plan")  # these give the same answer only from the same files
+_OVERRIDDEN = ("explain", "plan", "run", "drain", "admit", "doctor")
+_WITH_POLICY = (*_OVERRIDDEN, "status", "snapshot", "stop", "resume", "release")
+# Other layers name a command in backticks, and leave its flags to this one.
+_NAMED = re.compile(r"`(rebalance [a-z]+|kubectl)([^`]*)`")
+
+
+@dataclass(frozen=True)
+class Planning:
+    """The flags that say what a plan is asked for."""
+
+    time_limit: float
+    only: str = ""
+    manifest: str | None = None
+    hold_for: float | None = None
 
 
 @dataclass(frozen=True)
@@ -23,30 +43,63 @@ class CommandLines:
     planning: Planning | None = None
 
     def line(self, *words: str, more: Overrides = _NO_OVERRIDES) -> str:
-        """Each of `more` takes the place of the same flag, but for --allow, which adds up.
+        """Each of `more` takes the place of the same flag, but for --allow, which adds up."""
+        return shlex.join(["rebalance", *words, *self._flags(words, more)])
 
-        The command is for the live cluster. Under --redact the given flags have real names.
-        """
-        source, added = self.source, _overrides(more)
-        replaced = {flag for flag, _ in added} - {Flag.ALLOW}
-        given = _set(
-            (Flag.KUBECONFIG, source.kubeconfig),
-            (Flag.CONTEXT, source.context),
-            (Flag.POLICY, self.given.policy),
-            *(pair for pair in _overrides(self.given) if pair[0] not in replaced),
-            ("--journal", self.files.journal),
-            (Flag.SAVE_TO, self.files.save_to),
-        )
-        kept = [] if source.redact else given
-        return shlex.join(["rebalance", *words, *chain(*kept, *added)])
+    def completed(self, text: str) -> str:
+        """The text with the flags added to each command that it names."""
 
-    def dry_run(self, request: Request) -> str:
-        return self.line(*self._asking("plan", request))
+        def complete(found: re.Match[str]) -> str:
+            program, rest = found.groups()
+            if Flag.CONTEXT in rest or Flag.SNAPSHOT in rest:
+                return found[0]
+            if program == "kubectl":
+                return f"`{shlex.join([program, *chain(*self._cluster())])}{rest}`"
+            flags = self._flags([*program.split()[1:], *rest.split()], _NO_OVERRIDES)
+            return f"`{' '.join(filter(None, [program + rest, shlex.join(flags)]))}`"
+
+        return _NAMED.sub(complete, text)
+
+    def dry_run(self, request: Request, *words: str) -> str:
+        return self.line(*self._asking("plan", request), *words)
+
+    def execution(self, request: Request, more: Overrides = _NO_OVERRIDES) -> str:
+        return self.line(*self._asking("run", request), Flag.EXECUTE, more=more)
 
     def spell(self, request: Request, more: Overrides) -> Spelled:
         """The command that would carry out an option."""
-        command = self.line(*self._asking("run", request), Flag.EXECUTE, more=more)
-        return Spelled(tuple(chain(*_overrides(more))), command)
+        return Spelled(tuple(chain(*_overrides(more))), self.execution(request, more))
+
+    def _flags(self, words: Sequence[str], more: Overrides) -> list[str]:
+        """Under --redact the given flags have real names, so they are left out."""
+        command, source, added = words[0], self.source, _overrides(more)
+        if command not in (*_WITH_POLICY, "apply"):
+            return []
+        files = source.snapshots if not (source.redact or "-" in source.snapshots) else ()
+        if files and command in _ANSWERS and Flag.OUT not in words:
+            flags = _set(*((Flag.SNAPSHOT, each) for each in files))
+        else:
+            flags = self._cluster()
+        replaced = {flag for flag, _ in added} - {Flag.ALLOW}
+        # In a pod the policy is a file of that pod, and these commands can find their way without.
+        is_in_pod = not (source.snapshots or source.reached.context)
+        if command in _WITH_POLICY and not (is_in_pod and command not in _OVERRIDDEN):
+            given = _set((Flag.POLICY, self.given.policy))
+        else:
+            given = []
+        if command in _OVERRIDDEN:
+            given += [pair for pair in _overrides(self.given) if pair[0] not in replaced]
+        if Flag.EXECUTE in words and command in ("run", "drain"):
+            given += _set((Flag.DEADLINE, _duration(self.given.deadline)))
+            given += _set(("--journal", self.files.journal), (Flag.SAVE_TO, self.files.save_to))
+        return list(chain(*flags, *([] if source.redact else given), *added))
+
+    def _cluster(self) -> list[tuple[str, str]]:
+        source = self.source
+        if source.redact:
+            return _set((Flag.CONTEXT, _UNKNOWN_CONTEXT))
+        context = source.context or source.reached.context or _UNKNOWN_CONTEXT
+        return _set((Flag.KUBECONFIG, source.kubeconfig), (Flag.CONTEXT, context))
 
     def _asking(self, command: str, request: Request) -> list[str]:
         match request, self.planning:
@@ -55,7 +108,7 @@ class CommandLines:
             case ReserveRequest(), Planning(manifest=manifest, hold_for=seconds):
                 flags = _set((Flag.FILENAME, manifest), ("--hold-for", _duration(seconds)))
                 return [command, *chain(*flags)]
-        return [command, Flag.FOR, request.subject]
+        return [command, *([Flag.FOR, request.subject] if request.subject else [])]
 
 
 def _overrides(overrides: Overrides) -> list[tuple[str, str]]:
@@ -68,7 +121,6 @@ def _overrides(overrides: Overrides) -> list[tuple[str, str]]:
         (Flag.MAX_PER_NODE, overrides.max_per_node),
         (Flag.MAX_PER_NAMESPACE, overrides.max_per_namespace),
         (Flag.READY_TIMEOUT, _duration(overrides.ready_timeout)),
-        (Flag.DEADLINE, _duration(overrides.deadline)),
     )
 
 

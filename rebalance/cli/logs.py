@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TextIO
 
@@ -19,12 +19,13 @@ _LONG_WORK_SECONDS = 2
 
 
 class _Handler(logging.Handler):
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, completed: Callable[[str], str]) -> None:
         super().__init__()
-        self.as_json = as_json
+        self.as_json, self._completed = as_json, completed
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = _json_line(record) if self.as_json else _text_line(record)
+        message = self._completed(record.getMessage())
+        line = _json_line(record, message) if self.as_json else _text_line(record, message)
         # A closed stderr must not end a run whose fences are up.
         with suppress(OSError):
             # Looked up each time, as the spinner swaps sys.stderr to keep below the logs.
@@ -32,23 +33,26 @@ class _Handler(logging.Handler):
             sys.stderr.flush()
 
 
-def _json_line(record: logging.LogRecord) -> str:
+def _json_line(record: logging.LogRecord, message: str) -> str:
     line = {
         "time": timestamp(record.created),
         "level": record.levelname.lower(),
-        "message": record.getMessage(),
+        "message": message,
     }
     return json.dumps(line | getattr(record, "fields", {}) | line, default=str)
 
 
-def _text_line(record: logging.LogRecord) -> str:
+def _text_line(record: logging.LogRecord, message: str) -> str:
     level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
     # Further lines are indented, so that text from the cluster cannot pass for a log line.
-    return level + "\n  ".join(map(printable, record.getMessage().split("\n")))
+    return level + "\n  ".join(map(printable, message.split("\n")))
 
 
-def configure_logging(level: int = logging.INFO, *, as_json: bool = False) -> None:
-    log.handlers = [_Handler(as_json)]
+def configure_logging(
+    level: int = logging.INFO, *, as_json: bool = False, completed: Callable[[str], str] = str
+) -> None:
+    """`completed` adds the cluster's flags to each command that a message names."""
+    log.handlers = [_Handler(as_json, completed)]
     log.setLevel(level)
     log.propagate = False
     # Libraries log what we report ourselves, such as each retry.

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from rebalance.cli.command_lines import CommandLines, Planning
 from rebalance.cli.logs import configure_logging
 from rebalance.cli.parameters import (
     COUNT,
@@ -26,14 +27,6 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 FORMATS = ("table", "json", "yaml", "markdown", "html", "csv")
-
-
-@dataclass(frozen=True)
-class Planning:
-    time_limit: float
-    only: str = ""
-    manifest: str | None = None
-    hold_for: float | None = None
 
 
 @dataclass(frozen=True)
@@ -292,6 +285,8 @@ output = gathered(
 
 
 def logs(command: Command) -> Command:
+    """It goes last, where it sees the flags that printed commands repeat."""
+
     @click.option(
         "--log-format",
         type=click.Choice(["text", "json"]),
@@ -304,7 +299,9 @@ def logs(command: Command) -> Command:
     @functools.wraps(command)
     def configure(log_format: str, verbose: bool, quiet: bool, **values: Any) -> Any:
         level = logging.DEBUG if verbose else logging.WARNING if quiet else logging.INFO
-        configure_logging(level, as_json=log_format == "json")
+        source, given = values.get("source", Source()), values.get("policy_flags", PolicySource())
+        click.get_current_context().obj = lines = CommandLines(source, given)
+        configure_logging(level, as_json=log_format == "json", completed=lines.completed)
         return command(**values)
 
     return configure

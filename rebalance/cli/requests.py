@@ -4,7 +4,7 @@ import math
 
 import click
 
-from rebalance.cli.options import Planning
+from rebalance.cli.command_lines import Planning
 from rebalance.commands.places import Source
 from rebalance.plan.request import POLICY_GOALS, Request, ReserveRequest, ServeRequest
 

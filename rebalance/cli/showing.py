@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.exits import Exit
 from rebalance.cli.logs import is_terminal, progress
 from rebalance.cli.options import Output
@@ -50,8 +51,14 @@ def plan_preview(result: "Result") -> None:
     """Prints the plan on stderr, for a person who is about to be asked."""
     from rebalance.report.views import render
 
-    text = render(result, "table", everything=True, width=width_of(sys.stderr), next_command="")
+    text = render(result, "table", everything=True, width=width_of(sys.stderr), completed=completed)
     click.echo(text, err=True, color=_wants_colour(sys.stderr))
+
+
+def completed(text: str) -> str:
+    """The text, with this command's cluster named in each command that it suggests."""
+    lines: CommandLines = click.get_current_context().obj
+    return lines.completed(text)
 
 
 def print_data(document: object, form: str) -> None:
@@ -99,6 +106,7 @@ def _print_result(output: Output, result: "Result", next_command: str = "") -> N
             everything=output.everything,
             width=width_of(sys.stdout),
             next_command=next_command,
+            completed=completed,
         )
     print_text(text)
 

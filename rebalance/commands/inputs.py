@@ -13,7 +13,7 @@ from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.policies import load_policy
 from rebalance.commands.preloading import preloading
 from rebalance.goals.registry import needs
-from rebalance.model.snapshot import Snapshot
+from rebalance.model.snapshot import IN_CLUSTER, Snapshot
 from rebalance.policy.schema import Policy
 from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.reading import capture_files
@@ -57,6 +57,7 @@ def read_inputs(source: Source, policy: Policy, console: Console, *, keep: bool 
     else:
         with console.progress("Reading the snapshot"):
             capture = capture_files(source.snapshots, keep=keep)
+        _note_context(source, capture.origin.context)
     if source.redact:
         return redacted([capture], policy, console)[0]
     return Inputs(capture, policy, api)
@@ -76,7 +77,13 @@ def redacted(captures: Sequence[Capture], policy: Policy, console: Console) -> l
 def connect(source: Source) -> "Api":
     from rebalance.cluster.client import connection
 
-    return connection.connect(source.kubeconfig, source.context)
+    api = connection.connect(source.kubeconfig, source.context)
+    _note_context(source, api.context)
+    return api
+
+
+def _note_context(source: Source, context: str) -> None:
+    source.reached.context = "" if context == IN_CLUSTER else context
 
 
 def read_cluster(api: "Api", policy: Policy, console: Console, *, keep: bool = False) -> "Reading":

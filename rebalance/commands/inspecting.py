@@ -1,4 +1,4 @@
-"""The commands that only read and measure: `status`, `check` and `snapshot`."""
+"""The commands that only read and measure: `check` and `snapshot`."""
 
 import logging
 from pathlib import Path
@@ -14,32 +14,9 @@ from rebalance.model.values.wording import counted
 from rebalance.plan.file import is_edited
 from rebalance.plan.plan import Plan
 from rebalance.plan.validity import require_cluster
-from rebalance.results.result import Result
-from rebalance.results.rooms import judged, totals
 from rebalance.snapshot.saving import save
 
 log = logging.getLogger(__name__)
-
-
-def status(source: Source, given: PolicySource, console: Console) -> Result:
-    inputs = load_inputs(source, given, console)
-    snapshot, policy = inputs.snapshot, inputs.policy
-    if inputs.api is None:
-        return Result(snapshot, policy)
-    from rebalance.execution.state.last_run import judged_by_lease
-    from rebalance.execution.state.recovery import recovery_in
-    from rebalance.execution.state.state_store import StateStore
-
-    stored, pauses = StateStore(inputs.api, policy.guards).peek(recovery_in(snapshot, policy))
-    rooms = totals(judged(stored.rooms, snapshot))
-    return Result(
-        snapshot,
-        policy,
-        pauses=tuple(pauses),
-        last_run=stored.last_run and judged_by_lease(inputs.api, policy.guards, stored.last_run),
-        rooms=rooms,
-        reserved=stored.reservations,
-    )
 
 
 def check(source: Source, path: Path, console: Console) -> tuple[Snapshot, Plan, list[Blocker]]:

@@ -1,11 +1,18 @@
 """Where a command reads from, and where a run writes its records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rebalance.cli.flags import Flag
 from rebalance.model.errors import InputError
 from rebalance.model.overrides import Overrides
+
+
+@dataclass
+class Reached:
+    """What a command has learnt of its cluster, for the commands that it prints."""
+
+    context: str = ""  # empty until it has connected or read, and if a dump or a pod has none
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,7 @@ class Source:
     context: str | None = None
     snapshots: tuple[str, ...] = ()
     redact: bool = False
+    reached: Reached = field(default_factory=Reached, compare=False)
 
     def __post_init__(self) -> None:
         if self.snapshots and (self.kubeconfig or self.context is not None):

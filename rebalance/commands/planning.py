@@ -4,9 +4,13 @@
 """
 
 import dataclasses
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from rebalance.commands.console import SILENT, Console
 from rebalance.commands.inputs import Inputs, load_inputs
@@ -16,16 +20,22 @@ from rebalance.execution.folder import RunFolder, new_run_id
 from rebalance.execution.state.persisted_state import PersistedState
 from rebalance.explanation.options import with_options
 from rebalance.explanation.plans import make_plan
+from rebalance.explanation.remedies import lacks_room, waiting_subjects
 from rebalance.model.snapshot import Snapshot
+from rebalance.plan.file import seal
 from rebalance.plan.history import History
 from rebalance.plan.plan import Move, Plan, Speller
-from rebalance.plan.request import Request
+from rebalance.plan.request import Request, ServeRequest
 from rebalance.policy.schema import Policy
 from rebalance.results.result import Result
 from rebalance.simulation.simulation import Simulation
 
 if TYPE_CHECKING:
     from rebalance.cluster.client.api import Api
+
+_MOST_SUBJECTS = 3
+_PODS_SEARCHED = 6000  # in the cluster, times the subjects
+ASIDE_SECONDS = 20  # for searches that a command was not asked for
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,36 @@ class Pipeline:
             history = self._history(request)
             return with_options(self.snapshot, plan, history, searching.time_limit, searching.spell)
 
+    def plans_for(self, subjects: Iterable[str]) -> dict[str, Plan]:
+        """For the first few waiting subjects, the plan and options that `explain` would show.
+
+        Each takes several searches, so a larger cluster gets fewer, and the largest gets none.
+        """
+        most = min(_MOST_SUBJECTS, _PODS_SEARCHED // max(len(self.snapshot.pods), 1))
+        deadline = time.monotonic() + min(self.searching.time_limit, ASIDE_SECONDS)
+        plans: dict[str, Plan] = {}
+        for subject in list(dict.fromkeys(subjects))[: 0 if self.snapshot.partial else most]:
+            if (left := deadline - time.monotonic()) > 0:
+                searching = dataclasses.replace(self.searching, time_limit=left)
+                hurried = dataclasses.replace(self, searching=searching)
+                plan = hurried.with_options(hurried.plan(ServeRequest(subject)))
+                plans |= {subject: plan} if time.monotonic() < deadline else {}
+        return plans
+
+    def with_cheapest_options(self, plan: Plan) -> Plan:
+        """Adds to a plan for the policy's goals what `explain` finds for the pods that it leaves.
+
+        If the plan starts other pods, an option could count on the same room, so none is sought.
+        """
+        if plan.request.goal or any(fix.serves for fix in plan.fixes):
+            return plan
+        if not (own := self.plans_for(waiting_subjects(self.snapshot, plan)).values()):
+            return plan
+        better = {each.subject: each for one in own for each in filter(lacks_room, one.blockers)}
+        blockers = (better.get(b.subject, b) if lacks_room(b) else b for b in plan.blockers)
+        options = (option for one in own for option in one.options[:1])
+        return seal(replace(plan, blockers=tuple(blockers), options=tuple(options)))
+
     def _history(self, request: Request) -> History:
         history = self.stored.history_for(self.snapshot, self.policy, request)
         return dataclasses.replace(history, made=self.made)
@@ -103,6 +143,7 @@ def dry_run(
     inputs = load_inputs(source, policy, searching.console, keep=bool(save_to))
     pipeline = Pipeline.dry(inputs, searching)
     plan = pipeline.with_options(pipeline.plan(request.renamed(inputs.renamed)))
+    plan = pipeline.with_cheapest_options(plan)
     if save_to:
         RunFolder(save_to, new_run_id()).save_before(inputs.capture, plan)
     return Result(inputs.snapshot, plan.policy, plan)

@@ -111,7 +111,7 @@ class KueueGates:
         if not workload.active:
             if workload.reactivate_at:
                 code = Code.KUEUE_CHECK
-                message = f"`rebalance admit` has deactivated it{_until(workload.reactivate_at)}"
+                message = f"`admit` has deactivated it{_until(workload.reactivate_at)}"
                 if workload.is_overdue(self._now):
                     message += ", which has passed: `rebalance release` reactivates it"
             elif workload.eviction_reason.endswith("AdmissionCheck"):

@@ -1,14 +1,15 @@
 """What the nodes say to unbound pods: they fit, or lack room, or no node would have them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from itertools import compress, starmap
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
 
 from rebalance.demand import conflicts
+from rebalance.demand.funnel import RuledOut, funnel
 from rebalance.demand.waiters import all_fit
 from rebalance.model.base import PODS, Frozen
 from rebalance.model.blockers import Blocker, Code
@@ -19,15 +20,12 @@ from rebalance.model.requests import requests
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import listed
 from rebalance.placement.arrays import Mask
-from rebalance.plan.plan import Record
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.node_rules import NodeRules
-from rebalance.scheduler.plugins import dynamic_resources
 from rebalance.scheduler.plugins.volume_binding import claim_fault
 from rebalance.scheduler.starting import equivalence_key
 
 _NAMES_SHOWN = 3
-_MAKE_ROOM = "make room with `rebalance plan`"
 
 
 class VerdictCode(StrEnum):
@@ -48,13 +46,6 @@ class VerdictCode(StrEnum):
 LACKS_ROOM = (VerdictCode.FRAGMENTED, VerdictCode.TOPOLOGY, VerdictCode.SHORT_OF_CAPACITY)
 
 
-class RuledOut(Record, frozen=True):
-    """One line of a funnel. A node that lacks several resources is counted under each."""
-
-    reason: str  # in the scheduler's words
-    nodes: int
-
-
 class WaitVerdict(Frozen, frozen=True):
     code: str
     message: str
@@ -73,15 +64,7 @@ def room_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
         if fault := claim_fault(scheduler.placement.snapshot, pod):
             return WaitVerdict(VerdictCode.VOLUME_NOT_READY, fault, "create or repair the claim")
     hardest = min(kinds, key=lambda pod: int(scheduler.feasible(pod).sum()))
-    return replace(_by_nodes(scheduler, pods, kinds), funnel=tuple(_funnel(scheduler, hardest)))
-
-
-def _funnel(scheduler: Scheduler, pod: Pod) -> Iterator[RuledOut]:
-    for _, reason, nodes in scheduler.funnel(pod):
-        if reason == dynamic_resources.REASON and (devices := scheduler.placement.devices):
-            yield from starmap(RuledOut, dynamic_resources.failures(devices, pod, nodes).items())
-        else:
-            yield RuledOut(reason, int(nodes.sum()))
+    return replace(_by_nodes(scheduler, pods, kinds), funnel=tuple(funnel(scheduler, hardest)))
 
 
 def _by_nodes(scheduler: Scheduler, pods: Sequence[Pod], kinds: Sequence[Pod]) -> WaitVerdict:
@@ -134,7 +117,8 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
         asked.update(requests(pod))
     free = {name: placement.free(name)[usable].clip(0) for name in asked}
     total = {name: sum(amounts.tolist()) for name, amounts in free.items()}
-    count = int(usable.sum())
+    offering = (placement.allocatable(name) > 0 for name in requests(first) if "/" in name)
+    count = int(np.logical_and.reduce([usable, *offering]).sum())
     nodes = "the one node" if count == 1 else f"the {count:,} nodes"
     closed = scheduler.feasible(first, ("TaintToleration", "NodeUnschedulable")) & ~usable
     aside = f"; there is room behind {_barriers(scheduler, first, closed)}" if closed.any() else ""
@@ -146,13 +130,14 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
             for name in short
         ):
             message = f"it needs {needs} whole, and partitions spoil those of {nodes} open to it"
-            return WaitVerdict(VerdictCode.FRAGMENTED, message, _MAKE_ROOM)
+            return WaitVerdict(VerdictCode.FRAGMENTED, message)
         has = format_resources({name: total[name] for name in short if total[name]}) or "none"
         message = f"it needs {needs}, and on {nodes} that it may use there is {has} free{aside}"
         found = WaitVerdict(VerdictCode.SHORT_OF_CAPACITY, message, Code.SHORT_OF_CAPACITY.remedy)
         return _broken_gpus(scheduler, first) or found
     each = requests(first)
     scarce = [name for name in each if free[name].max() < each[name]] or list(each)
+    scarce = [name for name in scarce if "/" in name] or scarce  # a device is the point
     has = format_resources({name: total[name] for name in scarce})
     if first.spec.device_claims and (placement.slots(each) * usable).sum() >= len(pods):
         lack = "no node has the right devices free"
@@ -161,7 +146,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
     else:
         lack = f"its {len(pods):,} pods do not all fit"
     message = f"{lack}, though {nodes} that it may use have {has} free in total{aside}"
-    return WaitVerdict(VerdictCode.FRAGMENTED, message, _MAKE_ROOM)
+    return WaitVerdict(VerdictCode.FRAGMENTED, message)
 
 
 def _broken_gpus(scheduler: Scheduler, pod: Pod) -> WaitVerdict | None:

@@ -1,7 +1,6 @@
 """Why a pod, a workload or a queued job has not started: one verdict each, with its remedy."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,16 +10,13 @@ from rebalance.controllers.admission import admit
 from rebalance.controllers.quota import quota_refusal
 from rebalance.demand.room_verdicts import VerdictCode, WaitVerdict, room_verdict
 from rebalance.demand.topology_verdicts import topology_verdict
-from rebalance.demand.waiters import Waiter, find_waiters, preempting
+from rebalance.demand.waiters import Waiter, preempting
 from rebalance.model import kueue
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.workloads import Workload
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
-from rebalance.scheduler.starting import EquivalenceKey, equivalence_key
-
-_STARTING_SECONDS = 120  # a bound pod is not listed as stalled before this
 
 
 class Stalled(NamedTuple):
@@ -47,22 +43,7 @@ def joint_verdict(scheduler: Scheduler, pods: Sequence[Pod]) -> WaitVerdict:
     return room_verdict(scheduler, pods)
 
 
-def waiter_verdicts(
-    scheduler: Scheduler, waiters: Sequence[Waiter]
-) -> Iterator[tuple[Waiter, WaitVerdict]]:
-    """Judges each waiter by itself, and all the single pods that are alike only once."""
-    alike: dict[EquivalenceKey, WaitVerdict] = {}
-    for waiter in waiters:
-        if waiter.workload or waiter.blocked or len(waiter.demand.pods) > 1:
-            yield waiter, _waiter_verdict(scheduler, waiter)
-            continue
-        kind = equivalence_key(waiter.demand.pods[0])
-        if kind not in alike:
-            alike[kind] = _waiter_verdict(scheduler, waiter)
-        yield waiter, alike[kind]
-
-
-def _waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> WaitVerdict:
+def waiter_verdict(scheduler: Scheduler, waiter: Waiter) -> WaitVerdict:
     if cause := _as_cause(waiter.blocked):
         return cause
     found = room_verdict(scheduler, waiter.demand.pods)
@@ -107,38 +88,6 @@ def creation_verdict(placement: Placement, workload: Workload) -> Stalled | None
     found = WaitVerdict(refused.code, f"it was never created: {refused.message}", refused.remedy)
     name = workload.owner.name if workload.owner and not workload.job else workload.name
     return Stalled(f"{workload.namespace}/{name}", lacking, found)
-
-
-def waiting_verdicts(scheduler: Scheduler) -> list[Stalled]:
-    """Everything that has not started, with one row for each workload and verdict."""
-    counts: Counter[tuple[str, WaitVerdict]] = Counter()
-    for subject, pods, found in _stalled(scheduler):
-        counts[subject, found] += pods
-    stalled = (Stalled(subject, pods, found) for (subject, found), pods in counts.items())
-    return sorted(stalled, key=lambda each: (each.subject, each.verdict.code))
-
-
-def _stalled(scheduler: Scheduler) -> Iterator[Stalled]:
-    placement = scheduler.placement
-    snapshot = placement.snapshot
-    queued = set()
-    for waiter, found in waiter_verdicts(scheduler, list(find_waiters(scheduler))):
-        subject, pods = waiter.demand.subject, waiter.demand.pods
-        if waiter.workload:
-            queued.add(subject)
-        elif len(pods) == 1 and subject == pods[0].key:
-            subject = snapshot.workload_key(pods[0])
-        yield Stalled(subject, waiter.size, found)
-    for pod in snapshot.pods:
-        if pod.phase == "Pending" and pod.node and not pod.terminating:
-            waited = snapshot.taken_at - (pod.scheduled_at or pod.created)
-            if waited > _STARTING_SECONDS:
-                yield Stalled(snapshot.workload_key(pod), 1, verdict(scheduler, pod))
-    if snapshot.partial:
-        return
-    for workload in snapshot.workloads.values():
-        if workload.key not in queued and (stalled := creation_verdict(placement, workload)):
-            yield stalled
 
 
 def _as_cause(blocked: Blocker | None) -> WaitVerdict | None:

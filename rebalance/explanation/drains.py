@@ -5,6 +5,7 @@ from typing import Any
 
 from rebalance.cli.flags import Flag
 from rebalance.controllers.owners import belongs_to_node
+from rebalance.demand import funnel
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -89,5 +90,5 @@ def _why_none(move: Transition) -> str:
         return f"no node has {format_resources(needs(move.victim))} left for it"
     with move.placement.trial():
         move.depart()
-        funnel = move.simulation.scheduler.funnel(move.replacement)
-    return "no node would take it: " + ", ".join(f"{r.nodes.sum()} {r.reason}" for r in funnel)
+        reasons = funnel.in_words(move.simulation.scheduler, move.replacement)
+    return f"no node would take it: {reasons}"

@@ -1,14 +1,17 @@
 """When the policy allows no fix, finds the cheapest plans that overrides would allow."""
 
+import dataclasses
+import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rebalance.demand.more_nodes import more_nodes
+from rebalance.explanation.obstacles import EVERY_KEY, SURGE, Obstacles, overrides_for
 from rebalance.explanation.plans import make_plan
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.overrides import Overrides
@@ -20,9 +23,9 @@ from rebalance.plan.plan import InTheWay, Move, Option, Plan, Spelled, Speller
 from rebalance.plan.strategy import Strategy
 from rebalance.policy.overriding import overridden
 from rebalance.protection.protections import LIFTED_BY
+from rebalance.simulation.replay import budgets_left
 from rebalance.simulation.simulation import Simulation
 
-_SURGE = "surge"
 _ON_DEMAND = LIFTED_BY[Code.ON_DEMAND]
 _MOST_OPTIONS = 3
 _MOST_SEARCHES = 10
@@ -41,7 +44,8 @@ def with_options(
     search = _OptionSearch(snapshot, plan, history, time.monotonic() + time_limit)
     options = tuple(sorted(search.options(spell), key=_price)[:_MOST_OPTIONS])
     advice = () if options else tuple(search.advice())
-    return seal(replace(plan, options=options, advice=advice))
+    blockers = tuple(search.corrected(each, options[:1]) for each in plan.blockers)
+    return seal(replace(plan, blockers=blockers, options=options, advice=advice))
 
 
 def _price(option: Option) -> tuple[int, int, int, int, int]:
@@ -67,12 +71,12 @@ class _OptionSearch:
         """Lifts much, sees which overrides the plan needs, and tries again without each."""
         drained = sum(pod.node in self._request.cordons for pod in self._snapshot.pods)
         most = max(*self._budgets, drained) + _MORE_EVICTIONS
-        everything = frozenset({*LIFTED_BY.values(), _SURGE})
-        queue, seen = [everything, frozenset[str](), frozenset([_SURGE])], set[_Loosening]()
+        everything = EVERY_KEY | {SURGE}
+        queue, seen = [everything, frozenset[str](), frozenset([SURGE])], set[_Loosening]()
         for lifted in islice(queue, _MOST_SEARCHES):  # the queue grows meanwhile
             loose = self._plan(_Loosening(lifted, (most, most, most)))
             if not loose.moves and lifted == everything:
-                self._lasting = loose.blockers[:1]
+                self._lasting = () if loose.timed_out else loose.blockers
                 return
             if loose.moves and (found := self._narrowed(loose, lifted)):
                 loosening, plan = found
@@ -86,16 +90,45 @@ class _OptionSearch:
 
     def advice(self) -> Iterator[str]:
         simulation = self._simulation
-        for each in self._lasting:
+        for each in self._lasting[:1]:
             if each.code == Code.BUDGET_TOTAL and (left := self._history.left_today) is not None:
                 yield f"no flag would help: budgets.perDay has {counted(left, 'eviction')} left"
-            elif each.code not in self._known:
-                cause = each.reason if each.problem else f"{each.subject}: {each.reason}"
-                yield f"no flag would help: {cause}"
+            elif each.code not in self._known and not each.problem:
+                yield f"no flag would help: {each.subject}: {each.reason}"
         for demand in simulation.pending.demands:
             if self._request.subject in demand.names:
                 yield from more_nodes(simulation.scheduler, demand.pods)
                 return
+
+    def corrected(self, blocked: Blocker, cheapest: Sequence[Option]) -> Blocker:
+        """A plan's blocker for a waiting pod is an estimate. This search has proven more."""
+        if not (blocked.problem and self._request.subject):
+            return blocked
+        if not cheapest:
+            lasting = (each for each in self._lasting if each.subject == blocked.subject)
+            return next(lasting, blocked)
+        (option,) = cheapest
+        moves, remedy = option.moves, f"add {shlex.join(option.flags)}"
+        cause = self._protection(moves) or self._overspent(moves)
+        if cause is None:
+            return blocked
+        if remedy not in cause.remedy:
+            cause = cause.replace(remedy=remedy)
+        return cause.replace(subject=blocked.subject, problem=blocked.problem, goal=blocked.goal)
+
+    def _protection(self, moves: Sequence[Move]) -> Blocker | None:
+        simulation = self._simulation
+        obstacles = Obstacles(simulation, simulation.goals[0])
+        found = filter(
+            None, map(obstacles.of, filter(None, (simulation.pod(m.pod) for m in moves)))
+        )
+        if (worst := max(found, key=lambda each: each.harm, default=None)) is None:
+            return None
+        return worst.blocker.replace(culprit=worst.pod.title, node=worst.pod.node)
+
+    def _overspent(self, moves: Sequence[Move]) -> Blocker | None:
+        budgets = budgets_left(self._policy, self._history)
+        return budgets.refusal("", [c for move in moves for c in budgets.charged_for_move(move)])
 
     def _narrowed(self, loose: Plan, lifted: frozenset[str]) -> tuple[_Loosening, Plan] | None:
         """The least that a plan needs, and the plan that a command with just that would give."""
@@ -116,7 +149,7 @@ class _OptionSearch:
 
     def _keys(self, move: Move) -> Iterator[str]:
         if move.strategy is Strategy.SURGE and self._policy.surge == "never":
-            yield _SURGE
+            yield SURGE
         reasons = self._reasons(move, move.strategy)
         yield from (LIFTED_BY[code] for code, _ in reasons if code in LIFTED_BY)
 
@@ -140,11 +173,9 @@ class _OptionSearch:
     def _overrides(self, loosening: _Loosening) -> Overrides:
         pairs = zip(loosening.budgets, self._budgets, strict=True)
         total, node, namespace = (needed if needed > own else None for needed, own in pairs)
-        allowed = ",".join(sorted(loosening.lifted - {_SURGE}))
-        adds_surge = _SURGE in loosening.lifted and self._policy.surge == "never"
-        return Overrides(
-            surge="needed" if adds_surge else None,
-            allow=(allowed,) if allowed else (),
+        spare = set[str]() if self._policy.surge == "never" else {SURGE}
+        return dataclasses.replace(
+            overrides_for(loosening.lifted - spare),
             max_evictions=total,
             max_per_node=node,
             max_per_namespace=namespace,
@@ -163,4 +194,6 @@ class _OptionSearch:
             flags=spelled.flags,
             command=spelled.command,
             expected_seconds=plan.expected_seconds,
+            subject=self._request.subject,
+            starts=sum(len(fix.serves) for fix in plan.fixes),
         )

@@ -1,18 +1,20 @@
 """Why no room is made for a waiting pod or a slot."""
 
-from collections.abc import Hashable, Iterable
-from itertools import islice
+from collections.abc import Hashable, Iterable, Sequence
 
+from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode
+from rebalance.demand.verdicts import joint_verdict
+from rebalance.explanation.clearings import Clearing, Clearings
+from rebalance.explanation.obstacles import adding
 from rebalance.goals.findings import Need, RoomWanted
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.model.values.quantities import format_amount
-from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds, NodeBound
-from rebalance.solver.capacity import Capacity, amount, needs
+from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.wording import counted
+from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds
+from rebalance.solver.capacity import Capacity
 from rebalance.solver.victims import Victims
 
-_VISITS = 200
-_NODES_EXAMINED = 5
 _MOST_EXAMINED = 50  # kinds of finding; past that, a spent budget is reason enough
 
 
@@ -21,6 +23,7 @@ class RoomCauses:
         self._capacity = capacity
         self._victims = victims
         self._placement = victims.placement
+        self._clearings = Clearings(victims)
         self._causes: dict[Hashable, Blocker | None] = {}
 
     def of(self, room: RoomWanted) -> Blocker | None:
@@ -30,63 +33,63 @@ class RoomCauses:
         return self._causes[key]
 
     def _cause(self, room: RoomWanted) -> Blocker | None:
-        budgets = self._victims.budgets
+        budgets, simulation = self._victims.budgets, self._victims.simulation
         if name := self._capacity.scarce_resource(room.needs):
-            free = format_amount(name, int(self._capacity.free_in_all(name)))
-            return blocker(Code.SHORT_OF_CAPACITY, "", f"the cluster has {free} {name} free")
+            free = format_resources({name: int(self._capacity.free_in_all(name))})
+            return self._beyond_moves(room, f"the cluster has only {free} free")
         if not budgets.left() and len(self._causes) > _MOST_EXAMINED:
             return budgets.refusal("", budgets.charged_for("", ""))
-        plan: list[tuple[EvictionLowerBounds, NodeBound]] = []
+        clearings = list[Clearing]()
         for need in room.needs:
-            lower_bounds = EvictionLowerBounds(self._victims, self._capacity, need, need.count)
-            if lower_bounds.fits_no_node:
+            bounds = EvictionLowerBounds(self._victims, self._capacity, need, need.count)
+            if bounds.fits_no_node:
                 message = "no node that it may use is that large"
-                if (need.nodes & self._victims.simulation.closed_nodes).any():
+                if (need.nodes & simulation.closed_nodes).any():
                     message += ", but for any that are not Ready, are sick or are being removed"
-                return blocker(Code.SHORT_OF_CAPACITY, "", message)
-            lacking = need.count - (int(lower_bounds.slots.sum()) if room.pods else 0)
-            for node_bound in lower_bounds.cheapest(spotted=False, visits=_VISITS):
-                if lacking <= 0:
-                    break
-                plan.append((lower_bounds, node_bound))
-                lacking -= node_bound.pods
-            if lacking > 0:
-                return self._stuck_pod(lower_bounds, need)
-        return self._too_dear(room, plan) or self._without_spot(plan)
+                elif not room.pods and self._is_large_elsewhere(need):
+                    remedy = "let such pods use the large nodes, with a toleration or a selector"
+                    return blocker(Code.HELD_BY_CONSTRAINT, "", message, remedy)
+                return self._beyond_moves(room, message)
+            if (lacking := need.count - (int(bounds.slots.sum()) if room.pods else 0)) > 0:
+                found = self._clearings.cheapest(bounds, lacking)
+                if isinstance(found, Blocker):
+                    return found
+                clearings += found
+        return self._protected(clearings) or self._too_dear(room, clearings)
 
-    def _too_dear(
-        self, room: RoomWanted, plan: list[tuple[EvictionLowerBounds, NodeBound]]
-    ) -> Blocker | None:
-        pods = list[Pod]()
-        for lower_bounds, node_bound in plan:
-            if room.most_victims is not None and node_bound.price > room.most_victims:
-                message = f"one more takes {node_bound.victims} evictions or more"
+    def _is_large_elsewhere(self, need: Need) -> bool:
+        placement = self._placement
+        return bool((placement.large_enough(need.requests) & placement.in_service).any())
+
+    def _beyond_moves(self, room: RoomWanted, shortage: str) -> Blocker:
+        """A pod that a taint or a rule keeps from the large nodes lacks no capacity."""
+        if room.pods:
+            found = joint_verdict(self._victims.simulation.scheduler, room.pods)
+            if found.code not in (*LACKS_ROOM, VerdictCode.FITS):
+                return blocker(Code.HELD_BY_CONSTRAINT, "", found.message, found.remedy)
+        return blocker(Code.SHORT_OF_CAPACITY, "", shortage)
+
+    def _protected(self, clearings: Sequence[Clearing]) -> Blocker | None:
+        """The hardest obstacle in these clearings, since all of them would have to be lifted."""
+        found = [(obstacle, each.node) for each in clearings for obstacle in each.obstacles]
+        if not found:
+            return None
+        worst, node = max(found, key=lambda pair: pair[0].harm)
+        cause = worst.blocker.replace(
+            culprit=worst.pod.title, node=self._placement.nodes[node].name
+        )
+        keys = frozenset[str]().union(*(obstacle.gentlest for obstacle, _ in found))
+        if not worst.gentlest or keys == worst.gentlest:
+            return cause
+        others = counted(len(found) - 1, "more protected pod is", "more protected pods are")
+        return cause.replace(cause=f"{cause.cause}; {others} too", remedy=adding(keys))
+
+    def _too_dear(self, room: RoomWanted, clearings: Sequence[Clearing]) -> Blocker | None:
+        for each in clearings:
+            if room.most_victims is not None and len(each.pods) > room.most_victims * each.room:
+                message = f"one more takes {len(each.pods)} evictions"
                 return blocker(Code.TOO_COSTLY, "", message)
-            pods += lower_bounds.movable(node_bound.node, spotted=False)[: node_bound.victims]
-        return self._victims.over_budget(*pods)
-
-    def _without_spot(self, plan: list[tuple[EvictionLowerBounds, NodeBound]]) -> Blocker | None:
-        for lower_bounds, node_bound in plan:
-            pods = lower_bounds.movable(node_bound.node, spotted=False)
-            if cause := in_the_way(self._victims, node_bound.node, pods):
-                return cause
-        return None
-
-    def _stuck_pod(self, lower_bounds: EvictionLowerBounds, need: Need) -> Blocker | None:
-        """A pod that must stay, on one of the nodes that come nearest to having the room."""
-        nodes = lower_bounds.likeliest_nodes()[: need.count + _NODES_EXAMINED]
-        stuck = (n for n in nodes if not lower_bounds.on(n, lower_bounds.movable(n, spotted=False)))
-        causes: list[Blocker] = []
-        for node in islice(stuck, _NODES_EXAMINED):
-            lacking = lower_bounds.lacking(node, 1)
-            pods = sorted(
-                self._placement.pods_on(node),
-                key=lambda pod: -sum(amount(needs(pod), n) / lacking[n] for n in lacking),
-            )
-            causes += filter(None, [in_the_way(self._victims, node, pods)])
-        # A job that Kueue could place anew is named first, since moving it lifts no protection.
-        requeueable = (each for each in causes if each.code == Code.TOPOLOGY_PINNED)
-        return next(requeueable, causes[0] if causes else None)
+        return self._victims.over_budget(*(pod for each in clearings for pod in each.pods))
 
 
 def in_the_way(victims: Victims, node: int, pods: Iterable[Pod]) -> Blocker | None:

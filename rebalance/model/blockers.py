@@ -40,7 +40,7 @@ class Code(StrEnum):
         "if the pool keeps empty nodes, set gpuFragmentation.autoscaled: false",
     )
     # The proof.
-    NO_SPOT = "no_spot", "add room where it is needed, or relax the pod's constraints"
+    NO_SPOT = "no_spot", "add room where it is needed"
     NOT_FOUND = "not_found", NO_SPOT[1]  # as NO_SPOT, where no bound rules a fix out
     NOT_ATTRACTED = "not_attracted", "make the rule hard, or weaken what pulls the pod back"
     NOT_BETTER = "not_better", "relax one of the rules that conflict"
@@ -51,7 +51,10 @@ class Code(StrEnum):
     JUST_PLACED = "just_placed", "run again once it has started"
     INVALID_PLAN = "invalid_plan", "make a new plan"
     STALE = "stale", "make a new plan"
-    PARTIAL_SNAPSHOT = "partial_snapshot", "take a full snapshot with `rebalance snapshot`"
+    PARTIAL_SNAPSHOT = (
+        "partial_snapshot",
+        f"take a full one with `rebalance snapshot {Flag.OUT} full.json`",
+    )
 
     # Moves that the scheduler would allow, and that would do harm.
     OTHER_PLATFORM = "other_platform", "if its image runs there, name that in its node affinity"
@@ -70,7 +73,7 @@ class Code(StrEnum):
 
     # Waiting pods that no eviction would start.
     SHORT_OF_CAPACITY = "short_of_capacity", "add nodes, or lower the pod's requests"
-    HELD_BY_CONSTRAINT = "held_by_constraint", "see `rebalance explain` for the pod"
+    HELD_BY_CONSTRAINT = "held_by_constraint", "relax that constraint, or add a node that meets it"
     WORKLOAD_CRASHES = "workload_crashes", "look at the logs of its pods, and mend the workload"
     GATED = "gated", "wait for the controller that owns the gate to remove it"
     PREEMPTING = "preempting", "wait for the preempted pods to go"
@@ -153,7 +156,7 @@ class Code(StrEnum):
         "allow rebalance to patch the job: rbac.suspend in the chart",
     )
     MISSED_LANDING = "missed_landing", "compare the policy's `scheduler` with the cluster's"
-    NOT_STARTED = "not_started", "see `rebalance explain` and the pod's events"
+    NOT_STARTED = "not_started", "look at the pod's events, and at `rebalance status`"
 
     # Why a run halts.
     LEASE_HELD = "lease_held", "wait for the other run, or end it with `rebalance stop`"

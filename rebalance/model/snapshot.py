@@ -19,6 +19,7 @@ from rebalance.model.values.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, CsiDriver, StorageClass, Volume
 from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
 
+IN_CLUSTER = "in-cluster"  # the context of a command that runs in a pod, with no kubeconfig
 _MOST_OWNERS = 8  # ends the climb if owner references form a loop
 
 

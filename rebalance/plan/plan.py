@@ -147,6 +147,12 @@ class Option(Record, frozen=True, kw_only=True):
     flags: tuple[str, ...]
     command: str = ""
     expected_seconds: int = 0
+    subject: str = ""  # namespace/name of what it serves; empty for a drain
+    starts: int = 0  # waiting pods
+
+    @property
+    def moves(self) -> list[Move]:
+        return [each.move for each in self.pods]
 
 
 class Spelled(NamedTuple):
@@ -177,7 +183,7 @@ class Plan(Record, frozen=True, kw_only=True):
     holds: tuple[Hold, ...] | None = None  # none leaves those that stand until they expire
     hold_seconds: int = 0
     blockers: tuple[Blocker, ...] = ()
-    options: tuple[Option, ...] = ()  # the cheapest first, if it was asked for one thing in vain
+    options: tuple[Option, ...] = ()  # for what it does not serve, the cheapest first
     advice: tuple[str, ...] = ()  # what would help, if no eviction can
     warnings: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()

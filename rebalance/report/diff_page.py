@@ -61,7 +61,14 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
     tone = _tone(diff, run)
     blocks += note("Verdict", [_verdict(diff)], warns=tone == "bad")
     names = [f"run {run.id}"] if run else [f"plan {short_hash(plan)}"] if plan else []
-    answer = _answer(diff, run, ours if plan else others)
+    answer = list(_answer(diff, run, ours if plan else others))
+    victims = {each.victim for each in ours}
+    if (
+        down := sections.outages((m for m in plan.moves if m.pod in victims), detail.rows)
+        if plan
+        else ""
+    ):
+        answer.append(f"Down until a replacement was Ready: {down}.")
     return Page(
         badge="Diff" if run is None else "Halted" if run.halt else "Run",
         facts=[*sections.origin_facts(result.before, *([] if run else [after])), *names],

@@ -61,5 +61,8 @@ def _details(answer: Answer, nodes: int, detail: Detail) -> list[Block]:
     if answer.nodes:
         blocks += note("Lands on", [listed(answer.nodes, detail.rows)])
     blocks += note("Remedy", filter(None, [answer.remedy]))
-    funnel = pd.DataFrame({"Nodes": row.nodes, "Ruled out by": row.reason} for row in answer.funnel)
+    rows = [(row.nodes, row.reason) for row in answer.funnel]
+    if rows and (rest := nodes - sum(count for count, _ in rows)):
+        rows.append((rest, "nothing: a pod fits there"))
+    funnel = pd.DataFrame(rows, columns=["Nodes", "Ruled out by"])
     return blocks + table("Funnel", funnel, None, f"of {counted(nodes, 'node')}")

@@ -1,14 +1,15 @@
 """A page as one HTML file that needs nothing else, and runs no script."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse, groupby
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rebalance.cli.flags import Flag
 from rebalance.model.base import CPU
-from rebalance.report.page import Detail, Page, Table
+from rebalance.report.page import Block, Detail, Note, Page, Table
 from rebalance.report.tables import pool_name
 from rebalance.report.text import printable
 from rebalance.results.layout import Layout, Tile
@@ -17,6 +18,7 @@ from rebalance.results.pools import Pool
 _NAMED_NODES = 24  # a group of up to so many is drawn large, with names
 _MOST_CELLS = 16  # more GPUs than that are drawn as a plain bar
 _ZONE_COLOURS = 8
+_FIRST = ("Waiting", "Blocked", "Option", "Advice", "Detail")  # labels
 
 
 class _Bar(NamedTuple):
@@ -49,20 +51,32 @@ def render(page: Page, layouts: Sequence[Layout], detail: Detail) -> str:
     )
     workloads = sorted(layouts[0].zones) if layouts else []
     zones = sorted({zone for each in layouts for pods in each.zones.values() for zone in pods})
-    tables = [block for block in page.blocks if isinstance(block, Table)]
+    figures = [each for each in page.blocks if not each.label and isinstance(each, Table)]
+    blocks = [each for each in page.blocks if each.label]
     return environment.get_template("report.html").render(
         all_flag=Flag.ALL,
         page=page,
-        figures=[row for table in tables if not table.label for row in table.rows],
-        tables=[table for table in tables if table.label and not table.is_fix],
-        fixes=[table for table in tables if table.is_fix],
-        notes=[block for block in page.blocks if not isinstance(block, Table)],
+        figures=[row for table in figures for row in table.rows],
+        first=_sections(filter(_comes_first, blocks)),
+        rest=_sections(filterfalse(_comes_first, blocks)),
         captions=["Before" if page.is_past else "Now", "After"],
         groups=list(_groups(layouts)),
         zones={zone: number % _ZONE_COLOURS for number, zone in enumerate(zones)},
         spreads={name: _spreads(name, layouts) for name in workloads[: detail.rows]},
         spreads_left_out=len(workloads) - len(workloads[: detail.rows]),
     )
+
+
+def _comes_first(block: Block) -> bool:
+    """What waits, and what someone who is paged must see, goes above the map of the nodes."""
+    return block.label.startswith(_FIRST) or (isinstance(block, Note) and block.warns)
+
+
+def _sections(blocks: Iterable[Block]) -> list[tuple[str, list[Block]]]:
+    def kind(block: Block) -> str:
+        return "notes" if isinstance(block, Note) else "fixes" if block.is_fix else "tables"
+
+    return [(name, list(alike)) for name, alike in groupby(blocks, kind)]
 
 
 def _spreads(workload: str, layouts: Sequence[Layout]) -> list[list[tuple[str, int]]]:
@@ -103,7 +117,7 @@ def _bar(node: str, resource: str, tile: Tile, changed: bool) -> _Bar:
     cells = tile.total if 0 < tile.total <= _MOST_CELLS else 1
     tip = f"{tile.used} of {tile.total} GPUs used"
     if resource == CPU:
-        tip = f"{tile.used / 1000:g} of {tile.total / 1000:g} CPUs requested"
+        tip = f"{tile.used / 1000:g} of {tile.total / 1000:g} cores requested"
     tip += (", takes no pods" if tile.closed else "") + (", held" if tile.held else "")
     style = f"--n:{cells};--old:{percent(tile.used - tile.started)};--used:{percent(tile.used)}"
     style += f";--ok:{percent(tile.used + tile.usable)}"

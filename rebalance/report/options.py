@@ -10,7 +10,7 @@ from rebalance.plan.strategy import Strategy
 from rebalance.report import prices
 from rebalance.report.page import Block, Detail, Note, note
 
-SURGE_CAVEAT = "a surge loses no request only if the pod handles SIGTERM as a rollout needs"
+SURGE_CAVEAT = "a surge loses no request only if the pod handles SIGTERM"
 
 _VERBS = {
     Strategy.EVICT: "goes",
@@ -19,23 +19,34 @@ _VERBS = {
 }
 
 
-def option_notes(options: Sequence[Option], advice: Sequence[str], detail: Detail) -> list[Block]:
+def option_notes(
+    options: Sequence[Option], advice: Sequence[str], detail: Detail, *, is_brief: bool = False
+) -> list[Block]:
+    """A brief note gives an option's price and command, and does not list its pods."""
+    most = 1 if is_brief else None
+    several = len({each.subject for each in options}) > 1
     notes: list[Block] = [
-        Note(f"Option {number}", list(_lines(each, detail)), command=each.command)
+        Note(
+            f"Option {number}",
+            list(_lines(each, detail, names_subject=several))[:most],
+            command=each.command,
+        )
         for number, each in enumerate(options, 1)
     ]
     return notes + note("Advice", advice)
 
 
-def _lines(option: Option, detail: Detail) -> Iterator[str]:
+def _lines(option: Option, detail: Detail, *, names_subject: bool) -> Iterator[str]:
     down = [
         f"{each.move.workload} is down for up to {format_duration(each.move.expected_seconds)}"
         for each in option.pods
         if each.move.outage
     ]
     lost = prices.total(each.move for each in option.pods)
+    where = listed(option.nodes, detail.rows)
+    where = f"for {option.subject}, on {where}" if names_subject else where
     yield (
-        f"{listed(option.nodes, detail.rows)}: {counted(len(option.pods), 'eviction')} in up to "
+        f"{where}: {counted(len(option.pods), 'eviction')} in up to "
         f"{format_duration(option.expected_seconds)}; {listed(down, None) or 'no service is down'}"
     ) + (f"; it loses {lost}" if lost else "")
     plain = [each for each in option.pods if not each.protections]

@@ -1,12 +1,13 @@
 """A report before it is laid out. Every string in it is plain text, which each view escapes."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 Tone = Literal["good", "neutral", "bad"]
+_REMEDIES = ("Why", "Remedy")  # the columns that may name a command
 
 
 class Detail(NamedTuple):
@@ -14,6 +15,11 @@ class Detail(NamedTuple):
 
     rows: int | None  # of any one table or list; None is all
     wide: bool
+
+    @property
+    def is_full(self) -> bool:
+        """Whether there is space for the figures that the first lines sum up."""
+        return self.wide or self.rows is None
 
     @property
     def long_rows(self) -> int | None:
@@ -61,11 +67,26 @@ Block = Table | Note
 class Page:
     badge: str  # such as "Dry run"
     facts: Sequence[str]
-    answer: Sequence[str]
+    answer: Sequence[str]  # what happens or is the case, and then what it costs
     tone: Tone
     blocks: Sequence[Block]
     next_command: str = ""
     is_past: bool = False  # it tells what has happened, and not what is or would be
+
+    def with_commands(self, completed: Callable[[str], str]) -> "Page":
+        """`completed` adds the cluster's flags to each command that a text names in backticks."""
+
+        def complete(block: Block) -> Block:
+            if isinstance(block, Note):
+                command = block.command and completed(f"`{block.command}`")[1:-1]
+                return block._replace(lines=list(map(completed, block.lines)), command=command)
+            remedies = {
+                name: block.frame[name].map(completed) for name in _REMEDIES if name in block.frame
+            }
+            return replace(block, frame=block.frame.assign(**remedies))
+
+        answer, blocks = list(map(completed, self.answer)), list(map(complete, self.blocks))
+        return replace(self, answer=answer, blocks=blocks)
 
 
 def table(

@@ -1,6 +1,6 @@
 """The dry-run report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -8,14 +8,17 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rebalance.cli.flags import Flag
+from rebalance.explanation.remedies import next_step, offer, waiting_subjects
 from rebalance.goals.goal import Goal
+from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.pending import Pending
 from rebalance.goals.registry import goal_types
+from rebalance.model.blockers import Blocker, Code
 from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.quantities import format_resources
-from rebalance.model.values.wording import counted, listed
-from rebalance.plan.plan import Move, Outcome, Plan, Step
+from rebalance.model.values.wording import counted, listed, sentence
+from rebalance.plan.plan import Measure, Move, Outcome, Plan, Step
 from rebalance.plan.request import DrainRequest, ReserveRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.report import prices, sections, tables
@@ -36,34 +39,45 @@ _HELD_AS = {
 def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> Page:
     request = plan.request
     waiting = 0 if request.subject or not result.gpu_demand else result.gpu_demand.pods
-    figures = (
+    figures = [
         replace(each, label=tables.label(outcome.goal, each.label, each.before, waiting))
         for outcome in plan.outcomes
         for each in outcome.measures
-    )
-    blocks = table("", tables.measures(figures, "now"), None)
+    ]
+    blocks = table("", tables.measures(figures if detail.is_full else (), "now"), None)
     if plan.policy.gpus.hourly_prices:
         blocks += table("GPUs", tables.pool_changes(result.pools, result.predicted_pools), None)
     blocks += fix_tables(plan, detail)
-    blocks += note("Impact", _impact(plan, detail.rows))
+    blocks += note("Impact", _impact(plan, detail))
+    blocks += note("Surge", _surges(plan, detail.rows))
+    blocks += note("Worse", () if detail.is_full else _worse(figures))
     blocks += note("Holds", _holds(plan, detail.rows))
     blocks += note("Warning", plan.warnings, warns=True)
-    blocks += note("Outage", _outages(plan, detail.rows), warns=True)
-    blocks += note("Lost work", prices.by_job(plan.moves, detail.rows), warns=True)
+    if len({move.workload for move in plan.moves if move.lost_gpu_seconds}) > 1:
+        blocks += note("Lost work", prices.by_job(plan.moves, detail.rows), warns=True)
     blocks += sections.packing(result.predicted_packing, "would take")
     blocks += note("Model", _model_changes(plan, detail.rows), warns=True)
     blocks += note("Rivals", _rivals(plan, detail.rows), detail.rows, warns=True)
-    blocks += note("Bound", map(_bound, filter(lambda o: o.gain or o.bound, plan.outcomes)))
+    blocks += note(
+        "Bound", [_bound(o) for o in plan.outcomes if _is_worth_telling(plan, o, detail)]
+    )
+    blockers = _blockers(plan, detail)
     # Where any one blocker is enough to stop it all, each is listed.
     rows = None if request.is_all_or_nothing else detail.rows
-    blocks += sections.blocked(plan.blockers, detail._replace(rows=rows))
-    blocks += option_notes(plan.options, plan.advice, detail)
+    blocks += sections.blocked(blockers, detail._replace(rows=rows))
+    blocks += option_notes(
+        plan.options, plan.advice, detail, is_brief=not (request.goal or detail.is_full)
+    )
+    if not request.goal and (subjects := waiting_subjects(result.before, plan)):
+        is_searched = any(each.subject == subjects[0] for each in plan.options)
+        blocks += note("Detail", [next_step(subjects[0], is_searched=is_searched)])
     blocks += sections.assumed(plan.assumptions, plan.policy, detail, result.before)
     has_work = plan.moves or plan.holds or (request.cordons and not plan.blockers)
+    answer = [_answer(plan, len(blockers)), *_costs(plan, detail.rows), *_shortage(result, plan)]
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],
-        answer=sections.qualified([*_shortage(result, plan), _answer(plan)], result.before),
+        answer=sections.qualified(answer, result.before),
         tone="good" if plan.moves else "neutral",
         blocks=blocks,
         next_command=next_command if has_work else "",
@@ -108,7 +122,7 @@ def _names_the_source(steps: Sequence[Step]) -> bool:
 
 def _shortage(result: Result, plan: Plan) -> Iterator[str]:
     is_relevant = _words(plan).is_about_waiting and not result.before.partial
-    if not is_relevant or (demand := result.gpu_demand) is None:
+    if not is_relevant or (demand := result.gpu_demand) is None or not demand.total:
         return
     need = demand.most if demand.least == demand.most else f"{demand.least} to {demand.most}"
     who, they = ("1 pod waits", "it") if demand.pods == 1 else (f"{demand.pods} pods wait", "they")
@@ -117,9 +131,11 @@ def _shortage(result: Result, plan: Plan) -> Iterator[str]:
         f"{who} for {need} {gpus}{each}: {demand.free} of the {demand.total} {they} may use are"
         f" free, at most {demand.most_on_a_node} on a node."
     )
+    if idle := sum(pool.idle for pool in result.pools):
+        yield f"Half-started gangs hold {counted(idle, 'GPU')} idle meanwhile."
     figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
     if (lacking := next(figures, None)) and lacking.before < demand.pods:
-        yield f"Lacking only room: {lacking.before}. The rest fit now, or are blocked."
+        yield f"Of those, {lacking.before} lack only room. The rest fit now, or are blocked."
 
 
 class _Words(NamedTuple):
@@ -141,23 +157,48 @@ def _words(plan: Plan) -> _Words:
     return _Words(f"Nothing to do{whom}: no eviction is needed.", is_about_waiting=True)
 
 
-def _answer(plan: Plan) -> str:
+def _blockers(plan: Plan, detail: Detail) -> Sequence[Blocker]:
+    """While the search finds no room for a waiting pod, that it finds no spare slot is no news."""
+    is_waiting = any(each.goal == Pending.name and each.problem for each in plan.blockers)
+    if detail.rows is None or not is_waiting:
+        return plan.blockers
+    return [b for b in plan.blockers if not (b.goal == GpuFragmentation.name and b.problem)]
+
+
+def _answer(plan: Plan, blocked: int) -> str:
     cut_short = f" The search hit {Flag.TIME_LIMIT}." if plan.timed_out else ""
     if not plan.moves:
         if plan.options:
-            options = counted(len(plan.options), "option")
-            return f"The policy allows no moves that would do it; {options} would.{cut_short}"
+            best = plan.options[0]
+            gain = _words(plan).gain or f"start {best.subject}"
+            gain = f"empty {listed(best.nodes, _NAMED)}" if plan.request.cordons else gain
+            cheapest = sentence(offer(best.moves, gain, best.flags))
+            return f"No eviction is planned. {cheapest}{cut_short}"
         if plan.blockers:
-            blockers = counted(len(plan.blockers), "blocker says", "blockers say")
+            blockers = counted(blocked, "blocker says", "blockers say")
             return f"No eviction is planned; {blockers} why.{cut_short}"
         return _words(plan).nothing_to_do + cut_short
     gains = [_words(plan).gain or _gain(plan, each) for each in plan.outcomes if each.evictions]
-    quality = "optimal within the budgets"
-    if not all(outcome.optimal for outcome in plan.outcomes):
-        quality = "not proven optimal"
-    evictions = counted(len(plan.moves), "eviction")
-    price = f" The jobs that move lose {lost}." if (lost := prices.total(plan.moves)) else ""
-    return f"{evictions} would {' and '.join(gains)} ({quality}).{price}{cut_short}"
+    return f"{counted(len(plan.moves), 'eviction')} would {' and '.join(gains)}.{cut_short}"
+
+
+def _costs(plan: Plan, most: int | None) -> Iterator[str]:
+    if not plan.moves:
+        return
+    down, lost = sections.outages(plan.moves, most), prices.total(plan.moves)
+    gangs = listed(list(dict.fromkeys(move.unit for move in plan.moves if move.is_of_gang)), most)
+    costs = [f"Down until a replacement is Ready: {down}." if down else "No service goes down."]
+    costs += [f"The jobs that move lose {lost}."] if lost else []
+    costs += [f"Restarted as a whole: {gangs}."] if gangs else []
+    if plan.expected_seconds:
+        costs.append(f"It should take up to {format_duration(plan.expected_seconds)}.")
+    yield " ".join(costs)
+
+
+def _worse(figures: Iterable[Measure]) -> Iterator[str]:
+    for each in figures:
+        if each.after < each.before if each.higher_is_better else each.after > each.before:
+            yield f"{each.label}: {each.before} now, {each.after} after"
 
 
 def _gain(plan: Plan, outcome: Outcome) -> str:
@@ -211,25 +252,22 @@ def _proof(move: Move) -> dict[str, object]:
     }
 
 
-def _impact(plan: Plan, most: int | None) -> Iterator[str]:
-    if not plan.moves:
-        return
-    only = sum(move.outage for move in plan.moves)
-    disrupted = listed(tables.namespaces(move.pod for move in plan.moves), most)
-    yield f"evicts in {disrupted}; only replicas down: {only}"
+def _surges(plan: Plan, most: int | None) -> Iterator[str]:
     if surging := list(dict.fromkeys(m.workload for m in plan.moves if m.strategy.replaces_first)):
-        yield f"by surge, with the replacement Ready first: {listed(surging, most)}"
-        yield SURGE_CAVEAT
-    if gangs := list(dict.fromkeys(move.unit for move in plan.moves if move.is_of_gang)):
-        yield f"restarts as a whole: {listed(gangs, most)}"
-    if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
-        yield f"starts in {listed(started, most)}"
+        yield f"{listed(surging, most)}: {SURGE_CAVEAT}"
+
+
+def _impact(plan: Plan, detail: Detail) -> Iterator[str]:
+    """The tables of a small plan show its namespaces already."""
+    most = detail.rows
+    if plan.moves and (detail.is_full or len(plan.moves) > (most or 0)):
+        yield f"evicts in {listed(tables.namespaces(move.pod for move in plan.moves), most)}"
+        if started := tables.namespaces(pod for fix in plan.fixes for pod in fix.serves):
+            yield f"starts in {listed(started, most)}"
     if queues := tables.value_counts(move.cluster_queue for move in plan.moves):
         yield f"evicts in ClusterQueue {listed(queues, most)}"
     if queues := tables.value_counts(queue for fix in plan.fixes for queue in fix.serves_queues):
         yield f"serves ClusterQueue {listed(queues, most)}"
-    if plan.expected_seconds:
-        yield f"should take up to {format_duration(plan.expected_seconds)}"
 
 
 def _holds(plan: Plan, most: int | None) -> Iterator[str]:
@@ -237,11 +275,6 @@ def _holds(plan: Plan, most: int | None) -> Iterator[str]:
         yield f"{_HELD_AS[reason]} {shape}: {listed([each.node for each in holds], most)}"
     if plan.holds:
         yield f"for {format_duration(plan.hold_seconds)}; the scheduler prefers other nodes"
-
-
-def _outages(plan: Plan, most: int | None) -> Iterator[str]:
-    if down := list(dict.fromkeys(move.workload for move in plan.moves if move.outage)):
-        yield f"down until a replacement is Ready: {listed(down, most)}"
 
 
 def _model_changes(plan: Plan, most: int | None) -> Iterator[str]:
@@ -268,7 +301,17 @@ def _rivals(plan: Plan, most: int | None) -> Iterator[str]:
         yield f"nothing keeps the room of fix {fix.number}: {rivals} could take it"
 
 
+def _is_worth_telling(plan: Plan, outcome: Outcome, detail: Detail) -> bool:
+    """A bound matters where a better plan may exist, or a larger budget would buy more."""
+    if detail.rows is None:
+        return bool(outcome.gain or outcome.bound)
+    codes = {each.code for each in plan.blockers if each.goal == outcome.goal}
+    return bool(outcome.gain and (outcome.gap or Code.BUDGET_TOTAL in codes))
+
+
 def _bound(outcome: Outcome) -> str:
-    line = f"{outcome.goal}: gain {outcome.gain}, bound {outcome.bound}, gap {outcome.gap}"
-    line += _SEARCH_ENDED.get(outcome.search, "")
+    line = f"{outcome.goal}: gain {outcome.gain}, which is optimal within the budgets"
+    if outcome.gap:
+        line = f"{outcome.goal}: gain {outcome.gain}, bound {outcome.bound}, gap {outcome.gap}"
+        line += _SEARCH_ENDED.get(outcome.search, "")
     return f"{line}; {outcome.limit}" if outcome.limit else line

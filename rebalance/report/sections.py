@@ -7,7 +7,8 @@ import pandas as pd
 from rebalance.cli.flags import Flag
 from rebalance.model.blockers import Blocker
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.values.wording import counted, only_if, timestamp
+from rebalance.model.values.wording import listed, only_if, timestamp
+from rebalance.plan.plan import Move
 from rebalance.policy.schema import Policy
 from rebalance.report import tables
 from rebalance.report.page import Block, Detail, Note, note, table
@@ -37,13 +38,13 @@ def blocked(blockers: Iterable[Blocker], detail: Detail) -> list[Block]:
 
 
 def packing(price: Packing | None, verb: str) -> list[Block]:
-    if price is None or price.replicas == 1:
+    if price is None or price.after <= price.before:
         return []
     line = (
         f"one node's failure {verb} down up to {price.after} of {price.replicas} pods of"
         f" {price.workload}, on {price.node} (before: {price.before})"
     )
-    return note("Packing", [line], warns=price.after > price.before)
+    return note("Packing", [line], warns=True)
 
 
 def qualified(answer: Iterable[str], *snapshots: Snapshot) -> list[str]:
@@ -57,16 +58,24 @@ def qualified(answer: Iterable[str], *snapshots: Snapshot) -> list[str]:
 def assumed(
     assumptions: Iterable[str], policy: Policy, detail: Detail, *snapshots: Snapshot
 ) -> list[Block]:
-    """The note of assumptions, without the snapshots' doubts, which the page leads with."""
+    """The note of assumptions, without the snapshots' doubts, which the page leads with.
+
+    A shortened report leaves out those of the scheduler, which are the same in every report.
+    """
     led_with = {each.doubt for each in snapshots}
     lines = [line for line in dict.fromkeys(assumptions) if line not in led_with]
     if detail.rows is not None and not any(each.partial for each in snapshots):
         standing = {x for each in snapshots for x in standing_assumptions(each, policy)} & {*lines}
-        if len(standing) > 1:
-            count = counted(len(standing - {FULL_DUMP_ADVICE}), "standing assumption")
-            lines = [f"{count}; {Flag.ALL} lists them", *(x for x in lines if x not in standing)]
-    if detail.wide or FULL_DUMP_ADVICE not in lines:
+        lines = [line for line in lines if line not in standing]
+        if any(set(each.assumptions) - {each.doubt, FULL_DUMP_ADVICE} for each in snapshots):
+            lines.insert(0, f"the dump lacks some objects; {Flag.ALL} says what is assumed of them")
+    if FULL_DUMP_ADVICE not in lines:
         return note("Assumed", lines)
     lines.remove(FULL_DUMP_ADVICE)
-    lines.append("for a full dump, run `rebalance snapshot` or")
+    lines.append(f"for a full dump, run `rebalance snapshot {Flag.OUT} full.json` or")
     return [Note("Assumed", lines, command=FULL_DUMP)]
+
+
+def outages(moves: Iterable[Move], most: int | None) -> str:
+    """The workloads that have no Ready pod while they move; empty if there are none."""
+    return listed(list(dict.fromkeys(move.workload for move in moves if move.outage)), most)

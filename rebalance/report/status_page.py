@@ -1,22 +1,24 @@
 """The report of `status`."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from rebalance.cli.flags import Flag
-from rebalance.model.values.quantities import format_resources
+from rebalance.goals.gpu_fragmentation import GpuFragmentation
+from rebalance.goals.pending import Pending
+from rebalance.goals.spread import Spread
 from rebalance.model.values.wording import counted, listed, timestamp
 from rebalance.report import sections, tables
-from rebalance.report.page import Detail, Page, note, table
-from rebalance.results.pools import Pool
+from rebalance.report.page import Block, Detail, Page, note, table
+from rebalance.report.waste import waste_answer, waste_blocks, waste_figures
 from rebalance.results.result import Result
 from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import LastRun
 from rebalance.results.status import Pause, Skewed, Status
 
 _DOMAINS_NAMED = 4
+_TOLD_GOALS = (Pending.name, Spread.name, GpuFragmentation.name)
 _HOW_TO_EVEN = (
     "give each a topologySpreadConstraint, or choose it in the policy: "
     "goals: {spread: {undeclared: [{namespaces: [NAME]}]}}"
@@ -24,26 +26,17 @@ _HOW_TO_EVEN = (
 
 
 def status_page(result: Result, status: Status, detail: Detail) -> Page:
-    rows = detail.long_rows
-    pools = sorted(status.pools, key=lambda pool: -pool.stranded)
     waiting = ((each.verdict, each.subject, each.message, each.remedy) for each in status.waiting)
-    waiting_pods = sum(each.pods for each in status.waiting)
-    figures = pd.DataFrame(
-        {"": tables.label(each.goal, each.label, each.value, waiting_pods), "now": each.value}
-        for each in status.figures
-    )
     blocks = note("Halted", map(_pause, status.pauses), warns=True)
     if last := status.last_run:
         is_bad = last.outcome in ("halted", "killed")
         blocks += note("Last run", _last_run(last, detail), warns=is_bad)
-    blocks += table("", figures, None)
-    blocks += table("GPUs", tables.without_empty_columns(pd.DataFrame(map(_pool, pools))), rows)
-    blocks += table("Slots", pd.DataFrame(_slots(pool, detail) for pool in pools), rows)
-    blocks += table("Skew", pd.DataFrame(_skew(each, detail) for each in status.skewed), rows)
-    uneven = pd.DataFrame(_skew(each, detail) for each in status.uneven)
-    blocks += table("Uneven", uneven, rows, "across zones, with no spread rule")
-    blocks += note("Remedy", [_HOW_TO_EVEN] if status.uneven else [])
+    blocks += table("", _figures(status, detail), None)
     blocks += sections.reasons("Waiting", tables.reasons(waiting), detail)
+    blocks += waste_blocks(status, detail)
+    blocks += _skews("Skewed", status.skewed, "against their spread rules", detail)
+    blocks += _skews("Uneven", status.uneven, "across zones, with no spread rule", detail)
+    blocks += note("Remedy", [_HOW_TO_EVEN] if status.uneven else [])
     blocks += note("Cost", _cost(status.rooms))
     if held := status.held_nodes:
         blocks += note("Holds", [f"{listed(list(held), detail.rows)}, until {max(held.values())}"])
@@ -70,7 +63,7 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         )
         blocks += note("Overdue", [line], warns=True)
     blocks += sections.assumed(status.assumptions, result.policy, detail, result.before)
-    is_stranded = any(pool.stranded for pool in pools)
+    is_stranded = any(pool.stranded for pool in status.pools)
     troubled = status.pauses or status.waiting or status.skewed or status.uneven or is_stranded
     size = f"{counted(status.nodes, 'node')}, {counted(status.pods, 'pod')}"
     return Page(
@@ -83,22 +76,32 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
 
 
 def _answer(status: Status) -> Iterator[str]:
-    verdicts = Counter[str]()
-    for each in status.waiting:
-        verdicts[each.verdict] += each.pods
-    by_verdict = ", ".join(f"{verdict}: {pods}" for verdict, pods in verdicts.most_common())
-    waiting = counted(verdicts.total(), "pod waits", "pods wait")
-    yield f"{waiting} ({by_verdict})." if verdicts else f"{waiting}."
-    skewed = len({each.workload for each in status.skewed})
-    yield f"{counted(skewed, 'workload is', 'workloads are')} skewed."
+    pods = sum(each.pods for each in status.waiting)
+    yield f"{counted(pods, 'pod waits', 'pods wait')}." if pods else "No pod waits."
+    yield from waste_answer(status)
+    if skewed := len({each.workload for each in status.skewed}):
+        yield f"{counted(skewed, 'workload is', 'workloads are')} skewed."
     if uneven := len(status.uneven):
-        lacking = counted(uneven, "has no spread rule and is", "have no spread rule and are")
+        lacking = counted(
+            uneven, "workload has no spread rule and is", "workloads have no spread rule and are"
+        )
         yield f"{lacking} uneven across zones."
-    if whole := [pool for pool in status.pools if not pool.sharing]:
-        stranded = sum(pool.stranded for pool in whole)
-        yield f"{stranded} of {sum(pool.free for pool in whole)} free GPUs are stranded."
-    if costs := [c for pool in status.pools if (c := pool.stranded_hourly_cost) is not None]:
-        yield f"Those with a price cost {sum(costs):.2f} an hour."
+
+
+def _figures(status: Status, detail: Detail) -> pd.DataFrame:
+    """A terminal shows only the figures of goals that no other part of the report tells of."""
+    others = {f.label: f.value for f in status.figures if f.goal not in _TOLD_GOALS}
+    figures = {"Waiting pods": sum(each.pods for each in status.waiting), **waste_figures(status)}
+    figures["Spread excess"] = sum(each.excess for each in status.skewed)
+    shown = figures | others if detail.wide else others
+    return pd.DataFrame({"": label, "now": value} for label, value in shown.items() if value)
+
+
+def _skews(label: str, found: Sequence[Skewed], title: str, detail: Detail) -> list[Block]:
+    rows = [_skew(each, detail) for each in found]
+    if detail.is_full:
+        return table(label, pd.DataFrame(rows), detail.long_rows, title)
+    return note(label, ("{Workload} by {By} ({Pods})".format_map(row) for row in rows), detail.rows)
 
 
 def _cost(rooms: RoomTotals | None) -> Iterator[str]:
@@ -131,32 +134,6 @@ def _last_run(last: LastRun, detail: Detail) -> Iterator[str]:
 def _pause(pause: Pause) -> str:
     since = f" since {pause.since}" if pause.since else ""
     return f"runs are paused{since}, until {pause.until}: {pause.message}"
-
-
-def _pool(pool: Pool) -> dict[str, object]:
-    return {
-        "Pool": tables.pool_name(pool.resource, pool.model),
-        "Total": pool.total,
-        "Free": pool.free,
-        "Stranded": pool.stranded,
-        "Rate": f"{pool.fragmentation_rate:.0%}",
-        "Largest job": pool.largest_job,
-        "Cost/h": tables.cost(pool),
-        "Unavailable": pool.unavailable or "-",
-    }
-
-
-def _slots(pool: Pool, detail: Detail) -> dict[str, object]:
-    shapes = [
-        f"{each.count} x ({format_resources(each.requests)})"
-        if detail.wide or detail.rows is None
-        else f"{each.requests[pool.resource]}-GPU: {each.count}"
-        for each in pool.slots
-    ]
-    return {
-        "Pool": tables.pool_name(pool.resource, pool.model),
-        "More pods that fit": ", ".join(shapes),
-    }
 
 
 def _skew(skewed: Skewed, detail: Detail) -> dict[str, object]:

@@ -25,7 +25,7 @@ def label(goal: str, text: str, value: int, waiting: int) -> str:
 
 
 def measures(figures: Iterable[Measure | Change], first: str) -> pd.DataFrame:
-    rows = [(each.label, each.before, each.after) for each in figures]
+    rows = [(each.label, each.before, each.after) for each in figures if each.before or each.after]
     return pd.DataFrame(rows, columns=["", first, "after"])
 
 
@@ -38,20 +38,21 @@ def pool_name(resource: str, model: str) -> str:
 
 
 def pool_changes(before: Sequence[Pool], after: Sequence[Pool]) -> pd.DataFrame:
-    """The pools in both, where something changed or has a price."""
-    later = {(pool.resource, pool.model): pool for pool in after}
-    pairs = [(pool, later.get((pool.resource, pool.model))) for pool in before]
-    rows = [
-        {
-            "Pool": pool_name(old.resource, old.model),
-            "Free": f"{old.free} -> {new.free}",
-            "Stranded": f"{old.stranded} -> {new.stranded}",
-            "Largest job": f"{old.largest_job} -> {new.largest_job}",
-            "Cost/h": "-" if old.stranded_hourly_cost is None else f"{cost(old)} -> {cost(new)}",
-        }
-        for old, new in pairs
-        if new and (old != new or old.stranded_hourly_cost)
-    ]
+    """The pools of whole GPUs in both, where something changed or has a price."""
+
+    def figures(pool: Pool) -> dict[str, object]:
+        counts = {"Free": pool.free, "Stranded": pool.stranded, "Lost": pool.lost}
+        return counts | {"Largest job": pool.largest_job, "Cost/h": cost(pool)}
+
+    later = {(pool.resource, pool.model): figures(pool) for pool in after}
+    rows = []
+    for pool in (each for each in before if not each.sharing):
+        old, new = figures(pool), later.get((pool.resource, pool.model))
+        if new and (old != new or pool.stranded_hourly_cost):
+            changes = {
+                k: "-" if old[k] == new[k] in (0, "-") else f"{old[k]} -> {new[k]}" for k in old
+            }
+            rows.append({"Pool": pool_name(pool.resource, pool.model)} | changes)
     return without_empty_columns(pd.DataFrame(rows))
 
 

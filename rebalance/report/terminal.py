@@ -70,8 +70,11 @@ def _note(note: Note, width: int) -> list[str]:
 def _table(table: Table, width: int) -> list[str]:
     if not table.label:
         return list(_grid(table, table.headings, "", width))
+    headings = [heading.upper() for heading in table.headings]
+    if table.label == f"{table.headings[0]}s":  # then the first heading says what the rows are
+        return [*_grid(table, headings, "", width), *_left_out(table.left_out)]
     title = _heading(table.label.upper(), table.title, width)
-    grid = _grid(table, [heading.upper() for heading in table.headings], _GAP, width)
+    grid = _grid(table, headings, _GAP, width)
     return [*title, *grid, *(_GAP + line for line in _left_out(table.left_out))]
 
 

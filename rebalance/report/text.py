@@ -1,6 +1,10 @@
 """Text from the cluster, made safe to print and wrapped."""
 
+import re
 import textwrap
+
+_COMMAND = re.compile(r"`(?:rebalance|kubectl) [^`]*`")
+_GLUE = "\0"  # no printable text has it
 
 
 def printable(text: str) -> str:
@@ -11,11 +15,13 @@ def printable(text: str) -> str:
 
 
 def wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
-    return textwrap.wrap(
-        printable(text),
+    """A command stays on one line, since half of one would lack the flags that name its cluster."""
+    lines = textwrap.wrap(
+        _COMMAND.sub(lambda found: found[0].replace(" ", _GLUE), printable(text)),
         width,
         initial_indent=first,
         subsequent_indent=rest,
         break_on_hyphens=False,
         break_long_words=False,
-    ) or [first.rstrip()]
+    )
+    return [line.replace(_GLUE, " ") for line in lines] or [first.rstrip()]

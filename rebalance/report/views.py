@@ -1,6 +1,7 @@
 """Turns a result into the text of each format that is made of tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from rebalance.report import export, markdown, terminal
 from rebalance.report.diff_page import diff_page
@@ -9,17 +10,34 @@ from rebalance.report.plan_page import plan_page
 from rebalance.report.status_page import status_page
 from rebalance.results.layout import Layout
 from rebalance.results.result import Result
+from rebalance.results.status import Status
 
 # Markdown must fit a pull request's comment, and HTML must stay quick to open.
 _ROWS = {"table": 5, "markdown": 15, "html": 500}
 
 
-def render(result: Result, form: str, *, everything: bool, width: int, next_command: str) -> str:
+def _page(result: Result, detail: Detail, next_command: str = "") -> Page:
+    if result.diff and result.after:
+        return diff_page(result, result.diff, result.after, detail)
+    if result.plan:
+        return plan_page(result, result.plan, detail, next_command)
+    return status_page(result, cast(Status, result.status), detail)
+
+
+def render(
+    result: Result,
+    form: str,
+    *,
+    everything: bool,
+    width: int,
+    next_command: str = "",
+    completed: Callable[[str], str] = str,
+) -> str:
     """The table view has colour codes, which the caller strips where they are not wanted."""
     if form == "csv":
         return export.as_csv(result)
     detail = detail_for(form, everything=everything)
-    page = _page(result, detail, next_command)
+    page = _page(result, detail, next_command).with_commands(completed)
     return lay_out(page, form, detail, width, result.layouts if form == "html" else ())
 
 
@@ -35,11 +53,3 @@ def lay_out(
 
         return html.render(page, layouts, detail)
     return markdown.render(page) if form == "markdown" else terminal.render(page, width)
-
-
-def _page(result: Result, detail: Detail, next_command: str) -> Page:
-    if result.diff and result.after:
-        return diff_page(result, result.diff, result.after, detail)
-    if result.plan:
-        return plan_page(result, result.plan, detail, next_command)
-    return status_page(result, result.status, detail)

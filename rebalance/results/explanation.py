@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rebalance.demand.room_verdicts import RuledOut
+from rebalance.demand.funnel import RuledOut
 from rebalance.model.blockers import Blocker
 from rebalance.plan.plan import Fix, Move, Option, Record
 

@@ -9,7 +9,7 @@ import numpy as np
 from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.demand.half_started import idle_members
 from rebalance.demand.room_verdicts import VerdictCode
-from rebalance.demand.verdicts import waiter_verdicts
+from rebalance.demand.verdicts import waiter_verdict
 from rebalance.demand.waiters import Waiter, all_fit, find_waiters
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -95,7 +95,7 @@ class _Demand:
         kinds = frozenset(Counter(map(equivalence_key, waiter.demand.pods)).items())
         key = kinds, waiter.blocked and waiter.blocked.code, waiter.demand.unplaced is None
         if key not in self._apart:
-            _, verdict = next(waiter_verdicts(self._scheduler, [waiter]))
+            verdict = waiter_verdict(self._scheduler, waiter)
             self._apart[key] = verdict.code in _ROOM_IS_APART
         return self._apart[key]
 

@@ -1,14 +1,11 @@
 """The one object that every view of `status`, `plan`, `run` and `diff` is made from."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
-from frozendict import frozendict
-from msgspec.structs import replace
 
 from rebalance.goals.spread import Spread
 from rebalance.kubelet.node_needs import NodeFacts
@@ -24,10 +21,9 @@ from rebalance.results.layout import Layout, layouts_of
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.prediction import predict
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
-from rebalance.results.reservations import ReservedRoom, lost_reservations
 from rebalance.results.rooms import RoomTotals
-from rebalance.results.run import LastRun, Run
-from rebalance.results.status import Pause, Status, take_status
+from rebalance.results.run import Run
+from rebalance.results.status import Status
 from rebalance.scheduler.framework import Scheduler
 
 
@@ -61,13 +57,10 @@ class Result:
     plan: Plan | None = None
     run: Run | None = None
     after: Snapshot | None = None
-    pauses: tuple[Pause, ...] = ()
-    last_run: LastRun | None = None
-    rooms: RoomTotals | None = None
-    reserved: Mapping[str, ReservedRoom] = frozendict()
+    status: Status | None = None  # only for the command of that name
 
     @property
-    def document(self) -> Status | Plan | Diff | RunResult:
+    def document(self) -> Status | Plan | Diff | RunResult | None:
         """What -o json and -o yaml print. Its type tells which kind of result this is."""
         if self.diff is None:
             return self.plan or self.status
@@ -84,15 +77,10 @@ class Result:
             return not is_drained(self.after, request.cordons)
         return bool(self.plan.blockers)
 
-    @cached_property
-    def status(self) -> Status:
-        return replace(
-            take_status(self.before, self.policy),
-            pauses=self.pauses,
-            last_run=self.last_run,
-            rooms=self.rooms,
-            lost_reservations=lost_reservations(self.before, self.reserved),
-        )
+    @property
+    def rooms(self) -> RoomTotals | None:
+        recorded = self.run or self.status
+        return recorded.rooms if recorded else None
 
     @cached_property
     def diff(self) -> Diff | None:
@@ -102,11 +90,12 @@ class Result:
 
     @cached_property
     def pools(self) -> tuple[Pool, ...]:
-        return measure_pools(self._placement, self.policy)
+        return self.status.pools if self.status else measure_pools(self._placement, self.policy)
 
     @cached_property
     def predicted_pools(self) -> tuple[Pool, ...]:
-        return measure_pools(Placement(self._predicted), pin_shapes(self._placement, self.policy))
+        pinned = pin_shapes(self._placement, self.policy)
+        return measure_pools(Placement(self._predicted), pinned, seen_in=self._placement)
 
     @cached_property
     def gpu_demand(self) -> GpuDemand | None:
@@ -155,7 +144,7 @@ class Result:
             workloads |= {each.subject for each in self.plan.blockers if each.goal == Spread.name}
         else:
             snapshots = [self.before]
-            workloads = {each.workload for each in self.status.skewed}
+            workloads = {each.workload for each in self.status.skewed} if self.status else set()
         return layouts_of(snapshots, self.policy, workloads)
 
     @cached_property

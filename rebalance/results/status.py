@@ -1,28 +1,24 @@
 """Skew, fragmentation and waiting pods at one moment."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
-from rebalance.demand.room_verdicts import VerdictCode
-from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.goals.findings import Skew
 from rebalance.goals.spread import AssumedRule, Spread, SpreadSettings
 from rebalance.model.base import ZONE
-from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import timestamp
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Record
-from rebalance.policy.schema import Policy
 from rebalance.results.pools import Pool, measure_pools
 from rebalance.results.rooms import RoomTotals
 from rebalance.results.run import LastRun
-from rebalance.scheduler.framework import Scheduler
+from rebalance.results.stamps import Stamped, stamp_of
+from rebalance.results.waiting import Waiting
+from rebalance.results.waste import Pin, Regainable
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
-from rebalance.simulation.waiting_pods import WaitingPods
 
 
 class Figure(Record, frozen=True, kw_only=True):
@@ -45,14 +41,6 @@ class Skewed(Record, frozen=True, kw_only=True):
     empty_domains: int
 
 
-class Waiting(Record, frozen=True):
-    subject: str  # namespace/name of a pod, a workload or a queued job
-    pods: int
-    verdict: str
-    message: str
-    remedy: str
-
-
 class Pause(Record, frozen=True, kw_only=True):
     """What keeps executing runs from evicting."""
 
@@ -62,7 +50,7 @@ class Pause(Record, frozen=True, kw_only=True):
     until: str
 
 
-class Status(Record, frozen=True, kw_only=True):
+class Status(Stamped, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Status"] = "Status"
     nodes: int
@@ -74,6 +62,8 @@ class Status(Record, frozen=True, kw_only=True):
     fenced_nodes: tuple[str, ...]
     partial: str  # why the snapshot seems incomplete; empty if it does not
     assumptions: tuple[str, ...]
+    pins: tuple[Pin, ...] = ()  # those that strand the most first
+    regainable: tuple[Regainable, ...] = ()  # under the policy first; none if nothing is stranded
     uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
     suspended_jobs: tuple[str, ...] = ()  # by a run, such as "Job ml/train"
@@ -86,11 +76,10 @@ class Status(Record, frozen=True, kw_only=True):
     lost_reservations: dict[str, str] = {}  # by node, why its reserved room is gone
 
 
-def take_status(snapshot: Snapshot, policy: Policy) -> Status:
-    simulation = Simulation(snapshot, policy)
+def take_status(simulation: Simulation, waiting: tuple[Waiting, ...]) -> Status:
+    snapshot = simulation.snapshot
     # The simulation has started the waiting pods that fit; this placement has not.
-    as_it_is = Placement(snapshot)
-    pools = measure_pools(as_it_is, policy)
+    pools = measure_pools(Placement(snapshot), simulation.policy)
     skewed = _skewed(simulation.spread)
     return Status(
         nodes=len(snapshot.nodes),
@@ -99,7 +88,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         pools=pools,
         skewed=skewed,
         uneven=_uneven(simulation, skewed),
-        waiting=tuple(_waiting(snapshot, Scheduler.under(policy, as_it_is))),
+        waiting=waiting,
         fenced_nodes=tuple(snapshot.fences),
         held_nodes={node: timestamp(fence.expires) for node, fence in snapshot.holds.items()},
         detached_pods=tuple(pod.key for pod in snapshot.detached),
@@ -111,6 +100,7 @@ def take_status(snapshot: Snapshot, policy: Policy) -> Status:
         },
         partial=snapshot.partial,
         assumptions=tuple(snapshot_assumptions(snapshot)),
+        **stamp_of(snapshot),
     )
 
 
@@ -145,16 +135,3 @@ def _skewed(spread: Spread) -> tuple[Skewed, ...]:
         )
 
     return tuple(sorted(map(skewed, spread.findings()), key=lambda s: (-s.excess, s.workload)))
-
-
-def _waiting(snapshot: Snapshot, scheduler: Scheduler) -> Iterator[Waiting]:
-    """The waiting pods. Those that fit start first, or one free slot would seem enough for all."""
-    WaitingPods(scheduler).start_those_that_fit()
-    for subject, pods, verdict in waiting_verdicts(scheduler):
-        yield Waiting(subject, pods, str(verdict.code), verdict.message, verdict.remedy)
-    now = (scheduler.placement.pod(pod.key) for pod in snapshot.pods if pod.waiting)
-    fitting = Counter(snapshot.workload_key(pod) for pod in now if pod and pod.node)
-    for subject, pods in fitting.items():
-        message = "it fits now, so the goals' figures count it as started"
-        remedy = "if it stays Pending, see its events"
-        yield Waiting(subject, pods, VerdictCode.FITS, message, remedy)

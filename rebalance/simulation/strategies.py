@@ -59,6 +59,11 @@ class Strategies:
         )
         return refused.replace(remedy=f"{remedy}; or {refused.remedy}")
 
+    def could_surge(self, pod: Pod) -> bool:
+        """Whether `surge: needed` would have the pod surge, which this policy does not."""
+        is_wanted = self._surge == "never" and may_not_go_down(self._placement, pod)
+        return is_wanted and not self._surge_obstacle(pod)
+
     def _with_suspension(self, pod: Pod, refused: Blocker) -> Blocker:
         if why := self._suspension_obstacle(pod):
             cause = f"{refused.cause}, and it cannot be suspended: {why}"

@@ -10,6 +10,7 @@ from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
+from rebalance.model.values.quantities import devices_first
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.placement import Placement
 
@@ -59,7 +60,7 @@ class Capacity:
         asked: Counter[str] = Counter()
         for need in wanted:
             asked.update({name: each * need.count for name, each in need.requests.items()})
-        return next((name for name, total in asked.items() if total > self.free_in_all(name)), "")
+        return next((n for n in devices_first(asked) if asked[n] > self.free_in_all(n)), "")
 
     def slots(self, amounts: Resources) -> Counts:
         return self._placement.slots(amounts, after_run=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rebalance.checker.harmlessness import GoalMove, allowed, last_resorts
+from rebalance.demand import funnel
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
@@ -259,10 +260,6 @@ class Victims:
             return blocker(Code.NOT_BETTER, victim.key, message)
         with self.placement.trial():
             self.placement.remove(victim)
-            counted = [
-                (int((nodes & helpful).sum()), reason)
-                for _, reason, nodes in self.simulation.scheduler.funnel(pod)
-            ]
-        reasons = ", ".join(f"{n} {reason}" for n, reason in sorted(counted, reverse=True) if n)
+            reasons = funnel.in_words(self.simulation.scheduler, pod, helpful)
         reasons = reasons or "it must leave its own place first"
         return blocker(Code.NO_SPOT, victim.key, f"no better node would take it: {reasons}")

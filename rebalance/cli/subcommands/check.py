@@ -9,7 +9,7 @@ from rebalance.cli import options
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
 from rebalance.cli.parameters import FILE
-from rebalance.cli.showing import print_data, print_text, width_of
+from rebalance.cli.showing import completed, print_data, print_text, width_of
 from rebalance.commands.places import Source
 from rebalance.model.values.wording import counted, only_if
 from rebalance.report.text import wrapped
@@ -40,7 +40,9 @@ def check(plan_file: Path, source: Source, output: str) -> None:
         lines = [f"The plan is valid: {size}.", "Each is allowed, feasible, attracted and better."]
         if failures:
             lines = ["The plan is not valid."]
-            lines += [f"{b.subject} ({b.code}): {b.message}; {b.remedy}" for b in failures]
+            lines += [
+                f"{b.subject} ({b.code}): {b.message}; {completed(b.remedy)}" for b in failures
+            ]
         elif snapshot.doubt:
             lines.append(only_if(snapshot.doubt))
         width = width_of(sys.stdout)

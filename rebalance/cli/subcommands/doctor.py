@@ -1,10 +1,11 @@
 """`rebalance doctor`."""
 
 import click
+from msgspec.structs import replace
 
 from rebalance.cli import options
 from rebalance.cli.exits import Exit
-from rebalance.cli.showing import print_data, print_text
+from rebalance.cli.showing import completed, print_data, print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
 
@@ -25,6 +26,7 @@ def doctor(execute: bool, source: Source, policy_flags: PolicySource, output: st
     from rebalance.commands.doctor import examine
 
     checks = list(examine(source, policy_flags, executing=execute))
+    checks = [replace(each, message=completed(each.message)) for each in checks]
     healthy = all(check.status != "failed" for check in checks)
     if output == "table":
         lines = (f"{each.status:8} {each.name:11} {printable(each.message)}" for each in checks)

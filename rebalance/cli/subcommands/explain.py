@@ -5,7 +5,7 @@ import sys
 import click
 
 from rebalance.cli import options
-from rebalance.cli.command_lines import CommandLines
+from rebalance.cli.command_lines import CommandLines, Planning
 from rebalance.cli.console import console
 from rebalance.cli.parameters import SNAPSHOT_PATH
 from rebalance.cli.requests import check_manifest_source
@@ -54,7 +54,7 @@ def explain(
     from rebalance.commands.explain.asking import explain
     from rebalance.commands.planning import Searching
 
-    lines = CommandLines(source, policy_flags)
+    lines = CommandLines(source, policy_flags, planning=Planning(time_limit, manifest=manifest))
     asked = name if name is not None else ReserveRequest.read(manifest or "")
     searching = Searching(time_limit, console(), lines.spell)
     snapshot, policy, request, found = explain(source, policy_flags, asked, searching)
@@ -65,8 +65,8 @@ def explain(
     from rebalance.report.views import detail_for, lay_out
 
     detail = detail_for(output, everything=everything)
-    plan = lines.dry_run(request) if name and found.moves else ""
-    page = explanation_page(snapshot, policy, found, detail, plan)
+    plan = lines.dry_run(request) if found.moves else ""
+    page = explanation_page(snapshot, policy, found, detail, plan).with_commands(lines.completed)
     print_text(lay_out(page, output, detail, width_of(sys.stdout)))
 
 

@@ -5,14 +5,16 @@ from pathlib import Path
 import click
 
 from rebalance.cli import options
-from rebalance.cli.command_lines import CommandLines
+from rebalance.cli.command_lines import CommandLines, Planning
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import Output, Planning, refuse_to_replace
+from rebalance.cli.flags import Flag
+from rebalance.cli.options import Output, refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource, Source
+from rebalance.plan.request import Request
 
 
 @options.command(
@@ -57,18 +59,18 @@ def plan(
 
     lines = CommandLines(source, policy_flags, planning=planning)
     searching = Searching(planning.time_limit, console(), lines.spell)
-    result = dry_run(source, policy_flags, request_of(planning, source), searching)
+    request = request_of(planning, source)
+    result = dry_run(source, policy_flags, request, searching)
     if out and result.plan:
         write_plan(out, result.plan)
-    show(output, result, _next_command(out, source))
+    show(output, result, _next_command(lines, request, out))
     if exit_code and result.plan and result.plan.moves:
         raise SystemExit(Exit.HAS_MOVES)
 
 
-def _next_command(saved: Path | None, source: Source) -> str:
-    if source.redact:
+def _next_command(lines: CommandLines, request: Request, saved: Path | None) -> str:
+    if lines.source.redact:
         return ""
-    if saved is None:
-        how = "plan on the cluster with" if source.snapshots else "add"
-        return f"{how} --out plan.json, then rebalance apply plan.json"
-    return CommandLines(source).line("apply", str(saved))
+    return (
+        lines.line("apply", str(saved)) if saved else lines.dry_run(request, Flag.OUT, "plan.json")
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from rebalance.cli import options
-from rebalance.cli.showing import print_text
+from rebalance.cli.showing import completed, print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
 
@@ -56,7 +56,7 @@ def release(
     from rebalance.commands.release import release
 
     def say(line: str) -> None:
-        print_text(printable(line))
+        print_text(printable(completed(line)))
 
     release(
         source,

@@ -3,10 +3,10 @@
 import click
 
 from rebalance.cli import options
-from rebalance.cli.command_lines import CommandLines
+from rebalance.cli.command_lines import CommandLines, Planning
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
-from rebalance.cli.options import Output, Planning
+from rebalance.cli.options import Output
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show, show_executed
 from rebalance.commands.places import PolicySource, RunFiles, Source
@@ -58,7 +58,6 @@ def plan_and_run(
         result = executed.result
     else:
         result = dry_run(source, given, request, searching, files.save_to)
-        how = "run it on the cluster, with" if source.snapshots else "add"
-        show(output, result, f"{how} --execute")
+        show(output, result, lines.execution(request))
     if result.falls_short:
         raise SystemExit(Exit.FAILED)

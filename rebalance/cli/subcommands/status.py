@@ -1,6 +1,7 @@
 """`rebalance status`."""
 
 from rebalance.cli import options
+from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
 from rebalance.cli.options import Output
 from rebalance.cli.showing import show
@@ -16,7 +17,8 @@ from rebalance.commands.places import PolicySource, Source
 @options.output
 @options.logs
 def status(source: Source, policy_flags: PolicySource, output: Output) -> None:
-    """Show skew, fragmentation and waiting pods."""
-    from rebalance.commands.inspecting import status
+    """Show what waits, which GPUs are wasted, and what is skewed."""
+    from rebalance.commands.status import status
 
-    show(output, status(source, policy_flags, console()))
+    lines = CommandLines(source, policy_flags)
+    show(output, status(source, policy_flags, console(), lines.spell, lines.completed))

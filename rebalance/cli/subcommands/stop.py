@@ -7,7 +7,7 @@ import click
 
 from rebalance.cli import options
 from rebalance.cli.parameters import DURATION
-from rebalance.cli.showing import print_text
+from rebalance.cli.showing import completed, print_text
 from rebalance.commands.places import PolicySource, Source
 from rebalance.report.text import printable
 
@@ -48,7 +48,7 @@ def stop(reason: str, wait: float, source: Source, policy_flags: PolicySource) -
         lines += _lines(stopped)
     if doubt := places.doubt:
         lines += [f"{doubt}, so a run with another guards.namespace is NOT paused: give --policy."]
-    print_text("\n".join(map(printable, lines)))
+    print_text("\n".join(printable(completed(line)) for line in lines))
 
 
 def _lines(stopped: "Stopped") -> Iterator[str]:
@@ -82,4 +82,4 @@ def resume(source: Source, policy_flags: PolicySource) -> None:
     verdict = "are allowed again" if cleared else "were not paused"
     lines = [f"Runs in context {api.context} {verdict}.", *(f"  Cleared: {c}" for c in cleared)]
     lines += (f"  Still paused, until you give its --policy: {each}" for each in left)
-    print_text("\n".join(map(printable, lines)))
+    print_text("\n".join(printable(completed(line)) for line in lines))

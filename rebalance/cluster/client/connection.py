@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.credentials import Credentials
-from rebalance.cluster.client.kubeconfig import IN_CLUSTER, resolve
-from rebalance.model.snapshot import Origin
+from rebalance.cluster.client.kubeconfig import resolve
+from rebalance.model.snapshot import IN_CLUSTER, Origin
 
 _FIRST_ANSWER_SECONDS = 15
 

@@ -16,9 +16,9 @@ from rebalance.cli.flags import Flag
 from rebalance.files.reading import MEBIBYTE, naming, read_text
 from rebalance.files.yaml_text import parse_yaml
 from rebalance.model.errors import InputError
+from rebalance.model.snapshot import IN_CLUSTER
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-IN_CLUSTER = "in-cluster"
 
 _MOST_BYTES = 64 * MEBIBYTE
 _INSECURE = "insecure-skip-tls-verify"

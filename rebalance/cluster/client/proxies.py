@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 import urllib3
 
-from rebalance.cluster.client.kubeconfig import IN_CLUSTER, Target
+from rebalance.cluster.client.kubeconfig import Target
+from rebalance.model.snapshot import IN_CLUSTER
 
 
 class Proxy(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
+from rebalance.demand.room_verdicts import LACKS_ROOM, WaitVerdict
+from rebalance.explanation.remedies import cheapest_remedy
 from rebalance.plan.plan import Plan
 from rebalance.results.explanation import Answer, Explanation
 
@@ -18,22 +19,12 @@ def waiting_answer(
 
 def with_fix(explanation: Explanation, plan: Plan) -> Explanation:
     """Adds a plan made for the subject alone, or what keeps it empty."""
-    if plan.moves:
-        remedy = "make the moves below"
-    elif plan.options:
-        remedy = "the policy allows no moves that would start it; choose an option below"
-    else:
-        remedy = "no moves that can be proven would start it; see what blocks them"
-
-    def advised(answer: Answer) -> Answer:
-        fixable = answer.verdict in (VerdictCode.FRAGMENTED, VerdictCode.TOPOLOGY) or (
-            plan.moves and answer.verdict in LACKS_ROOM
-        )
-        return replace(answer, remedy=remedy) if fixable else answer
-
+    fixable = [each for each in explanation.answers if each.verdict in LACKS_ROOM]
+    remedy = cheapest_remedy(plan, sum(each.count for each in fixable))
+    answers = (replace(a, remedy=remedy) if a in fixable else a for a in explanation.answers)
     return replace(
         explanation,
-        answers=tuple(map(advised, explanation.answers)),
+        answers=tuple(answers),
         fixes=explanation.fixes + plan.fixes,
         moves=explanation.moves + plan.moves,
         blockers=explanation.blockers + plan.blockers,

@@ -1,6 +1,5 @@
 """Explains whether and where the pods of a manifest would fit."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -30,10 +29,8 @@ def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanatio
     snapshot, policy = pipeline.snapshot, pipeline.policy
     simulation = pipeline.simulation(POLICY_GOALS)
     assumptions = prediction_assumptions(snapshot, policy)
-    explanation = Explanation(subject=request.subject, nodes=len(snapshot.nodes), answers=())
     require_runtimes(snapshot, request.manifests)
-    new = NewPods(simulation.placement, request.manifests)
-    others = tuple(each for each in request.manifests if not each.makes_pods)
+    new, answers = NewPods(simulation.placement, request.manifests), []
     for manifest in new.workloads:
         assumptions += _assumptions(snapshot, manifest)
         pods = new.of(manifest)
@@ -43,14 +40,15 @@ def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanatio
             found = _verdict(simulation, pods)
             nodes = _place(simulation, pods) if found.code == VerdictCode.FITS else ()
         answer = waiting_answer(manifest.key, found, new.count(manifest))
-        answer = replace(answer, state="proposed", nodes=nodes)
-        part = replace(explanation, answers=(answer,))
-        # A second fix would be planned as if the first had not been made.
-        if found.code in LACKS_ROOM and not explanation.moves:
-            so_far = dataclasses.replace(pipeline, snapshot=simulation.as_snapshot())
-            part = with_fix(part, so_far.plan(ReserveRequest((manifest, *others))))
-        explanation = replace(part, answers=explanation.answers + part.answers)
-    return replace(explanation, assumptions=tuple(assumptions))
+        answers.append(replace(answer, state="proposed", nodes=nodes))
+    explanation = Explanation(
+        subject=request.subject,
+        nodes=len(snapshot.nodes),
+        answers=tuple(answers),
+        assumptions=tuple(assumptions),
+    )
+    # The room is made for all the manifests together, as `plan -f` makes it.
+    return with_fix(explanation, pipeline.with_options(pipeline.plan(request)))
 
 
 def _verdict(simulation: Simulation, pods: Sequence[Pod]) -> WaitVerdict:

@@ -8,40 +8,34 @@ from msgspec.structs import replace
 from rebalance.commands.explain.answers import waiting_answer, with_fix
 from rebalance.commands.explain.running import Running
 from rebalance.commands.planning import Pipeline
-from rebalance.demand.room_verdicts import LACKS_ROOM
-from rebalance.demand.verdicts import creation_verdict, verdict, waiter_verdicts
-from rebalance.demand.waiters import find_waiters, names_of
+from rebalance.demand.verdicts import creation_verdict, verdict
+from rebalance.demand.waiters import names_of
 from rebalance.explanation.blockers import UnknownSubject
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
-from rebalance.placement.placement import Placement
-from rebalance.plan.request import ServeRequest
+from rebalance.plan.request import POLICY_GOALS, ServeRequest
 from rebalance.results.explanation import Answer, Explanation
-from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.assumptions import prediction_assumptions
+from rebalance.simulation.waiting_verdicts import waiting_verdicts
 
 
 def explain_named(pipeline: Pipeline, name: str) -> Explanation:
     """The name is that of a pod, of any of its owners, or of a Kueue Workload."""
     snapshot, policy = pipeline.snapshot, pipeline.policy
-    scheduler = Scheduler.under(policy, Placement(snapshot))
-    subject = _Subject(snapshot, name)
-    waiters = [each for each in find_waiters(scheduler) if name in each.demand.names]
-    answers, servable = [], False
-    for waiter, found in waiter_verdicts(scheduler, waiters):
-        demand = waiter.demand
-        pods = [pod.key for pod in demand.pods if demand.exists]
+    simulation, subject = pipeline.simulation(POLICY_GOALS), _Subject(snapshot, name)
+    scheduler, judged, answers = simulation.scheduler, list(waiting_verdicts(simulation, name)), []
+    for _, waiter, found, _ in judged:
+        pods = [pod.key for pod in waiter.demand.pods if waiter.demand.exists]
         answers.append(waiting_answer(name, found, waiter.size, pods))
-        servable |= waiter.blocked is None and found.code in LACKS_ROOM
-    if not any(waiter.workload for waiter in waiters):
+    if not any(each.waiter.workload for each in judged):
         stalled = (creation_verdict(scheduler.placement, each) for each in subject.controllers)
         answers += [waiting_answer(name, each.verdict, each.pods) for each in stalled if each]
         answers += [_admitted(name, each) for each in subject.queued if each.admitted]
     bound = [pod for pod in subject.pods if pod.node and pod.active]
     starting = [pod for pod in bound if pod.phase == "Pending"]
     answers += [waiting_answer(name, verdict(scheduler, pod), 1, [pod.key]) for pod in starting]
-    running = Running(pipeline)
+    running = Running(pipeline, simulation)
     answers += [running.answer(name, pod) for pod in bound if pod.phase != "Pending"]
     explanation = Explanation(
         subject=name,
@@ -49,7 +43,7 @@ def explain_named(pipeline: Pipeline, name: str) -> Explanation:
         answers=tuple(_merged(answers or [subject.idle()])),
         assumptions=tuple(prediction_assumptions(snapshot, policy)),
     )
-    if not servable:
+    if not any(each.lacks_room for each in judged):
         return explanation
     return with_fix(explanation, pipeline.with_options(pipeline.plan(ServeRequest(name))))
 

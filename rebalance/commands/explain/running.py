@@ -20,13 +20,14 @@ class Running:
     """Answers for running pods. It makes a plan only if no protection gives the answer."""
 
     pipeline: Pipeline
+    simulation: Simulation  # for the policy's goals
 
     def answer(self, subject: str, pod: Pod) -> Answer:
         return Answer(subject, "running", *self._judge(pod), pods=(pod.key,))
 
     def _judge(self, pod: Pod) -> tuple[str, str, str]:
         """The verdict's code, message and remedy."""
-        simulation = self._simulation
+        simulation = self.simulation
         goals = simulation.goals or [simulation.pending]
         refusals = [simulation.refusal(pod, goal) for goal in goals]
         if all(refusals) and (first := refusals[0]):
@@ -49,19 +50,15 @@ class Running:
         return "stays", message, "a goal that it falls short of would move it: see `goals`"
 
     def _blocker_of(self, pod: Pod) -> Blocker | None:
-        waiting = {key for demand in self._simulation.pending.demands for key in demand.names}
+        waiting = {key for demand in self.simulation.pending.demands for key in demand.names}
         subjects = [pod.key, *({self.pipeline.snapshot.workload_key(pod)} - waiting)]
         found = (each for key in subjects for each in self._plan.blockers if each.subject == key)
         return next(found, None)
 
     def _has_other_spot(self, pod: Pod) -> bool:
-        simulation = self._simulation
+        simulation = self.simulation
         feasible = simulation.scheduler.feasible(simulation.replacement(pod).pod)
         return bool(np.any(feasible & ~simulation.mask([pod.node])))
-
-    @cached_property
-    def _simulation(self) -> Simulation:
-        return self.pipeline.simulation(POLICY_GOALS)
 
     @cached_property
     def _plan(self) -> Plan:

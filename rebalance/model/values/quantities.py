@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -15,6 +15,8 @@ _QUANTITY = re.compile(
 )
 _LARGEST = Fraction(2**63 - 1)  # Kubernetes caps a quantity here too
 _IN_MILLICORES = frozenset({"cpu", "requests.cpu", "limits.cpu"})
+_IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
+_LEAST_GIB = 0.01  # less than this would read as none
 
 
 def parse_quantity(written: str | float) -> Fraction:
@@ -63,6 +65,24 @@ def format_amount(resource: str, amount: int) -> str:
 
 
 def format_resources(resources: Mapping[str, int]) -> str:
-    """The amounts for a person, devices first: 8 nvidia.com/gpu, 64 cpu, 256Gi memory."""
-    names = sorted(resources, key=lambda name: ("/" not in name, name))
-    return ", ".join(f"{format_amount(name, resources[name])} {name}" for name in names)
+    """The amounts for a person, devices first: 8 nvidia.com/gpu, 0.5 cores, 256 GiB."""
+    return ", ".join(_in_words(name, resources[name]) for name in devices_first(resources))
+
+
+def devices_first(resources: Iterable[str]) -> list[str]:
+    return sorted(resources, key=lambda name: ("/" not in name, name))
+
+
+def _in_words(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{_decimal(amount / 1000, 3)} {'core' if amount == 1000 else 'cores'}"
+    if not resource.startswith(_IN_BYTES):
+        return f"{amount} {resource}"
+    size = amount / _BINARY["Gi"]
+    if 0 < size < _LEAST_GIB:
+        return f"{format_amount(resource, amount)} of {resource}"
+    return f"{_decimal(size, 2)} GiB" + ("" if resource == "memory" else f" of {resource}")
+
+
+def _decimal(number: float, places: int) -> str:
+    return f"{number:.{places}f}".rstrip("0").removesuffix(".")

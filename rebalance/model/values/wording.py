@@ -24,6 +24,10 @@ def listed(items: Sequence[str], most: int | None) -> str:
     return f"{', '.join(items[:most])} and {len(items) - most} more"
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
 def only_if(doubt: str) -> str:
     return f"This is true only if {doubt}."
 

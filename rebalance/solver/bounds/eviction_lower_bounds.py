@@ -99,7 +99,7 @@ class EvictionLowerBounds:
                 pods = (
                     self.movable(node, spotted=spotted)
                     if step
-                    else self._helpful(node, spotted=spotted)
+                    else self.helpful(node, spotted=spotted)
                 )
                 if (found := self.on(node, pods)) and found.victims <= most_victims:
                     outage = bool(step) and self._takes_only_replica(found, pods)
@@ -117,15 +117,16 @@ class EvictionLowerBounds:
         victims, lacking = self._victims, self.lacking(node, 1)
         pods = [
             pod
-            for pod in self._helpful(node, spotted=spotted)
+            for pod in self.helpful(node, spotted=spotted)
             if (self._relaxed or pod.key not in victims.ruled_out) and not victims.protection(pod)
         ]
         alone = self._health.is_only_replica
         return sorted(
-            pods, key=lambda p: (-_share(needs(p), lacking), victims.lost_work(p), alone(p), p.key)
+            pods, key=lambda p: (-share(needs(p), lacking), victims.lost_work(p), alone(p), p.key)
         )
 
-    def _helpful(self, node: int, *, spotted: bool) -> list[Pod]:
+    def helpful(self, node: int, *, spotted: bool) -> list[Pod]:
+        """The pods on the node whose going would help, whether or not they may go."""
         lacking = self.lacking(node, int(self._more[node]))
         sizes = [(pod, needs(pod)) for pod in self._placement.pods_on(node)]
         helpful = {
@@ -195,7 +196,8 @@ def is_single_resource(need: Need) -> bool:
     return len(need.requests) == 1 and bool(need.nodes.all()) and not need.alone
 
 
-def _share(amounts: Resources, lacking: Mapping[str, int]) -> float:
+def share(amounts: Resources, lacking: Mapping[str, int]) -> float:
+    """How much of what is lacking the amounts cover, with 1 for each resource in full."""
     return sum(min(1, amount(amounts, name) / missing) for name, missing in lacking.items())
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
 from rebalance.plan.plan import Move
@@ -71,6 +72,11 @@ def _not_attracted(
     simulation: Simulation, victim: Pod, unwanted: Mask, landing: Prediction
 ) -> Blocker:
     names = simulation.names(unwanted)
+    if cordoned := simulation.names(unwanted & simulation.placement.cordoned):
+        node = victim.node if victim.node in cordoned else cordoned[0]
+        message = f"it tolerates the cordon, so its replacement could be put on {node}"
+        remedy = f"change its template so that no toleration matches the taint {CORDON.key}"
+        return blocker(Code.NOT_ATTRACTED, victim.key, message, remedy)
     where = f"back on {victim.node}" if victim.node in names else f"on {names[0]}"
     message = f"a better node exists, but the scheduler could put its replacement {where}"
     remedy = ""
