@@ -103,7 +103,7 @@ def compare(
     # Where our moves are known, they alone are judged.
     judged = [each for each in pairing.replacements if each.ours or not (plan or run)]
     first = Placement(before)
-    # Otherwise a large job that ended would seem to have freed the stranded GPUs.
+    # Otherwise the slots of a large job that ended would no longer be counted.
     pinned = pin_shapes(first, policy)
     last = Simulation(after, pinned)
     changes = [each for each in _changes(before, last) if each.goal in policy.goals]
@@ -144,8 +144,8 @@ def compare(
         pods_removed=tuple(pairing.removed),
         nodes_added=tuple(sorted(nodes_after - nodes_before)),
         nodes_removed=tuple(sorted(nodes_before - nodes_after)),
-        pools_before=measure_pools(first, pinned),
-        pools_after=measure_pools(Placement(after), pinned, seen_in=first),
+        pools_before=measure_pools(first, policy),
+        pools_after=measure_pools(Placement(after), policy, seen_in=first),
         packing=price_of_packing(locate_replicas(before, moved), locate_replicas(after, moved)),
         partial=partial,
         assumptions=_assumptions(before, after),

@@ -41,8 +41,7 @@ def layouts_of(
     snapshots: Sequence[Snapshot], policy: Policy, workloads: Collection[str]
 ) -> list[Layout]:
     placements = [Placement(snapshot) for snapshot in snapshots]
-    pinned = pools.pin_shapes(placements[0], policy)
-    return [_layout(placement, pinned, workloads, placements[0]) for placement in placements]
+    return [_layout(placement, policy, workloads, placements[0]) for placement in placements]
 
 
 def _layout(

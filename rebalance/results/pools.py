@@ -52,8 +52,8 @@ class Pool(Stamped, frozen=True, kw_only=True):
 def measure_pools(
     placement: Placement, policy: Policy, seen_in: Placement | None = None
 ) -> tuple[Pool, ...]:
-    """To measure a later placement like an earlier one, pin its shapes and give it as `seen_in`."""
-    goal, members = fragmentation_goal(placement, policy), pool_members(placement, policy)
+    """To measure a later placement like an earlier one, give that one as `seen_in`."""
+    goal, members = fragmentation_goal(placement, policy, seen_in), pool_members(placement, policy)
     by_node = gpus_by_node(placement, policy, seen_in)
     whole = {(each.resource, each.model): each for each in by_node}
     losses = find_losses(placement.snapshot, policy, by_node, members)

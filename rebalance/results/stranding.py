@@ -34,8 +34,8 @@ class NodeGpus(NamedTuple):
 def gpus_by_node(
     placement: Placement, policy: Policy, seen_in: Placement | None = None
 ) -> list[NodeGpus]:
-    """The pods of `seen_in`, if it is given, decide the leanest use."""
-    goal, members = fragmentation_goal(placement, policy), pool_members(placement, policy)
+    """The pods of `seen_in`, if it is given, decide the shapes and the leanest use."""
+    goal, members = fragmentation_goal(placement, policy, seen_in), pool_members(placement, policy)
     seen_members = pool_members(seen_in, policy) if seen_in else members
     seen_in = seen_in or placement
     found = []
@@ -60,10 +60,13 @@ def unused_gpus(placement: Placement, resource: str) -> Counts:
     return unused.clip(0)
 
 
-def fragmentation_goal(placement: Placement, policy: Policy) -> GpuFragmentation:
+def fragmentation_goal(
+    placement: Placement, policy: Policy, seen_in: Placement | None = None
+) -> GpuFragmentation:
     """It defines shapes and slots, also where the policy does not pursue it."""
     scheduler = Scheduler.under(policy, placement)
-    return cast(GpuFragmentation, build_goal(scheduler, policy, GpuFragmentation.name))
+    goal = cast(GpuFragmentation, build_goal(scheduler, policy, GpuFragmentation.name))
+    return GpuFragmentation(scheduler, policy, goal.settings, seen_in) if seen_in else goal
 
 
 def _shares(placement: Placement) -> Usage:

@@ -105,6 +105,11 @@ def test_a_diff_and_its_map_judge_both_sides_by_the_first():
         assert (tile.used, tile.usable, tile.unusable) == (2, 2, 4)
 
 
+def test_a_shape_that_only_the_second_snapshot_has_strands_nothing_in_a_diff():
+    before, after = (from_objects(half_used(waiting=count).objects) for count in (0, 1))
+    assert Result(before, PRICED, after=after).diff.pools_after[0].scattered == 0
+
+
 @pytest.mark.parametrize(("waiting", "lost"), [(1, 8), (2, 16), (5, 16)])
 def test_scattered_gpus_are_lost_as_far_as_waiting_pods_would_use_them(waiting, lost):
     (pool,) = pools(half_used(waiting=waiting))

@@ -25,6 +25,5 @@ SHARE_RESOURCES = frozenset(_PER_GPU)
 
 def gpus_touched(asked: Resources) -> int:
     """On how many GPUs a pod with these requests has a share."""
-    return max(
-        (-(-asked[name] // _PER_GPU[name]) for name in SHARE_RESOURCES & {*asked}), default=0
-    )
+    shares = SHARE_RESOURCES.intersection(asked)
+    return max((-(-asked[name] // _PER_GPU[name]) for name in shares), default=0)
