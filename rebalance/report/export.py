@@ -1,25 +1,55 @@
 """The main table of a result as CSV: a plan's moves, a diff's replacements, a status's pools."""
 
-import msgspec
+from collections.abc import Sequence
 
-from rebalance.plan.plan import Move
-from rebalance.report import tables
+import msgspec
+import pandas as pd
+
+from rebalance.plan.plan import Move, Record
 from rebalance.report.text import printable
 from rebalance.results.pairing import Replacement
 from rebalance.results.pools import Pool
 from rebalance.results.result import Result
+from rebalance.results.stamps import Stamped, stamp_of
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# Scripts read these columns by position, so they keep their places and any other comes after.
+_FIRST_COLUMNS: dict[type[Record], str] = {
+    Move: """
+        pod source target goal fix uid strategy expectedSeconds landingSet fences sampled workload
+        requests readyReplicas replicas outage pdb disruptionsAllowed clusterQueue sourceModel
+        otherModels""",
+    Replacement: """
+        victim workload source ours pod node ready predicted missed secondsToSchedule
+        secondsToReady""",
+    Pool: """
+        resource model nodes total used free unavailable stranded fragmentationRate largestJob slots
+        strandedHourlyCost""",
+}
 
 
 def as_csv(result: Result) -> str:
+    kind, records = _table(result)
+    last = result.after or result.before
+    origin = _fields(Stamped(**stamp_of(last))) | {"partial": result.before.partial or last.partial}
+    rows = [_fields(record) | origin for record in records]
+    if origin["partial"] and not rows:
+        rows = [origin]  # a heading alone would say that there is nothing to do
+    first = [*_FIRST_COLUMNS[kind].split(), *origin]
+    columns = first + [name for name in kind.__struct_encode_fields__ if name not in first]
+    cells = [[_cell(row.get(column)) for column in columns] for row in rows]
+    return pd.DataFrame(cells, columns=columns).to_csv(index=False, lineterminator="\n")
+
+
+def _table(result: Result) -> tuple[type[Record], Sequence[Record]]:
     if result.diff:
-        frame = tables.records(Replacement, result.diff.replacements)
-    elif result.plan:
-        frame = tables.records(Move, result.plan.moves)
-    else:
-        frame = tables.records(Pool, result.pools)
-    return frame.map(_cell).to_csv(index=False, lineterminator="\n")
+        return Replacement, result.diff.replacements
+    return (Move, result.plan.moves) if result.plan else (Pool, result.pools)
+
+
+def _fields(record: Record) -> dict[str, object]:
+    """The record's values, under the names that they have in JSON."""
+    return dict(zip(record.__struct_encode_fields__, msgspec.structs.astuple(record), strict=True))
 
 
 def _cell(value: object) -> str:
