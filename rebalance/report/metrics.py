@@ -3,12 +3,13 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 
 from rebalance.model.blockers import Code
+from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
 from rebalance.report.text import printable
 from rebalance.results.pools import Pool
@@ -19,6 +20,17 @@ from rebalance.results.run import EVICTED, Run
 LAST_SUCCESS = "rebalance_last_success_timestamp_seconds"
 
 _NO_RUN = Run(id="", started=0, ended=0)
+_GPU_FIGURES = {
+    "total": "Physical GPUs, with those that are known to stand behind slices.",
+    "used": "Whole GPUs that pods request, or have a share of.",
+    "free": "Unused whole GPUs on nodes that take pods.",
+    "unavailable": "Unused whole GPUs on nodes that are cordoned or not Ready.",
+    "stranded": "Free GPUs that are unusable or scattered.",
+    "unusable": "Free GPUs with no CPU, memory or pod slot left beside them.",
+    "scattered": "Free GPUs that small pods can use, and the largest job cannot.",
+    "idle": "GPUs that the members of half-started gangs hold.",
+    "lost": "Unusable and idle GPUs, and the scattered ones that waiting pods would use.",
+}
 
 
 def gauges_of(result: Result) -> list[GaugeMetricFamily]:
@@ -30,12 +42,7 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     gauges.append(labelled("goal_measure", meaning, "goal measure", _measures(result)))
     gauges += _pool_gauges(result.diff.pools_after if result.diff else result.pools)
     last = result.after or result.before
-    detached, held = len(last.detached), len(last.holds)
-    gauges.append(gauge("detached_pods", "Pods that a surge has left detached.", detached))
-    gauges.append(
-        gauge("suspended_jobs", "Jobs that a run has left suspended.", len(last.suspensions))
-    )
-    gauges.append(gauge("held_nodes", "Nodes whose fence stays between runs.", held))
+    gauges += _snapshot_gauges(last, bool(result.before.partial or last.partial))
     if result.run or result.rooms:
         gauges += _room_gauges(result.run.rooms if result.run else result.rooms)
     if result.plan:
@@ -53,12 +60,31 @@ def _measures(result: Result) -> dict[tuple[str, ...], float]:
     return {(each.goal, each.label): each.value for each in result.status.figures}
 
 
+def _snapshot_gauges(last: Snapshot, is_partial: bool) -> Iterator[GaugeMetricFamily]:
+    waiting, jobs = len(last.pod_index.waiting), len(last.suspensions)
+    yield gauge("snapshot_timestamp_seconds", "When the cluster was last seen.", last.taken_at)
+    yield gauge("partial_snapshot", "1 if pods or nodes seem to be missing.", int(is_partial))
+    yield gauge("waiting_pods", "Pods that have no node.", waiting)
+    yield gauge("detached_pods", "Pods that a surge has left detached.", len(last.detached))
+    yield gauge("suspended_jobs", "Jobs that a run has left suspended.", jobs)
+    yield gauge("held_nodes", "Nodes whose fence stays between runs.", len(last.holds))
+
+
 def _pool_gauges(pools: tuple[Pool, ...]) -> Iterator[GaugeMetricFamily]:
-    free = {(pool.resource, pool.model): pool.free for pool in pools}
-    stranded = {(pool.resource, pool.model): pool.stranded for pool in pools}
+    def by_pool(field: str, among: Iterable[Pool]) -> dict[tuple[str, str], float]:
+        return {(pool.resource, pool.model): getattr(pool, field) for pool in among}
+
     labels = "resource model"
-    yield labelled("free_gpus", "Unused GPUs on nodes that take pods.", labels, free)
-    yield labelled("stranded_gpus", "Free GPUs that large pods cannot use.", labels, stranded)
+    for field, meaning in _GPU_FIGURES.items():
+        yield labelled(f"{field}_gpus", meaning, labels, by_pool(field, pools))
+    sliced = [pool for pool in pools if pool.sharing]
+    yield labelled("gpu_slices", "Slices of shared GPUs.", labels, by_pool("slices", sliced))
+    free = by_pool("free_slices", sliced)
+    yield labelled("free_gpu_slices", "Unused slices on nodes that take pods.", labels, free)
+    priced = (pool for pool in pools if pool.stranded_hourly_cost is not None)
+    costs = by_pool("stranded_hourly_cost", priced)
+    meaning = "What the lost GPUs cost an hour, at the policy's prices."
+    yield labelled("lost_gpus_hourly_cost", meaning, labels, costs, if_none=math.nan)
 
 
 def _room_gauges(rooms: RoomTotals | None) -> Iterator[GaugeMetricFamily]:
@@ -75,7 +101,6 @@ def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
     yield gauge("planned_evictions", "Moves in the last plan.", len(plan.moves))
     lost = sum(move.lost_gpu_seconds for move in plan.moves)
     yield gauge("planned_lost_gpu_seconds", "The work that the last plan's moves would lose.", lost)
-    # Zeros too: a Pushgateway keeps the old samples of a metric that is pushed without any.
     blockers = Counter({(code.value,): 0 for code in Code})
     blockers.update((each.code,) for each in plan.blockers)
     yield labelled("blockers", "Blockers in the last plan.", "code", blockers)
@@ -103,8 +128,13 @@ def gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
 
 
 def labelled(
-    name: str, meaning: str, labels: str, values: Mapping[Any, float]
+    name: str, meaning: str, labels: str, values: Mapping[Any, float], if_none: float = 0
 ) -> GaugeMetricFamily:
+    """With no values, it has the sample `if_none` under empty labels.
+
+    A Pushgateway would keep the old samples of a metric that is pushed without any.
+    """
+    values = values or {("",) * len(labels.split()): if_none}
     family = GaugeMetricFamily(f"rebalance_{name}", meaning, labels=labels.split())
     for label_values, value in sorted(values.items()):
         family.add_metric([printable(each) for each in label_values], value)

@@ -1,11 +1,10 @@
 """The metrics and the alert rules, with the real promtool and a real Pushgateway."""
 
 import dataclasses
+import math
 import re
-import shutil
 import socket
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -18,17 +17,16 @@ from rebalance.model.blockers import Code, blocker
 from rebalance.model.suspensions import SuspensionRecord
 from rebalance.report.metrics import LAST_SUCCESS, gauges_of
 from rebalance.report.publishing import publish
+from rebalance.results.result import Result
 from tests.cli.invoking import rebalance
-from tests.harness.waiting import wait_until
-from tests.report.results import halted, succeeded
+from tests.harness.pushgateway import on_path, pushgateway, scrape
+from tests.inputs import from_objects
+from tests.report.results import halted, skewed, succeeded
+from tests.report.wasteful import PRICED, wasteful, without_nodes
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "deploy/alerts.yaml"
 DEMO = ROOT / "snapshots/demo.json"
-
-
-def on_path(name):
-    return shutil.which(name) or pytest.skip(f"NOT TESTED: {name} is not on PATH")
 
 
 def promtool(*arguments, stdin=""):
@@ -54,25 +52,8 @@ def written(file, *results):
 
 @pytest.fixture
 def gateway():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    flags = [f"--web.listen-address={address}", "--persistence.file="]
-    server = subprocess.Popen([on_path("prometheus-pushgateway"), *flags])
-    try:
-        wait_until(lambda: scrape(f"http://{address}"), what="the Pushgateway")
-        yield f"http://{address}"
-    finally:
-        server.kill()
-        server.wait()
-
-
-def scrape(url):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with direct.open(f"{url}/metrics", timeout=10) as answer:
-            return answer.read().decode()
-    except OSError:
-        return ""
+    with pushgateway() as url:
+        yield url
 
 
 def test_a_dry_run_reports_the_cluster_as_it_is_and_not_the_prediction(tmp_path):
@@ -112,6 +93,36 @@ def test_a_pushgateway_keeps_the_last_success_and_forgets_a_halt_that_is_over(ga
     assert (value(text, "rebalance_halted"), value(text, "rebalance_evictions")) == (0, 2)
     rebalance("status", "--snapshot", DEMO, "--pushgateway", gateway).expect(0)
     assert value(scrape(gateway), "rebalance_free_gpus", command="status") == 11
+
+
+def status_of(cluster):
+    return Result(from_objects(cluster.objects), PRICED)
+
+
+def test_slices_are_not_added_to_gpus(tmp_path):
+    text = written(tmp_path / "m.prom", status_of(wasteful()))
+    names = ("total_gpus", "free_gpus", "stranded_gpus", "gpu_slices", "free_gpu_slices")
+    sums = [sum(s.value for s in samples(text) if s.name == f"rebalance_{n}") for n in names]
+    assert sums == [58, 19, 19, 8, 7]
+    promtool("check", "metrics", stdin=text)
+
+
+def test_a_partial_dump_is_flagged(tmp_path):
+    for cluster, flag in ((skewed(), 0), (without_nodes(skewed()), 1)):
+        dump, file = cluster.write(tmp_path / "dump.json"), tmp_path / "m.prom"
+        rebalance("status", "--snapshot", dump, "--metrics-file", file).expect(0)
+        assert value(file.read_text(), "rebalance_partial_snapshot") == flag
+
+
+def test_a_pushgateway_forgets_pools_and_prices_that_are_gone(gateway, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    publish(gauges_of(status_of(wasteful())), {"command": "status"}, None, gateway)
+    assert value(scrape(gateway), "rebalance_lost_gpus_hourly_cost", model="H100") == 95
+    publish(gauges_of(status_of(skewed())), {"command": "status"}, None, gateway)
+    text = scrape(gateway)
+    assert not any(each.labels.get("model") for each in samples(text))
+    assert value(text, "rebalance_free_gpus") == value(text, "rebalance_gpu_slices") == 0
+    assert math.isnan(value(text, "rebalance_lost_gpus_hourly_cost"))
 
 
 def test_a_failed_push_still_prints_the_report_and_hides_the_password(monkeypatch):
