@@ -46,3 +46,8 @@ extraVolumeMounts: []
 admit:
   enabled: false
   extraArgs: []
+
+# A ConfigMap with the Grafana dashboard, labelled for the sidecar of Grafana's chart.
+dashboard:
+  enabled: false
+  namespace: "" # one that the sidecar watches; empty: the namespace above

@@ -38,6 +38,15 @@ def test_the_policy_is_v2_unless_the_values_say_v1_or_were_kept_from_before_it()
     assert version("policy.apiVersion=null") == "rebalance/v1"
 
 
+def test_the_dashboard_is_a_configmap_for_grafanas_sidecar_only_on_request():
+    key = "ConfigMap", "rebalance-dashboard"
+    assert key not in rendered() | rendered("dashboard=null")
+    made = rendered("dashboard.enabled=true", "dashboard.namespace=monitoring")[key]
+    assert made["metadata"]["namespace"] == "monitoring"
+    assert made["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert made["data"] == {"rebalance.json": (chart.CHART / "dashboard.json").read_text()}
+
+
 def test_runs_never_overlap_are_never_retried_and_end():
     spec = rendered()["CronJob", "rebalance"]["spec"]
     job = spec["jobTemplate"]["spec"]
