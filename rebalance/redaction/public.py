@@ -59,6 +59,7 @@ KEYS = frozenset(
         *gangs.NAME_KEYS,
         *gangs.COUNT_KEYS,
         *resources.MODEL_LABELS,
+        *shares.SHARE_RESOURCES,  # a node's taint may be named after its resource
         *sharing.KEYS,
         *strength.KEYS,
         *kueue.KEYS,

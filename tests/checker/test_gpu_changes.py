@@ -238,4 +238,5 @@ def test_slices_are_not_added_to_whole_gpus(labels, tmp_path):
     dump = cluster.write(tmp_path / "dump.json")
     assert "0 of 4 free GPUs" in " ".join(rebalance("status", "--snapshot", dump).stdout.split())
     pools = rebalance("status", "--snapshot", dump, "-o", "json").json()["pools"]
-    assert [(pool["free"], pool["nodes"]) for pool in pools if pool["sharing"]] == [(9, 3)]
+    (sliced,) = (pool for pool in pools if pool["sharing"])
+    assert (sliced["free"], sliced["freeSlices"], sliced["nodes"]) == (0, 9, 3)
