@@ -39,6 +39,8 @@ def find_losses(
         return losses
     scheduler = Scheduler.under(policy, Placement(snapshot))
     placement = scheduler.placement
+    if not any(_may_lose(snapshot, waiter, pools) for waiter in find_waiters(scheduler)):
+        return losses
     before = [unused_gpus(placement, pool.resource) for pool in pools]
     # The pods that fit are about to take their GPUs, which are then lost to nobody.
     WaitingPods(scheduler).start_those_that_fit()
@@ -54,6 +56,13 @@ def find_losses(
         usable = ((unused - pool.unusable - taken) * pool.nodes).clip(0)
         losses.wanted[key] = _serve(demand, unserved, pool, usable)
     return losses
+
+
+def _may_lose(snapshot: Snapshot, waiter: Waiter, pools: Sequence[NodeGpus]) -> bool:
+    """A quick test, which spares most clusters the work of starting the pods that fit."""
+    asked = {name for pod in waiter.demand.pods for name in requests(pod)}
+    is_wanted = any(pool.resource in asked and pool.scattered.any() for pool in pools)
+    return is_wanted or bool(idle_members(snapshot, waiter))
 
 
 def _queue_order(waiter: Waiter) -> tuple[int, float, str]:
