@@ -12,7 +12,7 @@ from rebalance.snapshot.kinds import KINDS
 
 _REQUIRED = [kind for kind in KINDS if not kind.optional]
 # fmt: off
-_SHORT_NAMES = {
+SHORT_NAMES = {
     "Node": "no", "Pod": "po", "Namespace": "ns", "Deployment": "deploy", "ReplicaSet": "rs",
     "StatefulSet": "sts", "DaemonSet": "ds", "ReplicationController": "rc", "Service": "svc",
     "PodDisruptionBudget": "pdb", "ResourceQuota": "quota", "LimitRange": "limits",
@@ -29,7 +29,7 @@ BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system
 _CHURN_SHARE, _CHURN_PODS = 0.1, 2
 
 FULL_DUMP = "kubectl get -A -o json " + ",".join(
-    _SHORT_NAMES.get(kind.kind, kind.plural) for kind in _REQUIRED
+    SHORT_NAMES.get(kind.kind, kind.plural) for kind in _REQUIRED
 )
 FULL_DUMP_ADVICE = f"for a full dump, run `rebalance snapshot` or `{FULL_DUMP}`"
 

@@ -1,5 +1,6 @@
 """Reads a Snapshot from files, folders or standard input."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from rebalance.snapshot.capture import Capture
 from rebalance.snapshot.completeness import FULL_DUMP
 from rebalance.snapshot.document_loader import DocumentLoader
 from rebalance.snapshot.documents import MOST_BYTES, documents
+from rebalance.snapshot.strays import Stray, documents_unless_stray
+
+log = logging.getLogger(__name__)
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 
@@ -21,10 +25,12 @@ def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
     paths = list(dict.fromkeys(paths))
     loader = DocumentLoader(keep=keep)
     for path in paths:
-        for file in _files_in(path):
-            with naming(file):
-                for head, document in documents(read_utf8(file, MOST_BYTES)):
+        if path == STANDARD_STREAM or not Path(path).is_dir():
+            with naming(path):
+                for head, document in documents(read_utf8(path, MOST_BYTES)):
                     loader.take(head, document)
+        else:
+            _take_folder(loader, Path(path))
     capture = loader.capture()
     if capture is None:
         names = ", ".join(map(display_name, paths))
@@ -32,11 +38,19 @@ def capture_files(paths: Iterable[FilePath], *, keep: bool = False) -> Capture:
     return capture
 
 
-def _files_in(path: FilePath) -> list[FilePath]:
-    folder = Path(path)
-    if path == STANDARD_STREAM or not folder.is_dir():
-        return [path]
-    files: list[FilePath] = [
+def _take_folder(loader: DocumentLoader, folder: Path) -> None:
+    for file in _files_in(folder):
+        try:
+            with naming(file):
+                content = read_utf8(file, MOST_BYTES)
+                for head, document in documents_unless_stray(file.relative_to(folder), content):
+                    loader.take(head, document)
+        except Stray as why:
+            log.warning("%s is passed over, as %s", file, why)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = [
         file
         for file in sorted(folder.rglob("*"))
         if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
@@ -44,5 +58,5 @@ def _files_in(path: FilePath) -> list[FilePath]:
         and not file.is_dir()
     ]
     if not files:
-        raise InputError(f"{path}: the folder has no .json or .yaml file")
+        raise InputError(f"{folder}: the folder has no .json or .yaml file")
     return files
