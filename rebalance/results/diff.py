@@ -17,6 +17,7 @@ from rebalance.results.pairing import Replacement, identity, pair
 from rebalance.results.pools import Pool, measure_pools, pin_shapes
 from rebalance.results.replicas import Packing, locate_replicas, price_of_packing
 from rebalance.results.run import Run
+from rebalance.results.stamps import Stamped, stamp_of
 from rebalance.results.status import Figure, measure_goals
 from rebalance.simulation.assumptions import snapshot_assumptions
 from rebalance.simulation.simulation import Simulation
@@ -67,9 +68,12 @@ class Verdict(Record, frozen=True, kw_only=True):
     nothing_newly_pending: bool
 
 
-class Diff(Record, frozen=True, kw_only=True):
+class Diff(Stamped, frozen=True, kw_only=True):
+    """Its `snapshot_time` is that of the snapshot after the change."""
+
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Diff"] = "Diff"
+    before_time: str = ""  # RFC 3339, of the snapshot before the change
     verdict: Verdict
     changes: tuple[Change, ...]
     replacements: tuple[Replacement, ...]
@@ -129,7 +133,12 @@ def compare(
     nodes_before, nodes_after = ({node.name for node in each.nodes} for each in (before, after))
     partial = before.partial or after.partial
     pursued = _pursued(changes, plan, run)
+    old, new = stamp_of(before), stamp_of(after)
     return Diff(
+        cluster_id=new["cluster_id"] or old["cluster_id"],
+        context=new["context"] or old["context"],
+        snapshot_time=new["snapshot_time"],
+        before_time=old["snapshot_time"],
         verdict=_verdict(pursued, judged, newly_pending, not_started, run, partial),
         changes=tuple(changes),
         replacements=tuple(pairing.replacements),
@@ -233,8 +242,6 @@ def _timing(seconds: Sequence[float | None]) -> Timing | None:
 
 def _assumptions(before: Snapshot, after: Snapshot) -> tuple[str, ...]:
     found = [*snapshot_assumptions(before), *snapshot_assumptions(after)]
-    if len({before.origin.cluster_id, after.origin.cluster_id} - {""}) > 1:
-        found.insert(0, "the two snapshots are of different clusters")
     if after.taken_at < before.taken_at:
         found.insert(0, "the second snapshot is the older one: are they the right way round?")
     return tuple(dict.fromkeys(found))
