@@ -6,6 +6,7 @@ from rebalance.cluster.client.api import Api
 from rebalance.execution.clock import Clock
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.journal import Journal
+from rebalance.execution.move_events import MoveEvents
 from rebalance.execution.state.state_store import StateStore
 from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.waiting import Waits
@@ -27,6 +28,7 @@ class RunContext:
     cache: ClusterCache
     waiting: Waits
     fencing: Fencing
+    events: MoveEvents
     display: Display | None = None
 
     def patience(self, seconds: float) -> float:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from rebalance.cluster.writes.events import record_event
 from rebalance.execution.context import RunContext
 from rebalance.execution.guards.gate import Gate
 from rebalance.execution.guards.health import HealthCheck
@@ -332,9 +331,7 @@ class Loop:
         self._replanner.expire()
         until = context.store.remember_miss(context.id, move.workload_id, self._guards)
         self._cache.cool_down(move.workload_id, until)
-        record_event(
-            context.api, state.victim, "MissedLanding", why.message, context.id, warning=True
-        )
+        context.events.missed(state, why.message)
         self._count_miss()
 
     def _count_miss(self) -> None:

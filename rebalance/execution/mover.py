@@ -12,6 +12,7 @@ from rebalance.controllers.owners import controller_of
 from rebalance.execution import overlapping
 from rebalance.execution.context import RunContext
 from rebalance.execution.guards.gate import Gate
+from rebalance.execution.move_events import top_controller
 from rebalance.execution.scheduler_learning import candidates_after
 from rebalance.execution.strategies.interface import MoveStrategy
 from rebalance.execution.tasks import Task, workload_wait
@@ -72,6 +73,7 @@ class Mover:
         self._context.journal.note(
             "landed", message, pod=move.pod, replacement=pod, node=node, missed=missed
         )
+        self._context.events.landed(state)
         if is_last_proven:
             self._learn(state, node, missed=missed)
         if not missed:
@@ -254,6 +256,7 @@ def _state_of(
         ready_timeout(guards, victim),
         guards.settle,
         reason=task.reason,
+        top_controller=top_controller(simulation.snapshot, victim),
         delay=0 if move.strategy.replaces_first else delay,
         job=unit.job if unit else None,
         # A drain moves a crashing pod, and its replacement cannot be expected to do better.

@@ -12,6 +12,7 @@ from rebalance.cluster.client.connection import who_am_i
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.reads.informer import Informer
 from rebalance.cluster.writes import cordons
+from rebalance.cluster.writes.event_queue import EventQueue
 from rebalance.cluster.writes.lease import Lease, LeaseHeld
 from rebalance.execution.clock import SYSTEM_CLOCK, Clock
 from rebalance.execution.context import RunContext
@@ -22,6 +23,7 @@ from rebalance.execution.halts import Halted
 from rebalance.execution.installations import Installations
 from rebalance.execution.journal import Journal
 from rebalance.execution.loop import Loop
+from rebalance.execution.move_events import MoveEvents
 from rebalance.execution.refused_fences import policy_without_fences
 from rebalance.execution.reservations import verify_reservation, warn_of_lost_reservations
 from rebalance.execution.state.recovery import recovery_in, wanted_replicas
@@ -86,6 +88,7 @@ def execute(
     holder = f"{local_user()}/{run.id}"
     lease = Lease(api, guards.namespace, guards.name, holder, cancelled=interrupted.is_set)
     with ExitStack() as stack:
+        events = MoveEvents(stack.enter_context(EventQueue(api)), run.id)  # it outlasts the Lease
         try:
             stack.enter_context(lease)
         except LeaseHeld as error:
@@ -102,7 +105,7 @@ def execute(
             cache = ClusterCache(clock, informer, plan, cooling)
             waiting = Waits(clock, informer, cache, lease, store, interrupted)
             fencing = Fencing(api, clock, cache, waiting, journal)
-            parts = api, clock, journal, store, cache, waiting, fencing, display
+            parts = api, clock, journal, store, cache, waiting, fencing, events, display
             left_today = persisted.left_today(policy, now)
             context = RunContext(run.id, run.started, policy, left_today, *parts)
             loop = (DrainLoop if plan.request.cordons else Loop)(context, plan, replan_within)

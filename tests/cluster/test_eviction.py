@@ -3,7 +3,7 @@
 import pytest
 
 from rebalance.cluster.client.connection import connect
-from rebalance.cluster.writes.events import record_event
+from rebalance.cluster.writes.events import Event, Regarding, record_event
 from rebalance.cluster.writes.eviction import EvictionOutcome, Evictor
 from rebalance.model.pods import Pod, PodSpec
 from tests.harness.objects import Cluster
@@ -128,9 +128,10 @@ def test_an_unanswered_eviction_that_takes_effect_late_still_counts_as_ours(live
 
 def test_an_event_names_the_pod_and_the_run_and_its_failure_is_not_fatal(live, api):
     pod = victim(live)
-    assert record_event(api, pod, "Rebalanced", "é" * 600, "run-1")
+    on = Regarding("v1", "Pod", pod.namespace, pod.name, pod.uid)
+    assert record_event(api, on, Event("Evict", "Rebalanced", "é" * 600, "run-1"))
     (event,) = live.items("/api/v1/events?fieldSelector=reason%3DRebalanced")
     assert (event["involvedObject"]["uid"], event["reportingInstance"]) == (pod.uid, "run-1")
     assert event["message"] == "é" * 512
     live.proxy.on("create", "events").answer(403)
-    assert not record_event(api, pod, "Rebalanced", "again", "run-1")
+    assert not record_event(api, on, Event("Evict", "Rebalanced", "again", "run-1"))

@@ -7,11 +7,13 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
+from rebalance.cluster.writes.event_queue import EventQueue
 from rebalance.execution.clock import Clock
 from rebalance.execution.context import RunContext
 from rebalance.execution.fencing import Fencing
 from rebalance.execution.halts import Halted
 from rebalance.execution.journal import Journal
+from rebalance.execution.move_events import MoveEvents
 from rebalance.execution.state import state_store
 from rebalance.execution.tracking.cluster_cache import ClusterCache
 from rebalance.execution.tracking.move_state import MoveState
@@ -109,7 +111,8 @@ class World:
         self.cache = cache = ClusterCache(clock, self.informer, self.plan, {})
         self.waiting = Waits(clock, self.informer, cache, self.lease, self.store, self.interrupted)
         fencing = Fencing(None, clock, cache, self.waiting, journal)
-        parts = None, clock, journal, self.store, cache, self.waiting, fencing
+        events = MoveEvents(EventQueue(None), "run")  # it is never entered, so it sends none
+        parts = None, clock, journal, self.store, cache, self.waiting, fencing, events
         self.context = RunContext("run", clock.now(), policy, left_today, *parts)
 
     def pod(self, name):

@@ -33,7 +33,7 @@ def between_evictions(live, change):
         change()
         live.catch_up()
 
-    live.proxy.on("create", "events").before(act)
+    live.proxy.on(*EVICTION).after(act)
 
 
 @pytest.mark.parametrize("close", [cordon, fill])
@@ -204,7 +204,9 @@ def test_a_scheduler_that_scores_differently_costs_one_pod_a_workload_and_then_h
     cooling = {each.key for each in runner.memory.recall().cooling(Guards(), time.time() + 3000)}
     assert (len(missed), cooling) == (3, missed)
     events = live.items("/apis/events.k8s.io/v1/namespaces/shop/events")
-    assert sum(event["reason"] == "MissedLanding" for event in events) == 3
+    warned = [e["regarding"] for e in events if e["reason"] == "MissedLanding"]
+    assert {each["name"] for each in warned if each["kind"] == "Pod"} == set(live.evicted())
+    assert {f"shop/{each['name']}" for each in warned if each["kind"] != "Pod"} == missed
 
     runner.memory.resume()
     later = runner(replan=False)

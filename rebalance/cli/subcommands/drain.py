@@ -18,7 +18,7 @@ from rebalance.plan.request import DrainRequest
 @click.option(
     "--execute",
     is_flag=True,
-    help="Cordon the nodes and evict their pods, without asking. Without this flag it is a dry run.",
+    help="Cordon and empty the nodes, without asking. Without this flag it is a dry run.",
 )
 @options.time_limit
 @options.plain_source

@@ -10,7 +10,7 @@ from functools import partial
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.reads.informer import Informer
-from rebalance.cluster.writes.events import record_event_on
+from rebalance.cluster.writes.events import Event, record_event
 from rebalance.cluster.writes.kueue import Checks
 from rebalance.execution.journal import Journal
 from rebalance.model.errors import ClusterError
@@ -89,15 +89,14 @@ class Recorder:
             return
         self._note(decision)
         withdrawn = (decision.previous, decision.state) == (READY, PENDING)
-        record_event_on(
-            self._api,
-            self._checks.regarding(workload),
+        event = Event(
             "Check",
             "FitWithdrawn" if withdrawn else f"Fit{decision.state}",
             message,
             self._run,
             warning=withdrawn or decision.state not in (READY, PENDING),
         )
+        record_event(self._api, self._checks.regarding(workload), event)
         self.totals.decisions[decision.state] += 1
         self.totals.waited_seconds[decision.state] += decision.waited_seconds
 

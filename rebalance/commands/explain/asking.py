@@ -4,12 +4,14 @@ import dataclasses
 from typing import NamedTuple
 
 from rebalance.commands.console import SILENT
+from rebalance.commands.explain.evicted import explain_gone, with_evictions
 from rebalance.commands.explain.manifests import explain_manifests
 from rebalance.commands.explain.named import explain_named
 from rebalance.commands.explain.nodes import explain_node
 from rebalance.commands.inputs import load_inputs
 from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.planning import Pipeline, Searching
+from rebalance.explanation.blockers import UnknownSubject
 from rebalance.model.snapshot import Snapshot
 from rebalance.plan.request import DrainRequest, Request, ReserveRequest, ServeRequest
 from rebalance.policy.schema import Policy
@@ -39,4 +41,8 @@ def explain(
         is_namespace = any(pod.namespace == namespace for pod in snapshot.pods)  # called "node"
         if asked.startswith("node/") and (is_known or not is_namespace):
             return Explained(snapshot, policy, DrainRequest((node,)), explain_node(pipeline, node))
-        return Explained(snapshot, policy, ServeRequest(subject), explain_named(pipeline, subject))
+        try:
+            found = with_evictions(inputs, explain_named(pipeline, subject))
+        except UnknownSubject as unknown:
+            found = explain_gone(inputs, source, subject, unknown)
+        return Explained(snapshot, policy, ServeRequest(subject), found)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from rebalance.cluster import access
-from rebalance.cluster.writes.events import record_event
 from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome, Evictor
 from rebalance.execution.context import RunContext
 from rebalance.execution.guards.health import HealthCheck
@@ -175,17 +174,9 @@ class Gate:
         )
 
     def confirm(self, state: MoveState) -> None:
-        """Charges an eviction that has taken effect, and gives its victim an Event."""
-        context, move = self._context, state.move
+        """Charges an eviction that has taken effect, and tells of it in Events."""
         self.charge(state)
-        expected = f" Its replacement is expected on {move.target}." if move.target else ""
-        if move.strategy.replaces_first and state.landed:
-            expected = f" Its replacement is Ready on {state.landed.node}."
-        if move.checkpoint:
-            expected += f" The move loses {gpu_time(move.lost_gpu_seconds)} of work."
-        goal = f", for the goal {move.goal}" if move.goal else ""
-        note = f"Run {context.id}{goal}: {state.reason}.{expected}"
-        record_event(context.api, state.victim, "Rebalanced", note, context.id)
+        self._context.events.stopped(state)
 
     def charge(self, state: MoveState) -> None:
         self.made.setdefault(state.victim.uid, state.move)

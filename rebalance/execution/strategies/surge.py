@@ -12,6 +12,7 @@ from rebalance.cluster.writes.eviction import EvictionOutcome
 from rebalance.execution.context import RunContext
 from rebalance.execution.guards.gate import Gate
 from rebalance.execution.installations import Installations
+from rebalance.execution.move_events import top_controller
 from rebalance.execution.strategies.interface import LineUp, MoveStrategy
 from rebalance.execution.strategies.surge_detaching import behind_another, detach
 from rebalance.execution.strategies.surge_standing import Standing, is_sound, standing_of
@@ -200,9 +201,12 @@ class Surge(MoveStrategy):
     def _state_of(self, pod: Pod, standing: Standing, reason: str) -> MoveState:
         goal = standing.record.goal if standing.record else ""
         move = Move(pod=pod.key, uid=pod.uid, source=pod.node, target="", goal=goal)
-        move = move.of_workload(self._context.cache.snapshot().workload_id(pod))
+        snapshot = self._context.cache.snapshot()
+        move, top = move.of_workload(snapshot.workload_id(pod)), top_controller(snapshot, pod)
         timeout = ready_timeout(self._context.policy.guards, pod)
-        return MoveState(move, pod, standing.replica_set, timeout, reason=reason)
+        return MoveState(
+            move, pod, standing.replica_set, timeout, reason=reason, top_controller=top
+        )
 
     def _standing_of(self, victim: Pod) -> Standing:
         return standing_of(self._context.cache.snapshot(), victim, self._context.policy.guards)

@@ -45,6 +45,7 @@ class MoveState:
     ready_timeout: float
     settle_seconds: float = 0
     reason: str = ""  # for the journal and the Event
+    top_controller: Owner | None = None  # it gets the Events too
     delay: float = 0  # the longest that its controller may take to make the replacement
     job: Owner | None = None  # set if the move stops all of that job's pods
     awaited: Awaited | None = None  # set if its replacement may be scheduled beside others

@@ -184,7 +184,8 @@ def test_each_eviction_is_in_the_journal_before_it_is_sent_and_has_an_event(live
     }
     assert last[0]["user"].startswith("system:serviceaccount:")
     events = live.items("/apis/events.k8s.io/v1/namespaces/shop/events")
-    ours = {e["regarding"]["name"]: e["note"] for e in events if e["reason"] == "Rebalanced"}
+    on_pods = [e for e in events if e["regarding"]["kind"] == "Pod"]
+    ours = {e["regarding"]["name"]: e["note"] for e in on_pods if e["reason"] == "Rebalanced"}
     assert sorted(ours) == sorted(move.victim for move in moves)
     assert all(run.id in note and last[0]["reason"] in note for note in ours.values())
 

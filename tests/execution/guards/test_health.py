@@ -3,6 +3,7 @@
 import pytest
 
 from tests.execution.clusters import skewed
+from tests.execution.running import EVICTION
 from tests.harness.objects import taint
 from tests.harness.waiting import wait_until
 
@@ -18,7 +19,7 @@ def after_the_first_landing(live, change):
         change(live.kubelet.moves[0])
         live.catch_up()
 
-    live.proxy.on("create", "events").before(act)
+    live.proxy.on(*EVICTION).after(act)
 
 
 def with_bystanders(count):

@@ -3,7 +3,6 @@
 import pytest
 
 from rebalance.cluster.writes.eviction import EvictionAnswer, EvictionOutcome, Evictor
-from rebalance.execution.guards import gate as gate_module
 from rebalance.execution.guards.gate import Gate
 from rebalance.execution.guards.health import HealthCheck
 from rebalance.execution.strategies.evict import Evict
@@ -26,7 +25,6 @@ def evict(world, monkeypatch):
     def begin(*outcomes, retry_after=None, proof=lambda: None):
         answers = (EvictionAnswer(EvictionOutcome(each), "", retry_after) for each in outcomes)
         monkeypatch.setattr(Evictor, "evict", lambda *_: next(answers))
-        monkeypatch.setattr(gate_module, "record_event", lambda *_: None)
         gate = Gate(world.context, HealthCheck(world.clock, world.cache, 15))
         state = world.state_of(world.plan.moves[0])
         world.cache.simulation()

@@ -42,8 +42,8 @@ def test_a_leftover_that_is_finished_is_reported_charged_and_has_an_event(live, 
     assert "1 eviction, 1 Ready again" in report.stdout
     assert ("landed elsewhere" in report.stdout, "(detached)" in report.stdout) == (False, False)
     assert '"action":"evict"' in (tool.folder / "j").read_text()
-    (event,) = live.proxy.seen("create", "events")
-    assert (event.body["regarding"]["name"], live.evicted()) == ("model-0", ["model-0"])
+    told = [each.body["regarding"]["name"] for each in live.proxy.seen("create", "events")]
+    assert (told, live.evicted()) == (["model-0", "model"], ["model-0"])
     assert runner.memory.recall().spent[-1].evictions == 1
     assert (live.nodes_of("model"), live.nodes_of("train")) == (["small"], ["big"])
 

@@ -89,9 +89,9 @@ def test_a_newcomer_that_the_replica_set_would_spare_is_evicted_at_the_gate(live
     newcomer = run.evictions[0].replacement
     assert (results(run), names(live, "web")) == (["undone", "evicted"], before)
     assert [each["pod"] for each in runner.journal("evict")] == [newcomer]
-    assert (
-        runner.memory.recall().spent[-1].evictions == len(live.proxy.seen("create", "events")) == 1
-    )
+    assert runner.memory.recall().spent[-1].evictions == 1
+    told = [each.body["regarding"]["name"] for each in live.proxy.seen("create", "events")]
+    assert told == [newcomer.removeprefix("shop/"), "web"]  # and not the victim, which stays
 
 
 def test_where_no_pod_may_go_one_stays_detached_and_no_second_joins_it(live, runner):
