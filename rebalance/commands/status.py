@@ -78,7 +78,7 @@ def _with_remedies(pipeline: Pipeline, verdicts: list[Judged]) -> Iterator[Judge
             continue
         plan = plans.get(each.subject)
         remedy = cheapest_remedy(plan, pods[each.subject]) if plan else each.verdict.remedy
-        step = next_step(each.subject, is_searched=bool(plan), has_moves=bool(plan and plan.moves))
+        step = next_step(each.subject, plan)
         remedy = f"{remedy}; {step}" if remedy else step
         yield each._replace(verdict=replace(each.verdict, remedy=remedy))
 

@@ -10,7 +10,7 @@ from rebalance.model.admission import Limit
 from rebalance.model.base import Resources
 from rebalance.model.pods import Container, PodSpec
 from rebalance.model.requests import aggregate
-from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.quantities import format_amount
 
 DEFAULTED = "kubernetes.io/limit-ranger"
 """The annotation in which the API server lists what it filled in."""
@@ -67,10 +67,10 @@ def violations(spec: PodSpec, limits: Sequence[Limit]) -> Iterator[tuple[Limit, 
 def _breaches(limit: Limit, asked: Mapping[str, int], capped: Mapping[str, int]) -> Iterator[str]:
     for name, least in limit.minimum.items():
         if name not in asked or min(asked[name], capped.get(name, least)) < least:
-            yield f"must request at least {format_resources({name: least})}"
+            yield f"must request at least {format_amount(name, least)} {name}"
     for name, most in limit.maximum.items():
         if name not in capped or max(capped[name], asked.get(name, 0)) > most:
-            yield f"must have a limit of at most {format_resources({name: most})}"
+            yield f"must have a limit of at most {format_amount(name, most)} {name}"
     for name, millis in limit.max_ratio_millis.items():
         if not 0 < capped.get(name, 0) * 1000 <= asked.get(name, 0) * millis:
             yield f"must have a {name} limit of at most {millis / 1000:g} times its request"

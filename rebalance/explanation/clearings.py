@@ -109,8 +109,10 @@ class Clearings:
 
 
 def lack_of_spot(simulation: Simulation, pod: Pod) -> Blocker | None:
-    """A protected pod has no predicted replacement, so its own requests and rules stand in."""
-    nodes = simulation.scheduler.open_to(pod) & ~simulation.mask([pod.node])
+    """A quick test for a pod that may not move. If nothing would replace it, it stands in."""
+    made = simulation.replacements.of(pod)
+    nodes = simulation.scheduler.open_to(pod if isinstance(made, Blocker) else made.pod)
+    nodes &= ~simulation.mask([pod.node])
     if simulation.placement.slots(needs(pod))[nodes].any():
         return None
     message = "no node that it may move to has room for its replacement"

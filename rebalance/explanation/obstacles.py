@@ -15,15 +15,19 @@ from rebalance.protection.protections import LIFTED_BY, Protections
 from rebalance.simulation.simulation import Simulation
 
 EVERY_KEY = frozenset(LIFTED_BY.values())
-SURGE = "surge"  # stands beside the keys of `protect` for --surge needed
+SURGE = "surge"  # stands beside the keys of `protect` for `surge: needed`
 # No flag lifts these, but they end by themselves, or with a step that loses nothing.
 _MILD = (Code.TOPOLOGY_PINNED, Code.JUST_PLACED, Code.TERMINATING, Code.COOLING)
+
+_NEVER_BACK = (Code.NO_CONTROLLER, Code.UNKNOWN_OWNER)
 
 
 class Harm(NamedTuple):
     """What it would take to move pods. Less is better, and the earlier fields decide."""
 
-    lasting: int = 0  # obstacles that no flag lifts
+    lasting: int = (
+        0  # obstacles that no flag lifts; a pod that nothing would make again counts twice
+    )
     lost_work: int = 0
     outages: int = 0
     protections: int = 0
@@ -77,17 +81,18 @@ class Obstacles:
         strategy, lost = simulation.strategies.chosen_for(pod), simulation.lost_work(members)
         if refused.code in _MILD or simulation.may_pass(refused):
             return Obstacle(pod, refused, frozenset(), Harm(lost_work=lost, protections=1))
-        lasting, keys = self._lasting(members, strategy), frozenset[str]()
-        if lasting and lasting.code != refused.code:  # lifting the first would not help
-            refused = lasting.replace(subject=pod.key)
-        elif not lasting and len(keys := self._keys(members, strategy)) > 1:
-            refused = _with_every_reason(refused, self._strict.all_reasons(pod, strategy), keys)
-        gentlest = keys
+        lasting = self._lasting(members, strategy)
+        gentlest = keys = frozenset[str]() if lasting else self._keys(members, strategy)
         if simulation.strategies.could_surge(pod) and not self._lasting([pod], Strategy.SURGE):
             spared = self._keys([pod], Strategy.SURGE)
             gentlest = spared | {SURGE} if lasting or spared != keys else keys
+        if lasting and not gentlest and lasting.code != refused.code:
+            refused = lasting.replace(subject=pod.key)  # lifting the first would not help
+        elif len(gentlest) > 1:
+            refused = _with_every_reason(refused, self._strict.all_reasons(pod, strategy), gentlest)
         is_down = LIFTED_BY[Code.ONLY_REPLICA] in gentlest
-        harm = Harm(int(not gentlest), lost, int(is_down), max(1, len(gentlest)))
+        never_back = refused.code in _NEVER_BACK
+        harm = Harm(int(not gentlest) + never_back, lost, int(is_down), max(1, len(gentlest)))
         return Obstacle(pod, refused, keys, harm, gentlest)
 
     def _keys(self, members: Sequence[Pod], strategy: Strategy) -> frozenset[str]:

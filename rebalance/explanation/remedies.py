@@ -42,12 +42,17 @@ def cheapest_remedy(plan: Plan, pods: int) -> str:
     )
 
 
-def next_step(subject: str, *, is_searched: bool, has_moves: bool = False) -> str:
-    """The command that shows more. `is_searched` says that the cheapest remedy has been told."""
-    if has_moves:
-        return f"`rebalance plan {Flag.FOR} {shlex.quote(subject)}` lists them"
-    does = "has the detail" if is_searched else "looks for the cheapest way to start it"
-    return f"`rebalance explain {shlex.quote(subject)}` {does}"
+def explain_command(subject: str) -> str:
+    return shlex.join(["rebalance", "explain", subject])
+
+
+def next_step(subject: str, plan: Plan | None) -> str:
+    """The command that shows more, given the plan that was made for the subject, if one was."""
+    if plan is None:
+        return f"`{explain_command(subject)}` looks for the cheapest way to start it"
+    if plan.moves:
+        return f"see `{shlex.join(['rebalance', 'plan', Flag.FOR, subject])}`"
+    return f"see `{explain_command(subject)}`"
 
 
 def _which(starts: int, pods: int) -> str:

@@ -1,6 +1,7 @@
 """Why no room is made for a waiting pod or a slot."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode
 from rebalance.demand.verdicts import joint_verdict
@@ -36,11 +37,11 @@ class RoomCauses:
         budgets, simulation = self._victims.budgets, self._victims.simulation
         if name := self._capacity.scarce_resource(room.needs):
             free = format_resources({name: int(self._capacity.free_in_all(name))})
-            return self._beyond_moves(room, f"the cluster has only {free} free")
+            return self._beyond_moves(room, f"the cluster has {free} free")
         if not budgets.left() and len(self._causes) > _MOST_EXAMINED:
             return budgets.refusal("", budgets.charged_for("", ""))
         clearings = list[Clearing]()
-        for need in room.needs:
+        for need in _merged(room.needs):
             bounds = EvictionLowerBounds(self._victims, self._capacity, need, need.count)
             if bounds.fits_no_node:
                 message = "no node that it may use is that large"
@@ -90,6 +91,14 @@ class RoomCauses:
                 message = f"one more takes {len(each.pods)} evictions"
                 return blocker(Code.TOO_COSTLY, "", message)
         return self._victims.over_budget(*(pod for each in clearings for pod in each.pods))
+
+
+def _merged(needs: Iterable[Need]) -> list[Need]:
+    """A gang's pods often differ only in a label, and would each be given the same node."""
+    alike: dict[Hashable, list[Need]] = {}
+    for need in needs:
+        alike.setdefault(need.key, []).append(need)
+    return [replace(each[0], count=sum(need.count for need in each)) for each in alike.values()]
 
 
 def in_the_way(victims: Victims, node: int, pods: Iterable[Pod]) -> Blocker | None:

@@ -7,6 +7,7 @@ from rebalance.model import base, kueue
 from rebalance.model.admission import BUILT_IN_PRIORITIES
 from rebalance.model.conventions import gangs, job_kinds, node_problems, platforms, well_known
 from rebalance.model.gpus import resources, shares, sharing, strength
+from rebalance.model.gpus.shares import SHARE_RESOURCES
 from rebalance.model.nodes import FENCE_KEY
 from rebalance.model.pods import DEFAULT_SCHEDULER, SURGE_LABEL, TEMPLATE_HASH
 from rebalance.model.suspensions import SUSPENSION_RECORD
@@ -31,6 +32,7 @@ NAMES = frozenset(
         *well_known.SPOT_LABELS.values(),
         *(value for _, value in _ROLES),
         *MIGRATED_PLUGINS,
+        *SHARE_RESOURCES,
         NO_PROVISIONER,
         *MIGRATED_PLUGINS.values(),
     }

@@ -101,8 +101,10 @@ def _group(key: tuple[str, str], layouts: Sequence[Layout]) -> _Group:
         nodes.sort(key=lambda n: (n not in changed, _fullness(first.get(n))))
     drawn = []
     for layout, tiles in zip(layouts, sides, strict=True):
-        bars = [_bar(n, key[0], tiles[n], n in changed) for n in nodes if n in tiles]
-        drawn.append(_Side(layout.pools.get(key), bars))
+        pool = layout.pools.get(key)
+        unit = "slices" if pool and pool.sharing else "GPUs"
+        bars = [_bar(n, key[0], unit, tiles[n], n in changed) for n in nodes if n in tiles]
+        drawn.append(_Side(pool, bars))
     return _Group("Nodes without GPUs" if key[0] == CPU else pool_name(*key), named, drawn)
 
 
@@ -110,12 +112,12 @@ def _fullness(tile: Tile | None) -> float:
     return tile.used / tile.total if tile and tile.total else 1
 
 
-def _bar(node: str, resource: str, tile: Tile, changed: bool) -> _Bar:
+def _bar(node: str, resource: str, unit: str, tile: Tile, changed: bool) -> _Bar:
     def percent(amount: int) -> str:
         return f"{min(100 * amount / max(tile.total, 1), 100):.4g}%"
 
     cells = tile.total if 0 < tile.total <= _MOST_CELLS else 1
-    tip = f"{tile.used} of {tile.total} GPUs used"
+    tip = f"{tile.used} of {tile.total} {unit} used"
     if resource == CPU:
         tip = f"{tile.used / 1000:g} of {tile.total / 1000:g} cores requested"
     tip += (", takes no pods" if tile.closed else "") + (", held" if tile.held else "")

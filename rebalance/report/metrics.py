@@ -44,7 +44,11 @@ def gauges_of(result: Result) -> list[GaugeMetricFamily]:
     last = result.after or result.before
     gauges += _snapshot_gauges(last, bool(result.before.partial or last.partial))
     if result.run or result.rooms:
-        gauges += _room_gauges(result.run.rooms if result.run else result.rooms)
+        gauges += _room_gauges(result.rooms)
+    if result.status:
+        nodes = {(" ".join(each.flags),): len(each.nodes) for each in result.status.regainable}
+        meaning = "Nodes on which evictions could free every GPU, by the flags that it would take."
+        gauges.append(labelled("regainable_nodes", meaning, "flags", nodes))
     if result.plan:
         gauges += _plan_gauges(result.plan)
         gauges += _run_gauges(result.run or _NO_RUN)
@@ -57,7 +61,8 @@ def _measures(result: Result) -> dict[tuple[str, ...], float]:
     if result.plan:
         outcomes = result.plan.outcomes
         return {(one.goal, each.label): each.before for one in outcomes for each in one.measures}
-    return {(each.goal, each.label): each.value for each in result.status.figures}
+    figures = result.status.figures if result.status else ()
+    return {(each.goal, each.label): each.value for each in figures}
 
 
 def _snapshot_gauges(last: Snapshot, is_partial: bool) -> Iterator[GaugeMetricFamily]:

@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rebalance.cli.flags import Flag
-from rebalance.explanation.remedies import next_step, offer, waiting_subjects
+from rebalance.explanation.remedies import explain_command, offer, waiting_subjects
 from rebalance.goals.goal import Goal
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.pending import Pending
@@ -23,7 +23,7 @@ from rebalance.plan.request import DrainRequest, ReserveRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.report import prices, sections, tables
 from rebalance.report.options import SURGE_CAVEAT, option_notes
-from rebalance.report.page import Block, Detail, Page, note, table
+from rebalance.report.page import Block, Detail, Note, Page, note, table
 from rebalance.results.result import Result
 
 _NAMED = 4  # nodes of a landing set, fences, or victims that change model
@@ -69,8 +69,8 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
         plan.options, plan.advice, detail, is_brief=not (request.goal or detail.is_full)
     )
     if not request.goal and (subjects := waiting_subjects(result.before, plan)):
-        is_searched = any(each.subject == subjects[0] for each in plan.options)
-        blocks += note("Detail", [next_step(subjects[0], is_searched=is_searched)])
+        line = f"for every way to start {subjects[0]}, with its pods and its price, run"
+        blocks.append(Note("Detail", [line], command=explain_command(subjects[0])))
     blocks += sections.assumed(plan.assumptions, plan.policy, detail, result.before)
     has_work = plan.moves or plan.holds or (request.cordons and not plan.blockers)
     answer = [_answer(plan, len(blockers)), *_costs(plan, detail.rows), *_shortage(result, plan)]

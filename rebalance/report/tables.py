@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-import msgspec
 import pandas as pd
 
 from rebalance.goals.pending import Pending
@@ -11,12 +10,6 @@ from rebalance.model.values.wording import listed
 from rebalance.plan.plan import Measure, Move
 from rebalance.results.diff import Change
 from rebalance.results.pools import Pool
-
-
-def records(kind: type[msgspec.Struct], items: Iterable[msgspec.Struct]) -> pd.DataFrame:
-    """A row for each item, with the columns named as in JSON."""
-    rows = [msgspec.structs.astuple(item) for item in items]
-    return pd.DataFrame(rows, columns=list(kind.__struct_encode_fields__), dtype=object)
 
 
 def label(goal: str, text: str, value: int, waiting: int) -> str:

@@ -18,7 +18,7 @@ from rebalance.policy.schema import Policy
 from rebalance.results.diff import Diff, compare
 from rebalance.results.drain import is_drained
 from rebalance.results.layout import Layout, layouts_of
-from rebalance.results.pools import Pool, measure_pools, pin_shapes
+from rebalance.results.pools import Pool, measure_pools
 from rebalance.results.prediction import predict
 from rebalance.results.replicas import Packing, after_moves, locate_replicas, price_of_packing
 from rebalance.results.rooms import RoomTotals
@@ -94,8 +94,7 @@ class Result:
 
     @cached_property
     def predicted_pools(self) -> tuple[Pool, ...]:
-        pinned = pin_shapes(self._placement, self.policy)
-        return measure_pools(Placement(self._predicted), pinned, seen_in=self._placement)
+        return measure_pools(Placement(self._predicted), self.policy, seen_in=self._placement)
 
     @cached_property
     def gpu_demand(self) -> GpuDemand | None:

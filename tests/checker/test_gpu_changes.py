@@ -236,7 +236,9 @@ def test_slices_are_not_added_to_whole_gpus(labels, tmp_path):
     cluster = thinly_used(labels, waiting=False)
     cluster.node("idle", gpu=4, labels=L4)
     dump = cluster.write(tmp_path / "dump.json")
-    assert "0 of 4 free GPUs" in " ".join(rebalance("status", "--snapshot", dump).stdout.split())
+    assert "4 of 8 GPUs are free." in " ".join(
+        rebalance("status", "--snapshot", dump).stdout.split()
+    )
     pools = rebalance("status", "--snapshot", dump, "-o", "json").json()["pools"]
     (sliced,) = (pool for pool in pools if pool["sharing"])
     assert (sliced["free"], sliced["freeSlices"], sliced["nodes"]) == (0, 9, 3)

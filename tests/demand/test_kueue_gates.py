@@ -3,16 +3,13 @@
 import pytest
 
 from rebalance.demand.pod_sets import awaited
-from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.explanation.plans import make_plan
 from rebalance.model.errors import InputError
-from rebalance.placement.placement import Placement
 from rebalance.plan.request import POLICY_GOALS, ServeRequest
-from rebalance.policy.schema import Policy
 from rebalance.redaction.snapshot import redact
-from rebalance.scheduler.framework import Scheduler
 from rebalance.snapshot.reading import capture_files
 from rebalance.snapshot.saving import save
+from tests.demand.waiting import verdicts_in
 from tests.harness.kueue_objects import (
     MODEL,
     OURS,
@@ -29,7 +26,7 @@ from tests.policies import lenient_policy
 
 
 def verdicts(cluster):
-    return {each.subject: each.verdict for each in waiting_verdicts(scheduler_for(cluster))}
+    return {each.subject: each.verdict for each in verdicts_in(from_objects(cluster.objects))}
 
 
 def victims(cluster, only):
@@ -239,7 +236,7 @@ def test_a_redacted_snapshot_hides_the_names_and_keeps_the_gates(tmp_path):
     save(hidden, tmp_path / "out.json")
 
     assert "secret" not in (tmp_path / "out.json").read_text()
-    scheduler = Scheduler(Placement(read_files([tmp_path / "out.json"])), Policy().scheduler)
-    assert {each.subject: each.verdict.code for each in waiting_verdicts(scheduler)} == {
+    judged = verdicts_in(read_files([tmp_path / "out.json"]))
+    assert {each.subject: each.verdict.code for each in judged} == {
         names.subject(subject): each.code for subject, each in verdicts(cluster).items()
     }

@@ -57,8 +57,8 @@ def test_an_options_flag_takes_the_place_of_the_one_that_was_given():
     given = PolicySource(max_evictions=2, allow=("jobs",), policy="my policy.yaml")
     (option,) = offered(cluster, given, budgets={"total": 2}).options
     assert option.command == (
-        "rebalance run --for shop/train --execute --policy 'my policy.yaml' --allow jobs"
-        " --max-evictions 3"
+        "rebalance run --for shop/train --execute --context CONTEXT --policy 'my policy.yaml'"
+        " --allow jobs --max-evictions 3"
     )
 
 

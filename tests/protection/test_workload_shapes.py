@@ -88,7 +88,7 @@ def test_a_bare_command_keeps_an_only_replica_and_names_the_outage_if_it_is_allo
     source = ("plan", "--snapshot", in_the_way(1).write(tmp_path / "cluster.json"))
     assert rebalance(*source, "-o", "json").json()["moves"] == []
     allowed = rebalance(*source, "--allow", "onlyReplica").stdout
-    assert "down until a replacement is Ready: shop/app" in allowed
+    assert "Down until a replacement is Ready: shop/app" in allowed
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def test_an_assumption_about_a_workload_named_scheduler_is_not_folded_away(tmp_p
     manifest = tmp_path / "manifest.json"
     manifest.write_text(json.dumps(cluster.controller("DaemonSet", "scheduler", 1)))
     said = report(tmp_path, cluster, "explain", "-f", manifest)
-    assert "standing assumptions" in said
+    assert "--all says what is assumed" in said
     assert "shop/scheduler exists already" in said
 
 

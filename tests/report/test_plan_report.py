@@ -39,16 +39,36 @@ def test_the_report_leads_with_the_answer_and_ends_with_the_next_command(plan, t
     report = plan(cluster, "--out", saved)
     lines = report.stdout.splitlines()
     assert lines[0].startswith("DRY RUN")
-    assert lines[1:3] == [
+    assert lines[1:4] == [
+        "1 eviction would start ml/train-0.",
+        "No service goes down. It should take up to 1m.",
         "1 pod waits for 4 GPUs: 5 of the 8 it may use are free, at most 3 on a node.",
-        "1 eviction would start ml/train-0 (optimal within the budgets).",
     ]
     assert "on n-0 to start ml/train-0 VICTIM GPU READY LANDS ON shop/serve-0 1 3/3 n-1" in prose(
         report
     )
-    assert "evicts in shop: 1; only replicas down: 0 starts in ml: 1" in prose(report)
-    assert "pending: gain 1, bound 1, gap 0" in prose(report)
-    assert report.stdout.replace("\\\n", "").endswith(f"Next: rebalance apply '{saved}'\n")
+    last = report.stdout.replace("\\\n", "").splitlines()[-1]
+    assert last == f"Next: rebalance apply '{saved}' --context CONTEXT"
+
+
+def test_what_the_first_lines_sum_up_is_kept_for_all(plan):
+    short, whole = (prose(plan(one_gpu_in_the_way(), *flags)) for flags in ((), ["--all"]))
+    details = (
+        "Waiting pods 1 0",
+        "evicts in shop: 1 starts in ml: 1",
+        "pending: gain 1, which is optimal within the budgets",
+        "the scheduler of Kubernetes 1.34",
+    )
+    assert [(each in short, each in whole) for each in details] == [(False, True)] * 4
+    assert "Spread excess" not in whole  # it is 0 before and after
+
+
+@pytest.mark.parametrize("command", [["plan", "--surge", "needed"], ["status"]])
+def test_the_demo_fits_a_screen_of_80_by_24(command, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    lines = rebalance(*command, "--snapshot", "snapshots/demo.json").expect(0).stdout.splitlines()
+    assert len(lines) <= 23  # the prompt takes one
+    assert max(map(len, lines)) <= 80
 
 
 def test_the_report_that_the_docs_quote_is_current():
@@ -69,10 +89,11 @@ def test_the_report_that_the_docs_quote_is_current():
 
 
 def test_the_command_for_a_full_dump_fits_the_terminal_and_can_be_pasted(plan):
-    assert "standing assumptions; --all lists them" in plan(one_gpu_in_the_way()).stdout
+    assert "--all says what is assumed of them" in plan(one_gpu_in_the_way()).stdout
     report = plan(one_gpu_in_the_way(), "--all").stdout
     assert max(map(len, report.splitlines())) <= 80
-    assert FULL_DUMP in report.replace("\\\n", "").splitlines()
+    dump = FULL_DUMP.replace("kubectl", "kubectl --context CONTEXT")
+    assert dump in report.replace("\\\n", "").splitlines()
 
 
 def test_the_doubt_that_a_dump_is_whole_is_said_once_and_at_the_top(plan):
@@ -91,6 +112,11 @@ def test_the_price_of_packing_is_named(plan):
     report = prose(plan(one_gpu_in_the_way()))
     assert "3 of 3 pods of shop/serve, on n-1" in report
     assert "before: 2" in report
+    cluster = one_gpu_in_the_way()
+    cluster.app("other", [cluster.node("n-2", gpu=4, labels={MODEL: "A100"})] * 2, gpu=1)
+    cluster.app("filler", ["n-1"], gpu=2, kind=None)
+    assert "shop/serve-0 1 3/3 n-2" in prose(plan(cluster))
+    assert "PACKING" not in prose(plan(cluster))
 
 
 def test_a_move_to_another_gpu_model_is_flagged(plan):
@@ -98,11 +124,11 @@ def test_a_move_to_another_gpu_model_is_flagged(plan):
     assert "serve-0 may move from A100 to T4" in prose(plan(one_gpu_in_the_way(("A100", "T4"))))
 
 
-def test_an_empty_plan_says_why_and_suggests_no_command(plan):
+def test_an_empty_plan_says_why_and_is_not_to_be_applied(plan):
     report = prose(plan(one_gpu_in_the_way(), "--max-evictions", 0))
     assert "No eviction is planned" in report
     assert "(budget_total)" in report
-    assert "raise --max-evictions" in report
+    assert "With --max-evictions 1, 1 eviction would start ml/train." in report
     assert "Next:" not in report
 
 

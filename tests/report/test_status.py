@@ -49,7 +49,7 @@ def test_gpus_with_no_cpu_beside_them_are_stranded(status):
     busy, starved = cluster.node("n-0", gpu=4), cluster.node("n-1", gpu=4)
     cluster.app("train", [busy], cpu=16, gpu=4)
     cluster.app("batch", [starved], cpu=20)
-    assert figures(status(cluster, "-o", "json").json()["pools"][0]) == [8, 4, 4, 4, 4]
+    assert figures(status(cluster, "-o", "json").json()["pools"][0]) == [8, 4, 4, 4, 3]
 
 
 def test_a_cordoned_node_has_no_free_gpus_and_an_overcommitted_one_takes_none_away(status):
@@ -71,14 +71,17 @@ def test_the_skewed_workloads_and_the_waiting_pods_are_named(status):
         ("research/train", 1)
     ]
     answer = " ".join(status(demo()).stdout.split())
-    assert "2 workloads are skewed. 11 of 11 free GPUs are stranded." in answer
+    assert "1 pod waits. 11 of 32 GPUs are free, but 11 are too scattered" in answer
+    assert "2 workloads are skewed." in answer
 
 
-def test_a_price_turns_stranded_gpus_into_a_cost(status, tool):
+def test_a_price_turns_lost_gpus_into_a_cost(status, tool):
     policy = tool.policy(gpus={"hourlyPrices": {"A100": 2.5, "nvidia.com/gpu": 1}})
-    assert "27.50 an hour" in " ".join(status(demo(), "--policy", policy).stdout.split())
+    assert "8 GPUs cannot be put to work, at 20.00 an hour" in " ".join(
+        status(demo(), "--policy", policy).stdout.split()
+    )
     (row,) = csv.DictReader(io.StringIO(status(demo(), "--policy", policy, "-o", "csv").stdout))
-    assert (row["model"], row["strandedHourlyCost"]) == ("A100", "27.5")
+    assert (row["model"], row["strandedHourlyCost"]) == ("A100", "20.0")
 
 
 def test_dra_devices_are_said_not_to_be_counted(status):

@@ -53,7 +53,10 @@ def test_amounts_round_up_to_millicores_and_whole_units():
 
 def test_resources_are_shown_with_devices_first():
     resources = {"memory": 256 * 1024**3, "cpu": 64_000, "nvidia.com/gpu": 8}
-    assert format_resources(resources) == "8 nvidia.com/gpu, 64 cpu, 256Gi memory"
+    assert format_resources(resources) == "8 nvidia.com/gpu, 64 cores, 256 GiB"
+    assert format_resources({"cpu": 319600, "memory": 2**27}) == "319.6 cores, 0.12 GiB"
+    small = {"cpu": 1000, "ephemeral-storage": 10 * 2**30, "memory": 2**20}
+    assert format_resources(small) == "1 core, 10 GiB of ephemeral-storage, 1Mi of memory"
     assert format_amount("cpu", 1500) == "1500m"
 
 

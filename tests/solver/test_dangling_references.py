@@ -6,6 +6,7 @@ import pytest
 
 from rebalance.commands.explain.named import explain_named
 from rebalance.commands.planning import Pipeline, Searching
+from rebalance.commands.status import status_of
 from rebalance.explanation.plans import make_plan
 from rebalance.goals.registry import settings_types
 from rebalance.results.result import Result
@@ -58,7 +59,7 @@ def test_every_goal_plans_and_moves_only_pods_whose_node_and_owner_exist(goal):
             assert {move.source, *move.landing_set} <= nodes, seed
             assert snapshot.workload("shop", pods[move.pod].owner), seed
         result = Result(snapshot, policy, plan)
-        assert result.status.nodes == len(nodes)
+        assert status_of(Pipeline(snapshot, policy, Searching(60))).nodes == len(nodes)
         assert len(result.layouts) == 2
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from rebalance.demand.pod_sets import awaited
-from rebalance.demand.verdicts import waiting_verdicts
 from rebalance.redaction.snapshot import redact
 from rebalance.snapshot.reading import capture_files
 from tests.commands.admit.test_deciding import judged, states
-from tests.harness.kueue_objects import GROUP, Queued, scheduler_for
+from tests.demand.waiting import rows_of
+from tests.harness.kueue_objects import GROUP, Queued
 from tests.harness.objects import GPU, LONG_AGO
 from tests.inputs import from_objects
 from tests.solver.planning import plan_of, routes
@@ -26,7 +26,7 @@ def outcome(cluster):
 
 
 def waiting(cluster):
-    return [(each.pods, each.verdict.code) for each in waiting_verdicts(scheduler_for(cluster))]
+    return [(each.pods, each.verdict) for each in rows_of(cluster)]
 
 
 @pytest.mark.parametrize("finish", [True, False])

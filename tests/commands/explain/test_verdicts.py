@@ -2,9 +2,10 @@
 
 import pytest
 
-from rebalance.demand.verdicts import waiting_verdicts
-from tests.harness.kueue_objects import MODEL, scheduler_for
+from tests.demand.waiting import rows_of, verdicts_in
+from tests.harness.kueue_objects import MODEL
 from tests.harness.objects import GPU, ZONE, Cluster, avoiding, on_nodes, taint
+from tests.inputs import from_objects
 
 
 @pytest.fixture
@@ -15,8 +16,8 @@ def cluster():
 
 
 def only_verdict(cluster):
-    (stalled,) = waiting_verdicts(scheduler_for(cluster))
-    return stalled.verdict
+    (judged,) = verdicts_in(from_objects(cluster.objects))
+    return judged.verdict
 
 
 @pytest.mark.parametrize(
@@ -96,9 +97,9 @@ def test_a_bound_pod_that_does_not_start_shows_its_state(cluster):
     state = {"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
     pod["status"] = {"phase": "Pending", "containerStatuses": [state]}
 
-    found = only_verdict(cluster)
+    (found,) = rows_of(cluster)
 
-    assert found.code == "not_starting"
+    assert found.verdict == "not_starting"
     assert "ImagePullBackOff" in found.message
 
 
@@ -106,19 +107,23 @@ def test_pods_that_a_quota_refuses_are_counted_although_they_do_not_exist(cluste
     cluster.find("ReplicaSet", "serve")["spec"]["replicas"] = 7
     cluster.add("v1", "ResourceQuota", "gpus", "shop", spec={"hard": {f"requests.{GPU}": 4}})
 
-    (stalled,) = waiting_verdicts(scheduler_for(cluster))
+    (stalled,) = rows_of(cluster)
 
-    assert (stalled.subject, stalled.pods, stalled.verdict.code) == (
+    assert (stalled.subject, stalled.pods, stalled.verdict) == (
         "shop/serve",
         3,
         "quota_exceeded",
     )
 
 
-def test_a_job_is_judged_whole_and_replicas_one_by_one(cluster):
+def test_the_pods_that_fit_take_their_room_before_the_others_are_judged(cluster):
     cluster.app("batch", [None] * 3, gpu=2, kind="Job")
     cluster.app("web", [None] * 3, gpu=2, kind="Deployment")
 
-    rows = [(s.subject, s.pods, s.verdict.code) for s in waiting_verdicts(scheduler_for(cluster))]
+    rows = [(s.subject, s.pods, s.verdict) for s in rows_of(cluster)]
 
-    assert rows == [("shop/batch", 3, "short_of_capacity"), ("shop/web", 3, "fits")]
+    assert rows == [
+        ("shop/batch", 1, "short_of_capacity"),
+        ("shop/web", 3, "short_of_capacity"),
+        ("shop/batch", 2, "fits"),
+    ]
