@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _MOST_SUBJECTS = 3
 _PODS_SEARCHED = 6000  # in the cluster, times the subjects
-ASIDE_SECONDS = 20  # for searches that a command was not asked for
+ASIDE_SECONDS = 10  # for searches that a command was not asked for
 
 
 @dataclass(frozen=True)

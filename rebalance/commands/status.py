@@ -60,7 +60,7 @@ def status_of(pipeline: Pipeline) -> Status:
     return replace(
         take_status(simulation, waiting_rows(simulation, verdicts)),
         pins=pins_of(simulation, nodes, obstacles),
-        regainable=tuple(regainable(simulation, nodes, obstacles)),
+        regainable=regainable(simulation, nodes, obstacles),
         lost_reservations=lost_reservations(snapshot, pipeline.stored.reservations),
     )
 

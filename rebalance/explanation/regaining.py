@@ -4,7 +4,7 @@ It places each pod by first fit, under the rules that bind a plan's moves. It ha
 does not prove that the scheduler could be steered there, so it is an estimate and never a plan.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,7 +30,7 @@ from rebalance.solver.victims import Victims
 
 def regainable(
     simulation: Simulation, nodes: Sequence[PinnedNode], obstacles: Obstacles
-) -> Iterator[Regainable]:
+) -> tuple[Regainable, ...]:
     """The policy's own figure, then one for each protection that keeps a pod, then for all."""
     lifted_by: dict[int, list[tuple[frozenset[str], ...]]] = {}
     for node in (each for each in nodes if each.to_move):
@@ -39,7 +39,8 @@ def regainable(
     ways = [way for node in lifted_by.values() for pod in node for way in pod]
     every = frozenset[str]().union(*ways)
     singles = (frozenset([key]) for key in sorted(every))
-    told = set[tuple[str, ...]]()
+    rows: dict[tuple[str, ...], Regainable] = {}
+    unprotected = None
     for keys in dict.fromkeys([frozenset[str](), *singles, every] if nodes else []):
         candidates = [
             node
@@ -47,13 +48,17 @@ def regainable(
             if node.position in lifted_by
             and all(any(way <= keys for way in pod) for pod in lifted_by[node.position])
         ]
-        found, moved = _Regaining(simulation, keys).of(candidates)
-        if len(keys) > 1:  # it names only those that its moves need
+        if len(candidates) == unprotected:  # these keys open no further node
+            found, moved = replace(rows[()], flags=flags_for(keys)), list[Pod]()
+        else:
+            found, moved = _Regaining(simulation, keys).of(candidates)
+        if not keys:
+            unprotected = len(candidates)
+        elif len(keys) > 1:  # it names only those that its moves need
             needed = (each.gentlest for each in map(obstacles.of, moved) if each)
             found = replace(found, flags=flags_for(frozenset[str]().union(*needed)))
-        if found.flags not in told:
-            told.add(found.flags)
-            yield found
+        rows.setdefault(found.flags, found)
+    return tuple(rows.values())
 
 
 class _Regaining:

@@ -92,7 +92,7 @@ def reason_lines(frame: pd.DataFrame, most: int | None) -> list[str]:
         frame["count"] = frame.groupby("Code")["count"].transform("sum")
         frame = frame.drop_duplicates("Code").sort_values("count", ascending=False, kind="stable")
     return [
-        f"{subject}{f' and {count - 1} more' if count > 1 else ''} ({code}): {why.rstrip('.')}"
+        f"{subject} ({code}{f', like {count - 1} more' if count > 1 else ''}): {why.rstrip('.')}"
         + (f"; {remedy}" if remedy else "")
         for code, subject, why, remedy, count in frame.to_numpy(object)
     ]

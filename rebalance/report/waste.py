@@ -62,9 +62,9 @@ def waste_blocks(status: Status, detail: Detail) -> list[Block]:
     blocks = table("GPU pools", tables.without_empty_columns(pd.DataFrame(whole)), detail.long_rows)
     pins = tables.without_empty_columns(pd.DataFrame(_pin(each, detail) for each in status.pins))
     blocks += table("Pinning workloads", pins, detail.rows if detail.is_full else _PINS_SHOWN)
+    blocks += _regainable(status.regainable, detail)
     slices = (_slices(p, names[p.resource, p.model]) for p in pools if p.sharing)
-    blocks += note("Slices", slices, detail.rows)
-    return blocks + _regainable(status.regainable, detail)
+    return blocks + note("Slices", slices, detail.rows)
 
 
 def _pool(pool: Pool, name: str, detail: Detail) -> dict[str, object]:
@@ -80,7 +80,7 @@ def _pool(pool: Pool, name: str, detail: Detail) -> dict[str, object]:
         "Largest job": pool.largest_job,
         "Unavailable": pool.unavailable or "-",
     }
-    slots = "; ".join(f"{each.count} of {format_resources(each.requests)}" for each in pool.slots)
+    slots = "; ".join(f"{each.count} x ({format_resources(each.requests)})" for each in pool.slots)
     return row | {"More pods that fit": slots} if detail.is_full else row
 
 
@@ -99,9 +99,11 @@ def _pin(pin: Pin, detail: Detail) -> dict[str, object]:
         "Age": _age(pin.age_seconds),
         "On": nodes if detail.is_full or len(pin.nodes) == 1 else counted(len(pin.nodes), "node"),
         "GPUs stranded": f"{round(pin.stranded_gpus, 1):g}",
-        "Moves with": f"no flag ({pin.code})" if pin.code and not pin.flags else way,
     }
-    return row | {"Why": pin.message or "-", "Remedy": pin.remedy or "-"} if detail.is_full else row
+    if detail.is_full:
+        freed = way if pin.flags or not pin.code else pin.remedy
+        return row | {"Kept because": pin.message or "-", "Moves with": freed}
+    return row | {"Moves with": f"no flag ({pin.code})" if pin.code and not pin.flags else way}
 
 
 def _age(seconds: int) -> str:
@@ -109,7 +111,8 @@ def _age(seconds: int) -> str:
 
 
 def _regainable(rows: Sequence[Regainable], detail: Detail) -> list[Block]:
-    """A terminal leaves out each flag that regains no more than the policy does."""
+    """It leaves out each flag that regains no more than the policy does."""
+    rows = [each for each in rows if not each.flags or len(each.nodes) > len(rows[0].nodes)]
     if detail.is_full:
         frame = pd.DataFrame(
             {
@@ -124,16 +127,15 @@ def _regainable(rows: Sequence[Regainable], detail: Detail) -> list[Block]:
         )
         title = "an estimate of the nodes on which every GPU could be freed"
         return table("Regainable", tables.without_empty_columns(frame), None, title)
-    most = len(rows[0].nodes) if rows else 0
-    shown = [each for each in rows if not each.flags or len(each.nodes) > most]
-    return note("Regainable", map(_regain, shown))
+    return note("Regainable", map(_regain, rows))
 
 
 def _regain(row: Regainable) -> str:
     how = f"with {shlex.join(row.flags)}" if row.flags else "under the policy"
     if not row.nodes:
-        return f"{how}, no whole node"
+        return f"{how}: no whole node"
     price = [counted(row.evictions, "eviction")]
     price += [gpu_time(row.lost_gpu_seconds)] if row.lost_gpu_seconds else []
     price += [counted(len(row.outages), "outage")] if row.outages else []
-    return f"{how}, {counted(len(row.nodes), 'node')} for {' and '.join(price)}"
+    gain = f"{counted(len(row.nodes), 'node')} ({counted(row.gpus, 'GPU')})"
+    return f"{how}: {gain} for {', '.join(price)}"

@@ -51,7 +51,7 @@ def test_what_is_regainable_is_told_for_the_policy_and_for_each_protection(statu
         (["--allow", "jobs,localStorage"], ["a", "b", "c"], 3, 6 * 3600),
     ]
     said = " ".join(status(pinned()).stdout.split())
-    assert "with --allow jobs, 2 nodes for 2 evictions and 6.0 GPU-hours" in said
+    assert "with --allow jobs: 2 nodes (16 GPUs) for 2 evictions, 6.0 GPU-hours" in said
 
 
 def test_a_move_to_an_empty_node_regains_nothing(status):
