@@ -18,8 +18,13 @@ from rebalance.plan.request import DrainRequest, Request, ReserveRequest
 
 _NO_OVERRIDES = Overrides()
 _UNKNOWN_CONTEXT = "CONTEXT"  # as printed, the command then fails with a list of the real ones
-_ANSWERS = ("status", "explain", "plan")  # these give the same answer only from the same files
-_OVERRIDDEN = ("explain", "plan", "run", "drain", "admit", "doctor")
+_ANSWERS = (
+    "status",
+    "explain",
+    "plan",
+    "capacity",
+)  # these give the same answer only from the same files
+_OVERRIDDEN = ("explain", "plan", "run", "drain", "admit", "doctor", "capacity")
 _WITH_POLICY = (*_OVERRIDDEN, "status", "snapshot", "stop", "resume", "release")
 # Other layers name a command in backticks, and leave its flags to this one.
 _NAMED = re.compile(r"`(rebalance [a-z]+|kubectl)([^`]*)`")
@@ -68,7 +73,12 @@ class CommandLines:
 
     def spell(self, request: Request, more: Overrides) -> Spelled:
         """The command that would carry out an option."""
-        return Spelled(tuple(chain(*_overrides(more))), self.execution(request, more))
+        command = self.execution(request, more)
+        if self.source.is_edited:  # a run would act on the real cluster, for which this is no plan
+            command = (
+                "" if request.cordons else self.line(*self._asking("plan", request), more=more)
+            )
+        return Spelled(tuple(chain(*_overrides(more))), command)
 
     def _flags(self, words: Sequence[str], more: Overrides) -> list[str]:
         """Under --redact the given flags have real names, so they are left out."""
@@ -80,6 +90,11 @@ class CommandLines:
             flags = _set(*((Flag.SNAPSHOT, each) for each in files))
         else:
             flags = self._cluster()
+        if command in _ANSWERS:
+            flags += _set(
+                *((Flag.ADD_NODES, f"{count}:{like}") for count, like in source.add_nodes)
+            )
+            flags += _set(*((Flag.REMOVE_NODES, each) for each in source.remove_nodes))
         replaced = {flag for flag, _ in added} - {Flag.ALLOW}
         # In a pod the policy is a file of that pod, and these commands can find their way without.
         is_in_pod = not (source.snapshots or source.reached.context)

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 
 class Flag(StrEnum):
+    ADD_NODES = "--add-nodes"
     ALL = "--all"
     ALLOW = "--allow"
     CONTEXT = "--context"
@@ -23,6 +24,7 @@ class Flag(StrEnum):
     POLICY = "--policy"
     READY_TIMEOUT = "--ready-timeout"
     REDACT = "--redact"
+    REMOVE_NODES = "--remove-nodes"
     SAVE_TO = "--save-to"
     SELECTOR = "-l"
     SNAPSHOT = "--snapshot"

@@ -23,11 +23,20 @@ class Source:
     context: str | None = None
     snapshots: tuple[str, ...] = ()
     redact: bool = False
+    add_nodes: tuple[tuple[int, str], ...] = ()  # so many like that node
+    remove_nodes: tuple[str, ...] = ()  # names or selectors
     reached: Reached = field(default_factory=Reached, compare=False)
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.add_nodes or self.remove_nodes)
 
     def __post_init__(self) -> None:
         if self.snapshots and (self.kubeconfig or self.context is not None):
             raise InputError(f"{Flag.SNAPSHOT} cannot go with {Flag.KUBECONFIG} or {Flag.CONTEXT}")
+        if self.redact and self.is_edited:
+            edits = f"{Flag.ADD_NODES} or {Flag.REMOVE_NODES}"
+            raise InputError(f"{Flag.REDACT} cannot go with {edits}, which have real names")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from rebalance.model.suspensions import Suspendable, SuspensionRecord
 from rebalance.model.training import TrainingRuntimes
 from rebalance.model.values.selectors import Selector
 from rebalance.model.volumes import Attachment, Claim, CsiDriver, StorageClass, Volume
+from rebalance.model.what_if import WhatIf
 from rebalance.model.workloads import NetworkPolicy, Pdb, Workload, WorkloadId
 
 IN_CLUSTER = "in-cluster"  # the context of a command that runs in a pod, with no kubeconfig
@@ -79,6 +80,7 @@ class Snapshot:
     partial: str = ""  # why the pods or nodes seem incomplete, so that nothing is proven
     doubt: str = ""  # the assumption that reports lead with, where that cannot be told
     assumptions: tuple[str, ...] = ()  # sentences for the report
+    what_if: WhatIf | None = None  # set if nodes were added or removed, so that it is not real
 
     def workload(self, namespace: str, owner: Owner | None) -> Workload | None:
         """The controller that `owner` names, if it is here and is not a namesake."""

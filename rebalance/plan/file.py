@@ -35,6 +35,7 @@ def stamped(plan: Plan, snapshot: Snapshot) -> Plan:
         server=snapshot.origin.server,
         snapshot_time=timestamp(snapshot.taken_at),
         expires=timestamp(snapshot.taken_at + plan.policy.guards.plan_lifetime),
+        what_if=snapshot.what_if,
     )
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from rebalance.model.blockers import Blocker
 from rebalance.model.overrides import Overrides
+from rebalance.model.what_if import WhatIf
 from rebalance.model.workloads import WorkloadId
 from rebalance.plan.request import POLICY_GOALS, DrainRequest, Request, ReserveRequest, ServeRequest
 from rebalance.plan.strategy import Strategy
@@ -174,6 +175,7 @@ class Plan(Record, frozen=True, kw_only=True):
     server: str = ""
     snapshot_time: str = ""  # RFC 3339
     expires: str = ""
+    what_if: WhatIf | None = None  # set if it is for a cluster that does not exist
     only: str = ""  # this field and the next two store the request
     drains: tuple[str, ...] = ()
     manifests: tuple[dict[str, Any], ...] = ()  # with only the fields that are read

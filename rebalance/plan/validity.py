@@ -3,10 +3,20 @@
 from datetime import datetime
 from pathlib import Path
 
+from rebalance.cli.flags import Flag
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Origin
 from rebalance.plan.file import is_edited
 from rebalance.plan.plan import Plan
+
+
+def require_real(path: Path, plan: Plan) -> None:
+    if plan.what_if:
+        flags = f"{Flag.ADD_NODES} or {Flag.REMOVE_NODES}"
+        raise InputError(
+            f"{path}: the plan is for a cluster {plan.what_if}, which does not exist; "
+            f"make a plan without {flags}"
+        )
 
 
 def require_fresh(path: Path, plan: Plan, now: float) -> None:
