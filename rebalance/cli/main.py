@@ -22,7 +22,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's own 700 suits a small heap
 
 # --help lists them in this order. Each is in the file of its name, but `resume` is beside `stop`.
 COMMANDS = (
-    *("status", "plan", "check", "apply", "run", "drain", "diff", "explain", "admit"),
+    *("status", "capacity", "plan", "check", "apply", "run", "drain", "diff", "explain", "admit"),
     *("stop", "resume", "release", "doctor", "snapshot", "policy", "schema", "completion"),
 )
 

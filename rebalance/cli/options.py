@@ -17,6 +17,7 @@ from rebalance.cli.parameters import (
     DURATION,
     FILE,
     NEW_FILE,
+    NODES_LIKE,
     POLICY,
     SNAPSHOT_PATH,
     http_url,
@@ -95,6 +96,29 @@ _snapshot_option = click.option(
     help="Read this snapshot, kubectl dump or folder, or stdin for -. Repeat it to join several.",
 )
 source = gathered("source", Source, _snapshot_option, *_cluster, redact)
+edited_source = gathered(
+    "source",
+    Source,
+    _snapshot_option,
+    *_cluster,
+    redact,
+    click.option(
+        "--add-nodes",
+        type=NODES_LIKE,
+        multiple=True,
+        show_default="none is added",
+        help="Answer as if there were N more empty nodes like NODE, with their DaemonSet pods. "
+        "Repeat it for several kinds.",
+    ),
+    click.option(
+        "--remove-nodes",
+        metavar="NAME|SELECTOR",
+        multiple=True,
+        show_default="none is removed",
+        help="Answer as if these nodes were deleted, and controllers had made their pods again. "
+        "Repeat it to remove several.",
+    ),
+)
 plain_source = gathered("source", Source, _snapshot_option, *_cluster)
 
 _policy_file = functools.partial(
@@ -274,14 +298,9 @@ page_format = _format_option(type=click.Choice([f for f in FORMATS if f != "csv"
 everything = click.option(
     "--all", "everything", is_flag=True, help="Show every row, and do not shorten a long report."
 )
-output = gathered(
-    "output",
-    Output,
-    _format_option("format", type=click.Choice(FORMATS)),
-    everything,
-    metrics_file,
-    pushgateway,
-)
+_any_format = _format_option("format", type=click.Choice(FORMATS))
+output = gathered("output", Output, _any_format, everything, metrics_file, pushgateway)
+output_without_metrics = gathered("output", Output, _any_format, everything)
 
 
 def logs(command: Command) -> Command:
@@ -311,3 +330,11 @@ def refuse_to_replace(out: Path, source: Source, flags: PolicySource) -> None:
     for read in (*source.snapshots, flags.policy, source.kubeconfig):
         if read and read != "-" and out.resolve() == Path(read).resolve():
             raise click.UsageError(f"--out would replace the input {read}")
+
+
+def refuse_to_publish(output: Output, source: Source) -> None:
+    if source.is_edited and (output.metrics_file or output.pushgateway):
+        raise click.UsageError(
+            "--metrics-file and --pushgateway cannot go with --add-nodes or --remove-nodes, "
+            "since the metrics would pass for the real cluster's"
+        )

@@ -1,6 +1,7 @@
 """The types of the values that flags take."""
 
 import math
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,20 @@ class _Duration(click.ParamType[float]):
 
 
 DURATION = _Duration()
+
+
+class _NodesLike(click.ParamType[tuple[int, str]]):
+    name = "N:NODE"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[int, str]:
+        if not (found := re.fullmatch(r"\s*0*([1-9][0-9]{0,8})\s*:\s*(?:node/)?(\S+)\s*", value)):
+            self.fail(f"{value!r} is not a count above zero and a node, as in 3:gpu-1", param, ctx)
+        return int(found[1]), found[2]
+
+
+NODES_LIKE = _NodesLike()
 
 
 class _NewFile(click.Path):

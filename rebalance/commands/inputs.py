@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from rebalance.cli.flags import Flag
@@ -33,10 +33,11 @@ class Inputs:
     policy: Policy
     api: "Api | None" = None  # none if what runs have stored does not go with the capture
     renamed: Callable[[str], str] = str  # gives the new namespace/name of a subject
+    edit: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot  # adds and removes nodes
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return self.capture.snapshot()
+        return self.edit(self.capture.snapshot())
 
 
 def load_inputs(
@@ -60,7 +61,12 @@ def read_inputs(source: Source, policy: Policy, console: Console, *, keep: bool 
         _note_context(source, capture.origin.context)
     if source.redact:
         return redacted([capture], policy, console)[0]
-    return Inputs(capture, policy, api)
+    if not source.is_edited:
+        return Inputs(capture, policy, api)
+    from rebalance.scenarios.editing import edited
+
+    edit = partial(edited, policy=policy, add=source.add_nodes, remove=source.remove_nodes)
+    return Inputs(capture, policy, api, edit=edit)
 
 
 def redacted(captures: Sequence[Capture], policy: Policy, console: Console) -> list[Inputs]:

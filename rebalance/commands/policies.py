@@ -9,6 +9,7 @@ from rebalance.commands.places import PolicySource
 from rebalance.goals.registry import check_goals, settings_of
 from rebalance.plan.file import read_plan
 from rebalance.plan.plan import Plan
+from rebalance.plan.validity import require_real
 from rebalance.policy import reading
 from rebalance.policy.overriding import overridden
 from rebalance.policy.schema import Policy
@@ -45,6 +46,7 @@ def policy_in_full(source: PolicySource) -> Policy:
 def load_plan(path: Path) -> Plan:
     """It checks the goals of the plan's policy, as those of a policy file are checked."""
     plan = read_plan(path)
+    require_real(path, plan)
     with reading.LoadedPolicy(plan.policy, str(path)).locating():
         check_goals(plan.policy)
     return plan

@@ -14,7 +14,7 @@ from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.waiters import Demand, all_fit
 from rebalance.model.base import NO_RESOURCES, Resources
 from rebalance.model.conventions import well_known
-from rebalance.model.device_claims import generated_claims
+from rebalance.model.device_claims import without_pods
 from rebalance.model.devices import ResourceSlice
 from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.nodes import Node
@@ -49,7 +49,7 @@ def coming_room(now: Scheduler, ignoring: Collection[str]) -> ComingRoom | None:
     if not (joining or leaving):
         return None
     snapshot = dataclasses.replace(
-        _without(placement.snapshot, leaving),
+        without_pods(placement.snapshot, leaving),
         nodes=tuple(joining.get(node.name, node) for node in placement.snapshot.nodes),
         resource_slices=(*placement.snapshot.resource_slices, *slices),
     )
@@ -94,16 +94,6 @@ def _start_some(scheduler: Scheduler, demand: Demand) -> int:
     return len(list(takewhile(partial(start, scheduler), demand.pods)))
 
 
-def _without(snapshot: Snapshot, leaving: list[Pod]) -> Snapshot:
-    gone, claims = set(map(id, leaving)), snapshot.resource_claims
-    freed = {c.key for pod in leaving for c in generated_claims(snapshot, pod) if c.consumers <= 1}
-    return dataclasses.replace(
-        snapshot,
-        pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),
-        resource_claims=claims and {key: each for key, each in claims.items() if key not in freed},
-    )
-
-
 def _leaving_pods(placement: Placement) -> list[Pod]:
     earliest = placement.snapshot.taken_at - _STUCK_SECONDS
     return [
@@ -126,7 +116,7 @@ def _joining_nodes(placement: Placement) -> tuple[dict[str, Node], list[Resource
     for position, node in enumerate(placement.nodes):
         if node.created < earliest:
             continue
-        taints = tuple(each for each in node.taints if not _is_startup_taint(each.key))
+        taints = tuple(each for each in node.taints if not well_known.is_startup_taint(each.key))
         alike = of_type.get(node.labels.get(well_known.INSTANCE_TYPE), [])
         gpus, slices = _gpus_to_come(node, alike), _slices_to_come(placement.snapshot, node, alike)
         unused = all(map(belongs_to_node, placement.pods_on(position)))
@@ -135,10 +125,6 @@ def _joining_nodes(placement: Placement) -> tuple[dict[str, Node], list[Resource
             joining[node.name] = replace(node, ready=True, taints=taints, allocatable=allocatable)
             to_come += slices
     return joining, to_come
-
-
-def _is_startup_taint(key: str) -> bool:
-    return key in well_known.STARTUP_TAINTS or key.startswith(well_known.STARTUP_TAINT_DOMAINS)
 
 
 def _gpus_to_come(node: Node, alike: Iterable[Node]) -> Resources:
@@ -157,10 +143,4 @@ def _slices_to_come(snapshot: Snapshot, node: Node, alike: Sequence[Node]) -> li
     if not alike or node.name in served:
         return []
     model = next((each.name for each in alike if each.name in served), None)
-
-    def moved(own: ResourceSlice) -> ResourceSlice:
-        pool = f"{node.name}/{own.pool}"
-        devices = (replace(d, id=(own.driver, pool, d.id[2]), node=node.name) for d in own.devices)
-        return replace(own, pool=pool, node=node.name, devices=tuple(devices))
-
-    return [moved(each) for each in published if each.node == model]
+    return [each.copied_to(node.name) for each in published if each.node == model]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rebalance.demand.more_nodes import more_nodes
 from rebalance.explanation.obstacles import EVERY_KEY, SURGE, Obstacles, overrides_for
 from rebalance.explanation.plans import make_plan
+from rebalance.explanation.purchases import in_words, purchases
 from rebalance.model.blockers import Blocker, Code
 from rebalance.model.overrides import Overrides
 from rebalance.model.snapshot import Snapshot
@@ -95,10 +95,8 @@ class _OptionSearch:
                 yield f"no flag would help: budgets.perDay has {counted(left, 'eviction')} left"
             elif each.code not in self._known and not each.problem:
                 yield f"no flag would help: {each.subject}: {each.reason}"
-        for demand in simulation.pending.demands:
-            if self._request.subject in demand.names:
-                yield from more_nodes(simulation.scheduler, demand.pods)
-                return
+        if self._request.subject:
+            yield from in_words(purchases(simulation, self._deadline).by_pool, "it")
 
     def corrected(self, blocked: Blocker, cheapest: Sequence[Option]) -> Blocker:
         """A plan's blocker for a waiting pod is an estimate. This search has proven more."""

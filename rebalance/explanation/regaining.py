@@ -1,31 +1,21 @@
-"""How many nodes could have all their GPUs free again, under the policy and with more allowed.
-
-It places each pod by first fit, under the rules that bind a plan's moves. It has no budgets, and
-does not prove that the scheduler could be steered there, so it is an estimate and never a plan.
-"""
+"""How many nodes could have all their GPUs free again, under the policy and with more allowed."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
+from rebalance.explanation.emptying import Emptying
 from rebalance.explanation.obstacles import Obstacles, flags_for, overrides_for
 from rebalance.explanation.pinned_nodes import PinnedNode
-from rebalance.model.blockers import Blocker
-from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.policy.overriding import overridden
-from rebalance.protection.budgets import BudgetTracker
-from rebalance.protection.health import Health
+from rebalance.results.pool_members import pool_members
 from rebalance.results.stamps import stamp_of
 from rebalance.results.waste import Regainable
 from rebalance.simulation.simulation import Simulation
-from rebalance.simulation.transition import Transition
 from rebalance.solver.capacity import needs
-from rebalance.solver.first_fit import complete_on
-from rebalance.solver.goal_evaluator import GoalEvaluator
-from rebalance.solver.victims import Victims
 
 
 def regainable(
@@ -51,7 +41,7 @@ def regainable(
         if len(candidates) == unprotected:  # these keys open no further node
             found, moved = replace(rows[()], flags=flags_for(keys)), list[Pod]()
         else:
-            found, moved = _Regaining(simulation, keys).of(candidates)
+            found, moved = _regain(simulation, keys, candidates)
         if not keys:
             unprotected = len(candidates)
         elif len(keys) > 1:  # it names only those that its moves need
@@ -61,91 +51,41 @@ def regainable(
     return tuple(rows.values())
 
 
-class _Regaining:
-    def __init__(self, given: Simulation, keys: frozenset[str]) -> None:
-        policy = overridden(given.policy, overrides_for(keys))
-        self._keys = keys
-        self._simulation = simulation = Simulation(given.snapshot, policy, history=given.history)
-        self._placement = simulation.placement
-        evaluator = GoalEvaluator(simulation, simulation.pending)
-        self._victims = Victims(simulation, evaluator, BudgetTracker(policy.budgets))
-        offered = {name for node in self._placement.nodes for name in node.allocatable}
-        devices = self._placement.devices
-        offered |= devices.resources.keys() if devices else set()
-        self._gpus = [name for name in offered if is_gpu(name, policy.gpus.resources)]
-        self._stopped: dict[str, Pod] = {}  # with every member of a gang, which restarts once
-        self._outages: dict[str, None] = {}
+def _regain(
+    given: Simulation, keys: frozenset[str], nodes: Sequence[PinnedNode]
+) -> tuple[Regainable, list[Pod]]:
+    """The figure with these keys lifted, and the pods that change their node for it."""
+    policy = overridden(given.policy, overrides_for(keys))
+    simulation = Simulation(given.snapshot, policy, history=given.history)
+    placement = simulation.placement
+    resources = {resource for resource, _ in pool_members(placement, policy)}
 
-    def of(self, nodes: Sequence[PinnedNode]) -> tuple[Regainable, list[Pod]]:
-        """The figure, and the pods that change their node for it."""
-        simulation, placement = self._simulation, self._placement
+    def free_gpus() -> Counts:
+        return sum(map(placement.free, resources), np.zeros(len(placement.nodes), np.int64))
 
-        def price(node: PinnedNode) -> tuple[int, int]:
-            members = simulation.units.with_members(node.to_move)
-            return simulation.lost_work(members), len(members)
+    def may_use(pod: Pod) -> Mask | bool:
+        """A pod with no GPU could strand those of the node that it goes to."""
+        return not resources.isdisjoint(needs(pod)) or free_gpus() <= 0
 
-        waiting, freed = placement.nowhere(), []
-        waiting[[node.position for node in nodes]] = True
-        # A node that has no GPU in use is as good as a regained one, so no pod may go there.
-        whole = self._gpu_counts(free=True) == self._gpu_counts(free=False)
-        closed = whole & (self._gpu_counts(free=False) > 0)
-        for node in sorted(nodes, key=price):
-            if waiting[node.position] and self._clear(node, closed, waiting):
-                closed[node.position] = True
-                freed.append(node)
-            waiting[node.position] = False
-        found = Regainable(
-            flags=flags_for(self._keys),
-            nodes=tuple(sorted(placement.nodes[node.position].name for node in freed)),
-            gpus=sum(node.gpus for node in freed),
-            evictions=len(self._stopped),
-            lost_gpu_seconds=simulation.lost_work(self._stopped.values()),
-            outages=tuple(self._outages),
-            **stamp_of(simulation.snapshot),
-        )
-        return found, [pod for node in freed for pod in node.to_move]
+    def price(node: PinnedNode) -> tuple[int, int]:
+        members = given.units.with_members(node.to_move)
+        return given.lost_work(members), len(members)
 
-    def _clear(self, node: PinnedNode, closed: Mask, waiting: Mask) -> bool:
-        """Moves the node's pods, or none. A node that takes one is no longer `waiting` its turn."""
-        simulation, placement = self._simulation, self._placement
-        elsewhere = ~closed
-        elsewhere[node.position] = False
-        new = [pod for pod in node.to_move if pod.key not in self._stopped]
-        if (
-            any(pod.predicted for pod in placement.pods_on(node.position))
-            or not all(placement.slots(needs(pod))[elsewhere].any() for pod in node.to_move)
-            or any(simulation.refusal(pod, simulation.pending) for pod in new)
-        ):
-            return False
-        members, health = simulation.units.with_members(new), placement.shared(Health)
-        down = [
-            simulation.snapshot.workload_key(pod)
-            for pod in new
-            if health.is_only_replica(pod)
-            and not simulation.strategies.chosen_for(pod).replaces_first
-        ]
-        mark, targets = placement.checkpoint(), []
-        for pod in sorted(node.to_move, key=lambda pod: int(placement.slots(needs(pod)).sum())):
-            if not (spots := self._spots(pod) & elsewhere).any():
-                placement.rollback(mark)
-                return False
-            spots = spots & ~waiting if (spots & ~waiting).any() else spots
-            targets.append(complete_on(Transition(simulation, pod), spots, tightest=True))
-        waiting[targets] = False
-        self._stopped |= {each.key: each for each in members}
-        self._outages |= dict.fromkeys(down)
-        return True
-
-    def _spots(self, pod: Pod) -> Mask:
-        self._victims.changed()
-        found = self._victims.replacement_class(pod, improving=False)
-        if isinstance(found, Blocker):
-            return self._placement.nowhere()
-        spots: Mask = found.nodes & (self._placement.slots(found.requests) > 0)
-        if not any(name in found.requests for name in self._gpus):  # it could strand others
-            spots &= self._gpu_counts(free=True) <= 0
-        return spots
-
-    def _gpu_counts(self, *, free: bool) -> Counts:
-        count = self._placement.free if free else self._placement.allocatable
-        return sum(map(count, self._gpus), np.zeros(len(self._placement.nodes), np.int64))
+    candidates = placement.nowhere()
+    candidates[[node.position for node in nodes]] = True
+    # A node that has no GPU in use is as good as a regained one, so no pod may go there.
+    whole = (free_gpus() > 0) & (free_gpus() == sum(map(placement.allocatable, resources)))
+    emptying = Emptying(simulation, candidates, whole, may_use)
+    freed = [
+        each for each in sorted(nodes, key=price) if emptying.clear(each.position, each.to_move)
+    ]
+    found = Regainable(
+        flags=flags_for(keys),
+        nodes=tuple(sorted(placement.nodes[node.position].name for node in freed)),
+        gpus=sum(node.gpus for node in freed),
+        evictions=len(emptying.stopped),
+        lost_gpu_seconds=given.lost_work(emptying.stopped.values()),
+        outages=tuple(emptying.outages),
+        **stamp_of(simulation.snapshot),
+    )
+    return found, [pod for node in freed for pod in node.to_move]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Sequence
 
 from frozendict import frozendict
 from msgspec.structs import replace
@@ -51,3 +52,14 @@ def with_devices_counted(snapshot: Snapshot) -> Snapshot:
         return pod if spec is pod.spec else replace(pod, spec=specs.setdefault(spec, spec))
 
     return dataclasses.replace(snapshot, pods=tuple(map(counted, snapshot.pods)))
+
+
+def without_pods(snapshot: Snapshot, pods: Sequence[Pod]) -> Snapshot:
+    """The snapshot once these pods have gone, and with them the claims that were theirs alone."""
+    gone, claims = set(map(id, pods)), snapshot.resource_claims
+    freed = {c.key for pod in pods for c in generated_claims(snapshot, pod) if c.consumers <= 1}
+    return dataclasses.replace(
+        snapshot,
+        pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),
+        resource_claims=claims and {key: each for key, each in claims.items() if key not in freed},
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from frozendict import frozendict
+from msgspec.structs import replace
 
 from rebalance.model.base import NO_RESOURCES, Frozen, Namespaced, Resources
 from rebalance.model.nodes import Taint, Toleration
@@ -49,6 +50,12 @@ class ResourceSlice(Frozen, frozen=True):
     node: str
     devices: tuple[Device, ...]
     counters: Resources
+
+    def copied_to(self, node: str) -> "ResourceSlice":
+        """The slice that another node with the same devices would publish."""
+        pool = f"{node}/{self.pool}"
+        devices = (replace(d, id=(self.driver, pool, d.id[2]), node=node) for d in self.devices)
+        return replace(self, pool=pool, node=node, devices=tuple(devices))
 
 
 class DeviceClass(Frozen, frozen=True):

@@ -25,8 +25,11 @@ def failures_caused(placement: Placement, pod: Pod) -> int:
     return sum(each.owner == pod.owner for each in gang.members) if gang else 1
 
 
-def job_failure(placement: Placement, pod: Pod) -> str:
-    """Why evicting the pod, with its gang, could end its job; empty if it could not."""
+def job_failure(placement: Placement, pod: Pod, *, at_least: int = 1) -> str:
+    """Why evicting the pod, with its gang, could end its job; empty if it could not.
+
+    `at_least` is the number of the Job's pods that go at once, if that is known.
+    """
     top = placement.shared(Units).job_of(pod)
     if top and (kind := job_kind(top)) and not kind.runs_jobs:
         return f"its {top.kind} could take an eviction for a failure, or a clean exit for success"
@@ -36,7 +39,7 @@ def job_failure(placement: Placement, pod: Pod) -> str:
     if workload is None or workload.job is None:
         return "its Job is not in the snapshot, and may have no retries left"
     job = workload.job
-    snapshot, failures = placement.snapshot, failures_caused(placement, pod)
+    snapshot, failures = placement.snapshot, max(at_least, failures_caused(placement, pod))
     back = snapshot.taken_at + seconds_to_ready(snapshot, pod, failures)
     if job.deadline and job.started and job.started + job.deadline <= back:
         return "its Job's activeDeadlineSeconds could pass before it runs again"

@@ -6,6 +6,7 @@ import msgspec
 import pandas as pd
 
 from rebalance.plan.plan import Move, Record
+from rebalance.report.capacity_rows import CapacityRow, capacity_rows
 from rebalance.report.text import printable
 from rebalance.results.pairing import Replacement
 from rebalance.results.pools import Pool
@@ -29,13 +30,15 @@ _FIRST_COLUMNS: dict[type[Record], str] = {
 
 
 def as_csv(result: Result) -> str:
-    kind, records = _table(result)
     last = result.after or result.before
     origin = _fields(Stamped(**stamp_of(last))) | {"partial": result.before.partial or last.partial}
+    if last.what_if:  # so that its rows do not pass for the real cluster's
+        origin["whatIf"] = str(last.what_if)
+    kind, records = _table(result)
     rows = [_fields(record) | origin for record in records]
     if origin["partial"] and not rows:
         rows = [origin]  # a heading alone would say that there is nothing to do
-    first = [*_FIRST_COLUMNS[kind].split(), *origin]
+    first = [*_FIRST_COLUMNS.get(kind, "").split(), *origin]
     columns = first + [name for name in kind.__struct_encode_fields__ if name not in first]
     cells = [[_cell(row.get(column)) for column in columns] for row in rows]
     return pd.DataFrame(cells, columns=columns).to_csv(index=False, lineterminator="\n")
@@ -44,6 +47,8 @@ def as_csv(result: Result) -> str:
 def _table(result: Result) -> tuple[type[Record], Sequence[Record]]:
     if result.diff:
         return Replacement, result.diff.replacements
+    if result.capacity:
+        return CapacityRow, list(capacity_rows(result.capacity))
     return (Move, result.plan.moves) if result.plan else (Pool, result.pools)
 
 

@@ -18,7 +18,17 @@ from rebalance.results.pools import Pool
 _NAMED_NODES = 24  # a group of up to so many is drawn large, with names
 _MOST_CELLS = 16  # more GPUs than that are drawn as a plain bar
 _ZONE_COLOURS = 8
-_FIRST = ("Waiting", "Blocked", "Option", "Advice", "Detail")  # labels
+_FIRST = (
+    "Waiting",
+    "Blocked",
+    "Option",
+    "Advice",
+    "Detail",
+    "Failures",
+    "Pools",
+    "Give",
+    "Buy",
+)  # labels
 
 
 class _Bar(NamedTuple):

@@ -13,6 +13,7 @@ from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy, Protect, Select
 from rebalance.policy.values import Duration, Quantity, Url
 from rebalance.policy.writing import encode_value
+from rebalance.results.capacity import Capacity
 from rebalance.results.diff import Diff
 from rebalance.results.result import RunResult
 from rebalance.results.status import Status
@@ -22,7 +23,14 @@ class _DurationOrAuto:
     """A stand-in for that union, as msgspec describes none that has a type of ours in it."""
 
 
-_DOCUMENTS = {"policy": Policy, "plan": Plan, "status": Status, "diff": Diff, "run": RunResult}
+_DOCUMENTS = {
+    "policy": Policy,
+    "plan": Plan,
+    "status": Status,
+    "capacity": Capacity,
+    "diff": Diff,
+    "run": RunResult,
+}
 _SCALARS: dict[type, dict[str, Any]] = {
     Duration: {"type": ["string", "number"], "description": "Such as 90s, 5m or 1h30m."},
     _DurationOrAuto: {"type": ["string", "number"], "description": "Such as 5m, or auto."},
@@ -33,7 +41,7 @@ _SCALARS: dict[type, dict[str, Any]] = {
 
 def schema_of(document: str) -> dict[str, Any]:
     top = _DOCUMENTS[document]
-    goals = settings_types() if top in (Policy, Plan, RunResult) else {}
+    goals = settings_types() if top in (Policy, Plan, Capacity, RunResult) else {}
     (root, *settings), definitions = msgspec.json.schema_components(
         map(_describable, [top, *goals.values()]), schema_hook=_SCALARS.__getitem__
     )

@@ -1,13 +1,14 @@
 """The parts that the reports of a plan, a status and a diff have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
 from rebalance.cli.flags import Flag
 from rebalance.model.blockers import Blocker
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.values.wording import listed, only_if, timestamp
+from rebalance.model.values.wording import counted, listed, only_if, timestamp
+from rebalance.model.what_if import WhatIf
 from rebalance.plan.plan import Move
 from rebalance.policy.schema import Policy
 from rebalance.report import tables
@@ -15,6 +16,8 @@ from rebalance.report.page import Block, Detail, Note, note, table
 from rebalance.results.replicas import Packing
 from rebalance.simulation.assumptions import standing_assumptions
 from rebalance.snapshot.completeness import FULL_DUMP, FULL_DUMP_ADVICE
+
+_NAMED = 3
 
 
 def origin_facts(snapshot: Snapshot, *later: Snapshot) -> list[str]:
@@ -52,7 +55,18 @@ def qualified(answer: Iterable[str], *snapshots: Snapshot) -> list[str]:
     causes = dict.fromkeys(each.partial.rstrip(".") for each in snapshots if each.partial)
     partial = [f"The snapshot is partial, so it proves nothing: {cause}." for cause in causes]
     doubts = dict.fromkeys(only_if(each.doubt) for each in snapshots if each.doubt)
-    return [*partial, *answer, *doubts]
+    return [*partial, *_what_if(snapshots[0].what_if), *answer, *doubts]
+
+
+def _what_if(what_if: WhatIf | None) -> Iterator[str]:
+    if what_if is None:
+        return
+    text = f"This is the cluster {what_if}, and not the real one."
+    if what_if.made_again:
+        text += f" Controllers would make {counted(what_if.made_again, 'pod')} again."
+    if lost := [each.pod for each in what_if.lost_pods]:
+        text += f" Nothing is known to make {listed(lost, _NAMED)} again."
+    yield text
 
 
 def assumed(

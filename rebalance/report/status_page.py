@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from rebalance.cli.flags import Flag
+from rebalance.demand.room_verdicts import VerdictCode
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.pending import Pending
 from rebalance.goals.spread import Spread
@@ -33,6 +34,8 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
         blocks += note("Last run", _last_run(last, detail), warns=is_bad)
     blocks += table("", _figures(status, detail), None)
     blocks += sections.reasons("Waiting", tables.reasons(waiting), detail)
+    lost_pods = status.what_if.lost_pods if status.what_if else ()
+    blocks += note("Lost", (f"{e.pod}: {e.message}" for e in lost_pods), detail.rows, warns=True)
     blocks += waste_blocks(status, detail)
     blocks += _skews("Skewed", status.skewed, "against their spread rules", detail)
     blocks += _skews("Uneven", status.uneven, "across zones, with no spread rule", detail)
@@ -76,8 +79,15 @@ def status_page(result: Result, status: Status, detail: Detail) -> Page:
 
 
 def _answer(status: Status) -> Iterator[str]:
-    pods = sum(each.pods for each in status.waiting)
-    yield f"{counted(pods, 'pod waits', 'pods wait')}." if pods else "No pod waits."
+    fitting = sum(each.pods for each in status.waiting if each.verdict == VerdictCode.FITS)
+    pods = sum(each.pods for each in status.waiting) - fitting
+    waits = counted(pods, "pod waits", "pods wait") if pods else "No pod waits"
+    if not fitting:
+        yield f"{waits}."
+    elif pods:
+        yield f"{waits}, and {counted(fitting, 'more fits', 'more fit')} now."
+    else:
+        yield f"{counted(fitting, 'Pending pod fits', 'Pending pods fit')} now."
     yield from waste_answer(status)
     if skewed := len({each.workload for each in status.skewed}):
         yield f"{counted(skewed, 'workload is', 'workloads are')} skewed."

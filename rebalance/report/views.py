@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from rebalance.report import export, markdown, terminal
+from rebalance.report.capacity_page import capacity_page
 from rebalance.report.diff_page import diff_page
 from rebalance.report.page import Detail, Page
 from rebalance.report.plan_page import plan_page
@@ -21,6 +22,8 @@ def _page(result: Result, detail: Detail, next_command: str = "") -> Page:
         return diff_page(result, result.diff, result.after, detail)
     if result.plan:
         return plan_page(result, result.plan, detail, next_command)
+    if result.capacity:
+        return capacity_page(result, result.capacity, detail)
     return status_page(result, cast(Status, result.status), detail)
 
 

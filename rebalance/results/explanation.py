@@ -4,6 +4,7 @@ from typing import Literal
 
 from rebalance.demand.funnel import RuledOut
 from rebalance.model.blockers import Blocker
+from rebalance.model.what_if import WhatIf
 from rebalance.plan.plan import Fix, Move, Option, Record
 
 
@@ -33,3 +34,4 @@ class Explanation(Record, frozen=True, kw_only=True):
     options: tuple[Option, ...] = ()  # what the policy does not allow, the cheapest first
     advice: tuple[str, ...] = ()  # what would help, if no eviction can
     assumptions: tuple[str, ...] = ()
+    what_if: WhatIf | None = None

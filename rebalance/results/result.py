@@ -15,6 +15,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Plan, Record
 from rebalance.policy.schema import Policy
+from rebalance.results.capacity import Capacity
 from rebalance.results.diff import Diff, compare
 from rebalance.results.drain import is_drained
 from rebalance.results.layout import Layout, layouts_of
@@ -57,13 +58,15 @@ class Result:
     plan: Plan | None = None
     run: Run | None = None
     after: Snapshot | None = None
-    status: Status | None = None  # only for the command of that name
+    # Each of these is set only by the command of its name.
+    status: Status | None = None
+    capacity: Capacity | None = None
 
     @property
-    def document(self) -> Status | Plan | Diff | RunResult | None:
+    def document(self) -> Status | Capacity | Plan | Diff | RunResult | None:
         """What -o json and -o yaml print. Its type tells which kind of result this is."""
         if self.diff is None:
-            return self.plan or self.status
+            return self.plan or self.status or self.capacity
         if self.plan is None or self.run is None:
             return self.diff
         return RunResult(plan=self.plan, run=self.run, diff=self.diff)

@@ -9,6 +9,7 @@ from rebalance.goals.findings import Skew
 from rebalance.goals.spread import AssumedRule, Spread, SpreadSettings
 from rebalance.model.base import ZONE
 from rebalance.model.values.wording import timestamp
+from rebalance.model.what_if import WhatIf
 from rebalance.placement.placement import Placement
 from rebalance.plan.plan import Record
 from rebalance.results.pools import Pool, measure_pools
@@ -64,6 +65,7 @@ class Status(Stamped, frozen=True, kw_only=True):
     assumptions: tuple[str, ...]
     pins: tuple[Pin, ...] = ()  # those that strand the most first
     regainable: tuple[Regainable, ...] = ()  # under the policy first; none if nothing is stranded
+    what_if: WhatIf | None = None
     uneven: tuple[Skewed, ...] = ()  # across zones, and under no rule
     detached_pods: tuple[str, ...] = ()  # in the middle of a surge
     suspended_jobs: tuple[str, ...] = ()  # by a run, such as "Job ml/train"
@@ -99,6 +101,7 @@ def take_status(simulation: Simulation, waiting: tuple[Waiting, ...]) -> Status:
             if each.is_overdue(snapshot.taken_at)
         },
         partial=snapshot.partial,
+        what_if=snapshot.what_if,
         assumptions=tuple(snapshot_assumptions(snapshot)),
         **stamp_of(snapshot),
     )

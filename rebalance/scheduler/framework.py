@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rebalance.model.blockers import Blocker
-from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec
+from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec, SpreadConstraint
 from rebalance.model.requests import requests
 from rebalance.placement.arrays import CACHED_ARRAYS, Counts, Mask, Positions
 from rebalance.placement.claims import claim_names
@@ -159,6 +159,12 @@ class Scheduler:
             others = self._feasible(self._attempt(pod), [*ignoring, "DynamicResources"])
             return np.logical_and(others, fit.surely)
         return self._feasible(self._attempt(pod), ignoring)
+
+    def hard_spread(self, pod: Pod) -> list[SpreadConstraint]:
+        """The constraints that bind the pod: its own, or else those of its scheduler."""
+        attempt = self._attempt(pod)
+        is_on = "PodTopologySpread" in attempt.profile.filters
+        return pod_topology_spread.hard_constraints(attempt) if is_on else []
 
     def filters(self, pod: Pod) -> dict[str, Mask]:
         """By plugin, the nodes that pass that filter alone."""

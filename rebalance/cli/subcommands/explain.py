@@ -3,6 +3,7 @@
 import sys
 
 import click
+from msgspec.structs import replace
 
 from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines, Planning
@@ -30,7 +31,7 @@ from rebalance.plan.request import ReserveRequest
     help="Say whether and where this manifest's pods would fit; - is stdin.",
 )
 @options.time_limit
-@options.source
+@options.edited_source
 @options.policy
 @options.page_format
 @options.everything
@@ -59,7 +60,7 @@ def explain(
     searching = Searching(time_limit, console(), lines.spell)
     snapshot, policy, request, found = explain(source, policy_flags, asked, searching)
     if output in ("json", "yaml"):
-        print_data(found, output)
+        print_data(replace(found, what_if=snapshot.what_if), output)
         return
     from rebalance.report.explanation import explanation_page
     from rebalance.report.views import detail_for, lay_out

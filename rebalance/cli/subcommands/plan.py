@@ -9,7 +9,7 @@ from rebalance.cli.command_lines import CommandLines, Planning
 from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
 from rebalance.cli.flags import Flag
-from rebalance.cli.options import Output, refuse_to_replace
+from rebalance.cli.options import Output, refuse_to_publish, refuse_to_replace
 from rebalance.cli.parameters import NEW_FILE
 from rebalance.cli.requests import request_of
 from rebalance.cli.showing import show
@@ -33,7 +33,7 @@ from rebalance.plan.request import Request
     "--exit-code", is_flag=True, help="Exit with 5 if the plan has a move, and with 0 if not."
 )
 @options.planning
-@options.source
+@options.edited_source
 @options.policy
 @options.output
 @options.logs
@@ -50,6 +50,7 @@ def plan(
     It is a dry run, and changes nothing in the cluster. Like a run, it heeds cooldowns and the
     day's budget, where it may read them.
     """
+    refuse_to_publish(output, source)
     if out == Path("-"):
         raise click.UsageError("--out takes a file; -o json prints the same plan")
     if out:
@@ -69,7 +70,7 @@ def plan(
 
 
 def _next_command(lines: CommandLines, request: Request, saved: Path | None) -> str:
-    if lines.source.redact:
+    if lines.source.redact or lines.source.is_edited:
         return ""
     return (
         lines.line("apply", str(saved)) if saved else lines.dry_run(request, Flag.OUT, "plan.json")

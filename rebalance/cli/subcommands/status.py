@@ -3,7 +3,7 @@
 from rebalance.cli import options
 from rebalance.cli.command_lines import CommandLines
 from rebalance.cli.console import console
-from rebalance.cli.options import Output
+from rebalance.cli.options import Output, refuse_to_publish
 from rebalance.cli.showing import show
 from rebalance.commands.places import PolicySource, Source
 
@@ -12,12 +12,13 @@ from rebalance.commands.places import PolicySource, Source
     "rebalance status",
     "rebalance status --snapshot cluster.json -o html > status.html",
 )
-@options.source
+@options.edited_source
 @options.policy_file
 @options.output
 @options.logs
 def status(source: Source, policy_flags: PolicySource, output: Output) -> None:
     """Show what waits, which GPUs are wasted, and what is skewed."""
+    refuse_to_publish(output, source)
     from rebalance.commands.status import status
 
     lines = CommandLines(source, policy_flags)

@@ -3,6 +3,9 @@
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+CONTROL_PLANE_LABELS = frozenset(
+    {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+)
 
 SPOT_LABELS = {
     "karpenter.sh/capacity-type": "spot",
@@ -91,3 +94,7 @@ LEAVING_TAINTS = frozenset(
         "aws-node-termination-handler/rebalance-recommendation",
     }
 )
+
+
+def is_startup_taint(key: str) -> bool:
+    return key in STARTUP_TAINTS or key.startswith(STARTUP_TAINT_DOMAINS)

@@ -30,6 +30,10 @@ def _constraints(attempt: Attempt, *, hard: bool) -> list[SpreadConstraint]:
     return spread_rules.with_default_selector(attempt.placement, pod, chosen)
 
 
+def hard_constraints(attempt: Attempt) -> list[SpreadConstraint]:
+    return _constraints(attempt, hard=True)
+
+
 def _counted(attempt: Attempt, constraint: SpreadConstraint) -> Counts:
     """The matching pods on each node, without those that are terminating."""
     selector = spread_rules.effective_selector(attempt.pod, constraint)
@@ -40,7 +44,7 @@ def _counted(attempt: Attempt, constraint: SpreadConstraint) -> Counts:
 
 
 def objections(attempt: Attempt) -> Objections:
-    if not (constraints := _constraints(attempt, hard=True)):
+    if not (constraints := hard_constraints(attempt)):
         return
     placement = attempt.placement
     labelled = spread_rules.nodes_with(placement, tuple(c.topology_key for c in constraints))

@@ -1,0 +1,170 @@
+"""The report of `capacity`."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from rebalance.cli.flags import Flag
+from rebalance.explanation.failures import harm_of
+from rebalance.explanation.purchases import in_words
+from rebalance.model.values.wording import counted, listed, sentence
+from rebalance.report import prices, sections, tables
+from rebalance.report.page import Block, Detail, Note, Page, note, table
+from rebalance.results.capacity import Capacity, Failure, GiveBack, PoolCapacity, Weakening
+from rebalance.results.result import Result
+
+_NAMED = 3
+_LOST_AS = {
+    "dead": "lost nodes stay in the cluster, dead, so hard spread rules still count them",
+    "deleted": "lost nodes are deleted, so hard spread rules no longer count them",
+}
+
+
+def capacity_page(result: Result, capacity: Capacity, detail: Detail) -> Page:
+    pools = pd.DataFrame(_pool(each) for each in capacity.pools)
+    shown = [each for each in capacity.failures if _is_shown(capacity, each, detail)]
+    failures = pd.DataFrame(_failure(each, capacity, detail) for each in shown)
+    blocks = table(
+        "Failures", tables.without_empty_columns(failures), detail.rows and 3 * detail.rows
+    )
+    blocks += table("Pools", tables.without_empty_columns(pools), detail.long_rows)
+    whole = sorted((f for f in capacity.failures if f.kind == "node" or not f.pool), key=harm_of)[
+        ::-1
+    ]
+    blocks += note("No place", _reasons(whole, detail), detail.rows, warns=True)
+    lost = {each.pod: each.message for failure in whole for each in failure.lost_pods}
+    blocks += note("Lost", (f"{pod}: {why}" for pod, why in lost.items()), detail.rows, warns=True)
+    blocks += _give_back(capacity.give_back, detail)
+    if capacity.purchase_command:
+        blocks.append(
+            Note("Buy", ["for the plan that starts them, run"], command=capacity.purchase_command)
+        )
+    if beyond := listed(capacity.beyond_nodes, detail.rows):
+        blocks += note(
+            "Waiting", [f"no new node would start {beyond}; `rebalance status` says why"]
+        )
+    assumptions = (_LOST_AS[capacity.lost_as], *capacity.assumptions)
+    blocks += sections.assumed(assumptions, result.policy, detail, result.before)
+    answer = [*_of_failures(capacity), *_of_giving_back(capacity), *_of_buying(capacity)]
+    size = f"{counted(len(result.before.nodes), 'node')}, {counted(len(capacity.pools), 'pool')}"
+    is_harmless = not any(each.no_place.most or each.down for each in capacity.failures)
+    return Page(
+        badge="Capacity",
+        facts=[*sections.origin_facts(result.before), size],
+        answer=sections.qualified(answer, result.before),
+        tone="good" if is_harmless and not capacity.partial else "neutral",
+        blocks=blocks,
+    )
+
+
+def _of_failures(capacity: Capacity) -> Iterator[str]:
+    zones = [each for each in capacity.failures if each.kind == "zone" and not each.pool]
+    nodes = [each for each in capacity.failures if each.kind == "node"]
+    if not zones:
+        yield "The nodes are not in several zones, so only the loss of a node is judged."
+    if not (zones or nodes):
+        return
+    worst = max(zones or nodes, key=harm_of)
+    harms = []
+    if worst.no_place.most:
+        pods = "pod" if worst.no_place.most == 1 else "pods"
+        harms.append(f"{worst.no_place} {pods} with no place")
+    if worst.down:
+        harms.append(f"{listed(worst.down, _NAMED)} with no Ready pod")
+    if not harms:
+        yield f"Whichever {worst.kind} is lost, every pod that is made again has a place."
+        return
+    yield f"Losing {worst.kind} {worst.name}, the worst, would leave {' and '.join(harms)}."
+
+
+def _of_giving_back(capacity: Capacity) -> Iterator[str]:
+    if (spare := capacity.give_back) is None:
+        yield from () if capacity.partial else ["No node can be given back under the policy."]
+        return
+    moves, nodes = spare.plan.moves, counted(len(spare.nodes), "node")
+    price = counted(len(moves), "eviction") if moves else "no eviction"
+    price += (
+        f" and {lost}"
+        if any(m.lost_gpu_seconds for m in moves) and (lost := prices.total(moves))
+        else ""
+    )
+    text = f"{'At least ' * spare.is_capped}{nodes} could be given back, for {price}."
+    if down := sections.outages(moves, _NAMED):
+        text += f" Down meanwhile: {down}."
+    yield f"{text} {_survival(spare.weakens)}" if spare.weakens else text
+
+
+def _survival(weakens: Sequence[Weakening]) -> str:
+    """A zone is survived if every pod is sure of a place."""
+    if not (survived := [each for each in weakens if not each.before.most]):
+        return (
+            f"The loss of zone {listed([w.zone for w in weakens], _NAMED)} could then do more harm."
+        )
+    verb = "would" if any(each.after.least for each in survived) else "could"
+    zones = listed([each.zone for each in survived], _NAMED)
+    return f"That {verb} cost the cluster its survival of zone {zones}."
+
+
+def _of_buying(capacity: Capacity) -> Iterator[str]:
+    by_pool = {each.pool: each.purchase for each in capacity.pools if each.purchase}
+    pods = counted(sum(each.pods for each in by_pool.values()), "waiting pod")
+    yield from map(sentence, in_words(by_pool, pods))
+
+
+def _is_shown(capacity: Capacity, failure: Failure, detail: Detail) -> bool:
+    """A zone's row for a pool repeats the zone's own if there is one pool, or nothing to tell."""
+    if failure.kind == "node" or not failure.pool:
+        return True
+    has_harm = failure.no_place.most or failure.down or failure.lost_pods
+    return len(capacity.pools) > 1 and bool(has_harm or detail.rows is None)
+
+
+def _failure(failure: Failure, capacity: Capacity, detail: Detail) -> dict[str, object]:
+    down = listed(failure.down, detail.rows and _NAMED)
+    return {
+        "Failure": f"{failure.kind} {failure.name}",
+        "Pool": failure.pool or "all" if len(capacity.pools) > 1 else "-",
+        "Pods": failure.pods,
+        "No place": str(failure.no_place),
+        "Lost": len(failure.lost_pods) or "-",
+        "No Ready pod": (down if detail.is_full or len(failure.down) < 2 else len(failure.down))
+        or "-",
+    }
+
+
+def _pool(pool: PoolCapacity) -> dict[str, object]:
+    bought = pool.purchase
+    return {
+        "Pool": pool.pool,
+        "Nodes": pool.nodes,
+        "Spare": len(pool.spare_nodes),
+        "Evictions": pool.evictions or "-",
+        "To buy": bought.without_moves if bought else "-",
+        "With moves": bought.with_moves if bought else "-",
+    }
+
+
+def _reasons(failures: Sequence[Failure], detail: Detail) -> Iterator[str]:
+    """Each workload's reason is told once, for the failure that does the most harm."""
+    told = set[tuple[str, object]]()
+    for failure in failures:
+        without = f"without {failure.kind} {failure.name}"
+        if failure.may_preempt and not told:
+            yield f"{without}, pods may preempt those of a lower priority"
+        for each in failure.unplaced:
+            if (key := (each.workload, detail.rows or failure.name)) not in told:
+                told.add(key)
+                yield f"{each.workload}, {each.pods} {without}: {each.reason}"
+
+
+def _give_back(spare: GiveBack | None, detail: Detail) -> list[Block]:
+    if spare is None:
+        return []
+    lines = [f"a checked drain empties {listed(spare.nodes, detail.rows)}"]
+    lines += [
+        f"losing zone {each.zone} would then leave {each.after} with no place, not {each.before}"
+        for each in spare.weakens
+    ]
+    lines += [f"more nodes could go with a higher {Flag.MAX_EVICTIONS}"] * spare.is_capped
+    moves = table("Moves", tables.routes(spare.plan.moves), detail.rows) if detail.is_full else []
+    return [Note("Give back", lines, warns=bool(spare.weakens), command=spare.command), *moves]

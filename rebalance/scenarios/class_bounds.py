@@ -1,0 +1,93 @@
+"""The most and the fewest pods of one class that get a place, under its spread and its rules."""
+
+import numpy as np
+
+from rebalance.model.base import HOSTNAME
+from rebalance.model.requests import requests
+from rebalance.placement.arrays import Counts
+from rebalance.placement.placement import Placement
+from rebalance.scenarios.pod_classes import PodClass, Spread
+from rebalance.scenarios.rivalry import UNLIMITED, Rivalry, surely_placed
+
+_MOST_DOMAINS = 20  # that are judged one by one; in more, only slots are counted
+
+
+def most_placed(placement: Placement, own: PodClass) -> int:
+    """If the class had all the room to itself."""
+    slots = placement.slots(requests(own.example)) * own.could
+    most = int(slots.sum())
+    if own.doubt:
+        return most
+    for key in own.apart:
+        domains = placement.domains(key)
+        unlabelled = int(slots[~domains.labelled].sum())
+        most = min(most, domains.distinct(slots > 0) + unlabelled)
+    for rule in own.spreads:
+        room = _by_domain(placement, rule.key, slots)
+        most = min(most, int(_under(placement, rule, room, raised=rule.related).sum()))
+    return most
+
+
+def fewest_placed(placement: Placement, rivalry: Rivalry, own: PodClass) -> int:
+    """If every other pod landed where it does the most harm. It may exceed the class's size."""
+    wide = {*own.apart, *+own.closers, *(rule.key for rule in own.spreads)} - {HOSTNAME}
+    if own.doubt or len(wide) > 1:
+        return 0
+    whole = rivalry.contest(own, own.sure)
+    caps = np.full(len(placement.nodes), 1 if HOSTNAME in own.apart else UNLIMITED)
+    closed = own.closers[HOSTNAME]
+    for rule in (each for each in own.spreads if each.key == HOSTNAME):
+        # The emptiest node is sure to fill up only if no other rule can keep the pods off it.
+        is_alone = not (wide or own.apart or closed or len(own.spreads) > 1)
+        rising = (whole.slots - whole.damage).clip(0) * is_alone
+        allowed = _allowed(placement, rule, _by_domain(placement, HOSTNAME, rising))
+        caps = np.minimum(caps, np.append(allowed, 0)[placement.domains(HOSTNAME).ids])
+        closed += rule.related
+    hosts = placement.domains(HOSTNAME)
+    if (own.apart or closed) and hosts.distinct(hosts.labelled) < hosts.labelled.sum():
+        return 0  # some nodes share a hostname
+    if not wide:
+        return surely_placed(whole, caps, closed)
+    (key,) = wide
+    domains = placement.domains(key)
+    if len(domains.names) > _MOST_DOMAINS:
+        room = (_by_domain(placement, key, np.minimum(whole.slots, caps)) - whole.damage).clip(0)
+        room *= not closed
+    else:
+        contests = (
+            rivalry.contest(own, own.sure & (domains.ids == d)) for d in range(len(domains.names))
+        )
+        room = np.array([surely_placed(each, caps, closed) for each in contests], np.int64)
+    return _across_domains(placement, own, key, room)
+
+
+def _across_domains(placement: Placement, own: PodClass, key: str, room: Counts) -> int:
+    """`room` is how many each domain is sure to take, if the rules over `key` let it."""
+    rules = [each for each in own.spreads if each.key == key]
+    if key in own.apart:
+        room = np.minimum(room, 1)
+    rising = room * (len(rules) == 1 and not own.closers[key])
+    for rule in rules:
+        room = np.minimum(room, _allowed(placement, rule, rising))
+    kept = np.sort(room)[: max(0, len(room) - own.closers[key])]
+    return max(0, int(kept.sum()) - sum(rule.related for rule in rules))
+
+
+def _under(placement: Placement, rule: Spread, room: Counts, *, raised: int) -> Counts:
+    return np.minimum(room, _allowed(placement, rule, room + raised))
+
+
+def _allowed(placement: Placement, rule: Spread, rising: Counts) -> Counts:
+    """By domain, how many more pods the rule allows, once each domain has gained `rising`."""
+    counts = _by_domain(placement, rule.key, rule.counts)
+    eligible = _by_domain(placement, rule.key, rule.eligible.astype(np.int64)) > 0
+    emptiest = int((counts + rising)[eligible].min()) if rule.has_domains else 0
+    allowed: Counts = (emptiest + rule.max_skew - counts).clip(0)
+    return allowed
+
+
+def _by_domain(placement: Placement, key: str, amounts: Counts) -> Counts:
+    domains = placement.domains(key)
+    sums = np.zeros(len(domains.names) + 1, np.int64)
+    np.add.at(sums, domains.ids, amounts)
+    return sums[:-1]
