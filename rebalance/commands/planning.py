@@ -111,7 +111,8 @@ class Pipeline:
                 searching = dataclasses.replace(self.searching, time_limit=left)
                 hurried = dataclasses.replace(self, searching=searching)
                 plan = hurried.with_options(hurried.plan(ServeRequest(subject)))
-                plans |= {subject: plan} if time.monotonic() < deadline else {}
+                if plan.moves or plan.options or time.monotonic() < deadline:
+                    plans[subject] = plan
         return plans
 
     def with_cheapest_options(self, plan: Plan) -> Plan:

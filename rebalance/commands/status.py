@@ -57,10 +57,11 @@ def status_of(pipeline: Pipeline) -> Status:
     # On a partial dump, nodes only seem to have free GPUs.
     nodes = [] if snapshot.partial else list(pinned_nodes(Placement(snapshot), pipeline.policy))
     obstacles = Obstacles(simulation, simulation.pending)
+    pins = pins_of(simulation, nodes, obstacles)
     return replace(
         take_status(simulation, waiting_rows(simulation, verdicts)),
-        pins=pins_of(simulation, nodes, obstacles),
-        regainable=regainable(simulation, nodes, obstacles),
+        pins=pins,
+        regainable=regainable(simulation, nodes, obstacles, pins),
         lost_reservations=lost_reservations(snapshot, pipeline.stored.reservations),
     )
 

@@ -37,7 +37,8 @@ def hard_constraints(scheduler: Scheduler, pod: Pod) -> list[Constraint]:
     """Everything that rules out a node, but for the room that other pods take."""
     placement, filters = scheduler.placement, scheduler.filters(pod)
     found = [*_of_labels(scheduler, pod, filters), *_of_volumes(scheduler, pod, filters)]
-    for name, amount in sorted(requests(pod).items() - pod.spec.device_amounts.items()):
+    asked = requests(pod).items() - pod.spec.device_amounts.items()
+    for name, amount in sorted(asked, key=lambda each: ("/" not in each[0], each)):
         # The scheduler may be told to ignore a resource, and then passes nodes without it.
         nodes = (placement.allocatable(name) >= amount) | filters.get("NodeResourcesFit", True)
         found.append(Constraint(SIZE, f"a request of {format_resources({name: amount})}", nodes))

@@ -93,6 +93,8 @@ def _without_node(
     if (tainted := conflicts.meeting(untainted, everywhere)).any():
         message = f"every node that it fits is closed to it: {_barriers(scheduler, pod, tainted)}"
         remedy = "add a toleration, or lift the taint or cordon"
+        if not scheduler.placement.slots(requests(pod))[tainted].any():
+            remedy += "; room would then have to be made there too"
         return WaitVerdict(VerdictCode.TAINT, message, remedy)
     if broken := _broken_gpus(scheduler, pod):
         return broken

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.demand.room_verdicts import VerdictCode, WaitVerdict
 from rebalance.model.pods import Pod
@@ -50,17 +49,7 @@ def _nearest(scheduler: Scheduler, pod: Pod, count: int) -> str:
     if best is None:
         return f"no domain could fit its {counted(count, 'pod')}, even when empty"
     _, domain, nodes = best
-    scarce = [name for name in asked if "/" in name] or asked
-    in_the_way = sorted(
-        each.title
-        for node in nodes
-        for each in placement.pods_on(node)
-        if not belongs_to_node(each) and any(requests(each).get(name) for name in scarce)
-    )
     where = listed([placement.nodes[node].name for node in nodes], _NAMES_SHOWN)
     name = f"{key.rpartition(',')[2]} {placement.domains(key).names[domain]}" if key else where
     fit = f"{int(slots[ids == domain].sum())} of its {counted(count, 'pod')}"
-    return (
-        f"{name} comes nearest, with room for {fit}; "
-        f"in the way on {where}: {listed(in_the_way, _NAMES_SHOWN)}"
-    )
+    return f"{name} comes nearest, with room for {fit}"

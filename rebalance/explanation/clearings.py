@@ -7,7 +7,6 @@ from rebalance.controllers.owners import belongs_to_node
 from rebalance.explanation.obstacles import Harm, Obstacle, Obstacles, total_harm
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
-from rebalance.simulation.simulation import Simulation
 from rebalance.solver.bounds.eviction_lower_bounds import EvictionLowerBounds, share
 from rebalance.solver.capacity import amount, needs
 from rebalance.solver.victims import Victims
@@ -105,14 +104,16 @@ class Clearings:
         if (protection := self._victims.protection(pod)) is None:
             return self._victims.obstacle(pod, improving=False)
         is_pinned = protection.code == Code.TOPOLOGY_PINNED  # Kueue would lift its node selector
-        return None if is_pinned else lack_of_spot(self._victims.simulation, pod)
+        return None if is_pinned else lack_of_spot(self._victims, pod)
 
 
-def lack_of_spot(simulation: Simulation, pod: Pod) -> Blocker | None:
-    """A quick test for a pod that may not move. If nothing would replace it, it stands in."""
+def lack_of_spot(victims: Victims, pod: Pod) -> Blocker | None:
+    """It also answers for a pod that may not move. If nothing would replace it, it stands in."""
+    simulation = victims.simulation
     made = simulation.replacements.of(pod)
-    nodes = simulation.scheduler.open_to(pod if isinstance(made, Blocker) else made.pod)
-    nodes &= ~simulation.mask([pod.node])
+    if not (isinstance(made, Blocker) or simulation.scheduler.unmodelled(made.pod)):
+        return victims.lack_of_spot(pod, improving=False)
+    nodes = simulation.scheduler.open_to(pod) & ~simulation.mask([pod.node])
     if simulation.placement.slots(needs(pod))[nodes].any():
         return None
     message = "no node that it may move to has room for its replacement"

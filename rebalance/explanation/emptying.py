@@ -9,13 +9,11 @@ from collections.abc import Callable, Sequence
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
-from rebalance.protection.budgets import BudgetTracker
 from rebalance.protection.health import Health
 from rebalance.simulation.simulation import Simulation
 from rebalance.simulation.transition import Transition
 from rebalance.solver.capacity import needs
 from rebalance.solver.first_fit import complete_on
-from rebalance.solver.goal_evaluator import GoalEvaluator
 from rebalance.solver.victims import Victims
 
 
@@ -32,8 +30,7 @@ class Emptying:
         """`candidates` are the nodes that may be cleared in turn. No pod goes to a `closed` one."""
         self._simulation, self._placement = simulation, simulation.placement
         self._candidates, self._closed, self._may_use = candidates.copy(), closed.copy(), may_use
-        evaluator = GoalEvaluator(simulation, simulation.pending)
-        self._victims = Victims(simulation, evaluator, BudgetTracker(simulation.policy.budgets))
+        self._victims = Victims.for_waiting_pods(simulation)
         self.stopped: dict[str, Pod] = {}  # with every member of a gang, which restarts once
         self.outages: dict[str, None] = {}  # by workload
 

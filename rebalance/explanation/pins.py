@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from rebalance.explanation.clearings import lack_of_spot
 from rebalance.explanation.obstacles import Obstacles, flags_for
 from rebalance.explanation.pinned_nodes import PinnedNode
+from rebalance.model.blockers import Code
 from rebalance.model.pods import Pod
 from rebalance.model.workloads import WorkloadId
+from rebalance.protection.protections import LIFTED_BY
 from rebalance.results.stamps import stamp_of
 from rebalance.results.waste import Pin
 from rebalance.simulation.simulation import Simulation
+from rebalance.solver.victims import Victims
 
 
 def pins_of(
@@ -30,13 +33,15 @@ def pins_of(
             stranded[workload] += gpus / len(distinct)
         for pod in culprits:
             pods[workloads[pod.key]][pod.key] = pod
-    pins = (_pin(simulation, obstacles, w, list(pods[w].values()), stranded[w]) for w in pods)
+    victims = Victims.for_waiting_pods(simulation)
+    pins = (_pin(victims, obstacles, w, list(pods[w].values()), stranded[w]) for w in pods)
     return tuple(sorted(pins, key=lambda pin: (-pin.stranded_gpus, pin.namespace, pin.workload)))
 
 
 def _pin(
-    simulation: Simulation, obstacles: Obstacles, workload: WorkloadId, pods: list[Pod], gpus: float
+    victims: Victims, obstacles: Obstacles, workload: WorkloadId, pods: list[Pod], gpus: float
 ) -> Pin:
+    simulation = victims.simulation
     snapshot, (namespace, _, name) = simulation.snapshot, workload.key.partition("/")
     since = min(pod.started or pod.created or snapshot.taken_at for pod in pods)
     pin = Pin(
@@ -54,8 +59,9 @@ def _pin(
     keys = frozenset[str]().union(*(each.gentlest for each in found))
     if not all(each.gentlest for each in found):
         keys = frozenset()
-    elif stuck := next(filter(None, (lack_of_spot(simulation, pod) for pod in pods)), None):
-        worst, keys = stuck, frozenset()
+    elif stuck := lack_of_spot(victims, pods[0]):  # the others are like it
+        is_lifted = stuck.code == Code.ON_DEMAND
+        worst, keys = stuck, keys | {LIFTED_BY[Code.ON_DEMAND]} if is_lifted else frozenset()
     if worst is None:
         return pin
     why = {"code": worst.code, "message": worst.message, "remedy": worst.remedy}

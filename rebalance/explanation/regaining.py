@@ -8,18 +8,20 @@ from msgspec.structs import replace
 from rebalance.explanation.emptying import Emptying
 from rebalance.explanation.obstacles import Obstacles, flags_for, overrides_for
 from rebalance.explanation.pinned_nodes import PinnedNode
+from rebalance.model.blockers import Code
 from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.policy.overriding import overridden
+from rebalance.protection.protections import LIFTED_BY
 from rebalance.results.pool_members import pool_members
 from rebalance.results.stamps import stamp_of
-from rebalance.results.waste import Regainable
+from rebalance.results.waste import Pin, Regainable
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.capacity import needs
 
 
 def regainable(
-    simulation: Simulation, nodes: Sequence[PinnedNode], obstacles: Obstacles
+    simulation: Simulation, nodes: Sequence[PinnedNode], obstacles: Obstacles, pins: Sequence[Pin]
 ) -> tuple[Regainable, ...]:
     """The policy's own figure, then one for each protection that keeps a pod, then for all."""
     lifted_by: dict[int, list[tuple[frozenset[str], ...]]] = {}
@@ -27,7 +29,9 @@ def regainable(
         kept = filter(None, map(obstacles.of, node.to_move))
         lifted_by[node.position] = [tuple(filter(None, (o.keys, o.gentlest))) for o in kept]
     ways = [way for node in lifted_by.values() for pod in node for way in pod]
-    every = frozenset[str]().union(*ways)
+    # This protection closes nodes to a pod, so it is no obstacle to the pod's leaving.
+    bans = {LIFTED_BY[Code.ON_DEMAND] for pin in pins if pin.code == Code.ON_DEMAND}
+    every = frozenset(bans).union(*ways)
     singles = (frozenset([key]) for key in sorted(every))
     rows: dict[tuple[str, ...], Regainable] = {}
     unprotected = None
@@ -38,7 +42,9 @@ def regainable(
             if node.position in lifted_by
             and all(any(way <= keys for way in pod) for pod in lifted_by[node.position])
         ]
-        if len(candidates) == unprotected:  # these keys open no further node
+        if len(candidates) == unprotected and bans.isdisjoint(
+            keys
+        ):  # these keys open no further node
             found, moved = replace(rows[()], flags=flags_for(keys)), list[Pod]()
         else:
             found, moved = _regain(simulation, keys, candidates)
@@ -46,7 +52,7 @@ def regainable(
             unprotected = len(candidates)
         elif len(keys) > 1:  # it names only those that its moves need
             needed = (each.gentlest for each in map(obstacles.of, moved) if each)
-            found = replace(found, flags=flags_for(frozenset[str]().union(*needed)))
+            found = replace(found, flags=flags_for(bans.union(*needed)))
         rows.setdefault(found.flags, found)
     return tuple(rows.values())
 

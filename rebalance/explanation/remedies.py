@@ -11,6 +11,7 @@ from rebalance.model.values.wording import counted, gpu_time, listed
 from rebalance.plan.plan import Move, Plan
 
 _NAMED = 3
+_LACKS_NODES = (Code.SHORT_OF_CAPACITY, Code.NO_SPOT, Code.NOT_FOUND)
 
 
 def lacks_room(blocked: Blocker) -> bool:
@@ -30,16 +31,18 @@ def cheapest_remedy(plan: Plan, pods: int) -> str:
     """The plan was made for one subject with so many waiting pods, and has its options."""
     if plan.moves:
         starts = sum(len(fix.serves) for fix in plan.fixes)
-        return offer(plan.moves, _which(starts, pods))
+        rivals = listed([name for fix in plan.fixes for name in fix.rivals], _NAMED)
+        caveat = f", unless {rivals} takes the room first" if rivals else ""
+        return offer(plan.moves, _which(starts, pods)) + caveat
     if plan.options:
         best = plan.options[0]
         return offer(best.moves, _which(best.starts, pods), best.flags)
     if not plan.blockers:
         return "it needs no eviction"
     first = plan.blockers[0]
-    return f"no eviction is found that would start it: {first.reason}; " + (
-        plan.advice[0] if plan.advice else first.remedy
-    )
+    is_bought = plan.advice and first.code in _LACKS_NODES  # the advice then says how many
+    ways = [*([] if is_bought else [first.remedy]), *plan.advice[:1]]
+    return f"no moves are found for it: {first.reason}; {'; or '.join(ways)}"
 
 
 def explain_command(subject: str) -> str:

@@ -37,7 +37,9 @@ class RoomCauses:
         budgets, simulation = self._victims.budgets, self._victims.simulation
         if name := self._capacity.scarce_resource(room.needs):
             free = format_resources({name: int(self._capacity.free_in_all(name))})
-            return self._beyond_moves(room, f"the cluster has {free} free")
+            is_later = len(simulation.earlier_moves) > len(simulation.history.made)
+            when = "after this plan's fixes, " if is_later else ""
+            return self._beyond_moves(room, f"{when}the cluster has {free} free")
         if not budgets.left() and len(self._causes) > _MOST_EXAMINED:
             return budgets.refusal("", budgets.charged_for("", ""))
         clearings = list[Clearing]()

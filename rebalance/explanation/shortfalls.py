@@ -21,7 +21,8 @@ def why_unplaced(scheduler: Scheduler, shortfall: Shortfall) -> str:
     if most_placed(placement, own) < min(room, count):
         return _by_rule(scheduler, shortfall)
     if room < count:
-        return f"the nodes that it may use have room for {counted(room, 'more pod')} of {size}"
+        pods = counted(room, "more pod") if room else "no more pods"
+        return f"the nodes that it may use have room for {pods} of {size}"
     if own.apart or own.spreads or +own.closers:
         return f"other pods may take the room that {_rule(shortfall)} leaves it"
     return f"it needs {size}, and other pods may take that room first"
@@ -33,7 +34,7 @@ def _without_node(scheduler: Scheduler, shortfall: Shortfall) -> str:
     if not alive.any() or conflicts.meeting(constraints, alive).any():
         return "no node is left that would take it"
     texts = [each.text for each in conflicts.smallest_conflict(constraints, alive)]
-    return f"no node that is left goes with {' and '.join(texts)}"
+    return f"no node that is left meets {' and '.join(texts)}"
 
 
 def _by_rule(scheduler: Scheduler, shortfall: Shortfall) -> str:

@@ -1,16 +1,19 @@
 """Guesses which nodes could be given back. A drain's plan has to prove it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.explanation.emptying import Emptying
+from rebalance.model.base import ZONE
 from rebalance.model.conventions.platforms import KEPT_BY
 from rebalance.model.conventions.well_known import CONTROL_PLANE_LABELS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.placement.arrays import Mask
+from rebalance.scenarios.node_pools import node_pools
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import equivalence_key
 from rebalance.simulation.simulation import Simulation
@@ -28,11 +31,15 @@ def spare_nodes(simulation: Simulation, most_evictions: int) -> SpareNodes:
     placement, candidates = simulation.placement, _candidates(simulation)
     residents = {n: _residents(simulation, n) for n in candidates.nonzero()[0].tolist()}
 
-    def price(node: int) -> tuple[int, int]:
-        members = simulation.units.with_members(residents[node])
-        return simulation.lost_work(members), len(members)
+    # Among nodes of one price, the zones of a pool give one in turn, and the largest begins.
+    turns, last = _turns(simulation)
+    candidates &= ~last
 
-    prices = {node: price(node) for node in residents}
+    def price(node: int) -> tuple[int, int, int]:
+        members = simulation.units.with_members(residents[node])
+        return simulation.lost_work(members), len(members), turns[node]
+
+    prices = {node: price(node) for node in residents if candidates[node]}
     emptying = Emptying(simulation, candidates, placement.nowhere())
     spare, failures, is_capped = list[str](), 0, False
     for node in sorted(prices, key=prices.__getitem__):
@@ -47,6 +54,21 @@ def spare_nodes(simulation: Simulation, most_evictions: int) -> SpareNodes:
             is_capped = True
             break
     return SpareNodes(spare, is_capped)
+
+
+def _turns(simulation: Simulation) -> tuple[dict[int, int], Mask]:
+    """Each node's turn, and the fullest node of each zone of a pool that is in use, which stays."""
+    placement, turns = simulation.placement, dict[int, int]()
+    last = placement.nowhere()
+    for members in node_pools(placement.nodes, simulation.policy).values():
+        pods = {n: len(_residents(simulation, n)) for n in members if placement.in_service[n]}
+        by_zone = defaultdict(list)
+        for node in sorted(pods, key=pods.__getitem__):
+            by_zone[placement.nodes[node].labels.get(ZONE)].append(node)
+        for nodes in by_zone.values():
+            turns |= {node: turn - len(nodes) for turn, node in enumerate(nodes)}
+            last[nodes[-1]] = any(pods.values())
+    return turns, last
 
 
 def _residents(simulation: Simulation, node: int) -> list[Pod]:

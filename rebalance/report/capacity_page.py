@@ -74,7 +74,7 @@ def _of_failures(capacity: Capacity) -> Iterator[str]:
     if not harms:
         yield f"Whichever {worst.kind} is lost, every pod that is made again has a place."
         return
-    yield f"Losing {worst.kind} {worst.name}, the worst, would leave {' and '.join(harms)}."
+    yield f"Losing {_named(worst.kind, worst.name)}, the worst, would leave {' and '.join(harms)}."
 
 
 def _of_giving_back(capacity: Capacity) -> Iterator[str]:
@@ -96,13 +96,12 @@ def _of_giving_back(capacity: Capacity) -> Iterator[str]:
 
 def _survival(weakens: Sequence[Weakening]) -> str:
     """A zone is survived if every pod is sure of a place."""
-    if not (survived := [each for each in weakens if not each.before.most]):
-        return (
-            f"The loss of zone {listed([w.zone for w in weakens], _NAMED)} could then do more harm."
-        )
+    survived = [each for each in weakens if not each.before.most]
+    zones = listed([_named("zone", each.zone) for each in survived or weakens], _NAMED)
+    if not survived:
+        return f"The loss of a zone could then do more harm ({zones})."
     verb = "would" if any(each.after.least for each in survived) else "could"
-    zones = listed([each.zone for each in survived], _NAMED)
-    return f"That {verb} cost the cluster its survival of zone {zones}."
+    return f"That {verb} cost the cluster its survival of a zone ({zones})."
 
 
 def _of_buying(capacity: Capacity) -> Iterator[str]:
@@ -120,16 +119,20 @@ def _is_shown(capacity: Capacity, failure: Failure, detail: Detail) -> bool:
 
 
 def _failure(failure: Failure, capacity: Capacity, detail: Detail) -> dict[str, object]:
-    down = listed(failure.down, detail.rows and _NAMED)
+    is_named = detail.is_full or len(capacity.pools) == 1
+    down = listed(failure.down, detail.rows and (_NAMED if detail.wide else 1))
     return {
-        "Failure": f"{failure.kind} {failure.name}",
+        "Failure": _named(failure.kind, failure.name),
         "Pool": failure.pool or "all" if len(capacity.pools) > 1 else "-",
-        "Pods": failure.pods,
+        "Pods": failure.pods if is_named else "-",
         "No place": str(failure.no_place),
         "Lost": len(failure.lost_pods) or "-",
-        "No Ready pod": (down if detail.is_full or len(failure.down) < 2 else len(failure.down))
-        or "-",
+        "Down": (down if is_named else len(failure.down)) or "-",
     }
+
+
+def _named(kind: str, name: str) -> str:
+    return name if name.startswith(kind) else f"{kind} {name}"
 
 
 def _pool(pool: PoolCapacity) -> dict[str, object]:
@@ -148,7 +151,7 @@ def _reasons(failures: Sequence[Failure], detail: Detail) -> Iterator[str]:
     """Each workload's reason is told once, for the failure that does the most harm."""
     told = set[tuple[str, object]]()
     for failure in failures:
-        without = f"without {failure.kind} {failure.name}"
+        without = f"without {_named(failure.kind, failure.name)}"
         if failure.may_preempt and not told:
             yield f"{without}, pods may preempt those of a lower priority"
         for each in failure.unplaced:
@@ -162,8 +165,8 @@ def _give_back(spare: GiveBack | None, detail: Detail) -> list[Block]:
         return []
     lines = [f"a checked drain empties {listed(spare.nodes, detail.rows)}"]
     lines += [
-        f"losing zone {each.zone} would then leave {each.after} with no place, not {each.before}"
-        for each in spare.weakens
+        f"without {_named('zone', w.zone)}, {w.after} would then have no place, not {w.before}"
+        for w in spare.weakens
     ]
     lines += [f"more nodes could go with a higher {Flag.MAX_EVICTIONS}"] * spare.is_capped
     moves = table("Moves", tables.routes(spare.plan.moves), detail.rows) if detail.is_full else []

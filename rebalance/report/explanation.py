@@ -32,7 +32,9 @@ def explanation_page(
     if detail.rows and len(explanation.fixes) > detail.rows:
         more = counted(len(explanation.fixes) - detail.rows, "fix", "fixes")
         blocks += note("More", [f"{more}; {Flag.ALL} lists them"])
-    blocks += option_notes(explanation.options, explanation.advice, detail)
+    told = [answer.remedy for answer in explanation.answers]
+    advice = [each for each in explanation.advice if not any(each in remedy for remedy in told)]
+    blocks += option_notes(explanation.options, advice, detail)
     if not explanation.options or detail.rows is None:
         blocks += sections.blocked(explanation.blockers, detail)
     blocks += sections.assumed(explanation.assumptions, policy, detail, snapshot)

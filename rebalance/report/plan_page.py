@@ -135,7 +135,7 @@ def _shortage(result: Result, plan: Plan) -> Iterator[str]:
         yield f"Half-started gangs hold {counted(idle, 'GPU')} idle meanwhile."
     figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
     if (lacking := next(figures, None)) and lacking.before < demand.pods:
-        yield f"Of those, {lacking.before} lack only room. The rest fit now, or are blocked."
+        yield f"{demand.pods - lacking.before} of them fit now, or lack more than room."
 
 
 class _Words(NamedTuple):

@@ -30,13 +30,14 @@ def waste_answer(status: Status) -> Iterator[str]:
     parts = [f"{counted(n, one, many)} {how}" for (one, many, how), n in stranded.items() if n]
     answer = f"{free} of {counted(total, 'GPU')} {'is' if free == 1 else 'are'} free"
     yield f"{answer}, but {' and '.join(parts)}." if parts else f"{answer}."
+    if wanted := sum(pool.lost - pool.unusable - pool.idle for pool in whole):
+        yield f"Waiting pods could use {wanted} of them."
     if idle := sum(pool.idle for pool in whole):
         yield f"Half-started gangs hold {idle} idle."
-    if lost := sum(pool.lost for pool in whole):
-        prices = [pool.stranded_hourly_cost for pool in whole if pool.lost]
-        cost = f", at {sum(filter(None, prices)):,.2f} an hour" if any(prices) else ""
-        cost += " for those with a price" if cost and None in prices else ""
-        yield f"In all, {counted(lost, 'GPU')} cannot be put to work{cost}."
+    priced = [pool for pool in whole if pool.lost and pool.stranded_hourly_cost]
+    if cost := sum(pool.stranded_hourly_cost or 0 for pool in priced):
+        lost = counted(sum(pool.lost for pool in priced), "lost GPU costs", "lost GPUs cost")
+        yield f"At the policy's prices, {lost} {cost:,.2f} an hour."
 
 
 def waste_figures(status: Status) -> dict[str, int]:
@@ -86,8 +87,8 @@ def _pool(pool: Pool, name: str, detail: Detail) -> dict[str, object]:
 
 def _slices(pool: Pool, name: str) -> str:
     gpus = f" of {counted(pool.total, 'GPU')}" if pool.total else ""
-    used = pool.slices - pool.free_slices
-    return f"{name}: {counted(pool.slices, 'slice')}{gpus} ({pool.sharing}), with {used} taken"
+    slices = f"{counted(pool.slices, 'slice')}{gpus} ({pool.sharing})"
+    return f"{name}: {slices}, of which {pool.free_slices} can still be had"
 
 
 def _pin(pin: Pin, detail: Detail) -> dict[str, object]:
@@ -103,7 +104,7 @@ def _pin(pin: Pin, detail: Detail) -> dict[str, object]:
     if detail.is_full:
         freed = way if pin.flags or not pin.code else pin.remedy
         return row | {"Kept because": pin.message or "-", "Moves with": freed}
-    return row | {"Moves with": f"no flag ({pin.code})" if pin.code and not pin.flags else way}
+    return row | {"Moves with": f"nothing yet ({pin.code})" if pin.code and not pin.flags else way}
 
 
 def _age(seconds: int) -> str:

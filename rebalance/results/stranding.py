@@ -1,10 +1,12 @@
 """Each node's free GPUs that nothing could use, and those that the largest job could not."""
 
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
 from frozendict import frozendict
 
+from rebalance.demand.waiters import find_waiters
 from rebalance.goals.gpu_fragmentation import GpuFragmentation
 from rebalance.goals.registry import build_goal
 from rebalance.model.base import CPU, MEMORY, NO_RESOURCES, PODS, Resources
@@ -66,7 +68,20 @@ def fragmentation_goal(
     """It defines shapes and slots, also where the policy does not pursue it."""
     scheduler = Scheduler.under(policy, placement)
     goal = cast(GpuFragmentation, build_goal(scheduler, policy, GpuFragmentation.name))
-    return GpuFragmentation(scheduler, policy, goal.settings, seen_in) if seen_in else goal
+    seen_in = _with_queued_pods(seen_in or placement, policy)
+    return GpuFragmentation(scheduler, policy, goal.settings, seen_in)
+
+
+def _with_queued_pods(placement: Placement, policy: Policy) -> Placement:
+    """A job that Kueue has yet to admit has no pods, and is as much the largest job as any."""
+    snapshot = placement.snapshot
+    if not snapshot.kueue.workloads:
+        return placement
+    waiters = find_waiters(Scheduler.under(policy, Placement(snapshot)))
+    queued = [
+        p for each in waiters if not (each.blocked or each.demand.exists) for p in each.demand.pods
+    ]
+    return Placement(replace(snapshot, pods=(*snapshot.pods, *queued))) if queued else placement
 
 
 def _shares(placement: Placement) -> Usage:

@@ -1,5 +1,7 @@
 """The most and the fewest pods of one class that get a place, under its spread and its rules."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from rebalance.model.base import HOSTNAME
@@ -23,8 +25,7 @@ def most_placed(placement: Placement, own: PodClass) -> int:
         unlabelled = int(slots[~domains.labelled].sum())
         most = min(most, domains.distinct(slots > 0) + unlabelled)
     for rule in own.spreads:
-        room = _by_domain(placement, rule.key, slots)
-        most = min(most, int(_under(placement, rule, room, raised=rule.related).sum()))
+        most = min(most, _most_under(placement, own, rule, _by_domain(placement, rule.key, slots)))
     return most
 
 
@@ -73,8 +74,16 @@ def _across_domains(placement: Placement, own: PodClass, key: str, room: Counts)
     return max(0, int(kept.sum()) - sum(rule.related for rule in rules))
 
 
-def _under(placement: Placement, rule: Spread, room: Counts, *, raised: int) -> Counts:
-    return np.minimum(room, _allowed(placement, rule, room + raised))
+def _most_under(placement: Placement, own: PodClass, rule: Spread, room: Counts) -> int:
+    """The pods of dead nodes do not all go at once, and those that linger still count."""
+    may_linger = bool(own.example.victim_key) and not placement.ready.all()
+
+    def is_too_many(placed: int) -> bool:
+        lingering = (len(own.pods) - placed) * may_linger
+        allowed = _allowed(placement, rule, room + rule.related + lingering)
+        return int(np.minimum(room, allowed).sum()) < placed
+
+    return bisect_left(range(len(own.pods) + 1), True, key=is_too_many) - 1
 
 
 def _allowed(placement: Placement, rule: Spread, rising: Counts) -> Counts:

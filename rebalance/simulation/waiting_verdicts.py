@@ -17,6 +17,7 @@ from rebalance.demand.verdicts import waiter_verdict
 from rebalance.demand.waiters import Waiter
 from rebalance.model.blockers import Code
 from rebalance.model.gpus.resources import is_gpu
+from rebalance.model.gpus.sharing import sharing
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.values.wording import counted
@@ -90,8 +91,12 @@ class _Judge:
         return waiter, self._alike[kind]
 
     def _gpus(self, pod: Pod) -> int:
-        others = self._simulation.policy.gpus.resources
-        return sum(count for name, count in requests(pod).items() if is_gpu(name, others))
+        """Its whole GPUs."""
+        placement, others = self._simulation.placement, self._simulation.policy.gpus.resources
+        if (position := placement.index.get(pod.node)) is None:
+            return 0
+        gpus = {name: count for name, count in requests(pod).items() if is_gpu(name, others)}
+        return sum(gpus[name] for name in gpus if not sharing(placement.nodes[position], name).mode)
 
     @cached_property
     def _as_it_is(self) -> Scheduler:

@@ -80,6 +80,12 @@ class Victims:
         self._classes: dict[Hashable, ReplacementClass | Blocker] = {}
         self._alike_classes: dict[Hashable, ReplacementClass] = {}
 
+    @classmethod
+    def for_waiting_pods(cls, simulation: Simulation) -> "Victims":
+        """With the policy's whole budgets, for a question that is asked outside a search."""
+        budgets = BudgetTracker(simulation.policy.budgets)
+        return cls(simulation, GoalEvaluator(simulation, simulation.pending), budgets)
+
     def changed(self) -> None:
         self._classes.clear()
         self._unit_costs.clear()
@@ -151,6 +157,10 @@ class Victims:
         """Why the pod cannot move as things stand, budgets aside."""
         if refused := self.ruled_out.get(pod.key) or self.protection(pod):
             return refused
+        return self.lack_of_spot(pod, improving=improving)
+
+    def lack_of_spot(self, pod: Pod, *, improving: bool) -> Blocker | None:
+        """Why the pod's replacement has no spot. It must be one that can be predicted."""
         replacement_class = self.replacement_class(pod, improving=improving)
         if isinstance(replacement_class, Blocker):
             return replacement_class

@@ -9,6 +9,8 @@ from tests.conformance.comparing import compare
 from tests.conformance.devices import compare_devices, device_recorder
 from tests.conformance.random_clusters import scenario
 from tests.conformance.recording import recorder
+from tests.conformance.what_if import play
+from tests.harness.live import live_cluster
 from tests.harness.programs import KUBERNETES_VERSION
 
 
@@ -39,11 +41,27 @@ def run_devices(version, pods, first_seed):
     return totals["disagreements"]
 
 
+def run_scenes(seeds):
+    totals = Counter(disagreements=0)
+    with live_cluster() as live:
+        for seed in seeds:
+            predicted, real, disagreements = play(live, seed)
+            width = predicted["most"] - predicted["least"]
+            totals.update(scenes=1, stranding=real > 0, exact=not width, width=width)
+            totals.update(disagreements=len(disagreements))
+            print(f"scene {seed}: {real} in {predicted}", file=sys.stderr, flush=True)
+            for disagreement in disagreements:
+                print(disagreement, flush=True)
+    print(f"what if: {', '.join(f'{name} {n}' for name, n in totals.items())}", flush=True)
+    return totals["disagreements"]
+
+
 def main():
     parser = argparse.ArgumentParser(description="Compare our model with the real kube-scheduler.")
     parser.add_argument("--kubernetes", nargs="+", default=["1.34.3", "1.31.4"], metavar="VERSION")
     parser.add_argument("--pods", type=int, default=10_000, help="for each version")
     parser.add_argument("--device-pods", type=int, default=5000, help="with DRA, on 1.34")
+    parser.add_argument("--scenes", type=int, default=200, help="in which nodes go or come")
     parser.add_argument("--pods-per-cluster", type=int, default=250)
     parser.add_argument("--seed", type=int, default=1, help="of the first cluster")
     options = parser.parse_args()
@@ -52,7 +70,10 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the control plane is stopped
     clusters = -(-options.pods // options.pods_per_cluster)
     seeds = range(options.seed, options.seed + clusters)
-    faults = [run(version, seeds, options.pods_per_cluster) for version in options.kubernetes]
+    versions = options.kubernetes if options.pods else ()
+    faults = [run(version, seeds, options.pods_per_cluster) for version in versions]
+    if options.scenes:
+        faults.append(run_scenes(range(options.seed, options.seed + options.scenes)))
     if options.device_pods:
         faults.append(run_devices(KUBERNETES_VERSION, options.device_pods, options.seed))
     return 1 if any(faults) else 0

@@ -87,10 +87,11 @@ def test_explain_names_the_nearest_domain_and_what_is_in_the_way():
     cluster = Racks(2, 2, 0, 1)
     cluster.waiting("train", count=2, required=RACK)
     pipeline = Pipeline(from_objects(cluster.objects), policy_of(), Searching(60))
-    (answer,) = explain_named(pipeline, "ml/train").answers
+    explanation = explain_named(pipeline, "ml/train")
+    (answer,) = explanation.answers
     assert answer.verdict == "topology"
     assert f"{RACK} b0/r1 comes nearest, with room for 1 of its 2 pods" in answer.message
-    assert answer.message.endswith("in the way on n3: shop/serve-n3-0")
+    assert [move.pod for move in explanation.moves] == ["shop/serve-n3-0"]
 
 
 def test_no_room_is_made_for_a_job_that_kueue_would_still_not_admit():

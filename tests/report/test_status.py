@@ -77,7 +77,7 @@ def test_the_skewed_workloads_and_the_waiting_pods_are_named(status):
 
 def test_a_price_turns_lost_gpus_into_a_cost(status, tool):
     policy = tool.policy(gpus={"hourlyPrices": {"A100": 2.5, "nvidia.com/gpu": 1}})
-    assert "8 GPUs cannot be put to work, at 20.00 an hour" in " ".join(
+    assert "8 lost GPUs cost 20.00 an hour" in " ".join(
         status(demo(), "--policy", policy).stdout.split()
     )
     (row,) = csv.DictReader(io.StringIO(status(demo(), "--policy", policy, "-o", "csv").stdout))
