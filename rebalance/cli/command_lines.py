@@ -119,7 +119,8 @@ class CommandLines:
     def _asking(self, command: str, request: Request) -> list[str]:
         match request, self.planning:
             case DrainRequest(), _:
-                return ["drain", *request.cordons]
+                flags = _set(*((Flag.LEAVE, each) for each in request.leave))
+                return ["drain", *request.cordons, *chain(*flags)]
             case ReserveRequest(), Planning(manifest=manifest, hold_for=seconds):
                 flags = _set((Flag.FILENAME, manifest), ("--hold-for", _duration(seconds)))
                 return [command, *chain(*flags)]

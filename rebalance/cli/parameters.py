@@ -39,6 +39,24 @@ class _Duration(click.ParamType[float]):
 DURATION = _Duration()
 
 
+class _Selector(click.ParamType[str]):
+    """A label selector that is not empty."""
+
+    name = "selector"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from rebalance.model.values.selector_syntax import parse_narrowing_selector
+
+        try:
+            parse_narrowing_selector(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        return str(value).strip()
+
+
+SELECTOR = _Selector()
+
+
 class _NewFile(click.Path):
     """A path that is refused at once if its folder is missing, and not after the work is done."""
 

@@ -45,7 +45,8 @@ class DrainLoop(Loop):
 
     def __init__(self, context: RunContext, plan: Plan, time_limit: float | None) -> None:
         super().__init__(context, plan, time_limit)
-        self._nodes = plan.request.cordons
+        self._request = plan.request
+        self._nodes = self._request.cordons
         self._cordoned_at, self._has_begun = 0.0, False
         self._progress = 0, self._clock.monotonic()  # the moves' transitions, and since when
 
@@ -184,7 +185,7 @@ class DrainLoop(Loop):
         waiting.wait(lambda: False, self._cordoned_at + _BINDING_SECONDS - clock.monotonic())
         began, named = clock.monotonic(), set[str]()
         while not self._pods_to_evict():
-            pods, nodes = residents(self._cache.snapshot(), self._nodes), self._cache.nodes
+            pods, nodes = residents(self._cache.snapshot(), self._request), self._cache.nodes
             running = [pod for pod in pods if not pod.finished and pod.node in nodes]
             if any(clock.now() < stuck_at(pod, nodes[pod.node], self._guards) for pod in running):
                 began = clock.monotonic()
@@ -204,7 +205,7 @@ class DrainLoop(Loop):
 
     def _pods_to_evict(self) -> list[Pod]:
         snapshot, nodes = self._cache.snapshot(), self._cache.nodes
-        pods = (pod for pod in residents(snapshot, self._nodes) if pod.node in nodes)
+        pods = (pod for pod in residents(snapshot, self._request) if pod.node in nodes)
         return [pod for pod in pods if is_to_move(snapshot, pod, nodes[pod.node])]
 
     def _has_patience(self) -> bool:

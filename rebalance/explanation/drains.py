@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rebalance.cli.flags import Flag
-from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand import funnel
+from rebalance.explanation.node_bound import with_leave_remedies
+from rebalance.goals.drain import stays
 from rebalance.goals.findings import Evacuation
 from rebalance.goals.goal import Goal
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.pods import Pod
 from rebalance.model.values.quantities import format_resources
+from rebalance.model.values.selector_syntax import parse_selector
 from rebalance.model.values.wording import listed
 from rebalance.plan.plan import Step
 from rebalance.plan.timing import past_deadline, total_seconds
@@ -37,11 +39,15 @@ def pods_in_the_way(victims: Victims, findings: Sequence[Evacuation]) -> Iterato
 
 
 def drain_warnings(simulation: Simulation) -> Iterator[str]:
-    snapshot, nodes = simulation.snapshot, set(simulation.request.cordons)
+    snapshot, request = simulation.snapshot, simulation.request
+    nodes = set(request.cordons)
     if reserved := listed(sorted(nodes.intersection(snapshot.reserved())), _NAMED):
         yield f"it lifts what `run {Flag.FILENAME}` reserved on {reserved}; run that again"
-    residents = (pod for pod in snapshot.pods if pod.node in nodes) if nodes else ()
-    if ending := [p.key for p in residents if p.terminating and not belongs_to_node(p)]:
+    residents = [pod for pod in snapshot.pods if pod.node in nodes] if nodes else []
+    for text in request.leave:
+        if not any(parse_selector(text).matches(pod.labels) for pod in residents):
+            yield f"{Flag.LEAVE} {text} matches no pod on {listed(request.cordons, _NAMED)}"
+    if ending := [p.key for p in residents if p.terminating and not stays(request, p)]:
         yield f"it waits for the end of {listed(ending, _NAMED)}, already terminating"
 
 
@@ -57,7 +63,8 @@ def all_or_nothing(
     if not left and (late := past_deadline(guards, nodes, seconds)):
         return [late.replace(goal=goal.name)]
     now = {code.value: code.remedy_now for code in Code if code.remedy_now != code.remedy}
-    return [each.replace(remedy=now.get(each.code, each.remedy)) for each in left]
+    found = (each.replace(remedy=now.get(each.code, each.remedy)) for each in left)
+    return list(with_leave_remedies(simulation, found))
 
 
 def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocker:

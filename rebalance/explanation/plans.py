@@ -22,6 +22,7 @@ from rebalance.plan.plan import Plan
 from rebalance.plan.request import POLICY_GOALS, Request
 from rebalance.plan.timing import past_deadline, total_seconds
 from rebalance.policy.schema import Policy
+from rebalance.results.drain import pods_left
 from rebalance.simulation.assumptions import assumptions
 from rebalance.simulation.simulation import Simulation
 from rebalance.solver.planner import Planner
@@ -39,7 +40,7 @@ def make_plan(
     time_limit: float = DEFAULT_TIME_LIMIT,
 ) -> Plan:
     """Raises UnknownSubject if the request names something that the snapshot lacks."""
-    inputs = snapshot, policy, request, history
+    inputs = snapshot, policy, request.resolved(snapshot), history
     simulation, checker = Simulation(*inputs), Checker(*inputs)
     planner = Planner(simulation, checker, time.monotonic() + time_limit)
     plan = with_holds(simulation, _plan(simulation, planner))
@@ -64,10 +65,12 @@ def _plan(simulation: Simulation, planner: Planner) -> Plan:
     plan = Plan(
         only=request.subject,
         drains=request.cordons,
+        leave=request.leave,
         manifests=tuple(each.document for each in request.manifests),
         outcomes=tuple(goal_outcome(planner, g, steps, before[g], left[g]) for g in goals),
         fixes=tuple(replace(step.fix, number=n) for n, step in enumerate(steps, 1)),
         moves=moves,
+        left_pods=pods_left(simulation.snapshot, request),
         blockers=(*chain.from_iterable(left.values()), *beyond_help),
         assumptions=assumptions(simulation, steps),
         timed_out=any(search.timed_out for search in planner.searches.values()),

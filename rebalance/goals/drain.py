@@ -13,6 +13,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
 from rebalance.placement.arrays import Counts, Mask
+from rebalance.plan.request import Request
 from rebalance.plan.timing import ready_timeout
 from rebalance.policy.schema import Guards
 
@@ -61,7 +62,7 @@ class Drain(Goal[GoalSettings]):
             node = placement.nodes[position]
             for pod in placement.pods_on(position):
                 is_late = pod.terminating and now >= stuck_at(pod, node, self.policy.guards)
-                if (is_late or not node.ready) and not belongs_to_node(pod):
+                if (is_late or not node.ready) and not stays(self.request, pod):
                     yield stuck(pod, node)
 
     def _occupied(self, nodes: Iterable[str]) -> dict[str, list[Pod]]:
@@ -70,14 +71,22 @@ class Drain(Goal[GoalSettings]):
 
     def _residents(self, node: str) -> list[Pod]:
         placement, position = self.placement, self.placement.index[node]
-        pods = placement.pods_on(position)
+        pods = (pod for pod in placement.pods_on(position) if not stays(self.request, pod))
         return [p for p in pods if is_to_move(placement.snapshot, p, placement.nodes[position])]
 
 
+def stays(request: Request, pod: Pod) -> bool:
+    """Whether a drain neither moves the pod nor waits for it."""
+    return belongs_to_node(pod) or request.leaves(pod)
+
+
 def is_to_move(snapshot: Snapshot, pod: Pod, node: Node) -> bool:
-    """No pod ends on a node that is not Ready, so one whose replacement waits for that stays."""
+    """Whether a pod that has to go can be evicted.
+
+    No pod ends on a node that is not Ready, so one whose replacement waits for that cannot.
+    """
     can_be_replaced = node.ready or is_replaced_at_once(snapshot, pod)
-    return pod.active and can_be_replaced and not (belongs_to_node(pod) or pod.ends_with_run)
+    return pod.active and can_be_replaced and not pod.ends_with_run
 
 
 def stuck_at(pod: Pod, node: Node, guards: Guards) -> float:

@@ -13,6 +13,7 @@ from rebalance.files.reading import naming, read_text
 from rebalance.files.writing import write_atomically
 from rebalance.model.blockers import Blocker, BlockerRecord
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.selector_syntax import parse_narrowing_selector
 from rebalance.model.values.wording import timestamp
 from rebalance.plan.plan import Plan
 from rebalance.policy.migration import decode_policy
@@ -74,6 +75,11 @@ def read_plan(path: str | Path) -> Plan:
                 from_document(manifest)
         except ValueError as error:
             raise ValueError(f"manifests: {error}") from error
+        try:
+            for selector in written.leave:
+                parse_narrowing_selector(selector)
+        except ValueError as error:
+            raise ValueError(f"leave: {error}") from error
     if not (policy.describes_scheduler or "schedulerCandidates" in (written.policy or ())):
         policy = replace(policy, scheduler_candidates=("default",))  # as 0.1.0 proved its plans
     plan = Plan(**msgspec.structs.asdict(replace(written, policy=policy)))

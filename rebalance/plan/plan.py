@@ -176,12 +176,14 @@ class Plan(Record, frozen=True, kw_only=True):
     snapshot_time: str = ""  # RFC 3339
     expires: str = ""
     what_if: WhatIf | None = None  # set if it is for a cluster that does not exist
-    only: str = ""  # this field and the next two store the request
+    only: str = ""  # this field and the next three store the request
     drains: tuple[str, ...] = ()
+    leave: tuple[str, ...] = ()  # label selectors of the pods that a drain does not move
     manifests: tuple[dict[str, Any], ...] = ()  # with only the fields that are read
     outcomes: tuple[Outcome, ...] = ()
     fixes: tuple[Fix, ...] = ()
     moves: tuple[Move, ...] = ()
+    left_pods: tuple[str, ...] = ()  # those that `leave` keeps on the drained nodes
     holds: tuple[Hold, ...] | None = None  # none leaves those that stand until they expire
     hold_seconds: int = 0
     blockers: tuple[Blocker, ...] = ()
@@ -196,7 +198,7 @@ class Plan(Record, frozen=True, kw_only=True):
     @property
     def request(self) -> Request:
         if self.drains:
-            return DrainRequest(self.drains)
+            return DrainRequest(self.drains, self.leave)
         if self.manifests:
             return ReserveRequest(tuple(map(from_document, self.manifests)), self.hold_seconds)
         return ServeRequest(self.only) if self.only else POLICY_GOALS

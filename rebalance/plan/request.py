@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from rebalance.model.nodes import HOLD, Fence, name_number
+from rebalance.model.pods import Pod
+from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.selector_syntax import parse_selector
+from rebalance.plan.node_selection import selected_nodes
 from rebalance.snapshot.manifests import Manifest, read_manifests
 
 
@@ -25,6 +29,7 @@ class Request:
 
     subject: str = field(default="", init=False)  # namespace/name of what is to be served
     cordons: tuple[str, ...] = field(default=(), init=False)  # nodes that are closed and emptied
+    leave: tuple[str, ...] = field(default=(), init=False)  # selectors of pods that never move
     manifests: tuple[Manifest, ...] = field(default=(), init=False)
     hold_seconds: int = field(default=0, init=False)  # for which the served pods' room is reserved
 
@@ -35,6 +40,14 @@ class Request:
     def replaces(self, fence: Fence) -> bool:
         """Whether the holds of a plan for this request take the place of this earlier one."""
         return False
+
+    def leaves(self, pod: Pod) -> bool:
+        """Whether the pod must stay where it is, on whatever node."""
+        return any(parse_selector(each).matches(pod.labels) for each in self.leave)
+
+    def resolved(self, snapshot: Snapshot) -> "Request":
+        """The same request, with the names of what it selects in this snapshot."""
+        return self
 
     def renamed(self, rename: Callable[[str], str]) -> "Request":
         """The same request, for a redacted snapshot."""
@@ -94,6 +107,13 @@ class DrainRequest(Request):
     is_mandatory = True
 
     cordons: tuple[str, ...] = field()
+    leave: tuple[str, ...] = ()
+    node_selectors: tuple[str, ...] = ()  # in the place of `cordons`, until a plan is made
+
+    def resolved(self, snapshot: Snapshot) -> Request:
+        if not self.node_selectors:
+            return self
+        return DrainRequest(selected_nodes(snapshot.nodes, self.node_selectors), self.leave)
 
 
 POLICY_GOALS = PolicyRequest()

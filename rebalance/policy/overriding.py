@@ -7,7 +7,7 @@ from msgspec.structs import fields, replace
 from rebalance.cli.flags import Flag
 from rebalance.model.errors import InputError
 from rebalance.model.overrides import Overrides
-from rebalance.model.values.selector_syntax import parse_selector
+from rebalance.model.values.selector_syntax import parse_narrowing_selector
 from rebalance.policy.decoding import suggestion
 from rebalance.policy.schema import Policy, Select
 from rebalance.policy.values import Duration
@@ -37,8 +37,8 @@ def _selection(overrides: Overrides) -> Select:
     if not all(namespaces):
         raise InputError(f"{Flag.NAMESPACE}: a namespace's name is empty")
     try:
-        if selector is not None and not parse_selector(selector).requirements:
-            raise ValueError("the selector is empty")
+        if selector is not None:
+            parse_narrowing_selector(selector)
     except ValueError as error:
         raise InputError(f"{Flag.SELECTOR}: {error}") from error
     return Select(namespaces=tuple(namespaces), labels=selector or "")

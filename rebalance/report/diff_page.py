@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from rebalance.cli.flags import Flag
 from rebalance.model.blockers import Code
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted, listed, timestamp
 from rebalance.plan.plan import Plan
 from rebalance.report import prices, sections, tables
+from rebalance.report.left_pods import left_pods
 from rebalance.report.page import Block, Detail, Note, Page, Tone, note, table
 from rebalance.report.plan_page import fix_tables, short_hash
 from rebalance.results.diff import Diff
-from rebalance.results.drain import is_drained, pods_left
+from rebalance.results.drain import is_drained, pods_left, pods_to_go
 from rebalance.results.pairing import Replacement
 from rebalance.results.result import Result
 from rebalance.results.run import EVICTED, Run
@@ -69,6 +71,8 @@ def diff_page(result: Result, diff: Diff, after: Snapshot, detail: Detail) -> Pa
         else ""
     ):
         answer.append(f"Down until a replacement was Ready: {down}.")
+    if plan and run:
+        answer += left_pods(pods_left(after, plan.request), detail.rows)
     return Page(
         badge="Diff" if run is None else "Halted" if run.halt else "Run",
         facts=[*sections.origin_facts(result.before, *([] if run else [after])), *names],
@@ -173,20 +177,24 @@ def _run_notes(run: Run, detail: Detail) -> list[Block]:
 
 
 def _drain(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:
-    if not (nodes := plan.request.cordons):
+    request = plan.request
+    if not (nodes := request.cordons):
         return []
-    left = pods_left(after, nodes)
-    lines = [f"empty: {listed(nodes, detail.rows)}"]
+    staying = []
+    if left := pods_left(after, request):
+        staying.append(f"{counted(len(left), 'pod')} that {Flag.LEAVE} keeps")
     if (own := after.own_pod) and own.node in nodes:
-        lines[0] += f", but for this run's own pod on {own.node}, which is ending"
-    if left:
-        lines = [f"still to move: {listed(left, detail.rows)}; the same command carries on"]
-    elif not is_drained(after, nodes):
+        staying.append(f"this run's own pod on {own.node}, which is ending")
+    lines = [f"empty: {listed(nodes, detail.rows)}"]
+    lines[0] += f", but for {' and '.join(staying)}" if staying else ""
+    if to_go := pods_to_go(after, request):
+        lines = [f"still to move: {listed(to_go, detail.rows)}; the same command carries on"]
+    elif not is_drained(after, request):
         lines = [f"NOT cordoned: {listed(nodes, detail.rows)}"]
     cordoned = [node.name for node in after.nodes if node.name in nodes and node.unschedulable]
     command = shlex.join(["kubectl", "uncordon", *cordoned]) if cordoned else ""
     lines += ["to lift the cordon:"] if cordoned else []
-    return [Note("Drain", lines, warns=not is_drained(after, nodes), command=command)]
+    return [Note("Drain", lines, warns=not is_drained(after, request), command=command)]
 
 
 def _reservation(plan: Plan, after: Snapshot, detail: Detail) -> list[Block]:

@@ -22,6 +22,7 @@ from rebalance.plan.plan import Measure, Move, Outcome, Plan, Step
 from rebalance.plan.request import DrainRequest, ReserveRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.report import prices, sections, tables
+from rebalance.report.left_pods import left_pods
 from rebalance.report.options import SURGE_CAVEAT, option_notes
 from rebalance.report.page import Block, Detail, Note, Page, note, table
 from rebalance.results.result import Result
@@ -74,6 +75,7 @@ def plan_page(result: Result, plan: Plan, detail: Detail, next_command: str) -> 
     blocks += sections.assumed(plan.assumptions, plan.policy, detail, result.before)
     has_work = plan.moves or plan.holds or (request.cordons and not plan.blockers)
     answer = [_answer(plan, len(blockers)), *_costs(plan, detail.rows), *_shortage(result, plan)]
+    answer += left_pods(plan.left_pods, detail.rows)
     return Page(
         badge="Dry run",
         facts=[*sections.origin_facts(result.before), f"plan {short_hash(plan)}"],

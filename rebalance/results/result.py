@@ -74,7 +74,7 @@ class Result:
         if self.plan is None or not (request := self.plan.request).is_all_or_nothing:
             return False
         if self.after:
-            return not is_drained(self.after, request.cordons)
+            return not is_drained(self.after, request)
         return bool(self.plan.blockers)
 
     @property

@@ -163,7 +163,8 @@ class Simulation:
         """Why the goal may never move the pod. An unknown goal gets the policy's protections."""
         known = self.goal(goal)
         protections = self.protections_for(known) if known else [self.protections]
-        return next(filter(None, (each.lasting_refusal(pod) for each in protections)), None)
+        refusals = (each.lasting_refusal(pod) for each in protections)
+        return self._left(pod) or next(filter(None, refusals), None)
 
     def may_pass(self, refused: Blocker) -> bool:
         """Whether the blocker is about a pod that is kept only by what may pass by itself."""
@@ -203,6 +204,8 @@ class Simulation:
     def _refusal(self, pod: Pod, goal: Goal[Any], strategy: Strategy) -> Blocker | None:
         if pod.predicted or pod.uid in self.history.untouchable:
             return blocker(Code.JUST_PLACED, pod.title, "it is only now being given its node")
+        if left := self._left(pod):
+            return left
         for protections in self.protections_for(goal):
             if refused := protections.refusal(
                 pod,
@@ -232,6 +235,12 @@ class Simulation:
             or (rival_refusal(self.placement, gang.members if gang else [pod]) if is_late else None)
         )
         return refused and refused.replace(subject=pod.key)
+
+    def _left(self, pod: Pod) -> Blocker | None:
+        if not self.request.leaves(pod):
+            return None
+        message = f"{Flag.LEAVE} keeps it on its node"
+        return blocker(Code.NODE_BOUND, pod.key, message, f"change the selector of {Flag.LEAVE}")
 
     def _lateness(self, pod: Pod, strategy: Strategy) -> Blocker | None:
         guards, snapshot = self.policy.guards, self.snapshot

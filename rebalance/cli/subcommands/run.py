@@ -58,6 +58,7 @@ def plan_and_run(
         result = executed.result
     else:
         result = dry_run(source, given, request, searching, files.save_to)
-        show(output, result, lines.execution(request))
+        # The plan's request names the nodes that a selector matched.
+        show(output, result, lines.execution(result.plan.request if result.plan else request))
     if result.falls_short:
         raise SystemExit(Exit.FAILED)

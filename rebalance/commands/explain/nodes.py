@@ -4,14 +4,14 @@ from rebalance.commands.explain.answers import with_fix
 from rebalance.commands.planning import Pipeline
 from rebalance.model.values.wording import counted
 from rebalance.plan.request import DrainRequest
-from rebalance.results.drain import pods_left
+from rebalance.results.drain import pods_to_go
 from rebalance.results.explanation import Answer, Explanation
 
 
 def explain_node(pipeline: Pipeline, node: str) -> Explanation:
     snapshot = pipeline.snapshot
     plan = pipeline.with_options(pipeline.plan(DrainRequest((node,))))
-    pods = tuple(pods_left(snapshot, [node]))
+    pods = tuple(pods_to_go(snapshot, plan.request))
     if not plan.blockers and plan.moves:
         verdict = "can_be_emptied"
         message = f"{counted(len(plan.moves), 'eviction')} would empty it"

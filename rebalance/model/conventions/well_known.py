@@ -3,6 +3,9 @@
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# The pod labels that say what program a pod runs, the narrowest first.
+COMPONENT_LABELS = ("longhorn.io/component", "app", "app.kubernetes.io/name", "k8s-app")
 
 SPOT_LABELS = {
     "karpenter.sh/capacity-type": "spot",

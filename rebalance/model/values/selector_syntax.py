@@ -37,6 +37,13 @@ def parse_selector(text: str) -> Selector:
     return Selector().narrowed(*requirements)
 
 
+def parse_narrowing_selector(text: str) -> Selector:
+    """Raises ValueError for empty text too, which is what an unset shell variable gives."""
+    if not (selector := parse_selector(text)).requirements:
+        raise ValueError("the selector is empty")
+    return selector
+
+
 def format_selector(selector: Selector) -> str:
     """Text that `parse_selector` reads back as an equal selector."""
     return ",".join(
