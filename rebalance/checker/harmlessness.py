@@ -231,9 +231,14 @@ def _members_gathered(move: GoalMove) -> Iterator[Ban]:
 
 
 def _avoided_nodes(move: GoalMove) -> Iterator[Ban]:
+    """A taint that the source has too is no worse, unless the pod is being drained from under it.
+
+    In a pool that is being rolled, such a taint marks the nodes that are drained next.
+    """
     placement, tolerations = move.placement, move.replacement.spec.tolerations
+    is_drained = move.victim.node in move.simulation.request.cordons
     for taint, nodes in placement.shared(NodeRules).softly_tainted.items():
-        if not (nodes[move.source] or tolerated(tolerations, taint)):
+        if (is_drained or not nodes[move.source]) and not tolerated(tolerations, taint):
             yield Ban(nodes, Code.AVOIDED_NODE, f"whose taint {taint.key} asks pods to avoid it")
 
 
