@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 
 from rebalance.cli.flags import Flag
 from rebalance.commands.places import PolicySource, RunFiles, Source
@@ -85,7 +86,8 @@ class CommandLines:
         command, source, added = words[0], self.source, _overrides(more)
         if command not in (*_WITH_POLICY, "apply"):
             return []
-        files = source.snapshots if not (source.redact or "-" in source.snapshots) else ()
+        can_reread = not (source.redact or any(map(_is_stream, source.snapshots)))
+        files = source.snapshots if can_reread else ()
         if files and command in _ANSWERS and Flag.OUT not in words:
             flags = _set(*((Flag.SNAPSHOT, each) for each in files))
         else:
@@ -119,11 +121,17 @@ class CommandLines:
     def _asking(self, command: str, request: Request) -> list[str]:
         match request, self.planning:
             case DrainRequest(), _:
-                return ["drain", *request.cordons]
+                flags = _set(*((Flag.LEAVE, each) for each in request.leave))
+                return ["drain", *request.cordons, *chain(*flags)]
             case ReserveRequest(), Planning(manifest=manifest, hold_for=seconds):
                 flags = _set((Flag.FILENAME, manifest), ("--hold-for", _duration(seconds)))
                 return [command, *chain(*flags)]
         return [command, *([Flag.FOR, request.subject] if request.subject else [])]
+
+
+def _is_stream(path: str) -> bool:
+    """Standard input, or a pipe such as a shell makes of <(...)."""
+    return path == "-" or path.startswith(("/dev/", "/proc/")) or Path(path).is_fifo()
 
 
 def _overrides(overrides: Overrides) -> list[tuple[str, str]]:

@@ -81,7 +81,7 @@ def _candidates(simulation: Simulation) -> Mask:
     kept = placement.mask(
         node.name
         for node in placement.nodes
-        if not CONTROL_PLANE_LABELS.isdisjoint(node.labels)
+        if any(key in node.labels for key in CONTROL_PLANE_LABELS)
         or any(node.annotations.get(key) == "true" for key in KEPT_BY.values())
     )
     nodes: Mask = placement.in_service & ~(kept | placement.held | simulation.closed_nodes)

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from rebalance.cli.flags import Flag
 from rebalance.model.errors import InputError
 from rebalance.model.snapshot import Snapshot
-from rebalance.model.values.selector_syntax import parse_selector
+from rebalance.model.values.selector_syntax import parse_narrowing_selector
 from rebalance.policy.schema import Policy
 from rebalance.scenarios.adding import with_more_nodes
 from rebalance.scenarios.removing import Remover
@@ -44,11 +44,9 @@ def _named(snapshot: Snapshot, text: str) -> list[str]:
                 f"{Flag.REMOVE_NODES}: there is no node {wrong!r}{_hint(wrong, known)}"
             )
         try:
-            selector = parse_selector(text)
+            selector = parse_narrowing_selector(text)
         except ValueError as error:
             raise InputError(f"{Flag.REMOVE_NODES}: no node has that name, and {error}") from error
-        if not selector.requirements:
-            raise InputError(f"{Flag.REMOVE_NODES}: the value is empty")
         names = [node.name for node in snapshot.nodes if selector.matches(node.labels)]
     if not names:
         message = f"no node has the name or the labels {text}{_hint(text, known)}"
