@@ -11,7 +11,7 @@ from rebalance.commands.giving_back import give_back
 from rebalance.commands.inputs import load_inputs
 from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.planning import Pipeline, Searching
-from rebalance.explanation.failures import Failures
+from rebalance.explanation.failures import Failures, preempting
 from rebalance.explanation.purchases import Purchases, purchases
 from rebalance.placement.placement import Placement
 from rebalance.plan.request import POLICY_GOALS
@@ -19,7 +19,7 @@ from rebalance.results.capacity import Capacity, GiveBack, LostAs, PoolCapacity,
 from rebalance.results.result import Result
 from rebalance.results.stamps import stamp_of
 from rebalance.scenarios.node_pools import node_pools
-from rebalance.scenarios.pending_range import pending_range
+from rebalance.scenarios.pending_range import PendingRange, pending_range
 from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.assumptions import prediction_assumptions
 
@@ -55,12 +55,14 @@ def capacity_of(
         spare = give_back(pipeline, most_evictions, by_zone, lost_as)
     like = sum((Counter(each.like) for each in bought.by_pool.values()), Counter[str]())
     adding = [word for name, n in like.items() for word in (Flag.ADD_NODES, f"{n}:{name}")]
+    waiting = _waiting(pipeline)
     return Capacity(
         lost_as=lost_as,
         pools=tuple(_pools(pipeline, spare, bought)),
         failures=rows,
         give_back=spare,
-        waiting=_waiting(pipeline),
+        waiting=Range(waiting.least, waiting.most),
+        waiting_with_preemption=preempting(waiting),
         beyond_nodes=tuple(bought.beyond),
         purchase_command=line("plan", *adding) if bought.by_pool else "",
         what_if=snapshot.what_if,
@@ -70,11 +72,10 @@ def capacity_of(
     )
 
 
-def _waiting(pipeline: Pipeline) -> Range:
+def _waiting(pipeline: Pipeline) -> PendingRange:
     placement = Placement(pipeline.snapshot)
     pods = [pod for pod in placement.waiting() if not pod.spec.scheduling_gates]
-    found = pending_range(Scheduler.under(pipeline.policy, placement), pods)
-    return Range(found.least, found.most)
+    return pending_range(Scheduler.under(pipeline.policy, placement), pods)
 
 
 def _pools(pipeline: Pipeline, spare: GiveBack | None, bought: Purchases) -> Sequence[PoolCapacity]:

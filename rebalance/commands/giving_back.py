@@ -16,8 +16,9 @@ from rebalance.results.capacity import GiveBack, LostAs, Range, Weakening
 from rebalance.results.prediction import predict
 from rebalance.scenarios.removing import Remover
 
-MOST_EVICTIONS = 100  # unless the policy or a flag allows more, or the flag fewer
+_MOST_EVICTIONS = 100  # in a small cluster, unless the policy allows more
 _MOST_PLANS = 4
+_LARGE = 500  # nodes
 
 
 def give_back(
@@ -25,7 +26,8 @@ def give_back(
 ) -> GiveBack | None:
     """`by_zone` is how many pods the loss of each zone would leave with no place now."""
     if most_evictions is None:
-        most_evictions = max(MOST_EVICTIONS, pipeline.policy.budgets.total)
+        is_small = len(pipeline.snapshot.nodes) <= _LARGE
+        most_evictions = max(_MOST_EVICTIONS * is_small, pipeline.policy.budgets.total)
     nodes, is_capped = spare_nodes(pipeline.simulation(POLICY_GOALS), most_evictions)
     if (plan := _proven(pipeline, nodes, most_evictions)) is None:
         return None
@@ -77,11 +79,15 @@ def _needed(pipeline: Pipeline, plan: Plan) -> Overrides:
 def _weakened(
     pipeline: Pipeline, plan: Plan, by_zone: Mapping[str, Range], lost_as: LostAs
 ) -> Iterator[Weakening]:
+    """The most harmless zones come first. In a large cluster, it stops at one that gets worse."""
     if not by_zone:
         return
     drained, policy = predict(pipeline.snapshot, plan), pipeline.policy
     smaller = Remover(drained, policy).without(plan.request.cordons).snapshot
-    for zone, after in Failures(smaller, policy, lost_as).no_place_by_zone().items():
-        before = by_zone[zone]
+    failures = Failures(smaller, policy, lost_as)
+    for zone, before in sorted(by_zone.items(), key=lambda each: each[1].most):
+        after = failures.no_place_without(zone)
         if after.most > before.most or after.least > before.least:
             yield Weakening(zone=zone, before=before, after=after)
+            if len(drained.nodes) > _LARGE:
+                return

@@ -44,9 +44,9 @@ class Failures:
                 if own := {name for name in names if self._pool_of[name] == pool}:
                     yield outcome.row("zone", zone, pool, own)
 
-    def no_place_by_zone(self) -> dict[str, Range]:
-        ranges = {zone: self._outcome(names).found for zone, names in self._zones().items()}
-        return {zone: Range(each.least, each.most) for zone, each in ranges.items()}
+    def no_place_without(self, zone: str) -> Range:
+        found = self._outcome(self._zones().get(zone, ())).found
+        return Range(found.least, found.most)
 
     def of_worst_nodes(self) -> Iterator[Failure]:
         """In a large cluster, only the nodes that a quick count finds worst are judged in full."""
@@ -97,6 +97,10 @@ class Failures:
         return Counter(map(self._workload_of, pods))
 
 
+def preempting(found: PendingRange) -> Range | None:
+    return Range(*found.with_preemption) if found.with_preemption else None
+
+
 def harm_of(failure: Failure) -> tuple[int, ...]:
     ended = len(failure.down) + len(failure.lost_pods)
     return failure.no_place.least, failure.no_place.most, ended, failure.pods
@@ -138,7 +142,7 @@ class _Outcome:
             nodes=len(nodes),
             pods=pods,
             no_place=no_place,
-            may_preempt=found.may_preempt and bool(no_place.most),
+            with_preemption=preempting(found) if no_place.most else None,
             unplaced=tuple(sorted(unplaced, key=lambda each: (-each.pods.least, -each.pods.most))),
             down=tuple(sorted(each for each, on in self._down.items() if not on.isdisjoint(nodes))),
             lost_pods=tuple(lost),

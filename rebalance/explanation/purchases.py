@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rebalance.explanation.new_nodes import NewNodes, Order, lacking_room
 from rebalance.explanation.plans import make_plan
 from rebalance.goals.pending import Pending
-from rebalance.model.values.wording import counted, gpu_time
+from rebalance.model.values.wording import counted, gpu_time, listed
 from rebalance.plan.plan import Plan
 from rebalance.results.capacity import Purchase
 from rebalance.scenarios.adding import with_more_nodes
@@ -111,7 +111,7 @@ def in_words(by_pool: Mapping[str, Purchase], whom: str) -> Iterator[str]:
         parts.append(
             counted(evictions, "eviction") + (f", losing {gpu_time(lost)}," if lost else "")
         )
-    text = f"{' and '.join(parts)} would start {whom}"
+    text = f"{listed(parts, None)} would start {whom}"
     nodes = counted(sum(each.without_moves for each in own), "more node")
     yield f"{text}; with no eviction it takes {nodes}" if evictions else text
 

@@ -4,9 +4,10 @@ from rebalance.demand import conflicts
 from rebalance.model.requests import requests
 from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.wording import counted
-from rebalance.scenarios.class_bounds import most_placed
+from rebalance.placement.claims import claims_of
 from rebalance.scenarios.pending_range import Shortfall
 from rebalance.scheduler.framework import Scheduler
+from rebalance.scheduler.node_rules import NodeRules
 
 
 def why_unplaced(scheduler: Scheduler, shortfall: Shortfall) -> str:
@@ -18,8 +19,8 @@ def why_unplaced(scheduler: Scheduler, shortfall: Shortfall) -> str:
         return own.doubt
     size = format_resources(requests(pod)) or "no resources"
     room = int((placement.slots(requests(pod)) * own.could).sum())
-    if most_placed(placement, own) < min(room, count):
-        return _by_rule(scheduler, shortfall)
+    if count - shortfall.least < min(room, count):
+        return _by_rule(shortfall)
     if room < count:
         pods = counted(room, "more pod") if room else "no more pods"
         return f"the nodes that it may use have room for {pods} of {size}"
@@ -29,7 +30,12 @@ def why_unplaced(scheduler: Scheduler, shortfall: Shortfall) -> str:
 
 
 def _without_node(scheduler: Scheduler, shortfall: Shortfall) -> str:
-    alive = scheduler.placement.ready
+    alive, snapshot = scheduler.placement.ready, scheduler.placement.snapshot
+    rules = scheduler.placement.shared(NodeRules)
+    for claim in claims_of(snapshot, shortfall.pods.example):
+        terms = volume.required_nodes if (volume := snapshot.volumes.get(claim.volume)) else None
+        if terms and not (rules.any_term(terms) & alive).any():
+            return f"no node that is left can reach its volume in {' or '.join(map(str, terms))}"
     constraints = conflicts.hard_constraints(scheduler, shortfall.pods.example)
     if not alive.any() or conflicts.meeting(constraints, alive).any():
         return "no node is left that would take it"
@@ -37,10 +43,11 @@ def _without_node(scheduler: Scheduler, shortfall: Shortfall) -> str:
     return f"no node that is left meets {' and '.join(texts)}"
 
 
-def _by_rule(scheduler: Scheduler, shortfall: Shortfall) -> str:
-    own, dead = shortfall.pods, ~scheduler.placement.ready
-    text = f"{_rule(shortfall)} allows only {most_placed(scheduler.placement, own)} more"
-    is_dead_counted = any((rule.eligible & dead).any() for rule in own.spreads)
+def _by_rule(shortfall: Shortfall) -> str:
+    own = shortfall.pods
+    allowed = len(own.pods) - shortfall.least
+    text = f"{_rule(shortfall)} allows {f'only {allowed}' if allowed else 'no'} more"
+    is_dead_counted = any(rule.counts_dead for rule in own.spreads)
     return f"{text}, as it still counts the dead nodes" if is_dead_counted else text
 
 

@@ -23,11 +23,14 @@ class Domains:
         """For each node, the sum of `counts` over its domain; 0 where the label is absent."""
         if self._single:
             return counts * self.labelled
+        return np.append(self.sums(counts), 0)[self.ids]
+
+    def sums(self, counts: Counts | Mask) -> Counts:
+        """For each domain, the sum of `counts` over its nodes."""
         some = np.flatnonzero(counts != 0)
         sums = np.zeros(len(self.names) + 1, np.int64)
-        np.add.at(sums, self.ids[some], counts[some])
-        sums[-1] = 0
-        return sums[self.ids]
+        np.add.at(sums, self.ids[some], counts[some].astype(np.int64))
+        return sums[:-1]
 
     def distinct(self, nodes: Mask) -> int:
         """How many domains these nodes are in."""

@@ -10,7 +10,7 @@ from rebalance.explanation.purchases import in_words
 from rebalance.model.values.wording import counted, listed, sentence
 from rebalance.report import prices, sections, tables
 from rebalance.report.page import Block, Detail, Note, Page, note, table
-from rebalance.results.capacity import Capacity, Failure, GiveBack, PoolCapacity, Weakening
+from rebalance.results.capacity import Capacity, Failure, GiveBack, PoolCapacity, Range, Weakening
 from rebalance.results.result import Result
 
 _NAMED = 3
@@ -45,7 +45,8 @@ def capacity_page(result: Result, capacity: Capacity, detail: Detail) -> Page:
         )
     assumptions = (_LOST_AS[capacity.lost_as], *capacity.assumptions)
     blocks += sections.assumed(assumptions, result.policy, detail, result.before)
-    answer = [*_of_failures(capacity), *_of_giving_back(capacity), *_of_buying(capacity)]
+    answers = (_of_waiting, _of_failures, _of_giving_back, _of_buying)
+    answer = [line for lines in answers for line in lines(capacity)]
     size = f"{counted(len(result.before.nodes), 'node')}, {counted(len(capacity.pools), 'pool')}"
     is_harmless = not any(each.no_place.most or each.down for each in capacity.failures)
     return Page(
@@ -55,6 +56,18 @@ def capacity_page(result: Result, capacity: Capacity, detail: Detail) -> Page:
         tone="good" if is_harmless and not capacity.partial else "neutral",
         blocks=blocks,
     )
+
+
+def _of_waiting(capacity: Capacity) -> Iterator[str]:
+    if capacity.what_if and capacity.waiting.most:
+        yield f"These nodes leave {_no_place(capacity.waiting, capacity.waiting_with_preemption)}."
+    elif capacity.what_if:
+        yield "These nodes leave no waiting pod without a place."
+
+
+def _no_place(pods: Range, with_preemption: Range | None) -> str:
+    unless = " unless they preempt others" if with_preemption else ""
+    return f"{pods} {'pod' if pods.most == 1 else 'pods'} with no place{unless}"
 
 
 def _of_failures(capacity: Capacity) -> Iterator[str]:
@@ -67,14 +80,14 @@ def _of_failures(capacity: Capacity) -> Iterator[str]:
     worst = max(zones or nodes, key=harm_of)
     harms = []
     if worst.no_place.most:
-        pods = "pod" if worst.no_place.most == 1 else "pods"
-        harms.append(f"{worst.no_place} {pods} with no place")
+        harms.append(_no_place(worst.no_place, worst.with_preemption))
     if worst.down:
         harms.append(f"{listed(worst.down, _NAMED)} with no Ready pod")
     if not harms:
         yield f"Whichever {worst.kind} is lost, every pod that is made again has a place."
         return
-    yield f"Losing {_named(worst.kind, worst.name)}, the worst, would leave {' and '.join(harms)}."
+    harm = (", and " if worst.with_preemption else " and ").join(harms)
+    yield f"Losing {_named(worst.kind, worst.name)}, the worst, would leave {harm}."
 
 
 def _of_giving_back(capacity: Capacity) -> Iterator[str]:
@@ -152,8 +165,11 @@ def _reasons(failures: Sequence[Failure], detail: Detail) -> Iterator[str]:
     told = set[tuple[str, object]]()
     for failure in failures:
         without = f"without {_named(failure.kind, failure.name)}"
-        if failure.may_preempt and not told:
-            yield f"{without}, pods may preempt those of a lower priority"
+        if failure.with_preemption and not told:
+            yield (
+                f"{without}, some may preempt pods of a lower priority, and then "
+                f"{failure.with_preemption} would have no place, their victims included"
+            )
         for each in failure.unplaced:
             if (key := (each.workload, detail.rows or failure.name)) not in told:
                 told.add(key)

@@ -16,6 +16,7 @@ class CapacityRow(Record, frozen=True, kw_only=True):
     pods: int | None = None  # that are made again, or that the new nodes start
     least_with_no_place: int | None = None
     most_with_no_place: int | None = None
+    most_with_preemption: int | None = None
     down: tuple[str, ...] = ()
     lost_pods: tuple[str, ...] = ()
 
@@ -30,6 +31,7 @@ def capacity_rows(capacity: Capacity) -> Iterator[CapacityRow]:
             pods=each.pods,
             least_with_no_place=each.no_place.least,
             most_with_no_place=each.no_place.most,
+            most_with_preemption=each.with_preemption.most if each.with_preemption else None,
             down=each.down,
             lost_pods=tuple(lost.pod for lost in each.lost_pods),
         )

@@ -35,8 +35,9 @@ class Failure(Stamped, frozen=True, kw_only=True):
     pool: str  # empty for the whole cluster
     nodes: int
     pods: int  # that controllers would make again
-    no_place: Range
-    may_preempt: bool  # then some of those with no place are pods of a lower priority
+    no_place: Range  # if no pod is preempted
+    # If some may preempt: the pods with no place in the whole cluster, their victims included.
+    with_preemption: Range | None
     unplaced: tuple[Unplaced, ...]
     down: tuple[str, ...]  # the workloads that would have no Ready pod left, at least for a while
     lost_pods: tuple[LostPod, ...]
@@ -86,6 +87,7 @@ class Capacity(Stamped, frozen=True, kw_only=True):
     failures: tuple[Failure, ...]
     give_back: GiveBack | None
     waiting: Range  # of the pods that wait now, those that have no place as things are
+    waiting_with_preemption: Range | None
     beyond_nodes: tuple[str, ...]  # what waits, and no node like those of the cluster would start
     purchase_command: str  # shows the plan with the new nodes; empty if none is needed
     what_if: WhatIf | None

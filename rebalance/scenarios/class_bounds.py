@@ -16,6 +16,8 @@ _MOST_DOMAINS = 20  # that are judged one by one; in more, only slots are counte
 
 def most_placed(placement: Placement, own: PodClass) -> int:
     """If the class had all the room to itself."""
+    if not own.could.any():
+        return 0
     slots = placement.slots(requests(own.example)) * own.could
     most = int(slots.sum())
     if own.doubt:
@@ -25,7 +27,7 @@ def most_placed(placement: Placement, own: PodClass) -> int:
         unlabelled = int(slots[~domains.labelled].sum())
         most = min(most, domains.distinct(slots > 0) + unlabelled)
     for rule in own.spreads:
-        most = min(most, _most_under(placement, own, rule, _by_domain(placement, rule.key, slots)))
+        most = min(most, _most_under(placement, own, rule, placement.domains(rule.key).sums(slots)))
     return most
 
 
@@ -41,7 +43,7 @@ def fewest_placed(placement: Placement, rivalry: Rivalry, own: PodClass) -> int:
         # The emptiest node is sure to fill up only if no other rule can keep the pods off it.
         is_alone = not (wide or own.apart or closed or len(own.spreads) > 1)
         rising = (whole.slots - whole.damage).clip(0) * is_alone
-        allowed = _allowed(placement, rule, _by_domain(placement, HOSTNAME, rising))
+        allowed = _allowed(rule, placement.domains(HOSTNAME).sums(rising))
         caps = np.minimum(caps, np.append(allowed, 0)[placement.domains(HOSTNAME).ids])
         closed += rule.related
     hosts = placement.domains(HOSTNAME)
@@ -52,24 +54,24 @@ def fewest_placed(placement: Placement, rivalry: Rivalry, own: PodClass) -> int:
     (key,) = wide
     domains = placement.domains(key)
     if len(domains.names) > _MOST_DOMAINS:
-        room = (_by_domain(placement, key, np.minimum(whole.slots, caps)) - whole.damage).clip(0)
+        room = (domains.sums(np.minimum(whole.slots, caps)) - whole.damage).clip(0)
         room *= not closed
     else:
         contests = (
             rivalry.contest(own, own.sure & (domains.ids == d)) for d in range(len(domains.names))
         )
         room = np.array([surely_placed(each, caps, closed) for each in contests], np.int64)
-    return _across_domains(placement, own, key, room)
+    return _across_domains(own, key, room)
 
 
-def _across_domains(placement: Placement, own: PodClass, key: str, room: Counts) -> int:
+def _across_domains(own: PodClass, key: str, room: Counts) -> int:
     """`room` is how many each domain is sure to take, if the rules over `key` let it."""
     rules = [each for each in own.spreads if each.key == key]
     if key in own.apart:
         room = np.minimum(room, 1)
     rising = room * (len(rules) == 1 and not own.closers[key])
     for rule in rules:
-        room = np.minimum(room, _allowed(placement, rule, rising))
+        room = np.minimum(room, _allowed(rule, rising))
     kept = np.sort(room)[: max(0, len(room) - own.closers[key])]
     return max(0, int(kept.sum()) - sum(rule.related for rule in rules))
 
@@ -80,23 +82,14 @@ def _most_under(placement: Placement, own: PodClass, rule: Spread, room: Counts)
 
     def is_too_many(placed: int) -> bool:
         lingering = (len(own.pods) - placed) * may_linger
-        allowed = _allowed(placement, rule, room + rule.related + lingering)
+        allowed = _allowed(rule, room + rule.related + lingering)
         return int(np.minimum(room, allowed).sum()) < placed
 
     return bisect_left(range(len(own.pods) + 1), True, key=is_too_many) - 1
 
 
-def _allowed(placement: Placement, rule: Spread, rising: Counts) -> Counts:
+def _allowed(rule: Spread, rising: Counts) -> Counts:
     """By domain, how many more pods the rule allows, once each domain has gained `rising`."""
-    counts = _by_domain(placement, rule.key, rule.counts)
-    eligible = _by_domain(placement, rule.key, rule.eligible.astype(np.int64)) > 0
-    emptiest = int((counts + rising)[eligible].min()) if rule.has_domains else 0
-    allowed: Counts = (emptiest + rule.max_skew - counts).clip(0)
+    emptiest = int((rule.counts + rising)[rule.eligible].min()) if rule.has_domains else 0
+    allowed: Counts = np.maximum(emptiest + rule.max_skew - rule.counts, 0)
     return allowed
-
-
-def _by_domain(placement: Placement, key: str, amounts: Counts) -> Counts:
-    domains = placement.domains(key)
-    sums = np.zeros(len(domains.names) + 1, np.int64)
-    np.add.at(sums, domains.ids, amounts)
-    return sums[:-1]

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rebalance.controllers.owners import controller_of, position_in_set
-from rebalance.model.base import PODS, Resources
+from rebalance.model.base import PODS
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.workloads import Workload
+from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.placement import Placement
 from rebalance.scenarios.class_bounds import fewest_placed, most_placed
 from rebalance.scenarios.pod_classes import PodClass, pod_classes
-from rebalance.scenarios.rivalry import Rivalry, fewest_to_fill
+from rebalance.scenarios.rivalry import Floats, Rivalry
 from rebalance.scheduler.framework import Scheduler
 
 _MOST_GROUPS = 30  # of classes that are bounded together
@@ -33,10 +34,12 @@ class Shortfall(NamedTuple):
 
 
 class PendingRange(NamedTuple):
+    """So many would have no place, if no pod is preempted."""
+
     least: int
     most: int
     shortfalls: Sequence[Shortfall]  # without the classes that are sure of their places
-    may_preempt: bool = False  # then other pods may be left without a place instead
+    with_preemption: tuple[int, int] | None = None  # if a pod may preempt; it counts victims too
 
 
 def pending_range(scheduler: Scheduler, pods: Sequence[Pod]) -> PendingRange:
@@ -48,19 +51,20 @@ def pending_range(scheduler: Scheduler, pods: Sequence[Pod]) -> PendingRange:
     found = _in_order(placement, [_shortfall(placement, rivalry, each) for each in classes])
     short = [each for each in found if each.most]
     least, most = _least_in_all(placement, short), _most_in_all(short, len(pods))
-    if victims := _preemptible(placement, found):
-        return _with_preemption(found, victims, least)
-    return PendingRange(least, max(least, most), short)
+    victims = _preemptible(placement, found)
+    widened = _with_preemption(short, victims, least) if victims else None
+    return PendingRange(least, max(least, most), short, widened)
 
 
 def _shortfall(placement: Placement, rivalry: Rivalry, own: PodClass) -> Shortfall:
     count = len(own.pods)
+    if (least := max(0, count - most_placed(placement, own))) == count:
+        return Shortfall(own, count, count)
     if (placed := fewest_placed(placement, rivalry, own)) >= count:
         return Shortfall(own, 0, 0)
-    least = max(0, count - most_placed(placement, own))
     others_placed = placed
     if not (own.doubt or own.apart or own.spreads or +own.closers):
-        others_placed = max(placed, fewest_to_fill(rivalry.contest(own, own.sure), count))
+        others_placed = max(placed, rivalry.contest(own, own.sure).to_fill)
     return Shortfall(own, least, max(least, count - placed), others_placed)
 
 
@@ -93,45 +97,39 @@ def _most_in_all(short: Sequence[Shortfall], pods: int) -> int:
 
 def _least_in_all(placement: Placement, short: Sequence[Shortfall]) -> int:
     """The sum for the classes, or more where several of them want the same room."""
-    least = alone = sum(each.least for each in short)
-    masks = Counter[bytes]()
-    for each in short:
-        masks[each.pods.open_to.tobytes()] += len(each.pods.pods)
+    asked = [{**requests(each.pods.example), PODS: 1} for each in short]
+    names = sorted({name for each in asked for name in each})
+    sizes = np.array([[each.get(name, 0) for name in names] for each in asked], np.float64)
+    free = np.array([placement.free(name) for name in names], np.float64).clip(0)
+    counts = np.array([len(each.pods.pods) for each in short], np.int64)
+    alone = np.array([each.least for each in short], np.int64)
+    least, keys = int(alone.sum()), [each.pods.open_to.tobytes() for each in short]
+    masks = Counter(keys)
     for key, _ in masks.most_common(_MOST_GROUPS):
         nodes = np.frombuffer(key, np.bool_)
         inside = {m for m in masks if not (np.frombuffer(m, np.bool_) & ~nodes).any()}
-        members = [each for each in short if each.pods.open_to.tobytes() in inside]
-        for group in _at_least_as_large(members):
-            sizes = Counter[Resources]()
-            for each in group:
-                sizes[requests(each.pods.example)] += len(each.pods.pods)
-            lacking = sizes.total() - _most_that_fit(placement, nodes & placement.ready, sizes)
-            least = max(least, alone - sum(each.least for each in group) + lacking)
+        room = free[:, nodes & placement.ready]
+        for group in _at_least_as_large(sizes, np.array([own in inside for own in keys])):
+            lacking = counts[group].sum() - _most_that_fit(room, sizes[group], counts[group])
+            least = max(least, int(alone[~group].sum() + lacking))
     return least
 
 
-def _at_least_as_large(members: Sequence[Shortfall]) -> Iterable[Sequence[Shortfall]]:
+def _at_least_as_large(sizes: Floats, members: Mask) -> Iterable[Mask]:
     """All the members, and for each common size those that are no smaller."""
     yield members
-    asked = [requests(each.pods.example) for each in members]
-    for size, _ in Counter(asked).most_common(_MOST_GROUPS):
-        covers = {own: all(own.get(n, 0) >= size[n] for n in size) for own in set(asked)}
-        yield [each for each, own in zip(members, asked, strict=True) if covers[own]]
+    distinct, classes = np.unique(sizes[members], axis=0, return_counts=True)
+    for size in distinct[np.argsort(-classes, kind="stable")[:_MOST_GROUPS]]:
+        yield members & (sizes >= size).all(axis=1)
 
 
-def _most_that_fit(placement: Placement, nodes: np.ndarray, sizes: Counter[Resources]) -> int:
-    """By each resource alone, with the smallest pods first."""
-    names = {name for size in sizes for name in size}
-    smallest = {name: min(size.get(name, 0) for size in sizes) for name in names}
-    slots = placement.slots(smallest) * nodes
-    most = int(slots.sum())
-    for name in names - {PODS}:
-        left, fitting = sum(placement.free(name)[slots > 0].clip(0).tolist()), 0
-        for amount, count in sorted((size.get(name, 0), n) for size, n in sizes.items()):
-            some = min(count, left // amount) if amount else count
-            left, fitting = left - some * amount, fitting + some
-        most = min(most, fitting)
-    return most
+def _most_that_fit(room: Floats, sizes: Floats, counts: Counts) -> int:
+    """By each resource alone, with the smallest pods first. `room` is by resource and node."""
+    smallest = sizes.min(axis=0)
+    slots = np.floor(room[smallest > 0] / smallest[smallest > 0, None]).min(axis=0)
+    sums = np.sort(np.repeat(sizes.T, counts, axis=1)).cumsum(axis=1)
+    fitting = sums <= room[:, slots > 0].sum(axis=1, keepdims=True) * (1 + 1e-12)
+    return int(min(slots.sum(), fitting.sum(axis=1).min()))
 
 
 def _preemptible(placement: Placement, found: Sequence[Shortfall]) -> int:
@@ -160,11 +158,7 @@ def _preemptible(placement: Placement, found: Sequence[Shortfall]) -> int:
     return victims + sum(len(own.pods) for own in waiting)
 
 
-def _with_preemption(found: Sequence[Shortfall], victims: int, least: int) -> PendingRange:
+def _with_preemption(short: Sequence[Shortfall], victims: int, least: int) -> tuple[int, int]:
     """One victim may make room for many pods, so only the pods with no node at all are certain."""
-    short = [each for each in found if each.most]
-    hopeless = [each for each in short if not each.pods.open_to.any()]
-    widened = [each if each in hopeless else each._replace(least=0) for each in short]
-    certain = sum(each.least for each in hopeless)
-    most = sum(each.most for each in short) + victims
-    return PendingRange(max(certain, min(least, 1)), most, widened, may_preempt=True)
+    certain = sum(each.least for each in short if not each.pods.open_to.any())
+    return max(certain, min(least, 1)), sum(each.most for each in short) + victims

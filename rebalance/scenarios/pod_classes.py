@@ -28,8 +28,9 @@ class Spread(NamedTuple):
 
     key: str
     max_skew: int
-    counts: Counts  # by node, of the pods that it counts now
-    eligible: Mask
+    counts: Counts  # by domain, of the pods that it counts now
+    eligible: Mask  # by domain
+    counts_dead: bool  # some of its nodes are dead
     has_domains: bool  # as many as minDomains; otherwise the emptiest counts as 0
     related: int  # the pods of other classes that it would count too
 
@@ -70,7 +71,9 @@ def pod_classes(scheduler: Scheduler, pods: Iterable[Pod]) -> list[PodClass]:
 def _find_nodes(scheduler: Scheduler, own: PodClass) -> None:
     pod, placement = own.example, scheduler.placement
     own.could = own.open_to & placement.ready
-    own.sure = scheduler.feasible(pod, ignoring=_COUNTED_HERE) & placement.ready
+    own.sure = own.could.copy()
+    if own.could.any():
+        own.sure &= scheduler.feasible(pod, ignoring=_COUNTED_HERE)
     sought = [term for term in pod.spec.affinity if not term.weight]
     queries = (term_query(placement, pod.namespace, term) for term in sought)
     if unknown := scheduler.unmodelled(pod):
@@ -151,11 +154,15 @@ def _note_spread(
     eligible = eligible & spread_rules.included_nodes(placement, pod, constraint)
     counts = placement.matching(Query.within(pod.namespace, selector)).staying.counts() * eligible
     if selector.matches(pod.labels):
-        has_domains = domains.distinct(eligible) >= max(constraint.min_domains, 1)
-        own.spreads.append(
-            Spread(
-                constraint.topology_key, constraint.max_skew, counts, eligible, has_domains, related
-            )
+        rule = Spread(
+            key=constraint.topology_key,
+            max_skew=constraint.max_skew,
+            counts=domains.sums(counts),
+            eligible=domains.sums(eligible) > 0,
+            counts_dead=bool((eligible & ~placement.ready).any()),
+            has_domains=domains.distinct(eligible) >= max(constraint.min_domains, 1),
+            related=related,
         )
+        own.spreads.append(rule)
     elif related or np.any(counts):
         own.doubt = own.doubt or "its hard spread rule counts only other pods"

@@ -43,7 +43,7 @@ def run_devices(version, pods, first_seed):
 
 def run_scenes(seeds):
     totals = Counter(disagreements=0)
-    with live_cluster() as live:
+    with live_cluster() as live, live.running_controllers("daemonset"):
         for seed in seeds:
             predicted, real, disagreements = play(live, seed)
             width = predicted["most"] - predicted["least"]

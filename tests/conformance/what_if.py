@@ -16,6 +16,7 @@ from tests.scenarios.random_scenes import Scene
 
 KINDS = ("dead zone", "deleted zone", "dead node", "removed nodes", "added nodes", "bought nodes")
 _QUIET_SECONDS = 1.5  # longer than the scheduler's first back-off
+_AT_ONCE = {"gracePeriodSeconds": 0}
 _READ = (
     *("/api/v1/nodes", "/api/v1/pods", "/api/v1/namespaces"),
     *("/api/v1/persistentvolumes", "/api/v1/persistentvolumeclaims"),
@@ -23,11 +24,14 @@ _READ = (
 
 
 def play(live, seed):
-    """Returns the predicted range, how many pods really had no place, and any disagreements."""
+    """Returns the predicted range, how many pods really had no place, and any disagreements.
+
+    The DaemonSet controller must be running.
+    """
     kind = KINDS[seed % len(KINDS)]
     scene = Scene(seed, waiting=kind in KINDS[-2:])
     live.reset()
-    live.load(scene)
+    _load(live, scene)
     before = _settled(live, ())
 
     def capacity(*flags):
@@ -35,19 +39,12 @@ def play(live, seed):
         return done.expect(0).json()
 
     if kind in KINDS[-2:]:
-        like = {scene.rng.choice(sorted(scene.free)): scene.rng.randint(1, 3)}
-        if kind == "bought nodes":
-            bought = (pool["purchase"] for pool in capacity("--max-evictions", 0)["pools"])
-            like = {name: n for each in bought if each for name, n in each["like"].items()} or like
-        flags = [word for name, n in like.items() for word in ("--add-nodes", f"{n}:{name}")]
-        predicted = capacity(*flags)["waiting"]
-        _add(live, scene, like)
-        return _compared(seed, predicted, None, _settled(live, ()))
+        return _play_adding(live, scene, capacity, is_bought=kind == "bought nodes")
     assert not before.total(), f"seed {seed}: {before} wait before anything is lost"
     zone = scene.rng.choice("abc")
     names = [name for name in scene.free if scene.zone_of[name] == zone]
     if kind == "removed nodes":
-        failure, predicted = None, capacity("--remove-nodes", f"{ZONE}={zone}")["waiting"]
+        failure, predicted = None, _waiting(capacity("--remove-nodes", f"{ZONE}={zone}"))
     else:
         failures = capacity("--lost-as", kind.split()[0])["failures"]
         if kind == "dead node":
@@ -55,16 +52,50 @@ def play(live, seed):
             names = [failure["name"]]
         else:
             (failure,) = [each for each in failures if (each["name"], each["pool"]) == (zone, "")]
-        predicted = failure["noPlace"]
+        predicted = failure["withPreemption"] or failure["noPlace"]
     _lose(live, scene, names, is_dead=kind.startswith("dead"))
     return _compared(seed, predicted, failure, _settled(live, names))
+
+
+def _play_adding(live, scene, capacity, *, is_bought):
+    """Nodes that are bought on the command's advice must start the pods that it names."""
+    like, promised = {scene.rng.choice(sorted(scene.free)): scene.rng.randint(1, 3)}, set()
+    pools = capacity("--max-evictions", 0)["pools"] if is_bought else ()
+    if bought := [pool["purchase"] for pool in pools if pool["purchase"]]:
+        like = {name: n for each in bought for name, n in each["like"].items()}
+        promised = {subject for each in bought for subject in each["subjects"]}
+    flags = [word for name, n in like.items() for word in ("--add-nodes", f"{n}:{name}")]
+    predicted = _waiting(capacity(*flags))
+    _add(live, scene, like)
+    predicted, missing, faults = _compared(scene.seed, predicted, None, _settled(live, ()))
+    unpromised = sum(name.startswith("waits") for name in _names(scene)) - len(promised)
+    if missing > unpromised:
+        faults.append(f"seed {scene.seed}: {missing} wait after the nodes {like} were bought")
+    return predicted, missing, faults
+
+
+def _waiting(capacity):
+    return capacity["waitingWithPreemption"] or capacity["waiting"]
+
+
+def _names(scene):
+    return [each["metadata"]["name"] for each in scene.objects if each["kind"] == "Pod"]
+
+
+def _load(live, scene):
+    """The real controller makes the DaemonSet's pods, and they get their room first."""
+    first = [each for each in scene.objects if each["kind"] in ("Namespace", "Node", "DaemonSet")]
+    live.load(first)
+    live.wait_ready("agent", len(scene.free))
+    rest = (each for each in scene.objects if each not in first)
+    live.load([each for each in rest if not each["metadata"]["name"].startswith("agent-")])
 
 
 def _compared(seed, predicted, failure, missing):
     faults = []
     if not predicted["least"] <= missing.total() <= predicted["most"]:
         faults.append(f"seed {seed}: {dict(missing)} have no place, and it said {predicted}")
-    if failure and not failure["mayPreempt"]:
+    if failure and not failure["withPreemption"]:
         least, most = Counter(), Counter()
         for each in failure["unplaced"]:
             least[each["workload"]] += each["pods"]["least"]
@@ -88,7 +119,7 @@ def _lose(live, scene, names, *, is_dead):
     _await_node_changes(live)
     pods = [pod for pod in live.pods() if pod["spec"].get("nodeName") in names]
     scene.rng.shuffle(pods)
-    concurrently(lambda pod: live.call("DELETE", path_of(pod), {"gracePeriodSeconds": 0}), pods)
+    concurrently(lambda pod: live.admin.call_if_present("DELETE", path_of(pod), _AT_ONCE), pods)
 
 
 def _add(live, scene, like):
@@ -118,7 +149,7 @@ def _await_node_changes(live):
     marker.find("Node", "marker")["status"]["allocatable"] |= {"cpu": "100m", "pods": "1"}
     live.load(marker)
     wait_until(lambda: live.nodes_of("marker") == ["marker"], what="the scheduler's nodes")
-    live.call("DELETE", path_of(marker.find("Pod", "marker-0")), {"gracePeriodSeconds": 0})
+    live.call("DELETE", path_of(marker.find("Pod", "marker-0")), _AT_ONCE)
     live.delete(marker.find("Node", "marker"))
 
 

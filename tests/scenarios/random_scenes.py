@@ -25,10 +25,14 @@ _RULES = (
 
 
 class Scene(Cluster):
-    """With `waiting`, some pods fit nowhere. Otherwise every pod has a node."""
+    """With `waiting`, some pods fit nowhere. Otherwise every pod has a node.
 
-    def __init__(self, seed, *, waiting=False):
+    `jitter` is the share by which a workload may ask for less CPU than a round amount.
+    """
+
+    def __init__(self, seed, *, waiting=False, jitter=0):
         super().__init__()
+        self.seed, self._jitter = seed, jitter
         self.rng = rng = random.Random(seed)
         self.free, self.zone_of, self.pool_of, self.apps = {}, {}, {}, []
         for pool in ["small", *rng.sample(["large", "gpu"], rng.randint(0, 2))]:
@@ -57,6 +61,8 @@ class Scene(Cluster):
         rng, rule = self.rng, self.rng.choice(_RULES)
         gpu = rng.choice([0, 0, 1, 2]) * ("gpu" in self.pool_of.values())
         size = rng.choice([0.25, 0.5, 1, 1, 2, 3]), rng.choice([1, 2, 4, 8]), gpu
+        if self._jitter:
+            size = round(size[0] * (1 - rng.uniform(0, self._jitter)), 3), *size[1:]
         nodes = self._places(size, rng.randint(1, 6), rule)
         if not nodes:
             return

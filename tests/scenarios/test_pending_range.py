@@ -7,6 +7,7 @@ import pytest
 
 from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
+from rebalance.scenarios import rivalry
 from rebalance.scenarios.pending_range import pending_range
 from rebalance.scenarios.removing import Remover
 from rebalance.scheduler.framework import Scheduler
@@ -36,9 +37,9 @@ def left_by_a_random_order(scheduler, pods, rng):
     return {pod.key for pod in (*waiting, *on_dead_nodes)}
 
 
-def check_scene(seed):
+def check_scene(seed, jitter=0):
     """Returns the range."""
-    scene, rng = Scene(seed), random.Random(seed)
+    scene, rng = Scene(seed, jitter=jitter), random.Random(seed)
     zone, node = rng.choice("abc"), rng.choice(sorted(scene.free))
     names = [name for name in scene.free if scene.zone_of[name] == zone] if seed % 4 else [node]
     scheduler, pods = after_losing(scene, names, dead=bool(seed % 3))
@@ -53,10 +54,17 @@ def check_scene(seed):
 
 
 def test_the_range_holds_in_any_order():
-    ranges = [check_scene(seed) for seed in range(80)]
+    ranges = [check_scene(seed) for seed in range(160)]
     assert sum(0 < each.least == each.most for each in ranges) > 5
     assert sum(each.least < each.most for each in ranges) > 5
     assert sum(each.most == 0 for each in ranges) > 5
+
+
+def test_the_range_still_holds_when_close_sizes_count_as_one(monkeypatch):
+    monkeypatch.setattr(rivalry, "_MOST_SIZES", 0)
+    odd = [check_scene(seed, jitter=0.2) for seed in range(25)]
+    assert any(each.most == 0 for each in odd)
+    assert any(each.least for each in odd)
 
 
 def three_zones(cpu=8):
@@ -100,8 +108,9 @@ def test_a_pod_that_may_preempt_puts_lower_pods_in_the_range():
     cluster.app("batch", ["b-0", "c-0"] * 4)
     cluster.app("api", ["a-0"], cpu=3, **cluster.priority_class("high", 100))
     found = pending_range(*after_losing(cluster, ["a-0"], dead=True))
-    assert (found.least, found.may_preempt) == (1, True)
-    assert found.most >= 3  # the scheduler would preempt three of `batch`
+    assert (found.least, found.most) == (1, 1)
+    least, most = found.with_preemption
+    assert least <= 3 <= most  # the scheduler would preempt three of `batch`
 
 
 def test_an_ordered_stateful_set_waits_for_its_first_pod():

@@ -38,8 +38,7 @@ def capacity(
 ) -> None:
     """Show what a lost zone would do, and which nodes to give back or buy.
 
-    It changes nothing in the cluster. The drain that gives nodes back has up to 100 evictions,
-    unless --max-evictions says otherwise.
+    It changes nothing in the cluster. --max-evictions limits the drain that gives nodes back.
     """
     from rebalance.commands.capacity import capacity
     from rebalance.commands.planning import Searching
