@@ -79,15 +79,17 @@ def _needed(pipeline: Pipeline, plan: Plan) -> Overrides:
 def _weakened(
     pipeline: Pipeline, plan: Plan, by_zone: Mapping[str, Range], lost_as: LostAs
 ) -> Iterator[Weakening]:
-    """The most harmless zones come first. In a large cluster, it stops at one that gets worse."""
+    """A large cluster is judged for the zones that it survives, or else for one."""
     if not by_zone:
         return
     drained, policy = predict(pipeline.snapshot, plan), pipeline.policy
     smaller = Remover(drained, policy).without(plan.request.cordons).snapshot
     failures = Failures(smaller, policy, lost_as)
-    for zone, before in sorted(by_zone.items(), key=lambda each: each[1].most):
-        after = failures.no_place_without(zone)
+    zones = list(by_zone)
+    if len(drained.nodes) > _LARGE:
+        zones = [zone for zone in zones if not by_zone[zone].most]
+        zones = zones or [min(by_zone, key=lambda zone: by_zone[zone].least)]
+    for zone in zones:
+        before, after = by_zone[zone], failures.no_place_without(zone)
         if after.most > before.most or after.least > before.least:
             yield Weakening(zone=zone, before=before, after=after)
-            if len(drained.nodes) > _LARGE:
-                return

@@ -22,7 +22,7 @@ from rebalance.scenarios.pending_range import PendingRange, pending_range
 from rebalance.scenarios.removing import Removal, Remover
 from rebalance.scheduler.framework import Scheduler
 
-_PODS_JUDGED = 20_000  # in the cluster, times the nodes of a pool that are each judged in full
+_PODS_JUDGED = 60_000  # in the cluster, times the nodes that are each judged in full
 _MOST_JUDGED = 20
 
 
@@ -60,7 +60,8 @@ class Failures:
             yield max(rows, key=harm_of)
 
     def _nodes_judged(self) -> int:
-        return min(_MOST_JUDGED, max(1, _PODS_JUDGED // max(len(self._snapshot.pods), 1)))
+        work = (len(self._snapshot.pods) + 1) * len(self._pools)
+        return min(_MOST_JUDGED, max(1, _PODS_JUDGED // max(work, 1)))
 
     def _zones(self) -> dict[str, set[str]]:
         zones = defaultdict(set)

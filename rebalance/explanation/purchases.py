@@ -1,5 +1,6 @@
 """How many new nodes would start what waits, with moves and without."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from rebalance.explanation.new_nodes import NewNodes, Order, lacking_room
 from rebalance.explanation.plans import make_plan
 from rebalance.goals.pending import Pending
-from rebalance.model.values.wording import counted, gpu_time, listed
+from rebalance.model.values.wording import counted, gpu_time
 from rebalance.plan.plan import Plan
 from rebalance.results.capacity import Purchase
 from rebalance.scenarios.adding import with_more_nodes
@@ -18,6 +19,7 @@ from rebalance.simulation.simulation import Simulation
 
 _MOST_PLANS = 6
 _PODS_PLANNED = 30_000  # in the cluster, times the plans that are tried
+_NODES_PLANNED = 2500  # likewise
 
 
 class Purchases(NamedTuple):
@@ -42,11 +44,12 @@ def purchases(simulation: Simulation, deadline: float) -> Purchases:
 def _fewest_with_moves(
     simulation: Simulation, orders: Mapping[str, Order], deadline: float
 ) -> tuple[dict[str, int], Plan | None]:
-    """It tries each pool's lower bound, and then halves the gap, in all the pools at once."""
+    """It tries each pool's lower bound, and then narrows the gap, in all the pools at once."""
     low = {pool: order.fewest for pool, order in orders.items()}
     high = {pool: len(order.like) for pool, order in orders.items()}
     best: tuple[dict[str, int], Plan | None] = high.copy(), None
-    most = min(_MOST_PLANS, max(1, _PODS_PLANNED // max(len(simulation.snapshot.pods), 1)))
+    pods, nodes = len(simulation.snapshot.pods) + 1, len(simulation.snapshot.nodes) + 1
+    most = max(1, min(_MOST_PLANS, _PODS_PLANNED // pods, _NODES_PLANNED // nodes))
     trial = low.copy()
     for left in reversed(range(most)):
         if trial == best[0] or time.monotonic() > deadline:
@@ -56,14 +59,19 @@ def _fewest_with_moves(
         served = {pool for pool, order in orders.items() if blocked.isdisjoint(order.pods)}
         if len(served) == len(orders):
             best = trial, plan
-        for pool in orders:
+        guess = {}
+        for pool, order in orders.items():
             if pool in served:
                 high[pool] = trial[pool]
-            else:
-                low[pool] = min(trial[pool] + 1, len(orders[pool].like))
+                guess[pool] = (low[pool] + high[pool]) // 2
+            else:  # those that still wait get their share of the nodes
+                low[pool] = min(trial[pool] + 1, len(order.like))
                 high[pool] = max(high[pool], low[pool])
+                share = len(blocked.intersection(order.pods)) / len(order.pods)
+                more = math.ceil(share * len(order.like))
+                guess[pool] = max(low[pool], min(trial[pool] + more, high[pool] - 1))
         is_last = left == 1 and high != best[0]  # only a plan for all pools at once counts
-        trial = {pool: high[pool] if is_last else (low[pool] + high[pool]) // 2 for pool in orders}
+        trial = high.copy() if is_last else guess
     return best
 
 
@@ -111,7 +119,8 @@ def in_words(by_pool: Mapping[str, Purchase], whom: str) -> Iterator[str]:
         parts.append(
             counted(evictions, "eviction") + (f", losing {gpu_time(lost)}," if lost else "")
         )
-    text = f"{listed(parts, None)} would start {whom}"
+    needed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    text = f"{needed} would start {whom}"
     nodes = counted(sum(each.without_moves for each in own), "more node")
     yield f"{text}; with no eviction it takes {nodes}" if evictions else text
 
