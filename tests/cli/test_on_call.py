@@ -25,6 +25,7 @@ def is_cordoned(live, name):
 def test_the_runbook_leads_from_the_page_to_a_running_job(live, tool):
     live.load(paged())
     block = re.search(r"```sh\n(.*?)```", RUNBOOK.read_text(), re.DOTALL)[1]
+    block = block.replace("--context prod", "--context test")
     status, explain, run = (shlex.split(line, comments=True)[1:] for line in block.splitlines())
     no_policy = {"REBALANCE_POLICY": ""}
     assert "shop/train (fragmented)" in tool(*status).expect(0).stdout
@@ -81,7 +82,8 @@ def test_no_option_goes_beyond_what_is_left_of_the_days_budget(live, tool):
     (tool.folder / "p.yaml").write_text("budgets: {total: 1, perDay: 11}\nguards: {settle: 0s}")
     (option,) = answer(tool, "run", "--policy", "p.yaml", "--deadline", "30m")["options"]
     assert option["command"] == (
-        "rebalance run --for shop/train --execute --policy p.yaml --deadline 30m --max-evictions 3"
+        "rebalance run --for shop/train --execute --context test --policy p.yaml --deadline 30m"
+        " --max-evictions 3"
     )
     tool(*shlex.split(option["command"])[1:]).expect(0)
     live.wait_ready("train", 1)
@@ -99,7 +101,7 @@ def test_a_drain_is_a_dry_run_and_then_cordons_and_empties(live, tool):
 
     said = tool("drain", "old", "--execute").expect(0).stdout
     assert "It helped" in said
-    assert "kubectl uncordon old" in said
+    assert "kubectl --context test uncordon old" in said
     assert (live.nodes_of("small"), live.nodes_of("large")) == (["b"], ["a"])
     assert (is_cordoned(live, "old"), live.taints()) == (True, {})
 
@@ -119,7 +121,7 @@ def test_a_halted_drain_says_what_is_left_and_a_second_call_carries_on(live, too
     live.load(cluster)
     said = tool("drain", "old", "--execute", "--ready-timeout", "4s").expect(3).stdout
     assert "still to move: shop/web-0" in said
-    assert "kubectl uncordon old" in said
+    assert "kubectl --context test uncordon old" in said
 
     live.kubelet.make_ready(live.pods("slow")[0])
     tool("drain", "old", "--execute").expect(0)

@@ -1,5 +1,6 @@
 """A suspension, and its one ending: whatever becomes of the run, the job is resumed."""
 
+import shlex
 import signal
 
 import pytest
@@ -126,6 +127,7 @@ def test_a_run_that_cannot_resume_it_fails_and_says_so(live, tool):
     refusing = live.proxy.on("patch", "jobs", where=sets(False), times=2)
     refusing.answer(403, status_body(403, "no"))
     said = start(tool).wait().expect(1).stderr
-    assert "Job ml/ring stays suspended; `rebalance release` resumes it" in said
-    tool("release").expect(0)
+    release = "release", "--context", "test", "--policy", str(tool.folder / "policy.json")
+    assert f"Job ml/ring stays suspended; `rebalance {shlex.join(release)}` resumes it" in said
+    tool(*release).expect(0)
     wait_until(lambda: marks(live) == (False, False, 0))
