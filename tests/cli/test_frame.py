@@ -91,7 +91,7 @@ def test_a_reader_that_has_gone_causes_no_traceback(tool, command, status):
 
 def test_ctrl_c_ends_a_command_without_a_traceback(tool, tmp_path):
     os.mkfifo(slow := tmp_path / "slow.json")
-    running = tool.start("status", "--snapshot", slow)
+    running = tool.start("status", "--snapshot", slow, "-q")
     with slow.open("w"):  # returns once the command has begun to read
         running.signal(signal.SIGINT)
         assert running.wait().expect(130).stderr.endswith("error: interrupted\n")
@@ -100,8 +100,9 @@ def test_ctrl_c_ends_a_command_without_a_traceback(tool, tmp_path):
 def test_json_logs_are_a_line_each_and_so_is_the_error(tmp_path):
     done = rebalance("status", "--snapshot", DEMO, "--log-format", "json", "-v").expect(0)
     lines = [json.loads(line) for line in done.stderr.splitlines()]
-    assert {"work": "Reading the snapshot", "level": "debug"}.items() <= lines[0].items()
-    done = rebalance("status", "--snapshot", tmp_path / "no\nsuch", "--log-format", "json")
+    first = next(line for line in lines if "work" in line)
+    assert (first["work"], first["level"]) == ("Reading the snapshot", "debug")
+    done = rebalance("status", "--snapshot", tmp_path / "no\nsuch", "--log-format", "json", "-q")
     assert json.loads(done.expect(2).stderr)["level"] == "error"
 
 

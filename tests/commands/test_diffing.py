@@ -59,7 +59,7 @@ def test_different_clusters_are_refused_with_the_evidence(dump, both, second, ev
 def test_one_cluster_whose_nodes_and_pods_were_all_replaced_is_compared(dump, ids):
     before = dump("before", "one", system="DaemonSet", has_id=ids[0])
     after = dump("after", "one", system="DaemonSet", has_id=ids[1], nodes="xy", new_nodes=True)
-    done = rebalance("diff", before, after, "-o", "json").expect(0)
+    done = rebalance("diff", before, after, "-o", "json", "--quiet").expect(0)
     diff = done.json()
     assert (diff["nodesRemoved"], diff["nodesAdded"], done.stderr) == (["a", "b"], ["x", "y"], "")
     assert (diff["beforeTime"], diff["snapshotTime"]) == (NOW, LATER)
@@ -68,7 +68,7 @@ def test_one_cluster_whose_nodes_and_pods_were_all_replaced_is_compared(dump, id
 
 def test_dumps_that_share_nothing_and_prove_nothing_are_compared_with_a_warning(dump):
     before, after = dump("before", "one"), dump("after", "two", nodes="xy", new_nodes=True)
-    done = rebalance("diff", before, after, "-o", "json").expect(0)
+    done = rebalance("diff", before, after, "-o", "json", "--quiet").expect(0)
     assert "may be of different clusters" in done.stderr
 
 

@@ -221,7 +221,8 @@ def test_the_surge_role_is_enough_for_a_surge_and_for_no_other_edit(live, tool, 
 @pytest.mark.usefixtures("skewed")
 def test_the_rights_that_an_earlier_role_lacks_are_named_in_one_line(live, tool):
     kubeconfig = apply(live, chart.ROOT / "tests/stored/0.1.0-cronjob.yaml")
-    (line,) = tool("run", "--execute", "--kubeconfig", kubeconfig).expect(1).stderr.splitlines()
+    refused = tool("run", "--execute", "--quiet", "--kubeconfig", kubeconfig).expect(1)
+    (line,) = refused.stderr.splitlines()
     assert "list csidrivers.storage.k8s.io" in line
     assert "list resourceslices.resource.k8s.io" in line
     assert live.evicted() == []
