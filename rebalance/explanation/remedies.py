@@ -31,9 +31,7 @@ def cheapest_remedy(plan: Plan, pods: int) -> str:
     """The plan was made for one subject with so many waiting pods, and has its options."""
     if plan.moves:
         starts = sum(len(fix.serves) for fix in plan.fixes)
-        rivals = listed([name for fix in plan.fixes for name in fix.rivals], _NAMED)
-        caveat = f", unless {rivals} takes the room first" if rivals else ""
-        return offer(plan.moves, _which(starts, pods)) + caveat
+        return offer(plan.moves, _which(starts, pods)) + _unless_rivals(plan)
     if plan.options:
         best = plan.options[0]
         return offer(best.moves, _which(best.starts, pods), best.flags)
@@ -56,6 +54,17 @@ def next_step(subject: str, plan: Plan | None) -> str:
     if plan.moves:
         return f"see `{shlex.join(['rebalance', 'plan', Flag.FOR, subject])}`"
     return f"see `{explain_command(subject)}`"
+
+
+def _unless_rivals(plan: Plan) -> str:
+    """The subject's own pods, which the plan serves or is blocked for, are no rivals to it."""
+    own = {name for fix in plan.fixes for name in fix.serves}
+    own |= {each.subject for each in plan.blockers}
+    named = (name for fix in plan.fixes for name in fix.rivals if name not in own)
+    if not (rivals := list(dict.fromkeys(named))):
+        return ""
+    who = f"one of {listed(rivals, _NAMED)}" if len(rivals) > 1 else rivals[0]
+    return f", unless {who} takes the room first"
 
 
 def _which(starts: int, pods: int) -> str:
