@@ -42,9 +42,8 @@ def regainable(
             if node.position in lifted_by
             and all(any(way <= keys for way in pod) for pod in lifted_by[node.position])
         ]
-        if len(candidates) == unprotected and bans.isdisjoint(
-            keys
-        ):  # these keys open no further node
+        opens_no_node = len(candidates) == unprotected and bans.isdisjoint(keys)
+        if opens_no_node:
             found, moved = replace(rows[()], flags=flags_for(keys)), list[Pod]()
         else:
             found, moved = _regain(simulation, keys, candidates)

@@ -1,8 +1,11 @@
 """The commands agree on why each pod waits, and each command that they print does what it says."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
+import threading
 
 import pytest
 import yaml
@@ -10,8 +13,9 @@ import yaml
 from tests.cli.invoking import rebalance
 from tests.commands.platforms import platform
 from tests.harness.jobs import Training, in_the_way
-from tests.harness.objects import Cluster, container
+from tests.harness.objects import Cluster, container, taint
 from tests.harness.waiting import wait_until
+from tests.solver.planning import four_by_one
 
 LACKS_ROOM = ("fragmented", "short_of_capacity")
 
@@ -113,6 +117,56 @@ def test_a_half_started_gang_is_said_to_hold_its_gpus_idle(tmp_path):
         assert re.search("hold 24 (GPUs )?idle", said), said
 
 
+def remedies(cluster, folder, subject):
+    """What `status` and `explain` advise, without the command that `status` adds."""
+    given = "--snapshot", cluster.write(folder / "c.json"), "-o", "json"
+    rows = rebalance("status", *given).expect(0).json()["waiting"]
+    (row,) = [each for each in rows if each["subject"] == subject]
+    (answer,) = rebalance("explain", subject, *given).expect(0).json()["answers"]
+    return {row["remedy"].partition("; see `")[0], answer["remedy"]}
+
+
+@pytest.mark.parametrize(
+    ("rivals", "caveat"),
+    [
+        (0, ""),
+        (1, ", unless shop/twin-0 takes the room first"),
+        (2, ", unless one of shop/twin-0, shop/twin-1 takes the room first"),
+    ],
+)
+def test_a_remedy_names_the_rivals_that_could_take_the_room(rivals, caveat, tmp_path):
+    cluster = four_by_one()
+    cluster.app("train", [None], gpu=4)
+    cluster.app("twin", [None] * rivals, cpu=2, gpu=4)
+    assert remedies(cluster, tmp_path, "shop/train") == {f"3 evictions would start it{caveat}"}
+
+
+def test_a_workloads_own_pods_are_not_its_rivals(tmp_path):
+    cluster = four_by_one()
+    cluster.app("train", [None, None], gpu=4)
+    assert remedies(cluster, tmp_path, "shop/train") == {"3 evictions would start 1 of its pods"}
+
+    cluster = Training(a=4, b=4, c=4, d=4)
+    cluster.app("serve", ["a", "b", "c", "d"], gpu=1)
+    cluster.app("train", [None, None], gpu=4)
+    cluster.app("twin", [None], cpu=2, gpu=4)
+    assert remedies(cluster, tmp_path, "shop/train") == {
+        "2 evictions would start it, unless shop/twin-0 takes the room first"
+    }
+
+
+@pytest.mark.parametrize(
+    ("used", "more"), [(0, ""), (1, "; room would then have to be made there too")]
+)
+def test_a_toleration_is_not_called_enough_where_the_tainted_node_lacks_room(used, more, tmp_path):
+    cluster = Training()
+    cluster.node("theirs", gpu=8, taints=[taint("team")])
+    cluster.app("notebook", ["theirs"] * used, gpu=1)
+    cluster.waits()
+    advice = f"add a toleration, or lift the taint or cordon{more}"
+    assert remedies(cluster, tmp_path, "ml/large") == {advice}
+
+
 def test_a_node_that_lacks_several_resources_is_counted_once_in_the_funnel(tmp_path):
     cluster = Cluster()
     cluster.app("web", [cluster.node("small", cpu=2), cluster.node("busy", cpu=8, gpu=8)], cpu=1)
@@ -130,6 +184,26 @@ def test_a_command_from_a_dump_with_no_context_does_not_go_to_the_current_one(fo
     dump = in_the_way(checkpoint="").write(tmp_path / "c.json")
     report = rebalance("plan", "--snapshot", dump, "-o", form).expect(0).stdout
     assert "rebalance run --for ml/large --execute --context CONTEXT --allow jobs" in report
+
+
+def commands_of_status(source, stdin=None):
+    report = rebalance("status", "--snapshot", source, stdin=stdin).expect(0).stdout
+    return [shlex.join(words) for words in printed_commands(report)]
+
+
+def test_a_printed_command_names_a_file_again_but_no_pipe_that_is_used_up(tmp_path):
+    dump = in_the_way(checkpoint="").write(tmp_path / "c.json")
+    assert commands_of_status(dump) == [f"explain ml/large --snapshot {dump}"]
+
+    elsewhere, text = ["explain ml/large --context CONTEXT"], dump.read_text()
+    assert commands_of_status("-", stdin=text) == elsewhere
+
+    os.mkfifo(named := tmp_path / "pipe")
+    threading.Thread(target=named.write_text, args=[text], daemon=True).start()
+    assert commands_of_status(named) == elsewhere
+
+    with subprocess.Popen(["cat", dump], stdout=subprocess.PIPE) as cat:  # as <(cat c.json) does
+        assert commands_of_status(f"/dev/fd/{cat.stdout.fileno()}") == elsewhere
 
 
 def test_a_printed_command_goes_to_its_own_cluster_after_the_context_is_switched(

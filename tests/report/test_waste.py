@@ -5,6 +5,11 @@ import pytest
 from tests.cli.invoking import rebalance
 from tests.commands.platforms import platform
 from tests.harness.jobs import Training
+from tests.harness.kueue_objects import MODEL, scattered
+from tests.harness.objects import GPU, avoiding
+
+TIME_SLICED = {MODEL: "L4-SHARED", f"{GPU}.replicas": "4"}
+ON_DEMAND = ["--allow", "onDemand"]
 
 
 @pytest.fixture
@@ -80,6 +85,85 @@ def test_a_gang_is_charged_whole_and_once(status):
     cluster.train("large", ["full"], 8)
     (row,) = status(cluster, "-o", "json").json()["regainable"]
     assert (row["nodes"], row["evictions"], row["lostGpuSeconds"]) == (["a", "b"], 2, 4 * 600)
+
+
+def with_one_way_out(**labels):
+    """Two pods pin the A100s of node a. Only node b has room for them, and it has these labels."""
+    cluster = Training()
+    cluster.node("a", gpu=8, labels={MODEL: "A100"})
+    cluster.node("b", gpu=4, labels={MODEL: "A100"} | labels)
+    cluster.app("infer", ["a", "a"], gpu=1)
+    cluster.app("notebook", ["b"], gpu=1, kind=None)
+    cluster.waits()
+    return cluster
+
+
+@pytest.mark.parametrize(
+    ("labels", "code", "flags", "moves_with", "regainable"),
+    [
+        ({}, "", [], "the policy", [([], ["a"])]),
+        ({MODEL: "L4"}, "model_change", [], "nothing yet (model_change)", [([], [])]),
+        ({"karpenter.sh/capacity-type": "spot"}, "on_demand", ON_DEMAND, "--allow onDemand",
+         [([], []), (ON_DEMAND, ["a"])]),
+    ],
+    ids=["a like node", "another GPU model", "a spot node"],
+)  # fmt: skip
+def test_a_pin_moves_only_to_a_node_that_a_plan_could_use(
+    status, labels, code, flags, moves_with, regainable
+):
+    cluster = with_one_way_out(**labels)
+    report = status(cluster, "-o", "json").json()
+    (pin,) = report["pins"]
+    assert (pin["workload"], pin["code"], pin["flags"]) == ("infer", code, flags)
+    assert [(row["flags"], row["nodes"]) for row in report["regainable"]] == regainable
+    assert f"shop/infer 1d a 6 {moves_with}" in " ".join(status(cluster).stdout.split())
+
+
+def test_a_pin_that_its_anti_affinity_keeps_from_the_free_gpus_does_not_move(status):
+    cluster = Training(a=8, b=8)
+    cluster.app("infer", ["a", "b"], gpu=2, affinity=avoiding("infer"))
+    cluster.waits()
+    report = status(cluster, "-o", "json").json()
+    (pin,) = report["pins"]
+    assert (pin["strandedGpus"], pin["code"], pin["flags"]) == (12, "no_spot", [])
+    assert pin["message"].endswith("1 node(s) didn't match pod anti-affinity rules")
+    assert [(row["flags"], row["nodes"]) for row in report["regainable"]] == [([], [])]
+
+
+@pytest.mark.parametrize(
+    ("state", "pins", "regained"),
+    [("reserved", {"serve-a": 2, "serve-b": 1, "serve-c": 1}, [["a"]]), ("queued", {}, [])],
+    ids=["it lacks only room", "it waits for its turn"],
+)
+def test_a_job_in_kueue_that_has_no_pods_yet_gives_a_shape(status, state, pins, regained):
+    cluster = scattered()
+    cluster.job("train", state=state)
+    report = status(cluster, "-o", "json").json()
+    (pool,) = report["pools"]
+    stranded = sum(pins.values())
+    assert (pool["free"], pool["scattered"], pool["lost"]) == (4, stranded, stranded)
+    assert {pin["workload"]: pin["strandedGpus"] for pin in report["pins"]} == pins
+    assert [row["nodes"] for row in report["regainable"]] == regained
+
+
+def test_the_slices_of_a_cordoned_node_are_neither_taken_nor_to_be_had(status):
+    cluster = Training()
+    cluster.node("a", gpu=8, labels=TIME_SLICED)
+    cluster.node("b", gpu=8, labels=TIME_SLICED, unschedulable=True)
+    cluster.app("embed", ["a"], gpu=1)
+    said = " ".join(status(cluster).stdout.split())
+    assert "16 slices of 4 GPUs (time-sliced), of which 7 can still be had" in said
+
+
+@pytest.mark.parametrize(("labels", "idle"), [({}, 8), (TIME_SLICED, 0)], ids=["GPUs", "slices"])
+def test_only_the_whole_gpus_of_a_half_started_gang_are_called_idle(status, labels, idle):
+    cluster = Training()
+    cluster.node("a", memory=768, gpu=8, labels=labels)
+    cluster.train("ring", ["a"] * 8 + [None], 1, cpu=1, checkpoint="")
+    report = status(cluster, "-o", "json").json()
+    (row,), (pool,) = report["waiting"], report["pools"]
+    assert (row["idleGpus"], pool["idle"]) == (idle, idle)
+    assert row["message"].endswith("hold 8 GPUs idle" if idle else "there is none free")
 
 
 def test_every_row_of_json_names_its_time(status):
