@@ -40,11 +40,11 @@ NAMES = frozenset(
 
 KEYS = frozenset(
     {
-        *("app", "app.kubernetes.io/name", "app.kubernetes.io/instance"),
+        *(*well_known.COMPONENT_LABELS, "app.kubernetes.io/instance"),
         *(TEMPLATE_HASH, SURGE_LABEL),
         *("metadata.name", "CriticalAddonsOnly", "nvidia.com/gpu", "nvidia.com/gpu.present"),
         *("node.kubernetes.io/unschedulable", "node.kubernetes.io/unreachable"),
-        *("node-role.kubernetes.io/control-plane", FENCE_KEY),
+        *(*well_known.CONTROL_PLANE_LABELS, FENCE_KEY),
         *(base.HOSTNAME, base.ZONE, base.REGION, base.BETA_ZONE, base.BETA_REGION),
         *(base.NAMESPACE_NAME, well_known.INSTANCE_TYPE, well_known.VIRTUAL_NODE_TAINT),
         *(f"{beta}{key}" for key in (well_known.OS, well_known.ARCH) for beta in ("", "beta.")),
