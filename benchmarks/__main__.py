@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks import gpu_trace, live, replay, services
+from benchmarks import capacity, gpu_trace, live, replay, services
 from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
 from benchmarks.mixed import mixed
 from benchmarks.training import comparison
@@ -79,6 +79,7 @@ def trace(path, folder, seed, also_live):
     measured, made = plan(cluster.write(path), *gpu_trace.BUDGETS)
     show("plan, the GPU trace", measured, json_load(path), "json.load")
     show_gains(made)
+    capacity.against_plan("the GPU trace", path)
     small = gpu_trace.fragmented(folder, seed, size=200, jobs=20)
     budgets = (*gpu_trace.BUDGETS, "--max-evictions", "40")
     plain, made = plan(small.write(path), *budgets)
@@ -136,6 +137,7 @@ def main():
         if options.nodes:
             scale(path, options.nodes, options.seed)
             full_and_mixed(path, options.nodes, options.seed)
+            capacity.compare(path, options.nodes // 5, options.seed)
         if options.nodes and options.live:
             live.plan_and_run(
                 services.Shape("live", options.nodes // 5), options.seed, options.upstream

@@ -84,7 +84,9 @@ def _of_failures(capacity: Capacity) -> Iterator[str]:
     if worst.down:
         harms.append(f"{listed(worst.down, _NAMED)} with no Ready pod")
     if not harms:
-        yield f"Whichever {worst.kind} is lost, every pod that is made again has a place."
+        # In a large pool, only some nodes have been judged.
+        lost = "Whichever zone is lost" if zones else "Without the worst node found"
+        yield f"{lost}, every pod that is made again has a place."
         return
     harm = (", and " if worst.with_preemption else " and ").join(harms)
     yield f"Losing {_named(worst.kind, worst.name)}, the worst, would leave {harm}."

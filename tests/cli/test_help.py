@@ -17,8 +17,8 @@ from tests.cli.invoking import rebalance
 from tests.harness.objects import Cluster
 
 # An option's help is an order, so it starts with one of these. Add a verb when you need it.
-_VERBS = """Act Append Begin Cordon Evict Exit Fail Give Halt Hold Judge Keep Lift Log Make Mark
-    Print Push Reach Read Replace Save Say Scale Set Show Start Stop Use Wait Write"""
+_VERBS = """Act Answer Append Assume Begin Cordon Evict Exit Fail Give Halt Hold Judge Keep Lift
+    Log Make Mark Print Push Reach Read Replace Save Say Scale Set Show Start Stop Use Wait Write"""
 _ORDER = re.compile(rf"(?i:(?:also |first )?(?:{'|'.join(_VERBS.split())})) (?!it\b|them\b|that\b)")
 
 

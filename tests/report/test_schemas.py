@@ -25,7 +25,11 @@ def test_the_published_schema_is_current(document):
 
 
 @pytest.mark.parametrize(
-    "command", [("plan", "--snapshot", DEMO), ("status", "--snapshot", DEMO), ("diff", DEMO, DEMO)]
+    "command",
+    [
+        *((name, "--snapshot", DEMO) for name in ("plan", "status", "capacity")),
+        ("diff", DEMO, DEMO),
+    ],
 )
 def test_what_a_command_prints_fits_its_schema(command):
     validator(command[0]).validate(rebalance(*command, "-o", "json").expect(0).json())

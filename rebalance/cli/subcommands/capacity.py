@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     type=click.Choice(["dead", "deleted"]),
     default="dead",
     show_default=True,
-    help="Assume that lost nodes stay in the cluster, where hard spread rules count them, or are "
-    "deleted.",
+    help="Assume lost nodes to be dead, so that hard spread rules still count them, or deleted.",
 )
 @options.time_limit
 @options.edited_source
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
 def capacity(
     lost_as: "LostAs", time_limit: float, source: Source, policy_flags: PolicySource, output: Output
 ) -> None:
-    """Show what a lost zone would do, and which nodes to give back or buy.
+    """Show what a lost zone would do, and what to buy or give up.
 
     It changes nothing in the cluster. --max-evictions limits the drain that gives nodes back.
     """
