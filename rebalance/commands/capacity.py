@@ -13,15 +13,18 @@ from rebalance.commands.places import PolicySource, Source
 from rebalance.commands.planning import Pipeline, Searching
 from rebalance.explanation.failures import Failures, preempting
 from rebalance.explanation.purchases import Purchases, purchases
+from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.plan.request import POLICY_GOALS
 from rebalance.results.capacity import Capacity, GiveBack, LostAs, PoolCapacity, Range
 from rebalance.results.result import Result
 from rebalance.results.stamps import stamp_of
+from rebalance.scenarios.coming_pods import with_coming_pods
 from rebalance.scenarios.node_pools import node_pools
 from rebalance.scenarios.pending_range import PendingRange, pending_range
 from rebalance.scheduler.framework import Scheduler
 from rebalance.simulation.assumptions import prediction_assumptions
+from rebalance.simulation.simulation import Simulation
 
 
 def capacity(
@@ -44,15 +47,12 @@ def capacity_of(
 ) -> Capacity:
     snapshot, policy = pipeline.snapshot, pipeline.policy
     simulation = pipeline.simulation(POLICY_GOALS)
-    # The waiting pods that fit are about to start, and would then be as exposed as any other.
-    settled = simulation.as_snapshot() if simulation.placement.checkpoint() else snapshot
-    failures = Failures(settled, policy, lost_as)
+    failures = Failures(_settled(pipeline, simulation), policy, lost_as)
     rows = (*failures.of_zones(), *failures.of_worst_nodes())
     bought, spare = Purchases({}, []), None
     if not snapshot.partial:  # its nodes only seem to have room
         bought = purchases(simulation, time.monotonic() + pipeline.searching.time_limit)
-        by_zone = {row.name: row.no_place for row in rows if row.kind == "zone" and not row.pool}
-        spare = give_back(pipeline, most_evictions, by_zone, lost_as)
+        spare = give_back(pipeline, most_evictions, rows, lost_as)
     like = sum((Counter(each.like) for each in bought.by_pool.values()), Counter[str]())
     adding = [word for name, n in like.items() for word in (Flag.ADD_NODES, f"{n}:{name}")]
     waiting = _waiting(pipeline)
@@ -72,6 +72,13 @@ def capacity_of(
     )
 
 
+def _settled(pipeline: Pipeline, simulation: Simulation) -> Snapshot:
+    """The pods that are about to start would then be as exposed as any other."""
+    if (later := with_coming_pods(pipeline.snapshot, pipeline.policy)) is not pipeline.snapshot:
+        simulation = Simulation(later, pipeline.policy)
+    return simulation.as_snapshot() if simulation.placement.checkpoint() else later
+
+
 def _waiting(pipeline: Pipeline) -> PendingRange:
     placement = Placement(pipeline.snapshot)
     pods = [pod for pod in placement.waiting() if not pod.spec.scheduling_gates]
@@ -80,7 +87,7 @@ def _waiting(pipeline: Pipeline) -> PendingRange:
 
 def _pools(pipeline: Pipeline, spare: GiveBack | None, bought: Purchases) -> Sequence[PoolCapacity]:
     snapshot, rows = pipeline.snapshot, []
-    for pool, positions in node_pools(snapshot.nodes, pipeline.policy).items():
+    for pool, positions in node_pools(snapshot, pipeline.policy).items():
         names = {snapshot.nodes[position].name for position in positions}
         row = PoolCapacity(
             pool=pool,

@@ -3,45 +3,69 @@
 import dataclasses
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from rebalance.commands.planning import Pipeline
-from rebalance.explanation.failures import Failures
 from rebalance.explanation.spare_nodes import spare_nodes
+from rebalance.explanation.weakening import LARGE, gathered, weakened
+from rebalance.model.base import HOSTNAME, ZONE
 from rebalance.model.overrides import Overrides
+from rebalance.model.snapshot import Snapshot
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import POLICY_GOALS, DrainRequest
 from rebalance.policy.overriding import overridden
-from rebalance.results.capacity import GiveBack, LostAs, Range, Weakening
+from rebalance.results.capacity import Failure, GiveBack, LostAs
 from rebalance.results.prediction import predict
+from rebalance.scenarios.coming_pods import with_coming_pods
 from rebalance.scenarios.removing import Remover
+from rebalance.simulation.simulation import Simulation
 
 _MOST_EVICTIONS = 100  # in a small cluster, unless the policy allows more
 _MOST_PLANS = 4
-_LARGE = 500  # nodes
 
 
 def give_back(
-    pipeline: Pipeline, most_evictions: int | None, by_zone: Mapping[str, Range], lost_as: LostAs
+    pipeline: Pipeline, most_evictions: int | None, failures: Sequence[Failure], lost_as: LostAs
 ) -> GiveBack | None:
-    """`by_zone` is how many pods the loss of each zone would leave with no place now."""
+    """`failures` are those of the cluster as it is."""
     if most_evictions is None:
-        is_small = len(pipeline.snapshot.nodes) <= _LARGE
+        is_small = len(pipeline.snapshot.nodes) <= LARGE
         most_evictions = max(_MOST_EVICTIONS * is_small, pipeline.policy.budgets.total)
-    nodes, is_capped = spare_nodes(pipeline.simulation(POLICY_GOALS), most_evictions)
-    if (plan := _proven(pipeline, nodes, most_evictions)) is None:
+    snapshot, policy = pipeline.snapshot, pipeline.policy
+    later = with_coming_pods(snapshot, policy)
+    simulation = dataclasses.replace(pipeline, snapshot=later).simulation(POLICY_GOALS)
+    unplaced = len(list(simulation.placement.waiting()))
+
+    def keeps_room(plan: Plan) -> bool:
+        """A drain knows nothing of the pods that are yet to be made."""
+        if later is snapshot:
+            return True
+        after = Simulation(with_coming_pods(_without_them(pipeline, plan), policy), policy)
+        return len(list(after.placement.waiting())) <= unplaced
+
+    nodes, is_capped = spare_nodes(simulation, most_evictions)
+    if (plan := _proven(pipeline, nodes, most_evictions, keeps_room)) is None:
         return None
-    spell, request = pipeline.searching.spell, plan.request
+    spell, smaller = pipeline.searching.spell, _without_them(pipeline, plan)
     return GiveBack(
-        nodes=request.cordons,
+        nodes=plan.request.cordons,
         plan=plan,
-        command=spell(request, _needed(pipeline, plan)).command if spell else "",
+        command=spell(plan.request, _needed(pipeline, plan)).command if spell else "",
         is_capped=is_capped,
-        weakens=tuple(_weakened(pipeline, plan, by_zone, lost_as)),
+        weakens=tuple(weakened(smaller, policy, failures, lost_as)),
+        on_one_node=gathered(snapshot, smaller, plan, HOSTNAME),
+        in_one_zone=gathered(snapshot, smaller, plan, ZONE),
     )
 
 
-def _proven(pipeline: Pipeline, nodes: Sequence[str], most: int) -> Plan | None:
+def _without_them(pipeline: Pipeline, plan: Plan) -> Snapshot:
+    drained = predict(pipeline.snapshot, plan)
+    return Remover(drained, pipeline.policy).without(plan.request.cordons).snapshot
+
+
+def _proven(
+    pipeline: Pipeline, nodes: Sequence[str], most: int, is_good: Callable[[Plan], bool]
+) -> Plan | None:
     """It drops the nodes that a refused drain blames, or else the dearer half, and tries again."""
     deadline = time.monotonic() + pipeline.searching.time_limit
     budgets = Overrides(max_evictions=most, max_per_node=most, max_per_namespace=most)
@@ -52,7 +76,7 @@ def _proven(pipeline: Pipeline, nodes: Sequence[str], most: int) -> Plan | None:
         searching = dataclasses.replace(pipeline.searching, time_limit=left / 2)
         hurried = dataclasses.replace(pipeline, policy=policy, searching=searching)
         plan = hurried.plan(DrainRequest(tuple(sorted(nodes))))
-        if not plan.blockers:
+        if not plan.blockers and is_good(plan):
             return plan
         subjects = {each.subject for each in plan.blockers}
         blamed = subjects | {node_of[key].node for key in subjects if key in node_of}
@@ -74,22 +98,3 @@ def _needed(pipeline: Pipeline, plan: Plan) -> Overrides:
         max_per_node=beyond([move.source for move in plan.moves], own.per_node),
         max_per_namespace=beyond([move.namespace for move in plan.moves], own.per_namespace),
     )
-
-
-def _weakened(
-    pipeline: Pipeline, plan: Plan, by_zone: Mapping[str, Range], lost_as: LostAs
-) -> Iterator[Weakening]:
-    """A large cluster is judged for the zones that it survives, or else for one."""
-    if not by_zone:
-        return
-    drained, policy = predict(pipeline.snapshot, plan), pipeline.policy
-    smaller = Remover(drained, policy).without(plan.request.cordons).snapshot
-    failures = Failures(smaller, policy, lost_as)
-    zones = list(by_zone)
-    if len(drained.nodes) > _LARGE:
-        zones = [zone for zone in zones if not by_zone[zone].most]
-        zones = zones or [min(by_zone, key=lambda zone: by_zone[zone].least)]
-    for zone in zones:
-        before, after = by_zone[zone], failures.no_place_without(zone)
-        if after.most > before.most or after.least > before.least:
-            yield Weakening(zone=zone, before=before, after=after)

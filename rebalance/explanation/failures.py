@@ -15,6 +15,7 @@ from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.placement import Placement
 from rebalance.policy.schema import Policy
+from rebalance.protection.units import Units
 from rebalance.results.capacity import Failure, LostAs, Range, Unplaced
 from rebalance.results.stamps import stamp_of
 from rebalance.scenarios.node_pools import node_pools
@@ -30,8 +31,10 @@ class Failures:
     def __init__(self, snapshot: Snapshot, policy: Policy, lost_as: LostAs) -> None:
         self._snapshot, self._policy, self._is_dead = snapshot, policy, lost_as == "dead"
         self._remover = Remover(snapshot, policy)
+        self._placement = self._remover.placement
+        self._units = self._placement.shared(Units)
         self._workloads: dict[tuple[str, Owner], str] = {}
-        self._pools = node_pools(snapshot.nodes, policy)
+        self._pools = node_pools(snapshot, policy)
         self._pool_of = {snapshot.nodes[n].name: p for p, own in self._pools.items() for n in own}
 
     def of_zones(self) -> Iterator[Failure]:
@@ -51,7 +54,7 @@ class Failures:
     def of_worst_nodes(self) -> Iterator[Failure]:
         """In a large cluster, only the nodes that a quick count finds worst are judged in full."""
         nodes, most = self._snapshot.nodes, self._nodes_judged()
-        suspicion = _suspicion(Scheduler.under(self._policy, Placement(self._snapshot)))
+        suspicion = _suspicion(Scheduler.under(self._policy, self._placement))
         for pool, positions in self._pools.items():
             names = [
                 nodes[n].name for n in sorted(positions, key=suspicion.__getitem__, reverse=True)
@@ -77,13 +80,15 @@ class Failures:
         return _Outcome(self._snapshot, removal, scheduler, found, self._down(removal.gone))
 
     def _down(self, gone: Sequence[Pod]) -> dict[str, set[str]]:
-        """The workloads that lose every Ready pod, with the nodes that those are on."""
-        lost, nodes = Counter[str](), defaultdict(set)
+        """The workloads that lose every Ready pod or a gang's member, with those pods' nodes."""
+        lost, nodes, broken = Counter[str](), defaultdict(set), set()
         for pod in (each for each in gone if each.ready and each.active):
             workload = self._workload_of(pod)
+            if not lost[workload] and self._units.gang_of(pod):
+                broken.add(workload)
             lost[workload] += 1
             nodes[workload].add(pod.node)
-        return {each: nodes[each] for each, count in lost.items() if count >= self._ready[each]}
+        return {w: nodes[w] for w, count in lost.items() if count >= self._ready[w] or w in broken}
 
     def _workload_of(self, pod: Pod) -> str:
         if pod.owner is None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +11,22 @@ from frozendict import frozendict
 from rebalance.controllers.owners import belongs_to_node
 from rebalance.demand.conflicts import ROOM_FILTER
 from rebalance.model.base import HOSTNAME, NO_RESOURCES, PODS, ZONE, Resources
-from rebalance.model.gpus.resources import is_gpu
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.placement.arrays import Counts
+from rebalance.placement.placement import Placement
 from rebalance.placement.usage import TOO_LARGE
-from rebalance.scenarios.adding import with_more_nodes
+from rebalance.scenarios.adding import as_new, with_more_nodes
 from rebalance.scenarios.editing import MOST_ADDED
-from rebalance.scenarios.node_pools import node_pools
+from rebalance.scenarios.node_pools import has_accelerators, node_pools, of_control_plane
+from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN
 from rebalance.scheduler.starting import equivalence_key, one_per_node, start, start_all
 from rebalance.simulation.simulation import Simulation
 
 _ROUNDS = 4
+_MOST_TRIALS = 20
+_PODS_SIMULATED = 12_000  # in the cluster, times the trials; a node counts as ten
 Lacking = dict[str, list[Pod]]  # by subject
 
 
@@ -62,10 +65,12 @@ def with_nodes(simulation: Simulation, like: Collection[str]) -> Simulation:
 class NewNodes:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._placement = simulation, simulation.placement
-        self._pools = node_pools(self._placement.nodes, simulation.policy)
+        self._pools = node_pools(simulation.snapshot, simulation.policy)
         self._own = self._placement.usage(
             lambda p: _amounts(p) if belongs_to_node(p) else NO_RESOURCES
         )
+        self._control_plane = of_control_plane(simulation.snapshot)
+        self._accelerated = has_accelerators(simulation.snapshot, simulation.policy)
         self._room = cache(self._empty_room)
         self._choices: dict[object, tuple[str, list[int]] | None] = {}
 
@@ -75,7 +80,7 @@ class NewNodes:
         for _ in range(2):
             like, left = self._grown(wanted)
             if not left:
-                return self._by_pool(wanted, like)
+                return self._by_pool(wanted, self._pruned(like, wanted))
             wanted = {subject: pods for subject, pods in wanted.items() if subject not in left}
         return {}
 
@@ -85,9 +90,27 @@ class NewNodes:
         for _ in range(_ROUNDS):
             if not left or len(like := like + self._packed(left)) > MOST_ADDED:
                 break
-            still = lacking_room(with_nodes(self._simulation, like))
+            still = self._lacking_with(like)
             left = {subject: pods for subject, pods in still.items() if subject in wanted}
         return like, left
+
+    def _pruned(self, like: list[str], wanted: Lacking) -> list[str]:
+        """Takes away the nodes that prove not to be needed. A large cluster gets fewer trials."""
+        size = len(self._simulation.snapshot.pods) + 10 * len(self._placement.nodes)
+        untried = list(dict.fromkeys(like))
+        for _ in range(min(_MOST_TRIALS, _PODS_SIMULATED // max(size, 1))):
+            if not untried:
+                break
+            fewer = like[::-1]
+            fewer.remove(untried[-1])
+            if is_enough := wanted.keys().isdisjoint(self._lacking_with(fewer)):
+                like = fewer[::-1]
+            if not is_enough or untried[-1] not in like:
+                untried.pop()
+        return like
+
+    def _lacking_with(self, like: Collection[str]) -> Lacking:
+        return lacking_room(with_nodes(self._simulation, like))
 
     def _packed(self, lacking: Lacking) -> list[str]:
         on: defaultdict[int, list[Pod]] = defaultdict(list)
@@ -117,27 +140,32 @@ class NewNodes:
     def _choice(self, pod: Pod) -> tuple[str, list[int]] | None:
         key = equivalence_key(pod)
         if key not in self._choices:
-            self._choices[key] = self._choose(pod)
+            scheduler = self._simulation.scheduler
+            self._choices[key] = self._choose(pod, scheduler) or self._choose(pod, self._as_new)
         return self._choices[key]
 
-    def _choose(self, pod: Pod) -> tuple[str, list[int]] | None:
+    @cached_property
+    def _as_new(self) -> Scheduler:
+        """For a pool whose nodes are all cordoned or unwell."""
+        simulation = self._simulation
+        return Scheduler.under(simulation.policy, Placement(as_new(simulation.snapshot)))
+
+    def _choose(self, pod: Pod, scheduler: Scheduler) -> tuple[str, list[int]] | None:
         """A pool, with a node of it to copy, or one in each zone if the pod must be spread.
 
-        A pool with GPUs that the pod does not want comes last, and one with larger nodes first.
+        A pool with GPUs or other devices comes last, and one with larger nodes first.
         """
-        scheduler, nodes, asked = self._simulation.scheduler, self._placement.nodes, _amounts(pod)
+        nodes, asked = self._placement.nodes, _amounts(pod)
         slots = np.minimum.reduce(
             [self._room(n) // min(a, TOO_LARGE) for n, a in asked.items() if a]
         )
-        usable = scheduler.open_to(pod) & (slots > 0) & ~self._simulation.closed_nodes
+        usable = scheduler.open_to(pod) & (slots > 0) & ~self._control_plane
         welcome = scheduler.feasible(pod, ignoring=ROOM_FILTER)
-        others = self._simulation.policy.gpus.resources
         choices = []
         for turn, (pool, members) in enumerate(self._pools.items()):
             if own := sorted((n for n in members if usable[n]), key=lambda n: not welcome[n]):
-                offered = (name for name, amount in nodes[own[0]].allocatable.items() if amount)
-                wastes = any(is_gpu(name, others) and name not in asked for name in offered)
-                choices.append((wastes, -int(slots[own[0]]), turn, pool, own))
+                costly = not welcome[own[0]], bool(self._accelerated[own[0]])
+                choices.append((costly, -int(slots[own[0]]), turn, pool, own))
         if not choices:
             return None
         *_, pool, own = min(choices)

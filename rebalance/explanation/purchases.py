@@ -126,4 +126,9 @@ def in_words(by_pool: Mapping[str, Purchase], whom: str) -> Iterator[str]:
 
 
 def _which(pool: str, purchase: Purchase) -> str:
-    return f"with {pool}" if "=" in pool else f"like {' or '.join(purchase.like)}"
+    """The node that a new one is like tells its zone, which the pool may not."""
+    several = len(purchase.like) > 1
+    like = ", ".join(f"{n} " * several + f"like {name}" for name, n in purchase.like.items())
+    if "=" in pool:
+        return f"with {pool} ({like})"
+    return f"({like})" if several else like

@@ -48,7 +48,9 @@ def capacity_page(result: Result, capacity: Capacity, detail: Detail) -> Page:
     answers = (_of_waiting, _of_failures, _of_giving_back, _of_buying)
     answer = [line for lines in answers for line in lines(capacity)]
     size = f"{counted(len(result.before.nodes), 'node')}, {counted(len(capacity.pools), 'pool')}"
-    is_harmless = not any(each.no_place.most or each.down for each in capacity.failures)
+    is_harmless = not any(
+        each.no_place.most or each.down or each.lost_pods for each in capacity.failures
+    )
     return Page(
         badge="Capacity",
         facts=[*sections.origin_facts(result.before), size],
@@ -77,18 +79,20 @@ def _of_failures(capacity: Capacity) -> Iterator[str]:
         yield "The nodes are not in several zones, so only the loss of a node is judged."
     if not (zones or nodes):
         return
-    worst = max(zones or nodes, key=harm_of)
+    worst = max(zones + nodes, key=harm_of)
     harms = []
     if worst.no_place.most:
         harms.append(_no_place(worst.no_place, worst.with_preemption))
     if worst.down:
         harms.append(f"{listed(worst.down, _NAMED)} with no Ready pod")
+    if worst.lost_pods:
+        harms.append(f"{counted(len(worst.lost_pods), 'pod')} that may never return")
     if not harms:
         # In a large pool, only some nodes have been judged.
         lost = "Whichever zone is lost" if zones else "Without the worst node found"
         yield f"{lost}, every pod that is made again has a place."
         return
-    harm = (", and " if worst.with_preemption else " and ").join(harms)
+    harm = (", and " if worst.with_preemption or len(harms) > 2 else " and ").join(harms)
     yield f"Losing {_named(worst.kind, worst.name)}, the worst, would leave {harm}."
 
 
@@ -106,17 +110,25 @@ def _of_giving_back(capacity: Capacity) -> Iterator[str]:
     text = f"{'At least ' * spare.is_capped}{nodes} could be given back, for {price}."
     if down := sections.outages(moves, _NAMED):
         text += f" Down meanwhile: {down}."
-    yield f"{text} {_survival(spare.weakens)}" if spare.weakens else text
+    if spare.weakens:
+        text += f" {_survival(spare.weakens)}"
+    in_one_zone = [each for each in spare.in_one_zone if each not in spare.on_one_node]
+    for workloads, where in ((spare.on_one_node, "on one node"), (in_one_zone, "in one zone")):
+        if workloads:
+            text += f" Every pod of {listed(workloads, _NAMED)} would then be {where}."
+    yield text
 
 
 def _survival(weakens: Sequence[Weakening]) -> str:
-    """A zone is survived if every pod is sure of a place."""
+    """A failure is survived if every pod is sure of a place."""
     survived = [each for each in weakens if not each.before.most]
-    zones = listed([_named("zone", each.zone) for each in survived or weakens], _NAMED)
+    kind = (survived or weakens)[0].kind
+    told = [each for each in survived or weakens if each.kind == kind]
+    names = listed([_named(kind, each.name) for each in told], _NAMED)
     if not survived:
-        return f"The loss of a zone could then do more harm ({zones})."
-    verb = "would" if any(each.after.least for each in survived) else "could"
-    return f"That {verb} cost the cluster its survival of a zone ({zones})."
+        return f"The loss of a {kind} could then do more harm ({names})."
+    verb = "would" if any(each.after.least for each in told) else "could"
+    return f"That {verb} cost the cluster its survival of a {kind} ({names})."
 
 
 def _of_buying(capacity: Capacity) -> Iterator[str]:
@@ -183,7 +195,7 @@ def _give_back(spare: GiveBack | None, detail: Detail) -> list[Block]:
         return []
     lines = [f"a checked drain empties {listed(spare.nodes, detail.rows)}"]
     lines += [
-        f"without {_named('zone', w.zone)}, {w.after} would then have no place, not {w.before}"
+        f"without {_named(w.kind, w.name)}, {w.after} would then have no place, not {w.before}"
         for w in spare.weakens
     ]
     lines += [f"more nodes could go with a higher {Flag.MAX_EVICTIONS}"] * spare.is_capped

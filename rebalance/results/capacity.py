@@ -39,15 +39,18 @@ class Failure(Stamped, frozen=True, kw_only=True):
     # If some may preempt: the pods with no place in the whole cluster, their victims included.
     with_preemption: Range | None
     unplaced: tuple[Unplaced, ...]
-    down: tuple[str, ...]  # the workloads that would have no Ready pod left, at least for a while
+    down: tuple[
+        str, ...
+    ]  # the workloads that would have no Ready pod left, and the gangs that stop
     lost_pods: tuple[LostPod, ...]
 
 
 class Weakening(Record, frozen=True, kw_only=True):
-    """A zone whose loss would leave more pods with no place, once nodes are given back."""
+    """A zone or node whose loss would leave more pods with no place, once nodes are given back."""
 
-    zone: str
-    before: Range
+    kind: Literal["zone", "node"]
+    name: str
+    before: Range  # for a node, that of the node that is the worst now
     after: Range
 
 
@@ -57,6 +60,8 @@ class GiveBack(Record, frozen=True, kw_only=True):
     command: str  # empty under a scenario
     is_capped: bool  # more nodes could go for more evictions
     weakens: tuple[Weakening, ...]
+    on_one_node: tuple[str, ...]  # the workloads that would then run on one node, and do not now
+    in_one_zone: tuple[str, ...]
 
 
 class Purchase(Record, frozen=True, kw_only=True):

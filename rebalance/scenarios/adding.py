@@ -1,6 +1,7 @@
 """A snapshot with more nodes, each like one that it has."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from itertools import count, islice
 
@@ -16,6 +17,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.what_if import WhatIf
 
 _CONDITION_TAINTS = "node.kubernetes.io/"
+_NAMES_NODE = re.compile(r"(?i)(host|node)[-_]?(name|id)?$")  # a local CSI driver has its own label
 
 
 def with_more_nodes(snapshot: Snapshot, counts: Mapping[str, int]) -> Snapshot:
@@ -40,10 +42,16 @@ def with_more_nodes(snapshot: Snapshot, counts: Mapping[str, int]) -> Snapshot:
     )
 
 
+def as_new(snapshot: Snapshot) -> Snapshot:
+    """The same nodes, each as a new one like it would be."""
+    return dataclasses.replace(snapshot, nodes=tuple(_new_node(n, n.name) for n in snapshot.nodes))
+
+
 def _new_node(like: Node, name: str) -> Node:
     """It is sound and open, whatever has befallen the other. It has pulled no image yet."""
-    own_names = {like.name, like.labels.get(HOSTNAME)}  # a local CSI driver repeats the name
-    labels = {key: name if value in own_names else value for key, value in like.labels.items()}
+    own_names = {like.name, like.labels.get(HOSTNAME)}
+    naming = (key for key, value in like.labels.items() if value in own_names)
+    labels = {**like.labels, **dict.fromkeys(filter(_NAMES_NODE.search, naming), name)}
     taints = (
         each
         for each in like.taints
@@ -81,9 +89,10 @@ def _pinned_to(pod: Pod) -> str:
 
 
 def _started_on(pod: Pod, node: str) -> Pod:
+    is_static = pod.node and pod.name.endswith(f"-{pod.node}")
     return Pod(
         namespace=pod.namespace,
-        name=f"{pod.name}-on-{node}",
+        name=pod.name.removesuffix(pod.node) + node if is_static else f"{pod.name}-on-{node}",
         spec=pod.spec,
         node=node,
         labels=pod.labels,

@@ -21,6 +21,12 @@ def test_what_stays_pending_is_within_what_was_predicted(live, seed):
 
 
 @pytest.mark.usefixtures("with_daemon_sets")
+def test_a_daemon_set_pod_that_is_preempted_counts_as_having_no_place(live):
+    _, missing, faults = play(live, 127)
+    assert (missing > 0, faults) == (True, [])
+
+
+@pytest.mark.usefixtures("with_daemon_sets")
 def test_a_prediction_that_overlooks_the_spread_rule_is_caught(live, monkeypatch):
     monkeypatch.setattr(class_bounds, "_allowed", lambda _, rising: rising + 99)
     *_, faults = play(live, 0)

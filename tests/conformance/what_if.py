@@ -198,4 +198,6 @@ def _missing(live, pods, lost):
     missing = Counter({f"shop/{o['metadata']['name']}": o["spec"]["replicas"] for o in owners})
     placed = (pod for pod in pods if not _waits(pod) and pod["spec"]["nodeName"] not in lost)
     missing.subtract(f"shop/{pod['metadata']['labels']['app']}" for pod in placed)
+    living = {node["metadata"]["name"] for node in live.items("/api/v1/nodes")} - set(lost)
+    missing["shop/agent"] = len(living - set(live.nodes_of("agent")))  # it may be preempted too
     return +missing

@@ -3,7 +3,10 @@
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+CONTROL_PLANE_LABELS = tuple(
+    f"node-role.kubernetes.io/{role}"
+    for role in ("control-plane", "master", "controlplane", "etcd")
+)
 # The pod labels that say what program a pod runs, the narrowest first.
 COMPONENT_LABELS = ("longhorn.io/component", "app", "app.kubernetes.io/name", "k8s-app")
 
