@@ -29,5 +29,5 @@ def test_a_daemon_set_pod_that_is_preempted_counts_as_having_no_place(live):
 @pytest.mark.usefixtures("with_daemon_sets")
 def test_a_prediction_that_overlooks_the_spread_rule_is_caught(live, monkeypatch):
     monkeypatch.setattr(class_bounds, "_allowed", lambda _, rising: rising + 99)
-    *_, faults = play(live, 0)
+    *_, faults = play(live, 78)  # a zone dies, and a hard spread rule strands two pods
     assert faults

@@ -71,7 +71,7 @@ def test_where_no_eviction_helps_it_says_how_many_nodes_of_which_pool():
     plan = offered(cluster)
     assert (plan.options, plan.advice) == (
         (),
-        ("2 more nodes with karpenter.sh/nodepool=large would start it",),
+        ("2 more nodes with karpenter.sh/nodepool=large (like large) would start it",),
     )
 
 
