@@ -16,6 +16,9 @@ from tests.scenarios.random_scenes import Scene
 
 KINDS = ("dead zone", "deleted zone", "dead node", "removed nodes", "added nodes", "bought nodes")
 _QUIET_SECONDS = 1.5  # longer than the scheduler's first back-off
+# The scheduler can overlook that a pod's obstacle has gone, and retries it only after five minutes.
+# Such a pod is deleted instead, and the scheduler tries its replacement at once.
+_OVERLOOKED_SECONDS = 12
 _AT_ONCE = {"gracePeriodSeconds": 0}
 _READ = (
     *("/api/v1/nodes", "/api/v1/pods", "/api/v1/namespaces"),
@@ -161,12 +164,14 @@ def _settled(live, lost):
             pod for pod in live.items("/api/v1/pods") if pod["metadata"]["labels"]["app"] != "agent"
         ]
         state = {(p["metadata"]["uid"], p["metadata"]["resourceVersion"]) for p in pods}
+        waiting, quiet = list(filter(_waits, pods)), time.monotonic() - since
         if state != seen:
             seen, since = state, time.monotonic()
-        elif time.monotonic() - since > _QUIET_SECONDS * any(
-            map(_waits, pods)
-        ) + 0.3 and _is_at_rest(live, pods):
+        elif quiet > _QUIET_SECONDS * bool(waiting) + 0.3 and _is_at_rest(live, pods):
             return _missing(live, pods, lost)
+        elif quiet > _OVERLOOKED_SECONDS:
+            for pod in waiting:
+                live.admin.call_if_present("DELETE", path_of(pod), _AT_ONCE)
         time.sleep(0.1)
     raise TimeoutError("the cluster did not come to rest")
 
