@@ -16,9 +16,7 @@ from tests.scenarios.random_scenes import Scene
 
 KINDS = ("dead zone", "deleted zone", "dead node", "removed nodes", "added nodes", "bought nodes")
 _QUIET_SECONDS = 1.5  # longer than the scheduler's first back-off
-# The scheduler can overlook that a pod's obstacle has gone, and retries it only after five minutes.
-# Such a pod is deleted instead, and the scheduler tries its replacement at once.
-_OVERLOOKED_SECONDS = 12
+_LONGEST_BACK_OFF = 12
 _AT_ONCE = {"gracePeriodSeconds": 0}
 _READ = (
     *("/api/v1/nodes", "/api/v1/pods", "/api/v1/namespaces"),
@@ -167,13 +165,17 @@ def _settled(live, lost):
         waiting, quiet = list(filter(_waits, pods)), time.monotonic() - since
         if state != seen:
             seen, since = state, time.monotonic()
-        elif quiet > _QUIET_SECONDS * bool(waiting) + 0.3 and _is_at_rest(live, pods):
+        elif quiet > _quiet_needed(waiting) and _is_at_rest(live, pods):
             return _missing(live, pods, lost)
-        elif quiet > _OVERLOOKED_SECONDS:
-            for pod in waiting:
-                live.admin.call_if_present("DELETE", path_of(pod), _AT_ONCE)
         time.sleep(0.1)
     raise TimeoutError("the cluster did not come to rest")
+
+
+def _quiet_needed(waiting):
+    """A pod can stay nominated for good, if its victims' replacements keep it off again."""
+    if any(pod["status"].get("nominatedNodeName") for pod in waiting):
+        return _LONGEST_BACK_OFF
+    return _QUIET_SECONDS * bool(waiting) + 0.3
 
 
 def _waits(pod):
@@ -188,7 +190,7 @@ def _is_at_rest(live, pods):
             status["phase"] != "Running" and not _waits(pod)
         ):
             return False
-        if _waits(pod) and (status.get("nominatedNodeName") or not status.get("conditions")):
+        if _waits(pod) and not status.get("conditions"):
             return False
     live.catch_up()
     placement = Placement(from_objects([each for path in _READ for each in live.items(path)]))
