@@ -14,7 +14,7 @@ demo: $(INSTALLED)
 	@$(BIN)/rebalance plan --snapshot snapshots/demo.json --surge needed $(ARGS)
 
 test: $(INSTALLED)-test
-	$(BIN)/python -m pytest $(if $(THROWAWAY_KUBECONFIG),--throwaway-kubeconfig='$(THROWAWAY_KUBECONFIG)',-n 2 --dist loadfile) $(ARGS)
+	$(BIN)/python -m pytest $(if $(THROWAWAY_KUBECONFIG),--throwaway-kubeconfig='$(THROWAWAY_KUBECONFIG)',-n 3 --dist loadfile) $(ARGS)
 
 lint: $(INSTALLED)-lint
 	$(BIN)/ruff check .
