@@ -47,12 +47,13 @@ def capacity_of(
 ) -> Capacity:
     snapshot, policy = pipeline.snapshot, pipeline.policy
     simulation = pipeline.simulation(POLICY_GOALS)
-    failures = Failures(_settled(pipeline, simulation), policy, lost_as)
+    later = with_coming_pods(snapshot, policy)
+    failures = Failures(_settled(later, pipeline, simulation), policy, lost_as)
     rows = (*failures.of_zones(), *failures.of_worst_nodes())
     bought, spare = Purchases({}, []), None
     if not snapshot.partial:  # its nodes only seem to have room
         bought = purchases(simulation, time.monotonic() + pipeline.searching.time_limit)
-        spare = give_back(pipeline, most_evictions, rows, lost_as)
+        spare = give_back(pipeline, later, most_evictions, rows, lost_as)
     like = sum((Counter(each.like) for each in bought.by_pool.values()), Counter[str]())
     adding = [word for name, n in like.items() for word in (Flag.ADD_NODES, f"{n}:{name}")]
     waiting = _waiting(pipeline)
@@ -72,9 +73,9 @@ def capacity_of(
     )
 
 
-def _settled(pipeline: Pipeline, simulation: Simulation) -> Snapshot:
+def _settled(later: Snapshot, pipeline: Pipeline, simulation: Simulation) -> Snapshot:
     """The pods that are about to start would then be as exposed as any other."""
-    if (later := with_coming_pods(pipeline.snapshot, pipeline.policy)) is not pipeline.snapshot:
+    if later is not pipeline.snapshot:
         simulation = Simulation(later, pipeline.policy)
     return simulation.as_snapshot() if simulation.placement.checkpoint() else later
 

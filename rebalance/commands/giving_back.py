@@ -25,14 +25,17 @@ _MOST_PLANS = 4
 
 
 def give_back(
-    pipeline: Pipeline, most_evictions: int | None, failures: Sequence[Failure], lost_as: LostAs
+    pipeline: Pipeline,
+    later: Snapshot,
+    most_evictions: int | None,
+    failures: Sequence[Failure],
+    lost_as: LostAs,
 ) -> GiveBack | None:
-    """`failures` are those of the cluster as it is."""
+    """`later` has the pods that are about to be made, and `failures` are those with every node."""
     if most_evictions is None:
         is_small = len(pipeline.snapshot.nodes) <= LARGE
         most_evictions = max(_MOST_EVICTIONS * is_small, pipeline.policy.budgets.total)
     snapshot, policy = pipeline.snapshot, pipeline.policy
-    later = with_coming_pods(snapshot, policy)
     simulation = dataclasses.replace(pipeline, snapshot=later).simulation(POLICY_GOALS)
     unplaced = len(list(simulation.placement.waiting()))
 
