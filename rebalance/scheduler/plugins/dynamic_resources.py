@@ -28,7 +28,7 @@ def objections(attempt: Attempt) -> Objections:
 
 def score(attempt: Attempt, found: Positions) -> Score:
     devices = attempt.placement.devices
-    is_scored = attempt.placement.kubernetes >= (1, 36)
+    is_scored = attempt.placement.kubernetes >= (1, 35)
     if not (devices and is_scored and (fit := devices.fit(attempt.pod))):
         return None
     claims = (devices.claims_of(attempt.pod) or ())[: len(attempt.pod.spec.device_claims)]

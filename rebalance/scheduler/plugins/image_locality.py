@@ -37,8 +37,10 @@ class _Images:
 def score(attempt: Attempt, found: Positions) -> Score:
     spec, images = attempt.pod.spec, attempt.placement.shared(_Images)
     names = [each.image for each in spec.init_containers + spec.containers]
+    # Image volumes add to the sum from 1.36, and to the count that divides it only from 1.37.
+    count = len(names) + len(spec.image_volumes) * (attempt.placement.kubernetes >= (1, 37))
     if attempt.placement.kubernetes >= (1, 36):
         names += spec.image_volumes
     tagged = (name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names)
     present = tuple(name for name in tagged if name in images.nodes_with)
-    return images.points(present, len(names))[found] if present else None
+    return images.points(present, count)[found] if present and count else None
