@@ -62,7 +62,7 @@ class GpuChanges:
                 offers = self._offers(resource, labels).items()
                 own = [gpu for gpu, nodes in offers if nodes[position]]
                 yield from ((resource, g) for g in own or [gpu_of_node(node, resource, labels)])
-        if devices is None or not pod.spec.device_claims:
+        if devices is None or not pod.spec.has_device_claims:
             return
         on_node = {device.id: device for device in devices.inventory.on.get(node.name, ())}
         claims = generated_claims(placement.snapshot, pod)

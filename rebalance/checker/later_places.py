@@ -49,7 +49,7 @@ class Ties:
         one, two = pod.spec, other.spec
         return bool(
             (HOSTNAME, True) in rules_between(pod, other, only_hard=self._only_hard)
-            or (one.device_claims and two.device_claims)
+            or (one.has_device_claims and two.has_device_claims)
             or (_has_volumes(pod) and _has_volumes(other))
             or (one.has_host_ports and two.has_host_ports)
             or (pod.owner == other.owner and not self._only_hard)

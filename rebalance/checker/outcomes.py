@@ -65,7 +65,7 @@ class Outcomes:
         """All that the rest of the fix can notice of this replacement, wherever it lands."""
         pod, *later = self._replacements[index:]
         has_kin, spec = any(pod.labels == other.labels for other in later), pod.spec
-        takes_more_than_room = spec.device_claims or spec.has_host_ports or spec.claims
+        takes_more_than_room = spec.has_device_claims or spec.has_host_ports or spec.claims
         plain = not (has_kin or takes_more_than_room or self._shared_keys(index))
         return requests(pod) if plain else equivalence_key(pod)
 

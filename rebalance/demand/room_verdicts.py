@@ -141,7 +141,7 @@ def _without_room(scheduler: Scheduler, pods: Sequence[Pod], usable: Mask) -> Wa
     scarce = [name for name in each if free[name].max() < each[name]] or list(each)
     scarce = [name for name in scarce if "/" in name] or scarce  # a device is the point
     has = format_resources({name: total[name] for name in scarce})
-    if first.spec.device_claims and (placement.slots(each) * usable).sum() >= len(pods):
+    if first.spec.has_device_claims and (placement.slots(each) * usable).sum() >= len(pods):
         lack = "no node has the right devices free"
     elif len(pods) == 1:
         lack = f"no node has {format_resources({name: each[name] for name in scarce})} free"

@@ -3,13 +3,17 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from frozendict import frozendict
 from msgspec.structs import replace
 
-from rebalance.model.devices import ClaimSpec, ResourceClaim
+from rebalance.model.base import NO_RESOURCES, Resources
+from rebalance.model.devices import CLASS_PREFIX, ClaimSpec, ResourceClaim
 from rebalance.model.pods import Pod, PodClaim, PodSpec
+from rebalance.model.requests import aggregate
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.versions import parse_version
 
 
 def generated_claims(snapshot: Snapshot, pod: Pod) -> list[ResourceClaim]:
@@ -31,15 +35,35 @@ def spec_of(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> ClaimSpec | None:
 
 def with_device_amounts(snapshot: Snapshot, pod: Pod) -> Pod:
     """The pod with its devices among its `requests`. Only the DynamicResources plugin is exact."""
-    if not (pod.spec.device_claims and snapshot.has_devices):
+    by_class = _class_requests(snapshot, pod.spec)
+    if not ((pod.spec.device_claims or by_class) and snapshot.has_devices):
         return pod
     amounts = Counter[str]()
+    for name, count in by_class.items():
+        amounts[snapshot.device_classes[name].resource] += count
     for claim in filter(None, (spec_of(snapshot, pod, entry) for entry in pod.spec.device_claims)):
         for choices in claim.requests:
             classes = {snapshot.device_classes.get(each.device_class) for each in choices}
             if len(classes) == 1 and (device_class := classes.pop()) and not choices[0].admin:
                 amounts[device_class.resource] += min(each.count or 1 for each in choices)
-    return replace(pod, spec=replace(pod.spec, device_amounts=frozendict(amounts)))
+    spec = replace(pod.spec, class_requests=by_class, device_amounts=frozendict(amounts))
+    return replace(pod, spec=spec)
+
+
+def _class_requests(snapshot: Snapshot, spec: PodSpec) -> Resources:
+    """The devices that its containers request by a class's name, which DRA serves from 1.36."""
+    classes = snapshot.device_classes
+    named = _named_classes(spec) if classes else NO_RESOURCES
+    if not named or parse_version(snapshot.origin.version) < (1, 36):
+        return NO_RESOURCES
+    return frozendict({name: count for name, count in named.items() if name in classes})
+
+
+@lru_cache(1 << 14)
+def _named_classes(spec: PodSpec) -> Resources:
+    asked = aggregate(spec, lambda each: each.requests)
+    names = (name for name, count in asked.items() if count and name.startswith(CLASS_PREFIX))
+    return frozendict({name.removeprefix(CLASS_PREFIX): asked[name] for name in names})
 
 
 def with_devices_counted(snapshot: Snapshot) -> Snapshot:

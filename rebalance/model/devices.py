@@ -12,6 +12,7 @@ from rebalance.model.nodes import Taint, Toleration
 DeviceId: TypeAlias = tuple[str, str, str]  # driver, pool and name
 Attribute: TypeAlias = tuple[str, str | int | bool]  # int, bool, string or version, and the value
 QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"  # with a class's name, a container's request
 
 
 def qualified(name: str, driver: str) -> str:

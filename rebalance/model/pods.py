@@ -15,6 +15,7 @@ SURGE_LABEL = "rebalance/surge"  # has the hash of a pod that a surge took from 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LATELY_SECONDS = 30 * 60
 _HASH = re.compile(r"(?=.*[0-9]|[^aeiou]*$)[a-z0-9]{5,}")  # a pod template's, and not a word
+POD_LEVEL = ""  # in `Pod.resized`, the name of the entry that stands for spec.resources
 
 
 class HostPort(Frozen, frozen=True):
@@ -111,7 +112,8 @@ class PodSpec(Frozen, frozen=True):
     inline_disks: tuple[InlineDisk, ...] = ()
     image_volumes: tuple[str, ...] = ()
     device_claims: tuple[PodClaim, ...] = ()
-    device_amounts: Resources = NO_RESOURCES  # the least that those claims ask of each class
+    class_requests: Resources = NO_RESOURCES  # by DeviceClass: requests that become a claim
+    device_amounts: Resources = NO_RESOURCES  # the least that those two ask of each class
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
     node_feature: str = ""  # one that a node must declare
@@ -128,6 +130,11 @@ class PodSpec(Frozen, frozen=True):
     def has_host_ports(self) -> bool:
         """Whether any of its main containers has a host port."""
         return any(container.host_ports for container in self.containers)
+
+    @property
+    def has_device_claims(self) -> bool:
+        """Whether it gets devices through DRA on any node that it may go to."""
+        return bool(self.device_claims or self.class_requests)
 
     def named_values(self, key: str, *, preferred_only: bool = False) -> set[str]:
         """The values of a node label that it requires or prefers."""
@@ -182,7 +189,7 @@ class Pod(Namespaced, frozen=True):
     terminating: bool = False
     grace_ends: float = 0  # when a terminating pod's grace period ends
     nominated_node: str = ""
-    resized: tuple[Container, ...] = ()  # containers that a resize makes count differently
+    resized: tuple[Container, ...] = ()  # what a resize makes count differently; see POD_LEVEL
     generated_claims: Labels = NO_LABELS  # by entry; under "", that for its extended resources
     created: float = 0
     started: float | None = None

@@ -8,7 +8,8 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from rebalance.model.base import CPU, MEMORY, NO_RESOURCES, Resources
-from rebalance.model.pods import Container, Pod, PodSpec
+from rebalance.model.devices import CLASS_PREFIX
+from rebalance.model.pods import POD_LEVEL, Container, Pod, PodSpec
 
 # What NodeResourcesFit's score assumes for a container that asks for nothing.
 _SCORING_DEFAULTS = {CPU: 100, MEMORY: 200 * 1024**2}
@@ -121,11 +122,14 @@ def _effective(
     now = _current_requests(resized)
     defaults = {name: _SCORING_DEFAULTS[name] for name in defaulted}
     total = aggregate(spec, lambda each: {**defaults, **now(each)})
+    pod_level = now(Container(POD_LEVEL, requests=spec.pod_requests))
     total |= {
         name: amount
-        for name, amount in spec.pod_requests.items()
+        for name, amount in pod_level.items()
         if name in (CPU, MEMORY) or name.startswith("hugepages-")
     }
+    for name in spec.class_requests:  # they are among the device amounts
+        total.pop(CLASS_PREFIX + name, None)
     for name, amount in (*spec.overhead.items(), *spec.device_amounts.items()):
         total[name] = total.get(name, 0) + amount
     return frozendict({name: amount for name, amount in total.items() if amount})

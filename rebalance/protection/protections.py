@@ -248,7 +248,7 @@ class Protections:
             claims = exclusive_claims(self._snapshot, pod)
         if claims:
             yield Code.HAS_CLAIM, f"it uses the PersistentVolumeClaim {claims[0]}"
-        if protect.resource_claims and pod.spec.device_claims:
+        if protect.resource_claims and pod.spec.has_device_claims:
             yield Code.DEVICE_CLAIM, "it claims devices through DRA"
         if why := lost_work.objection(self._policy, [self._price(pod)]):
             yield Code.JOB_POD, f"it is a Job's pod, and {why}"

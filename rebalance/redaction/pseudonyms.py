@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 from rebalance.model.conventions.node_problems import OUT_OF, sick_status
 from rebalance.model.conventions.well_known import STARTUP_TAINT_DOMAINS
-from rebalance.model.devices import QUOTA_SUFFIX
+from rebalance.model.devices import CLASS_PREFIX, QUOTA_SUFFIX
 from rebalance.model.gpus.resources import is_gpu, may_be_gpu
 from rebalance.redaction import public
 
@@ -108,6 +108,8 @@ class Renaming:
         prefix, (domain, slash, rest) = text.removesuffix(bare), bare.partition("/")
         if public.RESOURCES.fullmatch(bare):
             return text
+        if bare.startswith(CLASS_PREFIX):
+            return prefix + CLASS_PREFIX + self.name(rest)
         for suffix in (QUOTA_SUFFIX, "/device"):  # of a DeviceClass
             if text.endswith(suffix):
                 return self.name(text.removesuffix(suffix)) + suffix

@@ -44,7 +44,7 @@ def start_on(placement: Placement, pod: Pod, position: int, *, ready: bool = Tru
 def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
     """Puts the pod on a node that the scheduler could give it, if there is one."""
     placement = scheduler.placement
-    if not (pod.spec.device_claims or placement.slots(requests(pod)).any()):
+    if not (pod.spec.has_device_claims or placement.slots(requests(pod)).any()):
         return False
     landing = scheduler.landing(pod, placement.held)
     if not landing.nodes.any():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rebalance.model.device_claims import generated_claims, spec_of
-from rebalance.model.devices import ClaimSpec, DeviceRequest, ResourceClaim
+from rebalance.model.devices import CLASS_PREFIX, ClaimSpec, DeviceRequest, ResourceClaim
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
@@ -93,6 +93,8 @@ class Occupancy:
         claims = tuple(filter(None, specs))
         if len(claims) < len(specs):
             return None
+        for name, count in pod.spec.class_requests.items():
+            claims += (ClaimSpec(((DeviceRequest(CLASS_PREFIX + name, name, count),),)),)
         for name, device_class in self._extended.items():
             count = requests(pod).get(name, 0) - pod.spec.device_amounts.get(name, 0)
             if count and not (node and node.allocatable.get(name)):

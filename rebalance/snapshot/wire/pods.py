@@ -6,9 +6,9 @@ from frozendict import frozendict
 from msgspec import field
 from msgspec.structs import replace
 
-from rebalance.model.base import NO_LABELS
+from rebalance.model.base import NO_LABELS, Resources
 from rebalance.model.conventions.node_problems import is_rejection
-from rebalance.model.pods import Condition, Container, Pod, PodSpec
+from rebalance.model.pods import POD_LEVEL, Condition, Container, Pod, PodSpec
 from rebalance.snapshot.wire.base import Amounts, Int32, Object, Shared, Time, Wire, seconds
 from rebalance.snapshot.wire.specs import Spec, pod_spec
 
@@ -55,6 +55,8 @@ class PodStatus(Wire):
     nominated_node_name: str = ""
     start_time: Time = None
     resize: str = ""  # what the PodResizePending condition was before 1.33
+    resources: Actual | None = None
+    allocated_resources: Amounts | None = None
     conditions: list[WireCondition] = []
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -114,6 +116,9 @@ def pod(wire: WirePod, shared: Shared) -> Pod:
         conditions=notable,
         own=metadata.uid == shared.own_pod != "",
     )
+    if spec.pod_requests and status.resources is not None:
+        reported = status.resources.requests, status.allocated_resources or {}
+        made = _with_pod_level_resize(made, _taken(spec.pod_requests, reported, shared, infeasible))
     if status.resource_claim_statuses or status.extended_resource_claim_status:
         claims = (*status.resource_claim_statuses, status.extended_resource_claim_status)
         names = {each.name: each.resource_claim_name for each in claims if each}
@@ -175,11 +180,28 @@ def _resized(
             if written.name != status.name or actual == allocated == written.resources.requests:
                 continue
             container = (spec.containers + spec.init_containers)[index]
-            taken = {} if infeasible else dict(container.requests)
-            for amounts in (actual, allocated):
-                for name, amount in shared.resources(amounts).items():
-                    taken[name] = max(amount, taken.get(name, 0))
+            taken = _taken(container.requests, (actual, allocated), shared, infeasible)
             runs_on = index < len(spec.containers) or container.sidecar
             if runs_on and taken != container.requests:
-                resized += (replace(container, requests=frozendict(taken)),)
+                resized += (replace(container, requests=taken),)
     return resized
+
+
+def _with_pod_level_resize(made: Pod, taken: Resources) -> Pod:
+    """The status counts only for the resources that the pod requests as a whole."""
+    asked = made.spec.pod_requests
+    now = frozendict({name: taken.get(name, 0) for name in asked})
+    if now == asked:
+        return made
+    return replace(made, resized=(*made.resized, Container(POD_LEVEL, requests=now)))
+
+
+def _taken(
+    asked: Resources, reported: tuple[Amounts, ...], shared: Shared, infeasible: bool
+) -> Resources:
+    """The largest of the spec and the kubelet's reports. An infeasible spec does not count."""
+    taken = {} if infeasible else dict(asked)
+    for amounts in reported:
+        for name, amount in shared.resources(amounts).items():
+            taken[name] = max(amount, taken.get(name, 0))
+    return frozendict(taken)
