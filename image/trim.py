@@ -28,7 +28,7 @@ UNUSED_FILES = (
     "kubernetes/client/models/[!_]*.py",
     *(f"scipy/{name}" for name in ("fftpack", "integrate", "interpolate", "io", "ndimage")),
     *(f"scipy/{name}" for name in ("odr", "signal", "stats")),
-    *(f"cel_expr_python/ext/ext_{name}.*" for name in ("encoders", "lists", "math", "proto")),
+    "cel_expr_python/ext",  # the runtime itself has every extension too
 )
 
 

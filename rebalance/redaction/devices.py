@@ -66,7 +66,7 @@ class DeviceRedactor:
 
     def _results(self, key: tuple[int, DeviceId]) -> Iterator[tuple[str, dict[str, bool]]]:
         """Each selector's result as an attribute. One that fails leaves none, and still fails."""
-        from rebalance.placement.devices.cel import SelectorError, selects
+        from rebalance.placement.devices.cel.evaluation import SelectorError, selects
 
         for text in self._expressions:
             with suppress(SelectorError):

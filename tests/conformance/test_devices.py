@@ -3,7 +3,8 @@
 import pytest
 
 from rebalance.model.nodes import Toleration
-from rebalance.placement.devices import allocator, cel, inventory
+from rebalance.placement.devices import allocator, inventory
+from rebalance.placement.devices.cel import evaluation
 from rebalance.scheduler import framework
 from tests.conformance.devices import compare_devices, device_recorder
 from tests.harness.programs import KUBERNETES_VERSION
@@ -11,7 +12,7 @@ from tests.harness.programs import KUBERNETES_VERSION
 pytestmark = pytest.mark.live
 
 BROKEN_RULES = {
-    "every selector matches": (cel, "selects", lambda *_: True),
+    "every selector matches": (evaluation, "selects", lambda *_: True),
     "constraints are ignored": (allocator, "_agrees", lambda *_: True),
     "partitions share no counters": (inventory, "_whole", lambda device: ((device.id, 1),)),
     "old generations count": (inventory, "_current_pools", lambda slices: ([s] for s in slices)),

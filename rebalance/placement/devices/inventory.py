@@ -88,7 +88,7 @@ class Inventory:
 
     def _selected(self, device_class: str, selectors: tuple[str, ...]) -> dict[str, list[Device]]:
         """The selected devices by node. Raises Unmodelled, even for one that is never tried."""
-        from rebalance.placement.devices.cel import SelectorError, selects
+        from rebalance.placement.devices.cel.evaluation import SelectorError, selects
 
         if device_class not in self._classes:
             raise Unmodelled(f"names the DeviceClass {device_class}, which does not exist")
