@@ -1,7 +1,6 @@
 """Compiles a selector, or refuses one that costs too much or that Go would answer differently."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 
 from cel_expr_python import cel
@@ -14,19 +13,19 @@ _MOST_GROWTH = 8
 _GROWING = re.compile(r"\b(?:bind|map|replace|join|format|findAll|range|transform\w+)\s*\(")
 _LONG_RANGE = re.compile(r"\brange\s*\((?!\s*(?:[0-9]{1,2}|1[01][0-9]|12[0-8])\s*\))")
 
+# Few selectors need these patterns, so they are compiled when used.
 _TEXT_OR_COMMENT = (
     r"""(?s:[rR](?P<raw>'''|\"\"\"|'|").*?(?P=raw)"""
     r"""|(?P<quote>'''|\"\"\"|'|")(?:\\.|[^\\])*?(?P=quote))|//.*"""
 )
-_NOT_CODE = re.compile(_TEXT_OR_COMMENT)
-_EXISTS_ONE = re.compile(rf"{_TEXT_OR_COMMENT}|(?P<call>\bexists_one(?=\s*\(\s*\w+\s*,\s*\w+\s*,))")
-_INNERMOST = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
-_SUM_ON_THE_RIGHT = re.compile(r"[=!]=(?:[\w.#]|(?<=[.\[])\?)*\.(?:add|sub)#(?!\.)")
-_FORMAT = re.compile(r"\.\s*format\s*\(")
-_UNLIKE_FORMAT = re.compile(r"%[.efboxX]|[\[,]\s*[\[{]")
-_LAST_INDEX_FROM = re.compile(r"lastIndexOf\([^()]*,")
-_COMPLAINT = re.compile(r"ERROR: <input>:\S+ (.*)")
-_MIXED_NUMBERS = re.compile(
+_EXISTS_ONE = rf"{_TEXT_OR_COMMENT}|(?P<call>\bexists_one(?=\s*\(\s*\w+\s*,\s*\w+\s*,))"
+_INNERMOST = r"[(\[{][^()\[\]{}]*[)\]}]"
+_SUM_ON_THE_RIGHT = r"[=!]=(?:[\w.#]|(?<=[.\[])\?)*\.(?:add|sub)#(?!\.)"
+_FORMAT = r"\.format\("
+_UNLIKE_FORMAT = r"%[.efboxX]|[\[,]\s*[\[{]"
+_LAST_INDEX_FROM = r"lastIndexOf\([^()]*,"
+_COMPLAINT = r"ERROR: <input>:\S+ (.*)"
+_MIXED_NUMBERS = (
     r"found no matching overload for '_[<>]=?_' applied to '\((?:(?:u?int|double)(?:, )?){2}\)'"
 )
 
@@ -37,14 +36,14 @@ def compiled(expression: str) -> cel.Expression | str:
     if refusal := _refusal(expression):
         return refusal
     if "exists_one" in expression:  # with two variables, the runtime knows only the other spelling
-        expression = _EXISTS_ONE.sub(lambda m: "existsOne" if m["call"] else m[0], expression)
+        expression = re.sub(_EXISTS_ONE, lambda m: "existsOne" if m["call"] else m[0], expression)
     environment = environment_for(expression)
     try:
         return environment.compile(expression)
     except RuntimeError as error:
         # Kubernetes compares an int with a double. So does this runtime, but not its type checker.
-        complaints = _COMPLAINT.findall(str(error))
-        if complaints and all(map(_MIXED_NUMBERS.match, complaints)):
+        complaints = re.findall(_COMPLAINT, str(error))
+        if complaints and all(re.match(_MIXED_NUMBERS, each) for each in complaints):
             return environment.compile(expression, disable_check=True)
         return str(error)
 
@@ -54,19 +53,22 @@ def _refusal(expression: str) -> str:
         return "it is too costly to evaluate"
     if _LONG_RANGE.search(expression):
         return "it gives lists.range something other than a number up to 128"
-    if _FORMAT.search(expression) and _UNLIKE_FORMAT.search(expression):
+    formats = "format" in expression and _has(_FORMAT, expression)
+    if formats and re.search(_UNLIKE_FORMAT, expression):
         return "it formats a list or a map, or with a clause other than %s and %d"
-    if "lastIndexOf" in expression and any(map(_LAST_INDEX_FROM.search, _levels(expression))):
+    if "lastIndexOf" in expression and _has(_LAST_INDEX_FROM, expression):
         return "it gives lastIndexOf an offset"
     may_add = "add" in expression or "sub" in expression
-    if may_add and any(map(_SUM_ON_THE_RIGHT.search, _levels(expression))):
+    if may_add and _has(_SUM_ON_THE_RIGHT, expression):
         return "it has the result of add or sub to the right of == or !=, which Go mishandles"
     return ""
 
 
-def _levels(expression: str) -> Iterator[str]:
-    """The code without spaces or texts, again and again with its innermost brackets as a #."""
-    code, folded = "".join(_NOT_CODE.sub("#", expression).split()), 1
+def _has(pattern: str, expression: str) -> bool:
+    """Searches the code without spaces, as texts and then ever wider brackets fold into a #."""
+    code, folded = "".join(re.sub(_TEXT_OR_COMMENT, "#", expression).split()), 1
     while folded:
-        yield code
-        code, folded = _INNERMOST.subn("#", code)
+        if re.search(pattern, code):
+            return True
+        code, folded = re.subn(_INNERMOST, "#", code)
+    return False

@@ -25,10 +25,15 @@ def quoted_words(expression: str) -> list[str]:
     return _QUOTED.findall(expression)
 
 
+def asks_presence(expression: str) -> bool:
+    """As in `domain_use`, which most selectors are spared."""
+    return ("?" in expression or "has" in expression) and domain_use(expression).asks_presence
+
+
 @lru_cache(1024)
 def domain_use(expression: str) -> DomainUse:
     maps = "|".join([_MAP, *(rf"\b{alias}\b" for alias in _ALIAS.findall(expression))])
-    is_whole = asks_presence = False
+    is_whole = asks = False
     names, code = quoted_words(expression), _ALIAS.sub("bind(", expression)
     for found in re.finditer(maps, code):
         step = _LOOK_UP.match(code, found.end())
@@ -38,5 +43,5 @@ def domain_use(expression: str) -> DomainUse:
         names += filter(None, [step["field"]])
         is_tested = step["field"] and _HAS.search(code, 0, found.start())
         ends = not _LOOK_UP.match(code, step.end())
-        asks_presence |= bool(ends and (is_tested or "?" in step[0]))
-    return DomainUse(is_whole, asks_presence, tuple(names))
+        asks |= bool(ends and (is_tested or "?" in step[0]))
+    return DomainUse(is_whole, asks, tuple(names))

@@ -10,7 +10,7 @@ from cel_expr_python import cel
 from rebalance.model.devices import Attribute, Device
 from rebalance.placement.devices.cel import quantities, versions
 from rebalance.placement.devices.cel.compiling import compiled
-from rebalance.placement.devices.cel.domains import domain_use, quoted_words
+from rebalance.placement.devices.cel.domains import asks_presence, domain_use, quoted_words
 
 _MOST_TEXTS = 32
 _COMPARED_NUMBER = re.compile(r"\w\s*==\s*([0-9]{1,18})\b")
@@ -43,15 +43,15 @@ def _verdicts(
 
 def _verdict(expression: str, device: Device, attributes: dict[str, Any]) -> bool:
     """The selector's result, with the domains that the device lacks made empty if need be."""
-    use = domain_use(expression)
-    if use.is_whole and use.asks_presence:
-        raise SelectorError("it both tests a look-up of a domain and uses the whole map of them")
-    if not use.asks_presence:
+    if not asks_presence(expression):
         try:
             return _evaluate(expression, device, attributes, ())
         except SelectorError:
-            if use.is_whole:
+            if domain_use(expression).is_whole:
                 raise
+    use = domain_use(expression)
+    if use.is_whole:
+        raise SelectorError("it both tests a look-up of a domain and uses the whole map of them")
     return _evaluate(expression, device, attributes, (device.id[0], *use.names))
 
 
