@@ -54,7 +54,7 @@ def load_inputs(
 def read_inputs(source: Source, policy: Policy, console: Console, *, keep: bool = False) -> Inputs:
     api, keep = None if source.snapshots else connect(source), keep or source.redact
     if api:
-        capture = read_cluster(api, policy, console, keep=keep).capture()
+        capture = read_cluster(api, policy, console, keep=keep, for_report=True).capture()
     else:
         with console.progress("Reading the snapshot"):
             capture = capture_files(source.snapshots, keep=keep)
@@ -92,8 +92,10 @@ def _note_context(source: Source, context: str) -> None:
     source.reached.context = "" if context == IN_CLUSTER else context
 
 
-def read_cluster(api: "Api", policy: Policy, console: Console, *, keep: bool = False) -> "Reading":
+def read_cluster(
+    api: "Api", policy: Policy, console: Console, *, keep: bool = False, for_report: bool = False
+) -> "Reading":
     from rebalance.cluster.reads.reading import Reading
 
     with console.progress(f"Reading the cluster of context {api.context}"), preloading(console):
-        return Reading(api, needs(policy), policy.prometheus, keep=keep)
+        return Reading(api, needs(policy), policy.prometheus, keep=keep, for_report=for_report)

@@ -14,6 +14,8 @@ from tests.harness.admin import path_of
 from tests.harness.objects import Cluster
 from tests.harness.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("only_pages")
+
 
 @pytest.fixture
 def solo(live):

@@ -18,6 +18,8 @@ from tests.harness.definitions import definition
 from tests.harness.objects import Cluster
 from tests.harness.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("only_pages")
+
 
 def names(snapshot):
     return [pod.name for pod in snapshot.pods]

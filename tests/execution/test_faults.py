@@ -184,7 +184,7 @@ def test_a_list_and_a_watch_that_expire_lose_no_landing(live, runner):
         return "continue" in request.query
 
     cut_short = {"metadata": {"continue": "more", "resourceVersion": "1"}, "items": []}
-    live.proxy.on("list", "pods").answer(200, cut_short)
+    live.proxy.on("list", "pods", skip=1).answer(200, cut_short)  # the first only counts them
     expired_list = live.proxy.on("list", "pods", where=continued).answer(410)
     expired_watch = live.proxy.on("watch", "pods", skip=1).expire_watch()
     live.proxy.on(*EVICTION).before(lambda _: live.proxy.cut_watches("pods"))

@@ -47,7 +47,7 @@ def test_parallelism_grows_from_one_and_later_fixes_use_it_within_each_pdb(live,
     assert not unbound, "the scheduler never has two of our replacements before it"
     for app in ("cart", "web", "api"):
         assert live.nodes_of(app) == list("aabbcc")
-    whole_lists = [r for r in live.proxy.seen("list", "pods") if "continue" not in r.query]
+    whole_lists = [r for r in live.proxy.seen("list", "pods") if r.query["limit"] != "1"]
     assert len(whole_lists) == 1
 
 

@@ -46,7 +46,7 @@ def list_pages(
                 raise ClusterError(f"the list {path} expired {restarts} times before its end")
             request = ask("")
             continue
-        metadata = _leading_metadata(reply.body) or reply.decode(_List).metadata
+        metadata = leading_metadata(reply.body) or reply.decode(_List).metadata
         yield ListPage(kind, reply.body, not request.token, metadata.resource_version or "")
         if not (token := metadata.continue_token):
             return
@@ -81,11 +81,11 @@ class _PageRequest:
         self._tokens.put(None)
 
     def _peek(self, start: bytes) -> None:
-        if metadata := _leading_metadata(start):
+        if metadata := leading_metadata(start):
             self._tokens.put(metadata.continue_token)
 
 
-def _leading_metadata(body: bytes) -> ListMetadata | None:
+def leading_metadata(body: bytes) -> ListMetadata | None:
     """The list's metadata if it precedes the items, as it does but for custom resources."""
     head, found, _ = body[:PEEKED_BYTES].partition(b',"items":[')
     try:

@@ -10,9 +10,11 @@ from rebalance.cluster.client.api import Api, Query
 from rebalance.cluster.client.connection import identify
 from rebalance.cluster.client.replies import Refused
 from rebalance.cluster.reads import usage
+from rebalance.cluster.reads.cached_list import freshest_pages
 from rebalance.cluster.reads.listing import FetchAhead, list_pages
 from rebalance.goals.goal import Needs
 from rebalance.model.snapshot import Snapshot
+from rebalance.model.values.versions import parse_version
 from rebalance.policy.schema import Prometheus
 from rebalance.snapshot.builder import ListPage, SnapshotBuilder, WatchEvent
 from rebalance.snapshot.capture import Capture
@@ -26,7 +28,10 @@ _NOT_SUCCEEDED: Query = {"fieldSelector": "status.phase!=Succeeded"}
 
 
 class Reading:
-    """Lists every kind once, on creation. With `keep`, `builder` can be saved or redacted."""
+    """Lists every kind once, on creation. With `keep`, `builder` can be saved or redacted.
+
+    Pass `for_report` only if nothing is changed on the strength of it (see `cached_list`).
+    """
 
     def __init__(
         self,
@@ -36,8 +41,9 @@ class Reading:
         *,
         keep: bool = False,
         kinds: Iterable[Kind] = KINDS,
+        for_report: bool = False,
     ) -> None:
-        self.api, self._needs = api, needs or Needs()
+        self.api, self._needs, self._for_report = api, needs or Needs(), for_report
         self._prometheus = prometheus or Prometheus()
         self.origin = identify(api)
         self.builder = SnapshotBuilder(keep=keep)
@@ -76,6 +82,10 @@ class Reading:
         return Capture(self.builder, self.origin, time.time())
 
     def pages(self, kind: Kind) -> Iterator[ListPage]:
+        if kind is POD:
+            server = parse_version(self.origin.version)
+            query = self.query(kind)
+            return freshest_pages(self.api, kind, query, server, for_report=self._for_report)
         return list_pages(self.api, kind, self._versions[kind], self.query(kind))
 
     def _noted(self, page: ListPage) -> ListPage:
