@@ -115,3 +115,6 @@ class ResourceClaim(Namespaced, frozen=True):
     spec: ClaimSpec
     devices: tuple[Allocated, ...] | None = None  # without those of admin access
     consumers: int = 0
+
+
+ClaimChange = tuple[ResourceClaim | None, ResourceClaim | None]  # before and after

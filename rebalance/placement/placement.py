@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from rebalance.model.base import PODS, Resources
+from rebalance.model.devices import ClaimChange
 from rebalance.model.pods import Owner, Pod
 from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
@@ -108,6 +109,21 @@ class Placement:
     def remove(self, pod: Pod) -> None:
         if not pod.finished:
             self._change(pod.key, None)
+
+    def follow_claims(self, changes: Iterable[ClaimChange], nodes: Iterable[str]) -> None:
+        """Takes in changes that the snapshot's claims have had. Pods have changed on `nodes`.
+
+        It cannot be undone, so it has no place in a trial.
+        """
+        if (devices := self.devices) is None:
+            return
+        changed = set(nodes)
+        for old, new in changes:
+            devices.follow(old, new)
+            changed |= devices.nodes_of(old) | devices.nodes_of(new)
+        for position in (self.index[name] for name in changed if name in self.index):
+            devices.recount(position, self.pods_on(position))
+            self.state = self.version = self.version + 1
 
     def checkpoint(self) -> int:
         return len(self._undo)

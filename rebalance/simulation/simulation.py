@@ -20,6 +20,7 @@ from rebalance.goals.registry import build_goal, goal_policies, goal_types
 from rebalance.goals.spread import Spread
 from rebalance.kubelet.node_health import NodeHealth
 from rebalance.model.blockers import Blocker, Code, blocker
+from rebalance.model.devices import ClaimChange
 from rebalance.model.gpus.resources import gpu_model, is_gpu
 from rebalance.model.nodes import CORDON
 from rebalance.model.pods import Pod
@@ -121,18 +122,29 @@ class Simulation:
         return self.placement.pod(key) or self._finished.get(key)
 
     def follow(
-        self, changes: Iterable[PodChange], pdbs: Mapping[str, Pdb], made: tuple[Move, ...]
+        self,
+        changes: Iterable[PodChange],
+        claims: Iterable[ClaimChange],
+        pdbs: Mapping[str, Pdb],
+        made: tuple[Move, ...],
     ) -> None:
-        """Takes in a live cluster's changes to pods, its newer PDBs, and a run's moves so far."""
+        """Takes in a live cluster's changes, its newer PDBs, and a run's moves so far.
+
+        The snapshot must have the new claims already.
+        """
         self.placement.shared(PdbIndex).follow(pdbs)
         self._gang_refusals.clear()
         self.earlier_moves = made
+        nodes = set()
         for old, new in changes:
             if old and (known := self.placement.pod(old.key)):
                 self.placement.remove(known)
+                nodes.add(known.node)
             if new:
                 self.placement.add(new)
                 self.waiting.note(new)
+                nodes.add(new.node)
+        self.placement.follow_claims(claims, nodes)
 
     def forget_finished(self, pod: Pod) -> None:
         """Removes a finished pod for good: a trial of the placement does not bring it back."""

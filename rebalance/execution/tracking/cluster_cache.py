@@ -1,5 +1,6 @@
 """The cluster as it is now: passes each watched change on, and keeps the simulations current."""
 
+import dataclasses
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from rebalance.execution.tracking.pending_bindings import PendingBindings
 from rebalance.model.admission import Quota
 from rebalance.model.base import NO_RESOURCES
 from rebalance.model.device_claims import with_device_amounts
-from rebalance.model.devices import ResourceClaim
+from rebalance.model.devices import ClaimChange, ResourceClaim
 from rebalance.model.kueue import KueueWorkload
 from rebalance.model.nodes import Fence, Node
 from rebalance.model.pods import Pod
@@ -46,6 +47,8 @@ class ClusterCache:
         self._simulation: Simulation | None = None
         self._expires = 0.0
         self._unfollowed: list[PodChange] = []
+        self._unfollowed_claims: list[ClaimChange] = []
+        self._claims: dict[str, ResourceClaim] = {}  # the simulations' snapshot has this very dict
         self._changed_namespaces: set[str] = set()
         self.seen_at = self._clock.monotonic()  # what happened later may not have been taken in
         informer.drain()
@@ -99,9 +102,14 @@ class ClusterCache:
             self.catch_up()
         assert simulation is not None
         made = tuple(state.move for state in self.tracker.all if state.victim_left)
+        for old, new in self._unfollowed_claims:
+            if new:
+                self._claims[new.key] = new
+            elif old:
+                self._claims.pop(old.key, None)
         for each in (simulation, self.checker.simulation):
-            each.follow(self._unfollowed, self._pdbs, made)
-        self._unfollowed = []
+            each.follow(self._unfollowed, self._unfollowed_claims, self._pdbs, made)
+        self._unfollowed, self._unfollowed_claims = [], []
         return simulation
 
     def forget_simulation(self) -> None:
@@ -111,7 +119,7 @@ class ClusterCache:
         """Whether a change since the last `simulation` could bear on this move's proof.
 
         Unless `anywhere`, only pods of its controller, source and landing set count, and not those
-        in flight: the proof allows for them.
+        in flight: the proof allows for them. Of claims, only those on these nodes count.
         """
         victim = state.victim
         if self._simulation is None or victim.namespace in self._changed_namespaces:
@@ -119,9 +127,16 @@ class ClusterCache:
         nodes = {victim.node, *state.move.landing_set}
         ours = {*self.tracker.replacements, *(each.victim.uid for each in self.tracker.followed)}
         pods = (pod for change in self._unfollowed for pod in change if pod)
-        return any(
+        if any(
             anywhere or (pod.uid not in ours and (pod.node in nodes or pod.owner == victim.owner))
             for pod in pods
+        ):
+            return True
+        devices = self._simulation.placement.devices
+        return devices is not None and any(
+            anywhere or not nodes.isdisjoint(devices.nodes_of(old) | devices.nodes_of(new))
+            for old, new in self._unfollowed_claims
+            if (old and old.devices) != (new and new.devices)
         )
 
     def learn(self, candidates: tuple[PresetName, ...]) -> None:
@@ -159,7 +174,11 @@ class ClusterCache:
         if (own := self.own_pod) and own.node in self.bindings.served_nodes:
             victims |= {own.uid}  # or a fix that is half done would seem to be needless
         history = History(cooling=self.cooling, own_victims=victims, unfenceable=self.unfenceable)
-        self._latest, self._unfollowed, self._changed_namespaces = snapshot, [], set()
+        if snapshot.resource_claims is not None:
+            self._claims = dict(snapshot.resource_claims)
+            snapshot = dataclasses.replace(snapshot, resource_claims=self._claims)
+        self._latest, self._changed_namespaces = snapshot, set()
+        self._unfollowed, self._unfollowed_claims = [], []
         self._simulation = Simulation(snapshot, policy, self._request, history)
         self.checker = Checker(snapshot, policy, self._request, history)
         now = self._clock.monotonic()
@@ -195,11 +214,11 @@ class ClusterCache:
             self.forget_simulation()
 
     def _see_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        """A claim takes up a node's devices, so it bears on the proofs of every namespace."""
-        before, after = (claim.devices if claim else None for claim in (old, new))
-        if old and before and not after:
+        if old and old.devices and not (new and new.devices):
             self.tracker.see_deallocation(old.key)
-        if before != after:
+        self._unfollowed_claims.append((old, new))
+        # A claim of another shape may mean that devices can no longer be simply counted.
+        if new and all(new.spec != each.spec for each in self._claims.values()):
             self.forget_simulation()
 
     def _see_other(self, old: object, new: object) -> None:

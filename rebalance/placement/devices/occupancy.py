@@ -5,7 +5,7 @@ been given, so a node can be in several states, and only what is true in all of 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -50,20 +50,12 @@ class Occupancy:
         self._changes = np.zeros(len(self._nodes), np.int64)
         self._columns: dict[Hashable, tuple[Counts, Counts]] = {}
         self._answers: dict[Hashable, Sequence[int]] = {}
-        self._unowned = defaultdict[str, Used](Counter)  # by node: no eviction frees these
-        owned = {
-            claim.key
-            for pod in snapshot.pods
-            if pod.node and not pod.finished
-            for claim in generated_claims(snapshot, pod)
-            if claim.consumers <= 1
-        }
+        self._owned = self._owned_by(pod for pod in snapshot.pods if pod.node and not pod.finished)
+        self._allocated = defaultdict[str, dict[str, ResourceClaim]](dict)  # by node
         for claim in (snapshot.resource_claims or {}).values():
-            if claim.key not in owned:
-                for each in claim.devices or ():
-                    node = self.inventory.node_of(each.device)
-                    self._unowned[node] = with_use(self._unowned[node], self.inventory.use_of(each))
-        self._owned = owned
+            for node in self.nodes_of(claim):
+                self._allocated[node][claim.key] = claim
+        self._unowned = {node.name: self._unowned_use(node.name) for node in self._nodes}
         self.served = cache(self._served)
         self.total = cache(self._total)
 
@@ -86,6 +78,46 @@ class Occupancy:
             opaque |= {key}
         self._residents[position] = _Residents(known, predicted, opaque)
         self._changes[position] += 1
+
+    def nodes_of(self, claim: ResourceClaim | None) -> set[str]:
+        """The nodes whose devices are allocated to the claim."""
+        return {self.inventory.node_of(each.device) for each in (claim and claim.devices) or ()}
+
+    def follow(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        """Notes a live cluster's change to a claim. Then `recount` the nodes of both."""
+        if old:
+            self._owned.discard(old.key)
+            for node in self.nodes_of(old):
+                self._allocated[node].pop(old.key, None)
+        if new:
+            for node in self.nodes_of(new):
+                self._allocated[node][new.key] = new
+
+    def recount(self, position: int, pods: Collection[Pod]) -> None:
+        """Works a node out afresh, from its pods and the claims that the snapshot has now."""
+        node = self._nodes[position].name
+        self._owned.difference_update(self._allocated[node])
+        self._owned.update(self._owned_by(pods))
+        if (unowned := self._unowned_use(node)) != self._unowned[node]:
+            self._unowned[node] = unowned
+            self._answers.clear()
+        self._residents[position] = _Residents()
+        self._changes[position] += 1
+        for pod in pods:
+            self.change(pod, position, 1)
+
+    def _owned_by(self, pods: Iterable[Pod]) -> set[str]:
+        claims = (claim for pod in pods for claim in generated_claims(self._snapshot, pod))
+        return {claim.key for claim in claims if claim.consumers <= 1}
+
+    def _unowned_use(self, node: str) -> Used:
+        """What no eviction frees on the node."""
+        used: Used = Counter()
+        for key, claim in self._allocated[node].items():
+            for each in () if key in self._owned else claim.devices or ():
+                if self.inventory.node_of(each.device) == node:
+                    used = with_use(used, self.inventory.use_of(each))
+        return used
 
     def claims_of(self, pod: Pod, node: Node | None = None) -> Claims | None:
         """The pod's claims, also for extended resources the node lacks. None if one is unknown."""
