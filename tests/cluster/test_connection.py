@@ -74,7 +74,7 @@ def test_a_plugin_gives_the_token_and_is_run_again_after_a_401(live, tmp_path):
 @pytest.mark.parametrize(
     ("user", "cause"),
     [
-        (plugin("exit('session expired')"), "failed with status 1: session expired"),
+        (plugin("exit('session expired')"), "failed with status 1"),
         (plugin("print('hello')"), "did not print an ExecCredential"),
         (plugin("""print('{"status": {}}')"""), "neither a token nor a certificate"),
         (plugin("import time; time.sleep(60)"), "did not finish in 2 s"),

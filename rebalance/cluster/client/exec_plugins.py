@@ -11,6 +11,7 @@ import subprocess
 import sys
 from datetime import datetime
 from pathlib import Path
+from typing import TextIO
 
 import msgspec
 
@@ -77,8 +78,10 @@ def run_plugin(target: Target) -> tuple[Settings, float | None]:
 
 
 def _output(plugin: _Plugin, target: Target, subject: str) -> bytes:
-    attended = plugin.interactive_mode != "Never" and bool(sys.stdin) and sys.stdin.isatty()
-    spec: Settings = {"interactive": attended}
+    """The plugin writes to our own stderr, as under kubectl, since it may show where to log in."""
+    interactive = plugin.interactive_mode != "Never" and _is_terminal(sys.stdin)
+    attended = _is_terminal(sys.stdin) or _is_terminal(sys.stderr)
+    spec: Settings = {"interactive": interactive}
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(target.cluster)
     info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
@@ -87,9 +90,8 @@ def _output(plugin: _Plugin, target: Target, subject: str) -> bytes:
         done = subprocess.run(
             [plugin.command, *(plugin.args or ())],
             env=os.environ | variables | {"KUBERNETES_EXEC_INFO": json.dumps(info)},
-            stdin=None if attended else subprocess.DEVNULL,
+            stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=None if attended else subprocess.PIPE,
             timeout=_ATTENDED_SECONDS if attended else UNATTENDED_SECONDS,
             check=False,
         )
@@ -99,9 +101,12 @@ def _output(plugin: _Plugin, target: Target, subject: str) -> bytes:
     except subprocess.TimeoutExpired as error:
         raise ClusterError(f"{subject} did not finish in {error.timeout:.0f} s") from error
     if done.returncode:
-        said = (done.stderr or b"").decode(errors="backslashreplace").strip()[-500:]
-        raise ClusterError(f"{subject} failed with status {done.returncode}: {said}".rstrip(": "))
+        raise ClusterError(f"{subject} failed with status {done.returncode}")
     return done.stdout
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
 
 
 def _cluster_info(cluster: Settings) -> Settings:
