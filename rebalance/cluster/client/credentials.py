@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -14,11 +13,12 @@ import urllib3
 
 from rebalance.cluster.client.exec_plugins import run_plugin
 from rebalance.cluster.client.kubeconfig import Settings, Target
+from rebalance.cluster.client.pools import open_pool
 from rebalance.cluster.client.proxies import proxy_for
+from rebalance.cluster.client.tls import Tls
 from rebalance.files.reading import read_token
 from rebalance.model.errors import ClusterError, InputError
 
-_CONNECTIONS = 48  # a watch for each kind, and the requests beside them
 _TOKEN_FILE_SECONDS = 60  # the kubelet rotates a projected token well before it expires
 _EXPIRY_MARGIN_SECONDS = 10
 
@@ -89,7 +89,6 @@ def _user(target: Target) -> tuple[Settings, float]:
 
 def _session(target: Target, user: Settings, expires: float) -> Session:
     from kubernetes.client import Configuration
-    from kubernetes.client.rest import RESTClientObject
     from kubernetes.config.kube_config import ConfigException, KubeConfigLoader
 
     single = {
@@ -97,16 +96,11 @@ def _session(target: Target, user: Settings, expires: float) -> Session:
         "clusters": [{"name": "it", "cluster": target.cluster | {"server": target.server}}],
         "users": [{"name": "it", "user": user}],
     }
-    configuration: Any = Configuration(connection_pool_maxsize=_CONNECTIONS)
-    configuration.keep_alive = True
+    configuration: Any = Configuration()
     try:
         KubeConfigLoader(single, "it").load_and_set(configuration)
     except ConfigException as error:
         raise target.fault(error) from error
-    configuration.proxy, configuration.proxy_headers = proxy_for(target) or (None, None)
-    configuration.no_proxy = ""
-    if not configuration.verify_ssl:  # the user asked for it, and would be told on each request
-        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
     headers = _impersonation(user)
     headers["User-Agent"] = f"rebalance/{metadata.version('kube-rebalance')}"
     headers["Accept"] = "application/json"
@@ -115,7 +109,19 @@ def _session(target: Target, user: Settings, expires: float) -> Session:
         if not token.strip().isprintable():
             raise target.fault("its token contains a line break or a control character")
         headers["Authorization"] = token.strip()
-    return Session(RESTClientObject(configuration).pool_manager, headers, expires)
+    return Session(open_pool(_tls(target, configuration), proxy_for(target)), headers, expires)
+
+
+def _tls(target: Target, loaded: Any) -> Tls:
+    """Like kubectl, it reads the TLS settings only for a server that is reached by HTTPS."""
+    if not target.server.startswith("https:"):
+        return Tls()
+    if loaded.ssl_ca_cert and not loaded.verify_ssl:
+        raise target.fault(
+            "it has both a certificate authority and insecure-skip-tls-verify; remove one of them"
+        )
+    files = loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file
+    return Tls(*files, server_name=loaded.tls_server_name, insecure=not loaded.verify_ssl)
 
 
 def _impersonation(user: Settings) -> urllib3.HTTPHeaderDict:
