@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 import click
 
+from rebalance.model.values.urls import Url
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 POLICY = click.Path(readable=False, path_type=Path)  # a folder may be called `recommended`
 SNAPSHOT_PATH = click.Path(allow_dash=True, readable=False)  # the reader names what is wrong
@@ -86,7 +88,7 @@ NEW_FILE = _NewFile(dir_okay=False, readable=False, path_type=Path)
 
 def http_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
     with suppress(ValueError):
-        parts = urlsplit(url or "")
+        parts = urlsplit(Url(url or "").address)
         if url is None or (
             parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         ):

@@ -3,18 +3,21 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from urllib.parse import unquote
+from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 
 from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import NETWORK_ERRORS, network_cause
+from rebalance.cluster.client.tls import ClientContext, Tls
 from rebalance.files.reading import read_token
+from rebalance.model.values.urls import Url
 from rebalance.policy.schema import Prometheus
-from rebalance.policy.values import Url
 
 _TIMEOUT_SECONDS = 10
+# Prometheus 3 lists these notes under `infos`. Thanos and Prometheus 2 may list them as warnings.
+_NOTE = "PromQL info:"
 
 
 class QueryStatus(StrEnum):
@@ -50,24 +53,24 @@ class _Data(msgspec.Struct, rename="camel"):
 class _Body(msgspec.Struct):
     data: _Data | None = None
     error: str = ""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] | None = None
 
 
 def query(server: Prometheus, expression: str) -> QueryAnswer:
     """Runs an instant query. It never raises: whatever goes wrong is an answer of ERROR."""
-    if Url(server.url).lacks_password:
-        return _error(server, f"needs a password, which no saved file has: give {Flag.POLICY}")
+    if Url(server.url).lacks_secrets:
+        return _error(server, f"needs a login or query that no saved file has: give {Flag.POLICY}")
     try:
         response = _ask(server, expression)
     except (*NETWORK_ERRORS, ValueError) as error:
         file = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
-        return _error(server, f"cannot be asked: {file}{network_cause(error)}")
+        return _error(server, f"cannot be asked: {file}", network_cause(error))
     try:
         body = msgspec.json.decode(response.data, type=_Body)
         if response.status != 200 or body.data is None:
-            return _error(server, f"answered {response.status}: {body.error}")
-        if body.warnings:
-            return _error(server, f"warns that its answer may be partial: {body.warnings[0]}")
+            return _error(server, f"answered {response.status}: ", body.error)
+        if warnings := [each for each in body.warnings or () if not each.startswith(_NOTE)]:
+            return _error(server, "warns that its answer may be partial: ", warnings[0])
         if body.data.result_type not in ("vector", "scalar"):
             return _error(server, f"gave a {body.data.result_type}, not an instant vector")
         samples = _samples(body.data)
@@ -81,20 +84,20 @@ def query(server: Prometheus, expression: str) -> QueryAnswer:
 
 
 def _ask(server: Prometheus, expression: str) -> urllib3.BaseHTTPResponse:
-    headers = {}
+    url = Url(server.url)
+    headers = url.headers
     if server.token_file:
         token = read_token(server.token_file)
         headers["Authorization"] = f"Bearer {''.join(token.split())}"
-    elif login := Url(server.url).login:
-        headers = urllib3.make_headers(basic_auth=unquote(login), basic_auth_encoding="utf-8")
-    with urllib3.PoolManager(ca_certs=server.ca_file or None) as pool:
+    # Ours come first, since Prometheus reads the first value of each name.
+    fields = [urlencode({"query": expression, "timeout": f"{_TIMEOUT_SECONDS:g}"}), url.query]
+    with urllib3.PoolManager(ssl_context=ClientContext(Tls(server.ca_file))) as pool:
         return pool.request(
             "GET",
-            f"{Url(server.url).without_login.rstrip('/')}/api/v1/query",
-            fields={"query": expression, "timeout": f"{_TIMEOUT_SECONDS:g}"},
+            f"{url.address.rstrip('/')}/api/v1/query?{'&'.join(filter(None, fields))}",
             headers=headers,
             timeout=_TIMEOUT_SECONDS,
-            retries=urllib3.Retry(connect=1, read=0, other=0, redirect=False, backoff_jitter=0.2),
+            retries=urllib3.Retry(connect=1, read=0, other=1, redirect=False, backoff_jitter=0.2),
         )
 
 
@@ -105,6 +108,8 @@ def _samples(data: _Data) -> tuple[Sample, ...]:
     return tuple(Sample(one.metric, float(one.value[1])) for one in series)
 
 
-def _error(server: Prometheus, cause: str) -> QueryAnswer:
-    message = f"Prometheus at {Url(server.url).without_login} {cause}"
+def _error(server: Prometheus, cause: str, quoted: str = "") -> QueryAnswer:
+    """`quoted` is in the words of the server or a library, which may repeat the request."""
+    url = Url(server.url)
+    message = f"Prometheus at {url.address} {cause}{url.hidden_in(quoted)}"
     return QueryAnswer(QueryStatus.ERROR, message=message)

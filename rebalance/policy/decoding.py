@@ -15,7 +15,8 @@ from rebalance.files.yaml_text import Place
 from rebalance.model.errors import InputError
 from rebalance.model.values.durations import parse_duration
 from rebalance.model.values.quantities import parse_millis
-from rebalance.policy.values import Duration, Quantity, Url, Validator
+from rebalance.model.values.urls import Url
+from rebalance.policy.values import Duration, Quantity, Validator
 
 T = TypeVar("T")
 
@@ -213,4 +214,6 @@ def _shown(raw: Any) -> str:
         return "keys and values" if raw else "{}"
     if isinstance(raw, list | tuple):
         return "a list" if raw else "[]"
+    if isinstance(raw, str) and Url(raw).address:
+        raw = Url(raw).redacted
     return f"{json.dumps(raw, default=str):.60}"

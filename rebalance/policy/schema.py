@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, field
 
 from rebalance.model.nodes import name_number
+from rebalance.model.values.urls import Url
 from rebalance.policy import values
 from rebalance.policy.presets import PresetName
 from rebalance.policy.scheduling import SchedulerConfig
@@ -24,6 +25,8 @@ def _check_time_zone(name: str) -> None:
 def _check_url(url: str) -> None:
     if not re.fullmatch(r"(?:https?://\S+)?", url):  # not quoted, as it may have a password
         raise ValueError("it is not a URL that starts with http or https")
+    if url and not Url(url).address:
+        raise ValueError("it has no host, or its port is not a number")
 
 
 def _check_positive(seconds: float) -> None:
@@ -124,7 +127,7 @@ class HealthQuery(values.Section, frozen=True):
 
 
 class Prometheus(values.Section, frozen=True):
-    url: Annotated[values.Url, values.Validator(_check_url), values.Contains.NO_NAME] = values.Url()
+    url: Annotated[Url, values.Validator(_check_url), values.Contains.NO_NAME] = Url()
     token_file: str = ""
     ca_file: str = ""
 

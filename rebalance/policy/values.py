@@ -25,32 +25,6 @@ class Quantity(int):
     """Thousandths of a unit, written as Kubernetes writes them: 500m, 64, 256Gi."""
 
 
-class Url(str):
-    """A URL that may include a login, whose password is never written out."""
-
-    __slots__ = ()
-    _HIDDEN = "REDACTED"
-
-    @property
-    def login(self) -> str:
-        return self.partition("://")[2].rpartition("@")[0]
-
-    @property
-    def without_login(self) -> str:
-        return self.replace(f"{self.login}@", "", 1) if self.login else str(self)
-
-    @property
-    def without_password(self) -> str:
-        """The URL with its password hidden. A login with no colon may be a token, and goes."""
-        user, colon, _ = self.login.partition(":")
-        hidden = f"{user}:{self._HIDDEN}" if colon else self._HIDDEN
-        return self.replace(f"{self.login}@", f"{hidden}@", 1) if self.login else str(self)
-
-    @property
-    def lacks_password(self) -> bool:
-        return bool(self.login) and self == self.without_password
-
-
 @dataclass(frozen=True)
 class Validator:
     """Stands in `Annotated`: a function that raises ValueError for a value that is not allowed."""

@@ -10,9 +10,10 @@ import yaml
 from rebalance.model.blockers import Blocker
 from rebalance.model.values.durations import format_duration
 from rebalance.model.values.quantities import format_millis
+from rebalance.model.values.urls import Url
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
-from rebalance.policy.values import Duration, Quantity, Url
+from rebalance.policy.values import Duration, Quantity
 
 
 def to_data(value: Any, *, sparse: bool = False) -> Any:
@@ -23,7 +24,7 @@ def to_data(value: Any, *, sparse: bool = False) -> Any:
     if isinstance(value, Duration):
         return format_duration(value)
     if isinstance(value, Url):
-        return value.without_password
+        return value.redacted
     if isinstance(value, Quantity):
         text = format_millis(value)
         return int(text) if text.isdigit() else text

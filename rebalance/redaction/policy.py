@@ -13,10 +13,11 @@ from rebalance.goals.registry import settings_types
 from rebalance.model.errors import InputError
 from rebalance.model.values.selector_syntax import format_selector, parse_selector
 from rebalance.model.values.selectors import Requirement, Selector
+from rebalance.model.values.urls import Url
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.scheduling import ARGUMENTS, NodeRequirement, PluginConfig, SchedulerConfig
 from rebalance.policy.schema import Guards, Policy, Prometheus
-from rebalance.policy.values import Contains, KeysOf, Url
+from rebalance.policy.values import Contains, KeysOf
 from rebalance.policy.writing import to_data
 from rebalance.redaction.pseudonyms import Renaming
 

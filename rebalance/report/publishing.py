@@ -2,19 +2,21 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from http.client import HTTPException
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.error import HTTPError
+from urllib.request import HTTPSHandler, Request, build_opener
 
 from prometheus_client import generate_latest, pushadd_to_gateway
-from prometheus_client.exposition import basic_auth_handler
 from prometheus_client.metrics_core import Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
+from rebalance.cluster.client.tls import ClientContext, Tls
 from rebalance.files.writing import write_atomically
 from rebalance.model.errors import RebalanceError
+from rebalance.model.values.urls import Url
 from rebalance.report.metrics import LAST_SUCCESS
 
 _JOB = "rebalance"
@@ -38,7 +40,7 @@ def publish(
         kept = [] if succeeded else _last_success(file)
         write_atomically(file, generate_latest(_Fixed([*metrics, *kept])))
     if gateway:
-        _push(_Fixed(metrics), {key: value for key, value in group.items() if value}, gateway)
+        _push(_Fixed(metrics), {key: value for key, value in group.items() if value}, Url(gateway))
 
 
 def _last_success(file: Path) -> list[Metric]:
@@ -49,14 +51,25 @@ def _last_success(file: Path) -> list[Metric]:
         return []
 
 
-def _push(registry: Collector, group: dict[str, str], gateway: str) -> None:
-    url = urlsplit(gateway)
-    address = re.sub(r"(?<=//)[^/]*@", "", gateway, count=1)  # no password in a message
-    user, password = (part and unquote(part) for part in (url.username, url.password))
-    handler = functools.partial(basic_auth_handler, username=user, password=password)
+def _push(registry: Collector, group: dict[str, str], gateway: Url) -> None:
+    handler = functools.partial(_sender, gateway)
     try:
         # POST replaces only the metrics that it names, so a halt keeps the last success.
-        pushadd_to_gateway(address, _JOB, registry, group, _PUSH_SECONDS, handler)
+        pushadd_to_gateway(gateway.address, _JOB, registry, group, _PUSH_SECONDS, handler)
     except (OSError, HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        raise RebalanceError(f"cannot push the metrics to {address}: {cause}") from error
+        if isinstance(error, HTTPError):
+            error.close()
+        cause = gateway.hidden_in(str(getattr(error, "reason", error)))
+        raise RebalanceError(f"cannot push the metrics to {gateway.address}: {cause}") from error
+
+
+def _sender(
+    gateway: Url, url: str, method: str, timeout: float, headers: list[tuple[str, str]], data: bytes
+) -> Callable[[], None]:
+    """A handler for prometheus_client, whose own have neither a query nor our TLS settings."""
+    whole = f"{url}?{gateway.query}" if gateway.query else url
+    request = Request(whole, data, dict(headers), method=method)
+    for name, value in gateway.headers.items():
+        request.add_unredirected_header(name, value)
+    opener = build_opener(HTTPSHandler(context=ClientContext(Tls())))
+    return lambda: opener.open(request, timeout=timeout).close()

@@ -9,9 +9,10 @@ import msgspec
 
 from rebalance.goals.registry import settings_types
 from rebalance.model.blockers import Blocker, BlockerRecord
+from rebalance.model.values.urls import Url
 from rebalance.plan.plan import Plan
 from rebalance.policy.schema import Policy, Protect, Select
-from rebalance.policy.values import Duration, Quantity, Url
+from rebalance.policy.values import Duration, Quantity
 from rebalance.policy.writing import encode_value
 from rebalance.results.capacity import Capacity
 from rebalance.results.diff import Diff

@@ -9,9 +9,10 @@ from rebalance.cluster.prometheus import QueryStatus, Sample, query
 from rebalance.cluster.reads.reading import Reading
 from rebalance.goals.goal import Needs
 from rebalance.model.errors import ClusterError
+from rebalance.model.values.urls import Url
 from rebalance.policy.schema import Prometheus
-from rebalance.policy.values import Url
 from tests.harness.prometheus import prometheus_server
+from tests.harness.web_server import ONE, web_server
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +58,42 @@ def test_an_answer_with_warnings_may_be_partial(tmp_path):
         with prometheus_server(tmp_path, json.dumps({"remote_read": [remote]})) as url:
             answer = query(Prometheus(url=Url(url)), "up or vector(1)")
     assert (answer.result, "may be partial" in answer.message) == (QueryStatus.ERROR, True)
+
+
+NOTE = 'PromQL info: metric might not be a counter, name does not end in _total: "errors"'
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        None,
+        "receive series from Addr: 10.0.0.1:10901: rpc error: code = Unavailable",
+        'PromQL warning: bucket label "le" is missing or has a malformed value',
+        "2 more annotations omitted",  # Prometheus 2 does not say of which kind they were
+    ],
+)
+def test_a_note_among_the_warnings_is_harmless_and_hides_no_real_one(warning):
+    with web_server() as thanos:
+        thanos.answer = ONE | {"warnings": [NOTE, warning or NOTE]}
+        answer = query(Prometheus(url=thanos.url), "1")
+    assert answer.result is (QueryStatus.ERROR if warning else QueryStatus.VALUES)
+    assert answer.message.endswith(warning or "")
+
+
+def test_a_query_and_a_fragment_in_the_url_do_not_change_the_question(server):
+    answer = query(Prometheus(url=f"{server.url}/?token=a@b&query=2#graph"), "1")
+    assert answer.samples == (Sample({}, 1),)
+
+
+def test_the_query_is_sent_as_written_and_is_hidden_where_the_server_repeats_it():
+    with web_server() as guard:
+        guard.status, guard.answer = (403,), {"error": "s3cret/+ and pa55word are not valid"}
+        url = guard.url.replace("//", "//ann:pa55word@") + "/prom?token=s3cret%2F%2B#fragment"
+        answer = query(Prometheus(url=url), "1")
+    assert guard.requests[0][0] == "/prom/api/v1/query?query=1&timeout=10&token=s3cret%2F%2B"
+    assert answer.message == (
+        f"Prometheus at {guard.url}/prom answered 403: REDACTED and REDACTED are not valid"
+    )
 
 
 @pytest.fixture

@@ -3,21 +3,25 @@
 import json
 import signal
 import time
+from itertools import repeat
 
 import pytest
 
 from rebalance.cluster.client.connection import connect
 from rebalance.cluster.writes.fences import fence
+from rebalance.files.reading import MEBIBYTE, read_text
 from rebalance.model.errors import InputError
 from rebalance.model.nodes import Fence
 from rebalance.model.snapshot import Origin, Snapshot
 from rebalance.plan.file import seal, stamped, write_plan
 from rebalance.plan.plan import Plan
 from rebalance.plan.validity import require_cluster, require_fresh
+from tests.cli.invoking import rebalance
 from tests.execution.clusters import pulled_back, skewed
 from tests.execution.running import EVICTION, LEASE, check_requests, fenced, shorten_lease
 from tests.harness.objects import taint
 from tests.harness.waiting import wait_until
+from tests.harness.web_server import ONE, web_server
 
 JSON = "-o", "json"
 
@@ -124,9 +128,9 @@ def test_a_signal_while_planning_ends_the_run_before_any_eviction(live, tool):
     assert (run["halt"]["code"], live.evicted()) == ("interrupted", [])
 
 
-def test_the_password_of_prometheus_is_in_no_output_or_saved_file(live, tool):
+def test_the_secrets_of_prometheus_are_in_no_output_or_saved_file(live, tool):
     live.load(pulled_back())
-    policy = tool.policy(prometheus={"url": "http://ann:s3cret@127.0.0.1:9"})
+    policy = tool.policy(prometheus={"url": "http://s3cret:s3cret@127.0.0.1:9?t=s3cret#s3cret"})
     commands = [
         ("run", "--execute", "--save-to", "runs"),
         ("plan", "--out", "p.json"),
@@ -140,7 +144,26 @@ def test_the_password_of_prometheus_is_in_no_output_or_saved_file(live, tool):
         if path.suffix != ".gz" and path != policy
     ]
     assert all("s3cret" not in text for text in texts)
-    assert sum("ann:REDACTED@" in text for text in texts) >= 4
+    assert sum("//REDACTED@127.0.0.1:9?REDACTED" in text for text in texts) >= 4
+
+
+def test_apply_needs_the_policy_for_a_token_that_the_plan_has_not_kept(live, tool):
+    live.load(pulled_back())
+    with web_server() as server:
+        health = [{"name": "errors", "query": "1", "max": 2}]
+        url = f"{server.url}?token=s3cret"
+        policy = tool.policy(prometheus={"url": url}, guards={"health": health})
+        plan, given = tool.folder / "p.json", ("--kubeconfig", live.kubeconfig, "--policy", policy)
+        rebalance("plan", "--out", plan, *given).expect(0)
+        assert "--policy" in rebalance("apply", plan, "--yes", *given[:2]).expect(2).stderr
+        server.answer = ONE | {"warnings": ["no store answered ?token=s3cret"]}
+        halted = tool("apply", plan, "--yes", "--policy", policy, "--save-to", "runs", *JSON)
+    assert halted.expect(3).json()["run"]["halt"]["code"] == "health_unknown"
+    assert server.requests[0][0].endswith("&token=s3cret")
+    files = [path for path in tool.folder.rglob("*.json*") if path != policy]
+    texts = [str(halted), *map(read_text, files, repeat(MEBIBYTE))]
+    texts += [str(live.call("GET", f"/api/v1/{kind}")) for kind in ("events", "configmaps")]
+    assert all("s3cret" not in text for text in texts)
 
 
 STEPS = {

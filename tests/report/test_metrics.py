@@ -14,12 +14,14 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from rebalance.model.blockers import Code, blocker
+from rebalance.model.errors import RebalanceError
 from rebalance.model.suspensions import SuspensionRecord
 from rebalance.report.metrics import LAST_SUCCESS, gauges_of
 from rebalance.report.publishing import publish
 from rebalance.results.result import Result
 from tests.cli.invoking import rebalance
 from tests.harness.pushgateway import on_path, pushgateway, scrape
+from tests.harness.web_server import web_server
 from tests.inputs import from_objects
 from tests.report.results import halted, skewed, succeeded
 from tests.report.wasteful import PRICED, wasteful, without_nodes
@@ -134,6 +136,21 @@ def test_a_failed_push_still_prints_the_report_and_hides_the_password(monkeypatc
     assert done.expect(1).stdout.startswith("STATUS")
     assert f"cannot push the metrics to http://{address}" in done.stderr
     assert "pw9" not in done.stderr
+
+
+def test_a_push_sends_the_login_and_query_of_its_url_and_shows_neither(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with web_server() as guard:
+        guard.status = 403, "s3cret is not valid"
+        url = guard.url.replace("//", "//u:p%40ss@") + "/?token=s3cret#fragment"
+        with pytest.raises(RebalanceError) as raised:
+            publish([], {}, None, url)
+    [(path, headers)] = guard.requests
+    assert (path, headers["Authorization"]) == (
+        "/metrics/job/rebalance?token=s3cret",
+        "Basic dTpwQHNz",
+    )
+    assert str(raised.value) == f"cannot push the metrics to {guard.url}/: REDACTED is not valid"
 
 
 def test_promtool_accepts_the_metrics_and_the_rules(tmp_path):
