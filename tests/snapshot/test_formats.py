@@ -129,7 +129,7 @@ FAULTS = {
     ),
     "zip archive": b"PK\x03\x04rest",
     "the tag tag:yaml.org,2002:python/none is not allowed": "kind: !!python/none x",
-    "nests too deeply": '{"a":' + "[" * 200_000,
+    "nests too deeply": '{"a":' + "[" * 2_000_000,  # from Python 3.14, only the stack limits it
     "nests deeper than the limit of 100": "a: " + "[" * 200 + "]" * 200,
     "aliases repeat more than the limit": ALIASES,
 }
