@@ -48,7 +48,9 @@ def kubectl_accepts():
 
     def accepts(config):
         command = [kubectl, "--kubeconfig", config, "get", "--raw", "/version"]
-        return subprocess.run(command, capture_output=True, timeout=60, check=False).returncode == 0
+        quick = os.environ | {"GOGC": "off", "GOMAXPROCS": "1"}  # it then starts sooner
+        done = subprocess.run(command, env=quick, capture_output=True, timeout=60, check=False)
+        return done.returncode == 0
 
     return accepts
 
