@@ -14,6 +14,7 @@ from rebalance.model.pods import Pod
 from rebalance.placement.arrays import Mask
 from rebalance.protection.budgets import Budget, BudgetTracker
 from rebalance.protection.disruption import disruption
+from rebalance.protection.health import Health
 from rebalance.scheduler.node_rules import NodeRules
 from rebalance.scheduler.starting import equivalence_key, one_per_node
 from rebalance.simulation.landing import feasible_nodes
@@ -77,6 +78,7 @@ class Victims:
         self._out_of_reach = simulation.placement.nowhere()
         self._protected: dict[str, Blocker | None] = {}
         self._unit_costs: dict[str, UnitCost] = {}
+        self._harms: dict[str, tuple[int, bool]] = {}
         self._classes: dict[Hashable, ReplacementClass | Blocker] = {}
         self._alike_classes: dict[Hashable, ReplacementClass] = {}
 
@@ -89,6 +91,7 @@ class Victims:
     def changed(self) -> None:
         self._classes.clear()
         self._unit_costs.clear()
+        self._harms.clear()
         self._alike_classes.clear()
         self.capacity = Capacity(self.placement)
 
@@ -122,6 +125,13 @@ class Victims:
     def lost_work(self, *pods: Pod) -> int:
         """The work that is lost if the pods go, with the rest of their gangs."""
         return sum(each.lost_work for each in self._costs(pods))
+
+    def harm(self, pod: Pod) -> tuple[int, bool]:
+        """The work that its going would lose, and whether it is its workload's only replica."""
+        if pod.key not in self._harms:
+            is_alone = self.placement.shared(Health).is_only_replica(pod)
+            self._harms[pod.key] = self.lost_work(pod), is_alone
+        return self._harms[pod.key]
 
     def over_budget(self, *pods: Pod) -> Blocker | None:
         charges = sum((each.charges for each in self._costs(pods)), Counter[Budget]())

@@ -6,6 +6,7 @@ It ranks the candidates, so that the model's size follows the budget and not the
 import heapq
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
 from rebalance.placement.usage import TOO_LARGE
-from rebalance.protection.health import Health
 from rebalance.solver.bounds.largest_pods import Floats, LargestPods
 from rebalance.solver.capacity import Capacity, amount, needs
 from rebalance.solver.victims import Victims
@@ -47,7 +47,6 @@ class EvictionLowerBounds:
         self._capacity = capacity
         self._victims = victims
         self._placement = placement = victims.placement
-        self._health = placement.shared(Health)
         self.need = need
         self._counts_one_resource = relaxed and is_single_resource(need)
         asked = need.requests if self._counts_one_resource else {**need.requests, PODS: 1}
@@ -63,6 +62,7 @@ class EvictionLowerBounds:
         most = np.where(victims.simulation.closed_nodes, self.slots, most)
         self._all = np.minimum(most - self.slots, wanted)
         self._more = np.minimum(self._all, _MOST_PODS_A_NODE)
+        self._is_worth_moving = cache(self._judge_size)
         self._first, self._guess = self._guess_prices()
 
     @property
@@ -106,7 +106,7 @@ class EvictionLowerBounds:
                     heapq.heappush(queue, (found.price, outage, node, step + 1, found))
 
     def _takes_only_replica(self, found: NodeBound, pods: list[Pod]) -> bool:
-        others = [pod for pod in pods if not self._health.is_only_replica(pod)]
+        others = [pod for pod in pods if not self._victims.harm(pod)[1]]
         if len(others) == len(pods):
             return False
         without = self.on(found.node, others)
@@ -120,10 +120,8 @@ class EvictionLowerBounds:
             for pod in self.helpful(node, spotted=spotted)
             if (self._relaxed or pod.key not in victims.ruled_out) and not victims.protection(pod)
         ]
-        alone = self._health.is_only_replica
-        return sorted(
-            pods, key=lambda p: (-share(needs(p), lacking), victims.lost_work(p), alone(p), p.key)
-        )
+        shares = {size: share(size, lacking) for size in set(map(needs, pods))}
+        return sorted(pods, key=lambda p: (-shares[needs(p)], victims.harm(p), p.key))
 
     def helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         """The pods on the node whose going would help, whether or not they may go."""
@@ -132,8 +130,7 @@ class EvictionLowerBounds:
         helpful = {
             size
             for size in {size for _, size in sizes}
-            if any(amount(size, name) for name in lacking)
-            and self._is_worth_moving(size, spotted=spotted)
+            if self._is_worth_moving(size, spotted) and any(amount(size, name) for name in lacking)
         }
         return [pod for pod, size in sizes if size in helpful]
 
@@ -165,7 +162,7 @@ class EvictionLowerBounds:
         short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
         return {name: missing for name, missing in short.items() if missing > 0}
 
-    def _is_worth_moving(self, size: Resources, *, spotted: bool) -> bool:
+    def _judge_size(self, size: Resources, spotted: bool) -> bool:
         asked = self.need.requests
         if self._relaxed:
             # Such a pod takes just as many slots where it lands as it frees.
