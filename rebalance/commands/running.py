@@ -18,6 +18,7 @@ from rebalance.commands.inputs import connect, read_cluster
 from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.commands.planning import Pipeline, Searching
 from rebalance.commands.policies import load_plan, load_policy
+from rebalance.demand.kueue_preemption import preemption_warnings
 from rebalance.execution.draining import lasting_blockers
 from rebalance.execution.folder import RunFolder, new_run_id
 from rebalance.execution.halts import Halted, ended_by_signal, interruptions
@@ -106,6 +107,8 @@ class _Execution(NamedTuple):
         folder = RunFolder(files.save_to, run_id) if files.save_to else None
         if folder:
             folder.save_before(informer.reading.capture(), plan)
+        for warning in preemption_warnings(before.kueue, plan.fixes):
+            log.warning("%s", warning)
         journal = Journal(tuple(filter(None, (files.journal, folder.journal if folder else None))))
         with self.console.live_moves() as display:
             run = execute(

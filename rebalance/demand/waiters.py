@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rebalance.controllers.quota import quota_refusal
 from rebalance.demand.crashes import Crashes
 from rebalance.demand.kueue_gates import KueueGates
+from rebalance.demand.kueue_preemption import kueue_may_preempt
 from rebalance.demand.pod_sets import pods_by_workload, pods_to_come, released_pods
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.conventions.gangs import Gang
@@ -35,6 +36,7 @@ class Demand:
     exists: bool = True  # False if the pods were built from a Workload's pod sets
     names: frozenset[str] = frozenset()  # every namespace/name by which a user may mean it
     unplaced: KueueWorkload | None = None  # set if Kueue gives it no quota until it has room
+    kueue_preemption: Blocker | None = None  # set if Kueue may make its room itself
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ def _queued(scheduler: Scheduler, workload: KueueWorkload, present: Sequence[Pod
         exists=bool(waiting),
         names=frozenset(names),
         unplaced=unplaced,
+        kueue_preemption=None if waiting else kueue_may_preempt(snapshot.kueue, workload),
     )
     blocked = blocked or _obstacle(scheduler, subject, pods)
     return Waiter(demand, blocked, snapshot.kueue.added_by(workload), to_come)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rebalance.checker.checker import Checker, malformed
 from rebalance.cli.flags import Flag
+from rebalance.demand.kueue_preemption import preemption_warnings
 from rebalance.explanation.blockers import beyond_evictions, unfixed
 from rebalance.explanation.drains import all_or_nothing, drain_warnings
 from rebalance.explanation.outcomes import goal_outcome
@@ -83,6 +84,7 @@ def _plan(simulation: Simulation, planner: Planner) -> Plan:
 def _warnings(simulation: Simulation, plan: Plan) -> Iterator[str]:
     if past_deadline(plan.policy.guards, "", plan.expected_seconds):
         yield "if its pods take all their time, a run skips the last fixes at the deadline"
+    yield from preemption_warnings(simulation.snapshot.kueue, plan.fixes)
     if jobs := listed([str(each) for each in simulation.snapshot.suspensions], _NAMED):
         yield f"a run has suspended {jobs}; after a kill, the next run or `release` resumes it"
     used = {move.target for move in plan.moves}.union(*(f.clears for f in plan.fixes if f.serves))

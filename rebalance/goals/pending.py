@@ -36,6 +36,7 @@ class PendingSettings(GoalSettings, frozen=True):
     overdue_after: Duration = Duration(3600)
     min_priority: int | None = 0  # placeholders of negative priority wait on purpose
     min_wait: Duration = Duration(120)  # time for the scheduler and an autoscaler to act first
+    leave_to_kueue: bool = True  # no room is made for a job for which Kueue may preempt by itself
 
 
 class Pending(Goal[PendingSettings]):
@@ -53,7 +54,7 @@ class Pending(Goal[PendingSettings]):
     def findings(self) -> Iterator[RoomWanted]:
         now = self.placement.snapshot.taken_at
         for demand, pods, needs in self._unmet():
-            if all(need.nodes.any() for need in needs):
+            if all(need.nodes.any() for need in needs) and not self.left_to_kueue(demand):
                 each = " each" if len(pods) > 1 else ""
                 counts = self.placement.shared(Counting).is_enough_for
                 yield (RoomWanted if all(map(counts, pods)) else DevicesWanted)(
@@ -110,6 +111,13 @@ class Pending(Goal[PendingSettings]):
                 if equivalence_key(blocked) not in reasons:
                     reasons[equivalence_key(blocked)] = self._constraint_blocker(blocked)
                 yield reasons[equivalence_key(blocked)].replace(subject=demand.subject)
+            elif left := self.left_to_kueue(demand):
+                yield left
+
+    def left_to_kueue(self, demand: Demand) -> Blocker | None:
+        """Why no room is made for it. It is still demand, so no fix takes the room that it has."""
+        is_left = self.settings.leave_to_kueue and self.request.subject not in demand.names
+        return demand.kueue_preemption if is_left else None
 
     def _misplacement(self, demand: Demand, pods: list[Pod]) -> Blocker | None:
         """Why pods that are yet to be made, and that fit now, would not start where they land."""
@@ -195,7 +203,8 @@ class Pending(Goal[PendingSettings]):
 
     @cached_property
     def _blocked(self) -> dict[str, Blocker]:
-        return {pod.key: w.blocked for w in self.waiters if w.blocked for pod in w.demand.pods}
+        found = ((w.demand, w.blocked or self.left_to_kueue(w.demand)) for w in self.waiters)
+        return {pod.key: why for demand, why in found if why for pod in demand.pods}
 
     @cached_property
     def _waiters(self) -> list[Waiter]:
@@ -221,7 +230,7 @@ class Pending(Goal[PendingSettings]):
         if (least := settings.min_priority) is not None and demand.priority < least:
             message = f"its priority {demand.priority} is below minPriority, {least}"
             return blocker(Code.LOW_PRIORITY, demand.subject, message)
-        timed = settings.min_wait and not snapshot.from_dump
+        timed = settings.min_wait and not (snapshot.from_dump or self.left_to_kueue(demand))
         if timed and snapshot.taken_at - waiter.unschedulable_since < settings.min_wait:
             message = f"it has not yet waited for minWait, {format_duration(settings.min_wait)}"
             return blocker(Code.WAITED_BRIEFLY, demand.subject, message)

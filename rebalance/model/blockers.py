@@ -88,6 +88,10 @@ class Code(StrEnum):
     KUEUE_REJECTED = "kueue_rejected", "mend the cause, then set spec.active on its Workload"
     KUEUE_INACTIVE = "kueue_inactive", "set spec.active to true on its Workload"
     KUEUE_NEVER_FITS = "kueue_never_fits", "ask for less in each pod, or add a flavor that fits it"
+    KUEUE_MAY_PREEMPT = (
+        "kueue_may_preempt",
+        f"wait for Kueue, serve it with {Flag.FOR}, or set goals.pending.leaveToKueue to false",
+    )
 
     # Pods that a gang or Kueue binds.
     GANG_MEMBER = "gang_member", "wait for the gang to finish, or restart it as a whole"

@@ -34,6 +34,9 @@ ELASTIC = f"{GROUP}/elastic-job"
 REPLACES = f"{GROUP}/workload-slice-replacement-for"
 FIRST_SLICE = f"{GROUP}/workload-slice-name"  # on its pods too
 
+# An annotation of a ClusterQueue, from Kueue 0.20.
+PREEMPTION_CONFIG = f"{GROUP}/preemption-config-name"
+
 # Our annotations on a Workload that `admit` has deactivated.
 REACTIVATE_AT = "rebalance/reactivate-at"  # in seconds since 1970
 DEACTIVATIONS = "rebalance/deactivations"
@@ -48,6 +51,7 @@ KEYS = GATES | {
     WORKLOAD_NAME,
     POD_SET_NAME,
     MANAGED,
+    PREEMPTION_CONFIG,
     *TOPOLOGY_REQUESTS,
 }
 
@@ -182,6 +186,7 @@ class ClusterQueue(Frozen, frozen=True):
     resource_groups: tuple[tuple[FlavorQuota, ...], ...] = ()  # a pod set gets one flavor of each
     strict_order: bool = False
     inactive: str = ""  # why it admits nothing
+    preemption_config: str = ""  # names further rules by which Kueue preempts for its jobs
 
 
 class Cohort(Frozen, frozen=True):

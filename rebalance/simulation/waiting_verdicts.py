@@ -73,6 +73,9 @@ class _Judge:
             started = set(map(id, fitting))
             waiter, fitting = _with_pods(waiter, [p for p in pods if id(p) not in started]), []
         _, verdict = self._judged(waiter, self._as_it_is if fitting else simulation.scheduler)
+        if verdict.code in LACKS_ROOM and (left := simulation.pending.left_to_kueue(waiter.demand)):
+            message = f"{verdict.message}; {left.message}"
+            verdict = WaitVerdict(left.code, message, left.remedy, verdict.funnel)
         members = [] if fitting else idle_members(simulation.snapshot, waiter)
         if idle := sum(map(self._gpus, members)):
             holds = counted(

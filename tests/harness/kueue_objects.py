@@ -131,6 +131,12 @@ def scattered(**settings):
     return cluster
 
 
+def with_preemption_config(cluster, queue="main"):
+    marks = {f"{GROUP}/preemption-config-name": "tidy"}
+    cluster.find("ClusterQueue", queue)["metadata"]["annotations"] = marks
+    return cluster
+
+
 def scheduler_for(cluster):
     return Scheduler(Placement(from_objects(cluster.objects)), Policy().scheduler)
 

@@ -162,6 +162,7 @@ def cluster_queue(wire: WireQueue, shared: Shared) -> kueue.ClusterQueue:
         resource_groups=_quotas(spec.resource_groups, wire.status.flavors_reservation, shared),
         strict_order=spec.queueing_strategy == "StrictFIFO",
         inactive=inactive,
+        preemption_config=wire.metadata.annotations.get(kueue.PREEMPTION_CONFIG, ""),
     )
 
 

@@ -9,10 +9,19 @@ import pytest
 from rebalance.cluster.client.connection import connect
 from rebalance.cluster.writes.fences import refusals
 from rebalance.model.kueue import REACTIVATE_AT
+from tests.demand.test_topology import Racks
 from tests.execution.test_platforms import forbid
 from tests.harness.admin import ApiError, path_of
 from tests.harness.kueue_controller import StandIn, ago, definitions
-from tests.harness.kueue_objects import GROUP, MODEL, OURS, THEIRS, Queued, scattered
+from tests.harness.kueue_objects import (
+    GROUP,
+    MODEL,
+    OURS,
+    THEIRS,
+    Queued,
+    scattered,
+    with_preemption_config,
+)
 from tests.harness.objects import Cluster, on_nodes
 from tests.harness.waiting import wait_until
 
@@ -91,7 +100,8 @@ def test_each_state_is_set_once_and_a_dry_run_sets_none(live, kueue, tool, tmp_p
 
 
 def test_it_makes_room_and_the_job_then_starts_there(live, kueue, tool):
-    cluster = scattered(now=ago())
+    # Kueue does not preempt for a job that waits at a check, so its config must not hold the job.
+    cluster = with_preemption_config(scattered(now=ago()))
     train = cluster.job("train")
     live.load(cluster)
 
@@ -105,6 +115,19 @@ def test_it_makes_room_and_the_job_then_starts_there(live, kueue, tool):
     assert not lease["spec"].get("holderIdentity")
     kueue.admit(train)
     wait_until(lambda: live.nodes_of("train") == ["a"])
+
+
+def test_a_run_leaves_a_job_to_kueues_preemption_unless_it_is_named(live, kueue, tool):
+    cluster = with_preemption_config(Racks(1, 3, now=ago()))
+    cluster.waiting("train")
+    live.load(cluster)
+
+    assert "kueue_may_preempt" in tool("run", "--execute").expect(0).stdout
+    assert not live.evicted()
+
+    named = tool("run", "--execute", "--for", "ml/train").expect(0)
+    assert "room is made for ml/train, although Kueue may preempt" in named.stderr
+    assert (live.evicted(), live.nodes_of("serve-n0")) == (["serve-n0-0"], ["n1"])
 
 
 def test_when_an_admitted_pod_takes_the_room_it_makes_more_before_saying_ready(live, kueue, tool):
