@@ -7,6 +7,7 @@ import dataclasses
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,12 +80,17 @@ class Pipeline:
     def dry(cls, inputs: Inputs, searching: Searching) -> "Pipeline":
         return cls.start(inputs.snapshot, inputs.policy, searching, inputs.api, dry_run=True)
 
+    @cached_property
+    def deadline(self) -> float:
+        """A plan and its options share one time limit, which counts from the first search."""
+        return time.monotonic() + self.searching.time_limit
+
     def simulation(self, request: Request) -> Simulation:
         return Simulation(self.snapshot, self.policy, request, self._history(request))
 
     def plan(self, request: Request) -> Plan:
         require_runtimes(self.snapshot, request.manifests)
-        history, seconds = self._history(request), self.searching.time_limit
+        history, seconds = self._history(request), self.deadline - time.monotonic()
         with self.searching.console.progress("Planning"):
             return make_plan(self.snapshot, self.policy, request, history, time_limit=seconds)
 
@@ -95,8 +101,8 @@ class Pipeline:
         if not (request.goal and is_blocked and searching.spell):
             return plan
         with searching.console.progress("Looking for options"):
-            history = self._history(request)
-            return with_options(self.snapshot, plan, history, searching.time_limit, searching.spell)
+            history, seconds = self._history(request), self.deadline - time.monotonic()
+            return with_options(self.snapshot, plan, history, seconds, searching.spell)
 
     def plans_for(self, subjects: Iterable[str]) -> dict[str, Plan]:
         """For the first few waiting subjects, the plan and options that `explain` would show.

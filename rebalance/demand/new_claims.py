@@ -10,6 +10,7 @@ from rebalance.model.devices import ClaimSpec
 from rebalance.model.pods import PodClaim, PodSpec
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.volumes import Claim, StorageClass
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.provisioning import Provisioning
 from rebalance.snapshot.submitted.pod_sets import PodSet
@@ -64,6 +65,7 @@ class NewClaims:
         alike: dict[PodSpec, PodSpec] = {}
         specs = []
         for ordinals in product(*starmap(range, pod_set.ordinals)):
+            check_cutoff()
             suffix = "-".join(map(str, (workload, *ordinals)))
             own = self._with(spec, (replace(c, name=f"{c.name}-{suffix}") for c in templates))
             specs.append(alike.setdefault(own, own))

@@ -1,6 +1,8 @@
 """The pods that manifests would create, as demand."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ from rebalance.model.values.quantities import format_resources
 from rebalance.model.values.selectors import NodeTerm, Requirement
 from rebalance.model.values.wording import listed
 from rebalance.placement.arrays import Mask
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler
 from rebalance.scheduler.kueue_topology import narrowed
@@ -73,6 +76,7 @@ class NewPods:
             except Unpredictable as error:
                 return blocker(Code.VOLUME_UNPREDICTABLE, manifest.key, str(error))
             for spec in specs:
+                check_cutoff()
                 name = f"{manifest.name}/{manifest.kind.lower()}-{len(pods)}"
                 pods.append(replace(pod, name=name, spec=spec))
         return over_quota(self._placement, manifest.key, pods) or pods
@@ -85,6 +89,7 @@ class NewPods:
             yield _Admitted(PodSet(WireTemplate()), refused, 0)
             return
         for pod_set in pod_sets:
+            check_cutoff()
             pod, count = self._admit(manifest, pod_set), pod_set.count
             if isinstance(pod, Pod):
                 count = int(self._daemon_nodes(pod).sum()) if pod_set.on_every_node else count
@@ -159,6 +164,18 @@ def require_runtimes(snapshot: Snapshot, manifests: Sequence[Manifest]) -> None:
             manifest.pod_sets_with(applied.training_runtimes)
 
 
+def most_pods(snapshot: Snapshot, manifests: Sequence[Manifest]) -> list[int]:
+    """For each workload, the most pods that it could have. None has to be built for this."""
+    runtimes = as_applied(snapshot, own_objects(m.document for m in manifests)).training_runtimes
+    most = []
+    for manifest in (each for each in manifests if each.makes_pods):
+        most.append(0)
+        with suppress(InputError):  # a TrainJob whose runtime has gone makes no pods
+            for each in manifest.pod_sets_with(runtimes):
+                most[-1] += len(snapshot.nodes) if each.on_every_node else each.count
+    return most
+
+
 def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]) -> Waiter:
     """One waiter for all the manifests, since they are served together or not at all."""
     snapshot, new = scheduler.placement.snapshot, NewPods(scheduler.placement, manifests)
@@ -173,9 +190,8 @@ def new_waiter(scheduler: Scheduler, subject: str, manifests: Sequence[Manifest]
             pods += made
     if taken := snapshot.reserved(subject=subject):
         others = NodeTerm(fields=tuple(Requirement("metadata.name", "NotIn", (n,)) for n in taken))
-        pods = [
-            p if belongs_to_node(p) else replace(p, spec=narrowed(p.spec, others)) for p in pods
-        ]
+        elsewhere = cache(lambda spec: narrowed(spec, others))
+        pods = [p if belongs_to_node(p) else replace(p, spec=elsewhere(p.spec)) for p in pods]
     priority = min((pod.spec.priority for pod in pods), default=0)
     names = frozenset([subject])
     demand = Demand(subject, tuple(pods), priority, snapshot.taken_at, exists=False, names=names)

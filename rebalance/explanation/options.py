@@ -5,6 +5,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from rebalance.model.blockers import Blocker, Code
 from rebalance.model.overrides import Overrides
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
+from rebalance.placement.cutoff import OutOfTime, cut_off_after
 from rebalance.plan.file import seal
 from rebalance.plan.history import History
 from rebalance.plan.plan import InTheWay, Move, Option, Plan, Spelled, Speller
@@ -41,11 +43,16 @@ def with_options(
     snapshot: Snapshot, plan: Plan, history: History, time_limit: float, spell: Speller
 ) -> Plan:
     """The plan must have been asked for one thing, and have blockers in the place of moves."""
-    search = _OptionSearch(snapshot, plan, history, time.monotonic() + time_limit)
-    options = tuple(sorted(search.options(spell), key=_price)[:_MOST_OPTIONS])
-    advice = () if options else tuple(search.advice())
-    blockers = tuple(search.corrected(each, options[:1]) for each in plan.blockers)
-    return seal(replace(plan, blockers=blockers, options=options, advice=advice))
+    deadline = time.monotonic() + time_limit
+    with suppress(OutOfTime), cut_off_after(plan.request.cutoff(deadline)):
+        if time_limit > 0:
+            search = _OptionSearch(snapshot, plan, history, deadline)
+            options = tuple(sorted(search.options(spell), key=_price)[:_MOST_OPTIONS])
+            plan = replace(plan, options=options)  # each part is kept if the next is cut off
+            blockers = tuple(search.corrected(each, options[:1]) for each in plan.blockers)
+            plan = replace(plan, blockers=blockers)
+            plan = replace(plan, advice=() if options else tuple(search.advice()))
+    return seal(replace(plan, timed_out=plan.timed_out or time.monotonic() >= deadline))
 
 
 def _price(option: Option) -> tuple[int, int, int, int, int]:

@@ -11,12 +11,14 @@ from rebalance.cli.flags import Flag
 from rebalance.demand.kueue_preemption import preemption_warnings
 from rebalance.explanation.blockers import beyond_evictions, unfixed
 from rebalance.explanation.drains import all_or_nothing, drain_warnings
+from rebalance.explanation.out_of_time import out_of_time_plan
 from rebalance.explanation.outcomes import goal_outcome
 from rebalance.holds.choosing import with_holds
 from rebalance.holds.verifying import hold_refusal
 from rebalance.model.errors import RebalanceError
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import listed
+from rebalance.placement.cutoff import OutOfTime, cut_off_after
 from rebalance.plan.file import seal, stamped
 from rebalance.plan.history import NO_HISTORY, History
 from rebalance.plan.plan import Plan
@@ -41,15 +43,26 @@ def make_plan(
     time_limit: float = DEFAULT_TIME_LIMIT,
 ) -> Plan:
     """Raises UnknownSubject if the request names something that the snapshot lacks."""
-    inputs = snapshot, policy, request.resolved(snapshot), history
+    deadline = time.monotonic() + time_limit
+    try:
+        with cut_off_after(request.cutoff(deadline)):
+            plan = _checked_plan(snapshot, policy, request.resolved(snapshot), history, deadline)
+    except OutOfTime:
+        plan = out_of_time_plan(snapshot, policy, request)
+    return seal(stamped(plan, snapshot))
+
+
+def _checked_plan(
+    snapshot: Snapshot, policy: Policy, request: Request, history: History, deadline: float
+) -> Plan:
+    inputs = snapshot, policy, request, history
     simulation, checker = Simulation(*inputs), Checker(*inputs)
-    planner = Planner(simulation, checker, time.monotonic() + time_limit)
-    plan = with_holds(simulation, _plan(simulation, planner))
+    plan = with_holds(simulation, _plan(simulation, Planner(simulation, checker, deadline)))
     if fault := malformed(snapshot, plan) or (
         plan.holds and hold_refusal(checker.simulation, plan)
     ):
         raise RebalanceError(f"the plan failed its own check, which is a bug: {fault.message}")
-    return seal(stamped(plan, snapshot))
+    return plan
 
 
 def _plan(simulation: Simulation, planner: Planner) -> Plan:

@@ -238,11 +238,14 @@ class Pending(Goal[PendingSettings]):
 
     def counted_on(self, cleared: Mask) -> Mask:
         """For each queued pod that fits now, a node with its room that no fix is about to use."""
-        nodes = np.zeros_like(cleared)
+        nodes, spots = np.zeros_like(cleared), dict[EquivalenceKey, Iterator[int]]()
         for pod in (pod for _, pods in self._queued() for pod in pods):
-            if self.placement.slots(requests(pod)).any():
-                spots = self.scheduler.feasible(pod) & ~cleared & ~nodes
-                nodes[np.flatnonzero(spots)[:1]] = True
+            if (kind := equivalence_key(pod)) not in spots:
+                has_room = self.placement.slots(requests(pod)).any()
+                open_ = self.scheduler.feasible(pod) & ~cleared if has_room else ()
+                spots[kind] = iter(np.flatnonzero(open_))
+            if (node := next((each for each in spots[kind] if not nodes[each]), None)) is not None:
+                nodes[node] = True
         return nodes
 
     def _queued(self) -> Iterator[tuple[Demand, list[Pod]]]:
@@ -265,10 +268,10 @@ class Pending(Goal[PendingSettings]):
             pods = tuple(pod for pod in demand.pods if self._waits(pod, demand))
             if not pods or (not demand.exists and all_fit(self.scheduler, pods)):
                 continue
-            needs = []
+            needs, firsts = [], {equivalence_key(pod): pod for pod in reversed(pods)}
             for kind, count in Counter(map(equivalence_key, pods)).items():
                 if (kind, count) not in known:
-                    pod = next(pod for pod in pods if equivalence_key(pod) == kind)
+                    pod = firsts[kind]
                     nodes = self._nodes_but_for_room(pod)
                     need = Need(requests(pod), nodes, count, one_per_node(pod))
                     if pod.simulated and belongs_to_node(pod):

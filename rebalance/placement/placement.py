@@ -1,7 +1,7 @@
 """Where every pod is in a simulation: a snapshot's pods, with changes that can be undone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, KeysView, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
@@ -15,6 +15,7 @@ from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.selectors import Selector
 from rebalance.model.values.versions import parse_version
 from rebalance.placement.arrays import CACHED_ARRAYS, Counts, Mask, sealed
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.devices.occupancy import Occupancy
 from rebalance.placement.domains import Domains
 from rebalance.placement.membership import Members, Membership, Query
@@ -117,9 +118,9 @@ class Placement:
             key, previous, self.state = self._undo.pop()
             self._put(key, previous)
 
-    def changed_since(self, mark: int) -> set[str]:
-        """The keys of the pods that came, went or changed after a checkpoint."""
-        return {key for key, _, _ in self._undo[mark:]}
+    def changed_since(self, mark: int) -> KeysView[str]:
+        """The keys of the pods that came, went or changed after a checkpoint, in that order."""
+        return dict.fromkeys(key for key, _, _ in self._undo[mark:]).keys()
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -140,6 +141,7 @@ class Placement:
             self.add(own)
 
     def _change(self, key: str, pod: Pod | None) -> None:
+        check_cutoff()
         self._undo.append((key, self._put(key, pod), self.state))
         if len(self._states) >= _REMEMBERED_STATES:
             self._states.clear()
@@ -235,6 +237,7 @@ class Placement:
 
     def free(self, resource: str, *, after_run: bool = False) -> Counts:
         """A new array of each node's room for the resource, negative where it is overcommitted."""
+        check_cutoff()
         used = self._usage.pods if resource == PODS else self._usage.sums[resource]
         free = self.allocatable(resource) - used
         if after_run and (own := self.own_pod) and own.key in self._pods:

@@ -1,6 +1,7 @@
 """A plan: which pods to evict, in what order, where each replacement lands, and why."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, groupby, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -166,6 +167,12 @@ class Spelled(NamedTuple):
 Speller = Callable[[Request, Overrides], Spelled]
 
 
+@lru_cache(1)
+def _reserve_request(documents: bytes, hold_seconds: int) -> ReserveRequest:
+    """A plan is often asked for its request, and thousands of manifests take seconds to read."""
+    return ReserveRequest(tuple(map(from_document, msgspec.json.decode(documents))), hold_seconds)
+
+
 class Plan(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Plan"] = "Plan"
@@ -200,7 +207,7 @@ class Plan(Record, frozen=True, kw_only=True):
         if self.drains:
             return DrainRequest(self.drains, self.leave)
         if self.manifests:
-            return ReserveRequest(tuple(map(from_document, self.manifests)), self.hold_seconds)
+            return _reserve_request(msgspec.json.encode(self.manifests), self.hold_seconds)
         return ServeRequest(self.only) if self.only else POLICY_GOALS
 
     def steps(self) -> Iterator[Step]:

@@ -1,5 +1,6 @@
 """What a plan is asked for. Other layers read its traits, and test its type only to word it."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -36,6 +37,10 @@ class Request:
     def covers(self, names: Collection[str]) -> bool:
         """Whether the request asks for a finding that goes by these names."""
         return not self.subject or self.subject in names
+
+    def cutoff(self, deadline: float) -> float:
+        """When to give up even a step that has begun. Only manifests bring pods without measure."""
+        return deadline if self.manifests else math.inf
 
     def replaces(self, fence: Fence) -> bool:
         """Whether the holds of a plan for this request take the place of this earlier one."""

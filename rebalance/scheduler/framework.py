@@ -13,6 +13,7 @@ from rebalance.model.pods import DEFAULT_SCHEDULER, Pod, PodSpec, SpreadConstrai
 from rebalance.model.requests import requests
 from rebalance.placement.arrays import CACHED_ARRAYS, Counts, Mask, Positions
 from rebalance.placement.claims import claim_names
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.placement import Placement
 from rebalance.policy.scheduling import SchedulerConfig
 from rebalance.policy.schema import Policy
@@ -256,6 +257,7 @@ class Scheduler:
         return Ranking(len(found), *candidates)
 
     def _attempt(self, pod: Pod, fenced: Mask | None = None) -> Attempt:
+        check_cutoff()
         nominees: dict[int, list[Pod]] = {}
         for other in self.placement.nominated():
             position = self.placement.index.get(other.nominated_node)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
+from functools import cache
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -10,11 +11,16 @@ from rebalance.model.base import HOSTNAME, Labels
 from rebalance.model.kueue import POD_SET_NAME
 from rebalance.model.pods import Pod, PodSpec
 from rebalance.model.requests import requests
+from rebalance.model.values.selectors import Selector
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.placement import Placement
 from rebalance.scheduler.framework import Scheduler, likeliest
 from rebalance.scheduler.kueue_topology import SAME_DOMAIN, domains_by_room
 
 EquivalenceKey: TypeAlias = tuple[str, Labels, PodSpec]
+
+_MANY_PODS = 50
+_OUTCOMES_KEPT = 4
 
 
 def equivalence_key(pod: Pod) -> EquivalenceKey:
@@ -55,7 +61,8 @@ def start(scheduler: Scheduler, pod: Pod, *, ready: bool = True) -> bool:
 
 def hardest_first(placement: Placement, pods: Collection[Pod]) -> list[Pod]:
     """The pods in order of how few of their size the cluster has room for."""
-    return sorted(pods, key=lambda pod: int(placement.slots(requests(pod)).sum()))
+    room = cache(lambda asked: int(placement.slots(asked).sum()))
+    return sorted(pods, key=lambda pod: room(requests(pod)))
 
 
 def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
@@ -63,13 +70,39 @@ def start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
 
     The hardest to place go first, unless their affinity needs another of them.
     """
+    if len(pods) < _MANY_PODS:
+        return _start_all(scheduler, pods)
+    # Many steps of a plan ask about the same pods in one state, and predicting is what is slow.
+    placement, known = scheduler.placement, scheduler.placement.shared(_outcomes)
+    if (key := (scheduler, placement.state, *pods)) in known:
+        fit, started = known[key]
+        for pod in started:
+            placement.add(pod)
+        return fit
+    mark = placement.checkpoint()
+    fit = _start_all(scheduler, pods)
+    if len(known) == _OUTCOMES_KEPT:
+        del known[next(iter(known))]
+    known[key] = fit, list(filter(None, map(placement.pod, placement.changed_since(mark))))
+    return fit
+
+
+def _outcomes(_placement: Placement) -> dict[Hashable, tuple[bool, list[Pod]]]:
+    """The latest outcomes. Each placement has its own, so the checker never sees the solver's."""
+    return {}
+
+
+def _start_all(scheduler: Scheduler, pods: Collection[Pod]) -> bool:
     placement, labels = scheduler.placement, {pod.labels for pod in pods}
+
+    @cache
+    def selects_one(selector: Selector) -> bool:
+        check_cutoff()
+        return any(map(selector.matches, labels))
 
     def joins_others(pod: Pod) -> bool:
         needed = (term.selector for term in pod.spec.affinity if term.selector and not term.weight)
-        return any(
-            not each.matches(pod.labels) and any(map(each.matches, labels)) for each in needed
-        )
+        return any(not each.matches(pod.labels) and selects_one(each) for each in needed)
 
     ordered = sorted(hardest_first(placement, pods), key=joins_others)
     groups: defaultdict[Hashable, list[Pod]] = defaultdict(list)

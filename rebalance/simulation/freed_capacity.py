@@ -28,9 +28,10 @@ class FreedCapacity:
     def __init__(self, simulation: Simulation, fix: Fix) -> None:
         self._simulation = simulation
         self._placement = simulation.placement
-        self._fix = fix
+        self._fix, self._serves = fix, frozenset(fix.serves)
         known = (self._placement.pod(key) or simulation.wanted.get(key) for key in fix.serves)
         self._served = [pod for pod in known if pod and not pod.terminating]
+        self._existing = [pod for pod in self._served if self._placement.pod(pod.key)]
         self._needs = {_scarce_part(requests(pod)) for pod in self._served}
         self._priority = min((pod.spec.priority for pod in self._served), default=0)
         self._preempts = bool(self._served and not simulation.request.is_for_later) and all(
@@ -45,7 +46,7 @@ class FreedCapacity:
             (pod.key, node)
             for node in cleared
             for pod in simulation.waiting.with_room_on(node)
-            if pod.key not in fix.serves and simulation.waiting.could_take(pod, node)
+            if pod.key not in self._serves and simulation.waiting.could_take(pod, node)
         }
         self._queue = TopologyQueue(simulation, fix)
         self._preemptable = {node for node in cleared if self._could_preempt(node)}
@@ -87,13 +88,18 @@ class FreedCapacity:
         return Taken(started, tuple(dict.fromkeys(rivals)))
 
     def start_the_rest(self) -> int:
+        """As `place_the_rest`. The pods of manifests count only if their room can be reserved."""
+        started = self.place_the_rest()
+        is_for_later = self._simulation.request.is_for_later and started
+        return 0 if is_for_later and not reserved_nodes(self._simulation) else started
+
+    def place_the_rest(self) -> int:
         """After the last move, starts all or none of the served pods that do not exist yet."""
         rest = [pod for pod in self._served if self._placement.pod(pod.key) is None]
         with self._placement.after_run() if self._own_pod and rest else nullcontext():
             if not start_all(self._simulation.scheduler, rest):
                 return 0
-        is_for_later = self._simulation.request.is_for_later and rest
-        return 0 if is_for_later and not reserved_nodes(self._simulation) else len(rest)
+        return len(rest)
 
     def unmet_need(self) -> Blocker | None:
         """Why a served pod that has been given a node would not start there."""
@@ -103,7 +109,7 @@ class FreedCapacity:
         """Gives out the gap on a node that the fix clears. `uncleared` have victims yet to go."""
         position, last = self._placement.index[name], name not in uncleared
         waiting, takers = self._simulation.waiting, self._takers(position)
-        rivals = [pod for pod in takers if pod.key not in self._fix.serves]
+        rivals = [pod for pod in takers if pod.key not in self._serves]
         # At the last gap of a fix for one pod, whoever wins the race is as good a gain. That is
         # not worth the restart of a gang.
         is_for_later = self._simulation.request.is_for_later
@@ -159,7 +165,7 @@ class FreedCapacity:
         def spots() -> Iterator[tuple[Pod, int]]:
             for position in cleared:
                 for pod in self._takers(position):
-                    if pod.key in self._fix.serves and self._is_welcome(pod, position):
+                    if pod.key in self._serves and self._is_welcome(pod, position):
                         yield pod, position
 
         while spot := next(spots(), None):
@@ -174,7 +180,7 @@ class FreedCapacity:
             for pod in self._simulation.waiting.with_room_on(position)
             if (pod.key, position) not in self._stuck and not self._yields(pod)
         ]
-        return sorted(pods, key=lambda pod: pod.key not in self._fix.serves)
+        return sorted(pods, key=lambda pod: pod.key not in self._serves)
 
     def _start_anyone(self, position: int) -> None:
         scheduler, refused = self._simulation.scheduler, set[EquivalenceKey]()
@@ -190,7 +196,7 @@ class FreedCapacity:
         """A plan for one job counts on that job winning the race, and only names its rivals."""
         scheduler, request = self._simulation.scheduler, self._simulation.request
         return (
-            (self._is_like(pod) if request.accepts_rivals else pod.key in self._fix.serves)
+            (self._is_like(pod) if request.accepts_rivals else pod.key in self._serves)
             and not scheduler.unmodelled(pod)
             and bool(scheduler.feasible(pod)[position])
         )
@@ -212,11 +218,12 @@ class FreedCapacity:
 
     def _could_preempt(self, position: int) -> bool:
         residents = self._placement.pods_on(position)
-        for pod in self._served:
+        for pod in self._existing:
             now = self._placement.pod(pod.key)
+            if not (now and now.waiting and pod.spec.may_preempt):
+                continue
             lower = [each for each in residents if each.spec.priority < pod.spec.priority]
-            could = lower and now and now.waiting and pod.spec.may_preempt
-            if could and not self._lacks_devices(pod, position):
+            if lower and not self._lacks_devices(pod, position):
                 with self._placement.trial():
                     for each in lower:
                         self._placement.remove(each)

@@ -40,7 +40,7 @@ def carry_out(simulation: Simulation, step: Step) -> None:
             continue
         Transition(simulation, victim).complete(placement.index[move.target])
         freed.after(step.moves, index)
-    freed.start_the_rest()
+    freed.place_the_rest()
     simulation.earlier_moves += step.moves
 
 

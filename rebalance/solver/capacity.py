@@ -12,6 +12,7 @@ from rebalance.model.pods import Pod
 from rebalance.model.requests import requests
 from rebalance.model.values.quantities import devices_first
 from rebalance.placement.arrays import Counts, Mask
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.placement import Placement
 
 
@@ -50,6 +51,7 @@ class Capacity:
 
     def spare(self, resource: str) -> Counts:
         """What replacements may take. They are scheduled while the run's own pod is there."""
+        check_cutoff()
         if resource not in self._spare:
             unkept = self.free(resource) - self._kept.get(resource, 0)
             self._spare[resource] = np.minimum(unkept, self._placement.free(resource))

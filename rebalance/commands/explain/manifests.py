@@ -1,21 +1,24 @@
 """Explains whether and where the pods of a manifest would fit."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from rebalance.commands.explain.answers import waiting_answer, with_fix
 from rebalance.commands.planning import Pipeline
 from rebalance.controllers.owners import belongs_to_node
-from rebalance.demand.new_pods import NewPods, require_runtimes
+from rebalance.demand.new_pods import NewPods, most_pods, require_runtimes
 from rebalance.demand.room_verdicts import LACKS_ROOM, VerdictCode, WaitVerdict
 from rebalance.demand.verdicts import joint_verdict
+from rebalance.explanation.out_of_time import unjudged
 from rebalance.model.blockers import Blocker
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import listed
+from rebalance.placement.cutoff import OutOfTime, cut_off_after
 from rebalance.plan.request import POLICY_GOALS, ReserveRequest
-from rebalance.results.explanation import Explanation
+from rebalance.results.explanation import Answer, Explanation
 from rebalance.scheduler.starting import hardest_first, start_all
 from rebalance.simulation.assumptions import prediction_assumptions
 from rebalance.simulation.simulation import Simulation
@@ -27,20 +30,20 @@ _NAMED = 5
 def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanation:
     """Judges each manifest with the earlier ones, and the waiting pods, in place if they fit."""
     snapshot, policy = pipeline.snapshot, pipeline.policy
-    simulation = pipeline.simulation(POLICY_GOALS)
-    assumptions = prediction_assumptions(snapshot, policy)
     require_runtimes(snapshot, request.manifests)
-    new, answers = NewPods(simulation.placement, request.manifests), []
-    for manifest in new.workloads:
-        assumptions += _assumptions(snapshot, manifest)
-        pods = new.of(manifest)
-        if isinstance(pods, Blocker):
-            found, nodes = WaitVerdict.of(pods), tuple[str, ...]()
-        else:
-            found = _verdict(simulation, pods)
-            nodes = _place(simulation, pods) if found.code == VerdictCode.FITS else ()
-        answer = waiting_answer(manifest.key, found, new.count(manifest))
-        answers.append(replace(answer, state="proposed", nodes=nodes))
+    workloads, answers = [each for each in request.manifests if each.makes_pods], []
+    assumptions = prediction_assumptions(snapshot, policy)
+    assumptions += (line for each in workloads for line in _assumptions(snapshot, each))
+    with suppress(OutOfTime), cut_off_after(pipeline.deadline):
+        simulation = pipeline.simulation(POLICY_GOALS)
+        new = NewPods(simulation.placement, request.manifests)
+        for manifest in workloads:
+            answers.append(_answer(simulation, new, manifest))  # noqa: PERF401
+    if late := workloads[len(answers) :]:
+        counts = most_pods(snapshot, request.manifests)[len(answers) :]
+        for manifest, count in zip(late, counts, strict=True):
+            answer = waiting_answer(manifest.key, WaitVerdict.of(unjudged(manifest.key)), count)
+            answers.append(replace(answer, state="proposed"))
     explanation = Explanation(
         subject=request.subject,
         nodes=len(snapshot.nodes),
@@ -49,6 +52,17 @@ def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanatio
     )
     # The room is made for all the manifests together, as `plan -f` makes it.
     return with_fix(explanation, pipeline.with_options(pipeline.plan(request)))
+
+
+def _answer(simulation: Simulation, new: NewPods, manifest: Manifest) -> Answer:
+    pods = new.of(manifest)
+    if isinstance(pods, Blocker):
+        found, nodes = WaitVerdict.of(pods), tuple[str, ...]()
+    else:
+        found = _verdict(simulation, pods)
+        nodes = _place(simulation, pods) if found.code == VerdictCode.FITS else ()
+    answer = waiting_answer(manifest.key, found, new.count(manifest))
+    return replace(answer, state="proposed", nodes=nodes)
 
 
 def _verdict(simulation: Simulation, pods: Sequence[Pod]) -> WaitVerdict:

@@ -62,4 +62,5 @@ class Running:
 
     @cached_property
     def _plan(self) -> Plan:
-        return self.pipeline.plan(POLICY_GOALS)
+        # A copy has a time limit of its own, so the search for the subject's fix keeps all of its.
+        return dataclasses.replace(self.pipeline).plan(POLICY_GOALS)

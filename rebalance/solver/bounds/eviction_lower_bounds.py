@@ -14,6 +14,7 @@ import numpy as np
 from rebalance.goals.findings import Need
 from rebalance.model.base import PODS, Resources
 from rebalance.model.pods import Pod
+from rebalance.placement.cutoff import check_cutoff
 from rebalance.placement.usage import TOO_LARGE
 from rebalance.protection.health import Health
 from rebalance.solver.bounds.largest_pods import Floats, LargestPods
@@ -161,6 +162,7 @@ class EvictionLowerBounds:
 
     def lacking(self, node: int, more: int) -> dict[str, int]:
         """What the node lacks for so many more pods than fit now."""
+        check_cutoff()
         pods = int(self.slots[node]) + more
         short = {name: pods * a - int(self.free[name][node]) for name, a in self._asked.items()}
         return {name: missing for name, missing in short.items() if missing > 0}

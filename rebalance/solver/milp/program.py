@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rebalance.placement.cutoff import check_cutoff
+
 Terms: TypeAlias = Iterable[tuple[int, float]]
 """Variables with their coefficients."""
 
@@ -64,6 +66,7 @@ class Program:
             self.require(enumerate(self._losses), most=most)
 
     def require(self, terms: Terms, *, least: float = -math.inf, most: float = math.inf) -> None:
+        check_cutoff()
         row: defaultdict[int, float] = defaultdict(float)
         for variable, coefficient in terms:
             row[variable] += coefficient
