@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks import capacity, gpu_trace, live, replay, services
+from benchmarks import capacity, gpu_trace, live, manifests, replay, services
 from benchmarks.measuring import REBALANCE, json_load, measure, rebalance, show
 from benchmarks.mixed import mixed
 from benchmarks.training import comparison
@@ -137,6 +137,7 @@ def main():
         if options.nodes:
             scale(path, options.nodes, options.seed)
             full_and_mixed(path, options.nodes, options.seed)
+            manifests.against_limit(path, options.nodes // 5, options.seed)
             capacity.compare(path, options.nodes // 5, options.seed)
         if options.nodes and options.live:
             live.plan_and_run(
