@@ -1,7 +1,6 @@
 """A plan: which pods to evict, in what order, where each replacement lands, and why."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import accumulate, groupby, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +13,6 @@ from rebalance.model.workloads import WorkloadId
 from rebalance.plan.request import POLICY_GOALS, DrainRequest, Request, ReserveRequest, ServeRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy
-from rebalance.snapshot.manifests import from_document
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -167,12 +165,6 @@ class Spelled(NamedTuple):
 Speller = Callable[[Request, Overrides], Spelled]
 
 
-@lru_cache(1)
-def _reserve_request(documents: bytes, hold_seconds: int) -> ReserveRequest:
-    """A plan is often asked for its request, and thousands of manifests take seconds to read."""
-    return ReserveRequest(tuple(map(from_document, msgspec.json.decode(documents))), hold_seconds)
-
-
 class Plan(Record, frozen=True, kw_only=True):
     api_version: Literal["rebalance/v1"] = "rebalance/v1"
     kind: Literal["Plan"] = "Plan"
@@ -207,7 +199,7 @@ class Plan(Record, frozen=True, kw_only=True):
         if self.drains:
             return DrainRequest(self.drains, self.leave)
         if self.manifests:
-            return _reserve_request(msgspec.json.encode(self.manifests), self.hold_seconds)
+            return ReserveRequest.of_documents(self.manifests, self.hold_seconds)
         return ServeRequest(self.only) if self.only else POLICY_GOALS
 
     def steps(self) -> Iterator[Step]:

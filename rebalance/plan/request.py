@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rebalance.model.nodes import HOLD, Fence, name_number
 from rebalance.model.pods import Pod
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.selector_syntax import parse_selector
 from rebalance.plan.node_selection import selected_nodes
-from rebalance.snapshot.manifests import Manifest, read_manifests
+from rebalance.snapshot.manifests import Manifest, from_document, read_manifests
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ class ReserveRequest(Request):
     goal = "pending"
     is_for_later = True
     accepts_rivals = False
+    _latest: ClassVar[tuple[Manifest, ...]] = ()  # those of the last such request that was made
 
     manifests: tuple[Manifest, ...] = field()
     hold_seconds: int = 0
@@ -95,7 +96,17 @@ class ReserveRequest(Request):
     def read(cls, path: str, hold_seconds: int = 0) -> "ReserveRequest":
         return cls(tuple(read_manifests(path)), hold_seconds)
 
+    @classmethod
+    def of_documents(
+        cls, documents: tuple[dict[str, Any], ...], hold_seconds: int
+    ) -> "ReserveRequest":
+        """The request that a plan stores. A plan is often asked for it, and reading is slow."""
+        latest = cls._latest
+        is_read = tuple(each.document for each in latest) == documents
+        return cls(latest if is_read else tuple(map(from_document, documents)), hold_seconds)
+
     def __post_init__(self) -> None:
+        ReserveRequest._latest = self.manifests
         keys = (each.key for each in self.manifests if each.makes_pods)
         object.__setattr__(self, "subject", ", ".join(keys))
 
