@@ -13,7 +13,6 @@ from rebalance.model.workloads import WorkloadId
 from rebalance.plan.request import POLICY_GOALS, DrainRequest, Request, ReserveRequest, ServeRequest
 from rebalance.plan.strategy import Strategy
 from rebalance.policy.schema import Policy
-from rebalance.snapshot.manifests import from_document
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -200,7 +199,7 @@ class Plan(Record, frozen=True, kw_only=True):
         if self.drains:
             return DrainRequest(self.drains, self.leave)
         if self.manifests:
-            return ReserveRequest(tuple(map(from_document, self.manifests)), self.hold_seconds)
+            return ReserveRequest.of_documents(self.manifests, self.hold_seconds)
         return ServeRequest(self.only) if self.only else POLICY_GOALS
 
     def steps(self) -> Iterator[Step]:
