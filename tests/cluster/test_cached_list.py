@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from rebalance.cluster.client.connection import connect
 from rebalance.cluster.reads import cached_list
 from rebalance.cluster.reads.reading import Reading
 from rebalance.snapshot.kinds import POD
@@ -27,7 +28,7 @@ def pods(live, monkeypatch):
     cluster = Cluster()
     made = cluster.app("solo", [cluster.node("n-0")] * 3, kind=None)
     for pod in made:
-        text = random.Random(1).randbytes(30_000).hex()
+        text = random.Random(1).randbytes(60_000).hex()
         pod["metadata"]["annotations"]["large"] = text + '},{"metadata":{"name":"x"}}]}' + text
     live.load(cluster)
     label(live, made[0], "old")
@@ -74,10 +75,11 @@ def test_a_cache_that_is_as_new_as_a_consistent_read_is_used(live, api, pods, fo
 
 
 @pytest.mark.usefixtures("pods")
-def test_the_stream_is_handed_over_in_pieces(api):
+def test_the_stream_is_handed_over_in_pieces(live):
+    api = connect(live.direct_kubeconfig)  # the proxy would join the chunks of the reply
     pages = cached_list.freshest_pages(api, POD, {}, (1, 34, 0), for_report=True)
     pieces = [[item["metadata"]["name"] for item in json.loads(p.body)["items"]] for p in pages]
-    assert pieces == [[], ["solo-0"], ["solo-1"], ["solo-2"]]
+    assert pieces == [["solo-0"], ["solo-1"], ["solo-2"]]
 
 
 @either_use

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 import urllib3
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 from urllib3 import exceptions
 
 from rebalance.cluster.client.credentials import Credentials, Session
@@ -28,6 +28,7 @@ NETWORK_ERRORS = (exceptions.HTTPError, OSError)
 
 PEEKED_BYTES = 2048
 
+_PIECE_BYTES = 1 << 16
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 65  # the server itself gives up at 60
 _FIRST_CONTACT_SECONDS = 1  # a server that has never answered is more likely wrong than restarting
@@ -163,31 +164,35 @@ class Api:
     def read(
         self, request: str, response: urllib3.BaseHTTPResponse, peek: Peek | None = None
     ) -> Reply:
-        try:
-            body = _body(response, peek)
-        except (*NETWORK_ERRORS, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
-            raise self.unreachable(error) from error
+        pieces = self.pieces(response)
+        start = next(pieces, b"")
+        if peek:
+            peek(start)
+        body = b"".join([start, *pieces])
         wait = response.headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdecimal() else None
         warming_up = time.monotonic() - self._unreachable_at < _WARM_UP_SECONDS
         may_pass = response.status in _TRANSIENT or (warming_up and response.status in (401, 403))
         return Reply(request, self.server, response.status, body, retry_after, may_pass)
 
+    def pieces(self, response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+        """The body as it arrives, unpacked here because ISA-L is faster than urllib3's zlib."""
+        is_packed = response.headers.get("Content-Encoding") == "gzip"
+        unpacker, most = isal_zlib.decompressobj(_GZIP), PEEKED_BYTES
+        try:
+            while piece := response.read(most, decode_content=False):
+                yield unpacker.decompress(piece) if is_packed else piece
+                most = _PIECE_BYTES
+            if is_packed and not unpacker.eof:
+                raise EOFError("its answer was cut off")
+        except (*NETWORK_ERRORS, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+            raise self.unreachable(error) from error
+
     def unreachable(self, error: BaseException) -> Unreachable:
         self._unreachable_at = time.monotonic()
         sent = not isinstance(error, exceptions.ConnectTimeoutError | exceptions.ProxyError)
         place = f"{self.server} (context {self.context})"
         return Unreachable(f"cannot reach {place}: {network_cause(error)}", sent)
-
-
-def _body(response: urllib3.BaseHTTPResponse, peek: Peek | None) -> bytes:
-    """The whole body, unpacked here because ISA-L is faster than urllib3's zlib."""
-    packed = response.headers.get("Content-Encoding") == "gzip"
-    body = response.read(PEEKED_BYTES, decode_content=False)
-    if peek:
-        peek(isal_zlib.decompressobj(_GZIP).decompress(body, PEEKED_BYTES) if packed else body)
-    body += response.read(decode_content=False)
-    return igzip.decompress(body) if packed else body  # type: ignore[no-untyped-call]
 
 
 def network_cause(error: BaseException) -> str:
