@@ -1,8 +1,8 @@
 """The devices that each node has, and which of them a request could use. No eviction alters it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from functools import cache
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from msgspec.structs import replace
@@ -11,8 +11,10 @@ from rebalance.model.devices import (
     Allocated,
     Device,
     DeviceCapacity,
+    DeviceClass,
     DeviceId,
     DeviceRequest,
+    DeviceTaintRule,
     ResourceSlice,
     qualified,
 )
@@ -32,17 +34,29 @@ class Unmodelled(Exception):
     """Where a request's devices go cannot be predicted. The message completes "its request ..."."""
 
 
+def inventory_of(snapshot: Snapshot) -> "Inventory":
+    """Evaluating selectors is slow, so the snapshots and simulations of one cluster share it."""
+    classes, version = tuple(snapshot.device_classes.values()), snapshot.origin.version
+    return _shared(snapshot.resource_slices, classes, snapshot.device_taint_rules, version)
+
+
 class Inventory:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._classes = snapshot.device_classes
+    def __init__(
+        self,
+        published: Iterable[ResourceSlice],
+        classes: Iterable[DeviceClass],
+        taint_rules: Sequence[DeviceTaintRule],
+        version: str,
+    ) -> None:
+        self._classes = {each.name: each for each in classes}
         self.on: defaultdict[str, list[Device]] = defaultdict(list)  # by node; under "", the rest
         self.limits: dict[Hashable, int] = {}
         self.incomplete: set[str] = set()  # nodes with a pool that lacks slices
         self._devices: dict[DeviceId, Device] = {}
         # 1.34 checks a share against another device of its slice (kubernetes issue 133705).
         self._miscounted: set[DeviceId] = set()
-        strict = parse_version(snapshot.origin.version) >= (1, 35)
-        for slices in _current_pools(snapshot.resource_slices):
+        strict = parse_version(version) >= (1, 35)
+        for slices in _current_pools(published):
             if len(slices) != slices[0].slices_in_pool:
                 self.incomplete.update(each.node for each in slices)
                 if strict:
@@ -52,16 +66,16 @@ class Inventory:
                     (each.driver, each.pool, n, ""): v for n, v in each.counters.items()
                 }
                 for device in each.devices:
-                    self._add(device, snapshot)
+                    self._add(device, taint_rules)
                     if device.shared and len(each.devices) > 1 and not strict:
                         self._miscounted.add(device.id)
         self.selected = cache(self._selected)
         self.candidates = cache(self._candidates)
 
-    def _add(self, device: Device, snapshot: Snapshot) -> None:
+    def _add(self, device: Device, taint_rules: Iterable[DeviceTaintRule]) -> None:
         ruled = tuple(
             rule.taint
-            for rule in snapshot.device_taint_rules
+            for rule in taint_rules
             if all(part in ("", own) for part, own in zip(rule.selects, device.id, strict=True))
         )
         device = replace(device, taints=device.taints + ruled) if ruled else device
@@ -116,6 +130,9 @@ class Inventory:
         if request.count is None and self.incomplete:
             raise Unmodelled("wants all devices, and a pool lacks some of its slices")
         return {node: list(_usable(request, each)) for node, each in selected.items()}
+
+
+_shared = lru_cache(2)(Inventory)
 
 
 def _current_pools(slices: Iterable[ResourceSlice]) -> Iterator[list[ResourceSlice]]:

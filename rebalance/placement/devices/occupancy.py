@@ -19,7 +19,7 @@ from rebalance.model.requests import requests
 from rebalance.model.snapshot import Snapshot
 from rebalance.placement.arrays import Counts, Mask
 from rebalance.placement.devices.allocator import Allocator, Claims, TooManyWays, Used, with_use
-from rebalance.placement.devices.inventory import Candidate, Inventory, Unmodelled, Use
+from rebalance.placement.devices.inventory import Candidate, Unmodelled, Use, inventory_of
 
 _MOST_STATES = 500  # of one node
 _REMEMBERED = 200_000
@@ -42,7 +42,7 @@ class _Residents(NamedTuple):
 class Occupancy:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._nodes = snapshot, snapshot.nodes
-        self.inventory = Inventory(snapshot)
+        self.inventory = inventory_of(snapshot)
         classes = sorted(snapshot.device_classes.values(), key=lambda each: each.name)
         self.resources = {each.resource: each for each in classes}
         self._extended = {name: c.name for name, c in self.resources.items() if c.extended_resource}

@@ -5,9 +5,10 @@ It ranks the candidates, so that the model's size follows the budget and not the
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -97,14 +98,25 @@ class EvictionLowerBounds:
                 if not spotted:
                     yield NodeBound(price, node, int(self._more[node]), int(self._first[node]))
             else:
-                pods = (
-                    self.movable(node, spotted=spotted)
-                    if step
-                    else self.helpful(node, spotted=spotted)
-                )
-                if (found := self.on(node, pods)) and found.victims <= most_victims:
-                    outage = bool(step) and self._takes_only_replica(found, pods)
+                if found:
+                    found, outage = self._priced(found, spotted=spotted)
+                else:
+                    found, outage = self.on(node, self.helpful(node, spotted=spotted)), False
+                if found and found.victims <= most_victims:
                     heapq.heappush(queue, (found.price, outage, node, step + 1, found))
+
+    def _priced(self, best: NodeBound, *, spotted: bool) -> tuple[NodeBound | None, bool]:
+        """The node's price, and whether that needs an only replica. `best` heeds no protection.
+
+        If a few pods that may go are enough for `best`, the protections of the rest do not matter.
+        """
+        movable = self.movable(best.node, spotted=spotted)
+        pods = list(islice(movable, best.victims * best.pods + 1))
+        if self.on(best.node, pods) == best and not self._takes_only_replica(best, pods):
+            return best, False
+        pods += movable
+        found = self.on(best.node, pods)
+        return found, found is not None and self._takes_only_replica(found, pods)
 
     def _takes_only_replica(self, found: NodeBound, pods: list[Pod]) -> bool:
         others = [pod for pod in pods if not self._victims.harm(pod)[1]]
@@ -113,16 +125,21 @@ class EvictionLowerBounds:
         without = self.on(found.node, others)
         return without is None or without.price > found.price
 
-    def movable(self, node: int, *, spotted: bool) -> list[Pod]:
-        """The pods on the node that may go and whose going would help, the most helpful first."""
+    def movable(self, node: int, *, spotted: bool) -> Iterator[Pod]:
+        """The pods on the node that may go and whose going would help, the most helpful first.
+
+        Protections are dear to judge, so a pod's are judged only as its turn comes.
+        """
         victims, lacking = self._victims, self.lacking(node, 1)
-        pods = [
-            pod
-            for pod in self.helpful(node, spotted=spotted)
-            if (self._relaxed or pod.key not in victims.ruled_out) and not victims.protection(pod)
-        ]
+        pods = self.helpful(node, spotted=spotted)
         shares = {size: share(size, lacking) for size in set(map(needs, pods))}
-        return sorted(pods, key=lambda p: (-shares[needs(p)], victims.harm(p), p.key))
+        by_share = defaultdict[float, list[Pod]](list)
+        for pod in pods:
+            if self._relaxed or pod.key not in victims.ruled_out:
+                by_share[shares[needs(pod)]].append(pod)
+        for each in sorted(by_share, reverse=True):
+            allowed = (pod for pod in by_share[each] if not victims.protection(pod))
+            yield from sorted(allowed, key=lambda pod: (victims.harm(pod), pod.key))
 
     def helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         """The pods on the node whose going would help, whether or not they may go."""
