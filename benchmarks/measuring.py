@@ -19,6 +19,8 @@ figures = [time.monotonic() - began, used.ru_maxrss, used.ru_utime + used.ru_sti
 json.dump(figures, open(sys.argv[1], "w"))
 sys.exit(status)
 """
+# An installed package has its bytecode, so a checkout must be allowed to keep its own.
+_UNWANTED = ("KUBECONFIG", "KUBERNETES_", "PYTHONDONTWRITEBYTECODE")
 _PEAK_UNITS_A_MIB = 1024**2 if sys.platform == "darwin" else 1024
 
 
@@ -31,9 +33,7 @@ class Measured(NamedTuple):
 
 def measure(*command):
     with tempfile.TemporaryDirectory() as home:
-        env = {
-            k: v for k, v in os.environ.items() if not k.startswith(("KUBECONFIG", "KUBERNETES_"))
-        }
+        env = {k: v for k, v in os.environ.items() if not k.startswith(_UNWANTED)}
         report = Path(home, "report.json")
         done = subprocess.run(
             [sys.executable, "-c", _LAUNCHER, report, *command],

@@ -2,17 +2,16 @@
 
 import importlib
 import math
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rebalance.placement.cutoff import check_cutoff
+from rebalance.solver.milp.highs import call_highs
 
 Terms: TypeAlias = Iterable[tuple[int, float]]
 """Variables with their coefficients."""
@@ -150,7 +149,7 @@ class Program:
         if seconds <= 0:
             return None
         ends = time.monotonic() + seconds
-        result = _off_the_main_thread(
+        result = call_highs(
             milp,
             objective,
             integrality=np.ones(len(objective), np.int32),
@@ -167,17 +166,3 @@ class Program:
             return None
         proven = result.mip_dual_bound if result.mip_dual_bound is not None else -math.inf
         return _Minimum(np.round(result.x), float(proven), time.monotonic() >= ends)
-
-
-def _off_the_main_thread(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Python handles a signal only on the main thread, and not while that is inside HiGHS."""
-    future: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(function(*arguments, **keywords))
-        except BaseException as error:  # noqa: BLE001
-            future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()  # an executor would be waited for at exit
-    return future.result()
