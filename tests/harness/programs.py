@@ -25,6 +25,8 @@ _PACKAGES = {
 
 def program(name, version=None):
     """The path of a program. `version` may be a prefix, such as "1.33"."""
+    if name == "etcd" and (own := os.environ.get("REBALANCE_TEST_ETCD")):
+        return Path(own)  # conda-forge has only an old one
     package, pinned = _PACKAGES[name]
     version = version or pinned
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rebalance-tests"
