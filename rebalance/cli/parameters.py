@@ -87,6 +87,8 @@ NEW_FILE = _NewFile(dir_okay=False, readable=False, path_type=Path)
 
 
 def http_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    if why := Url(url or "").ambiguity:
+        raise click.BadParameter(why)
     with suppress(ValueError):
         parts = urlsplit(Url(url or "").address)
         if url is None or (

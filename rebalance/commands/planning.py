@@ -82,7 +82,7 @@ class Pipeline:
 
     @cached_property
     def deadline(self) -> float:
-        """A plan and its options share one time limit, which counts from the first search."""
+        """All searches for manifests share one time limit, which counts from the first."""
         return time.monotonic() + self.searching.time_limit
 
     def simulation(self, request: Request) -> Simulation:
@@ -90,7 +90,7 @@ class Pipeline:
 
     def plan(self, request: Request) -> Plan:
         require_runtimes(self.snapshot, request.manifests)
-        history, seconds = self._history(request), self.deadline - time.monotonic()
+        history, seconds = self._history(request), self._seconds_for(request)
         with self.searching.console.progress("Planning"):
             return make_plan(self.snapshot, self.policy, request, history, time_limit=seconds)
 
@@ -101,7 +101,7 @@ class Pipeline:
         if not (request.goal and is_blocked and searching.spell):
             return plan
         with searching.console.progress("Looking for options"):
-            history, seconds = self._history(request), self.deadline - time.monotonic()
+            history, seconds = self._history(request), self._seconds_for(request)
             return with_options(self.snapshot, plan, history, seconds, searching.spell)
 
     def plans_for(self, subjects: Iterable[str]) -> dict[str, Plan]:
@@ -134,6 +134,9 @@ class Pipeline:
         blockers = (better.get(b.subject, b) if lacks_room(b) else b for b in plan.blockers)
         options = (option for one in own for option in one.options[:1])
         return seal(replace(plan, blockers=tuple(blockers), options=tuple(options)))
+
+    def _seconds_for(self, request: Request) -> float:
+        return self.deadline - time.monotonic() if request.manifests else self.searching.time_limit
 
     def _history(self, request: Request) -> History:
         history = self.stored.history_for(self.snapshot, self.policy, request)

@@ -71,7 +71,7 @@ class Fencing:
 
     def hold(self, plan: Plan) -> None:
         """Places and renews the plan's holds, and lifts those that they replace."""
-        if plan.holds is None and not self._reserved:
+        if plan.is_unjudged or (plan.holds is None and not self._reserved):
             return
         now, before, holds = self._clock.now(), self.holds, plan.holds or ()
         kept = {node: each for node, each in before.items() if node not in self._reserved}

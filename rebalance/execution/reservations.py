@@ -22,7 +22,7 @@ def warn_of_lost_reservations(context: RunContext) -> None:
 def verify_reservation(context: RunContext, plan: Plan) -> dict[str, ReservedRoom]:
     """Finds the reserved room as the run ends. Without it, the fence would mislead, and goes."""
     request = plan.request
-    if not request.is_for_later:
+    if not request.is_for_later or plan.is_unjudged:
         return {}
     nodes = reserved_nodes(Simulation(context.cache.snapshot(), plan.policy, request))
     if not nodes:

@@ -43,17 +43,17 @@ def with_options(
     snapshot: Snapshot, plan: Plan, history: History, time_limit: float, spell: Speller
 ) -> Plan:
     """The plan must have been asked for one thing, and have blockers in the place of moves."""
-    if time_limit <= 0:
-        return plan if plan.timed_out else seal(replace(plan, timed_out=True))
     deadline = time.monotonic() + time_limit
-    with suppress(OutOfTime), cut_off_after(plan.request.cutoff(deadline)):
+    if time.monotonic() >= (cutoff := plan.request.cutoff(deadline)):
+        return plan if plan.timed_out else seal(replace(plan, timed_out=True))
+    with suppress(OutOfTime), cut_off_after(cutoff):
         search = _OptionSearch(snapshot, plan, history, deadline)
         options = tuple(sorted(search.options(spell), key=_price)[:_MOST_OPTIONS])
         plan = replace(plan, options=options)  # each part is kept if the next is cut off
         blockers = tuple(search.corrected(each, options[:1]) for each in plan.blockers)
         plan = replace(plan, blockers=blockers)
         plan = replace(plan, advice=() if options else tuple(search.advice()))
-    return seal(replace(plan, timed_out=plan.timed_out or time.monotonic() >= deadline))
+    return seal(replace(plan, timed_out=plan.timed_out or time.monotonic() >= cutoff))
 
 
 def _price(option: Option) -> tuple[int, int, int, int, int]:

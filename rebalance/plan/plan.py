@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from rebalance.model.blockers import Blocker
+from rebalance.model.blockers import Blocker, Code
 from rebalance.model.overrides import Overrides
 from rebalance.model.what_if import WhatIf
 from rebalance.model.workloads import WorkloadId
@@ -201,6 +201,12 @@ class Plan(Record, frozen=True, kw_only=True):
         if self.manifests:
             return ReserveRequest.of_documents(self.manifests, self.hold_seconds)
         return ServeRequest(self.only) if self.only else POLICY_GOALS
+
+    @property
+    def is_unjudged(self) -> bool:
+        """Whether time ran out before anything was known of the room for its manifests."""
+        is_empty = bool(self.manifests) and not self.moves and self.holds is None
+        return is_empty and any(each.code == Code.TIME_LIMIT for each in self.blockers)
 
     def steps(self) -> Iterator[Step]:
         for fix in self.fixes:

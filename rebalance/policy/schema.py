@@ -27,6 +27,8 @@ def _check_url(url: str) -> None:
         raise ValueError("it is not a URL that starts with http or https")
     if url and not Url(url).address:
         raise ValueError("it has no host, or its port is not a number")
+    if why := Url(url).ambiguity:
+        raise ValueError(why)
 
 
 def _check_positive(seconds: float) -> None:

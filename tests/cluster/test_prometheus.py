@@ -81,7 +81,7 @@ def test_a_note_among_the_warnings_is_harmless_and_hides_no_real_one(warning):
 
 
 def test_a_query_and_a_fragment_in_the_url_do_not_change_the_question(server):
-    answer = query(Prometheus(url=f"{server.url}/?token=a@b&query=2#graph"), "1")
+    answer = query(Prometheus(url=f"{server.url}/?token=a%40b&query=2#graph"), "1")
     assert answer.samples == (Sample({}, 1),)
 
 

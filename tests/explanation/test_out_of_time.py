@@ -1,6 +1,8 @@
 """A manifest under a time limit, on a clock that moves only when the scheduler is simulated."""
 
+import dataclasses
 import json
+import math
 import time
 
 import pytest
@@ -8,9 +10,12 @@ import pytest
 from rebalance.checker.checker import check_plan
 from rebalance.commands.explain.manifests import explain_manifests
 from rebalance.commands.planning import Pipeline, Searching
+from rebalance.execution.reservations import verify_reservation
+from rebalance.model.nodes import RESERVATION, Fence, name_number
 from rebalance.plan.plan import Spelled
-from rebalance.plan.request import ReserveRequest
+from rebalance.plan.request import ReserveRequest, ServeRequest
 from rebalance.scheduler.framework import Scheduler
+from tests.execution.offline import World
 from tests.harness.objects import Cluster
 from tests.inputs import from_objects
 from tests.solver.planning import codes, policy_of, pool, routes
@@ -97,3 +102,35 @@ def test_explain_judges_the_workloads_that_it_has_time_for(clock, asking):
         ("shop/first", "fits", 1, ("gpu-1",)),
         ("shop/second", "time_limit", 200, ()),
     ]
+
+
+def test_explain_does_not_doubt_pods_that_it_has_seen_to_fit(clock, asking):
+    pipeline, request = asking(pool(2, 1), 3, job("small", 50))
+    explanation = explain_manifests(pipeline, request)
+    assert clock.now > 3
+    assert ([each.verdict for each in explanation.answers], explanation.blockers) == (["fits"], ())
+
+
+def test_a_pod_that_exists_gets_its_options_however_long_its_plan_took(clock, asking):
+    cluster = pool(2, 1)
+    cluster.app("train", [None], gpu=4)
+    pipeline, _ = asking(cluster, 60, job("unused", 1))
+    pipeline = dataclasses.replace(pipeline, policy=policy_of(budgets={"total": 0}))
+    plan = pipeline.plan(ServeRequest("shop/train"))
+    clock.now += 60
+    plan = pipeline.with_options(plan)
+    assert ([move.pod for move in plan.options[0].moves], plan.timed_out) == (
+        ["shop/serve-2"],
+        False,
+    )
+
+
+def test_a_run_that_has_judged_nothing_leaves_reservations_as_they_are(clock, asking):
+    pipeline, request = asking(cluster := pool(2, 1), 1, job("large", 1, gpu=4), job("small", 200))
+    plan, context = pipeline.plan(request), World(cluster).context
+    fence = Fence(math.inf, RESERVATION, owner=name_number(request.subject))
+    context.fencing.holds, context.fencing._reserved = {"gpu-1": fence}, {"gpu-1"}
+    before = clock.now
+    context.fencing.hold(plan)
+    assert verify_reservation(context, plan) == {}
+    assert (context.fencing.holds, clock.now) == ({"gpu-1": fence}, before)

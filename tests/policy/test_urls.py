@@ -14,11 +14,11 @@ from tests.cli.invoking import rebalance
         ("https://prom/a/", "", "", "https://prom/a/"),
         ("https://prom#token=x", "", "", "https://prom"),
         ("https://[::1]:9090?token=x#y", "", "token=x", "https://[::1]:9090?REDACTED"),
-        ("https://prom?token=a@b/é", "", "token=a@b/%C3%A9", "https://prom?REDACTED"),
+        ("https://prom?token=a%40b/é", "", "token=a%40b/%C3%A9", "https://prom?REDACTED"),
         ("https://token@prom", "token:", "", "https://REDACTED@prom"),
         ("https://token:x@prom/a?b", "token:x", "b", "https://REDACTED@prom/a?REDACTED"),
         ("https://ann:p@s/s#w?rd@prom", "ann:p@s/s#w?rd", "", "https://REDACTED@prom"),
-        ("https://ann:p?a=b@prom?c=d@e", "ann:p?a=b", "c=d@e", "https://REDACTED@prom?REDACTED"),
+        ("https://ann:p?a=b@prom?c=d", "ann:p?a=b", "c=d", "https://REDACTED@prom?REDACTED"),
     ],
 )
 def test_what_is_sent_is_not_saved(written, login, query, saved):
@@ -38,6 +38,8 @@ def test_a_plan_that_hid_only_the_password_lacks_it_too():
     [
         ('{url: "https://s3cret@prom?token=s3cret#s3cret"}', 0),
         ('{url: "https://ann:s3cret"}', 2),
+        ('{url: "https://ann:x@s3cret#a=b@prom"}', 2),
+        ('{url: "https://prom?token=s3cret&user=ann@example.com"}', 2),
         ('"https://prom?token=s3cret"', 2),
     ],
 )

@@ -51,7 +51,10 @@ def explain_manifests(pipeline: Pipeline, request: ReserveRequest) -> Explanatio
         assumptions=tuple(assumptions),
     )
     # The room is made for all the manifests together, as `plan -f` makes it.
-    return with_fix(explanation, pipeline.with_options(pipeline.plan(request)))
+    plan = pipeline.with_options(pipeline.plan(request))
+    if plan.is_unjudged and all(each.verdict == VerdictCode.FITS for each in answers):
+        return explanation
+    return with_fix(explanation, plan)
 
 
 def _answer(simulation: Simulation, new: NewPods, manifest: Manifest) -> Answer:

@@ -62,5 +62,4 @@ class Running:
 
     @cached_property
     def _plan(self) -> Plan:
-        # A copy has a time limit of its own, so the search for the subject's fix keeps all of its.
-        return dataclasses.replace(self.pipeline).plan(POLICY_GOALS)
+        return self.pipeline.plan(POLICY_GOALS)

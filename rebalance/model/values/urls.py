@@ -7,8 +7,8 @@ from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
 _HIDDEN = "REDACTED"
 _SHORTEST_SECRET = 4  # a shorter value, as in dedup=1, would be found all over a message
 
-# People leave `@`, `/`, `?` and `#` unescaped in a password, and `@` in a query's value. So the
-# login is the shortest that leaves a host, and an `@` after the host must follow an `=`.
+# People leave `@`, `/`, `?` and `#` unescaped in a password. So the login is the shortest that
+# leaves a host, and an `@` after the host is taken to end it unless it follows an `=`.
 _PARTS = re.compile(
     r"""(?P<scheme>(?i:https?)://)
         (?:(?P<login>.*?)@)??
@@ -29,6 +29,12 @@ class Url(str):
     def address(self) -> str:
         """The scheme, host, port and path, which a message may show. It is empty for a bad URL."""
         return self._part("scheme") + self._part("place")
+
+    @property
+    def ambiguity(self) -> str:
+        """Why its host cannot be told, if an `@` could be in the query or could end the login."""
+        is_clear = "@" not in self._part("rest")
+        return "" if is_clear else "its host is unclear; percent-encode its password and its query"
 
     @property
     def query(self) -> str:
