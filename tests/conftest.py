@@ -28,6 +28,8 @@ def pytest_configure():
     ]:
         del os.environ[name]
     os.environ["KUBECONFIG"] = os.devnull
+    ControlPlane.environment |= {"GOGC": "300"}  # the suite is short of CPU, and not of memory
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the control plane is stopped
     # A background job ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -52,5 +52,6 @@ def test_a_filter_that_passes_every_node_is_noticed(recordings, monkeypatch):
 
 @pytest.mark.parametrize("rule", BROKEN_RULES)
 def test_a_rule_broken_on_purpose_is_noticed(recordings, monkeypatch, rule):
+    monkeypatch.setattr(inventory, "_shared", inventory.Inventory)
     monkeypatch.setattr(*BROKEN_RULES[rule])
     assert faults(recordings)

@@ -63,6 +63,7 @@ class ControlPlane:
     """A context manager. `version` is that of Kubernetes; `kubeconfig` has every right."""
 
     is_allowed = True
+    environment = {"ETCD_UNSUPPORTED_ARCH": "arm64"}
 
     def __init__(self, version=None, gates=()):
         self._version = version
@@ -105,7 +106,7 @@ class ControlPlane:
         arguments = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
         with (self.folder / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(
-                [path, *arguments], stdout=log, stderr=log, env={"ETCD_UNSUPPORTED_ARCH": "arm64"}
+                [path, *arguments], stdout=log, stderr=log, env=self.environment
             )
 
     def stop(self, name):

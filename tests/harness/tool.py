@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.harness.forking import Fork
 from tests.policies import lenient
 
 SECONDS = 300  # only ends a test that hangs
@@ -30,20 +31,20 @@ class Outcome:
         return self
 
 
+def _spawn(command, folder, env, files):
+    with files[0].open() as given, files[1].open("w") as out, files[2].open("w") as err:
+        return subprocess.Popen(command, cwd=folder, env=env, stdin=given, stdout=out, stderr=err)
+
+
 class Running:
     """A command in the background. Its output goes to files, so that it never blocks."""
 
-    def __init__(self, command, folder, env, stdin):
+    def __init__(self, start, command, folder, env, stdin):
         self._output = Path(tempfile.mkdtemp(prefix="output-", dir=env["HOME"]))
-        (self._output / "in").write_text(stdin)
-        with (
-            (self._output / "in").open() as given,
-            (self._output / "out").open("w") as out,
-            (self._output / "err").open("w") as err,
-        ):
-            self.process = subprocess.Popen(
-                command, cwd=folder, env=env, stdin=given, stdout=out, stderr=err
-            )
+        files = [self._output / name for name in ("in", "out", "err")]
+        for path, text in zip(files, (stdin, "", ""), strict=True):
+            path.write_text(text)
+        self.process = start(command, folder, env, files)
 
     @property
     def stderr(self):
@@ -62,11 +63,13 @@ class Tool:
     """`tool("plan", "-o", "json")` runs in `folder`. `kubeconfig` becomes its KUBECONFIG.
 
     On a cluster, a command that plans has the lenient policy unless it is given `--policy`.
+    It is also forked there, which is quicker than a new interpreter, unless `executable` is given.
     """
 
     def __init__(self, folder, kubeconfig=None, executable=None):
         self.folder = folder
         self._executable = executable or Path(sys.executable).with_name("rebalance")
+        self._start = Fork if kubeconfig and not executable else _spawn
         self._started = []
         home = tempfile.mkdtemp(prefix="home-", dir=folder.parent)
         self.env = {"HOME": home, "PATH": os.defpath, "LANG": "C.UTF-8", "COLUMNS": "120"}
@@ -82,7 +85,8 @@ class Tool:
         command = [self._executable, *map(str, arguments)]
         if "KUBECONFIG" in self.env and _PLANNING.intersection(arguments[:1]):
             env = {"REBALANCE_POLICY": str(self._lenient)} | (env or {})
-        self._started.append(Running(command, self.folder, self.env | (env or {}), stdin))
+        env = self.env | (env or {})
+        self._started.append(Running(self._start, command, self.folder, env, stdin))
         return self._started[-1]
 
     def policy(self, **keys):
