@@ -10,7 +10,7 @@ from benchmarks.measuring import Measured, measure, rebalance, show
 from tests.harness.controlplane import free_port
 from tests.harness.live import live_cluster
 
-_TURNS = 5  # the API server's garbage collections make single times vary by half
+_TURNS = 11  # the API server's garbage collections make single times vary by half
 
 
 def plan_and_run(shape, seed, upstream=None):
