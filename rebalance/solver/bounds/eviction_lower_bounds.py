@@ -64,6 +64,7 @@ class EvictionLowerBounds:
         most = np.where(victims.simulation.closed_nodes, self.slots, most)
         self._all = np.minimum(most - self.slots, wanted)
         self._more = np.minimum(self._all, _MOST_PODS_A_NODE)
+        self._helpful = cache(self._find_helpful)
         self._is_worth_moving = cache(self._judge_size)
         self._first, self._guess = self._guess_prices()
 
@@ -143,6 +144,9 @@ class EvictionLowerBounds:
 
     def helpful(self, node: int, *, spotted: bool) -> list[Pod]:
         """The pods on the node whose going would help, whether or not they may go."""
+        return self._helpful(node, spotted)
+
+    def _find_helpful(self, node: int, spotted: bool) -> list[Pod]:
         lacking = self.lacking(node, int(self._more[node]))
         sizes = [(pod, needs(pod)) for pod in self._placement.pods_on(node)]
         helpful = {
