@@ -23,7 +23,7 @@ from rebalance.snapshot.wire.base import ListMetadata
 
 log = logging.getLogger(__name__)
 
-FEWEST_OBJECTS = 5000  # pages take no longer for a shorter list
+FEWEST_OBJECTS = 5000  # a shorter list has too little to gain
 PAGE_BYTES = 1 << 20
 _STREAMS_JSON = (1, 33, 0)  # an earlier server builds the whole reply in its memory
 _QUIET_SECONDS = 1.0
@@ -85,9 +85,10 @@ class _Stream:
 def freshest_pages(
     api: Api, kind: Kind, query: Query, server: Version, *, for_report: bool
 ) -> Iterator[ListPage]:
-    """The list, with every change made before this call. Its first requests are sent at once.
+    """The list as of this call or later. `for_report` also accepts a cache that is only quiet.
 
-    Call it while no other request is under way. They then share a connection, and so a server.
+    Its first requests are sent at once. Call it while no other is under way, so that they share a
+    connection, and with it a server.
     """
     if server >= _STREAMS_JSON and (known := _state(api, kind)).size >= FEWEST_OBJECTS:
         stream = _Stream(api, kind, query)
