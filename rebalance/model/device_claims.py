@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from frozendict import frozendict
@@ -21,6 +21,12 @@ def generated_claims(snapshot: Snapshot, pod: Pod) -> list[ResourceClaim]:
     claims = snapshot.resource_claims or {}
     found = (claims.get(f"{pod.namespace}/{name}") for name in pod.generated_claims.values())
     return [claim for claim in found if claim]
+
+
+def own_claims(snapshot: Snapshot, pods: Iterable[Pod]) -> set[str]:
+    """The keys of the claims that were made for these pods, and that nothing else uses."""
+    claims = (claim for pod in pods for claim in generated_claims(snapshot, pod))
+    return {claim.key for claim in claims if claim.consumers <= 1}
 
 
 def spec_of(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> ClaimSpec | None:
@@ -81,7 +87,7 @@ def with_devices_counted(snapshot: Snapshot) -> Snapshot:
 def without_pods(snapshot: Snapshot, pods: Sequence[Pod]) -> Snapshot:
     """The snapshot once these pods have gone, and with them the claims that were theirs alone."""
     gone, claims = set(map(id, pods)), snapshot.resource_claims
-    freed = {c.key for pod in pods for c in generated_claims(snapshot, pod) if c.consumers <= 1}
+    freed = own_claims(snapshot, pods)
     return dataclasses.replace(
         snapshot,
         pods=tuple(pod for pod in snapshot.pods if id(pod) not in gone),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rebalance.model.device_claims import generated_claims, spec_of
+from rebalance.model.device_claims import generated_claims, own_claims, spec_of
 from rebalance.model.devices import CLASS_PREFIX, ClaimSpec, DeviceRequest, ResourceClaim
 from rebalance.model.nodes import Node
 from rebalance.model.pods import Pod
@@ -50,7 +50,7 @@ class Occupancy:
         self._changes = np.zeros(len(self._nodes), np.int64)
         self._columns: dict[Hashable, tuple[Counts, Counts]] = {}
         self._answers: dict[Hashable, Sequence[int]] = {}
-        self._owned = self._owned_by(pod for pod in snapshot.pods if pod.node and not pod.finished)
+        self._owned = own_claims(snapshot, (p for p in snapshot.pods if p.node and not p.finished))
         self._allocated = defaultdict[str, dict[str, ResourceClaim]](dict)  # by node
         for claim in (snapshot.resource_claims or {}).values():
             for node in self.nodes_of(claim):
@@ -97,7 +97,7 @@ class Occupancy:
         """Works a node out afresh, from its pods and the claims that the snapshot has now."""
         node = self._nodes[position].name
         self._owned.difference_update(self._allocated[node])
-        self._owned.update(self._owned_by(pods))
+        self._owned.update(own_claims(self._snapshot, pods))
         if (unowned := self._unowned_use(node)) != self._unowned[node]:
             self._unowned[node] = unowned
             self._answers.clear()
@@ -105,10 +105,6 @@ class Occupancy:
         self._changes[position] += 1
         for pod in pods:
             self.change(pod, position, 1)
-
-    def _owned_by(self, pods: Iterable[Pod]) -> set[str]:
-        claims = (claim for pod in pods for claim in generated_claims(self._snapshot, pod))
-        return {claim.key for claim in claims if claim.consumers <= 1}
 
     def _unowned_use(self, node: str) -> Used:
         """What no eviction frees on the node."""
