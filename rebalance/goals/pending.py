@@ -133,7 +133,8 @@ class Pending(Goal[PendingSettings]):
             if nodes.any() and not (nodes := nodes & ~lacking).any():
                 return blocker(code, pod.key, f"it could only go to a node {reason}")
         why = verdict(self.scheduler, pod)
-        return blocker(Code.HELD_BY_CONSTRAINT, pod.key, why.message, why.remedy)
+        code = Code.HELD_BY_CONSTRAINT if self.placement.nodes else Code.SHORT_OF_CAPACITY
+        return blocker(code, pod.key, why.message, why.remedy)
 
     @cached_property
     def wanted(self) -> dict[str, Pod]:

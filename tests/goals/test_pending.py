@@ -22,6 +22,12 @@ def young(pods):
         pod["metadata"]["creationTimestamp"] = NOW
 
 
+def test_a_cluster_with_no_nodes_is_short_of_capacity():
+    cluster = Cluster()
+    cluster.app("train", [None], gpu=4)
+    assert codes(plan_of(cluster)) == {"shop/train-0": "short_of_capacity"}
+
+
 def test_one_node_is_cleared_into_the_gaps_of_the_others():
     cluster = four_by_one()
     cluster.app("train", [None], gpu=4)

@@ -97,7 +97,7 @@ def making_room(judged: Judged, plan: Plan) -> Judged:
 
 def hindered(judged: Judged, why: Blocker | None) -> Judged:
     """Adds to the verdict why no room is being made."""
-    if why is None:
+    if why is None or why.message == judged.decision.message:
         return judged
     message = f"{judged.decision.message}. No room can be made now: {why.message}"
     return judged._replace(decision=replace(judged.decision, reason=why.code, message=message))

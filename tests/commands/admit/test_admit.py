@@ -202,13 +202,17 @@ def test_ready_is_withdrawn_when_its_node_is_lost_before_admission(live, kueue, 
     cluster = one_hole()
     train = cluster.job("train")
     live.load(cluster)
-    tool.start("admit", "--execute", "--watch")
+    running = tool.start("admit", "--execute", "--watch")
     kueue.await_state(train, "Ready")
 
     live.delete(cluster.find("Node", "a"))
 
-    kueue.await_state(train, "Pending")
-    wait_until(lambda: kueue.events(train) == ["FitReady", "FitWithdrawn"])
+    kueue.await_state(train, "Pending", "short_of_capacity")
+    running.signal(signal.SIGTERM)
+    running.wait().expect(0)
+    # The search for room has no other reason to give, so the Workload is not written again.
+    tool("admit", "--execute").expect(0)
+    assert kueue.events(train) == ["FitReady", "FitWithdrawn"]
 
 
 def test_a_write_that_races_kueue_is_not_applied(live, kueue, tool):
