@@ -54,7 +54,7 @@ def installations(api: Api, given: PolicySource) -> SwitchPlaces:
     reply = api.request("GET", "/api/v1/configmaps", query=query, allow=(403,))
     if not reply.ok:
         return SwitchPlaces(guards, doubt="ConfigMaps may not be listed")
-    places = [place for each in reply.json()["items"] for place in _named_by(each)]
+    places = [place for each in reply.items() for place in _named_by(each)]
     found = (replace(guards, namespace=space, name=name) for space, name in dict.fromkeys(places))
     return SwitchPlaces(guards, tuple(found))
 

@@ -50,5 +50,5 @@ class Installations:
         reply = self._api.request("GET", _LEASES, query=query, allow=(HTTPStatus.FORBIDDEN,))
         if not reply.ok:
             return None
-        found = (each["metadata"] for each in reply.json()["items"])
+        found = (each["metadata"] for each in reply.items())
         return [Guards(namespace=each["namespace"], name=each["name"]) for each in found]

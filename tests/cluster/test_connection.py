@@ -141,6 +141,11 @@ def test_a_silent_server_times_out_and_a_web_page_is_not_a_cluster(live, api):
         identify(api)
 
 
+def test_stop_says_so_when_the_answer_is_json_but_no_list(live, tool):
+    live.proxy.on("list", "configmaps").answer(200, '{"login": "required"}')
+    assert "as a Kubernetes API server would" in tool("stop").expect(1).stderr
+
+
 def test_the_rate_limit_allows_a_burst_and_then_spaces_requests():
     limit = RateLimit(per_second=4, burst=2)
     assert [limit.book(now=0) for _ in range(4)] == [0, 0, 0.25, 0.5]

@@ -50,6 +50,10 @@ class _Status(msgspec.Struct):
     details: _Details = msgspec.field(default_factory=_Details)
 
 
+class _List(msgspec.Struct):
+    items: list[Object]
+
+
 @dataclass(frozen=True)
 class Reply:
     request: str  # such as GET /api/v1/pods
@@ -74,6 +78,9 @@ class Reply:
 
     def json(self) -> Object:
         return self.decode(Object)
+
+    def items(self) -> list[Object]:
+        return self.decode(_List).items
 
     @property
     def message(self) -> str:
