@@ -11,6 +11,7 @@ from rebalance.snapshot.builder import SnapshotBuilder
 from rebalance.snapshot.kinds import KINDS
 
 _REQUIRED = [kind for kind in KINDS if not kind.optional]
+_ALWAYS_SERVED = {"Lease", "NetworkPolicy", "CSIDriver"}  # though a dump without them is accepted
 # fmt: off
 SHORT_NAMES = {
     "Node": "no", "Pod": "po", "Namespace": "ns", "Deployment": "deploy", "ReplicaSet": "rs",
@@ -29,7 +30,9 @@ BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system
 _CHURN_SHARE, _CHURN_PODS = 0.1, 2
 
 FULL_DUMP = "kubectl get -A -o json " + ",".join(
-    SHORT_NAMES.get(kind.kind, kind.plural) for kind in _REQUIRED
+    SHORT_NAMES.get(kind.kind, kind.plural)
+    for kind in KINDS
+    if not kind.optional or kind.kind in _ALWAYS_SERVED
 )
 FULL_DUMP_ADVICE = f"for a full dump, run `rebalance snapshot` or `{FULL_DUMP}`"
 
