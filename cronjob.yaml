@@ -315,7 +315,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: rebalance
-              image: registry.example.com/rebalance:0.2.0
+              image: registry.example.com/rebalance:0.3.0
               args:
                 - run
                 - --policy
