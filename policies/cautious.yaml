@@ -1,4 +1,5 @@
-# A few evictions at a time, in office hours, for workloads that have opted in and have a PDB.
+# Evicts a few pods in each run, one at a time, and only in office hours. A pod may be evicted only
+# if it has a PodDisruptionBudget and its namespace has the label rebalance/enabled=true.
 apiVersion: rebalance/v2
 kind: Policy
 budgets: {total: 5, perNode: 2, perNamespace: 2, perDay: 20}

@@ -1,4 +1,4 @@
-# A policy of the upstream descheduler, which is read as it is. See docs/upstream.md.
+# A policy for kubernetes-sigs/descheduler. rebalance reads it unchanged: see docs/upstream.md.
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 maxNoOfPodsToEvictTotal: 30

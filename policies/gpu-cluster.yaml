@@ -1,4 +1,4 @@
-# Start waiting jobs, and keep nodes free for eight-GPU training.
+# Starts waiting jobs, and frees room for one more training pod of eight GPUs.
 apiVersion: rebalance/v2
 kind: Policy
 goals:
@@ -8,6 +8,6 @@ goals:
       - requests: {nvidia.com/gpu: 8, cpu: 64, memory: 256Gi}
 budgets: {total: 40, perNode: 8, perNamespace: 20}
 select:
-  minAge: 15m          # a model that has just been loaded stays
+  minAge: 15m          # Do not evict a pod that has only just loaded its model.
 gpus:
   allowModelChange: false

@@ -1,4 +1,5 @@
-# Bring workloads back across zones after an outage, with no right to patch nodes.
+# Spreads workloads across zones again after an outage, as their spread constraints ask.
+# With `steering: none`, rebalance needs no permission to patch nodes.
 apiVersion: rebalance/v2
 kind: Policy
 goals:
