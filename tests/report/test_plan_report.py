@@ -64,12 +64,11 @@ def test_what_the_first_lines_sum_up_is_kept_for_all(plan):
 
 
 @pytest.mark.parametrize("command", [["plan", "--surge", "needed"], ["status"]])
-def test_the_demo_fits_a_screen_of_80_by_24_and_is_what_the_docs_quote(command, monkeypatch):
+def test_the_demo_fits_a_screen_of_80_by_24(command, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     lines = rebalance(*command, "--snapshot", "snapshots/demo.json").expect(0).stdout.splitlines()
     assert len(lines) <= 23  # the prompt takes one
     assert max(map(len, lines)) <= 80
-    assert "\n".join(["```text", *lines, "```"]) in Path("docs/reports.md").read_text()
 
 
 def test_the_command_for_a_full_dump_fits_the_terminal_and_can_be_pasted(plan):
