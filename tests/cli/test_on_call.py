@@ -24,9 +24,10 @@ def is_cordoned(live, name):
 
 def test_the_runbook_leads_from_the_page_to_a_running_job(live, tool):
     live.load(paged())
-    block = re.search(r"```sh\n(.*?)```", RUNBOOK.read_text(), re.DOTALL)[1]
-    block = block.replace("--context prod", "--context test")
-    status, explain, run = (shlex.split(line, comments=True)[1:] for line in block.splitlines())
+    section = RUNBOOK.read_text().partition("\n## A job waits")[2].partition("\n## ")[0]
+    section = section.replace("research/", "shop/").replace("--context demo", "--context test")
+    lines = re.findall(r"^(?:\$ )?rebalance (.*)", section, re.MULTILINE)
+    status, explain, run = map(shlex.split, lines)
     no_policy = {"REBALANCE_POLICY": ""}
     assert "shop/train (fragmented)" in tool(*status).expect(0).stdout
     explained = tool(*explain, env=no_policy).expect(0).stdout
