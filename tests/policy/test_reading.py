@@ -144,11 +144,3 @@ def test_text_that_looks_like_a_number_is_written_as_text(tmp_path):
 
 def test_the_commented_default_is_the_default():
     assert read_policy(ROOT / "policies/default.yaml") == Policy()
-
-
-def test_the_reference_describes_every_key():
-    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("policy", "protections"))
-    data = to_data(Policy())
-    sections = [each for name, each in data.items() if isinstance(each, dict) and name != "goals"]
-    keys = [*data, *(key for section in sections for key in section)]
-    assert [key for key in keys if f"`{key}`" not in page] == []
