@@ -3,11 +3,13 @@
 import logging
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rebalance.checker.checker import check_plan
 from rebalance.commands.console import Console
 from rebalance.commands.inputs import load_inputs, read_inputs
 from rebalance.commands.places import PolicySource, Source
-from rebalance.commands.policies import load_plan
+from rebalance.commands.policies import load_plan, load_policy, require_credentials
 from rebalance.model.blockers import Blocker, Code, blocker
 from rebalance.model.snapshot import Snapshot
 from rebalance.model.values.wording import counted
@@ -19,14 +21,19 @@ from rebalance.snapshot.saving import save
 log = logging.getLogger(__name__)
 
 
-def check(source: Source, path: Path, console: Console) -> tuple[Snapshot, Plan, list[Blocker]]:
+def check(
+    source: Source, given: PolicySource, path: Path, console: Console
+) -> tuple[Snapshot, Plan, list[Blocker]]:
     """Returns a blocker for each of the plan's proofs that fails on the source's snapshot."""
     plan = load_plan(path)
-    snapshot = read_inputs(source, plan.policy, console).snapshot
+    policy = load_policy(given, plan.policy)
+    if not source.snapshots:
+        require_credentials(path, given, policy, executes=False)
+    snapshot = read_inputs(source, policy, console).snapshot
     if snapshot.origin.cluster_id:
         require_cluster(path, plan, snapshot.origin)
     with console.progress("Checking the plan"):
-        failures = check_plan(snapshot, plan)
+        failures = check_plan(snapshot, replace(plan, policy=policy))
     if is_edited(plan):
         failures.append(blocker(Code.INVALID_PLAN, "plan", "it was edited after it was made"))
     return snapshot, plan, failures

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rebalance.cli.flags import Flag
 from rebalance.commands.places import PolicySource
-from rebalance.goals.registry import check_goals, settings_of
+from rebalance.goals.registry import check_goals, needs, settings_of
+from rebalance.model.errors import InputError
 from rebalance.plan.file import read_plan
 from rebalance.plan.plan import Plan
 from rebalance.plan.validity import require_real
@@ -50,3 +52,22 @@ def load_plan(path: Path) -> Plan:
     with reading.LoadedPolicy(plan.policy, str(path)).locating():
         check_goals(plan.policy)
     return plan
+
+
+def require_credentials(path: Path, given: PolicySource, policy: Policy, *, executes: bool) -> None:
+    """Refuses a saved plan that would ask Prometheus with credentials that the caller did not give.
+
+    A plan may come from someone else, who must not choose a local file and where it is sent.
+    """
+    if not ((executes and policy.guards.health) or needs(policy).usage == "prometheus"):
+        return
+    if policy.prometheus.url.lacks_secrets:
+        raise InputError(
+            f"{path}: a plan does not keep the login or query of prometheus.url. "
+            f"Give the policy that has them with {Flag.POLICY} FILE."
+        )
+    if policy.prometheus.token_file and not given.policy:
+        raise InputError(
+            f"{path}: prometheus.tokenFile is not taken from a plan, since a plan could name any "
+            f"file and any server. Give your policy with {Flag.POLICY} FILE."
+        )

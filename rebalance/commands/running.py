@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rebalance.cli.flags import Flag
 from rebalance.cluster.client.api import Api
 from rebalance.cluster.client.connection import identify
 from rebalance.cluster.reads.informer import Informer
@@ -18,20 +17,18 @@ from rebalance.commands.console import Console
 from rebalance.commands.inputs import connect, read_cluster
 from rebalance.commands.places import PolicySource, RunFiles, Source
 from rebalance.commands.planning import Pipeline, Searching
-from rebalance.commands.policies import load_plan, load_policy
+from rebalance.commands.policies import load_plan, load_policy, require_credentials
 from rebalance.demand.kueue_preemption import preemption_warnings
 from rebalance.execution.draining import lasting_blockers
 from rebalance.execution.folder import RunFolder, new_run_id
 from rebalance.execution.halts import Halted, ended_by_signal, interruptions
 from rebalance.execution.journal import Journal
 from rebalance.execution.runner import execute
-from rebalance.goals.registry import needs
-from rebalance.model.errors import InputError, RebalanceError
+from rebalance.model.errors import RebalanceError
 from rebalance.plan.file import seal, stamped
 from rebalance.plan.plan import Plan
 from rebalance.plan.request import Request
 from rebalance.plan.validity import require_cluster, require_fresh
-from rebalance.policy.schema import Policy
 from rebalance.results.result import Result
 
 log = logging.getLogger(__name__)
@@ -79,7 +76,7 @@ def apply(
     saved = load_plan(path)
     require_fresh(path, saved, time.time())
     policy = load_policy(given, saved.policy)
-    _require_secrets(path, policy)
+    require_credentials(path, given, policy, executes=True)
     api = connect(source)
     require_cluster(path, saved, identify(api))
     with Informer(read_cluster(api, policy, console, keep=bool(files.save_to))) as informer:
@@ -91,16 +88,6 @@ def apply(
         with interruptions() as interrupted:
             execution = _Execution(api, informer, files, console, interrupted)
             yield execution.of(replace(saved, policy=policy), time.time())
-
-
-def _require_secrets(path: Path, policy: Policy) -> None:
-    """Refuses at once what would otherwise halt at its first query, after the confirmation."""
-    asks = policy.guards.health or needs(policy).usage == "prometheus"
-    if asks and policy.prometheus.url.lacks_secrets:
-        raise InputError(
-            f"{path}: a plan does not keep the login or query of prometheus.url. "
-            f"Give the policy that has them with {Flag.POLICY} FILE."
-        )
 
 
 def _is_refused(pipeline: Pipeline, plan: Plan) -> bool:

@@ -10,7 +10,7 @@ from rebalance.cli.console import console
 from rebalance.cli.exits import Exit
 from rebalance.cli.parameters import FILE
 from rebalance.cli.showing import completed, print_data, print_text, width_of
-from rebalance.commands.places import Source
+from rebalance.commands.places import PolicySource, Source
 from rebalance.model.values.wording import counted, only_if
 from rebalance.report.text import wrapped
 
@@ -21,23 +21,25 @@ from rebalance.report.text import wrapped
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @options.plain_source
+@options.check_policy
 @options.brief_format
 @options.logs
-def check(plan_file: Path, source: Source, output: str) -> None:
+def check(plan_file: Path, source: Source, policy_flags: PolicySource, output: str) -> None:
     """Verify a plan's proofs, on the cluster or a snapshot.
 
-    It uses the plan's own policy. The exit status is 1 if a proof fails, or if the plan
-    was edited.
+    It uses the plan's own policy unless --policy gives another. The exit status is 1 if a
+    proof fails, or if the plan was edited.
     """
     from rebalance.commands.inspecting import check
 
-    snapshot, plan, failures = check(source, plan_file, console())
+    snapshot, plan, failures = check(source, policy_flags, plan_file, console())
     if output != "table":
         head = {"apiVersion": plan.api_version, "kind": "Check"}
         print_data(head | {"holds": not failures, "blockers": failures}, output)
     else:
         size = f"{counted(len(plan.moves), 'move')} in {counted(len(plan.fixes), 'fix', 'fixes')}"
-        lines = [f"The plan is valid: {size}.", "Each is allowed, feasible, attracted and better."]
+        proofs = "Each is allowed, feasible, attracted, harmless and better."
+        lines = [f"The plan is valid: {size}.", proofs]
         if failures:
             lines = ["The plan is not valid."]
             lines += [
