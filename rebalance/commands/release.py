@@ -1,5 +1,6 @@
 """`release`: lifts fences, undoes surges, resumes jobs and restores Kueue's objects."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -52,7 +53,7 @@ def release(
         _stopping_admit(api, stop_admit),
         stopping_runs(api, guards) if uninstall else (),
         _resuming(api, record, others),
-        _lifting(api, others),
+        _lifting(api, record, others),
         _restoring_kueue(api, close_checks=close_checks),
         _undoing(api, guards, record, others),
     ):
@@ -107,9 +108,10 @@ def _stops_by(api: Api, target: Suspendable, end: float) -> bool:
     return True
 
 
-def _lifting(api: Api, others: Installations | None) -> Iterator[str]:
+def _lifting(api: Api, journal: Journal, others: Installations | None) -> Iterator[str]:
     if nodes := lift_fences(api, others):
         lifted = f"Lifted {counted(len(nodes), 'fence')} in context {api.context}"
+        journal.note("lift", lifted, logging.DEBUG, nodes=nodes)
         yield f"{lifted}: {listed(nodes, _NAMED)}."
     else:
         whose = " by this installation" if others else ""
@@ -122,7 +124,7 @@ def _restoring_kueue(api: Api, *, close_checks: bool) -> Iterator[str]:
         yield undone.message
         failed |= undone.failed
     if failed:
-        remedy = "mend the cause, and try again"
+        remedy = "resolve the cause, and try again"
         raise RebalanceError(f"not all of Kueue's objects were restored: {remedy}")
 
 
@@ -133,7 +135,7 @@ def _undoing(
     yield from (f"The surge of {pod}: {result}." for pod, result in results.items())
     if DETACHED in results.values():
         raise RebalanceError(
-            "a pod stays detached, for the reason above: mend that and try again, "
+            "a pod stays detached, for the reason above: resolve that and try again, "
             f"or let `rebalance run {Flag.EXECUTE}` finish its surge"
         )
 

@@ -88,3 +88,12 @@ def test_one_whose_room_has_gone_is_flagged_and_its_own_command_lifts_it(live, t
     assert "gpu-0: it no longer has the room" in tool("status").expect(0).stdout
     reserve(tool, "first")
     assert held(live) == {}
+
+
+def test_release_lifts_a_reservation_and_writes_that_in_its_journal(live, tool):
+    live.load(pool(0, 1))
+    reserve(tool, "first")
+    (node,) = held(live)
+    tool("release", "--journal", "journal").expect(0)
+    entry = json.loads((tool.folder / "journal").read_text())
+    assert (held(live), entry["action"], entry["nodes"]) == ({}, "lift", [node])
