@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.chart import ROOT
-from tests.harness.objects import Cluster, spread
 from tests.harness.tool import Tool
 
 pytestmark = pytest.mark.live  # it downloads packages
@@ -74,24 +73,22 @@ def reinstall(environment, requirement):
     pip(environment, "install", "--no-deps", "--no-compile", requirement, folder=environment)
 
 
-def assert_both_commands_plan(environment, folder):
-    cluster = Cluster()
-    cluster.node("b-0", "b")
-    cluster.app("web", [cluster.node("a-0")] * 2, topologySpreadConstraints=[spread("web")])
-    arguments = "plan", "--snapshot", cluster.write(folder / "cluster.json"), "-o"
+def assert_both_commands_run_the_demo(environment, folder):
+    demo = shutil.copy(ROOT / "snapshots/demo.json", folder)
+    arguments = "plan", "--snapshot", demo, "--surge", "needed", "-o"
     plain, plugin = (
         Tool(folder, executable=Path(environment, "bin", name))
         for name in ("rebalance", "kubectl-rebalance")
     )
     moves = plain(*arguments, "json").expect(0).json()["moves"]
-    assert [(move["source"], move["target"]) for move in moves] == [("a-0", "b-0")]
-    assert "b-0" in plugin(*arguments, "html").expect(0).stdout  # needs the packaged templates
+    assert [move["source"] for move in moves] == [*["gpu-4"] * 3, "cpu-b2", "cpu-a2"]
+    assert "gpu-4" in plugin(*arguments, "html").expect(0).stdout  # needs the packaged templates
 
 
 def test_the_dockerfiles_steps_install_a_working_command_with_every_package_pinned(
     environment, tmp_path
 ):
-    assert_both_commands_plan(environment, tmp_path)
+    assert_both_commands_run_the_demo(environment, tmp_path)
     installed = pip(environment, "freeze", "--exclude=kube-rebalance", folder=tmp_path)
     assert set(installed.split()) <= set((ROOT / "constraints.txt").read_text().split())
 
@@ -107,9 +104,9 @@ def test_a_wheel_works(environment, repository, tmp_path):
     pip(environment, "wheel", "--no-deps", repository, folder=tmp_path)
     (wheel,) = tmp_path.glob("kube_rebalance-*-py3-none-any.whl")
     reinstall(environment, wheel)
-    assert_both_commands_plan(environment, tmp_path)
+    assert_both_commands_run_the_demo(environment, tmp_path)
 
 
 def test_an_install_from_git_works(environment, repository, tmp_path):
     reinstall(environment, f"git+{repository.as_uri()}")
-    assert_both_commands_plan(environment, tmp_path)
+    assert_both_commands_run_the_demo(environment, tmp_path)
