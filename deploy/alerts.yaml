@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: A run halted for safety ({{ $labels.code }}).
           description: >-
-            A replacement may be down. Read the run's report and mend the cause. `rebalance status`
+            A replacement may be down. Read the run's report and resolve the cause. `rebalance status`
             says if runs also wait for `rebalance resume`.
       - alert: RebalanceFencesLeft
         expr: rebalance_unlifted_fences > 0 or rebalance_expired_fences > 0
@@ -32,7 +32,7 @@ groups:
           description: >-
             Each still serves and uses its resources, and no rollout will replace it.
             `rebalance release` ends the surges.
-      # Set this above the CronJob's interval, since the next run resumes such a job.
+      # Set this above the CronJob's interval, since the next executing run resumes such a job.
       - alert: RebalanceJobSuspended
         expr: rebalance_suspended_jobs > 0
         for: 2h

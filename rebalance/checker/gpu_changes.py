@@ -33,11 +33,11 @@ class GpuChanges:
         self._changes = cache(self._find_changes)
 
     def refused(
-        self, settings: Gpus, victim: Pod, replacement: Pod, sound: Callable[[], Sequence[Pod]]
+        self, settings: Gpus, victim: Pod, replacement: Pod, healthy: Callable[[], Sequence[Pod]]
     ) -> Iterator[tuple[Mask, str]]:
         """The banned nodes, each with a reason that completes "a node ...".
 
-        `sound` gives the siblings whose GPUs can vouch for an unknown one.
+        `healthy` gives the siblings whose GPUs can vouch for an unknown one.
         """
         if settings.allow_model_change == "any":
             return
@@ -47,7 +47,7 @@ class GpuChanges:
                 if own_model or strength is Strength.WEAKER:
                     yield nodes, reason
                 elif strength is Strength.UNKNOWN and not gpu.is_named_by(replacement.spec, used):
-                    theirs = (g for pod in sound() for _, g in self._gpus_of(settings, pod))
+                    theirs = (g for pod in healthy() for _, g in self._gpus_of(settings, pod))
                     if all(compare(each, gpu)[0] > Strength.NO_WEAKER for each in theirs):
                         yield nodes, reason
 

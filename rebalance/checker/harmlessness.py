@@ -52,8 +52,8 @@ class GoalMove:
         return self.placement.shared(Health).replicas(self.victim)
 
     @cached_property
-    def sound(self) -> list[Pod]:
-        """The sound pods of its own controller, since another ReplicaSet runs another image."""
+    def healthy(self) -> list[Pod]:
+        """The healthy pods of its own controller, since another ReplicaSet runs another image."""
         health, owner = self.placement.shared(Health), self.victim.owner
         return [p for p in self.replicas if p.owner == owner and not health.flaw(p, self.victim)]
 
@@ -120,7 +120,7 @@ def _room_of_waiting_pods(move: GoalMove) -> Iterator[Ban]:
 
 def _other_gpu_model(move: GoalMove) -> Iterator[Ban]:
     gpus, changes = move.simulation.policy.gpus, move.placement.shared(GpuChanges)
-    refused = changes.refused(gpus, move.victim, move.replacement, lambda: move.sound)
+    refused = changes.refused(gpus, move.victim, move.replacement, lambda: move.healthy)
     remedy = "" if gpus.allow_model_change else "set gpus.allowModelChange to true, or to any"
     for nodes, reason in refused:
         yield Ban(nodes, Code.MODEL_CHANGE, reason, remedy=remedy)
@@ -143,7 +143,7 @@ def _other_platform(move: GoalMove) -> Iterator[Ban]:
         spec = move.replacement.spec
         named = spec.named_values(key) | spec.named_values(f"beta.{key}")
         known = [domains.id_of[value] for value in named if value in domains.id_of]
-        known += domains.ids[[move.source, *move.nodes_of(move.sound)]].tolist()
+        known += domains.ids[[move.source, *move.nodes_of(move.healthy)]].tolist()
         unknown = domains.labelled & ~np.isin(domains.ids, known)
         yield Ban(unknown, Code.OTHER_PLATFORM, f"which has another {what}")
 
@@ -151,7 +151,7 @@ def _other_platform(move: GoalMove) -> Iterator[Ban]:
 def _spot_nodes(move: GoalMove) -> Iterator[Ban]:
     if (spot := _spot_nodes_to_keep_off(move)) is None:
         return
-    spec, has_sibling = move.replacement.spec, spot[move.nodes_of(move.sound)].any()
+    spec, has_sibling = move.replacement.spec, spot[move.nodes_of(move.healthy)].any()
     if not (has_sibling or any(v in spec.named_values(k) for k, v in SPOT_LABELS.items())):
         yield Ban(spot, Code.ON_DEMAND, "which is a spot node")
 
@@ -162,7 +162,7 @@ def _last_on_demand(move: GoalMove) -> Iterator[Ban]:
         return
     named = partial(move.replacement.spec.named_values, preferred_only=True)
     prefers = any(named(key) == {value} for key, value in SPOT_LABELS.items())
-    if not prefers and spot[move.nodes_of(move.sound)].all():
+    if not prefers and spot[move.nodes_of(move.healthy)].all():
         reason = "which is a spot node, and it is its workload's last replica on demand"
         yield Ban(spot, Code.ON_DEMAND, reason)
 

@@ -88,7 +88,7 @@ class Restart:
         pods = [role.pod for role in self.roles]
         why = uncountable(self._placement, pods)
         if self.gang.is_pinned and len(self.members) > 1 and any(map(one_per_node, pods)):
-            why = "may not share a node, which Kueue does not heed"
+            why = "may not share a node, which Kueue does not consider"
         if why:
             message = f"the members of {self.gang.name} {why}, so their return cannot be proven"
             return self._fail(Code.UNMODELLED_PLUGIN, message, "restart it by hand")

@@ -74,7 +74,7 @@ def require(api: Api, permissions: Iterable[Permission]) -> None:
     if lacking := "; ".join(map(str, missing(api, permissions))):
         raise ClusterError(
             f"nothing was changed, as permissions are missing: {lacking}. "
-            "docs/deploy.md lists the roles."
+            "docs/security.md lists the roles."
         )
 
 

@@ -146,7 +146,7 @@ def _work(run: Run, context: RunContext, loop: Loop, plan: Plan, *, plan_again: 
     if fences_left and not halt:
         halt = blocker(Code.FAILED, "run", "some fences could not be lifted", "`rebalance release`")
     if not halt and (left := [e for each in loop.strategies.values() for e in each.unfinished()]):
-        remedy = "mend the cause that the log names, and run again"
+        remedy = "resolve the cause that the log names, and run again"
         halt = blocker(Code.FAILED, "run", left[0], remedy)
     run = replace(
         run,
@@ -178,7 +178,7 @@ def _remember(context: RunContext, halted: Halted) -> Blocker:
     if halted.harmful:
         wanted = wanted_replicas(context.cache.at_start, workload) if workload else 0
         clears = context.store.remember_halt(context.id, halted, wanted).clears_itself
-        then = "later runs go on once that is mended" if clears else "then run `rebalance resume`"
+        then = "later runs go on once that is resolved" if clears else "then run `rebalance resume`"
         return why.replace(remedy=f"{why.remedy}; {then}")
     if workload:  # its move was undone; every run would try it again, and get no further
         context.store.remember_miss(context.id, workload, context.policy.guards)

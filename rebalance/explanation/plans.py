@@ -99,7 +99,7 @@ def _warnings(simulation: Simulation, plan: Plan) -> Iterator[str]:
         yield "if its pods take all their time, a run skips the last fixes at the deadline"
     yield from preemption_warnings(simulation.snapshot.kueue, plan.fixes)
     if jobs := listed([str(each) for each in simulation.snapshot.suspensions], _NAMED):
-        yield f"a run has suspended {jobs}; after a kill, the next run or `release` resumes it"
+        yield f"a run has suspended {jobs}; after a kill, `release` or an executing run resumes it"
     used = {move.target for move in plan.moves}.union(*(f.clears for f in plan.fixes if f.serves))
     reserved = simulation.snapshot.reserved(subject=simulation.request.subject)
     if taken := listed(sorted(used.intersection(reserved)), _NAMED):

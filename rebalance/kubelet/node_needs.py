@@ -71,7 +71,7 @@ def unmet_needs(placement: Placement, pod: Pod) -> Iterator[Unmet]:
 
 
 def unmet_needs_of_waiting(placement: Placement, pod: Pod) -> Iterator[Unmet]:
-    """As `unmet_needs`. A waiting pod also needs a sound node, and whole GPUs if several."""
+    """As `unmet_needs`. A waiting pod also needs a healthy node, and whole GPUs if several."""
     yield from unmet_needs(placement, pod)
     for symptom, nodes in placement.shared(NodeHealth).sick.items():
         yield nodes, Code.SICK_NODE, symptom

@@ -61,7 +61,7 @@ class Code(StrEnum):
     CLAIM_IN_USE = "claim_in_use", "give each pod its own claim, or use ReadWriteMany"
     COMPANION_NEEDED = "companion_needed", "run a second such pod there, or move both by hand"
     WOULD_GATHER = "would_gather", "add room on another node"
-    SICK_NODE = "sick_node", "mend that node, or add room on another"
+    SICK_NODE = "sick_node", "repair that node, or add room on another"
     NODE_LACKS = "node_lacks", "give that node what it lacks, or add room on another"
     AVOIDED_NODE = "avoided_node", "wait until the taint is gone, or let the pod tolerate it"
     ON_DEMAND = "on_demand", _lifted_by("onDemand")
@@ -74,7 +74,7 @@ class Code(StrEnum):
     # Waiting pods that no eviction would start.
     SHORT_OF_CAPACITY = "short_of_capacity", "add nodes, or lower the pod's requests"
     HELD_BY_CONSTRAINT = "held_by_constraint", "relax that constraint, or add a node that meets it"
-    WORKLOAD_CRASHES = "workload_crashes", "look at the logs of its pods, and mend the workload"
+    WORKLOAD_CRASHES = "workload_crashes", "look at the logs of its pods, and repair the workload"
     GATED = "gated", "wait for the controller that owns the gate to remove it"
     PREEMPTING = "preempting", "wait for the preempted pods to go"
     GANG_INCOMPLETE = "gang_incomplete", "find out why its other pods are not created"
@@ -85,7 +85,7 @@ class Code(StrEnum):
     KUEUE_QUOTA = "kueue_quota", "wait for running jobs to end, or raise the nominalQuota"
     KUEUE_BORROWING_LIMIT = "kueue_borrowing_limit", "raise the borrowingLimit or the nominalQuota"
     KUEUE_CHECK = "kueue_check", "look at the controller of that admission check"
-    KUEUE_REJECTED = "kueue_rejected", "mend the cause, then set spec.active on its Workload"
+    KUEUE_REJECTED = "kueue_rejected", "resolve the cause, then set spec.active on its Workload"
     KUEUE_INACTIVE = "kueue_inactive", "set spec.active to true on its Workload"
     KUEUE_NEVER_FITS = "kueue_never_fits", "ask for less in each pod, or add a flavor that fits it"
     KUEUE_MAY_PREEMPT = (
@@ -105,7 +105,7 @@ class Code(StrEnum):
     # Pods whose placement the scheduler's model cannot predict.
     UNKNOWN_SCHEDULER = "unknown_scheduler", "describe it under scheduler.profiles in the policy"
     UNMODELLED_PLUGIN = "unmodelled_plugin", "do without that feature, or move the pod by hand"
-    DEVICE_CLAIM = "device_claim", "mend the cause, or move the pod by hand"
+    DEVICE_CLAIM = "device_claim", "resolve the cause, or move the pod by hand"
     WORSE_DEVICE = "worse_device", "free a device of its present choice on another node"
     VOLUME_UNPREDICTABLE = "volume_unpredictable", "give the pod only claims that are bound"
 
@@ -183,7 +183,7 @@ class Code(StrEnum):
     NEWLY_PENDING = "newly_pending", "look at the pod's events"
     NODES_UNREADY = "nodes_unready", "look at the node"
     OVER_BUDGET = "over_budget", "wait for the service to recover"
-    HEALTH_UNKNOWN = "health_unknown", "mend the query or the connection; see `rebalance doctor`"
+    HEALTH_UNKNOWN = "health_unknown", "correct the query or the connection; see `rebalance doctor`"
     TOO_MANY_MISSES = "too_many_misses", "compare the policy's `scheduler` with the cluster's"
     FAILED = "failed", "see `rebalance doctor`"
 

@@ -26,7 +26,7 @@ class Health:
         self._placement = placement
         self._version = -1
         self._counted: dict[tuple[str, Owner | None], ReplicaCounts] = {}
-        self._sound: dict[tuple[str, Owner], list[str]] = {}  # two pods at most, by name
+        self._healthy: dict[tuple[str, Owner], list[str]] = {}  # two pods at most, by name
         self._nodes = placement.shared(NodeHealth)
         self._generations: defaultdict[tuple[str, Owner], list[Workload]] = defaultdict(list)
         for workload in placement.snapshot.workloads.values():
@@ -63,10 +63,10 @@ class Health:
         ]
 
     def is_only_replica(self, pod: Pod) -> bool:
-        """Whether its workload would have no sound pod without it. A Job serves nobody."""
+        """Whether its workload would have no healthy pod without it. A Job serves nobody."""
         if not pod.ready or pod.finished or self._placement.shared(Units).job_of(pod):
             return False
-        if any(name != pod.name for name in self._some_sound(pod)):
+        if any(name != pod.name for name in self._some_healthy(pod)):
             return False
         return all(self.flaw(each, beside=pod) for each in self.replicas(pod))
 
@@ -79,7 +79,7 @@ class Health:
         return self.is_only_replica(pod) and not any(each.ready for each in self.replicas(pod))
 
     def flaw(self, pod: Pod, beside: Pod | None = None) -> str:
-        """Why a pod on a node is not sound, as the end of a sentence; empty if it is.
+        """Why a pod on a node is not healthy, as the end of a sentence; empty if it is.
 
         Its node's fate does not count against it `beside` a pod that shares that fate, so that
         such nodes can be drained.
@@ -98,19 +98,19 @@ class Health:
             return f"is on {pod.node}, which is cordoned"
         return ""
 
-    def _some_sound(self, pod: Pod) -> list[str]:
+    def _some_healthy(self, pod: Pod) -> list[str]:
         if pod.owner is None:
             return []
         self._forget_if_changed()
         key, placement = (pod.namespace, pod.owner), self._placement
-        if key not in self._sound:
+        if key not in self._healthy:
             bound = (each for each in placement.owned_by(*key) if each.node in placement.index)
-            self._sound[key] = list(islice((p.name for p in bound if not self.flaw(p)), 2))
-        return self._sound[key]
+            self._healthy[key] = list(islice((p.name for p in bound if not self.flaw(p)), 2))
+        return self._healthy[key]
 
     def _forget_if_changed(self) -> None:
         if self._version != self._placement.version:
-            self._version, self._counted, self._sound = self._placement.version, {}, {}
+            self._version, self._counted, self._healthy = self._placement.version, {}, {}
 
     def degradation(self, pod: Pod, *, sick: bool) -> str:
         """What is wrong with the pod's workload; empty if nothing is."""

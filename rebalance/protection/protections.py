@@ -177,7 +177,7 @@ class Protections:
         if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
             return "loosen the PDB"
         if code is Code.ONLY_REPLICA and self._health.replicas(pod):
-            return f"wait until another of its pods is sound, or {lifted}"
+            return f"wait until another of its pods is healthy, or {lifted}"
         if code is Code.LOCAL_STORAGE:
             marker = f'{markers.DISPOSABLE_VOLUMES}: "{",".join(self._protected_volumes(pod))}"'
             return f"if it can lose that, annotate it with {marker}, or {lifted}"
@@ -285,7 +285,7 @@ class Protections:
         workload = self._snapshot.workload_key(pod)
         if sibling := next((each for each in self._health.replicas(pod) if each.ready), None):
             flaw = self._health.flaw(sibling, beside=pod)
-            return f"{workload} would have no sound pod without it, as {sibling.title} {flaw}"
+            return f"{workload} would have no healthy pod without it, as {sibling.title} {flaw}"
         return f"it is the only Ready pod of {workload}"
 
     def _unknown_quorum(self, pod: Pod) -> str:

@@ -137,7 +137,8 @@ def _shortage(result: Result, plan: Plan) -> Iterator[str]:
         yield f"Half-started gangs hold {counted(idle, 'GPU')} idle meanwhile."
     figures = (each for one in plan.outcomes if one.goal == Pending.name for each in one.measures)
     if (lacking := next(figures, None)) and lacking.before < demand.pods:
-        yield f"{demand.pods - lacking.before} of them fit now, or lack more than room."
+        others = demand.pods - lacking.before
+        yield f"{others} of them fit now, lack more than room, or are left out by the policy."
 
 
 class _Words(NamedTuple):

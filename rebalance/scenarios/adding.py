@@ -48,7 +48,7 @@ def as_new(snapshot: Snapshot) -> Snapshot:
 
 
 def _new_node(like: Node, name: str) -> Node:
-    """It is sound and open, whatever has befallen the other. It has pulled no image yet."""
+    """It is healthy and open, whatever has befallen the other. It has pulled no image yet."""
     own_names = {like.name, like.labels.get(HOSTNAME)}
     naming = (key for key, value in like.labels.items() if value in own_names)
     labels = {**like.labels, **dict.fromkeys(filter(_NAMES_NODE.search, naming), name)}

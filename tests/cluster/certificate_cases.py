@@ -141,7 +141,7 @@ REFUSED = {
     "insecure-skip-tls-verify beside an authority": lambda: signed(settings=SKIP),
 }
 
-# docs/deploy.md lists these. Python cannot change OpenSSL's verdict on them.
+# docs/connecting.md lists these. Python cannot change OpenSSL's verdict on them.
 ACCEPTED_ONLY_BY_GO = {
     "a leaf for any purpose": lambda: signed(purposes=[PURPOSE.ANY_EXTENDED_KEY_USAGE]),
     "a leaf whose key usage excludes TLS": lambda: pinned(is_ca=True, usages=["key_cert_sign"]),

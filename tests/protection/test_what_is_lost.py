@@ -1,4 +1,4 @@
-"""What the default policy keeps: data, a workload's last sound pod, a quorum, and work."""
+"""What the default policy keeps: data, a workload's last healthy pod, a quorum, and work."""
 
 import pytest
 

@@ -108,7 +108,7 @@ class Reply:
         if self.status == 401:
             text = f"{self.server} rejected the credentials. Log in again, then retry."
         elif self.status == 403 and " cannot " in self.message:
-            text = f"a permission is missing: {self.message}. docs/deploy.md lists the roles."
+            text = f"a permission is missing: {self.message}. docs/security.md lists the roles."
         else:
             text = f"{self.server} answered {self.request} with {self.status}: {self.message}"
         return Refused(text, self.status, self.may_pass, self.is_denial)

@@ -1,6 +1,6 @@
 """The TLS settings of every connection, which make OpenSSL verify a server as Go does.
 
-Python's own defaults change with its version. docs/deploy.md lists where the two still differ.
+Python's own defaults change with its version. docs/connecting.md lists where the two differ.
 """
 
 import re

@@ -14,7 +14,7 @@ def require_right(api: Api, node: str) -> None:
     if not reply.ok:
         raise ClusterError(
             f"nothing was changed, as the cordon of {node} is refused: {reply.message}. The "
-            "CronJob's role lacks that right; use credentials that may run `kubectl cordon`."
+            "CronJob's role lacks that permission; use credentials that may run `kubectl cordon`."
         )
 
 

@@ -15,7 +15,7 @@ from rebalance.execution.installations import Installations
 from rebalance.execution.move_events import top_controller
 from rebalance.execution.strategies.interface import LineUp, MoveStrategy
 from rebalance.execution.strategies.surge_detaching import behind_another, detach
-from rebalance.execution.strategies.surge_standing import Standing, is_sound, standing_of
+from rebalance.execution.strategies.surge_standing import Standing, is_healthy, standing_of
 from rebalance.execution.strategies.surge_undoing import undo
 from rebalance.execution.tracking.move_state import MoveState
 from rebalance.model.blockers import Blocker, Code, blocker
@@ -223,7 +223,7 @@ class Surge(MoveStrategy):
             self._tracker.put(replace(self._tracker[victim.uid], landed=pod, missed=True))
             message = f"its second replacement landed on {pod.node}, not {state.move.target}"
             return blocker(Code.MISSED_LANDING, victim.key, message)
-        if not is_sound(self._context.cache.nodes.get(pod.node)):
+        if not is_healthy(self._context.cache.nodes.get(pod.node)):
             message = f"its replacement is on {pod.node}, which is not Ready or is being removed"
             return blocker(Code.STALE, victim.key, message)
         return None

@@ -66,7 +66,7 @@ def standing_of(snapshot: Snapshot, victim: Pod, guards: Guards) -> Standing:
         if is_down or pod not in new:
             return pod.is_available(min_ready, now)
         settled = pod.is_available(settle_seconds(guards, min_ready), now)
-        return settled and is_sound(nodes.get(pod.node)) and not pod.has_restarted_lately(now)
+        return settled and is_healthy(nodes.get(pod.node)) and not pod.has_restarted_lately(now)
 
     return Standing(
         victim=victim,
@@ -83,7 +83,7 @@ def template_hash_of(pod: Pod) -> str:
     return pod.labels.get(TEMPLATE_HASH) or pod.labels[SURGE_LABEL]
 
 
-def is_sound(node: Node | None) -> bool:
+def is_healthy(node: Node | None) -> bool:
     """A pod stays Ready for a while on a node that has died."""
     return node is not None and node.ready and not node.leaving
 

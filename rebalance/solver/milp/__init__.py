@@ -1,1 +1,1 @@
-"""The mixed-integer models, one for each kind of finding. docs/planning.md writes them out."""
+"""The mixed-integer models, one for each kind of finding. docs/solver.md writes them out."""
