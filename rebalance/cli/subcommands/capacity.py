@@ -38,6 +38,7 @@ def capacity(
     """Show what a lost zone would do, and what to buy or give up.
 
     It changes nothing in the cluster. --max-evictions limits the drain that gives nodes back.
+    Without that flag, a small cluster may get more evictions than the policy's budgets.total.
     """
     from rebalance.commands.capacity import capacity
     from rebalance.commands.planning import Searching
