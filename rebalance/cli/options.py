@@ -205,9 +205,9 @@ _overrides = (
 )
 policy = gathered("policy_flags", PolicySource, _policy_or_default, *_overrides)
 # A reviewed plan has its policy, which a variable left in the shell must not replace.
-_policy_or_plans = _policy_file(show_default="the plan's own policy")
-plan_policy = gathered("policy_flags", PolicySource, _policy_or_plans, *_overrides)
-check_policy = gathered("policy_flags", PolicySource, _policy_or_plans)
+plan_policy = gathered(
+    "policy_flags", PolicySource, _policy_file(show_default="the plan's own policy"), *_overrides
+)
 
 time_limit = click.option(
     "--time-limit",

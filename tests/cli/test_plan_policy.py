@@ -32,5 +32,7 @@ def test_a_plan_can_be_checked_under_the_reviewers_own_policy(tmp_path):
     plan, demo = tmp_path / "plan.json", ("--snapshot", FOLDER / "demo.json")
     rebalance("plan", *demo, "--allow", "onlyReplica", "--out", plan).expect(0)
     rebalance("check", plan, *demo).expect(0)
-    refused = rebalance("check", plan, *demo, "--policy", "recommended", "-o", "json").expect(1)
+    own = "check", plan, *demo, "--policy", "recommended"
+    rebalance(*own, "--allow", "onlyReplica").expect(0)
+    refused = rebalance(*own, "-o", "json").expect(1)
     assert "only_replica" in [each["code"] for each in refused.json()["blockers"]]

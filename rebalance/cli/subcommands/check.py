@@ -21,14 +21,14 @@ from rebalance.report.text import wrapped
 )
 @click.argument("plan_file", metavar="PLAN", type=FILE)
 @options.plain_source
-@options.check_policy
+@options.plan_policy
 @options.brief_format
 @options.logs
 def check(plan_file: Path, source: Source, policy_flags: PolicySource, output: str) -> None:
     """Verify a plan's proofs, on the cluster or a snapshot.
 
-    It uses the plan's own policy unless --policy gives another. The exit status is 1 if a
-    proof fails, or if the plan was edited.
+    Like apply, it uses the plan's own policy unless --policy or a flag says otherwise. The exit
+    status is 1 if a proof fails, or if the plan was edited.
     """
     from rebalance.commands.inspecting import check
 
