@@ -73,7 +73,8 @@ def _with_every_protection(victims: Victims, pod: Pod, first: Blocker) -> Blocke
     if len(reasons) < 2 or first.code != reasons[0][0]:
         return first
     allow = ",".join(dict.fromkeys(LIFTED_BY[code] for code, _ in reasons if code in LIFTED_BY))
-    remedies = [code.remedy for code, _ in reasons if code not in LIFTED_BY]
+    unlifted = (code for code, _ in reasons if code not in LIFTED_BY)
+    remedies = [simulation.protections.remedy(code, pod) or code.remedy for code in unlifted]
     remedy = ", and ".join([f"add {Flag.ALLOW} {allow}", *remedies] if allow else remedies)
     return first.replace(cause=", and ".join(why for _, why in reasons), remedy=remedy)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from rebalance.model.base import Labels
 from rebalance.model.pods import Pod
+from rebalance.model.values.wording import counted
 from rebalance.model.workloads import Pdb
 from rebalance.placement.membership import Query, QueryIndex
 from rebalance.placement.placement import Placement
@@ -46,6 +47,6 @@ def denial(pdb: Pdb, pod: Pod, strategy: Strategy = Strategy.EVICT) -> str:
     if pdb.disruptions_allowed <= 0:
         return (
             f"PDB {pdb.name} allows no disruption: "
-            f"it needs {pdb.desired_healthy} healthy pods and has {pdb.current_healthy}"
+            f"it needs {counted(pdb.desired_healthy, 'healthy pod')} and has {pdb.current_healthy}"
         )
     return ""

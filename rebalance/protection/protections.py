@@ -114,7 +114,7 @@ class Protections:
             return blocker(Code.JOB_POD, pod.key, message, "wait for the Job to end")
         for code, why in self._reasons(pod, strategy, sick):
             if why:
-                return blocker(code, pod.key, why, self._remedy(code, pod))
+                return blocker(code, pod.key, why, self.remedy(code, pod))
         return None
 
     def all_reasons(self, pod: Pod, strategy: Strategy) -> list[tuple[Code, str]]:
@@ -126,7 +126,7 @@ class Protections:
         reasons = list(self._of_its_own(pod))
         if pod.ready and not pod.finished and (pdb := self.pdb(pod)) and pdb.forbids_all:
             reasons.append((Code.PDB_EXHAUSTED, f"PDB {pdb.name} asks for no evictions at all"))
-        found = (blocker(c, pod.key, why, self._remedy(c, pod)) for c, why in reasons if why)
+        found = (blocker(c, pod.key, why, self.remedy(c, pod)) for c, why in reasons if why)
         return next(found, None)
 
     def may_pass(self, pod: Pod, strategy: Strategy) -> bool:
@@ -138,15 +138,22 @@ class Protections:
             return not other.is_available(self._snapshot.min_ready_seconds(other), now)
 
         passing = {Code.DEGRADED, Code.ROLLING_OUT, Code.NOT_RECREATED}
-        counts = self._health.replica_counts(pod)
-        is_short = counts.ready < counts.wanted and counts.wanted > 1
-        if is_short or any(map(is_on_its_way, self._health.replicas(pod))):
+        if self._is_short(pod) or any(map(is_on_its_way, self._health.replicas(pod))):
             passing.add(Code.ONLY_REPLICA)
-        if (pdb := self.pdb(pod)) and pdb.selector is not None and not pdb.forbids_all:
-            covered = self._placement.members(pod.namespace, pdb.selector)
-            if is_short or pdb.unobserved or pdb.current_healthy < len(covered):
-                passing.add(Code.PDB_EXHAUSTED)
+        if self._pdb_may_pass(pod):
+            passing.add(Code.PDB_EXHAUSTED)
         return bool(codes) and codes <= passing
+
+    def _is_short(self, pod: Pod) -> bool:
+        counts = self._health.replica_counts(pod)
+        return counts.ready < counts.wanted and counts.wanted > 1
+
+    def _pdb_may_pass(self, pod: Pod) -> bool:
+        """Whether the pod's PDB may allow more by itself, as pods become Ready."""
+        if not (pdb := self.pdb(pod)) or pdb.selector is None or pdb.forbids_all:
+            return False
+        covered = self._placement.members(pod.namespace, pdb.selector)
+        return self._is_short(pod) or pdb.unobserved or pdb.current_healthy < len(covered)
 
     def keeps_off_spot(self, pod: Pod) -> bool:
         return self._policy.protect.on_demand and not markers.opts_in(pod)
@@ -167,15 +174,15 @@ class Protections:
     def _price(self, pod: Pod) -> lost_work.Price:
         return lost_work.price(self._placement, self._policy, pod)
 
-    def _remedy(self, code: Code, pod: Pod) -> str:
+    def remedy(self, code: Code, pod: Pod) -> str:
         """The narrowest remedy for this pod; empty for the code's usual one."""
         lifted = f"add {Flag.ALLOW} {LIFTED_BY.get(code)}"
         if code is Code.DEVICE_CLAIM:
             return lifted
         if code is Code.JOB_POD and not pod.finished:
             return lost_work.remedy(self._policy, [self._price(pod)])
-        if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and pdb.forbids_all:
-            return "loosen the PDB"
+        if code is Code.PDB_EXHAUSTED and (pdb := self.pdb(pod)) and not self._pdb_may_pass(pod):
+            return "loosen the PDB" if pdb.forbids_all else "run more replicas or loosen the PDB"
         if code is Code.ONLY_REPLICA and self._health.replicas(pod):
             return f"wait until another of its pods is healthy, or {lifted}"
         if code is Code.LOCAL_STORAGE:

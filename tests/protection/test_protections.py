@@ -261,6 +261,16 @@ def test_a_sick_pod_may_go_while_a_ready_sibling_shows_that_a_fresh_one_can_work
     assert code(cluster, sick=True) == "degraded"
 
 
+@pytest.mark.parametrize(("least", "remedy"), [(3, "run more replicas"), (2, "wait for the pods")])
+def test_nobody_is_told_to_wait_for_a_pdb_that_needs_every_replica(cluster, least, remedy):
+    web(cluster, 3)
+    pdb = cluster.pdb("web", least, 0)
+    pdb["spec"] = {"selector": pdb["spec"]["selector"], "minAvailable": least}
+    placement = placed(cluster)
+    refused = Protections(placement, Policy(), {}).refusal(placement.snapshot.pods[0])
+    assert (refused.code, refused.remedy.startswith(remedy)) == ("pdb_exhausted", True)
+
+
 def test_a_finished_pod_needs_no_controller_and_no_pdb_budget(cluster):
     web(cluster, kind=None, **SCRATCH)[0]["status"] = {"phase": "Failed"}
     cluster.pdb("web", 2, 0)
