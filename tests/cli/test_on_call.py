@@ -27,11 +27,12 @@ def test_the_runbook_leads_from_the_page_to_a_running_job(live, tool):
     section = RUNBOOK.read_text().partition("\n## A job waits")[2].partition("\n## ")[0]
     section = section.replace("research/", "shop/").replace("--context demo", "--context test")
     lines = re.findall(r"^(?:\$ )?rebalance (.*)", section, re.MULTILINE)
-    status, explain, run = map(shlex.split, lines)
+    status, explain, run, within_policy = map(shlex.split, lines)
     no_policy = {"REBALANCE_POLICY": ""}
     assert "shop/train (fragmented)" in tool(*status).expect(0).stdout
     explained = tool(*explain, env=no_policy).expect(0).stdout
     assert shlex.join(["rebalance", *run]) in explained.splitlines()
+    assert "Nothing was evicted" in tool(*within_policy, env=no_policy).expect(0).stdout
     (tool.folder / "quick.yaml").write_text("guards: {settle: 1s}")  # and otherwise the defaults
     tool(*run, env={"REBALANCE_POLICY": "quick.yaml"}).expect(0)
     live.wait_ready("train", 1)
