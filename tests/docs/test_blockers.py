@@ -1,11 +1,12 @@
+"""docs/blockers.md has one row for each code that the source can report."""
+
 import ast
 import re
-from pathlib import Path
 
 from rebalance.demand.room_verdicts import VerdictCode
 from rebalance.model.blockers import Code
+from tests.docs.pages import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/blockers.md"
 
 

@@ -2,7 +2,6 @@
 
 import re
 import typing
-from pathlib import Path
 
 import msgspec
 import yaml
@@ -11,8 +10,8 @@ from rebalance.goals.goal import GoalSettings
 from rebalance.goals.registry import settings_types
 from rebalance.policy.decoding import decode_section
 from rebalance.policy.schema import Policy
+from tests.docs.pages import ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
 # The tables under any other heading have the keys of the section or goal that it names.
 PREFIXES = {
     "Top level": "",
@@ -44,7 +43,7 @@ def schema_fields():
 def documented_defaults():
     """Each key's path and the text of its default, from the tables headed Key and Default."""
     for page, parent in (("policy", ""), ("goals", "goals."), ("protections", "")):
-        for section in (DOCS / f"{page}.md").read_text().split("\n## ")[1:]:
+        for section in (ROOT / f"docs/{page}.md").read_text().split("\n## ")[1:]:
             heading = section.partition("\n")[0]
             prefix = PREFIXES.get(heading, f"{parent}{heading}.")
             for rows in re.findall(r"(?m)^\| Key \| Default \|.*\n.*\n((?:\|.*\n)+)", section):

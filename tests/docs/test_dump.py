@@ -5,18 +5,19 @@ import subprocess
 from pathlib import Path
 
 from rebalance.snapshot.kinds import ALL_KINDS
+from tests.docs.pages import ROOT, tokens
 from tests.harness.objects import Cluster, spread
 from tests.harness.programs import program
 from tests.harness.tool import SECONDS
 
-PAGE = Path(__file__).parents[2] / "docs/inputs.md"
+PAGE = ROOT / "docs/inputs.md"
 # rebalance can do without these, but every supported cluster serves them.
 ALWAYS_SERVED = {"Lease", "NetworkPolicy", "CSIDriver"}
 
 
 def scripts():
     """The page's command for every cluster, and its script for the other kinds."""
-    blocks = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    blocks = (token.content for token in tokens(PAGE) if token.info == "sh")
     return [block for block in blocks if "kubectl get" in block]
 
 
